@@ -1,0 +1,1 @@
+"""Speed measurements beside gcc and Numba. Run them with `python -m benchmarks`."""

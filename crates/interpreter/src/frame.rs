@@ -1,0 +1,261 @@
+//! What each operation does.
+
+use alluvion_ir::{
+    Affine, BigInt, Environment, Fault, FaultKind, Function, Kind, Loop, Module, Operation, Scalar, Value,
+    fill_template, math,
+};
+use alluvion_numeric::fused_multiply_add;
+use cranelift_entity::SecondaryMap;
+use num_traits::{ToPrimitive, Zero};
+use rustc_hash::FxHashMap;
+
+use crate::memory::Array;
+
+/// Blocks run between two polls of the environment.
+const POLL_INTERVAL: u32 = 1024;
+
+#[derive(Clone, Default)]
+pub enum Datum {
+    #[default]
+    Undefined,
+    Scalar(BigInt),
+    Array(Array),
+}
+
+/// How a block ended.
+enum Flow {
+    Next,
+    Break,
+    Continue,
+    Return(Vec<Datum>),
+}
+
+pub struct Machine<'run> {
+    module: &'run Module,
+    globals: &'run mut FxHashMap<String, Array>,
+    environment: &'run mut dyn Environment,
+    blocks_run: u32,
+}
+
+struct Frame<'run> {
+    function: &'run Function,
+    data: SecondaryMap<Value, Datum>,
+}
+
+impl Frame<'_> {
+    fn raw(&self, value: Value) -> &BigInt {
+        if let Datum::Scalar(raw) = &self.data[value] {
+            raw
+        } else {
+            unreachable!("verified IR reads {value} as a scalar")
+        }
+    }
+
+    fn array(&self, value: Value) -> &Array {
+        if let Datum::Array(array) = &self.data[value] {
+            array
+        } else {
+            unreachable!("verified IR reads {value} as an array")
+        }
+    }
+
+    fn scalar(&self, value: Value) -> Scalar {
+        self.function.values.scalar(value)
+    }
+
+    fn holds(&self, condition: Value) -> bool {
+        !self.raw(condition).is_zero()
+    }
+
+    fn index(&self, expression: &Affine) -> i64 {
+        expression.evaluate(&mut |value| self.raw(value).to_i64().expect("an index has 64 bits"))
+    }
+
+    fn slot(
+        &self,
+        array: Value,
+        indices: &[Affine],
+        operation: &Operation,
+    ) -> Result<std::ops::Range<usize>, Fault> {
+        self.array(array).slot(
+            indices.iter().map(|index| self.index(index)),
+            self.function.values.name(array),
+            &operation.span,
+        )
+    }
+
+    fn gather(&self, values: &[Value]) -> Vec<Datum> {
+        values.iter().map(|value| self.data[*value].clone()).collect()
+    }
+
+    fn text(&self, pieces: &[String], values: &[Value]) -> String {
+        fill_template(pieces, values.iter().map(|value| (self.scalar(*value), self.raw(*value).clone())))
+    }
+
+    /// The raw result of an operation that gives one scalar and changes nothing.
+    fn evaluate(&self, operation: &Operation) -> Result<BigInt, Fault> {
+        let result = self.scalar(operation.result());
+        Ok(match &operation.kind {
+            Kind::Constant(raw) => raw.clone(),
+            Kind::Unary(operator, operand) => operator.evaluate(result, self.raw(*operand)),
+            Kind::Binary(operator, left, right) => operator
+                .evaluate(
+                    result,
+                    (self.scalar(*left), self.raw(*left)),
+                    (self.scalar(*right), self.raw(*right)),
+                )
+                .ok_or_else(|| {
+                    Fault::new(FaultKind::ZeroDivision, Fault::DIVISION_BY_ZERO, &operation.span)
+                })?,
+            Kind::Compare(predicate, left, right) => {
+                predicate.evaluate(self.scalar(*left), self.raw(*left), self.raw(*right)).into()
+            }
+            Kind::Select(condition, chosen, otherwise) => {
+                self.raw(if self.holds(*condition) { *chosen } else { *otherwise }).clone()
+            }
+            Kind::Cast(operand) => result.convert(self.scalar(*operand), self.raw(*operand)),
+            Kind::Bitcast(operand) => result.wrap(self.raw(*operand).clone()),
+            Kind::FusedMultiplyAdd(left, right, addend) => {
+                let Scalar::Float(format) = result else { unreachable!("verified IR fuses only floats") };
+                fused_multiply_add(format, self.raw(*left), self.raw(*right), self.raw(*addend))
+            }
+            Kind::Apply(expression) => self.index(expression).into(),
+            Kind::Length(array) => self.array(*array).shape()[0].into(),
+            Kind::Load { array, indices } => self.array(*array).read(self.slot(*array, indices, operation)?),
+            other => unreachable!("{other:?} is a statement"),
+        })
+    }
+}
+
+impl<'run> Machine<'run> {
+    pub fn new(
+        module: &'run Module,
+        globals: &'run mut FxHashMap<String, Array>,
+        environment: &'run mut dyn Environment,
+    ) -> Self {
+        Self { module, globals, environment, blocks_run: 0 }
+    }
+
+    pub fn call(&mut self, function: &Function, arguments: Vec<Datum>) -> Result<Vec<Datum>, Fault> {
+        let mut frame = Frame { function, data: SecondaryMap::with_capacity(function.values.count()) };
+        function
+            .parameters
+            .iter()
+            .zip(arguments)
+            .for_each(|(parameter, argument)| frame.data[*parameter] = argument);
+        match self.block(&mut frame, &function.body)? {
+            Flow::Return(results) => Ok(results),
+            _ => unreachable!("a verified function ends by returning"),
+        }
+    }
+
+    fn block(&mut self, frame: &mut Frame, block: &[Operation]) -> Result<Flow, Fault> {
+        self.blocks_run = self.blocks_run.wrapping_add(1);
+        if self.blocks_run.is_multiple_of(POLL_INTERVAL) && !self.environment.poll() {
+            return Err(Fault::interrupted());
+        }
+        for operation in block {
+            match self.operation(frame, operation)? {
+                Flow::Next => {}
+                jump => return Ok(jump),
+            }
+        }
+        Ok(Flow::Next)
+    }
+
+    fn operation(&mut self, frame: &mut Frame, operation: &Operation) -> Result<Flow, Fault> {
+        let span = &operation.span;
+        match &operation.kind {
+            Kind::For(counted) => return self.counted_loop(frame, counted),
+            Kind::While { test, condition, body } => loop {
+                if let Flow::Return(results) = self.block(frame, test)? {
+                    return Ok(Flow::Return(results));
+                }
+                if !frame.holds(*condition) {
+                    break;
+                }
+                match self.block(frame, body)? {
+                    Flow::Next | Flow::Continue => {}
+                    Flow::Break => break,
+                    exit => return Ok(exit),
+                }
+            },
+            Kind::If { condition, then, otherwise } => {
+                return self.block(frame, if frame.holds(*condition) { then } else { otherwise });
+            }
+            Kind::Break => return Ok(Flow::Break),
+            Kind::Continue => return Ok(Flow::Continue),
+            Kind::Return(results) => {
+                let copy = |datum| {
+                    if let Datum::Array(array) = datum {
+                        array.copied(span).map(Datum::Array)
+                    } else {
+                        Ok(datum)
+                    }
+                };
+                return frame
+                    .gather(results)
+                    .into_iter()
+                    .map(copy)
+                    .collect::<Result<_, _>>()
+                    .map(Flow::Return);
+            }
+            Kind::Call { callee, arguments } => {
+                let results = self.call(&self.module.functions[callee], frame.gather(arguments))?;
+                operation.results.iter().zip(results).for_each(|(result, datum)| frame.data[*result] = datum);
+            }
+            Kind::Math(function, arguments) => {
+                let definition = math::definition(*function, frame.scalar(operation.result()));
+                frame.data[operation.result()] = self.call(&definition, frame.gather(arguments))?.remove(0);
+            }
+            Kind::Allocate { .. } => {
+                frame.data[operation.result()] =
+                    Datum::Array(Array::zeros(frame.function.values.array(operation.result()), span)?);
+            }
+            Kind::Global(name) => {
+                if !self.globals.contains_key(name) {
+                    let global = &self.module.globals[name];
+                    let array = match &global.initial {
+                        Some(bytes) => Array::holding(&global.array, bytes, span)?,
+                        None => Array::zeros(&global.array, span)?,
+                    };
+                    self.globals.insert(name.clone(), array);
+                }
+                frame.data[operation.result()] = Datum::Array(self.globals[name].clone());
+            }
+            Kind::Store { value, array, indices } => {
+                frame.array(*array).write(frame.slot(*array, indices, operation)?, frame.raw(*value))
+            }
+            Kind::Directive { .. } => {}
+            Kind::Assert { condition, fault, message, details } => {
+                if !frame.holds(*condition) {
+                    return Err(Fault::new(*fault, frame.text(message, details), span));
+                }
+            }
+            Kind::Print { pieces, values } => {
+                if !self.environment.print(&frame.text(pieces, values)) {
+                    return Err(Fault::interrupted());
+                }
+            }
+            Kind::StreamConstruct | Kind::Stream { .. } => {
+                return Err(Fault::new(FaultKind::Value, "streams need a dataflow region", span));
+            }
+            _ => frame.data[operation.result()] = Datum::Scalar(frame.evaluate(operation)?),
+        }
+        Ok(Flow::Next)
+    }
+
+    fn counted_loop(&mut self, frame: &mut Frame, counted: &Loop) -> Result<Flow, Fault> {
+        let lower = counted.lower.iter().map(|bound| frame.index(bound)).max().unwrap_or(0);
+        let upper = counted.upper.iter().map(|bound| frame.index(bound)).min().unwrap_or(0);
+        for counter in (lower..upper).step_by(counted.step as usize) {
+            frame.data[counted.counter] = Datum::Scalar(counter.into());
+            match self.block(frame, &counted.body)? {
+                Flow::Next | Flow::Continue => {}
+                Flow::Break => break,
+                exit => return Ok(exit),
+            }
+        }
+        Ok(Flow::Next)
+    }
+}

@@ -1,0 +1,58 @@
+//! The reference: it runs IR as it stands, before any lowering. Simple and obviously right, not fast.
+
+mod frame;
+mod memory;
+
+use std::sync::{Mutex, PoisonError};
+
+use alluvion_ir::{Argument, Diagnostic, Environment, Executable, Fault, Module, Signature, Span, Type};
+use rustc_hash::FxHashMap;
+
+use frame::{Datum, Machine};
+use memory::Array;
+
+pub struct Interpreter {
+    module: Module,
+    signature: Signature,
+    /// Tables and state by name, each set up on its first use.
+    globals: Mutex<FxHashMap<String, Array>>,
+}
+
+impl Interpreter {
+    /// `module` must be verified.
+    pub fn new(module: Module) -> Result<Self, Diagnostic> {
+        Ok(Self { signature: Signature::of(&module)?, module, globals: Mutex::default() })
+    }
+}
+
+impl Executable for Interpreter {
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn run(&self, arguments: &mut [Argument], environment: &mut dyn Environment) -> Result<(), Fault> {
+        let top = self.module.top();
+        let mut inputs = Vec::new();
+        for ((parameter, port), argument) in
+            top.parameters.iter().zip(&self.signature.parameters).zip(&*arguments)
+        {
+            inputs.push(match top.values[*parameter].value_type {
+                Type::Scalar(scalar) => Datum::Scalar(scalar.read(argument.bytes())),
+                _ => Datum::Array(Array::holding(&port.array, argument.bytes(), &Span::default())?),
+            });
+        }
+        let mut globals = self.globals.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut machine = Machine::new(&self.module, &mut globals, environment);
+        let outcome = alluvion_ir::limits::with_deep_stack(|| machine.call(top, inputs.clone()));
+        // What a failed run stored before its fault stays stored, as in Python.
+        let outputs = inputs.iter().chain(outcome.iter().flatten());
+        for ((datum, port), argument) in outputs.zip(self.signature.ports()).zip(arguments) {
+            match (datum, argument) {
+                (Datum::Array(array), Argument::Write(bytes)) => bytes.copy_from_slice(&array.bytes()),
+                (Datum::Scalar(raw), Argument::Write(bytes)) => port.array.element.write(raw, bytes),
+                _ => {}
+            }
+        }
+        outcome.map(drop)
+    }
+}

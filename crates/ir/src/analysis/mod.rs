@@ -1,0 +1,15 @@
+//! Questions that passes and back ends ask about IR.
+
+mod access;
+mod constraints;
+mod dependence;
+mod effects;
+mod guard;
+mod range;
+
+pub use access::{Access, Bounds, Context, accesses};
+pub use constraints::{Linear, System};
+pub use dependence::{Direction, Pair};
+pub use effects::{Effects, Summary, Usage, jumps_out, may_divide_by_zero};
+pub use guard::Guards;
+pub use range::{Interval, Ranges};

@@ -1,0 +1,62 @@
+//! Annotations that shape hardware and never change a result, such as `pipeline_ii`.
+
+use std::collections::BTreeMap;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Attribute {
+    Unit,
+    Integer(i64),
+    Text(String),
+    List(Vec<Attribute>),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Attributes(BTreeMap<String, Attribute>);
+
+impl Attributes {
+    pub fn set(&mut self, name: &str, attribute: impl Into<Attribute>) {
+        self.0.insert(name.to_owned(), attribute.into());
+    }
+
+    pub fn remove(&mut self, name: &str) -> Option<Attribute> {
+        self.0.remove(name)
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Attribute> {
+        self.0.get(name)
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.0.contains_key(name)
+    }
+
+    pub fn integer(&self, name: &str) -> Option<i64> {
+        if let Some(Attribute::Integer(integer)) = self.get(name) { Some(*integer) } else { None }
+    }
+
+    pub fn text(&self, name: &str) -> Option<&str> {
+        if let Some(Attribute::Text(text)) = self.get(name) { Some(text) } else { None }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &Attribute)> {
+        self.0.iter().map(|(name, attribute)| (name.as_str(), attribute))
+    }
+}
+
+impl From<()> for Attribute {
+    fn from((): ()) -> Self {
+        Self::Unit
+    }
+}
+
+impl From<i64> for Attribute {
+    fn from(integer: i64) -> Self {
+        Self::Integer(integer)
+    }
+}
+
+impl From<&str> for Attribute {
+    fn from(text: &str) -> Self {
+        Self::Text(text.to_owned())
+    }
+}

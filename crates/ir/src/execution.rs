@@ -1,0 +1,178 @@
+//! The contract between a host and anything that runs a module.
+
+use std::sync::Arc;
+
+use crate::analysis::Effects;
+use crate::{ArrayType, BigInt, Diagnostic, Module, Record, Scalar, Span, Type, ValueData};
+use alluvion_numeric::Named;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum FaultKind {
+    Index,
+    ZeroDivision,
+    Assertion,
+    Value,
+    Memory,
+    /// The environment asked the run to stop, and knows why.
+    Interrupted,
+}
+
+impl Named for FaultKind {
+    const NAMES: &'static [(&'static str, Self)] = &[
+        ("index", Self::Index),
+        ("zero-division", Self::ZeroDivision),
+        ("assertion", Self::Assertion),
+        ("value", Self::Value),
+        ("memory", Self::Memory),
+        ("interrupted", Self::Interrupted),
+    ];
+}
+
+/// Why a run ended early.
+#[derive(Clone, Debug)]
+pub struct Fault {
+    pub kind: FaultKind,
+    pub diagnostic: Diagnostic,
+}
+
+impl Fault {
+    pub const DIVISION_BY_ZERO: &str = "division by zero";
+
+    pub fn new(kind: FaultKind, message: impl Into<String>, span: &Span) -> Self {
+        Self { kind, diagnostic: Diagnostic::new(kind.name(), message, span) }
+    }
+
+    pub fn interrupted() -> Self {
+        Self::new(FaultKind::Interrupted, "the run was interrupted", &Span::default())
+    }
+
+    pub fn out_of_memory(bytes: usize, span: &Span) -> Self {
+        Self::new(FaultKind::Memory, format!("no memory for an array of {bytes} bytes"), span)
+    }
+
+    /// The pieces of the message for a subscript out of range; the index and the size go between.
+    pub fn out_of_range(array: &str, axis: usize) -> Vec<String> {
+        let array = if array.is_empty() { "the array".to_owned() } else { format!("`{array}`") };
+        vec![
+            "index ".into(),
+            format!(" is out of range for axis {axis} of {array}, which has size "),
+            String::new(),
+        ]
+    }
+}
+
+/// The pieces of a `Print` or an `Assert` with values between them, shown as Python would.
+pub fn fill_template(pieces: &[String], values: impl IntoIterator<Item = (Scalar, BigInt)>) -> String {
+    let mut values = values.into_iter();
+    let mut text = String::new();
+    for piece in pieces {
+        text += piece;
+        text.extend(values.next().map(|(scalar, raw)| match scalar {
+            Scalar::BOOL => if raw == BigInt::ZERO { "False" } else { "True" }.to_owned(),
+            Scalar::FLOAT32 => python_float(format!("{:?}", scalar.to_f64(&raw) as f32)),
+            _ if scalar.is_integer() => raw.to_string(),
+            _ => python_float(format!("{:?}", scalar.to_f64(&raw))),
+        }));
+    }
+    text
+}
+
+/// Rust and Python agree on the digits, but Python gives an exponent a sign and two digits.
+fn python_float(text: String) -> String {
+    match text.split_once('e').and_then(|(digits, exponent)| Some((digits, exponent.parse::<i32>().ok()?))) {
+        Some((digits, exponent)) => format!("{digits}e{exponent:+03}"),
+        None => text.to_lowercase(),
+    }
+}
+
+/// One parameter or result of the top function, as the host sees it. A scalar has no dimensions.
+#[derive(Clone, Debug)]
+pub struct Port {
+    pub name: String,
+    pub array: ArrayType,
+    pub record: Option<Arc<Record>>,
+    /// Whether the program may store to it.
+    pub written: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Signature {
+    pub name: String,
+    pub parameters: Vec<Port>,
+    pub results: Vec<Port>,
+}
+
+impl Signature {
+    pub fn of(module: &Module) -> Result<Self, Diagnostic> {
+        let top = module.top();
+        let effects = Effects::new(module);
+        let port = |data: &ValueData, default_name: String, written| {
+            let name = data.name.clone().unwrap_or(default_name);
+            if let Type::Stream(_) = data.value_type {
+                return Err(Diagnostic::new(
+                    "stream-argument",
+                    format!("the host cannot pass the stream `{name}`"),
+                    &top.span,
+                ));
+            }
+            let array = ArrayType::new(data.value_type.element(), data.value_type.shape());
+            Ok(Port { name, array, record: data.record.clone(), written })
+        };
+        let parameters = top.parameters.iter().enumerate().map(|(position, value)| {
+            port(
+                &top.values[*value],
+                format!("arg{position}"),
+                effects.of(&top.name).parameters[position].written,
+            )
+        });
+        let results = top
+            .results
+            .iter()
+            .enumerate()
+            .map(|(position, data)| port(data, format!("result{position}"), true));
+        Ok(Self {
+            name: top.name.clone(),
+            parameters: parameters.collect::<Result<_, _>>()?,
+            results: results.collect::<Result<_, _>>()?,
+        })
+    }
+
+    pub fn ports(&self) -> impl Iterator<Item = &Port> {
+        self.parameters.iter().chain(&self.results)
+    }
+}
+
+/// The slots of one port's elements, each in range for its type and aligned to its size (up to 8).
+pub enum Argument<'memory> {
+    Read(&'memory [u8]),
+    Write(&'memory mut [u8]),
+}
+
+impl Argument<'_> {
+    pub fn bytes(&self) -> &[u8] {
+        match self {
+            Self::Read(bytes) => bytes,
+            Self::Write(bytes) => bytes,
+        }
+    }
+}
+
+/// What a running program may ask of its host. False from either call stops the run.
+pub trait Environment {
+    /// Called now and then during a long run, so that the host can interrupt it.
+    fn poll(&mut self) -> bool;
+    fn print(&mut self, text: &str) -> bool;
+}
+
+pub trait Executable: Send + Sync {
+    fn signature(&self) -> &Signature;
+
+    /// Whether every run is over in microseconds, and never calls its environment.
+    fn is_brief(&self) -> bool {
+        false
+    }
+
+    /// Runs the top function on one argument for each port: the parameters, then room for the
+    /// results. A written port needs [`Argument::Write`].
+    fn run(&self, arguments: &mut [Argument], environment: &mut dyn Environment) -> Result<(), Fault>;
+}

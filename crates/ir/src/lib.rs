@@ -1,0 +1,36 @@
+//! The typed IR that every front end builds and every back end reads.
+//!
+//! A [`Function`] owns a tree of [`Operation`]s in SSA form. Only scalars flow through values;
+//! anything that changes, a scalar variable included, lives in an array. Three rules keep the
+//! analyses simple:
+//!
+//! - Two array values never share memory, unless both are only read. There are no views.
+//! - Loops count upward by a constant step, between affine bounds.
+//! - No function calls itself, directly or through others.
+
+mod affine;
+pub mod analysis;
+mod attribute;
+mod builder;
+mod diagnostic;
+mod execution;
+pub mod limits;
+pub mod math;
+mod module;
+mod operation;
+mod rewrite;
+pub mod text;
+mod types;
+mod verify;
+
+pub use affine::{Affine, Atom};
+pub use alluvion_numeric::{BigInt, Binary, Predicate, Scalar, Unary};
+pub use attribute::{Attribute, Attributes};
+pub use builder::Builder;
+pub use diagnostic::{Diagnostic, Source, Span, closest_name};
+pub use execution::{Argument, Environment, Executable, Fault, FaultKind, Port, Signature, fill_template};
+pub use module::{Function, Global, Module, Value, ValueData, Values};
+pub use operation::{Block, Kind, Loop, Operation, StreamAction, walk, walk_blocks_mut, walk_mut};
+pub use rewrite::{Substitution, clone_block, substitute_counter};
+pub use types::{ArrayType, DYNAMIC, Element, Record, StreamType, Type};
+pub use verify::verify;

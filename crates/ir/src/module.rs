@@ -1,0 +1,179 @@
+//! Modules, functions, globals and the table of a function's values.
+
+use std::ops::{Index, IndexMut};
+use std::sync::Arc;
+
+use cranelift_entity::{PrimaryMap, entity_impl};
+use indexmap::{IndexMap, IndexSet};
+
+use crate::{ArrayType, Attributes, Block, Kind, Record, Scalar, Span, Type, walk};
+
+/// A parameter, a loop counter or an operation's result, within one function.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Value(u32);
+entity_impl!(Value, "v");
+
+#[derive(Clone, Debug)]
+pub struct ValueData {
+    pub value_type: Type,
+    /// The user's name for it. Names need not be unique.
+    pub name: Option<String>,
+    /// The fields, where the user declared a `Struct`.
+    pub record: Option<Arc<Record>>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Values(PrimaryMap<Value, ValueData>);
+
+impl Values {
+    pub fn add(&mut self, value_type: impl Into<Type>) -> Value {
+        self.0.push(ValueData { value_type: value_type.into(), name: None, record: None })
+    }
+
+    pub fn add_named(&mut self, value_type: impl Into<Type>, name: &str) -> Value {
+        self.0.push(ValueData { value_type: value_type.into(), name: Some(name.to_owned()), record: None })
+    }
+
+    pub fn add_like(&mut self, data: ValueData) -> Value {
+        self.0.push(data)
+    }
+
+    pub fn count(&self) -> usize {
+        self.0.len()
+    }
+
+    /// The type of a scalar, or the element type of an array or a stream.
+    pub fn scalar(&self, value: Value) -> Scalar {
+        self[value].value_type.element()
+    }
+
+    pub fn is_array(&self, value: Value) -> bool {
+        matches!(self[value].value_type, Type::Array(_))
+    }
+
+    /// The type of a value that verified IR uses as an array.
+    pub fn array(&self, value: Value) -> &ArrayType {
+        match &self[value].value_type {
+            Type::Array(array) => array,
+            other => unreachable!("{value} is a {other}, not an array"),
+        }
+    }
+
+    /// The user's name, or an empty string.
+    pub fn name(&self, value: Value) -> &str {
+        self[value].name.as_deref().unwrap_or("")
+    }
+
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut ValueData> {
+        self.0.values_mut()
+    }
+}
+
+impl Index<Value> for Values {
+    type Output = ValueData;
+
+    fn index(&self, value: Value) -> &ValueData {
+        &self.0[value]
+    }
+}
+
+impl IndexMut<Value> for Values {
+    fn index_mut(&mut self, value: Value) -> &mut ValueData {
+        &mut self.0[value]
+    }
+}
+
+/// Array parameters are references. Array results are copies that the caller owns.
+#[derive(Clone, Debug, Default)]
+pub struct Function {
+    pub name: String,
+    pub parameters: Vec<Value>,
+    pub results: Vec<ValueData>,
+    /// It ends with a `Return`.
+    pub body: Block,
+    pub values: Values,
+    pub attributes: Attributes,
+    pub span: Span,
+}
+
+impl Function {
+    pub fn callees(&self) -> IndexSet<&str> {
+        let mut callees = IndexSet::new();
+        walk(&self.body, &mut |operation| {
+            if let Kind::Call { callee, .. } = &operation.kind {
+                callees.insert(callee.as_str());
+            }
+        });
+        callees
+    }
+}
+
+/// A constant table, or state that lasts from one call to the next.
+#[derive(Clone, Debug)]
+pub struct Global {
+    pub array: ArrayType,
+    /// The elements' slots at the start; `None` is all zeros.
+    pub initial: Option<Arc<[u8]>>,
+    pub constant: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Module {
+    pub globals: IndexMap<String, Global>,
+    /// The last one is the top function.
+    pub functions: IndexMap<String, Function>,
+}
+
+impl Module {
+    /// The function that the host calls. A verified module has one.
+    pub fn top(&self) -> &Function {
+        self.functions.last().expect("a module has a function").1
+    }
+
+    pub fn top_mut(&mut self) -> &mut Function {
+        self.functions.last_mut().expect("a module has a function").1
+    }
+
+    /// Adds a function that others will call, so that the top function stays the last.
+    pub fn add_callee(&mut self, function: Function) {
+        let position = self.functions.len().saturating_sub(1);
+        self.functions.insert_before(position, function.name.clone(), function);
+    }
+
+    /// `wanted`, or `wanted_1`, `wanted_2`..., whichever no function or global has.
+    pub fn unused_name(&self, wanted: &str) -> String {
+        let candidates =
+            (0..).map(|count| if count == 0 { wanted.to_owned() } else { format!("{wanted}_{count}") });
+        let mut free =
+            candidates.filter(|name| !self.functions.contains_key(name) && !self.globals.contains_key(name));
+        free.next().expect("the candidates never end")
+    }
+
+    /// The functions that the top one reaches, each after all that it calls.
+    pub fn bottom_up(&self) -> Vec<String> {
+        fn visit<'module>(module: &'module Module, name: &'module str, order: &mut IndexSet<&'module str>) {
+            if !order.contains(name) {
+                module.functions[name].callees().into_iter().for_each(|callee| visit(module, callee, order));
+                order.insert(name);
+            }
+        }
+        let mut order = IndexSet::new();
+        visit(self, &self.top().name, &mut order);
+        order.into_iter().map(str::to_owned).collect()
+    }
+
+    /// Drops the functions and globals that the top function never reaches, and puts callees first.
+    pub fn remove_unreachable(&mut self) {
+        let order = self.bottom_up();
+        self.functions = order.iter().filter_map(|name| self.functions.swap_remove_entry(name)).collect();
+        let mut used = IndexSet::new();
+        for function in self.functions.values() {
+            walk(&function.body, &mut |operation| {
+                if let Kind::Global(name) = &operation.kind {
+                    used.insert(name);
+                }
+            });
+        }
+        self.globals.retain(|name, _| used.contains(name));
+    }
+}

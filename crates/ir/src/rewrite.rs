@@ -1,0 +1,158 @@
+//! Rebuilding, copying and substituting in blocks: the tools that passes share.
+
+use std::mem;
+
+use rustc_hash::FxHashMap;
+
+use crate::{Affine, Block, Builder, Function, Kind, Operation, Scalar, Value, Values, walk_mut};
+
+/// Values to use in place of others.
+pub type Substitution = FxHashMap<Value, Value>;
+
+impl Operation {
+    /// Applies a substitution to this operation's own operands.
+    pub fn substitute(&mut self, substitution: &Substitution) {
+        if substitution.is_empty() {
+            return;
+        }
+        let replace = |value: Value| substitution.get(&value).copied().unwrap_or(value);
+        self.for_each_input_mut(&mut |value| *value = replace(*value), &mut |expression| {
+            let mut changes = false;
+            expression.for_each_value(&mut |value| changes |= replace(value) != value);
+            if changes {
+                *expression = expression.map(&mut |value| replace(value).into());
+            }
+        });
+    }
+}
+
+impl Function {
+    /// Rebuilds the body. `visit` gets each operation, after those inside it and with replaced
+    /// operands already updated. It pushes the operation back or builds something in its place.
+    pub fn rewrite(&mut self, mut visit: impl FnMut(&mut Builder, Operation)) {
+        self.rebuild(|builder, body| builder.rewrite(body, &mut visit));
+    }
+
+    /// Hands the body to `build`, and takes what it appends as the new body.
+    pub fn rebuild(&mut self, build: impl FnOnce(&mut Builder, Block)) {
+        let mut builder = Builder::new(mem::take(&mut self.values));
+        builder.span = self.span.clone();
+        build(&mut builder, mem::take(&mut self.body));
+        (self.values, self.body) = (builder.values, builder.block);
+    }
+
+    /// A copy whose values are numbered in order of definition, with none left unused.
+    pub fn renumbered(&self) -> Self {
+        let mut values = Values::default();
+        let parameters: Vec<_> =
+            self.parameters.iter().map(|old| values.add_like(self.values[*old].clone())).collect();
+        let mut renamed = self.parameters.iter().copied().zip(parameters.iter().copied()).collect();
+        let body = clone_block(&self.body, Some(&self.values), &mut values, &mut renamed);
+        let (name, results) = (self.name.clone(), self.results.clone());
+        Self {
+            name,
+            parameters,
+            results,
+            body,
+            values,
+            attributes: self.attributes.clone(),
+            span: self.span.clone(),
+        }
+    }
+}
+
+impl Builder {
+    /// Makes the operations that [`Builder::rewrite`] has yet to visit use `new` for `old`.
+    pub fn replace(&mut self, old: Value, new: Value) {
+        if old != new {
+            self.replaced.insert(old, new);
+        }
+    }
+
+    /// Applies the replacements made so far to an operation's own operands.
+    pub fn update(&self, operation: &mut Operation) {
+        operation.substitute(&self.replaced);
+    }
+
+    /// Appends `block` as [`Function::rewrite`] describes.
+    pub fn rewrite(&mut self, block: Block, visit: &mut impl FnMut(&mut Builder, Operation)) {
+        for mut operation in block {
+            for inner in operation.blocks_mut() {
+                *inner = self.nested(|builder| builder.rewrite(mem::take(inner), visit));
+            }
+            self.update(&mut operation);
+            self.span = operation.span.clone();
+            visit(self, operation);
+        }
+    }
+
+    /// Appends a copy of a function's body, whose only `Return` is its last operation, and gives
+    /// what it returns.
+    pub fn inline(&mut self, function: &Function, arguments: &[Value]) -> Vec<Value> {
+        let mut renamed = function.parameters.iter().copied().zip(arguments.iter().copied()).collect();
+        let mut body = clone_block(&function.body, Some(&function.values), &mut self.values, &mut renamed);
+        let Some(Operation { kind: Kind::Return(results), .. }) = body.pop() else {
+            unreachable!("a body ends by returning")
+        };
+        walk_mut(&mut body, &mut |operation| {
+            if operation.span.source().is_none() {
+                operation.span = self.span.clone();
+            }
+        });
+        body.into_iter().for_each(|operation| self.push(operation));
+        results
+    }
+}
+
+/// Copies a block, defining new values in `target`. `source` describes the block's values if they
+/// are another function's. `renamed` gives stand-ins for outer values, and gains the new ones.
+pub fn clone_block(
+    block: &[Operation],
+    source: Option<&Values>,
+    target: &mut Values,
+    renamed: &mut Substitution,
+) -> Block {
+    fn refresh(block: &mut Block, source: Option<&Values>, target: &mut Values, renamed: &mut Substitution) {
+        for operation in block {
+            let counter =
+                if let Kind::For(counted) = &mut operation.kind { Some(&mut counted.counter) } else { None };
+            for value in operation.results.iter_mut().chain(counter) {
+                let fresh = target.add_like(source.unwrap_or(target)[*value].clone());
+                renamed.insert(mem::replace(value, fresh), fresh);
+            }
+            // Blocks come first, because a `While` reads a value that its test defines.
+            operation.blocks_mut().for_each(|inner| refresh(inner, source, target, renamed));
+            operation.substitute(renamed);
+        }
+    }
+    let mut copy = block.to_vec();
+    refresh(&mut copy, source, target, renamed);
+    copy
+}
+
+/// Makes a loop's body use `replacement` wherever it used `counter`. Subscripts and bounds stay
+/// affine; other uses read a new `Apply` at the top of the block.
+pub fn substitute_counter(body: &mut Block, values: &mut Values, counter: Value, replacement: &Affine) {
+    let mut applied = replacement.as_value();
+    let mut definition = None;
+    walk_mut(body, &mut |operation| {
+        let span = operation.span.clone();
+        operation.for_each_input_mut(
+            &mut |value| {
+                if *value == counter {
+                    *value = *applied.get_or_insert_with(|| {
+                        let result = values.add(Scalar::Index);
+                        definition = Some(Operation::new(Kind::Apply(replacement.clone()), &[result], &span));
+                        result
+                    });
+                }
+            },
+            &mut |expression| {
+                if expression.uses(counter) {
+                    *expression = expression.substitute(counter, replacement);
+                }
+            },
+        );
+    });
+    body.splice(0..0, definition);
+}

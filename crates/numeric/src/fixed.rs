@@ -1,0 +1,57 @@
+//! Fixed-point formats, with the rounding and overflow modes of `ap_fixed`.
+
+use std::fmt;
+
+use num_bigint::BigInt;
+use num_traits::Zero;
+
+use crate::{Exact, Rounding, Scalar};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Overflow {
+    Wrap,
+    Saturate,
+    /// A value out of range becomes zero.
+    Zero,
+    /// Saturates at plus or minus the largest value, so the most negative code is never produced.
+    SaturateSymmetric,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct FixedFormat {
+    pub width: u32,
+    /// Bits after the binary point. It may be negative, or more than `width`.
+    pub fraction: i32,
+    pub signed: bool,
+    pub rounding: Rounding,
+    pub overflow: Overflow,
+}
+
+impl FixedFormat {
+    /// The format that floors and wraps.
+    pub const fn new(width: u32, fraction: i32, signed: bool) -> Self {
+        Self { width, fraction, signed, rounding: Rounding::Floor, overflow: Overflow::Wrap }
+    }
+
+    pub(crate) fn encode(self, value: &Exact) -> BigInt {
+        let scalar = Scalar::Fixed(self);
+        let raw = match value {
+            // An infinity overflows like any value that is too large, and has no low bits to keep.
+            Exact::Infinite { negative } => BigInt::from(if *negative { -1 } else { 1 }) << (self.width + 1),
+            _ => value.round_at(-i64::from(self.fraction), self.rounding),
+        };
+        match self.overflow {
+            Overflow::Wrap => scalar.wrap(raw),
+            Overflow::Zero if scalar.holds_raw(&raw) => raw,
+            Overflow::Zero => BigInt::zero(),
+            Overflow::SaturateSymmetric if self.signed => raw.clamp(-scalar.max_raw(), scalar.max_raw()),
+            Overflow::Saturate | Overflow::SaturateSymmetric => raw.clamp(scalar.min_raw(), scalar.max_raw()),
+        }
+    }
+}
+
+impl fmt::Display for FixedFormat {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{}Fixed({}, {})", if self.signed { "" } else { "U" }, self.width, self.fraction)
+    }
+}

@@ -1,0 +1,194 @@
+//! Binary float formats: a sign bit, a biased exponent and a mantissa with a hidden bit.
+
+use std::fmt;
+
+use num_bigint::BigInt;
+use num_traits::{One, Signed, ToPrimitive, Zero};
+
+use crate::{Exact, Rounding};
+
+/// Which bit patterns are not finite numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Specials {
+    /// The top exponent holds the infinities and NaNs.
+    Ieee,
+    /// No infinities; the all-ones magnitude is NaN.
+    NanAtTop,
+    /// No infinities and one zero; the pattern of minus zero is NaN.
+    NanAtMinusZero,
+    /// Every pattern is a finite number.
+    None,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct FloatFormat {
+    pub exponent_bits: u8,
+    /// Stored bits, without the hidden one.
+    pub mantissa_bits: u8,
+    pub bias: i32,
+    pub specials: Specials,
+    pub rounding: Rounding,
+    /// Overflow gives the largest finite value.
+    pub saturate: bool,
+    /// Subnormal operands and results count as zero.
+    pub flush_subnormals: bool,
+}
+
+impl FloatFormat {
+    pub const HALF: Self = Self::ieee(5, 10);
+    pub const BRAIN: Self = Self::ieee(8, 7);
+    pub const SINGLE: Self = Self::ieee(8, 23);
+    pub const DOUBLE: Self = Self::ieee(11, 52);
+
+    pub const fn ieee(exponent_bits: u8, mantissa_bits: u8) -> Self {
+        Self {
+            exponent_bits,
+            mantissa_bits,
+            bias: (1 << (exponent_bits - 1)) - 1,
+            specials: Specials::Ieee,
+            rounding: Rounding::NearestEven,
+            saturate: false,
+            flush_subnormals: false,
+        }
+    }
+
+    pub const fn width(self) -> u32 {
+        1 + self.exponent_bits as u32 + self.mantissa_bits as u32
+    }
+
+    /// Significant bits of a normal number.
+    pub const fn precision(self) -> u32 {
+        self.mantissa_bits as u32 + 1
+    }
+
+    /// The smallest subnormal is two to this power.
+    pub const fn least_exponent(self) -> i64 {
+        1 - self.bias as i64 - self.mantissa_bits as i64
+    }
+
+    /// The largest finite value is below two to this power.
+    pub const fn exponent_limit(self) -> i64 {
+        (self.max_finite_bits() >> self.mantissa_bits) as i64 - self.bias as i64 + 1
+    }
+
+    pub const fn sign_bit(self) -> u128 {
+        1 << (self.width() - 1)
+    }
+
+    const fn top_exponent_bits(self) -> u128 {
+        ((1 << self.exponent_bits) - 1) << self.mantissa_bits
+    }
+
+    pub const fn max_finite_bits(self) -> u128 {
+        match self.specials {
+            Specials::Ieee => self.top_exponent_bits() - 1,
+            Specials::NanAtTop => self.sign_bit() - 2,
+            Specials::NanAtMinusZero | Specials::None => self.sign_bit() - 1,
+        }
+    }
+
+    /// The pattern that a NaN result takes: zero in a format that has none.
+    pub const fn nan_bits(self) -> u128 {
+        match self.specials {
+            Specials::Ieee => self.top_exponent_bits() | 1 << (self.mantissa_bits - 1),
+            Specials::NanAtTop => self.sign_bit() - 1,
+            Specials::NanAtMinusZero => self.sign_bit(),
+            Specials::None => 0,
+        }
+    }
+
+    /// Whether every value of `other`, finite or not, is a value of this format.
+    pub fn contains(self, other: Self) -> bool {
+        let largest = |format: Self| format.decode(&format.max_finite_bits().into());
+        let least = if self.flush_subnormals { 1 - i64::from(self.bias) } else { self.least_exponent() };
+        self == other
+            || self.mantissa_bits >= other.mantissa_bits
+                && least <= other.least_exponent()
+                && largest(self).compare(&largest(other)).is_some_and(|order| order.is_ge())
+                && (self.specials == Specials::Ieee
+                    || self.specials == other.specials
+                    || (self.specials, other.specials) == (Specials::NanAtTop, Specials::None))
+    }
+
+    pub(crate) fn decode(self, raw: &BigInt) -> Exact {
+        let bits = raw.to_u128().expect("a float's raw value is its bit pattern");
+        let (negative, body) = (bits & self.sign_bit() != 0, bits & (self.sign_bit() - 1));
+        if self.specials == Specials::Ieee && body == self.top_exponent_bits() {
+            return Exact::Infinite { negative };
+        }
+        if body > self.max_finite_bits()
+            || self.specials == Specials::NanAtMinusZero && bits == self.sign_bit()
+        {
+            return Exact::NotANumber;
+        }
+        let hidden = 1u128 << self.mantissa_bits;
+        let field = (body >> self.mantissa_bits) as i64;
+        let magnitude = match field {
+            0 if self.flush_subnormals => 0,
+            0 => body,
+            _ => body & (hidden - 1) | hidden,
+        };
+        Exact::Finite {
+            negative,
+            magnitude: magnitude.into(),
+            exponent: self.least_exponent() + (field - 1).max(0),
+        }
+    }
+
+    pub(crate) fn encode(self, value: &Exact) -> BigInt {
+        let negative = value.is_negative();
+        let body = match value {
+            Exact::NotANumber => return self.nan_bits().into(),
+            Exact::Infinite { .. } => return self.beyond_range(negative, true).into(),
+            Exact::Finite { magnitude, .. } if magnitude.is_zero() => BigInt::zero(),
+            Exact::Finite { magnitude, exponent, .. } => {
+                let top = exponent + magnitude.bits() as i64;
+                let unit = (top - i64::from(self.precision())).max(self.least_exponent());
+                // The hidden bit lands in the exponent field, so a carry out of the mantissa is right too.
+                (BigInt::from(unit - self.least_exponent()) << self.mantissa_bits)
+                    + value.round_at(unit, self.rounding).abs()
+            }
+        };
+        let body = if self.flush_subnormals && body < BigInt::one() << self.mantissa_bits {
+            BigInt::zero()
+        } else {
+            body
+        };
+        match body.to_u128().filter(|body| *body <= self.max_finite_bits()) {
+            Some(0) if self.specials == Specials::NanAtMinusZero => BigInt::zero(),
+            Some(body) => self.with_sign(negative, body).into(),
+            None => {
+                let stays_finite = match self.rounding {
+                    Rounding::TowardZero => true,
+                    Rounding::Floor => !negative,
+                    Rounding::Ceiling => negative,
+                    _ => false,
+                };
+                self.beyond_range(negative, !stays_finite).into()
+            }
+        }
+    }
+
+    fn beyond_range(self, negative: bool, infinite: bool) -> u128 {
+        match self.specials {
+            _ if self.saturate || !infinite => self.with_sign(negative, self.max_finite_bits()),
+            Specials::None => self.with_sign(negative, self.max_finite_bits()),
+            Specials::Ieee => self.with_sign(negative, self.top_exponent_bits()),
+            Specials::NanAtTop | Specials::NanAtMinusZero => self.nan_bits(),
+        }
+    }
+
+    fn with_sign(self, negative: bool, body: u128) -> u128 {
+        if negative { body | self.sign_bit() } else { body }
+    }
+}
+
+impl fmt::Display for FloatFormat {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match *self {
+            Self::BRAIN => write!(formatter, "bfloat16"),
+            Self::HALF | Self::SINGLE | Self::DOUBLE => write!(formatter, "float{}", self.width()),
+            _ => write!(formatter, "BFloat({}, {})", self.exponent_bits, self.mantissa_bits),
+        }
+    }
+}

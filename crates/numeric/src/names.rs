@@ -1,0 +1,42 @@
+//! The spelling of each format option, shared by Python and IR text.
+
+use crate::{Overflow, Rounding, Specials};
+
+pub trait Named: Copy + PartialEq + 'static {
+    const NAMES: &'static [(&'static str, Self)];
+
+    fn name(self) -> &'static str {
+        Self::NAMES.iter().find(|(_, option)| *option == self).expect("every option has a name").0
+    }
+
+    fn from_name(name: &str) -> Option<Self> {
+        Self::NAMES.iter().find(|(known, _)| *known == name).map(|(_, option)| *option)
+    }
+}
+
+impl Named for Rounding {
+    const NAMES: &'static [(&'static str, Self)] = &[
+        ("floor", Self::Floor),
+        ("ceiling", Self::Ceiling),
+        ("toward_zero", Self::TowardZero),
+        ("nearest_even", Self::NearestEven),
+        ("nearest_away", Self::NearestAway),
+        ("nearest_toward_zero", Self::NearestTowardZero),
+        ("nearest_up", Self::NearestUp),
+        ("nearest_down", Self::NearestDown),
+    ];
+}
+
+impl Named for Overflow {
+    const NAMES: &'static [(&'static str, Self)] = &[
+        ("wrap", Self::Wrap),
+        ("saturate", Self::Saturate),
+        ("zero", Self::Zero),
+        ("saturate_symmetric", Self::SaturateSymmetric),
+    ];
+}
+
+impl Named for Specials {
+    const NAMES: &'static [(&'static str, Self)] =
+        &[("ieee", Self::Ieee), ("fn", Self::NanAtTop), ("fnuz", Self::NanAtMinusZero), ("none", Self::None)];
+}

@@ -1,0 +1,1 @@
+//! Everything that turns IR into other IR: lowering, optimisation and schedules.

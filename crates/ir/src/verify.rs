@@ -271,6 +271,9 @@ impl<'module> Verifier<'module> {
             }
             Kind::FusedMultiplyAdd(..) | Kind::Math(..) => {
                 let arity = if let Kind::Math(function, _) = operation.kind { function.arity() } else { 3 };
+                if let Kind::Math(function, _) = operation.kind {
+                    function.validate(result()?)?;
+                }
                 require(result()?.is_float(), unsuited)
                     .and(self.expect(&operation.operands(), vec![&Type::Scalar(result()?); arity]))
             }

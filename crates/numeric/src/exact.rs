@@ -24,6 +24,12 @@ pub enum Rounding {
     NearestDown,
 }
 
+impl Rounding {
+    pub fn is_nearest(self) -> bool {
+        !matches!(self, Self::Floor | Self::Ceiling | Self::TowardZero)
+    }
+}
+
 #[derive(Clone, Debug)]
 pub enum Exact {
     NotANumber,

@@ -157,21 +157,20 @@ impl FloatFormat {
         match body.to_u128().filter(|body| *body <= self.max_finite_bits()) {
             Some(0) if self.specials == Specials::NanAtMinusZero => BigInt::zero(),
             Some(body) => self.with_sign(negative, body).into(),
-            None => {
-                let stays_finite = match self.rounding {
-                    Rounding::TowardZero => true,
-                    Rounding::Floor => !negative,
-                    Rounding::Ceiling => negative,
-                    _ => false,
-                };
-                self.beyond_range(negative, !stays_finite).into()
-            }
+            None => self.beyond_range(negative, false).into(),
         }
     }
 
-    fn beyond_range(self, negative: bool, infinite: bool) -> u128 {
+    /// The pattern that an infinity takes, or else a finite value that rounds past the largest.
+    pub fn beyond_range(self, negative: bool, infinite: bool) -> u128 {
+        let stays_finite = match self.rounding {
+            Rounding::TowardZero => !infinite,
+            Rounding::Floor => !infinite && !negative,
+            Rounding::Ceiling => !infinite && negative,
+            _ => false,
+        };
         match self.specials {
-            _ if self.saturate || !infinite => self.with_sign(negative, self.max_finite_bits()),
+            _ if self.saturate || stays_finite => self.with_sign(negative, self.max_finite_bits()),
             Specials::None => self.with_sign(negative, self.max_finite_bits()),
             Specials::Ieee => self.with_sign(negative, self.top_exponent_bits()),
             Specials::NanAtTop | Specials::NanAtMinusZero => self.nan_bits(),

@@ -1,1 +1,3 @@
 //! Everything that turns IR into other IR: lowering, optimisation and schedules.
+
+pub mod lower;

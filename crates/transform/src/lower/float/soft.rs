@@ -1,0 +1,167 @@
+//! Float arithmetic on integers alone. It serves every format, and its size follows the format's.
+
+use alluvion_ir::{Binary, Predicate, Scalar, Term, Unary};
+use alluvion_numeric::{FixedFormat, Overflow, Rounding, Specials};
+
+use super::format_of;
+use super::parts::{Parts, body, is_nan};
+use crate::lower::retype::{container, low_bits, signed};
+use crate::lower::rounding::{Sign, shift_rounding, shift_sticky};
+
+pub fn unary(operator: Unary, operand: Term) -> Term {
+    let format = format_of(operand);
+    let rounding = match operator {
+        Unary::Negate | Unary::Absolute => {
+            let (bits, sign) = (operand.bits(), format.sign_bit());
+            let mut changed = if operator == Unary::Negate { bits ^ sign } else { bits & (sign - 1) };
+            if format.specials == Specials::NanAtMinusZero {
+                changed = changed.unless((bits & (sign - 1)).eq(0), bits);
+            }
+            return changed.bitcast(operand.scalar());
+        }
+        Unary::SquareRoot => return square_root(Parts::of(operand)).round(format),
+        Unary::Floor => Rounding::Floor,
+        Unary::Ceiling => Rounding::Ceiling,
+        Unary::Truncate => Rounding::TowardZero,
+        Unary::RoundEven | Unary::ReverseBits => Rounding::NearestEven,
+    };
+    whole(Parts::of(operand), rounding).round(format)
+}
+
+/// Addition, subtraction, multiplication or division.
+pub fn binary<'f>(operator: Binary, left: Term<'f>, right: Term<'f>) -> Term<'f> {
+    let (format, x, y) = (format_of(left), Parts::of(left), Parts::of(right));
+    match operator {
+        Binary::Add => add(x, y, format.rounding),
+        Binary::Subtract => add(x, Parts { negative: !y.negative, ..y }, format.rounding),
+        Binary::Multiply => multiply(x, y),
+        _ => divide(x, y),
+    }
+    .round(format)
+}
+
+pub fn fused_multiply_add<'f>(left: Term<'f>, right: Term<'f>, addend: Term<'f>) -> Term<'f> {
+    let format = format_of(left);
+    let product = multiply(Parts::of(left), Parts::of(right)).normalized();
+    let addend = Parts::of(addend).normalized().widened(product.bits);
+    // A zero takes the other term's exponent, so that it never counts as the larger.
+    let beside = |term: Parts<'f>, other: Parts<'f>| Parts {
+        exponent: term.exponent.unless(term.is_zero(), other.exponent),
+        ..term
+    };
+    add(beside(product, addend), beside(addend, product), format.rounding).round(format)
+}
+
+pub fn compare<'f>(predicate: Predicate, left: Term<'f>, right: Term<'f>) -> Term<'f> {
+    let [x, y] = [left, right].map(|float| {
+        let magnitude = body(float);
+        let magnitude = magnitude.cast(signed(magnitude.scalar()));
+        magnitude.unless(float.has_sign(), -magnitude)
+    });
+    let (holds, unordered) = (x.compare(predicate, y), is_nan(left) | is_nan(right));
+    if predicate == Predicate::NotEqual { holds | unordered } else { holds & !unordered }
+}
+
+pub fn cast(operand: Term, target: Scalar) -> Term {
+    let parts = if operand.scalar().is_float() { Parts::of(operand) } else { Parts::of_integer(operand, 0) };
+    match target {
+        Scalar::Float(format) => parts.round(format),
+        _ => parts.to_fixed(FixedFormat {
+            rounding: Rounding::TowardZero,
+            overflow: Overflow::Saturate,
+            ..FixedFormat::new(target.width(), 0, target.is_signed())
+        }),
+    }
+}
+
+/// The terms have equally many bits, and one with a larger exponent is normalized.
+fn add<'f>(x: Parts<'f>, y: Parts<'f>, rounding: Rounding) -> Parts<'f> {
+    // Three guard bits, and one for the carry.
+    let bits = x.bits + 4;
+    let swap = y.exponent.gt(x.exponent) | y.exponent.eq(x.exponent) & y.significand.gt(x.significand);
+    let [larger, smaller] = [(y, x), (x, y)]
+        .map(|(first, second)| swap.select(first.significand, second.significand).cast(container(bits)) << 3);
+    let exponent = x.exponent.max(y.exponent);
+    let aligned = shift_sticky(smaller, (exponent - x.exponent.min(y.exponent)).min(bits - 1));
+    let opposed = x.negative ^ y.negative;
+    let significand = low_bits(opposed.select(larger - aligned, larger + aligned), bits);
+    let cancelled = opposed & significand.eq(0);
+    Parts {
+        nan: x.nan | y.nan | x.infinite & y.infinite & opposed,
+        infinite: x.infinite | y.infinite,
+        negative: (swap.select(y.negative, x.negative))
+            .unless(cancelled, i32::from(rounding == Rounding::Floor))
+            .unless(x.infinite, x.negative)
+            .unless(y.infinite, y.negative),
+        exponent: exponent - 3,
+        significand,
+        bits,
+        slack: bits - 1,
+    }
+}
+
+fn multiply<'f>(x: Parts<'f>, y: Parts<'f>) -> Parts<'f> {
+    let nan = x.nan | y.nan | x.infinite & y.is_zero() | y.infinite & x.is_zero();
+    let (x, y) = (x.normalized(), y.normalized());
+    let bits = x.bits + y.bits;
+    Parts {
+        nan,
+        infinite: x.infinite | y.infinite,
+        negative: x.negative ^ y.negative,
+        exponent: x.exponent + y.exponent,
+        significand: x.significand.cast(container(bits)) * y.significand.cast(container(bits)),
+        bits,
+        slack: 1,
+    }
+}
+
+fn divide<'f>(x: Parts<'f>, y: Parts<'f>) -> Parts<'f> {
+    let (dividend, divisor) = (x.normalized().widened(2 * x.bits + 2), y.normalized());
+    let nonzero = divisor.significand.max(1).cast(dividend.significand.scalar());
+    let quotient = dividend.significand / nonzero;
+    let inexact = (quotient * nonzero).ne(dividend.significand);
+    let bits = x.bits + 3;
+    let quotient = low_bits(quotient | inexact.cast(quotient.scalar()), bits).cast(container(bits));
+    Parts {
+        nan: x.nan | y.nan | x.infinite & y.infinite | x.is_zero() & y.is_zero(),
+        infinite: x.infinite | y.is_zero(),
+        negative: x.negative ^ y.negative,
+        exponent: dividend.exponent - divisor.exponent,
+        significand: quotient.unless(y.infinite, 0),
+        bits,
+        slack: 1,
+    }
+}
+
+/// One bit of the root a step, as on paper.
+fn square_root(x: Parts) -> Parts {
+    let bits = x.bits + 2;
+    let square = x.normalized().widened(2 * bits - 1);
+    let odd = square.exponent & 1;
+    let digits = square.significand.cast(container(2 * bits)) << odd;
+    let word = container(bits + 3);
+    let (mut root, mut rest) = (x.nan.formula.constant(word, 0), x.nan.formula.constant(word, 0));
+    for place in (0..bits).rev() {
+        rest = rest << 2 | (digits >> (2 * place) & 3).cast(word);
+        let trial = root << 2 | 1;
+        let fits = rest.ge(trial);
+        rest = low_bits(rest.unless(fits, rest - trial), bits - place + 1);
+        root = root << 1 | fits.cast(word);
+    }
+    Parts {
+        nan: x.nan | x.negative & !x.is_zero(),
+        exponent: square.exponent >> 1,
+        significand: (root | rest.ne(0).cast(word)).cast(container(bits)),
+        bits,
+        slack: 0,
+        ..x
+    }
+}
+
+/// Rounded to an integer.
+fn whole(x: Parts, rounding: Rounding) -> Parts {
+    let guarded = x.significand.cast(container(x.bits + 3)) << 2;
+    let guarded = shift_sticky(guarded, (-x.exponent).max(0).min(x.bits + 1));
+    let significand = shift_rounding(guarded, 2, rounding, Sign::Apart(x.negative)).cast(container(x.bits));
+    Parts { significand, exponent: x.exponent.max(0), slack: x.bits - 1, ..x }
+}

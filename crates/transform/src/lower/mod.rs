@@ -1,0 +1,12 @@
+//! Passes that take away what a back end does not know. Numbers go in this order: math functions,
+//! fixed point, custom floats.
+
+mod fixed;
+mod float;
+mod math;
+mod retype;
+mod rounding;
+
+pub use fixed::{lower_fixed, lower_fixed_operations};
+pub use float::{lower_bfloat, lower_floats_to_integers};
+pub use math::lower_math;

@@ -13,9 +13,9 @@ const EXPONENT_FIELD: u64 = 0x7FF << 52;
 /// Takes a multiple of `divisor` from `rest`, exactly. Both are positive float64s.
 fn step<'f>(rest: Term<'f>, divisor: Term<'f>) -> Term<'f> {
     let normal = divisor.unless(divisor.lt(f64::MIN_POSITIVE), divisor * 2f64.powi(60));
-    let binade = rest.max(f64::MIN_POSITIVE).bits() & EXPONENT_FIELD;
+    let binade = rest.bits() & EXPONENT_FIELD;
     let beside_rest = (normal.bits() & !EXPONENT_FIELD | binade).bitcast(Scalar::FLOAT64);
-    let multiple = divisor.max(beside_rest * 2f64.powi(-50));
+    let multiple = divisor.max(beside_rest * 2f64.powi(-50)).unless(binade.eq(0), divisor);
     let less = (rest / multiple).unary(Unary::Truncate).fma(-multiple, rest);
     less.unless(less.lt(0.0), less + multiple).unless(rest.lt(divisor), rest)
 }

@@ -28,6 +28,17 @@ impl Rounding {
     pub fn is_nearest(self) -> bool {
         !matches!(self, Self::Floor | Self::Ceiling | Self::TowardZero)
     }
+
+    /// Whether a number of this sign goes away from zero when it is inexact or, for the nearest
+    /// modes, when it ties. Ties to even have no such rule, and give false.
+    pub fn favours_magnitude(self, negative: bool) -> bool {
+        match self {
+            Self::Floor | Self::NearestDown => negative,
+            Self::Ceiling | Self::NearestUp => !negative,
+            Self::NearestAway => true,
+            Self::TowardZero | Self::NearestTowardZero | Self::NearestEven => false,
+        }
+    }
 }
 
 #[derive(Clone, Debug)]

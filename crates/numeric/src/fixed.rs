@@ -5,7 +5,8 @@ use std::fmt;
 use num_bigint::BigInt;
 use num_traits::Zero;
 
-use crate::{Exact, Rounding, Scalar};
+use crate::names::finish_call;
+use crate::{Exact, Named, Rounding, Scalar};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Overflow {
@@ -52,6 +53,11 @@ impl FixedFormat {
 
 impl fmt::Display for FixedFormat {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(formatter, "{}Fixed({}, {})", if self.signed { "" } else { "U" }, self.width, self.fraction)
+        let options = [
+            (self.rounding != Rounding::Floor, format!("rounding='{}'", self.rounding.name())),
+            (self.overflow != Overflow::Wrap, format!("overflow='{}'", self.overflow.name())),
+        ];
+        write!(formatter, "{}Fixed({}, {}", if self.signed { "" } else { "U" }, self.width, self.fraction)?;
+        finish_call(formatter, &options)
     }
 }

@@ -5,7 +5,8 @@ use std::fmt;
 use num_bigint::BigInt;
 use num_traits::{One, Signed, ToPrimitive, Zero};
 
-use crate::{Exact, Rounding};
+use crate::names::finish_call;
+use crate::{Exact, Named, Rounding};
 
 /// Which bit patterns are not finite numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -39,6 +40,31 @@ impl FloatFormat {
     pub const BRAIN: Self = Self::ieee(8, 7);
     pub const SINGLE: Self = Self::ieee(8, 23);
     pub const DOUBLE: Self = Self::ieee(11, 52);
+
+    /// The formats that have a name: NumPy's or ml_dtypes', and `tfloat32`.
+    pub const NAMED: &[(&str, Self)] = &[
+        ("float16", Self::HALF),
+        ("bfloat16", Self::BRAIN),
+        ("tfloat32", Self::ieee(8, 10)),
+        ("float32", Self::SINGLE),
+        ("float64", Self::DOUBLE),
+        ("float8_e3m4", Self::ieee(3, 4)),
+        ("float8_e4m3", Self::ieee(4, 3)),
+        ("float8_e5m2", Self::ieee(5, 2)),
+        ("float8_e4m3fn", Self::with_specials(4, 3, Specials::NanAtTop)),
+        ("float8_e4m3fnuz", Self::with_specials(4, 3, Specials::NanAtMinusZero)),
+        ("float8_e5m2fnuz", Self::with_specials(5, 2, Specials::NanAtMinusZero)),
+        ("float8_e4m3b11fnuz", Self { bias: 11, ..Self::with_specials(4, 3, Specials::NanAtMinusZero) }),
+        ("float6_e2m3fn", Self::with_specials(2, 3, Specials::None)),
+        ("float6_e3m2fn", Self::with_specials(3, 2, Specials::None)),
+        ("float4_e2m1fn", Self::with_specials(2, 1, Specials::None)),
+    ];
+
+    /// With the bias that is usual for such a format.
+    pub const fn with_specials(exponent_bits: u8, mantissa_bits: u8, specials: Specials) -> Self {
+        let ieee = Self::ieee(exponent_bits, mantissa_bits);
+        Self { specials, bias: ieee.bias + matches!(specials, Specials::NanAtMinusZero) as i32, ..ieee }
+    }
 
     pub const fn ieee(exponent_bits: u8, mantissa_bits: u8) -> Self {
         Self {
@@ -184,10 +210,18 @@ impl FloatFormat {
 
 impl fmt::Display for FloatFormat {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        match *self {
-            Self::BRAIN => write!(formatter, "bfloat16"),
-            Self::HALF | Self::SINGLE | Self::DOUBLE => write!(formatter, "float{}", self.width()),
-            _ => write!(formatter, "BFloat({}, {})", self.exponent_bits, self.mantissa_bits),
+        if let Some((name, _)) = Self::NAMED.iter().find(|(_, format)| format == self) {
+            return formatter.write_str(name);
         }
+        let usual = Self::with_specials(self.exponent_bits, self.mantissa_bits, self.specials);
+        let options = [
+            (self.bias != usual.bias, format!("bias={}", self.bias)),
+            (self.specials != Specials::Ieee, format!("specials='{}'", self.specials.name())),
+            (self.rounding != usual.rounding, format!("rounding='{}'", self.rounding.name())),
+            (self.saturate, "saturate=True".to_owned()),
+            (self.flush_subnormals, "flush_subnormals=True".to_owned()),
+        ];
+        write!(formatter, "BFloat({}, {}", self.exponent_bits, self.mantissa_bits)?;
+        finish_call(formatter, &options)
     }
 }

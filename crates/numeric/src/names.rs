@@ -1,5 +1,7 @@
 //! The spelling of each format option, shared by Python and IR text.
 
+use std::fmt;
+
 use crate::{Overflow, Rounding, Specials};
 
 pub trait Named: Copy + PartialEq + 'static {
@@ -39,4 +41,13 @@ impl Named for Overflow {
 impl Named for Specials {
     const NAMES: &'static [(&'static str, Self)] =
         &[("ieee", Self::Ieee), ("fn", Self::NanAtTop), ("fnuz", Self::NanAtMinusZero), ("none", Self::None)];
+}
+
+/// Ends a type's constructor call with the keyword arguments that are needed.
+pub(crate) fn finish_call(formatter: &mut fmt::Formatter, options: &[(bool, String)]) -> fmt::Result {
+    options
+        .iter()
+        .filter(|(needed, _)| *needed)
+        .try_for_each(|(_, option)| write!(formatter, ", {option}"))?;
+    formatter.write_str(")")
 }

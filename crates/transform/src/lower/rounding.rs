@@ -18,13 +18,9 @@ pub fn shift_rounding<'f>(integer: Term<'f>, count: u32, rounding: Rounding, sig
         return (integer + (half - 1u32) + (integer >> count & 1)) >> count;
     }
     let increment = |negative: bool| {
-        let upward = match rounding {
-            Rounding::Ceiling | Rounding::NearestUp => true,
-            Rounding::TowardZero | Rounding::NearestTowardZero => negative,
-            Rounding::NearestAway => !negative,
-            _ => false,
-        };
-        let grows = upward != (negative && matches!(sign, Sign::Apart(_)));
+        // Adding to a negative two's complement integer shrinks its magnitude.
+        let grows =
+            rounding.favours_magnitude(negative) != (negative && matches!(sign, Sign::TwosComplement));
         match (rounding.is_nearest(), grows) {
             (true, _) => &half - u32::from(!grows),
             (false, true) => &half * 2u32 - 1u32,

@@ -9,7 +9,7 @@ use alluvion_ir::{
     Argument, BigInt, Binary, Builder, Environment, Executable, Function, Kind, Module, Predicate, Scalar,
     Unary, Value, verify, walk,
 };
-use alluvion_numeric::{Exact, Named};
+use alluvion_numeric::{Exact, Named, bulk};
 use alluvion_transform::lower::{lower_bfloat, lower_fixed, lower_floats_to_integers, lower_math};
 use fastrand::Rng;
 
@@ -51,9 +51,12 @@ fn run(
     let mut arguments: Vec<_> = slots.iter().map(|slot| Argument::Read(slot)).collect();
     arguments.push(Argument::Write(&mut output));
     program.run(&mut arguments, &mut transcript).ok()?;
-    let raw = result.read(&output);
-    let is_nan = matches!(result.decode(&raw), Exact::NotANumber);
-    Some((if is_nan { result.encode(&Exact::NotANumber) } else { raw }, transcript.0))
+    Some((canonical(result, result.read(&output)), transcript.0))
+}
+
+/// NaN payloads are not promised.
+fn canonical(scalar: Scalar, raw: BigInt) -> BigInt {
+    if matches!(scalar.decode(&raw), Exact::NotANumber) { scalar.encode(&Exact::NotANumber) } else { raw }
 }
 
 fn lowered(mut module: Module, to_integers: bool) -> Interpreter {
@@ -219,6 +222,27 @@ fn math_functions_are_near_the_platforms() {
                     "{function:?}({x:e}, {y:e}) gave {:e} in {float}",
                     float.to_f64(&found)
                 );
+            }
+        }
+    });
+}
+
+#[test]
+fn array_conversions() {
+    rounds(1000, |random| {
+        let [source, target] = [(); 2].map(|()| generate::scalar(random));
+        let mut slot = target.pack([BigInt::ZERO]);
+        // One value at a time, because an unusual one sends its whole run down the exact path.
+        for _ in 0..CASES {
+            let raw = generate::operands(random, &[source], target).remove(0);
+            let (input, context) = (source.pack([raw.clone()]), format!("{raw} from {source} to {target}"));
+            bulk::cast(source, &input, target, &mut slot);
+            let expected = canonical(target, target.convert(source, &raw));
+            assert_eq!(canonical(target, target.read(&slot)), expected, "{context}");
+            let found = bulk::convert(source, &input, target, &mut slot).ok();
+            let found = found.map(|()| canonical(target, target.read(&slot)));
+            if source != target {
+                assert_eq!(found, bulk::admit(target, &source.decode(&raw)), "{context}");
             }
         }
     });

@@ -55,7 +55,7 @@ impl<'f> Reduced<'f> {
         let stored = u32::from(format.mantissa_bits);
         let field = size.bits() >> stored;
         // `size` is this integer times two to the power `offset - 62`. Below one half, neither is used.
-        let integer = size.bits() - (field << stored) + (size.bits().like(format.bias) + stored << stored);
+        let integer = size.bits() - (field << stored) + ((field.like(format.bias) + stored) << stored);
         let integer = integer.bitcast(x.scalar()).cast(Scalar::FLOAT64);
         let offset = field.cast(WORD) + (62 - format.bias - stored as i32);
         let reach = format.bias as u32 + 62 - stored;
@@ -79,7 +79,8 @@ impl<'f> Reduced<'f> {
             (anchored, (fraction * quarter_turn).normalized())
         };
         let small = size.lt(0.75);
-        let angle = Pair { high: angle.high + (size - size), ..angle }.unless(small, size.into());
+        // Zero times the size turns an infinity or a NaN into NaN.
+        let angle = Pair { high: size.fma(0.0, angle.high), ..angle }.unless(small, size.into());
         Self { quadrant: anchored.bits().cast(field.scalar()).unless(small, 0), angle }
     }
 

@@ -16,6 +16,8 @@ pub enum Overflow {
     Zero,
     /// Saturates at plus or minus the largest value, so the most negative code is never produced.
     SaturateSymmetric,
+    /// Folds back at each end of the range, as in a mirror. For signed formats only.
+    WrapSignMagnitude,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -43,6 +45,10 @@ impl FixedFormat {
         };
         match self.overflow {
             Overflow::Wrap => scalar.wrap(raw),
+            Overflow::WrapSignMagnitude => {
+                let mirrored = raw.bit(self.width.into()) != raw.bit(u64::from(self.width - 1));
+                scalar.wrap(if mirrored { !raw } else { raw })
+            }
             Overflow::Zero if scalar.holds_raw(&raw) => raw,
             Overflow::Zero => BigInt::zero(),
             Overflow::SaturateSymmetric if self.signed => raw.clamp(-scalar.max_raw(), scalar.max_raw()),

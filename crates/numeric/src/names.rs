@@ -35,6 +35,7 @@ impl Named for Overflow {
         ("saturate", Self::Saturate),
         ("zero", Self::Zero),
         ("saturate_symmetric", Self::SaturateSymmetric),
+        ("wrap_sign_magnitude", Self::WrapSignMagnitude),
     ];
 }
 

@@ -5,7 +5,7 @@ use std::fmt;
 use num_bigint::BigInt;
 use num_traits::{One, Signed, ToPrimitive, Zero};
 
-use crate::{Exact, FixedFormat, FloatFormat, Rounding};
+use crate::{Exact, FixedFormat, FloatFormat, Overflow, Rounding};
 
 /// The widest integer that a program may declare or compute.
 pub const MAX_WIDTH: u32 = 1 << 17;
@@ -61,6 +61,9 @@ impl Scalar {
             within("a float's exponent bits", format.exponent_bits.into(), 2, 15)?;
             within("a float's mantissa bits", format.mantissa_bits.into(), 1, 112)?;
             within("a float's bias", format.bias.into(), -32768, 32768)?;
+        }
+        if let Self::Fixed(FixedFormat { signed: false, overflow: Overflow::WrapSignMagnitude, .. }) = self {
+            return Err("only a signed type can wrap by sign and magnitude".into());
         }
         within("a type's width", self.width().into(), 1, MAX_WIDTH.into())?;
         within("a type's fraction bits", self.fraction().into(), -i64::from(MAX_WIDTH), MAX_WIDTH.into())?;

@@ -21,7 +21,7 @@ pub fn admit(target: Scalar, value: &Exact) -> Option<BigInt> {
         }
         Scalar::Fixed(format) => match value {
             Exact::NotANumber => false,
-            _ if format.overflow != Overflow::Wrap => true,
+            _ if !matches!(format.overflow, Overflow::Wrap | Overflow::WrapSignMagnitude) => true,
             Exact::Infinite { .. } => false,
             Exact::Finite { .. } => value.round_at(-i64::from(format.fraction), format.rounding) == raw,
         },

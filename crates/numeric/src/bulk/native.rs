@@ -123,6 +123,7 @@ fn round_by_modes(format: FixedFormat, input: &[u8], output: &mut [u8], checked:
     let low = if overflow == Overflow::SaturateSymmetric && signed { -high } else { low };
     let (low, high, unused) = (low as f64, high as f64, 64u32.saturating_sub(format.width));
     let grows = (rounding.favours_magnitude(false), rounding.favours_magnitude(true));
+    let refuses_overflow = checked && overflow == Overflow::Wrap || overflow == Overflow::WrapSignMagnitude;
     let (nearest, even) = (rounding.is_nearest(), rounding == Rounding::NearestEven);
     with_integer!(target, Target => map(input, output, move |value: f64| {
         let size = value.abs() * scale;
@@ -133,13 +134,13 @@ fn round_by_modes(format: FixedFormat, input: &[u8], output: &mut [u8], checked:
         let whole = if up { floor + 1.0 } else { floor }.copysign(value);
         let (below, above) = (whole < low, whole > high);
         let confined = match overflow {
-            Overflow::Wrap => whole,
+            Overflow::Wrap | Overflow::WrapSignMagnitude => whole,
             Overflow::Zero => if below | above { 0.0 } else { whole },
             _ => if below { low } else if above { high } else { whole },
         };
         let topmost = to_integer(confined) << unused;
         let raw = if signed { topmost >> unused } else { (topmost as u64 >> unused) as i64 };
-        let refused = checked & (overflow == Overflow::Wrap) & (below | above);
+        let refused = refuses_overflow & (below | above);
         let underflowed = (size == 0.0) & (value != 0.0);
         (Target::from_i64(raw), (confined.abs() < (1u64 << 51) as f64) & !refused & !underflowed)
     }))

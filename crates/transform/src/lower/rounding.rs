@@ -50,6 +50,11 @@ pub fn confine(integer: Term, format: FixedFormat) -> Term {
     if format.overflow == Overflow::Wrap {
         return integer.cast(target);
     }
+    if format.overflow == Overflow::WrapSignMagnitude {
+        let longer = integer.cast(Scalar::signed(format.width + 1));
+        let wrapped = longer.cast(target);
+        return wrapped.unless(wrapped.cast(longer.scalar()).ne(longer), !wrapped);
+    }
     let mut clamped = integer;
     if source.min_raw() < low {
         clamped = clamped.max(low);

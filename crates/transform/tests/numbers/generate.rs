@@ -30,7 +30,8 @@ fn width(random: &mut Rng) -> u32 {
 pub fn fixed(random: &mut Rng) -> Scalar {
     let width = width(random);
     let (fraction, signed) = (random.i32(-8..width as i32 + 8), random.bool());
-    Scalar::Fixed(FixedFormat { width, fraction, signed, rounding: option(random), overflow: option(random) })
+    let format = FixedFormat { width, fraction, signed, rounding: option(random), overflow: option(random) };
+    Scalar::Fixed(format).validate().unwrap_or_else(|_| fixed(random))
 }
 
 pub fn scalar(random: &mut Rng) -> Scalar {

@@ -130,14 +130,15 @@ impl<'f> Parts<'f> {
 
     /// The raw value in a fixed-point format. NaN gives zero.
     pub fn to_fixed(self, format: FixedFormat) -> Term<'f> {
-        let guarded_bits = format.width + 2;
+        let mirrors = format.overflow == Overflow::WrapSignMagnitude;
+        let guarded_bits = format.width + 2 + u32::from(mirrors);
         let word = container(self.bits.max(guarded_bits + 1));
         let shift = self.exponent + (format.fraction + 2);
         let left = shift.max(0).min(guarded_bits);
         let kept = shift_sticky(self.significand, (-shift).max(0).min(self.bits)).cast(word);
         let guarded = low_bits(kept << left, guarded_bits);
         let magnitude = shift_rounding(guarded, 2, format.rounding, Sign::Apart(self.negative));
-        let magnitude = if format.overflow == Overflow::Wrap {
+        let magnitude = if mirrors || format.overflow == Overflow::Wrap {
             magnitude.unless(self.infinite, 0)
         } else {
             let huge = (kept >> (left.like(guarded_bits) - left)).ne(0) | self.infinite;

@@ -43,11 +43,13 @@ pub struct Record {
 pub struct Element {
     pub scalar: Scalar,
     pub record: Option<Arc<Record>>,
+    /// A `bool`, which any non-zero value sets. A `uint1` keeps the low bit.
+    pub truth: bool,
 }
 
 impl From<Scalar> for Element {
     fn from(scalar: Scalar) -> Self {
-        Self { scalar, record: None }
+        Self { scalar, record: None, truth: false }
     }
 }
 

@@ -79,7 +79,7 @@ fn check_sharing(module: &Module, function: &Function, effects: &Effects) -> Res
     walk(&function.body, &mut |operation| {
         let mut broken = None;
         match &operation.kind {
-            Kind::Global(name) if module.globals[name].constant => drop(constants.insert(operation.result())),
+            Kind::Global(name) if module.globals[name].constant => _ = constants.insert(operation.result()),
             Kind::Global(name) if !states.insert(name) => {
                 broken = Some("a function may name a mutable global only once")
             }

@@ -53,7 +53,7 @@ impl Effects {
             summary.ordered |= self.is_ordered(operation);
             match &operation.kind {
                 Kind::Global(name) if !module.globals[name].constant => {
-                    drop(summary.states.insert(name.clone()))
+                    _ = summary.states.insert(name.clone())
                 }
                 Kind::Call { callee, .. } => summary.states.extend(self.of(callee).states.iter().cloned()),
                 _ => {}

@@ -1,1 +1,50 @@
-//! MLIR text.
+//! MLIR text, in and out.
+//!
+//! Both directions pass through [`node::Node`], an operation as MLIR sees it. `export` and
+//! `import` relate nodes to our IR; `print` and `parse` relate them to characters.
+//!
+//! MLIR's integers have no sign, so an `unsigned` attribute on the defining operation carries it,
+//! and `itypes` and `otypes` do for a function's parameters and results.
+
+mod export;
+mod import;
+mod lexer;
+mod literal;
+mod node;
+mod parse;
+mod print;
+mod spelling;
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::limits::with_deep_stack;
+use crate::{Diagnostic, Module, Source};
+
+#[derive(Clone, Copy, Default)]
+pub struct Style {
+    /// MLIR's generic form, which `mlir-opt --allow-unregistered-dialect` reads.
+    pub generic: bool,
+    /// Follows each operation with its place in the user's source.
+    pub locations: bool,
+}
+
+pub fn print(module: &Module, style: Style) -> String {
+    with_deep_stack(|| print::print(&export::export(module, style), style))
+}
+
+/// Reads either form, and verifies the result. `path` is for diagnostics.
+pub fn parse(text: &str, path: &str) -> Result<Module, Diagnostic> {
+    let source = Arc::new(Source { path: path.to_owned(), first_line: 1, text: text.to_owned() });
+    with_deep_stack(|| {
+        let module = import::import(parse::parse(&source)?)?;
+        crate::verify(&module)?;
+        Ok(module)
+    })
+}
+
+impl fmt::Display for Module {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(&print(self, Style::default()))
+    }
+}

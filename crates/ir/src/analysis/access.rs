@@ -72,6 +72,8 @@ pub struct Access {
     pub writes: bool,
     /// `None` when any element may be touched, as by a call.
     pub indices: Option<Vec<Affine>>,
+    /// What a load gives or a store is given.
+    pub value: Option<Value>,
     pub context: Context,
     /// How many loops enclose the array's definition. Each of their iterations has its own array.
     pub private_depth: usize,
@@ -123,6 +125,11 @@ impl Search<'_> {
                 }
                 _ => None,
             };
+            let value = match operation.kind {
+                Kind::Load { .. } => Some(operation.result()),
+                Kind::Store { value, .. } => Some(value),
+                _ => None,
+            };
             let private_depth = self.private.get(&array).copied().unwrap_or(0);
             let kinds =
                 [(false, usage.read), (true, usage.written)].into_iter().filter(|(_, happens)| *happens);
@@ -130,6 +137,7 @@ impl Search<'_> {
                 array,
                 writes,
                 indices: indices.clone(),
+                value,
                 context: self.context.clone(),
                 private_depth,
                 statement,

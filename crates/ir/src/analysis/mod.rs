@@ -6,6 +6,7 @@ mod dependence;
 mod effects;
 mod guard;
 mod range;
+mod reduction;
 
 pub use access::{Access, Bounds, Context, accesses};
 pub use constraints::{Linear, System};
@@ -13,3 +14,4 @@ pub use dependence::{Direction, Pair};
 pub use effects::{Effects, Summary, Usage, jumps_out, may_divide_by_zero};
 pub use guard::Guards;
 pub use range::{Interval, Ranges};
+pub use reduction::Reductions;

@@ -1,0 +1,164 @@
+//! Schedules: primitives that shape loops and memories, and never change a result.
+//!
+//! A primitive works on a [`Draft`](edit::Draft), a private copy of the statements that it concerns.
+//! It proves the change safe there and then commits, so a refusal leaves nothing half done and the
+//! cost follows the size of the nest, not of the design.
+
+mod annotate;
+mod bounds;
+mod buffer_at;
+mod compose;
+mod compute_at;
+mod edit;
+mod equivalence;
+mod fuse;
+mod io_buffers;
+mod legality;
+mod links;
+mod listing;
+mod names;
+mod nest;
+mod partition;
+mod perfect;
+mod reorder;
+mod requests;
+mod reshape;
+mod reuse_at;
+mod split;
+mod streams;
+mod study;
+mod to;
+mod unfold;
+mod unify;
+mod window;
+
+use alluvion_ir::{Diagnostic, Module, Span};
+
+use edit::Editor;
+pub use equivalence::{Proof, prove_equal};
+pub use io_buffers::{argument_directions, buffer_arguments};
+pub use links::equivalent_variables;
+pub use listing::listing;
+pub use names::{ArrayName, LoopName, array_names, bands};
+pub use partition::{Partition, PartitionKind};
+pub use requests::requests;
+pub use streams::make_streams;
+pub use to::Destination;
+pub use unify::unify;
+
+type Result<T = ()> = std::result::Result<T, Diagnostic>;
+
+/// A primitive that does not apply to the code as it stands.
+fn refusal(message: impl Into<String>, span: &Span) -> Diagnostic {
+    Diagnostic::new("cannot-schedule", message, &span.first_line())
+}
+
+/// Checks a number that the user gave.
+fn within(what: &str, number: i64, least: i64) -> Result<i64> {
+    if (least..=i32::MAX.into()).contains(&number) {
+        return Ok(number);
+    }
+    Err(refusal(format!("{what} must be from {least} to {}, not {number}", i32::MAX), &Span::default()))
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Primitive {
+    Split { axis: LoopName, factor: i64 },
+    Reorder(Vec<LoopName>),
+    Fuse(Vec<LoopName>),
+    ComputeAt { from: LoopName, target: LoopName },
+    Unfold { function: String, band: String, axes: Vec<usize> },
+    Unroll { axis: LoopName, factor: i64 },
+    Pipeline { axis: LoopName, interval: i64, rewind: bool },
+    Parallel(LoopName),
+    DataflowLoop(LoopName),
+    Dataflow(String),
+    Inline(String),
+    Partition { target: ArrayName, partition: Partition },
+    Reshape { target: ArrayName, shape: Vec<i64> },
+    BufferAt { target: ArrayName, axis: LoopName },
+    ReuseAt { target: ArrayName, axis: LoopName },
+    To { target: ArrayName, destination: Destination, depth: Option<i64> },
+}
+
+/// The loop or the array that a primitive made, for later primitives to name.
+#[derive(Clone, Debug)]
+pub enum Made {
+    Nothing,
+    Loop(LoopName),
+    Array(ArrayName),
+}
+
+/// What has been done to one module.
+#[derive(Default)]
+pub struct Schedule {
+    /// The module before the first primitive.
+    original: Option<Module>,
+    history: Vec<Primitive>,
+    /// Whether a primitive reordered the terms of a floating-point reduction.
+    reassociated: bool,
+    /// Skips the dependence checks, so that tests can learn whether a refusal was needed.
+    pub unchecked: bool,
+    composed: compose::Composed,
+    directory: names::Directory,
+    links: Option<links::Links>,
+}
+
+impl Schedule {
+    /// Applies a primitive, or leaves the module as it was.
+    pub fn apply(&mut self, module: &mut Module, primitive: Primitive) -> Result<Made> {
+        self.transaction(module, |editor| editor.apply(primitive))
+    }
+
+    pub fn reorders_float_reduction(&self) -> bool {
+        self.reassociated
+    }
+
+    /// Must follow any change to the module that is not a primitive.
+    pub fn forget_positions(&mut self) {
+        (self.directory, self.links) = Default::default();
+    }
+
+    fn transaction<T>(
+        &mut self,
+        module: &mut Module,
+        work: impl FnOnce(&mut Editor) -> Result<T>,
+    ) -> Result<T> {
+        self.original.get_or_insert_with(|| module.clone());
+        let (steps, reassociated) = (self.history.len(), self.reassociated);
+        let mut editor = Editor::new(module, self);
+        let outcome = alluvion_ir::limits::with_deep_stack(|| work(&mut editor));
+        if outcome.is_err() {
+            editor.roll_back();
+            self.history.truncate(steps);
+            self.reassociated = reassociated;
+        }
+        outcome
+    }
+}
+
+impl Editor<'_> {
+    fn apply(&mut self, primitive: Primitive) -> Result<Made> {
+        let mut made = Made::Nothing;
+        match &primitive {
+            Primitive::Split { axis, factor } => self.split(axis, *factor)?,
+            Primitive::Reorder(axes) => self.reorder(axes)?,
+            Primitive::Fuse(axes) => made = Made::Loop(self.fuse(axes)?),
+            Primitive::ComputeAt { from, target } => self.compute_at(from, target)?,
+            Primitive::Unfold { function, band, axes } => self.unfold(function, band, axes)?,
+            Primitive::Unroll { axis, factor } => self.unroll(axis, *factor)?,
+            Primitive::Pipeline { axis, interval, rewind } => self.pipeline(axis, *interval, *rewind)?,
+            Primitive::Parallel(axis) => self.mark_loop(axis, "parallel")?,
+            Primitive::DataflowLoop(axis) => self.mark_loop(axis, "dataflow")?,
+            Primitive::Dataflow(function) => self.mark_function(function, "dataflow")?,
+            Primitive::Inline(function) => self.mark_function(function, "inline")?,
+            Primitive::Partition { target, partition } => self.partition(target, *partition)?,
+            Primitive::Reshape { target, shape } => self.reshape(target, shape)?,
+            Primitive::BufferAt { target, axis } => made = Made::Array(self.buffer_at(target, axis)?),
+            Primitive::ReuseAt { target, axis } => made = Made::Array(self.reuse_at(target, axis)?),
+            Primitive::To { target, destination, depth } => self.to(target, destination, *depth)?,
+        }
+        self.schedule.history.push(primitive);
+        Ok(made)
+    }
+}

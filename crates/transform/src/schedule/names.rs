@@ -1,0 +1,303 @@
+//! From the names that users write to loops and arrays.
+
+use std::slice;
+
+use alluvion_ir::{Diagnostic, Function, Kind, Module, Operation, Span, Value, Values, closest_name, walk};
+use indexmap::IndexSet;
+use rustc_hash::FxHashMap;
+
+use super::edit::{Draft, Editor};
+use super::{Result, refusal};
+
+/// The most names that a message lists.
+const MAX_LISTED: usize = 30;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct LoopName {
+    pub function: String,
+    /// The outermost nest that holds the loop. It may be left out if only one has such a loop.
+    pub band: Option<String>,
+    pub name: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct ArrayName {
+    pub function: String,
+    pub name: String,
+}
+
+/// An outermost loop and those inside it.
+pub struct Band {
+    pub name: String,
+    /// In program order. Of several loops called `k`, the last is `k` and the others `k#1`, `k#2`...
+    pub loops: Vec<(String, Value)>,
+}
+
+/// The bands among some statements. Loops that the compiler made have no name and are left out.
+pub fn bands(statements: &[Operation], values: &Values) -> Vec<Band> {
+    let mut found = Vec::new();
+    for operation in statements {
+        let Some(root) = operation.as_loop().filter(|root| values[root.counter].name.is_some()) else {
+            found.extend(operation.blocks().flat_map(|block| bands(block, values)));
+            continue;
+        };
+        let mut loops = Vec::new();
+        walk(slice::from_ref(operation), &mut |inner| {
+            loops.extend(
+                inner.as_loop().and_then(|inner| Some((values[inner.counter].name.clone()?, inner.counter))),
+            )
+        });
+        let mut seen = FxHashMap::<String, (usize, usize)>::default();
+        for position in 0..loops.len() {
+            let (count, previous) = seen.entry(loops[position].0.clone()).or_insert((0, position));
+            if *count > 0 {
+                loops[*previous].0 += &format!("#{count}");
+            }
+            (*count, *previous) = (*count + 1, position);
+        }
+        let name = operation.attributes.text("op_name").unwrap_or(values.name(root.counter));
+        found.push(Band { name: name.to_owned(), loops });
+    }
+    found
+}
+
+fn named_arrays<'function>(
+    statements: &[Operation],
+    values: &'function Values,
+) -> Vec<(&'function str, Value)> {
+    let mut found = Vec::new();
+    walk(statements, &mut |operation| {
+        let arrays = operation.results.iter().filter(|result| values.is_array(**result));
+        found.extend(arrays.filter_map(|array| Some((values[*array].name.as_deref()?, *array))));
+    });
+    found
+}
+
+/// The arrays and variables that a schedule can name in a function.
+pub fn array_names(function: &Function) -> IndexSet<&str> {
+    let parameters = function.parameters.iter().map(|parameter| function.values.name(*parameter));
+    parameters
+        .chain(named_arrays(&function.body, &function.values).into_iter().map(|(name, _)| name))
+        .collect()
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Key {
+    Band(String),
+    Loop(String),
+    Array(String),
+}
+
+/// For each function, the top-level statements in which a name is defined. It saves searching a
+/// long function for every primitive.
+#[derive(Default)]
+pub struct Directory(FxHashMap<String, FxHashMap<Key, Vec<Value>>>);
+
+/// A value that tells a statement from its neighbours, wherever it moves.
+fn landmark(statement: &Operation) -> Option<Value> {
+    match &statement.kind {
+        Kind::For(counted) => Some(counted.counter),
+        Kind::If { condition, .. } | Kind::While { condition, .. } => Some(*condition),
+        _ => statement.results.first().copied(),
+    }
+}
+
+fn entries(statements: &[Operation], values: &Values) -> Vec<(Key, Value)> {
+    let mut entries = Vec::new();
+    for statement in statements {
+        let Some(landmark) = landmark(statement) else { continue };
+        let statement = slice::from_ref(statement);
+        for band in bands(statement, values) {
+            entries.push((Key::Band(band.name), landmark));
+            entries.extend(band.loops.into_iter().map(|(name, _)| (Key::Loop(name), landmark)));
+        }
+        let arrays = named_arrays(statement, values).into_iter();
+        entries.extend(arrays.map(|(name, _)| (Key::Array(name.to_owned()), landmark)));
+    }
+    entries
+}
+
+impl Directory {
+    pub fn replace(&mut self, function: &Function, removed: &[Operation], added: &[Operation]) {
+        let Some(known) = self.0.get_mut(&function.name) else { return };
+        for (key, landmark) in entries(removed, &function.values) {
+            let landmarks = known.entry(key).or_default();
+            if let Some(position) = landmarks.iter().position(|other| *other == landmark) {
+                landmarks.swap_remove(position);
+            }
+        }
+        for (key, landmark) in entries(added, &function.values) {
+            known.entry(key).or_default().push(landmark);
+        }
+    }
+
+    fn positions(&mut self, function: &Function, key: &Key) -> Vec<usize> {
+        if !self.0.contains_key(&function.name) {
+            self.0.insert(function.name.clone(), FxHashMap::default());
+            self.replace(function, &[], &function.body);
+        }
+        let Some(wanted) = self.0[&function.name].get(key) else { return Vec::new() };
+        let holds = |statement| landmark(statement).is_some_and(|landmark| wanted.contains(&landmark));
+        let positions = function.body.iter().enumerate().filter(|(_, statement)| holds(*statement));
+        positions.map(|(position, _)| position).collect()
+    }
+}
+
+fn listed<Name: AsRef<str>>(names: impl IntoIterator<Item = Name>) -> String {
+    let names: Vec<_> = names.into_iter().map(|name| format!("`{}`", name.as_ref())).collect();
+    match names.len() {
+        0 => "none".into(),
+        1..=MAX_LISTED => names.join(", "),
+        count => format!("{} and {} more", names[..MAX_LISTED].join(", "), count - MAX_LISTED),
+    }
+}
+
+/// Says that `owner` has no `kind` of this name, and lists those that it has.
+pub fn unknown<Name: AsRef<str>>(
+    kind: &str,
+    name: &str,
+    owner: &str,
+    span: &Span,
+    known: impl IntoIterator<Item = Name>,
+) -> Diagnostic {
+    let known: IndexSet<_> = known.into_iter().map(|name| name.as_ref().to_owned()).collect();
+    let message = format!("`{owner}` has no {kind} `{name}`; it has {}", listed(&known));
+    let diagnostic = Diagnostic::new("unknown-name", message, &span.first_line());
+    match closest_name(name, &known) {
+        Some(closest) => diagnostic.help(format!("did you mean `{closest}`?")),
+        None => diagnostic,
+    }
+}
+
+pub fn function<'module>(module: &'module Module, name: &str) -> Result<&'module Function> {
+    let missing = || unknown("function", name, &module.top().name, &Span::default(), module.functions.keys());
+    module.functions.get(name).ok_or_else(missing)
+}
+
+/// A loop, and the top-level statement that holds it.
+pub struct Site {
+    pub position: usize,
+    pub band: String,
+    pub counter: Value,
+}
+
+impl Editor<'_> {
+    /// The first loop of a band.
+    pub fn find_band(&mut self, function_name: &str, name: &str) -> Result<Site> {
+        let function = function(self.module, function_name)?;
+        let positions = self.schedule.directory.positions(function, &Key::Band(name.to_owned()));
+        let found = positions.into_iter().rev().find_map(|position| {
+            let mut bands = bands(&function.body[position..=position], &function.values).into_iter();
+            let band = bands.rfind(|band| band.name == name)?;
+            Some(Site { position, counter: band.loops[0].1, band: band.name })
+        });
+        found.ok_or_else(|| {
+            let known = bands(&function.body, &function.values).into_iter().map(|band| band.name);
+            unknown("band of loops", name, function_name, &function.span, known)
+        })
+    }
+
+    pub fn find_loop(&mut self, wanted: &LoopName) -> Result<Site> {
+        let positions = match &wanted.band {
+            Some(band) => vec![self.find_band(&wanted.function, band)?.position],
+            None => {
+                let function = function(self.module, &wanted.function)?;
+                self.schedule.directory.positions(function, &Key::Loop(wanted.name.clone()))
+            }
+        };
+        let function = &self.module.functions[&wanted.function];
+        let searched = |statements| {
+            let bands = bands(statements, &function.values).into_iter();
+            bands.filter(|band| wanted.band.as_ref().is_none_or(|name| *name == band.name))
+        };
+        let mut sites = Vec::new();
+        for position in positions {
+            for band in searched(&function.body[position..=position]) {
+                let counter = band.loops.iter().find(|(name, _)| *name == wanted.name);
+                sites.extend(counter.map(|&(_, counter)| Site {
+                    position,
+                    band: band.name.clone(),
+                    counter,
+                }));
+            }
+        }
+        if let [first, _, ..] = &sites[..]
+            && wanted.band.is_none()
+        {
+            let (name, bands) = (&wanted.name, listed(sites.iter().map(|site| &site.band)));
+            let span = &function.body[first.position].span;
+            return Err(refusal(format!("several bands have a loop `{name}`: {bands}"), span)
+                .help(format!("choose one, as in `s.get_loops()[\"{}\"][\"{name}\"]`", first.band)));
+        }
+        sites.pop().ok_or_else(|| {
+            let known = searched(&function.body).flat_map(|band| band.loops).map(|(name, _)| name);
+            unknown(
+                "loop",
+                &wanted.name,
+                wanted.band.as_ref().unwrap_or(&function.name),
+                &function.span,
+                known,
+            )
+        })
+    }
+
+    /// Every array of that name: `unfold` and repeated declarations make several.
+    pub fn find_arrays(&mut self, wanted: &ArrayName) -> Result<Vec<Value>> {
+        let function = function(self.module, &wanted.function)?;
+        let values = &function.values;
+        let mut arrays: Vec<_> =
+            function.parameters.iter().copied().filter(|value| values.name(*value) == wanted.name).collect();
+        for position in self.schedule.directory.positions(function, &Key::Array(wanted.name.clone())) {
+            let named = named_arrays(&function.body[position..=position], values).into_iter();
+            arrays.extend(named.filter(|(name, _)| *name == wanted.name).map(|(_, array)| array));
+        }
+        if arrays.is_empty() {
+            return Err(unknown(
+                "array",
+                &wanted.name,
+                &function.name,
+                &function.span,
+                array_names(function),
+            ));
+        }
+        arrays.retain(|array| values.is_array(*array));
+        if arrays.is_empty() {
+            return Err(refusal(format!("`{}` is not an array", wanted.name), &function.span));
+        }
+        Ok(arrays)
+    }
+
+    /// `wanted`, with a number added if the function has such an array already.
+    pub fn unused_array_name(&mut self, function: &str, wanted: &str) -> ArrayName {
+        let owner = &self.module.functions[function];
+        let mut candidates =
+            (1..).map(|count| if count == 1 { wanted.to_owned() } else { format!("{wanted}_{count}") });
+        let name = candidates.find(|name| {
+            owner.parameters.iter().all(|parameter| owner.values.name(*parameter) != name)
+                && self.schedule.directory.positions(owner, &Key::Array(name.clone())).is_empty()
+        });
+        ArrayName { function: function.to_owned(), name: name.expect("the candidates never end") }
+    }
+
+    /// A draft of the statements from the first of these loops to the last, and the loops' counters in it.
+    pub fn draft_loops(&mut self, names: &[LoopName]) -> Result<(Draft, Vec<Site>)> {
+        let mut sites = names.iter().map(|name| self.find_loop(name)).collect::<Result<Vec<_>>>()?;
+        let function = &self.module.functions[&names[0].function];
+        if let Some(other) = names.iter().find(|name| name.function != function.name) {
+            let message =
+                format!("`{}` and `{}` are loops of different functions", names[0].name, other.name);
+            return Err(refusal(message, &function.span));
+        }
+        let positions = || sites.iter().map(|site| site.position);
+        let draft = Draft::new(function, positions().min().unwrap_or(0)..positions().max().unwrap_or(0) + 1);
+        for site in &mut sites {
+            site.counter = draft.local(site.counter).expect("the loop is in the draft");
+        }
+        Ok((draft, sites))
+    }
+
+    pub fn draft_loop(&mut self, name: &LoopName) -> Result<(Draft, Site)> {
+        let (draft, mut sites) = self.draft_loops(slice::from_ref(name))?;
+        Ok((draft, sites.remove(0)))
+    }
+}

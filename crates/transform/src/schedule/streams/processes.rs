@@ -1,0 +1,195 @@
+//! Divides a function's statements into processes that share nothing but streams, and makes each a function.
+
+use std::mem;
+use std::ops::Range;
+
+use alluvion_ir::analysis::{Access, Context};
+use alluvion_ir::{
+    Block, Function, Kind, Module, Operation, Substitution, Type, Value, Values, clone_block, walk,
+};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::schedule::legality::conflicts;
+use crate::schedule::nest::{defined_values, drop_unused, find, free_values, is_harmless};
+use crate::schedule::perfect::slice_for;
+use crate::schedule::study::Study;
+use crate::schedule::to::statement_names;
+
+/// `made` holds the streams that `to` made, each with the number of items that it carries.
+pub fn outline(module: &mut Module, function: &mut Function, made: &FxHashMap<Value, usize>) {
+    let mut body = mem::take(&mut function.body);
+    let exit = body.pop().expect("a body ends by returning");
+    let mut declared: FxHashSet<_> = function.parameters.iter().copied().collect();
+    let (mut declarations, statements): (Block, Block) = body.into_iter().partition(|operation| {
+        let declares = is_harmless(operation, &function.values)
+            || matches!(
+                operation.kind,
+                Kind::Allocate { .. } | Kind::Global(_) | Kind::StreamConstruct | Kind::Directive { .. }
+            );
+        let declares = declares && operation.operands().iter().all(|operand| declared.contains(operand));
+        declared.extend(operation.results.iter().filter(|_| declares));
+        declares
+    });
+    let groups = groups(module, function, &declarations, &statements, made);
+    let constants: Block = declarations.iter().filter(|operation| operation.is_pure()).cloned().collect();
+
+    let mut users = FxHashMap::<Value, usize>::default();
+    let used = groups.iter().flat_map(|group| free_values(&statements[group.clone()])).chain(exit.operands());
+    used.for_each(|value| *users.entry(value).or_default() += 1);
+    let mut calls = Block::new();
+    for group in groups {
+        let group = &statements[group];
+        // Both ends may lie in one process, which must then be able to finish writing first.
+        let mut ends = FxHashSet::default();
+        for stream in group.chunks(1).flat_map(free_values).filter(|value| made.contains_key(value)) {
+            if let (false, Type::Stream(inside)) =
+                (ends.insert(stream), &mut function.values[stream].value_type)
+            {
+                inside.depth = inside.depth.max(made[&stream]);
+            }
+        }
+        if let [Operation { kind: Kind::Call { .. }, .. }] = group {
+            calls.extend_from_slice(group);
+            continue;
+        }
+        let is_private = |value: &Value| {
+            users.get(value) == Some(&1)
+                && function.values.is_array(*value)
+                && !function.parameters.contains(value)
+        };
+        let private: FxHashSet<_> = free_values(group).into_iter().filter(is_private).collect();
+        let mut body = slice_for(&constants, free_values(group).into_iter().collect());
+        body.extend(declarations.extract_if(.., |operation| match operation.kind {
+            Kind::Directive { array, .. } => private.contains(&array),
+            _ => operation.results.iter().any(|result| private.contains(result)),
+        }));
+        body.extend_from_slice(group);
+        calls.push(make_function(module, function, body, group, &declarations, &exit));
+    }
+    function.body = [declarations, calls, vec![exit]].concat();
+    drop_unused(&mut function.body);
+    retype_streams(module, function);
+}
+
+/// Runs of statements such that all that ties two statements, streams apart, lies within one run.
+fn groups(
+    module: &Module,
+    function: &Function,
+    declarations: &[Operation],
+    statements: &[Operation],
+    made: &FxHashMap<Value, usize>,
+) -> Vec<Range<usize>> {
+    let study = Study::deep(module, &function.values, &[declarations, statements].concat());
+    let expanded = &study.body[declarations.len()..];
+    // The last statement that each one is tied to.
+    let mut reach: Vec<_> = (0..statements.len()).collect();
+    let mut holders = FxHashMap::<Option<Value>, usize>::default();
+    for (position, statement) in statements.chunks(1).enumerate() {
+        let is_shown = |operation: &Operation| {
+            matches!(operation.kind, Kind::Print { .. } | Kind::Call { .. })
+                && study.effects.is_ordered(operation)
+        };
+        let is_foreign_stream = |value: &Value| {
+            matches!(function.values[*value].value_type, Type::Stream(_)) && !made.contains_key(value)
+        };
+        let used = free_values(statement);
+        // `None` stands for the outside world, which sees prints and other streams in order.
+        let is_seen =
+            find(&expanded[position..=position], is_shown).is_some() || used.iter().any(is_foreign_stream);
+        for key in used.into_iter().map(Some).chain(is_seen.then_some(None)) {
+            if let Some(holder) = holders.get(&key) {
+                reach[*holder] = position;
+            }
+        }
+        holders.extend(statement[0].results.iter().map(|result| (Some(*result), position)));
+        holders.extend(is_seen.then_some((None, position)));
+    }
+    let accesses = study.accesses(expanded, &Context::default());
+    for (first, second) in conflicts(&accesses, &accesses) {
+        if reach[first.statement] < second.statement
+            && !plainly_apart(first, second)
+            && first.may_depend(second, &[], &study.ranges)
+        {
+            reach[first.statement] = second.statement;
+        }
+    }
+    let mut groups: Vec<Range<usize>> = Vec::new();
+    for (position, reach) in reach.into_iter().enumerate() {
+        match groups.last_mut() {
+            Some(group) if group.end > position => group.end = group.end.max(reach + 1),
+            _ => groups.push(position..reach + 1),
+        }
+    }
+    groups
+}
+
+/// The quick answer for the copies that `unfold` makes, which differ in a constant subscript.
+fn plainly_apart(first: &Access, second: &Access) -> bool {
+    let mut pairs = first.indices.iter().flatten().zip(second.indices.iter().flatten());
+    pairs.any(|(left, right)| {
+        left.as_constant().zip(right.as_constant()).is_some_and(|(left, right)| left != right)
+    })
+}
+
+/// Adds a function that runs `body`, and gives the call to it.
+fn make_function(
+    module: &mut Module,
+    caller: &Function,
+    mut body: Block,
+    group: &[Operation],
+    declarations: &[Operation],
+    exit: &Operation,
+) -> Operation {
+    let span = &group[0].span;
+    let defined = defined_values(group);
+    let mut results: Vec<_> = exit.operands().into_iter().filter(|result| defined.contains(result)).collect();
+    results.sort_unstable();
+    results.dedup();
+    body.push(Operation::new(Kind::Return(results.clone()), &[], span));
+    let arguments: Vec<_> = free_values(&body).into_iter().collect();
+    let inherited = declarations.iter().filter(
+        |operation| matches!(&operation.kind, Kind::Directive { array, .. } if arguments.contains(array)),
+    );
+    body.splice(0..0, inherited.cloned());
+
+    let mut values = Values::default();
+    let parameters: Vec<_> =
+        arguments.iter().map(|argument| values.add_like(caller.values[*argument].clone())).collect();
+    let mut renamed: Substitution = arguments.iter().copied().zip(parameters.iter().copied()).collect();
+    let body = clone_block(&body, Some(&caller.values), &mut values, &mut renamed);
+    let named = group.iter().find_map(|statement| statement.attributes.text("op_name").map(str::to_owned));
+    let stem = named
+        .or_else(|| group.iter().flat_map(|statement| statement_names(statement, &caller.values)).next());
+    let name = module
+        .unused_name(&format!("{}_{}", caller.name, stem.as_deref().unwrap_or("stage")).replace('.', "_"));
+    let types = results.iter().map(|result| caller.values[*result].clone()).collect();
+    module.add_callee(Function {
+        name: name.clone(),
+        parameters,
+        results: types,
+        body,
+        values,
+        span: span.clone(),
+        ..Function::default()
+    });
+    Operation::new(Kind::Call { callee: name, arguments }, &results, span)
+}
+
+/// Hands the final depths down to the parameters of callees.
+fn retype_streams(module: &mut Module, function: &Function) {
+    walk(&function.body, &mut |operation| {
+        let Kind::Call { callee: name, arguments } = &operation.kind else { return };
+        let (mut callee, mut changed) = (mem::take(&mut module.functions[name]), false);
+        for (argument, parameter) in arguments.iter().zip(&callee.parameters) {
+            let (given, taken) =
+                (&function.values[*argument].value_type, &mut callee.values[*parameter].value_type);
+            if matches!(given, Type::Stream(_)) && given != taken {
+                (*taken, changed) = (given.clone(), true);
+            }
+        }
+        if changed {
+            retype_streams(module, &callee);
+        }
+        module.functions[name] = callee;
+    });
+}

@@ -1,0 +1,174 @@
+//! The order in which a statement touches the elements of an array, found by running its control flow.
+
+use alluvion_ir::analysis::jumps_out;
+use alluvion_ir::{Affine, Binary, Function, Kind, Module, Operation, Predicate, Scalar, Value};
+use cranelift_entity::SecondaryMap;
+use num_traits::ToPrimitive;
+
+use crate::schedule::nest::find;
+
+/// Past this many operations the order counts as unknown, which only costs a local copy.
+const MAX_STEPS: usize = 100_000_000;
+
+/// Row-major positions, in order of access.
+#[derive(Default)]
+pub struct Trace {
+    pub reads: Vec<u32>,
+    pub writes: Vec<u32>,
+}
+
+/// The indices and conditions that do not depend on data.
+pub type Known = SecondaryMap<Value, Option<i64>>;
+
+/// `None` if the order depends on data. `known` holds what earlier statements defined.
+pub fn trace(
+    module: &Module,
+    function: &Function,
+    statement: &[Operation],
+    array: Value,
+    known: &mut Known,
+) -> Option<Trace> {
+    let mut tracer = Tracer { module, trace: Trace::default(), steps: 0 };
+    let relevant = relevant(statement, &[array])?;
+    u32::try_from(function.values.array(array).count()).ok()?;
+    tracer.run(function, &relevant, &[array], known)?;
+    Some(tracer.trace)
+}
+
+/// Learns the result of an operation on indices and conditions.
+pub fn evaluate(operation: &Operation, function: &Function, known: &mut Known) {
+    let is = |value: Value, scalar| function.values.scalar(value) == scalar;
+    let result = match &operation.kind {
+        Kind::Constant(raw) if function.values.scalar(operation.result()).is_integer() => raw.to_i64(),
+        Kind::Apply(expression) => affine(expression, known),
+        Kind::Compare(predicate, left, right) => known[*left].zip(known[*right]).map(|(left, right)| {
+            i64::from(match predicate {
+                Predicate::Equal => left == right,
+                Predicate::NotEqual => left != right,
+                Predicate::Less => left < right,
+                Predicate::LessEqual => left <= right,
+                Predicate::Greater => left > right,
+                Predicate::GreaterEqual => left >= right,
+            })
+        }),
+        Kind::Binary(operator, left, right) if is(*left, Scalar::BOOL) => {
+            known[*left].zip(known[*right]).and_then(|(left, right)| match operator {
+                Binary::And => Some(left & right),
+                Binary::Or => Some(left | right),
+                Binary::Xor => Some(left ^ right),
+                _ => None,
+            })
+        }
+        _ => return,
+    };
+    known[operation.result()] = result;
+}
+
+fn affine(expression: &Affine, known: &Known) -> Option<i64> {
+    let mut is_known = true;
+    let result = expression.evaluate(&mut |value| {
+        is_known &= known[value].is_some();
+        known[value].unwrap_or(0)
+    });
+    is_known.then_some(result)
+}
+
+/// The operations that bear on the order. `None` if a jump does.
+fn relevant(block: &[Operation], arrays: &[Value]) -> Option<Vec<Operation>> {
+    if jumps_out(block) {
+        return None;
+    }
+    let mut kept = Vec::new();
+    for operation in block {
+        let touches = find(std::slice::from_ref(operation), |inner| {
+            inner.operands().iter().any(|used| arrays.contains(used))
+        });
+        if touches.is_some() && !matches!(operation.kind, Kind::Directive { .. }) {
+            let mut copy = operation.clone();
+            for inner in copy.blocks_mut() {
+                *inner = relevant(inner, arrays)?;
+            }
+            kept.push(copy);
+        } else if matches!(
+            operation.kind,
+            Kind::Constant(_)
+                | Kind::Apply(_)
+                | Kind::Compare(..)
+                | Kind::Binary(Binary::And | Binary::Or | Binary::Xor, ..)
+        ) {
+            kept.push(operation.clone());
+        }
+    }
+    Some(kept)
+}
+
+struct Tracer<'module> {
+    module: &'module Module,
+    trace: Trace,
+    steps: usize,
+}
+
+impl Tracer<'_> {
+    fn run(
+        &mut self,
+        function: &Function,
+        block: &[Operation],
+        arrays: &[Value],
+        known: &mut Known,
+    ) -> Option<()> {
+        self.steps += 1 + block.len();
+        if self.steps > MAX_STEPS {
+            return None;
+        }
+        for operation in block {
+            match &operation.kind {
+                Kind::Load { array, indices } | Kind::Store { array, indices, .. } => {
+                    let mut position = 0;
+                    for (index, size) in indices.iter().zip(&function.values.array(*array).shape) {
+                        let index =
+                            usize::try_from(affine(index, known)?).ok().filter(|index| index < size)?;
+                        position = position * size + index;
+                    }
+                    let reads = matches!(operation.kind, Kind::Load { .. });
+                    if reads { &mut self.trace.reads } else { &mut self.trace.writes }.push(position as u32);
+                }
+                Kind::For(counted) => {
+                    let bounds = |bounds: &[Affine]| {
+                        bounds.iter().map(|bound| affine(bound, known)).collect::<Option<Vec<_>>>()
+                    };
+                    let range = bounds(&counted.lower)?.into_iter().max()?
+                        ..bounds(&counted.upper)?.into_iter().min()?;
+                    for iteration in range.step_by(counted.step as usize) {
+                        known[counted.counter] = Some(iteration);
+                        self.run(function, &counted.body, arrays, known)?;
+                    }
+                }
+                Kind::If { condition, then, otherwise } => {
+                    self.run(function, if known[*condition]? != 0 { then } else { otherwise }, arrays, known)?
+                }
+                Kind::Call { callee, arguments } => {
+                    let callee = &self.module.functions[callee];
+                    let (mut inner, mut passed) = (Known::new(), Vec::new());
+                    for (argument, parameter) in arguments.iter().zip(&callee.parameters) {
+                        inner[*parameter] = known[*argument];
+                        passed.extend(arrays.contains(argument).then_some(*parameter));
+                    }
+                    let (last, body) = callee.body.split_last()?;
+                    if passed.iter().any(|array| {
+                        last.operands().contains(array) || callee.values.array(*array).is_dynamic()
+                    }) {
+                        return None;
+                    }
+                    // Preparing the callee costs far more than a step.
+                    self.steps += 100 * body.len();
+                    self.run(callee, &relevant(body, &passed)?, &passed, &mut inner)?;
+                }
+                Kind::Constant(_) | Kind::Apply(_) | Kind::Compare(..) | Kind::Binary(..) => {
+                    evaluate(operation, function, known)
+                }
+                _ => return None,
+            }
+        }
+        Some(())
+    }
+}

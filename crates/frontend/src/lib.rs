@@ -1,1 +1,49 @@
-//! frontend
+//! Python syntax to typed IR: names, templates, type inference and diagnostics.
+//!
+//! One walk over a kernel both evaluates its compile-time parts and emits IR for the rest. Each
+//! expression gives a [`Term`]: a Python value, a run-time scalar, or a view of an array. Whatever
+//! is plain Python is handed to the [`Host`], so it means what Python says it means.
+
+mod arithmetic;
+mod assign;
+mod bits;
+mod call;
+mod convert;
+mod elementwise;
+mod expression;
+mod function;
+mod host;
+mod intrinsic;
+mod logic;
+mod loops;
+mod scope;
+mod statement;
+pub mod syntax;
+mod table;
+mod term;
+mod view;
+
+use alluvion_ir::{Diagnostic, Module, Span};
+
+pub use host::{Annotation, Callable, Host, HostResult, Meaning, Object, Recorded};
+pub use term::Term;
+
+type Compiled<T> = Result<T, Diagnostic>;
+
+/// Compiles a Python function, and all that it calls, to a verified module.
+/// `instantiate` gives its template parameters.
+pub fn compile(host: &mut dyn Host, function: Object, instantiate: Vec<Term>) -> Result<Module, Diagnostic> {
+    let nowhere = Span::default();
+    let callable =
+        host.function(function).map_err(|problem| Diagnostic::new("no-source", problem, &nowhere))?;
+    let mut compiler = function::Compiler::new(host);
+    compiler.instantiate(&callable, instantiate, &[], &nowhere)?;
+    let module = compiler.module;
+    alluvion_ir::limits::with_deep_stack(|| alluvion_ir::verify(&module))?;
+    Ok(module)
+}
+
+/// Makes room on the stack for one more level of a recursive walk over a user's syntax.
+pub fn with_room<T>(job: impl FnOnce() -> T) -> T {
+    stacker::maybe_grow(512 << 10, 16 << 20, job)
+}

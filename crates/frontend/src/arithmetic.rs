@@ -1,0 +1,543 @@
+//! Operators on numbers. Integer and fixed-point results widen so that they are exact.
+
+use alluvion_ir::limits::MAX_WIDTH;
+use alluvion_ir::math::MathFunction;
+use alluvion_ir::{Affine, BigInt, Binary, FaultKind, Predicate, Scalar, Unary, Value};
+use alluvion_numeric::{Exact, FixedFormat, FloatFormat};
+use num_traits::{Signed, ToPrimitive, Zero};
+
+use crate::convert::literal_type;
+use crate::function::Lowering;
+use crate::syntax::{Operator, UnaryOperator};
+use crate::{Compiled, Term};
+
+/// An integer if neither is fixed point. `whole` counts the bits before the point, sign included.
+fn exact_type(operands: [Scalar; 2], whole: i64, fraction: i64, signed: bool) -> Scalar {
+    let width = (whole + fraction).clamp(1, i64::from(u32::MAX)) as u32;
+    match operands.iter().any(|operand| operand.is_fixed()) {
+        true => Scalar::Fixed(FixedFormat::new(width, fraction as i32, signed)),
+        false => Scalar::integer(width, signed),
+    }
+}
+
+fn whole_bits(scalar: Scalar) -> i64 {
+    i64::from(scalar.width()) - i64::from(scalar.fraction())
+}
+
+/// The least type that holds both, with `extra` more bits, and signed if `signed` or either is.
+fn widened(left: Scalar, right: Scalar, extra: i64, signed: bool) -> Scalar {
+    let any_signed = left.is_signed() || right.is_signed();
+    let whole = [left, right].map(|scalar| whole_bits(scalar) + i64::from(any_signed && !scalar.is_signed()));
+    exact_type(
+        [left, right],
+        whole[0].max(whole[1]) + extra,
+        left.fraction().max(right.fraction()).into(),
+        any_signed || signed,
+    )
+}
+
+/// The least IEEE-style format with this precision and range.
+fn float_holding(precision: u32, least_exponent: i64, exponent_limit: i64) -> Option<FloatFormat> {
+    let enough = |format: &FloatFormat| {
+        format.precision() >= precision
+            && format.least_exponent() <= least_exponent
+            && format.exponent_limit() >= exponent_limit
+    };
+    let usual = [FloatFormat::HALF, FloatFormat::BRAIN, FloatFormat::SINGLE, FloatFormat::DOUBLE];
+    usual
+        .into_iter()
+        .chain(
+            (11..=15)
+                .map(|exponent_bits| FloatFormat::ieee(exponent_bits, precision.clamp(2, 113) as u8 - 1)),
+        )
+        .find(enough)
+}
+
+/// A float format that holds every value of both types, if there is one.
+fn exact_float(left: Scalar, right: Scalar) -> Option<Scalar> {
+    let needs = |scalar: Scalar| match scalar {
+        Scalar::Float(format) => (format.precision(), format.least_exponent(), format.exponent_limit()),
+        _ => (
+            scalar.width() - u32::from(scalar.is_signed()),
+            -i64::from(scalar.fraction()),
+            whole_bits(scalar) + 1,
+        ),
+    };
+    let holds = |target: Scalar, source| {
+        target.is_float() && alluvion_numeric::bulk::holds_every_value(target, source)
+    };
+    let (x, y) = (needs(left), needs(right));
+    let own = [(left, right), (right, left)].into_iter().find(|(target, source)| holds(*target, *source));
+    own.map(|(target, _)| target)
+        .or_else(|| float_holding(x.0.max(y.0), x.1.min(y.1), x.2.max(y.2)).map(Scalar::Float))
+}
+
+/// The type in which two numbers meet.
+pub fn common_type(left: Scalar, right: Scalar) -> Scalar {
+    match (left.is_float(), right.is_float()) {
+        _ if left == right => left,
+        (true, true) => exact_float(left, right).unwrap_or(Scalar::Float(FloatFormat::ieee(15, 112))),
+        (true, false) => left,
+        (false, true) => right,
+        (false, false) => widened(left, right, 0, false),
+    }
+}
+
+/// Allo's type for a quotient with a fixed-point operand, widened where it could overflow.
+fn quotient_type(left: Scalar, right: Scalar) -> Scalar {
+    let whole = whole_bits(left) + i64::from(right.fraction()) + i64::from(right.is_signed());
+    let fraction = whole_bits(if left.is_fixed() { right } else { left }) + i64::from(left.fraction())
+        - if left.is_fixed() { 0 } else { i64::from(right.fraction()) };
+    exact_type([left, right], whole, fraction, left.is_signed() || right.is_signed())
+}
+
+impl Lowering<'_, '_> {
+    /// The types of two operands, where a literal takes its cue from the other.
+    fn operand_types(&mut self, left: &Term, right: &Term) -> Compiled<[Scalar; 2]> {
+        let mut resolve = |term: &Term, other: &Term| match self.type_of(other) {
+            Some(float) if float.is_float() && term.is_literal() => Ok(float),
+            _ => self.natural_type(term),
+        };
+        Ok([resolve(left, right)?, resolve(right, left)?])
+    }
+
+    /// The type that holds either operand unchanged. A literal that fits a type of 32 bits or more
+    /// leaves it as it is.
+    pub fn either_type(&mut self, left: &Term, right: &Term) -> Compiled<Scalar> {
+        for (typed, literal) in [(left, right), (right, left)] {
+            if let (Some(scalar), Term::Integer(integer)) = (self.type_of(typed), literal)
+                && (scalar.is_fixed() || scalar.is_integer() && scalar.width() >= 32)
+                && scalar
+                    .decode(&scalar.encode(&Exact::scaled(integer, 0)))
+                    .compare(&Exact::scaled(integer, 0))
+                    .is_some_and(|order| order.is_eq())
+            {
+                return Ok(scalar);
+            }
+        }
+        let [left, right] = self.operand_types(left, right)?;
+        self.checked_width(common_type(left, right))
+    }
+
+    fn in_type(&mut self, scalar: Scalar, operator: Binary, left: Term, right: Term) -> Compiled<Term> {
+        let scalar = self.checked_width(scalar)?;
+        let (left, right) = (self.convert(left, scalar)?, self.convert(right, scalar)?);
+        Ok(Term::Scalar(self.builder.binary(operator, left, right)))
+    }
+
+    pub fn unary(&mut self, operator: UnaryOperator, operand: Term) -> Compiled<Term> {
+        let function = ["pos", "neg", "invert", "not_"][operator as usize];
+        if operator == UnaryOperator::Not {
+            return Ok(match self.truth(operand)? {
+                Term::Scalar(truth) => Term::Scalar(self.builder.not(truth)),
+                truth => Term::Bool(!self.constant_truth(truth)?),
+            });
+        }
+        if operand.is_constant() && !matches!(operand, Term::Typed(..)) {
+            return self.python(function, &[operand]);
+        }
+        if self.any_array(&[&operand]) {
+            return self.elementwise(vec![operand], |lowering, mut operands| {
+                lowering.unary(operator, operands.remove(0))
+            });
+        }
+        let scalar = self.natural_type(&operand)?;
+        match (operator, operand) {
+            (UnaryOperator::Plus, operand) => Ok(operand),
+            (UnaryOperator::Minus, operand @ Term::Index(..)) => {
+                self.binary(Operator::Subtract, Term::integer(0), operand)
+            }
+            (UnaryOperator::Minus, operand) if scalar.is_float() => {
+                self.number(operand).map(|value| Term::Scalar(self.builder.unary(Unary::Negate, value)))
+            }
+            (UnaryOperator::Minus, operand) => {
+                self.in_type(widened(scalar, scalar, 1, true), Binary::Subtract, Term::integer(0), operand)
+            }
+            (_, operand) if scalar.is_float() => Err(self.mismatch("an integer after `~`", &operand)),
+            (_, operand) => self.on_raw(operand, |lowering, raw| Ok(lowering.builder.not(raw))),
+        }
+    }
+
+    /// Acts on the bits of an integer or a fixed-point number, keeping its type.
+    pub fn on_raw(
+        &mut self,
+        term: Term,
+        build: impl FnOnce(&mut Self, Value) -> Compiled<Value>,
+    ) -> Compiled<Term> {
+        let value = self.number(term)?;
+        let scalar = self.builder.scalar(value);
+        let raw = self.builder.bitcast(value, scalar.raw());
+        let result = build(self, raw)?;
+        Ok(Term::Scalar(self.builder.bitcast(result, scalar)))
+    }
+
+    pub fn absolute(&mut self, term: Term) -> Compiled<Term> {
+        let scalar = self.natural_type(&term)?;
+        let value = self.number(term)?;
+        if scalar.is_float() {
+            Ok(Term::Scalar(self.builder.unary(Unary::Absolute, value)))
+        } else if scalar.is_signed() {
+            let negated = self.unary(UnaryOperator::Minus, Term::Scalar(value))?;
+            self.extreme(Binary::Maximum, Term::Scalar(value), negated)
+        } else {
+            Ok(Term::Scalar(value))
+        }
+    }
+
+    /// `min` or `max` of two numbers.
+    pub fn extreme(&mut self, operator: Binary, left: Term, right: Term) -> Compiled<Term> {
+        if left.is_literal() && right.is_literal() {
+            return self.python(if operator == Binary::Minimum { "min" } else { "max" }, &[left, right]);
+        }
+        let scalar = self.either_type(&left, &right)?;
+        self.in_type(scalar, operator, left, right)
+    }
+
+    pub fn binary(&mut self, operator: Operator, left: Term, right: Term) -> Compiled<Term> {
+        let is_python = |term: &Term| term.is_constant() && !matches!(term, Term::Typed(..));
+        if is_python(&left) && is_python(&right) {
+            return self.python_binary(operator, left, right);
+        }
+        if operator == Operator::MatrixMultiply {
+            return Err(self
+                .error("unsupported", "`@` is not supported in a kernel")
+                .help("write the product as loops"));
+        }
+        if self.any_array(&[&left, &right]) {
+            return self.elementwise(vec![left, right], |lowering, mut operands| {
+                let right = operands.remove(1);
+                lowering.scalar_binary(operator, operands.remove(0), right)
+            });
+        }
+        self.scalar_binary(operator, left, right)
+    }
+
+    fn python_binary(&mut self, operator: Operator, left: Term, right: Term) -> Compiled<Term> {
+        // Python would try, and take all the memory there is.
+        if let (Term::Integer(base), Term::Integer(count)) = (&left, &right) {
+            let bits = match operator {
+                Operator::Power => count * base.bits().saturating_sub(1),
+                Operator::ShiftLeft => count.clone(),
+                _ => BigInt::zero(),
+            };
+            if bits > MAX_WIDTH.into() {
+                return Err(self.error("too-wide", format!("this constant needs more than {MAX_WIDTH} bits")));
+            }
+        }
+        self.python(operator.function(), &[left, right])
+    }
+
+    /// Both operands as affine expressions, where that helps the analyses: in subscripts, and
+    /// where loop counters meet each other or constants.
+    pub fn as_affine_pair(
+        &mut self,
+        left: &Term,
+        right: &Term,
+        any_integer: bool,
+    ) -> Compiled<Option<(Affine, Affine)>> {
+        let suits = |term: &Term| match term {
+            Term::Index(..) => true,
+            Term::Integer(integer) => integer.bits() < 48,
+            Term::Scalar(value) => {
+                any_integer
+                    && self.builder.scalar(*value).is_integer()
+                    && self.builder.scalar(*value).width() <= 32
+            }
+            _ => false,
+        };
+        Ok(if suits(left) && suits(right) {
+            Some((self.index(left.clone())?, self.index(right.clone())?))
+        } else {
+            None
+        })
+    }
+
+    fn affine_binary(&mut self, operator: Operator, left: &Term, right: &Term) -> Compiled<Option<Term>> {
+        let constant = |term: &Term| if let Term::Integer(integer) = term { integer.to_i64() } else { None };
+        let binary = match (operator, constant(left), constant(right)) {
+            (Operator::Add, ..) => Binary::Add,
+            (Operator::Subtract, ..) => Binary::Subtract,
+            (Operator::Multiply, Some(_), _) | (Operator::Multiply, _, Some(_)) => Binary::Multiply,
+            (Operator::FloorDivide, _, Some(1..)) => Binary::FloorDivide,
+            (Operator::Divide, _, Some(1..)) => Binary::Divide,
+            (Operator::Modulo, _, Some(1..)) => Binary::Modulo,
+            _ => return Ok(None),
+        };
+        let Some((left, right)) = self.as_affine_pair(left, right, self.subscript.is_some())? else {
+            return Ok(None);
+        };
+        let (x, y) = (self.ranges.of_affine(&left), self.ranges.of_affine(&right));
+        if !x.combine(binary, &y, 64).fits(Scalar::signed(60))
+            || left.depth() >= 16
+            || binary == Binary::Divide && !x.is_non_negative()
+        {
+            return Ok(None);
+        }
+        Ok(Some(self.index_term(match binary {
+            Binary::Add => left + right,
+            Binary::Subtract => left - right,
+            Binary::Multiply => match right.as_constant() {
+                Some(factor) => left * factor,
+                None => right * left.constant,
+            },
+            Binary::Modulo => left.modulo(right.constant),
+            _ => left.floor_divide(right.constant),
+        })))
+    }
+
+    fn scalar_binary(&mut self, operator: Operator, left: Term, right: Term) -> Compiled<Term> {
+        if let Some(term) = self.affine_binary(operator, &left, &right)? {
+            return Ok(term);
+        }
+        let [x, y] = self.operand_types(&left, &right)?;
+        let binary = match operator {
+            Operator::Power => return self.power(left, right),
+            Operator::Add => Binary::Add,
+            Operator::Subtract => Binary::Subtract,
+            Operator::Multiply | Operator::MatrixMultiply => Binary::Multiply,
+            Operator::Divide => Binary::Divide,
+            Operator::FloorDivide => Binary::FloorDivide,
+            Operator::Modulo => Binary::Modulo,
+            _ if x.is_float() || y.is_float() => {
+                return Err(self
+                    .error("type-mismatch", format!("`{}` does not apply to floats", operator.symbol()))
+                    .help("`.bitcast()` gives a float's bits"));
+            }
+            Operator::ShiftLeft => return self.shift(Binary::ShiftLeft, left, right),
+            Operator::ShiftRight => return self.shift(Binary::ShiftRight, left, right),
+            Operator::And => Binary::And,
+            Operator::Or => Binary::Or,
+            Operator::Xor => Binary::Xor,
+        };
+        if x.is_float() || y.is_float() {
+            let scalar = common_type(x, y);
+            let function = match binary {
+                Binary::FloorDivide => MathFunction::FloorDivide,
+                Binary::Modulo => MathFunction::Modulo,
+                _ => return self.in_type(scalar, binary, left, right),
+            };
+            return self.math(function, vec![left, right], scalar);
+        }
+        if binary.divides() && right.as_i64() == Some(0) {
+            return Err(self.error("zero-division", "division by zero"));
+        }
+        let both_signed = i64::from(x.is_signed() && y.is_signed());
+        let result = match binary {
+            Binary::Add | Binary::Subtract => widened(x, y, 1, binary == Binary::Subtract),
+            Binary::Multiply => exact_type(
+                [x, y],
+                whole_bits(x) + whole_bits(y),
+                (x.fraction() + y.fraction()).into(),
+                x.is_signed() || y.is_signed(),
+            ),
+            Binary::Divide if x.is_fixed() || y.is_fixed() => quotient_type(x, y),
+            // The most negative value divided by -1 needs one more bit.
+            Binary::Divide | Binary::FloorDivide => widened(x, y, both_signed, false),
+            Binary::Modulo => widened(x, y, 0, false),
+            _ => self.either_type(&left, &right)?,
+        };
+        if result.is_fixed() {
+            self.fixed_binary(binary, left, right, result)
+        } else {
+            self.in_type(result, binary, left, right)
+        }
+    }
+
+    fn fixed_binary(&mut self, operator: Binary, left: Term, right: Term, result: Scalar) -> Compiled<Term> {
+        let result = self.checked_width(result)?;
+        if operator.accepts(result) {
+            let mut as_fixed = |term: Term| {
+                // The narrowest type for a constant keeps the hardware small.
+                let scalar = if let Term::Integer(integer) = &term {
+                    Scalar::holding(integer, integer)
+                } else {
+                    self.natural_type(&term)?
+                };
+                self.convert(
+                    term,
+                    if scalar.is_fixed() {
+                        scalar
+                    } else {
+                        Scalar::Fixed(FixedFormat::new(scalar.width(), 0, scalar.is_signed()))
+                    },
+                )
+            };
+            let (left, right) = (as_fixed(left)?, as_fixed(right)?);
+            return Ok(Term::Scalar(self.builder.binary_to(result, operator, left, right)));
+        }
+        // With their points aligned, the other operators act on the raw integers.
+        let mut raw =
+            |term| self.convert(term, result).map(|aligned| self.builder.bitcast(aligned, result.raw()));
+        let (left, right) = (raw(left)?, raw(right)?);
+        let raw = self.builder.binary(operator, left, right);
+        Ok(Term::Scalar(if operator == Binary::FloorDivide {
+            raw
+        } else {
+            self.builder.bitcast(raw, result)
+        }))
+    }
+
+    fn shift(&mut self, operator: Binary, mut left: Term, count: Term) -> Compiled<Term> {
+        if let Term::Integer(integer) = &left {
+            let wanted = self
+                .destination
+                .filter(|scalar| scalar.is_integer() && scalar.width() >= 64 && scalar.holds_raw(integer));
+            let scalar = wanted.unwrap_or(if Scalar::INT64.holds_raw(integer) {
+                Scalar::INT64
+            } else {
+                literal_type(integer)
+            });
+            left = Term::Typed(self.checked_width(scalar)?, integer.clone());
+        }
+        let (scalar, count_type) = (self.natural_type(&left)?, self.natural_type(&count)?);
+        if !count_type.is_integer() {
+            return Err(self.mismatch("an integer count", &count));
+        }
+        let width = scalar.width();
+        let count = match count.as_integer() {
+            Some(count) if count.is_negative() => {
+                return Err(self.error("shift", "a shift's count must not be negative"));
+            }
+            Some(count) if operator == Binary::ShiftLeft && count >= width.into() => {
+                return Err(self
+                    .error(
+                        "shift",
+                        format!("a shift keeps its operand's type, so this leaves nothing of a {scalar}"),
+                    )
+                    .help("widen it first, as in `uint64(x) << n`, or multiply"));
+            }
+            Some(count) => self.builder.constant(scalar.raw(), count.min(width.into())),
+            None => self.run_time_count(count, scalar)?,
+        };
+        self.on_raw(left, |lowering, raw| Ok(lowering.builder.binary(operator, raw, count)))
+    }
+
+    /// A shift's count in the shifted type, checked for its sign and kept from wrapping.
+    fn run_time_count(&mut self, count: Term, shifted: Scalar) -> Compiled<Value> {
+        let range = match &count {
+            Term::Index(expression, _) => self.ranges.of_affine(expression),
+            other => alluvion_ir::analysis::Interval::of(self.natural_type(other)?),
+        };
+        if !range.is_non_negative() {
+            let valid = self.compare(Predicate::GreaterEqual, count.clone(), Term::integer(0))?;
+            let valid = self.convert(valid, Scalar::BOOL)?;
+            self.builder.check(valid, FaultKind::Value, "negative shift count", &[]);
+        }
+        let mut count = self.number(count)?;
+        if !Scalar::unsigned(shifted.width()).holds_raw(&range.high) {
+            count = self.builder.binary_with(Binary::Minimum, count, shifted.width());
+        }
+        Ok(self.builder.cast(count, shifted.raw()))
+    }
+
+    fn power(&mut self, base: Term, exponent: Term) -> Compiled<Term> {
+        let [x, y] = self.operand_types(&base, &exponent)?;
+        match exponent.as_i64().filter(|_| !matches!(exponent, Term::Float(_)) || x.is_float()) {
+            Some(0) if !x.is_float() => Ok(Term::Typed(Scalar::INT32, 1.into())),
+            // One float multiply is correctly rounded; a longer chain would not be.
+            Some(count @ 1..) if !x.is_float() || count <= 2 => {
+                let base = Term::Scalar(self.number(base)?);
+                (0..count.ilog2()).rev().try_fold(base.clone(), |product, bit| {
+                    let square = self.scalar_binary(Operator::Multiply, product.clone(), product)?;
+                    if count >> bit & 1 == 1 {
+                        self.scalar_binary(Operator::Multiply, square, base.clone())
+                    } else {
+                        Ok(square)
+                    }
+                })
+            }
+            None if matches!(&base, Term::Integer(two) if *two == 2.into())
+                && y.is_integer()
+                && self.is_non_negative(&exponent) =>
+            {
+                self.shift(Binary::ShiftLeft, Term::integer(1), exponent)
+            }
+            _ => {
+                let scalar = self.float_type(&[base.clone(), exponent.clone()])?;
+                self.math(MathFunction::Power, vec![base, exponent], scalar)
+            }
+        }
+    }
+
+    fn is_non_negative(&self, term: &Term) -> bool {
+        match term {
+            Term::Index(expression, _) => self.ranges.of_affine(expression).is_non_negative(),
+            other => self.type_of(other).is_some_and(|scalar| !scalar.is_signed()),
+        }
+    }
+
+    /// The format in which a math function of these operands is computed.
+    pub fn float_type(&mut self, operands: &[Term]) -> Compiled<Scalar> {
+        operands.iter().try_for_each(|operand| self.natural_type(operand).map(drop))?;
+        let types: Vec<_> = operands.iter().filter_map(|operand| self.type_of(operand)).collect();
+        let wide =
+            types.iter().any(|scalar| scalar.width() >= 64) || self.destination == Some(Scalar::FLOAT64);
+        Ok(types.into_iter().filter(|scalar| scalar.is_float()).reduce(common_type).unwrap_or(if wide {
+            Scalar::FLOAT64
+        } else {
+            Scalar::FLOAT32
+        }))
+    }
+
+    pub fn math(&mut self, function: MathFunction, operands: Vec<Term>, scalar: Scalar) -> Compiled<Term> {
+        let operands = operands
+            .into_iter()
+            .map(|operand| self.convert(operand, scalar))
+            .collect::<Compiled<Vec<_>>>()?;
+        Ok(Term::Scalar(self.builder.math(function, &operands)))
+    }
+
+    /// Compares the exact values of two numbers.
+    pub fn compare(&mut self, predicate: Predicate, left: Term, right: Term) -> Compiled<Term> {
+        let counts = matches!(left, Term::Index(..)) || matches!(right, Term::Index(..));
+        let is_parameter = |term: &Term| {
+            if let Term::Scalar(value) = term { self.parameter_indices.contains_key(value) } else { true }
+        };
+        let symbolic = is_parameter(&left) && is_parameter(&right);
+        if counts && let Some((left, right)) = self.as_affine_pair(&left, &right, symbolic)? {
+            return Ok(Term::Scalar(self.builder.compare_affine(predicate, left, right)));
+        }
+        let (left, right) = (self.exact_beside(left.clone(), &right), self.exact_beside(right, &left));
+        let scalar = match self.operand_types(&left, &right)? {
+            [x, y] if x.is_float() == y.is_float() => self.either_type(&left, &right)?,
+            [x, y] => exact_float(x, y).ok_or_else(|| {
+                self.error("too-wide", format!("no float format holds both a {x} and a {y}"))
+                    .help("convert one of them first")
+            })?,
+        };
+        let (left, right) = (self.convert(left, scalar)?, self.convert(right, scalar)?);
+        Ok(Term::Scalar(self.builder.compare(predicate, left, right)))
+    }
+
+    /// A literal in a type that keeps its value, where the other operand's type would round it.
+    fn exact_beside(&self, term: Term, other: &Term) -> Term {
+        match (&term, self.type_of(other)) {
+            (Term::Float(float), Some(scalar)) if !scalar.is_float() && float.abs() < 1e30 => {
+                // Any value between two neighbours in the other type compares as their midpoint does.
+                let (exact, unit) =
+                    (Scalar::FLOAT64.decode(&float.to_bits().into()), -i64::from(scalar.fraction()));
+                let raw = exact.round_at(unit, alluvion_numeric::Rounding::Floor)
+                    + exact.round_at(unit, alluvion_numeric::Rounding::Ceiling);
+                let holder = Scalar::holding(&raw, &raw);
+                Term::Typed(
+                    Scalar::Fixed(FixedFormat::new(
+                        holder.width(),
+                        scalar.fraction() + 1,
+                        holder.is_signed(),
+                    )),
+                    raw,
+                )
+            }
+            (Term::Float(float), Some(scalar)) if !scalar.is_float() => {
+                Term::Typed(Scalar::FLOAT64, float.to_bits().into())
+            }
+            (Term::Integer(integer), Some(scalar)) if scalar.is_float() => {
+                let exact = Exact::scaled(integer, 0);
+                let survives =
+                    scalar.decode(&scalar.encode(&exact)).compare(&exact).is_some_and(|order| order.is_eq());
+                if survives { term } else { Term::Typed(Scalar::holding(integer, integer), integer.clone()) }
+            }
+            _ => term,
+        }
+    }
+}

@@ -1,0 +1,499 @@
+//! One instance of one function: its template arguments, signature, body and results.
+
+use std::rc::Rc;
+
+use alluvion_ir::analysis::{Effects, Ranges};
+use alluvion_ir::limits::MAX_NESTING;
+use alluvion_ir::{
+    Block, Builder, Diagnostic, Function, Kind, Module, Operation, Scalar, Span, Type, Value, ValueData,
+};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::scope::{Binding, Scopes};
+use crate::syntax::{self, Definition, Expression, ExpressionKind};
+use crate::view::View;
+use crate::{Annotation, Callable, Compiled, Host, Meaning, Object, Term};
+
+/// The state shared by all functions of one module.
+pub struct Compiler<'host> {
+    pub host: &'host mut dyn Host,
+    pub module: Module,
+    pub effects: Effects,
+    instances: FxHashMap<(*const Definition, String), Rc<Instance>>,
+    /// The functions being compiled, outermost first, by their names in the module.
+    active: Vec<(*const Definition, String)>,
+    /// Levels of syntax that are open, over all active functions.
+    depth: usize,
+}
+
+pub struct Instance {
+    pub name: String,
+    /// Those that the user declared, then the captured ones.
+    pub parameters: Vec<Annotation>,
+    pub defaults: Vec<Option<Term>>,
+    pub results: Vec<Annotation>,
+}
+
+/// A name of the enclosing kernel that an inner function reads.
+pub enum Capture {
+    Constant(Term),
+    /// It becomes an extra parameter.
+    Passed(Annotation),
+}
+
+/// The state of one function while it is compiled.
+pub struct Lowering<'compiler, 'host> {
+    pub compiler: &'compiler mut Compiler<'host>,
+    pub builder: Builder,
+    pub scope: Object,
+    pub scopes: Scopes,
+    pub name: String,
+    pub results: Vec<Annotation>,
+    /// What is known about loop counters and other index values.
+    pub ranges: Ranges,
+    /// The type that the current expression will be stored as. It decides the type of literals.
+    pub destination: Option<Scalar>,
+    /// Inside an annotation, a `ConstExpr` or a `meta_` test, where calls run in Python.
+    pub compile_time: bool,
+    /// Inside a subscript or a bound: the load of each variable and the `index` of each integer.
+    pub subscript: Option<FxHashMap<Value, Value>>,
+    /// Whether the current code runs on every call, with every value of its loops' counters.
+    pub certain: bool,
+    /// For each enclosing loop, the flag that its `break` must set, if any.
+    pub loops: Vec<Option<Value>>,
+    /// Loops finished so far. It numbers the nests.
+    pub finished_loops: usize,
+    /// Operations that go before the body, so that everything can see them.
+    pub prologue: Block,
+    pub parameter_indices: FxHashMap<Value, Option<Value>>,
+    /// Local arrays that start as a constant table.
+    pub tables: FxHashSet<Value>,
+    pub outer_tables: FxHashMap<(Object, Option<Scalar>), View>,
+}
+
+impl<'host> Compiler<'host> {
+    pub fn new(host: &'host mut dyn Host) -> Self {
+        Self {
+            host,
+            module: Module::default(),
+            effects: Effects::default(),
+            instances: FxHashMap::default(),
+            active: Vec::new(),
+            depth: 0,
+        }
+    }
+
+    /// Text that is equal for template arguments that compile alike.
+    fn fingerprint(&mut self, term: &Term) -> String {
+        match term {
+            Term::Object(object) if let Meaning::Type(annotation) = self.host.meaning(*object) => {
+                format!("{annotation:?}")
+            }
+            Term::Function(definition) => format!("{:p}", *definition),
+            other => format!("{other:?}"),
+        }
+    }
+
+    pub fn unused_name(&self, wanted: &str) -> String {
+        let candidates =
+            (0..).map(|count| if count == 0 { wanted.to_owned() } else { format!("{wanted}_{count}") });
+        let taken = |name: &String| {
+            self.module.functions.contains_key(name)
+                || self.module.globals.contains_key(name)
+                || self.active.iter().any(|(_, active)| active == name)
+        };
+        candidates.into_iter().find(|name| !taken(name)).expect("the candidates never end")
+    }
+
+    /// Compiles the function for these template arguments, unless that is done already.
+    /// A string among the arguments is the instance's own name, as in `gemm[int8, "first"]`.
+    pub fn instantiate(
+        &mut self,
+        callable: &Callable,
+        mut arguments: Vec<Term>,
+        captures: &[(String, Capture)],
+        call: &Span,
+    ) -> Compiled<Rc<Instance>> {
+        let definition = &callable.definition;
+        let mut key = arguments.iter().map(|argument| self.fingerprint(argument)).collect::<Vec<_>>();
+        key.extend(captures.iter().map(|(_, capture)| match capture {
+            Capture::Constant(term) => self.fingerprint(term),
+            Capture::Passed(annotation) => format!("{annotation:?}"),
+        }));
+        let key = (Rc::as_ptr(definition), key.join(","));
+        if let Some(instance) = self.instances.get(&key) {
+            return Ok(instance.clone());
+        }
+        // A template may call another instance of itself; the limit on depth ends that.
+        if definition.type_parameters.is_empty() && self.active.iter().any(|(active, _)| *active == key.0) {
+            return Err(Diagnostic::new(
+                "recursion",
+                format!("`{}` calls itself, which hardware cannot do", definition.name),
+                call,
+            )
+            .help("write it as a loop"));
+        }
+        let label = arguments
+            .iter()
+            .rposition(|argument| matches!(argument, Term::Text(_)))
+            .filter(|_| arguments.len() > definition.type_parameters.len());
+        let name = match label.map(|position| arguments.remove(position)) {
+            Some(Term::Text(label)) => self.unused_name(&format!("{}_{label}", definition.name)),
+            _ => self.unused_name(&definition.name),
+        };
+        self.active.push((key.0, name.clone()));
+        let instance =
+            Lowering::new(self, callable.scope, name).function(definition, arguments, captures, call);
+        self.active.pop();
+        // The chain of calls helps until it gets long.
+        let from_here = |error: Diagnostic| {
+            if (1..5).contains(&self.active.len()) && call.position() != error.span().position() {
+                error.note(call, "called from here")
+            } else {
+                error
+            }
+        };
+        let instance = Rc::new(instance.map_err(from_here)?);
+        self.instances.insert(key, instance.clone());
+        Ok(instance)
+    }
+}
+
+/// The names that statements give a new value to, as a whole or in some bits or fields.
+fn assigned_names(body: &[syntax::Statement]) -> FxHashSet<&str> {
+    fn roots<'syntax>(target: &'syntax Expression, names: &mut FxHashSet<&'syntax str>) {
+        match &target.kind {
+            ExpressionKind::Name(name) => _ = names.insert(name),
+            ExpressionKind::Subscript(base, _) | ExpressionKind::Attribute(base, _) => roots(base, names),
+            ExpressionKind::Tuple(items) | ExpressionKind::List(items) => {
+                items.iter().for_each(|item| roots(item, names))
+            }
+            _ => {}
+        }
+    }
+    let mut names = FxHashSet::default();
+    syntax::walk(body, &mut |statement| {
+        statement.targets().iter().for_each(|target| roots(target, &mut names))
+    });
+    names
+}
+
+impl<'compiler, 'host> Lowering<'compiler, 'host> {
+    pub fn new(compiler: &'compiler mut Compiler<'host>, scope: Object, name: String) -> Self {
+        let mut scopes = Scopes::default();
+        scopes.open();
+        Self {
+            compiler,
+            builder: Builder::default(),
+            scope,
+            scopes,
+            name,
+            results: Vec::new(),
+            ranges: Ranges::default(),
+            destination: None,
+            compile_time: false,
+            subscript: None,
+            certain: true,
+            loops: Vec::new(),
+            finished_loops: 0,
+            prologue: Vec::new(),
+            parameter_indices: FxHashMap::default(),
+            tables: FxHashSet::default(),
+            outer_tables: FxHashMap::default(),
+        }
+    }
+
+    /// Compiles one level of syntax, with new operations attributed to `span`.
+    pub fn at<T>(&mut self, span: &Span, build: impl FnOnce(&mut Self) -> Compiled<T>) -> Compiled<T> {
+        if self.compiler.depth >= MAX_NESTING {
+            return Err(Diagnostic::new(
+                "too-deep",
+                format!("expressions, blocks and calls nest more than {MAX_NESTING} deep"),
+                span,
+            ));
+        }
+        self.compiler.depth += 1;
+        let outer = std::mem::replace(&mut self.builder.span, span.clone());
+        let built = crate::with_room(|| build(self));
+        self.builder.span = outer;
+        self.compiler.depth -= 1;
+        built
+    }
+
+    /// An error at the syntax being compiled.
+    pub fn error(&self, code: &'static str, message: impl Into<String>) -> Diagnostic {
+        Diagnostic::new(code, message, &self.builder.span)
+    }
+
+    /// Collects what `build` emits into a block of its own.
+    pub fn nested<T>(&mut self, build: impl FnOnce(&mut Self) -> Compiled<T>) -> Compiled<(Block, T)> {
+        let outer = std::mem::take(&mut self.builder.block);
+        // Values made inside are not visible afterwards.
+        let subscript = self.subscript.clone();
+        let built = build(self);
+        self.subscript = subscript;
+        let block = std::mem::replace(&mut self.builder.block, outer);
+        Ok((block, built?))
+    }
+
+    /// Like [`Self::nested`], for code that a run may skip.
+    pub fn conditionally<T>(&mut self, build: impl FnOnce(&mut Self) -> Compiled<T>) -> Compiled<(Block, T)> {
+        let certain = std::mem::replace(&mut self.certain, false);
+        let built = self.nested(build);
+        self.certain = certain;
+        built
+    }
+
+    /// Emits at the top of the function.
+    pub fn in_prologue(&mut self, build: impl FnOnce(&mut Builder) -> Value) -> Value {
+        std::mem::swap(&mut self.builder.block, &mut self.prologue);
+        let value = build(&mut self.builder);
+        std::mem::swap(&mut self.builder.block, &mut self.prologue);
+        value
+    }
+
+    pub fn bind_templates(
+        &mut self,
+        definition: &Definition,
+        arguments: Vec<Term>,
+        call: &Span,
+    ) -> Compiled<()> {
+        if arguments.len() != definition.type_parameters.len() {
+            let names: Vec<_> = definition.type_parameters.iter().map(|(name, _)| name.as_str()).collect();
+            let message = format!(
+                "`{}` has the template parameters [{}], but {} arguments were given",
+                definition.name,
+                names.join(", "),
+                arguments.len()
+            );
+            let error = Diagnostic::new(
+                "template",
+                message,
+                if call.source().is_some() { call } else { &definition.span },
+            );
+            return Err(error.help(format!(
+                "write `{}[...]` in a call, or pass `instantiate=[...]` to `customize`",
+                definition.name
+            )));
+        }
+        for ((name, bound), argument) in definition.type_parameters.iter().zip(arguments) {
+            if let Some(bound) = bound {
+                let allowed = self.constant(bound)?;
+                if argument.is_constant() && !self.compiler.host.satisfies(&argument, &allowed) {
+                    return Err(Diagnostic::new(
+                        "template",
+                        format!("`{name}` cannot be {}", self.describe(&argument)),
+                        &bound.span,
+                    ));
+                }
+            }
+            self.scopes.bind(name, Binding::Fixed(argument, "a template parameter"), &definition.span);
+        }
+        Ok(())
+    }
+
+    /// The types that one annotation in a signature names: several for a tuple, none for `None`.
+    pub fn signature_types(&mut self, name: &str, annotation: &Expression) -> Compiled<Vec<Annotation>> {
+        let recorded = self.compiler.host.recorded(self.scope, name);
+        let current = self.compiler.active.last().map(|(definition, _)| *definition);
+        let mut local = !current.is_some_and(|definition| self.is_scope_of(definition));
+        annotation.for_each_name(&mut |name| local |= self.scopes.get(name).is_some());
+        let fallback = recorded.annotation.filter(|term| !local && !matches!(term, Term::Text(_)));
+        let term = match fallback {
+            // A name in the source may by now mean some other variable.
+            Some(term) if recorded.outlived => term,
+            Some(term) => self.constant(annotation).unwrap_or(term),
+            None => self.constant(annotation)?,
+        };
+        self.at(&annotation.span, |lowering| {
+            let items = match term {
+                Term::None if matches!(annotation.kind, ExpressionKind::Literal(_)) => Vec::new(),
+                term => lowering.sequence(&term)?.unwrap_or_else(|| vec![term]),
+            };
+            items.into_iter().map(|item| lowering.as_annotation(item)).collect()
+        })
+    }
+
+    /// Whether `definition` is the function that Python recorded, and not one defined inside it.
+    fn is_scope_of(&mut self, definition: *const Definition) -> bool {
+        self.compiler
+            .host
+            .function(self.scope)
+            .is_ok_and(|callable| Rc::as_ptr(&callable.definition) == definition)
+    }
+
+    pub fn annotation(&mut self, annotation: &Expression) -> Compiled<Annotation> {
+        let term = self.constant(annotation)?;
+        self.at(&annotation.span, |lowering| lowering.as_annotation(term))
+    }
+
+    pub fn as_annotation(&mut self, term: Term) -> Compiled<Annotation> {
+        let Some(Meaning::Type(annotation)) = self.meaning(&term) else {
+            let found = self.describe(&term);
+            let problem = format!("`{}` is not a type: it is {found}", self.builder.span.text());
+            return Err(self
+                .error("not-a-type", problem)
+                .help("use a type from `alluvion.ir.types`, such as `int32` or `float32[4, 4]`"));
+        };
+        annotation.array().validate().map_err(|problem| self.error("array-size", problem))?;
+        Ok(annotation)
+    }
+
+    pub fn value_data(annotation: &Annotation, name: Option<&str>) -> ValueData {
+        let value_type = if annotation.shape.is_empty() {
+            Type::Scalar(annotation.element.scalar)
+        } else {
+            annotation.array().into()
+        };
+        ValueData { value_type, name: name.map(str::to_owned), record: annotation.element.record.clone() }
+    }
+
+    fn function(
+        mut self,
+        definition: &Definition,
+        arguments: Vec<Term>,
+        captures: &[(String, Capture)],
+        call: &Span,
+    ) -> Compiled<Instance> {
+        self.builder.span = definition.span.clone();
+        let mut captured = Vec::new();
+        for (name, capture) in captures {
+            match capture {
+                Capture::Constant(term) => {
+                    self.scopes.bind(name, Binding::Fixed(term.clone(), "a constant"), &definition.span)
+                }
+                Capture::Passed(annotation) => {
+                    captured.push((name.as_str(), annotation.clone(), &definition.span))
+                }
+            }
+        }
+        self.bind_templates(definition, arguments, call)?;
+        let (mut declared, mut defaults) = (Vec::new(), Vec::new());
+        for parameter in &definition.parameters {
+            declared.push((parameter.name.as_str(), self.parameter_type(parameter)?, &parameter.span));
+            let recorded = self
+                .compiler
+                .host
+                .recorded(self.scope, &parameter.name)
+                .default
+                .filter(|_| self.is_scope_of(definition));
+            defaults.push(match (recorded, &parameter.default) {
+                (None, Some(default)) => Some(self.constant(default)?),
+                (recorded, _) => recorded,
+            });
+        }
+        declared.extend(captured);
+        if let Some(returns) = &definition.returns {
+            self.results = self.signature_types("return", returns)?;
+            if self.results.iter().any(|result| result.array().is_dynamic()) {
+                return Err(Diagnostic::new("array-size", "a result needs a known size", &returns.span));
+            }
+        }
+        let assigned = assigned_names(&definition.body);
+        let parameters = declared
+            .iter()
+            .map(|(name, annotation, span)| self.parameter(name, annotation, assigned.contains(name), span))
+            .collect::<Compiled<_>>()?;
+        let exits = self.statements(&definition.body)?;
+        self.finish(definition, parameters, exits)?;
+        let parameters = declared.into_iter().map(|(_, annotation, _)| annotation).collect();
+        Ok(Instance { name: self.name, parameters, defaults, results: self.results })
+    }
+
+    pub fn parameter_type(&mut self, parameter: &syntax::Parameter) -> Compiled<Annotation> {
+        let name = &parameter.name;
+        let refuse = |problem: String| Diagnostic::new("parameter", problem, &parameter.span);
+        if parameter.variadic {
+            return Err(refuse("a kernel takes a fixed list of parameters".into())
+                .help("name each one, with its type"));
+        }
+        let missing = || {
+            refuse(format!("the parameter `{name}` has no type"))
+                .help(format!("annotate it, as in `{name}: int32` or `{name}: float32[16]`"))
+        };
+        match <[Annotation; 1]>::try_from(
+            self.signature_types(name, parameter.annotation.as_ref().ok_or_else(missing)?)?,
+        ) {
+            Ok([annotation]) if annotation.stateful || annotation.constant => {
+                Err(refuse(format!("the parameter `{name}` cannot be `Stateful` or `ConstExpr`"))
+                    .help("those are for local variables"))
+            }
+            Ok([annotation]) => Ok(annotation),
+            Err(_) => Err(refuse(format!("the parameter `{name}` needs exactly one type"))),
+        }
+    }
+
+    pub fn parameter(
+        &mut self,
+        name: &str,
+        annotation: &Annotation,
+        assigned: bool,
+        span: &Span,
+    ) -> Compiled<Value> {
+        let value = self.builder.values.add_like(Self::value_data(annotation, Some(name)));
+        let element = annotation.element.clone();
+        let binding = if !annotation.shape.is_empty() {
+            self.apply_markers(value, annotation)?;
+            Binding::Array(View::whole(value, element, &annotation.shape))
+        } else if assigned {
+            let cell = self.builder.variable(element.scalar, Some(name));
+            self.builder.store(value, cell, Vec::new());
+            Binding::Variable { cell, element, guessed: false }
+        } else {
+            self.parameter_indices.insert(value, None);
+            Binding::Fixed(Self::element_term(value, &element), "a parameter")
+        };
+        self.scopes.bind(name, binding, span);
+        Ok(value)
+    }
+
+    /// Acts on what follows an `@` in an array's type.
+    pub fn apply_markers(&mut self, _array: Value, annotation: &Annotation) -> Compiled<()> {
+        match annotation.markers.first() {
+            Some(marker) => {
+                let marker = self.describe(&Term::Object(*marker));
+                Err(self.error("not-a-type", format!("{marker} means nothing after a type")))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Ends the body and adds the function to the module. `exits` says that no path reaches its end.
+    pub fn finish(&mut self, definition: &Definition, parameters: Vec<Value>, exits: bool) -> Compiled<()> {
+        let results: Vec<_> = self.results.iter().map(|result| Self::value_data(result, None)).collect();
+        if let (false, Some(returns)) = (exits || results.is_empty(), &definition.returns) {
+            return Err(Diagnostic::new(
+                "missing-return",
+                format!("`{}` can reach its end without returning a value", definition.name),
+                &returns.span,
+            )
+            .help("end every path with `return`"));
+        }
+        if !matches!(self.builder.block.last(), Some(Operation { kind: Kind::Return(_), .. })) {
+            let unreached = results.iter().map(|result| match &result.value_type {
+                Type::Array(array) => self.builder.allocate(array.clone(), None),
+                scalar => self.builder.constant(scalar.element(), 0),
+            });
+            let unreached = unreached.collect();
+            self.builder.effect(Kind::Return(unreached));
+        }
+        let Builder { values, block, .. } = std::mem::take(&mut self.builder);
+        let body = self.prologue.drain(..).chain(block).collect();
+        let mut function = Function {
+            name: self.name.clone(),
+            parameters,
+            results,
+            body,
+            values,
+            span: definition.span.clone(),
+            ..Function::default()
+        };
+        let compiler = &mut *self.compiler;
+        alluvion_ir::limits::with_deep_stack(|| {
+            crate::table::copy_written_tables(&mut function, &self.tables, &compiler.effects);
+            compiler.effects.add(&compiler.module, &function);
+        });
+        compiler.module.functions.insert(function.name.clone(), function);
+        Ok(())
+    }
+}

@@ -54,7 +54,7 @@ fn float_holding(precision: u32, least_exponent: i64, exponent_limit: i64) -> Op
 }
 
 /// A float format that holds every value of both types, if there is one.
-fn exact_float(left: Scalar, right: Scalar) -> Option<Scalar> {
+pub fn exact_float(left: Scalar, right: Scalar) -> Option<Scalar> {
     let needs = |scalar: Scalar| match scalar {
         Scalar::Float(format) => (format.precision(), format.least_exponent(), format.exponent_limit()),
         _ => (
@@ -89,6 +89,27 @@ fn quotient_type(left: Scalar, right: Scalar) -> Scalar {
     let fraction = whole_bits(if left.is_fixed() { right } else { left }) + i64::from(left.fraction())
         - if left.is_fixed() { 0 } else { i64::from(right.fraction()) };
     exact_type([left, right], whole, fraction, left.is_signed() || right.is_signed())
+}
+
+/// The type that holds the result of arithmetic on integers or fixed point. `None` for an operator
+/// that needs no more than its operands' common type.
+pub fn exact_result_type(operator: Binary, x: Scalar, y: Scalar) -> Option<Scalar> {
+    Some(match operator {
+        Binary::Add | Binary::Subtract => widened(x, y, 1, operator == Binary::Subtract),
+        Binary::Multiply => exact_type(
+            [x, y],
+            whole_bits(x) + whole_bits(y),
+            (x.fraction() + y.fraction()).into(),
+            x.is_signed() || y.is_signed(),
+        ),
+        Binary::Divide if x.is_fixed() || y.is_fixed() => quotient_type(x, y),
+        // The most negative value divided by -1 needs one more bit.
+        Binary::Divide | Binary::FloorDivide => {
+            widened(x, y, i64::from(x.is_signed() && y.is_signed()), false)
+        }
+        Binary::Modulo => widened(x, y, 0, false),
+        _ => return None,
+    })
 }
 
 impl Lowering<'_, '_> {
@@ -321,20 +342,9 @@ impl Lowering<'_, '_> {
         if binary.divides() && right.as_i64() == Some(0) {
             return Err(self.error("zero-division", "division by zero"));
         }
-        let both_signed = i64::from(x.is_signed() && y.is_signed());
-        let result = match binary {
-            Binary::Add | Binary::Subtract => widened(x, y, 1, binary == Binary::Subtract),
-            Binary::Multiply => exact_type(
-                [x, y],
-                whole_bits(x) + whole_bits(y),
-                (x.fraction() + y.fraction()).into(),
-                x.is_signed() || y.is_signed(),
-            ),
-            Binary::Divide if x.is_fixed() || y.is_fixed() => quotient_type(x, y),
-            // The most negative value divided by -1 needs one more bit.
-            Binary::Divide | Binary::FloorDivide => widened(x, y, both_signed, false),
-            Binary::Modulo => widened(x, y, 0, false),
-            _ => self.either_type(&left, &right)?,
+        let result = match exact_result_type(binary, x, y) {
+            Some(result) => result,
+            None => self.either_type(&left, &right)?,
         };
         if result.is_fixed() {
             self.fixed_binary(binary, left, right, result)

@@ -17,7 +17,7 @@ pub fn literal_type(integer: &BigInt) -> Scalar {
 }
 
 /// The raw value of a constant number in `target`, rounded once.
-fn encode(term: &Term, target: Scalar) -> Option<BigInt> {
+pub fn encode(term: &Term, target: Scalar) -> Option<BigInt> {
     Some(match term {
         Term::Bool(truth) => target.convert(Scalar::BOOL, &(*truth).into()),
         Term::Integer(integer) => target.encode(&Exact::scaled(integer, 0)),

@@ -5,6 +5,7 @@
 //! is plain Python is handed to the [`Host`], so it means what Python says it means.
 
 mod arithmetic;
+mod assembler;
 mod assign;
 mod bits;
 mod call;
@@ -25,6 +26,7 @@ mod view;
 
 use alluvion_ir::{Diagnostic, Module, Span};
 
+pub use assembler::Assembler;
 pub use host::{Annotation, Callable, Host, HostResult, Meaning, Object, Recorded};
 pub use term::Term;
 

@@ -40,7 +40,7 @@ impl Links {
                 };
                 match &operation.kind {
                     Kind::Load { array, indices } if indices.is_empty() => {
-                        drop(variables.insert(operation.result(), *array))
+                        _ = variables.insert(operation.result(), *array)
                     }
                     Kind::Global(name) => link(operation.result(), Member::Global(name.clone())),
                     Kind::Return(results) => link_results(results, &function.name),

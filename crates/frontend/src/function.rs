@@ -22,6 +22,9 @@ pub struct Compiler<'host> {
     instances: FxHashMap<(*const Definition, String), Rc<Instance>>,
     /// The functions being compiled, outermost first, by their names in the module.
     active: Vec<(*const Definition, String)>,
+    /// The name given to the instance being compiled. Its callees take it too, so that they have
+    /// their own state and their own schedule.
+    label: Option<String>,
     /// Levels of syntax that are open, over all active functions.
     depth: usize,
 }
@@ -79,6 +82,7 @@ impl<'host> Compiler<'host> {
             effects: Effects::default(),
             instances: FxHashMap::default(),
             active: Vec::new(),
+            label: None,
             depth: 0,
         }
     }
@@ -115,11 +119,20 @@ impl<'host> Compiler<'host> {
         call: &Span,
     ) -> Compiled<Rc<Instance>> {
         let definition = &callable.definition;
+        let own_label = arguments
+            .iter()
+            .rposition(|argument| matches!(argument, Term::Text(_)))
+            .filter(|_| arguments.len() > definition.type_parameters.len());
+        let label = match own_label.map(|position| arguments.remove(position)) {
+            Some(Term::Text(label)) => Some(label),
+            _ => self.label.clone(),
+        };
         let mut key = arguments.iter().map(|argument| self.fingerprint(argument)).collect::<Vec<_>>();
         key.extend(captures.iter().map(|(_, capture)| match capture {
             Capture::Constant(term) => self.fingerprint(term),
             Capture::Passed(annotation) => format!("{annotation:?}"),
         }));
+        key.push(format!("{label:?}"));
         let key = (Rc::as_ptr(definition), key.join(","));
         if let Some(instance) = self.instances.get(&key) {
             return Ok(instance.clone());
@@ -133,18 +146,15 @@ impl<'host> Compiler<'host> {
             )
             .help("write it as a loop"));
         }
-        let label = arguments
-            .iter()
-            .rposition(|argument| matches!(argument, Term::Text(_)))
-            .filter(|_| arguments.len() > definition.type_parameters.len());
-        let name = match label.map(|position| arguments.remove(position)) {
-            Some(Term::Text(label)) => self.unused_name(&format!("{}_{label}", definition.name)),
-            _ => self.unused_name(&definition.name),
-        };
+        let name =
+            label.as_ref().map_or(definition.name.clone(), |label| format!("{}_{label}", definition.name));
+        let name = self.unused_name(&name);
+        let outer_label = std::mem::replace(&mut self.label, label);
         self.active.push((key.0, name.clone()));
         let instance =
             Lowering::new(self, callable.scope, name).function(definition, arguments, captures, call);
         self.active.pop();
+        self.label = outer_label;
         // The chain of calls helps until it gets long.
         let from_here = |error: Diagnostic| {
             if (1..5).contains(&self.active.len()) && call.position() != error.span().position() {
@@ -445,17 +455,6 @@ impl<'compiler, 'host> Lowering<'compiler, 'host> {
         };
         self.scopes.bind(name, binding, span);
         Ok(value)
-    }
-
-    /// Acts on what follows an `@` in an array's type.
-    pub fn apply_markers(&mut self, _array: Value, annotation: &Annotation) -> Compiled<()> {
-        match annotation.markers.first() {
-            Some(marker) => {
-                let marker = self.describe(&Term::Object(*marker));
-                Err(self.error("not-a-type", format!("{marker} means nothing after a type")))
-            }
-            None => Ok(()),
-        }
     }
 
     /// Ends the body and adds the function to the module. `exits` says that no path reaches its end.

@@ -17,6 +17,7 @@ mod host;
 mod intrinsic;
 mod logic;
 mod loops;
+mod marker;
 mod scope;
 mod statement;
 pub mod syntax;

@@ -274,8 +274,10 @@ impl Lowering<'_, '_> {
                 (Some(0), _) | (_, Term::None) => {}
                 (Some(number @ 1..), _) => attributes.set(attribute, number),
                 _ => {
-                    return Err(self
-                        .error("arguments", format!("`{keyword}=` takes True, False or a positive integer")));
+                    return Err(self.error(
+                        "arguments",
+                        format!("`{keyword}=` takes True, False or a positive integer"),
+                    ));
                 }
             }
         }

@@ -15,6 +15,8 @@ mod parse;
 mod print;
 mod spelling;
 
+pub use spelling::type_name;
+
 use std::fmt;
 use std::sync::Arc;
 

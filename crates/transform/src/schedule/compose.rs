@@ -18,31 +18,24 @@ pub struct Composed {
 }
 
 impl Schedule {
-    /// Applies all of `other`, the schedule of `other_module`, to the instances of its top function
-    /// in `module`, or to the one instantiated with `id`. On a refusal it applies nothing.
+    /// Applies the schedule of each part to the instances of the part's top function in `module`,
+    /// or to the one instantiated with `id`. On a refusal it applies nothing.
     pub fn compose(
         &mut self,
         module: &mut Module,
-        other: &Schedule,
-        other_module: &Module,
+        parts: &[(&Module, &Schedule)],
         id: Option<&str>,
     ) -> Result {
-        let source = other.original.as_ref().unwrap_or(other_module);
         let applied = self.transaction(module, |editor| {
             editor.schedule.composed.is_replaying = true;
             let mut applied = Vec::new();
-            for root in editor.instances(source.top(), id)? {
-                let original = editor.schedule.original.as_ref().expect("a transaction keeps the original");
-                let mut pairs = IndexMap::new();
-                pair_functions(source, &source.top().name, original, &root, &mut pairs);
-                let start = applied.len();
-                for step in other.history.iter().flat_map(|step| translations(step, &pairs)) {
-                    if !editor.schedule.composed.applied.contains(&step) && !applied[..start].contains(&step)
-                    {
-                        editor.apply(step.clone())?;
-                        applied.push(step);
-                    }
-                }
+            for (part, schedule) in parts {
+                editor.replay(
+                    schedule.original.as_ref().unwrap_or(part),
+                    &schedule.history,
+                    id,
+                    &mut applied,
+                )?;
             }
             Ok(applied)
         });
@@ -53,6 +46,28 @@ impl Schedule {
 }
 
 impl Editor<'_> {
+    fn replay(
+        &mut self,
+        source: &Module,
+        history: &[Primitive],
+        id: Option<&str>,
+        applied: &mut Vec<Primitive>,
+    ) -> Result {
+        for root in self.instances(source.top(), id)? {
+            let original = self.schedule.original.as_ref().expect("a transaction keeps the original");
+            let mut pairs = IndexMap::new();
+            pair_functions(source, &source.top().name, original, &root, &mut pairs);
+            let start = applied.len();
+            for step in history.iter().flat_map(|step| translations(step, &pairs)) {
+                if !self.schedule.composed.applied.contains(&step) && !applied[..start].contains(&step) {
+                    self.apply(step.clone())?;
+                    applied.push(step);
+                }
+            }
+        }
+        Ok(())
+    }
+
     fn instances(&mut self, wanted: &Function, id: Option<&str>) -> Result<Vec<String>> {
         let original = self.schedule.original.as_ref().expect("a transaction keeps the original");
         let instances = &mut self.schedule.composed.instances;

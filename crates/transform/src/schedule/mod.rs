@@ -28,6 +28,7 @@ mod split;
 mod streams;
 mod study;
 mod to;
+mod trials;
 mod unfold;
 mod unify;
 mod window;
@@ -39,11 +40,12 @@ pub use equivalence::{Proof, prove_equal};
 pub use io_buffers::{argument_directions, buffer_arguments};
 pub use links::equivalent_variables;
 pub use listing::listing;
-pub use names::{ArrayName, LoopName, array_names, bands};
+pub use names::{ArrayName, LoopName, bands, function as function_named};
 pub use partition::{Partition, PartitionKind};
 pub use requests::requests;
 pub use streams::make_streams;
 pub use to::Destination;
+pub use trials::{Comparison, compare};
 pub use unify::unify;
 
 type Result<T = ()> = std::result::Result<T, Diagnostic>;
@@ -100,6 +102,8 @@ pub struct Schedule {
     /// Skips the dependence checks, so that tests can learn whether a refusal was needed.
     pub unchecked: bool,
     composed: compose::Composed,
+    /// Tells when other code has changed the module, which makes the two caches below stale.
+    last_size: (usize, usize),
     directory: names::Directory,
     links: Option<links::Links>,
 }
@@ -114,8 +118,16 @@ impl Schedule {
         self.reassociated
     }
 
-    /// Must follow any change to the module that is not a primitive.
-    pub fn forget_positions(&mut self) {
+    /// An error that lists the function's arrays, unless this is one.
+    pub fn check_array(&mut self, module: &mut Module, name: &ArrayName) -> Result {
+        self.transaction(module, |editor| editor.find_arrays(name).map(drop))
+    }
+
+    pub fn band_of(&mut self, module: &mut Module, name: &LoopName) -> Result<String> {
+        self.transaction(module, |editor| Ok(editor.find_loop(name)?.band))
+    }
+
+    fn forget_positions(&mut self) {
         (self.directory, self.links) = Default::default();
     }
 
@@ -125,6 +137,10 @@ impl Schedule {
         work: impl FnOnce(&mut Editor) -> Result<T>,
     ) -> Result<T> {
         self.original.get_or_insert_with(|| module.clone());
+        let size = |module: &Module| (module.functions.len(), module.top().values.count());
+        if self.last_size != size(module) {
+            self.forget_positions();
+        }
         let (steps, reassociated) = (self.history.len(), self.reassociated);
         let mut editor = Editor::new(module, self);
         let outcome = alluvion_ir::limits::with_deep_stack(|| work(&mut editor));
@@ -133,6 +149,7 @@ impl Schedule {
             self.history.truncate(steps);
             self.reassociated = reassociated;
         }
+        self.last_size = size(module);
         outcome
     }
 }

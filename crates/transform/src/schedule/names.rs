@@ -74,7 +74,7 @@ fn named_arrays<'function>(
 }
 
 /// The arrays and variables that a schedule can name in a function.
-pub fn array_names(function: &Function) -> IndexSet<&str> {
+fn array_names(function: &Function) -> IndexSet<&str> {
     let parameters = function.parameters.iter().map(|parameter| function.values.name(*parameter));
     parameters
         .chain(named_arrays(&function.body, &function.values).into_iter().map(|(name, _)| name))

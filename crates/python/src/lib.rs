@@ -1,1 +1,23 @@
-//! python
+//! `alluvion._native`: converts CPython's syntax tree and NumPy's arrays. No compiler logic.
+
+mod arguments;
+mod errors;
+mod host;
+mod kernel;
+mod memory;
+mod module;
+mod numbers;
+mod syntax;
+mod types;
+
+use pyo3::prelude::*;
+
+#[pymodule]
+fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_class::<kernel::Kernel>()?;
+    module.add_class::<kernel::Program>()?;
+    module.add_class::<module::PyIrModule>()?;
+    module.add_class::<types::PyScalar>()?;
+    Ok(())
+}

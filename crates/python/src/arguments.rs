@@ -1,0 +1,342 @@
+//! One argument or result, between a Python object and the slots that a program runs on.
+
+use alluvion_ir::{Argument, ArrayType, DYNAMIC, Element, Port, Scalar};
+use alluvion_numeric::bulk;
+use numpy::{PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::{PyFloat, PyInt, PyList};
+
+use crate::memory::{self, Array, Slots};
+use crate::numbers::{from_raw, helper, scalar_of, to_raw};
+use crate::types::PyScalar;
+
+/// The array with its elements aligned, in order and in this machine's byte order.
+pub fn contiguous<'python>(array: &Bound<'python, PyAny>) -> PyResult<Array<'python>> {
+    Ok(helper!(array.py(), "contiguous").call1((array,))?.cast_into()?)
+}
+
+/// Whether a dtype's elements can serve as slots of `element`, once their range is checked.
+fn shares_slots(host: Scalar, element: Scalar) -> bool {
+    host == element
+        || host.is_integer()
+            && element.is_integer()
+            && host.storage_bytes() == element.storage_bytes()
+            && host.is_signed() == element.is_signed()
+}
+
+/// A port with the dtype that suits it.
+pub struct Passage {
+    pub port: Port,
+    element: Element,
+    dtype: Py<PyArrayDescr>,
+    /// What the dtype's elements are, unless they are Python objects or structs.
+    host: Option<Scalar>,
+    /// Whether arrays of the dtype need no conversion.
+    direct: bool,
+}
+
+/// The slots for one port during a call.
+pub enum Held<'python> {
+    Scalar(Word),
+    /// The caller's own memory, or a result's.
+    Direct(Slots<'python>),
+    /// A converted copy, and the array that it stands for.
+    Converted(Slots<'python>, Option<Array<'python>>),
+}
+
+#[derive(Default)]
+#[repr(align(8))]
+pub struct Word([u8; 8]);
+
+impl<'python> Held<'python> {
+    pub fn argument(&mut self, port: &Port) -> Argument<'_> {
+        match self {
+            Self::Scalar(word) => Argument::Write(&mut word.0[..port.array.element.storage_bytes()]),
+            Self::Direct(slots) | Self::Converted(slots, _) => slots.argument(port.written),
+        }
+    }
+
+    /// The caller's array.
+    pub fn original(&self) -> Option<&Array<'python>> {
+        match self {
+            Self::Scalar(_) => None,
+            Self::Direct(slots) => Some(slots.array()),
+            Self::Converted(_, original) => original.as_ref(),
+        }
+    }
+
+    pub fn addresses(&self, port: &Port) -> std::ops::Range<usize> {
+        match self {
+            Self::Direct(slots) => memory::addresses(slots.array(), port.array.element.storage_bytes()),
+            _ => self
+                .original()
+                .map_or(0..0, |original| memory::addresses(original, original.dtype().itemsize())),
+        }
+    }
+}
+
+impl Passage {
+    pub fn new(python: Python, port: &Port) -> PyResult<Self> {
+        let element = Element { record: port.record.clone(), ..port.array.element.into() };
+        let dtype = helper!(python, "dtype_for").call1((PyScalar(element.clone()),))?;
+        let host = scalar_of(&dtype)?;
+        let direct = host.is_some_and(|host| shares_slots(host, element.scalar));
+        Ok(Self { port: port.clone(), element, dtype: dtype.cast_into()?.unbind(), host, direct })
+    }
+
+    pub fn summary(&self, python: Python) -> (String, Py<PyAny>, Vec<Option<usize>>) {
+        let shape =
+            self.port.array.shape.iter().map(|extent| Some(*extent).filter(|extent| *extent != DYNAMIC));
+        (self.port.name.clone(), self.dtype.clone_ref(python).into_any(), shape.collect())
+    }
+
+    fn describe(&self) -> String {
+        format!("the argument `{}: {}`", self.port.name, self.port.array)
+    }
+
+    fn cannot_hold(&self, value: &Bound<PyAny>, position: &str) -> PyErr {
+        PyValueError::new_err(format!("{} cannot hold the value {value}{position}", self.describe()))
+    }
+
+    fn refuse_element(&self, array: &Array, position: usize) -> PyErr {
+        let found = element_at(array, position);
+        found.map_or_else(
+            |failure| failure,
+            |(value, place)| self.cannot_hold(&value, &format!(" at {place}")),
+        )
+    }
+
+    fn buffer<'python>(&self, python: Python<'python>, count: usize) -> PyResult<Slots<'python>> {
+        memory::empty(&[count * self.element.scalar.storage_bytes()], &numpy::dtype::<u8>(python))
+            .map(|bytes| Slots::new(bytes, 1))
+    }
+
+    /// Slots for one scalar.
+    fn cell<'python>(&self, python: Python<'python>) -> PyResult<Held<'python>> {
+        Ok(if self.element.scalar.width() <= 64 {
+            Held::Scalar(Word::default())
+        } else {
+            Held::Converted(self.buffer(python, 1)?, None)
+        })
+    }
+
+    pub fn accept<'python>(&self, object: &Bound<'python, PyAny>) -> PyResult<Held<'python>> {
+        if self.port.array.shape.is_empty() && !self.port.written {
+            return self.accept_scalar(object);
+        }
+        if let Ok(array) = object.cast_exact::<PyUntypedArray>()
+            && self.direct
+            && memory::has_dtype(array, &self.dtype)
+            && memory::is_plain(array)
+        {
+            self.check_array(array)?;
+            return self.in_place(array.clone(), self.host.unwrap_or(self.element.scalar));
+        }
+        self.accept_other(object)
+    }
+
+    fn accept_scalar<'python>(&self, object: &Bound<'python, PyAny>) -> PyResult<Held<'python>> {
+        let scalar = self.element.scalar;
+        let word = |bits: u64| Ok(Held::Scalar(Word(bits.to_le_bytes())));
+        match (scalar, object.cast::<PyFloat>().map(|float| float.value())) {
+            (Scalar::FLOAT64, Ok(float)) => return word(float.to_bits()),
+            (Scalar::FLOAT32, Ok(float)) => return word((float as f32).to_bits().into()),
+            (Scalar::Integer { width: width @ ..=64, signed }, _)
+                if object.is_instance_of::<PyInt>() && self.element.record.is_none() =>
+            {
+                let fits = |integer: &i64| {
+                    if signed {
+                        matches!(integer >> (width - 1), 0 | -1)
+                    } else {
+                        integer >> width.min(63) == 0
+                    }
+                };
+                if let Some(integer) = object.extract().ok().filter(fits) {
+                    return word(integer as u64);
+                }
+            }
+            _ => {}
+        }
+        let number = helper!(object.py(), "single_number").call1((object,))?;
+        let raw = to_raw(&number, &self.element).map_err(|_| {
+            let wanted = if self.element.record.is_some() {
+                "a dictionary with all of its fields"
+            } else {
+                "one number"
+            };
+            PyTypeError::new_err(format!("{} needs {wanted}, not {}", self.describe(), object.get_type()))
+        })?;
+        let mut held = self.cell(object.py())?;
+        let slot = match &mut held {
+            Held::Scalar(word) => &mut word.0[..],
+            Held::Direct(slots) | Held::Converted(slots, _) => slots.bytes_mut(),
+        };
+        scalar.write(&raw.ok_or_else(|| self.cannot_hold(object, ""))?, slot);
+        Ok(held)
+    }
+
+    fn check_array(&self, array: &Array) -> PyResult<()> {
+        let wanted = &self.port.array.shape;
+        if array.ndim() != wanted.len()
+            || array.shape().iter().zip(wanted).any(|(extent, wanted)| extent != wanted && *wanted != DYNAMIC)
+        {
+            return Err(PyValueError::new_err(format!(
+                "{} was given an array of shape {}",
+                self.describe(),
+                array.getattr("shape")?
+            )));
+        }
+        if self.port.written && !memory::is_writeable(array) {
+            return Err(PyValueError::new_err(format!(
+                "the kernel writes {}, but the array is read-only",
+                self.describe()
+            )));
+        }
+        Ok(())
+    }
+
+    fn in_place<'python>(&self, array: Array<'python>, host: Scalar) -> PyResult<Held<'python>> {
+        let slots = Slots::new(array, host.storage_bytes());
+        if host != self.element.scalar {
+            bulk::check_range(host, slots.bytes(), self.element.scalar)
+                .map_err(|position| self.refuse_element(slots.array(), position))?;
+        }
+        Ok(Held::Direct(slots))
+    }
+
+    /// What a dtype's elements are to this port. A struct of bytes is a wide integer's bits.
+    fn host_scalar(&self, dtype: &Bound<PyArrayDescr>) -> PyResult<Option<Scalar>> {
+        if self.element.record.is_some() {
+            return Ok(None);
+        }
+        let scalar = scalar_of(dtype)?;
+        Ok(if dtype.has_fields() {
+            scalar.map(|bits| Scalar::integer(bits.width(), self.element.scalar.is_signed()))
+        } else {
+            scalar
+        })
+    }
+
+    fn accept_other<'python>(&self, object: &Bound<'python, PyAny>) -> PyResult<Held<'python>> {
+        let (python, scalar) = (object.py(), self.element.scalar);
+        let original: Array =
+            helper!(python, "as_array").call1((object, self.port.written, self.describe()))?.cast_into()?;
+        self.check_array(&original)?;
+        let plain = contiguous(&original)?;
+        let host = self.host_scalar(&plain.dtype())?;
+        let takes_writes = match host {
+            // No dtype is wider than float64, so that serves any fixed-point type.
+            Some(host) => {
+                bulk::holds_every_value(host, scalar) || host == Scalar::FLOAT64 && !scalar.is_integer()
+            }
+            None => {
+                plain.dtype().has_object() && !plain.dtype().has_fields()
+                    || plain.dtype().is_equiv_to(self.dtype.bind(python))
+            }
+        };
+        if self.port.written && !takes_writes {
+            let problem = format!(
+                "the kernel writes {}, whose values an array of {} cannot hold",
+                self.describe(),
+                original.dtype()
+            );
+            return Err(PyTypeError::new_err(format!("{problem}; pass an array of {}", self.dtype)));
+        }
+        if let Some(host) = host.filter(|host| shares_slots(*host, scalar) && plain.is(&original)) {
+            return self.in_place(plain, host);
+        }
+        let mut buffer = self.buffer(python, plain.len())?;
+        match host {
+            Some(host) => bulk::convert(host, Slots::of(plain).bytes(), scalar, buffer.bytes_mut())
+                .map_err(|position| self.refuse_element(&original, position))?,
+            None => {
+                let slots = buffer.bytes_mut().chunks_exact_mut(scalar.storage_bytes());
+                for (position, (item, slot)) in plain.getattr("flat")?.try_iter()?.zip(slots).enumerate() {
+                    let raw = to_raw(&item?, &self.element).ok().flatten();
+                    scalar.write(&raw.ok_or_else(|| self.refuse_element(&original, position))?, slot);
+                }
+            }
+        }
+        Ok(Held::Converted(buffer, Some(original)))
+    }
+
+    /// Lets the caller see what the kernel wrote to a converted copy.
+    pub fn write_back(&self, held: &Held) -> PyResult<()> {
+        match held {
+            Held::Converted(slots, Some(original)) if self.port.written => {
+                let dtype = original.dtype().call_method1("newbyteorder", ("=",))?.cast_into()?;
+                original.set_item(
+                    original.py().Ellipsis(),
+                    self.to_array(slots, original.shape(), &dtype, self.host_scalar(&dtype)?)?,
+                )
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn to_array<'python>(
+        &self,
+        slots: &Slots<'python>,
+        shape: &[usize],
+        dtype: &Bound<'python, PyArrayDescr>,
+        host: Option<Scalar>,
+    ) -> PyResult<Bound<'python, PyAny>> {
+        let (python, scalar) = (dtype.py(), self.element.scalar);
+        let Some(host) = host else {
+            let items = scalar
+                .unpack(slots.bytes())
+                .map(|raw| from_raw(python, &raw, &self.element))
+                .collect::<PyResult<Vec<_>>>()?;
+            return helper!(python, "from_items").call1((PyList::new(python, items)?, dtype, shape));
+        };
+        let mut array = Slots::of(memory::empty(shape, dtype)?);
+        bulk::cast(scalar, slots.bytes(), host, array.bytes_mut());
+        Ok(array.array().clone().into_any())
+    }
+
+    pub fn room_for_result<'python>(&self, python: Python<'python>) -> PyResult<Held<'python>> {
+        let ArrayType { element, shape } = &self.port.array;
+        Ok(match shape[..] {
+            [] => self.cell(python)?,
+            _ if self.direct => Held::Direct(Slots::new(
+                memory::empty(shape, self.dtype.bind(python))?,
+                element.storage_bytes(),
+            )),
+            _ => Held::Converted(self.buffer(python, self.port.array.count())?, None),
+        })
+    }
+
+    pub fn result<'python>(
+        &self,
+        python: Python<'python>,
+        held: &Held<'python>,
+    ) -> PyResult<Bound<'python, PyAny>> {
+        let ArrayType { element, shape } = &self.port.array;
+        match held {
+            Held::Direct(slots) => Ok(slots.array().clone().into_any()),
+            Held::Converted(slots, _) if shape.is_empty() => {
+                from_raw(python, &element.read(slots.bytes()), &self.element)
+            }
+            Held::Converted(slots, _) => self.to_array(slots, shape, self.dtype.bind(python), self.host),
+            Held::Scalar(Word(bytes)) => {
+                let bits = u64::from_le_bytes(*bytes);
+                match *element {
+                    Scalar::FLOAT64 => Ok(PyFloat::new(python, f64::from_bits(bits)).into_any()),
+                    Scalar::FLOAT32 => {
+                        Ok(PyFloat::new(python, f32::from_bits(bits as u32).into()).into_any())
+                    }
+                    Scalar::Integer { width, signed: true } => {
+                        Ok(PyInt::new(python, (bits as i64) << (64 - width) >> (64 - width)).into_any())
+                    }
+                    _ => from_raw(python, &element.read(&bytes[..element.storage_bytes()]), &self.element),
+                }
+            }
+        }
+    }
+}
+
+/// The value at a flat position, and its subscripts.
+fn element_at<'python>(array: &Array<'python>, position: usize) -> PyResult<(Bound<'python, PyAny>, String)> {
+    helper!(array.py(), "element_at").call1((array, position))?.extract()
+}

@@ -1,0 +1,83 @@
+//! A module of IR as a Python object.
+
+use std::sync::Arc;
+
+use alluvion_interpreter::Interpreter;
+use alluvion_ir::Module;
+use alluvion_ir::text::{self, Style};
+use pyo3::prelude::*;
+
+use crate::errors::{compiler_stage, contained};
+use crate::host::PythonHost;
+use crate::kernel::Program;
+
+/// Always verified.
+#[pyclass(name = "Module", module = "alluvion._native")]
+pub struct PyIrModule(pub Module);
+
+#[pymethods]
+impl PyIrModule {
+    /// Compiles a Python function. `namespace` is an `alluvion._host.Namespace`.
+    #[staticmethod]
+    fn from_function<'python>(
+        function: &Bound<'python, PyAny>,
+        instantiate: Vec<Bound<'python, PyAny>>,
+        namespace: Bound<'python, PyAny>,
+    ) -> PyResult<Self> {
+        let mut host = PythonHost::new(namespace);
+        let function = host.object(function);
+        let arguments = instantiate.iter().map(|argument| host.term(argument)).collect::<PyResult<_>>()?;
+        let compiled = contained(|| alluvion_frontend::compile(&mut host, function, arguments));
+        host.interruption.take().map_or(compiled, Err).map(Self)
+    }
+
+    /// Reads MLIR text. `path` names it in errors.
+    #[staticmethod]
+    #[pyo3(signature = (source, path = "<text>"))]
+    fn parse(source: &str, path: &str) -> PyResult<Self> {
+        compiler_stage(|| text::parse(source, path)).map(Self)
+    }
+
+    #[pyo3(signature = (*, generic = false, locations = false))]
+    fn text(&self, generic: bool, locations: bool) -> PyResult<String> {
+        compiler_stage(|| Ok(text::print(&self.0, Style { generic, locations })))
+    }
+
+    fn __str__(&self) -> PyResult<String> {
+        self.text(false, false)
+    }
+
+    fn copy(&self) -> PyResult<Self> {
+        compiler_stage(|| Ok(Self(self.0.clone())))
+    }
+
+    #[getter]
+    fn top_name(&self) -> &str {
+        &self.0.top().name
+    }
+
+    /// A copy whose top function is the one named.
+    fn with_top(&self, name: &str) -> PyResult<Self> {
+        compiler_stage(|| {
+            let mut module = self.0.clone();
+            let missing = || {
+                alluvion_ir::Diagnostic::new(
+                    "unknown-name",
+                    format!("the module has no function `{name}`"),
+                    &Default::default(),
+                )
+            };
+            let position = module
+                .functions
+                .get_index_of(name)
+                .ok_or_else(|| missing().suggest(name, self.0.functions.keys()))?;
+            module.functions.move_index(position, self.0.functions.len() - 1);
+            module.remove_unreachable();
+            Ok(Self(module))
+        })
+    }
+
+    fn interpreter(&self) -> PyResult<Program> {
+        compiler_stage(|| Ok(Program(Arc::new(Interpreter::new(self.0.clone())?))))
+    }
+}

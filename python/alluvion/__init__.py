@@ -1,0 +1,66 @@
+"""Write a hardware accelerator in Python; run it, simulate it and turn it into HLS C++."""
+
+from alluvion import backend, ir
+from alluvion._native import Module, __version__
+from alluvion.backend.llvm import LLVMModule
+from alluvion.dsl import (
+    abs,
+    add,
+    copy,
+    cos,
+    div,
+    erf,
+    exp,
+    grid,
+    log,
+    log2,
+    log10,
+    mul,
+    power,
+    reduction,
+    sin,
+    sqrt,
+    sub,
+    tan,
+    tanh,
+)
+from alluvion.errors import AlluvionError, CompileError, ScheduleError, ToolError
+from alluvion.schedule import Schedule, customize
+from alluvion.template import meta_elif, meta_else, meta_for, meta_if
+
+__all__ = [
+    "AlluvionError",
+    "CompileError",
+    "LLVMModule",
+    "Module",
+    "Schedule",
+    "ScheduleError",
+    "ToolError",
+    "__version__",
+    "abs",
+    "add",
+    "backend",
+    "copy",
+    "cos",
+    "customize",
+    "div",
+    "erf",
+    "exp",
+    "grid",
+    "ir",
+    "log",
+    "log2",
+    "log10",
+    "meta_elif",
+    "meta_else",
+    "meta_for",
+    "meta_if",
+    "mul",
+    "power",
+    "reduction",
+    "sin",
+    "sqrt",
+    "sub",
+    "tan",
+    "tanh",
+]

@@ -1,0 +1,92 @@
+"""Which dtype goes with which type, and the NumPy calls on the slow paths of passing arrays."""
+
+import functools
+from typing import Any
+
+import numpy as np
+from numpy import generic as NumPyScalar
+from numpy import shares_memory
+from numpy.typing import NDArray
+
+from alluvion._native import Scalar
+
+__all__ = ["NumPyScalar", "shares_memory"]
+
+_FLOATS = {
+    "float16": Scalar.floating(5, 10),
+    "bfloat16": Scalar.floating(8, 7),
+    "float32": Scalar.floating(8, 23),
+    "float64": Scalar.floating(11, 52),
+}
+
+
+@functools.cache
+def scalar_of(dtype: np.dtype[Any]) -> Scalar | None:
+    """The type whose slots this dtype's elements are. A struct of bytes is one wide integer."""
+    if dtype.kind in "iu":
+        return Scalar.integer(8 * dtype.itemsize, dtype.kind == "i")
+    if dtype.kind == "b":
+        return Scalar.integer(1, False)
+    if dtype.names and all(dtype[name] == np.uint8 for name in dtype.names):
+        wide = Scalar.integer(8 * dtype.itemsize, False)
+        return wide if wide.storage_bytes == dtype.itemsize else None
+    return _FLOATS.get(dtype.name)
+
+
+@functools.cache
+def dtype_for(scalar: Scalar) -> np.dtype[Any]:
+    """The dtype in which results of this type come back."""
+    if scalar.kind == "record":
+        return np.dtype([(name, dtype_for(field)) for name, field in scalar.fields])
+    if scalar.kind == "integer":
+        code = f"{'i' if scalar.signed else 'u'}{scalar.storage_bytes}"
+        return np.dtype(code if scalar.width <= 64 else object)
+    if scalar.kind == "fixed":
+        return np.dtype(np.float64)
+    name = next((name for name, held in _FLOATS.items() if held.holds(scalar)), "float64")
+    if not hasattr(np, name):
+        import ml_dtypes  # Slow to import, and rarely needed.
+
+        return np.dtype(getattr(ml_dtypes, name))
+    return np.dtype(name)
+
+
+def as_array(value: Any, written: bool, argument: str) -> NDArray[Any]:
+    """Any array-like value as an array, sharing its memory if it has any."""
+    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+        raise TypeError(f"{argument} cannot take masked elements; pass `array.filled(value)`")
+    # As objects, a list's integers keep every digit.
+    array = np.asarray(value, dtype=object if isinstance(value, list | tuple | range) else None)
+    if written and array.flags.owndata and not isinstance(value, np.ndarray):
+        raise TypeError(
+            f"the kernel writes {argument}, so it needs a NumPy array, not a {type(value).__name__}"
+        )
+    if array.dtype.kind in "cSUmM":
+        raise TypeError(f"{argument} needs real numbers, not {array.dtype}")
+    return array
+
+
+def contiguous(array: NDArray[Any]) -> NDArray[Any]:
+    native = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
+    return np.require(array, native, ["C_CONTIGUOUS", "ALIGNED", "ENSUREARRAY"])
+
+
+def single_number(value: Any) -> Any:
+    number = value[()] if isinstance(value, np.ndarray) and value.ndim == 0 else value
+    if isinstance(number, np.ndarray | np.complexfloating):
+        return None
+    return bool(number) if isinstance(number, np.bool_) else number
+
+
+def element_at(array: NDArray[Any], position: int) -> tuple[Any, str]:
+    subscripts = [int(index) for index in np.unravel_index(position, array.shape)]
+    return array.flat[position], str(subscripts)
+
+
+def from_items(items: list[Any], dtype: np.dtype[Any], shape: list[int]) -> NDArray[Any]:
+    """An array of integers too wide for NumPy, or of structs given as dictionaries."""
+
+    def row(item: Any) -> Any:
+        return tuple(map(row, item.values())) if isinstance(item, dict) else item
+
+    return np.array(list(map(row, items)) if dtype.names else items, dtype).reshape(shape)

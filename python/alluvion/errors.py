@@ -1,0 +1,25 @@
+"""The exceptions that alluvion raises. A running kernel raises Python's own."""
+
+
+class AlluvionError(RuntimeError):
+    """`code` is a stable word for the kind of mistake; `path` and `line` say where it is."""
+
+    def __init__(
+        self, message: str, code: str = "", path: str | None = None, line: int | None = None
+    ) -> None:
+        super().__init__(message)
+        self.code = code
+        self.path = path
+        self.line = line
+
+
+class CompileError(AlluvionError):
+    """A kernel, or IR text, is not a valid program."""
+
+
+class ScheduleError(AlluvionError):
+    """A schedule primitive was refused. The schedule is as it was."""
+
+
+class ToolError(AlluvionError):
+    """An outside tool is missing, or failed."""

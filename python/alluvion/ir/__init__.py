@@ -1,0 +1,5 @@
+"""Types for kernels."""
+
+from alluvion.ir import types
+
+__all__ = ["types"]

@@ -1,0 +1,78 @@
+"""`customize` compiles a kernel to a `Schedule`, which `build` turns into something to run."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from types import FrameType, FunctionType
+from typing import Any
+
+from alluvion import backend
+from alluvion._host import Namespace
+from alluvion._native import Module
+from alluvion._source import define_from_text
+
+
+class Schedule:
+    """A kernel's IR, in `module`, and the choices that shape its hardware."""
+
+    def __init__(
+        self,
+        module: Module,
+        func: Callable[..., Any] | None = None,
+        instantiate: Sequence[Any] = (),
+    ) -> None:
+        self.module = module
+        self.func = func
+        self.instantiate = list(instantiate)
+
+    @property
+    def top_func_name(self) -> str:
+        return self.module.top_name
+
+    def build(
+        self,
+        target: str | None = None,
+        mode: str | None = None,
+        project: str | None = None,
+        **options: Any,
+    ) -> Any:
+        """Builds for `target`: "llvm" (native code, the default), "interpreter" or "vhls"."""
+        return backend.build(self.module, target or "llvm", mode, project, options)
+
+
+def compile_function(
+    function: Callable[..., Any] | str,
+    caller: FrameType,
+    instantiate: Sequence[Any] = (),
+    global_vars: Mapping[str, Any] | None = None,
+) -> tuple[Module, FunctionType]:
+    """A function's IR. Names that Python cannot resolve are looked up from `caller` outward."""
+    extra = global_vars or {}
+    if isinstance(function, str):
+        function = define_from_text(function, {**caller.f_globals, **caller.f_locals, **extra})
+    defined = inspect.unwrap(function)
+    if not isinstance(defined, FunctionType):
+        raise TypeError(f"expected a function defined with `def`, or its source, not {function!r}")
+    return Module.from_function(defined, list(instantiate), Namespace(caller, extra)), defined
+
+
+def customize(
+    fn: Callable[..., Any] | str,
+    verbose: bool = False,
+    enable_tensor: bool = False,
+    lower_linalg: bool = False,
+    global_vars: Mapping[str, Any] | None = None,
+    instantiate: Sequence[Any] | None = None,
+) -> Schedule:
+    """Compiles a kernel, given as a function or as source text.
+
+    `instantiate` gives its template arguments, `global_vars` adds names that it may use, and
+    `verbose` prints the IR. `enable_tensor` and `lower_linalg` choose among Allo's internal
+    forms; they are accepted and change nothing.
+    """
+    module, function = compile_function(fn, sys._getframe(1), instantiate or (), global_vars)
+    if verbose:
+        print(module)
+    return Schedule(module, function, instantiate or ())

@@ -1,6 +1,6 @@
 """Write a hardware accelerator in Python; run it, simulate it and turn it into HLS C++."""
 
-from alluvion import backend, ir
+from alluvion import backend, ir, memory, passes
 from alluvion._native import Module, __version__
 from alluvion.backend.llvm import LLVMModule
 from alluvion.dsl import (
@@ -25,14 +25,17 @@ from alluvion.dsl import (
     tanh,
 )
 from alluvion.errors import AlluvionError, CompileError, ScheduleError, ToolError
+from alluvion.primitives import Partition
 from alluvion.schedule import Schedule, customize
 from alluvion.template import meta_elif, meta_else, meta_for, meta_if
+from alluvion.verification import verify
 
 __all__ = [
     "AlluvionError",
     "CompileError",
     "LLVMModule",
     "Module",
+    "Partition",
     "Schedule",
     "ScheduleError",
     "ToolError",
@@ -51,11 +54,13 @@ __all__ = [
     "log",
     "log2",
     "log10",
+    "memory",
     "meta_elif",
     "meta_else",
     "meta_for",
     "meta_if",
     "mul",
+    "passes",
     "power",
     "reduction",
     "sin",
@@ -63,4 +68,5 @@ __all__ = [
     "sub",
     "tan",
     "tanh",
+    "verify",
 ]

@@ -12,9 +12,10 @@ from alluvion import backend
 from alluvion._host import Namespace
 from alluvion._native import Module
 from alluvion._source import define_from_text
+from alluvion.primitives import Primitives
 
 
-class Schedule:
+class Schedule(Primitives):
     """A kernel's IR, in `module`, and the choices that shape its hardware."""
 
     def __init__(
@@ -28,8 +29,9 @@ class Schedule:
         self.instantiate = list(instantiate)
 
     @property
-    def top_func_name(self) -> str:
-        return self.module.top_name
+    def inst_list(self) -> list[Any]:
+        """Allo's name for `instantiate`."""
+        return self.instantiate
 
     def build(
         self,

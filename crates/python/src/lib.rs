@@ -7,6 +7,7 @@ mod kernel;
 mod memory;
 mod module;
 mod numbers;
+mod schedule;
 mod syntax;
 mod types;
 
@@ -19,5 +20,6 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<kernel::Program>()?;
     module.add_class::<module::PyIrModule>()?;
     module.add_class::<types::PyScalar>()?;
+    schedule::register(module)?;
     Ok(())
 }

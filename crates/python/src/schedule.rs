@@ -1,0 +1,293 @@
+//! Schedule primitives, and the questions that go with them.
+
+use alluvion_ir::{BigInt, Diagnostic, Port, Span};
+use alluvion_transform::schedule::{
+    self, ArrayName, Comparison, Destination, LoopName, Made, Partition, PartitionKind, Primitive, Proof,
+    Schedule,
+};
+use pyo3::IntoPyObjectExt;
+use pyo3::prelude::*;
+
+use crate::errors::{compiler_stage, located_error};
+use crate::kernel::Program;
+use crate::module::PyIrModule;
+
+/// Runs a job whose diagnostics are refusals.
+fn refusable<T>(job: impl FnOnce() -> Result<T, Diagnostic>) -> PyResult<T> {
+    compiler_stage(|| Ok(job()))?.map_err(|refusal| located_error("ScheduleError", &refusal))
+}
+
+/// A function, perhaps a band, and a loop.
+type Axis = (String, Option<String>, String);
+/// A function and an array.
+type Target = (String, String);
+
+fn axis((function, band, name): Axis) -> LoopName {
+    LoopName { function, band, name }
+}
+
+fn target((function, name): Target) -> ArrayName {
+    ArrayName { function, name }
+}
+
+#[derive(FromPyObject)]
+enum Reader {
+    Named(String),
+    Lanes(Vec<usize>),
+}
+
+/// What has been done to a module. Each method takes that module.
+#[pyclass(module = "alluvion._native")]
+#[derive(Default)]
+pub struct Scheduler(Schedule);
+
+impl Scheduler {
+    /// Gives the parts of the name of what the primitive made.
+    fn apply(&mut self, module: &mut PyIrModule, primitive: Primitive) -> PyResult<Vec<String>> {
+        let made = refusable(|| self.0.apply(&mut module.0, primitive))?;
+        Ok(match made {
+            Made::Nothing => Vec::new(),
+            Made::Loop(made) => vec![made.function, made.band.unwrap_or_default(), made.name],
+            Made::Array(made) => vec![made.function, made.name],
+        })
+    }
+}
+
+#[pymethods]
+impl Scheduler {
+    #[new]
+    fn new() -> Self {
+        Self::default()
+    }
+
+    fn split(&mut self, module: &mut PyIrModule, name: Axis, factor: i64) -> PyResult<()> {
+        self.apply(module, Primitive::Split { axis: axis(name), factor }).map(drop)
+    }
+
+    fn reorder(&mut self, module: &mut PyIrModule, names: Vec<Axis>) -> PyResult<()> {
+        self.apply(module, Primitive::Reorder(names.into_iter().map(axis).collect())).map(drop)
+    }
+
+    fn fuse(&mut self, module: &mut PyIrModule, names: Vec<Axis>) -> PyResult<Vec<String>> {
+        self.apply(module, Primitive::Fuse(names.into_iter().map(axis).collect()))
+    }
+
+    fn compute_at(&mut self, module: &mut PyIrModule, moved: Axis, kept: Axis) -> PyResult<()> {
+        self.apply(module, Primitive::ComputeAt { from: axis(moved), target: axis(kept) }).map(drop)
+    }
+
+    fn unfold(
+        &mut self,
+        module: &mut PyIrModule,
+        function: String,
+        band: String,
+        axes: Vec<usize>,
+    ) -> PyResult<()> {
+        self.apply(module, Primitive::Unfold { function, band, axes }).map(drop)
+    }
+
+    fn unroll(&mut self, module: &mut PyIrModule, name: Axis, factor: i64) -> PyResult<()> {
+        self.apply(module, Primitive::Unroll { axis: axis(name), factor }).map(drop)
+    }
+
+    fn pipeline(&mut self, module: &mut PyIrModule, name: Axis, interval: i64, rewind: bool) -> PyResult<()> {
+        self.apply(module, Primitive::Pipeline { axis: axis(name), interval, rewind }).map(drop)
+    }
+
+    fn parallel(&mut self, module: &mut PyIrModule, name: Axis) -> PyResult<()> {
+        self.apply(module, Primitive::Parallel(axis(name))).map(drop)
+    }
+
+    fn dataflow_loop(&mut self, module: &mut PyIrModule, name: Axis) -> PyResult<()> {
+        self.apply(module, Primitive::DataflowLoop(axis(name))).map(drop)
+    }
+
+    fn dataflow(&mut self, module: &mut PyIrModule, function: String) -> PyResult<()> {
+        self.apply(module, Primitive::Dataflow(function)).map(drop)
+    }
+
+    fn inline(&mut self, module: &mut PyIrModule, function: String) -> PyResult<()> {
+        self.apply(module, Primitive::Inline(function)).map(drop)
+    }
+
+    fn partition(
+        &mut self,
+        module: &mut PyIrModule,
+        name: Target,
+        kind: i64,
+        dimension: i64,
+        factor: i64,
+    ) -> PyResult<()> {
+        let kind = refusable(|| {
+            let message =
+                format!("the partition type must be 0 (complete), 1 (block) or 2 (cyclic), not {kind}");
+            let known = usize::try_from(kind).ok().and_then(|kind| PartitionKind::ALL.get(kind).copied());
+            known.ok_or_else(|| Diagnostic::new("cannot-schedule", message, &Span::default()))
+        })?;
+        let partition = Partition { kind, dimension, factor };
+        self.apply(module, Primitive::Partition { target: target(name), partition }).map(drop)
+    }
+
+    fn reshape(&mut self, module: &mut PyIrModule, name: Target, shape: Vec<i64>) -> PyResult<()> {
+        self.apply(module, Primitive::Reshape { target: target(name), shape }).map(drop)
+    }
+
+    fn buffer_at(&mut self, module: &mut PyIrModule, name: Target, at: Axis) -> PyResult<Vec<String>> {
+        self.apply(module, Primitive::BufferAt { target: target(name), axis: axis(at) })
+    }
+
+    fn reuse_at(&mut self, module: &mut PyIrModule, name: Target, at: Axis) -> PyResult<Vec<String>> {
+        self.apply(module, Primitive::ReuseAt { target: target(name), axis: axis(at) })
+    }
+
+    fn to(
+        &mut self,
+        module: &mut PyIrModule,
+        name: Target,
+        reader: Reader,
+        depth: Option<i64>,
+    ) -> PyResult<()> {
+        let destination = match reader {
+            Reader::Named(reader) => Destination::Reader(reader),
+            Reader::Lanes(dimensions) => Destination::Lanes(dimensions),
+        };
+        self.apply(module, Primitive::To { target: target(name), destination, depth }).map(drop)
+    }
+
+    fn compose(
+        &mut self,
+        module: &mut PyIrModule,
+        parts: Vec<(PyRef<Self>, PyRef<PyIrModule>)>,
+        id: Option<&str>,
+    ) -> PyResult<()> {
+        let parts: Vec<_> = parts.iter().map(|(scheduler, module)| (&module.0, &scheduler.0)).collect();
+        refusable(|| self.0.compose(&mut module.0, &parts, id))
+    }
+
+    fn check_array(&mut self, module: &mut PyIrModule, name: Target) -> PyResult<()> {
+        refusable(|| self.0.check_array(&mut module.0, &target(name)))
+    }
+
+    /// For tests, which force a refused primitive to learn whether it would have changed a result.
+    fn skip_dependence_checks(&mut self) {
+        self.0.unchecked = true;
+    }
+
+    fn reorders_float_reduction(&self) -> bool {
+        self.0.reorders_float_reduction()
+    }
+
+    /// How the two designs were proved equal, if they were.
+    fn prove_equal(
+        &self,
+        module: &PyIrModule,
+        other: &Self,
+        other_module: &PyIrModule,
+    ) -> PyResult<Option<&'static str>> {
+        let proof =
+            refusable(|| Ok(schedule::prove_equal([(&module.0, &self.0), (&other_module.0, &other.0)])))?;
+        Ok(proof.map(|proof| match proof {
+            Proof::CheckedPrimitives => "both come from one kernel by checked primitives",
+            Proof::SymbolicExecution => "every output is the same expression of the inputs",
+        }))
+    }
+}
+
+/// Each band of a function, with the names of its loops.
+#[pyfunction]
+fn loop_bands(module: &PyIrModule, function: &str) -> PyResult<Vec<(String, Vec<String>)>> {
+    refusable(|| {
+        let function = schedule::function_named(&module.0, function)?;
+        let bands = schedule::bands(&function.body, &function.values).into_iter();
+        Ok(bands.map(|band| (band.name, band.loops.into_iter().map(|(name, _)| name).collect())).collect())
+    })
+}
+
+#[pyfunction]
+fn band_of(module: &mut PyIrModule, function: String, name: String) -> PyResult<String> {
+    refusable(|| Schedule::default().band_of(&mut module.0, &axis((function, None, name))))
+}
+
+#[pyfunction]
+fn listing(module: &PyIrModule) -> PyResult<String> {
+    refusable(|| Ok(schedule::listing(&module.0)))
+}
+
+/// The fields of Python's `Request`.
+type Request = (String, &'static str, String, bool, String);
+
+#[pyfunction]
+fn requests(module: &PyIrModule) -> PyResult<Vec<Request>> {
+    let requests = refusable(|| Ok(schedule::requests(&module.0)))?.into_iter();
+    Ok(requests
+        .map(|found| (found.function, found.primitive, found.subject, found.achieved, found.detail))
+        .collect())
+}
+
+/// A copy in which the arrays given to `to` are streams between processes.
+#[pyfunction]
+fn with_streams(module: &PyIrModule) -> PyResult<PyIrModule> {
+    compiler_stage(|| {
+        let mut module = module.0.clone();
+        schedule::make_streams(&mut module);
+        alluvion_ir::verify(&module).map(|()| PyIrModule(module))
+    })
+}
+
+#[pyfunction]
+fn equivalent_variables(module: &PyIrModule, name: &str) -> PyResult<Vec<String>> {
+    refusable(|| Ok(schedule::equivalent_variables(&module.0, name)))
+}
+
+#[pyfunction]
+fn unify(first: &PyIrModule, second: &PyIrModule, steps: i64) -> PyResult<PyIrModule> {
+    refusable(|| schedule::unify(&first.0, &second.0, steps)).map(PyIrModule)
+}
+
+#[pyfunction]
+fn argument_directions(module: &PyIrModule) -> PyResult<Vec<(String, Vec<&'static str>)>> {
+    refusable(|| Ok(schedule::argument_directions(&module.0).into_iter().collect()))
+}
+
+#[pyfunction]
+fn buffer_arguments(module: &mut PyIrModule, function: &str, flatten: bool) -> PyResult<[Vec<String>; 2]> {
+    refusable(|| schedule::buffer_arguments(&mut module.0, function, flatten))
+}
+
+/// How many runs agreed; or else what differed, and each argument's elements.
+type Tested = (usize, Option<String>, Option<Vec<Vec<Py<PyAny>>>>);
+
+#[pyfunction]
+fn compare_programs(python: Python, first: &Program, second: &Program) -> PyResult<Tested> {
+    let (inputs, difference) = match refusable(|| Ok(schedule::compare([&*first.0, &*second.0])))? {
+        Comparison::Agreed(runs) => return Ok((runs, None, None)),
+        Comparison::Incomparable => return Ok((0, Some("their parameters or results differ".into()), None)),
+        Comparison::Differed { inputs, difference } => (inputs, difference),
+    };
+    let argument = |(elements, port): (Vec<BigInt>, &Port)| {
+        let number = |raw: BigInt| match port.array.element {
+            scalar if scalar.is_integer() => raw.into_py_any(python),
+            scalar => scalar.to_f64(&raw).into_py_any(python),
+        };
+        elements.into_iter().map(number).collect()
+    };
+    let arguments = inputs.into_iter().zip(&first.0.signature().parameters).map(argument);
+    Ok((0, Some(difference), Some(arguments.collect::<PyResult<_>>()?)))
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<Scheduler>()?;
+    let functions = [
+        wrap_pyfunction!(loop_bands, module),
+        wrap_pyfunction!(band_of, module),
+        wrap_pyfunction!(listing, module),
+        wrap_pyfunction!(requests, module),
+        wrap_pyfunction!(with_streams, module),
+        wrap_pyfunction!(equivalent_variables, module),
+        wrap_pyfunction!(unify, module),
+        wrap_pyfunction!(compare_programs, module),
+        wrap_pyfunction!(argument_directions, module),
+        wrap_pyfunction!(buffer_arguments, module),
+    ];
+    functions.into_iter().try_for_each(|function| module.add_function(function?))
+}

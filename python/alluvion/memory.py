@@ -1,0 +1,5 @@
+"""Where an array lives."""
+
+from alluvion.storage import Memory
+
+__all__ = ["Memory"]

@@ -1,0 +1,38 @@
+"""Questions about a module's arguments, and buffers for them."""
+
+from typing import Any
+
+from alluvion import _native
+from alluvion.errors import ScheduleError
+from alluvion.ir.transform import FunctionHandle
+from alluvion.ir.utils import MockBuffer
+
+
+def analyze_arg_load_store(mod: _native.Module) -> dict[str, list[str]]:
+    """For each function, how it and its callees use each parameter.
+
+    That is `"in"`, `"out"`, `"both"`, `"scalar"`, or `"func"` for an array that is never touched.
+    """
+    return dict(_native.argument_directions(mod))
+
+
+def analyze_arg_load_store_in_func(func: FunctionHandle, mapping: Any = None) -> list[str]:
+    """The same for one function. Callees are always followed, so `mapping` is not needed."""
+    return analyze_arg_load_store(func.module)[func.name]
+
+
+def generate_input_output_buffers(
+    module: _native.Module, top_func_name: str, flatten: bool = False, mappings: Any = None
+) -> dict[str, list[MockBuffer]]:
+    """Makes the top function work on local copies of its arrays, moved by pipelined loops.
+
+    With `flatten`, its arguments and results have one dimension. Returns the buffers that are
+    loaded (`"inputs"`) and stored (`"outputs"`).
+    """
+    if mappings is not None and any(mapping is not None for mapping in mappings):
+        raise ScheduleError("`mappings` is not supported; buffers are filled in row-major order")
+    inputs, outputs = _native.buffer_arguments(module, top_func_name, bool(flatten))
+    return {
+        "inputs": [MockBuffer(top_func_name, name) for name in inputs],
+        "outputs": [MockBuffer(top_func_name, name) for name in outputs],
+    }

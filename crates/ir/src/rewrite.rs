@@ -69,6 +69,11 @@ impl Builder {
         }
     }
 
+    /// What stands in for a value, which may be the value itself.
+    pub fn replacement(&self, value: Value) -> Value {
+        self.replaced.get(&value).copied().unwrap_or(value)
+    }
+
     /// Applies the replacements made so far to an operation's own operands.
     pub fn update(&self, operation: &mut Operation) {
         operation.substitute(&self.replaced);

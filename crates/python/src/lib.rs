@@ -6,6 +6,7 @@ mod host;
 mod kernel;
 mod memory;
 mod module;
+mod native;
 mod numbers;
 mod schedule;
 mod syntax;

@@ -77,6 +77,29 @@ impl PyIrModule {
         })
     }
 
+    /// A copy on which the named passes have run.
+    fn run_passes(&self, names: Vec<String>) -> PyResult<Self> {
+        compiler_stage(|| {
+            let mut module = self.0.clone();
+            alluvion_transform::passes::run_passes(&mut module, &names).map(|()| Self(module))
+        })
+    }
+
+    /// Each pass's name and what it does.
+    #[staticmethod]
+    fn passes() -> Vec<(&'static str, &'static str)> {
+        alluvion_transform::passes::PASSES.iter().map(|pass| (pass.name, pass.summary)).collect()
+    }
+
+    /// The LLVM IR for the CPU, before LLVM's own passes.
+    fn llvm_text(&self) -> PyResult<String> {
+        compiler_stage(|| alluvion_cpu::compile(&self.0).map(|(text, _)| text))
+    }
+
+    fn native(&self, python: Python) -> PyResult<Program> {
+        crate::native::build(python, &self.0)
+    }
+
     fn interpreter(&self) -> PyResult<Program> {
         compiler_stage(|| Ok(Program(Arc::new(Interpreter::new(self.0.clone())?))))
     }

@@ -1,4 +1,7 @@
 //! Everything that turns IR into other IR: lowering, optimisation and schedules.
 
 pub mod lower;
+pub mod passes;
+pub mod safety;
+pub mod scalar;
 pub mod schedule;

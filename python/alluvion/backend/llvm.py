@@ -1,8 +1,20 @@
 """Native code for this machine."""
 
+from typing import Self
+
 from alluvion._native import Kernel, Module
 
 
 class LLVMModule(Kernel):
-    def __new__(cls, module: Module) -> "LLVMModule":
-        return super().__new__(cls, module.interpreter())
+    """A module compiled for the CPU. Call it as you would the kernel."""
+
+    module: Module
+
+    def __new__(cls, mod: Module | str, top_func_name: str | None = None) -> Self:
+        """`mod` may be MLIR text. The last function is the one called, unless another is named."""
+        module = Module.parse(mod) if isinstance(mod, str) else mod
+        if top_func_name is not None:
+            module = module.with_top(top_func_name)
+        built = super().__new__(cls, module.native())
+        built.module = module
+        return built

@@ -4,9 +4,11 @@
 mod fixed;
 mod float;
 mod math;
+mod results;
 mod retype;
 mod rounding;
 
 pub use fixed::{lower_fixed, lower_fixed_operations};
 pub use float::{lower_bfloat, lower_floats_to_integers};
 pub use math::lower_math;
+pub use results::results_to_parameters;

@@ -1,0 +1,172 @@
+//! One function: its frame, and the walk over its operations.
+
+use alluvion_ir::analysis::Ranges;
+use alluvion_ir::{Diagnostic, FaultKind, Function, Kind, Operation, Scalar, Type, Value};
+use cranelift_entity::SecondaryMap;
+
+use super::{Unit, compute, instruction, type_name};
+use crate::image::Site;
+use crate::native::ContextField;
+
+pub struct Emitter<'unit, 'module> {
+    pub unit: &'unit mut Unit<'module>,
+    pub function: &'module Function,
+    pub ranges: Ranges,
+    /// How each value is written as an operand.
+    pub operands: SecondaryMap<Value, String>,
+    pub allocas: String,
+    pub body: String,
+    /// The positions of the storage that this function is passed.
+    pub storage: Vec<usize>,
+    /// For each enclosing loop, where `continue` and `break` go.
+    pub jump_targets: Vec<(String, String)>,
+    names_made: usize,
+}
+
+impl<'unit, 'module> Emitter<'unit, 'module> {
+    pub fn new(unit: &'unit mut Unit<'module>, function: &'module Function) -> Self {
+        let (ranges, operands, allocas, body, storage, jump_targets) = Default::default();
+        Self { unit, function, ranges, operands, allocas, body, storage, jump_targets, names_made: 0 }
+    }
+
+    pub fn fresh(&mut self, stem: &str) -> String {
+        self.names_made += 1;
+        format!("{stem}{}", self.names_made)
+    }
+
+    pub fn scalar(&self, value: Value) -> Scalar {
+        self.function.values.scalar(value)
+    }
+
+    /// A value with its type, as an argument. An array of open size is followed by its length.
+    fn typed(&self, value: Value, wanted: &Type) -> String {
+        match wanted {
+            Type::Scalar(scalar) => format!("{} {}", type_name(*scalar), self.operands[value]),
+            Type::Array(array) if array.is_dynamic() => {
+                format!("ptr {}, i64 {}", self.operands[value], self.length(value))
+            }
+            _ => format!("ptr {}", self.operands[value]),
+        }
+    }
+
+    pub fn function(mut self) -> Result<(), Diagnostic> {
+        let function = self.function;
+        self.ranges = Ranges::new(function);
+        self.unit.costs.add(function, &self.ranges);
+        function.parameters.iter().for_each(|parameter| self.operands[*parameter] = format!("%{parameter}"));
+        let parameters = function
+            .parameters
+            .iter()
+            .map(|parameter| self.typed(*parameter, &function.values[*parameter].value_type));
+        let parameters =
+            ["ptr %context".to_owned()].into_iter().chain(parameters).collect::<Vec<_>>().join(", ");
+        self.block(&function.body)?;
+        let mut symbol = self.unit.symbol(&function.name);
+        let mut all_parameters = parameters.clone();
+        let body = std::mem::take(&mut self.body);
+        if !self.storage.is_empty() {
+            let table = self.context_field(ContextField::Storage, "ptr");
+            for position in self.storage.clone() {
+                let address = compute!(self, "getelementptr inbounds ptr, ptr {table}, i64 {position}");
+                instruction!(self, "%storage{position} = load ptr, ptr {address}");
+                all_parameters += &format!(", ptr align 64 %storage{position}");
+            }
+            let status = compute!(self, "call i32 {symbol}.body({all_parameters})");
+            self.unit.text += &format!(
+                "define internal i32 {symbol}({parameters}) nounwind {{\n{}  ret i32 {status}\n}}\n",
+                self.body
+            );
+            symbol += ".body";
+        }
+        let all_parameters = all_parameters.replace("ptr ", "ptr noalias ");
+        self.unit.text += &format!(
+            "define internal i32 {symbol}({all_parameters}) nounwind {{\n{}{body}  unreachable\n}}\n",
+            self.allocas
+        );
+        Ok(())
+    }
+
+    pub fn context_address(&mut self, field: ContextField) -> String {
+        compute!(self, "getelementptr inbounds i64, ptr %context, i64 {}", field as usize)
+    }
+
+    pub fn context_field(&mut self, field: ContextField, field_type: &str) -> String {
+        let address = self.context_address(field);
+        compute!(self, "load {field_type}, ptr {address}")
+    }
+
+    pub fn block(&mut self, block: &'module [Operation]) -> Result<(), Diagnostic> {
+        block.iter().try_for_each(|operation| self.operation(operation))
+    }
+
+    fn operation(&mut self, operation: &'module Operation) -> Result<(), Diagnostic> {
+        match &operation.kind {
+            Kind::Allocate { zeroed } => self.allocate(operation, *zeroed),
+            Kind::Global(name) => self.global(operation, name),
+            Kind::Load { array, indices } => {
+                let address = self.address(*array, indices);
+                self.operands[operation.result()] = self.load_slot(self.scalar(*array), &address);
+            }
+            Kind::Store { value, array, indices } => {
+                let address = self.address(*array, indices);
+                self.store_slot(*value, &address, self.scalar(*array).storage_bytes());
+            }
+            Kind::Directive { .. } => {}
+            Kind::For(counted) => self.counted_loop(counted)?,
+            Kind::While { test, condition, body } => self.while_loop(test, *condition, body)?,
+            Kind::If { condition, then, otherwise } => self.branch(*condition, then, otherwise)?,
+            Kind::Break | Kind::Continue | Kind::Return(_) => self.jump(&operation.kind),
+            Kind::Call { callee, arguments } => {
+                let function = &self.unit.module.functions[callee];
+                let arguments = arguments.iter().zip(&function.parameters).map(|(argument, parameter)| {
+                    self.typed(*argument, &function.values[*parameter].value_type)
+                });
+                let arguments: String = arguments.map(|argument| format!(", {argument}")).collect();
+                let status = compute!(self, "call i32 {}(ptr %context{arguments})", self.unit.symbol(callee));
+                self.return_if_failed(&status);
+            }
+            Kind::Assert { condition, fault, message, details } => {
+                let holds = self.operands[*condition].clone();
+                self.unless_likely(&holds, |emitter| {
+                    let site = emitter.site(Some(*fault), message, details, operation);
+                    instruction!(emitter, "ret i32 {site}");
+                });
+            }
+            Kind::Print { pieces, values } => {
+                self.unit.image.brief = false;
+                let site = self.site(None, pieces, values, operation);
+                let print = self.context_field(ContextField::Print, "ptr");
+                let status = compute!(self, "call i32 {print}(ptr %context, i32 {site})");
+                self.return_if_failed(&status);
+            }
+            Kind::StreamConstruct | Kind::Stream { .. } => {
+                return Err(Diagnostic::new("unsupported", "streams need a dataflow region", &operation.span));
+            }
+            _ => self.operands[operation.result()] = self.expression(operation),
+        }
+        Ok(())
+    }
+
+    /// Leaves the values in the context's details, and gives the number of a new site for them.
+    fn site(
+        &mut self,
+        fault: Option<FaultKind>,
+        pieces: &[String],
+        values: &[Value],
+        operation: &Operation,
+    ) -> usize {
+        let site = Site {
+            fault,
+            pieces: pieces.to_vec(),
+            details: values.iter().map(|value| self.scalar(*value)).collect(),
+            span: operation.span.clone(),
+        };
+        for (value, offset) in values.iter().zip(site.offsets()) {
+            let details = self.context_field(ContextField::Details, "ptr");
+            let address = compute!(self, "getelementptr inbounds i8, ptr {details}, i64 {offset}");
+            self.store_slot(*value, &address, 1);
+        }
+        self.unit.image.sites.push(site);
+        self.unit.image.sites.len()
+    }
+}

@@ -1,0 +1,125 @@
+//! Arrays: where they live, and the addresses and slots of their elements.
+
+use alluvion_ir::{Affine, DYNAMIC, Operation, Scalar, Value};
+
+use super::function::Emitter;
+use super::{compute, instruction, type_name};
+use crate::image::{Storage, StorageKind};
+
+const LARGEST_STACK_ARRAY: usize = 16 << 10;
+/// For all arrays together. It leaves room on a thread with a small stack.
+const STACK_BUDGET: usize = 128 << 10;
+/// A table up to this size is written into the code, where LLVM can fold reads of it.
+const LARGEST_INLINE_TABLE: usize = 1 << 10;
+
+/// The type that fills a scalar's slot.
+pub fn slot_name(scalar: Scalar) -> String {
+    if scalar.is_float() { type_name(scalar) } else { format!("i{}", 8 * scalar.storage_bytes()) }
+}
+
+impl<'module> Emitter<'_, 'module> {
+    pub fn length(&self, array: Value) -> String {
+        match self.function.values.array(array).shape[0] {
+            DYNAMIC => format!("%{array}.length"),
+            extent => extent.to_string(),
+        }
+    }
+
+    fn add_storage(&mut self, bytes: usize, kind: StorageKind, operation: &Operation) -> usize {
+        self.unit.image.storage.push(Storage { bytes, kind, span: operation.span.clone() });
+        self.unit.image.storage.len() - 1
+    }
+
+    fn use_storage(&mut self, position: usize) -> String {
+        if !self.storage.contains(&position) {
+            self.storage.push(position);
+        }
+        format!("%storage{position}")
+    }
+
+    pub fn allocate(&mut self, operation: &Operation, zeroed: bool) {
+        let array = self.function.values.array(operation.result());
+        let (bytes, slot) = (array.bytes(), slot_name(array.element));
+        let mut pointer = format!("%{}", operation.result());
+        if array.shape.is_empty() {
+            self.allocas += &format!("  {pointer} = alloca {slot}, align 8\n");
+            instruction!(self, "store {slot} zeroinitializer, ptr {pointer}, align 8");
+        } else {
+            if bytes <= LARGEST_STACK_ARRAY && self.unit.stack_bytes + bytes <= STACK_BUDGET {
+                self.unit.stack_bytes += bytes;
+                self.allocas += &format!("  {pointer} = alloca [{} x {slot}], align 64\n", array.count());
+            } else {
+                let position = self.add_storage(bytes, StorageKind::Scratch, operation);
+                pointer = self.use_storage(position);
+            }
+            if zeroed {
+                self.unit.declarations.insert("declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)".into());
+                instruction!(
+                    self,
+                    "call void @llvm.memset.p0.i64(ptr align 64 {pointer}, i8 0, i64 {bytes}, i1 false)"
+                );
+            }
+        }
+        self.operands[operation.result()] = pointer;
+    }
+
+    pub fn global(&mut self, operation: &Operation, name: &'module str) {
+        let (number, _, global) = self.unit.module.globals.get_full(name).expect("a verified global");
+        let bytes = global.array.bytes();
+        self.operands[operation.result()] = if global.constant && bytes <= LARGEST_INLINE_TABLE {
+            let escaped = |bytes: &[u8]| {
+                format!("c\"{}\"", bytes.iter().map(|byte| format!("\\{byte:02X}")).collect::<String>())
+            };
+            let data = global.initial.as_deref().map_or("zeroinitializer".into(), escaped);
+            self.unit
+                .declarations
+                .insert(format!("@table{number} = private constant [{bytes} x i8] {data}, align 64"));
+            format!("@table{number}")
+        } else {
+            let known = self.unit.globals.get(name).copied();
+            let kind = StorageKind::Global { initial: global.initial.clone(), constant: global.constant };
+            let position = known.unwrap_or_else(|| self.add_storage(bytes, kind, operation));
+            self.unit.globals.insert(name, position);
+            self.use_storage(position)
+        };
+    }
+
+    /// The position of an element in its array, counted in elements.
+    pub fn flat_index(&self, array: Value, indices: &[Affine]) -> Affine {
+        let strides = self.function.values.array(array).strides();
+        indices
+            .iter()
+            .zip(strides)
+            .fold(0.into(), |sum: Affine, (index, stride)| sum + index.clone() * stride as i64)
+    }
+
+    pub fn address(&mut self, array: Value, indices: &[Affine]) -> String {
+        match self.flat_index(array, indices) {
+            first if first.as_constant() == Some(0) => self.operands[array].clone(),
+            flat => {
+                let position = self.affine(&flat);
+                compute!(
+                    self,
+                    "getelementptr inbounds {}, ptr {}, i64 {position}",
+                    slot_name(self.scalar(array)),
+                    self.operands[array]
+                )
+            }
+        }
+    }
+
+    pub fn load_slot(&mut self, scalar: Scalar, address: &str) -> String {
+        let (slot, own) = (slot_name(scalar), type_name(scalar));
+        let loaded = compute!(self, "load {slot}, ptr {address}, align {}", scalar.storage_bytes().min(8));
+        if slot == own { loaded } else { compute!(self, "trunc {slot} {loaded} to {own}") }
+    }
+
+    pub fn store_slot(&mut self, value: Value, address: &str, alignment: usize) {
+        let scalar = self.scalar(value);
+        let mut stored = self.operands[value].clone();
+        if scalar.is_integer() {
+            stored = self.resize(stored, scalar, 8 * scalar.storage_bytes() as u32);
+        }
+        instruction!(self, "store {} {stored}, ptr {address}, align {}", slot_name(scalar), alignment.min(8));
+    }
+}

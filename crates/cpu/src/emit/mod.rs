@@ -1,0 +1,117 @@
+//! LLVM IR text for a prepared module.
+//!
+//! Each function takes the context, then its parameters, and returns a status: zero, or the site
+//! of a fault. Arrays are `noalias` pointers. A function's globals and large locals are parameters
+//! too, which a thin wrapper fetches from the context, so that LLVM knows they overlap nothing.
+
+mod control;
+mod cost;
+mod function;
+mod memory;
+mod scalar;
+
+use std::collections::BTreeSet;
+
+use alluvion_ir::{Diagnostic, Module, Scalar, Signature, Type};
+use rustc_hash::FxHashMap;
+
+use crate::ENTRY;
+use crate::image::Image;
+use function::Emitter;
+
+/// Appends one line of LLVM IR to an emitter's body.
+macro_rules! instruction {
+    ($emitter:expr, $($format:tt)*) => {{
+        let text = format!($($format)*);
+        $emitter.body.extend(["  ", &text, "\n"]);
+    }};
+}
+
+/// Appends an instruction, and gives the name of its result.
+macro_rules! compute {
+    ($emitter:expr, $($format:tt)*) => {{
+        let instruction = format!($($format)*);
+        let name = $emitter.fresh("%t");
+        $emitter.body.extend(["  ", &name, " = ", &instruction, "\n"]);
+        name
+    }};
+}
+use {compute, instruction};
+
+/// Runs cheaper than this keep the GIL, which costs less than giving it up.
+const BRIEF_COST: u64 = 1 << 14;
+
+/// What the functions of one module share.
+pub struct Unit<'module> {
+    module: &'module Module,
+    image: Image,
+    text: String,
+    declarations: BTreeSet<String>,
+    /// Each global's position in the image's storage.
+    globals: FxHashMap<&'module str, usize>,
+    costs: cost::Costs,
+    /// No function recurses, so the stack never holds more local arrays than this.
+    stack_bytes: usize,
+}
+
+impl Unit<'_> {
+    /// User's names stay out of the text, so none can clash with a library's or break the syntax.
+    fn symbol(&self, function: &str) -> String {
+        format!("@function{}", self.module.functions.get_index_of(function).expect("a verified callee"))
+    }
+}
+
+pub fn type_name(scalar: Scalar) -> String {
+    match scalar {
+        Scalar::FLOAT32 => "float".into(),
+        Scalar::FLOAT64 => "double".into(),
+        integer => format!("i{}", integer.width()),
+    }
+}
+
+pub fn emit(module: &Module, signature: Signature) -> Result<(String, Image), Diagnostic> {
+    let image = Image { signature, storage: Vec::new(), sites: Vec::new(), brief: true };
+    let mut unit = Unit {
+        module,
+        image,
+        text: String::new(),
+        declarations: BTreeSet::new(),
+        globals: FxHashMap::default(),
+        costs: Default::default(),
+        stack_bytes: 0,
+    };
+    for name in module.bottom_up() {
+        Emitter::new(&mut unit, &module.functions[&name]).function()?;
+    }
+    emit_entry(&mut unit);
+    unit.image.brief &= unit.costs.of_function(&module.top().name) < BRIEF_COST;
+    unit.text.extend(unit.declarations.iter().flat_map(|declaration| [declaration, "\n"]));
+    Ok((unit.text, unit.image))
+}
+
+/// Unpacks a pointer and a length for each port, and calls the top function.
+fn emit_entry(unit: &mut Unit) {
+    let top = unit.module.top();
+    let symbol = unit.symbol(&top.name);
+    let mut emitter = Emitter::new(unit, top);
+    let mut arguments = vec!["ptr %context".to_owned()];
+    for (position, parameter) in top.parameters.iter().enumerate() {
+        let mut field = |field: usize, field_type: &str| {
+            let address =
+                compute!(emitter, "getelementptr inbounds i64, ptr %ports, i64 {}", 2 * position + field);
+            compute!(emitter, "load {field_type}, ptr {address}")
+        };
+        let pointer = field(0, "ptr");
+        arguments.push(match &top.values[*parameter].value_type {
+            Type::Scalar(scalar) => {
+                format!("{} {}", type_name(*scalar), emitter.load_slot(*scalar, &pointer))
+            }
+            Type::Array(array) if array.is_dynamic() => format!("ptr {pointer}, i64 {}", field(1, "i64")),
+            _ => format!("ptr {pointer}"),
+        });
+    }
+    let status = compute!(emitter, "call i32 {symbol}({})", arguments.join(", "));
+    let body = emitter.body;
+    unit.text +=
+        &format!("define i32 @{ENTRY}(ptr %ports, ptr %context) nounwind {{\n{body}  ret i32 {status}\n}}\n");
+}

@@ -1,0 +1,60 @@
+//! What compiled code needs around it, as data.
+
+use std::sync::Arc;
+
+use alluvion_ir::{FaultKind, Scalar, Signature, Span, fill_template};
+
+#[derive(Clone, Debug)]
+pub struct Image {
+    pub signature: Signature,
+    /// The memory that the code finds through its context, by position.
+    pub storage: Vec<Storage>,
+    /// Where the code can fail or print. It reports one by its position plus one.
+    pub sites: Vec<Site>,
+    /// Whether every run is short and silent.
+    pub brief: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Storage {
+    pub bytes: usize,
+    pub kind: StorageKind,
+    pub span: Span,
+}
+
+#[derive(Clone, Debug)]
+pub enum StorageKind {
+    /// A local array too large for the stack. Each concurrent run has its own.
+    Scratch,
+    /// A table or a `Stateful` variable; `None` starts as zeros.
+    Global { initial: Option<Arc<[u8]>>, constant: bool },
+}
+
+#[derive(Clone, Debug)]
+pub struct Site {
+    /// `None` for a `print`.
+    pub fault: Option<FaultKind>,
+    pub pieces: Vec<String>,
+    /// The types of the values that the code leaves in the context's details.
+    pub details: Vec<Scalar>,
+    pub span: Span,
+}
+
+impl Site {
+    /// Where each detail's slot starts; the last offset is the end of them all.
+    pub fn offsets(&self) -> Vec<usize> {
+        let mut offsets = vec![0];
+        for scalar in &self.details {
+            offsets.push(offsets[offsets.len() - 1] + scalar.storage_bytes().next_multiple_of(8));
+        }
+        offsets
+    }
+
+    pub fn text(&self, details: &[u8]) -> String {
+        let slots = self.details.iter().zip(self.offsets());
+        fill_template(
+            &self.pieces,
+            slots.map(|(scalar, start)| (*scalar, scalar.read(&details[start..][..scalar.storage_bytes()]))),
+        )
+    }
+}

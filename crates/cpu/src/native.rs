@@ -1,0 +1,232 @@
+//! Runs compiled code. `unsafe` because that code is reached by address and works on raw memory.
+#![allow(unsafe_code)]
+
+use std::any::Any;
+use std::mem::MaybeUninit;
+use std::sync::{Mutex, PoisonError};
+
+use alluvion_ir::{Argument, Environment, Executable, Fault, FaultKind, Signature};
+use smallvec::SmallVec;
+
+use crate::image::{Image, Storage, StorageKind};
+
+/// Estimated operations between two polls of the environment.
+pub const FUEL: i64 = 1 << 22;
+/// The status of a run that its environment stopped.
+pub const INTERRUPTED: i32 = -1;
+
+/// The emitter finds the first five fields by [`ContextField`].
+#[repr(C)]
+struct Context<'run> {
+    fuel: i64,
+    poll: unsafe extern "C" fn(*mut Context) -> i32,
+    print: unsafe extern "C" fn(*mut Context, i32) -> i32,
+    storage: *const *mut u8,
+    details: *mut u8,
+    native: &'run Native,
+    environment: &'run mut dyn Environment,
+}
+
+/// Each is eight bytes long.
+#[derive(Clone, Copy)]
+pub enum ContextField {
+    Fuel,
+    Poll,
+    Print,
+    Storage,
+    Details,
+}
+
+/// One port: where its slots are, and its first extent.
+#[repr(C)]
+struct Slice(*mut u8, usize);
+
+type Entry = unsafe extern "C" fn(*const Slice, *mut Context) -> i32;
+
+unsafe extern "C" fn poll(context: *mut Context) -> i32 {
+    // SAFETY: compiled code passes back the context that it was given.
+    let context = unsafe { &mut *context };
+    context.fuel = FUEL;
+    if context.environment.poll() { 0 } else { INTERRUPTED }
+}
+
+unsafe extern "C" fn print(context: *mut Context, site: i32) -> i32 {
+    // SAFETY: as in `poll`; `details` has `details_bytes` initialised bytes.
+    let (context, details) = unsafe {
+        (&mut *context, std::slice::from_raw_parts((*context).details, (*context).native.details_bytes))
+    };
+    if context.environment.print(&context.native.image.sites[site as usize - 1].text(details)) {
+        0
+    } else {
+        INTERRUPTED
+    }
+}
+
+/// The functions that LLVM calls for 128-bit division, which a process need not have.
+pub fn library_symbols() -> Vec<(&'static str, usize)> {
+    macro_rules! symbol {
+        ($name:literal, $integer:ty, $method:ident) => {{
+            extern "C" fn function(left: $integer, right: $integer) -> $integer {
+                left.$method(right).unwrap_or(0)
+            }
+            ($name, function as *const () as usize)
+        }};
+    }
+    vec![
+        symbol!("__divti3", i128, checked_div),
+        symbol!("__modti3", i128, checked_rem),
+        symbol!("__udivti3", u128, checked_div),
+        symbol!("__umodti3", u128, checked_rem),
+    ]
+}
+
+#[repr(align(64))]
+struct CacheLine(#[expect(dead_code, reason = "only compiled code reads it")] [u8; 64]);
+
+/// Memory that only compiled code touches.
+struct Buffer {
+    start: *mut u8,
+    _owner: Vec<MaybeUninit<CacheLine>>,
+}
+
+// SAFETY: a buffer is constant, or behind the state's lock, or in a workspace that one run holds.
+unsafe impl Send for Buffer {}
+unsafe impl Sync for Buffer {}
+
+impl Buffer {
+    fn new(storage: &Storage) -> Result<Self, Fault> {
+        let mut owner = Vec::<MaybeUninit<CacheLine>>::new();
+        owner
+            .try_reserve_exact(storage.bytes.div_ceil(size_of::<CacheLine>()))
+            .map_err(|_| Fault::out_of_memory(storage.bytes, &storage.span))?;
+        let start: *mut u8 = owner.as_mut_ptr().cast();
+        // SAFETY: `bytes` bytes were just reserved, and a global's data is verified to be that long.
+        match &storage.kind {
+            StorageKind::Global { initial: Some(initial), .. } => unsafe {
+                start.copy_from_nonoverlapping(initial.as_ptr(), storage.bytes)
+            },
+            StorageKind::Global { initial: None, .. } => unsafe { start.write_bytes(0, storage.bytes) },
+            StorageKind::Scratch => {}
+        }
+        Ok(Self { start, _owner: owner })
+    }
+}
+
+/// The scratch memory of one run, and the table that the code finds all storage by.
+struct Workspace {
+    table: Vec<*mut u8>,
+    _scratch: Vec<Buffer>,
+}
+
+// SAFETY: the table points into the scratch buffers, and into globals that outlive it.
+unsafe impl Send for Workspace {}
+
+pub struct Native {
+    image: Image,
+    entry: Entry,
+    details_bytes: usize,
+    /// One for each storage that is a global.
+    globals: Vec<Buffer>,
+    /// Held during a run, if the program has `Stateful` variables.
+    state: Option<Mutex<()>>,
+    idle_workspaces: Mutex<Vec<Workspace>>,
+    _code: Box<dyn Any + Send + Sync>,
+}
+
+impl Native {
+    /// `code` keeps the machine code in memory.
+    ///
+    /// # Safety
+    /// `entry` must be the address of [`crate::ENTRY`], compiled from the text that came with `image`.
+    pub unsafe fn new(image: Image, entry: usize, code: Box<dyn Any + Send + Sync>) -> Result<Self, Fault> {
+        let globals = image.storage.iter().filter(|storage| !matches!(storage.kind, StorageKind::Scratch));
+        Ok(Self {
+            // SAFETY: the caller's promise.
+            entry: unsafe { std::mem::transmute::<usize, Entry>(entry) },
+            details_bytes: image.sites.iter().filter_map(|site| site.offsets().pop()).max().unwrap_or(0),
+            state: globals
+                .clone()
+                .any(|storage| matches!(storage.kind, StorageKind::Global { constant: false, .. }))
+                .then(Mutex::default),
+            globals: globals.map(Buffer::new).collect::<Result<_, _>>()?,
+            idle_workspaces: Mutex::default(),
+            image,
+            _code: code,
+        })
+    }
+
+    fn take_workspace(&self) -> Result<Workspace, Fault> {
+        if let Some(idle) = self.idle_workspaces.lock().unwrap_or_else(PoisonError::into_inner).pop() {
+            return Ok(idle);
+        }
+        let (mut globals, mut scratch, mut table) = (self.globals.iter(), Vec::new(), Vec::new());
+        for storage in &self.image.storage {
+            if matches!(storage.kind, StorageKind::Scratch) {
+                scratch.push(Buffer::new(storage)?);
+                table.extend(scratch.last().map(|buffer| buffer.start));
+            } else {
+                table.extend(globals.next().map(|buffer| buffer.start));
+            }
+        }
+        Ok(Workspace { table, _scratch: scratch })
+    }
+
+    /// The ports' memory, once each is known to be of the size and kind that the code assumes.
+    fn slices(&self, arguments: &mut [Argument]) -> Option<SmallVec<[Slice; 8]>> {
+        let signature = &self.image.signature;
+        let mut slices = SmallVec::new();
+        for (port, argument) in signature.ports().zip(arguments) {
+            let (start, bytes) = match argument {
+                Argument::Write(bytes) => (bytes.as_mut_ptr(), bytes.len()),
+                Argument::Read(bytes) if !port.written => (bytes.as_ptr().cast_mut(), bytes.len()),
+                Argument::Read(_) => return None,
+            };
+            let aligned = start.addr() & (port.array.element.storage_bytes().min(8) - 1) == 0 || bytes == 0;
+            let length = if port.array.is_dynamic() { bytes / port.array.bytes() } else { 1 };
+            slices.push((aligned && bytes == length * port.array.bytes()).then_some(Slice(start, length))?);
+        }
+        (slices.len() == signature.parameters.len() + signature.results.len()).then_some(slices)
+    }
+}
+
+impl Executable for Native {
+    fn signature(&self) -> &Signature {
+        &self.image.signature
+    }
+
+    fn is_brief(&self) -> bool {
+        self.image.brief
+    }
+
+    fn run(&self, arguments: &mut [Argument], environment: &mut dyn Environment) -> Result<(), Fault> {
+        let slices = self.slices(arguments).ok_or_else(|| {
+            Fault::new(FaultKind::Value, "the arguments do not match the signature", &Default::default())
+        })?;
+        let _state = self.state.as_ref().map(|state| state.lock().unwrap_or_else(PoisonError::into_inner));
+        let workspace = if self.image.storage.is_empty() { None } else { Some(self.take_workspace()?) };
+        let mut details = SmallVec::<[u8; 32]>::from_elem(0, self.details_bytes);
+        let storage = workspace.as_ref().map_or(std::ptr::null(), |workspace| workspace.table.as_ptr());
+        let mut context = Context {
+            fuel: FUEL,
+            poll,
+            print,
+            storage,
+            details: details.as_mut_ptr(),
+            native: self,
+            environment,
+        };
+        // SAFETY: the code was compiled for this image, whose storage and ports are all in place.
+        let status = unsafe { (self.entry)(slices.as_ptr(), &mut context) };
+        if let Some(workspace) = workspace {
+            self.idle_workspaces.lock().unwrap_or_else(PoisonError::into_inner).push(workspace);
+        }
+        match status {
+            0 => Ok(()),
+            INTERRUPTED => Err(Fault::interrupted()),
+            site => {
+                let site = &self.image.sites[site as usize - 1];
+                Err(Fault::new(site.fault.unwrap_or(FaultKind::Value), site.text(&details), &site.span))
+            }
+        }
+    }
+}

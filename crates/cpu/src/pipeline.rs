@@ -1,0 +1,26 @@
+//! The passes that take a module to what the emitter knows: integers, float32 and float64, no
+//! results, and no operation that can fault without an `Assert`.
+
+use alluvion_ir::{Diagnostic, Module, verify};
+use alluvion_transform::scalar::{self, Variables, Widths};
+use alluvion_transform::{lower, safety};
+
+pub fn prepare(module: &mut Module) -> Result<(), Diagnostic> {
+    module.remove_unreachable();
+    // Before results move, because a returned array that needs its zeros then gets a loop for them.
+    safety::drop_needless_fills(module);
+    lower::results_to_parameters(module);
+    scalar::inline_small_calls(module);
+    scalar::simplify(module, Variables::Forward);
+    lower::lower_math(module, &|_, _| false);
+    lower::lower_fixed(module);
+    lower::lower_bfloat(module, &|_| false);
+    scalar::simplify(module, Variables::Forward);
+    // Checks come before narrowing, which may hide the ranges that they are proven from.
+    scalar::hoist_invariants(module);
+    safety::insert_checks(module);
+    module.functions.values_mut().for_each(|function| scalar::narrow_widths(function, Widths::Machine));
+    scalar::remove_dead_code(module);
+    safety::drop_needless_fills(module);
+    verify(module)
+}

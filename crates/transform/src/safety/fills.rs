@@ -1,0 +1,188 @@
+//! Locals start at zero. This clears `zeroed` where every element is written before it is read.
+
+use alluvion_ir::analysis::jumps_out;
+use alluvion_ir::{Affine, Atom, Kind, Loop, Module, Operation, Value, walk, walk_blocks_mut};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+/// For each function, the positions of the parameters that it overwrites before it reads them.
+type Overwritten = FxHashMap<String, FxHashSet<usize>>;
+
+pub fn drop_needless_fills(module: &mut Module) {
+    let mut overwritten = Overwritten::default();
+    for name in module.bottom_up() {
+        let function = &mut module.functions[&name];
+        let values = &function.values;
+        walk_blocks_mut(&mut function.body, &mut |block| {
+            if !block.iter().any(|operation| matches!(operation.kind, Kind::Allocate { zeroed: true })) {
+                return;
+            }
+            let first_users = first_users(block);
+            for position in 0..block.len() {
+                if matches!(block[position].kind, Kind::Allocate { zeroed: true }) {
+                    let array = block[position].result();
+                    let search =
+                        Search { array, shape: &values.array(array).shape, overwritten: &overwritten };
+                    let zeroed = first_users
+                        .get(&array)
+                        .is_some_and(|user| !search.overwrites(&block[*user], &mut Vec::new()));
+                    block[position].kind = Kind::Allocate { zeroed };
+                }
+            }
+        });
+        let first_users = first_users(&function.body);
+        let is_overwritten = |array: Value| {
+            values.is_array(array)
+                && first_users.get(&array).is_some_and(|user| {
+                    let search =
+                        Search { array, shape: &values.array(array).shape, overwritten: &overwritten };
+                    !jumps_out(&function.body[..*user])
+                        && search.overwrites(&function.body[*user], &mut Vec::new())
+                })
+        };
+        let positions = (0..function.parameters.len())
+            .filter(|position| is_overwritten(function.parameters[*position]))
+            .collect();
+        overwritten.insert(name, positions);
+    }
+}
+
+/// Visits the operations, at any depth, that touch the elements of some array.
+fn for_each_use(operation: &Operation, visit: &mut impl FnMut(Value, &Operation)) {
+    walk(std::slice::from_ref(operation), &mut |inner| {
+        if !matches!(inner.kind, Kind::Directive { .. } | Kind::Length(_)) {
+            inner.for_each_input(&mut |operand| visit(*operand, inner), &mut |_| {});
+        }
+    });
+}
+
+fn first_users(block: &[Operation]) -> FxHashMap<Value, usize> {
+    let mut users = FxHashMap::default();
+    for (position, operation) in block.iter().enumerate() {
+        for_each_use(operation, &mut |operand, _| _ = users.entry(operand).or_insert(position));
+    }
+    users
+}
+
+struct Search<'function> {
+    array: Value,
+    shape: &'function [usize],
+    overwritten: &'function Overwritten,
+}
+
+impl Search<'_> {
+    fn uses(&self, operation: &Operation) -> bool {
+        let mut found = false;
+        for_each_use(operation, &mut |operand, _| found |= operand == self.array);
+        found
+    }
+
+    /// Whether the operation, run once for each iteration of `loops`, writes every element and
+    /// reads none before it is written.
+    fn overwrites<'block>(&self, operation: &'block Operation, loops: &mut Vec<&'block Loop>) -> bool {
+        match &operation.kind {
+            Kind::Store { indices, .. } => self.covers(indices, loops),
+            Kind::Call { callee, arguments } => arguments.iter().enumerate().all(|(position, argument)| {
+                *argument != self.array || self.overwritten[callee].contains(&position)
+            }),
+            Kind::If { then, otherwise, .. } if loops.is_empty() => {
+                [then, otherwise].iter().all(|branch| self.block_overwrites(branch, loops))
+            }
+            Kind::If { .. } => {
+                self.stored_on_both_paths(operation).is_some_and(|indices| self.covers(indices, loops))
+            }
+            Kind::For(counted) if counted.trip_count().is_some_and(|count| count > 0) => {
+                loops.push(counted);
+                let all = self.block_overwrites(&counted.body, loops);
+                loops.pop();
+                all
+            }
+            _ => false,
+        }
+    }
+
+    fn block_overwrites<'block>(&self, block: &'block [Operation], loops: &mut Vec<&'block Loop>) -> bool {
+        let Some(first) = block.iter().position(|operation| self.uses(operation)) else { return false };
+        // Inside loops, later uses must keep to what this iteration has written: the same leading
+        // subscripts, for those that the enclosing counters choose.
+        let written = self.first_subscripts(&block[first]);
+        let chosen = |index: &Affine| loops.iter().any(|counted| index.uses(counted.counter));
+        let is_settled = |index: &Affine| {
+            let mut settled = true;
+            index
+                .for_each_value(&mut |value| settled &= loops.iter().any(|counted| counted.counter == value));
+            settled
+        };
+        let mut keeps_within = true;
+        for later in &block[first + 1..] {
+            for_each_use(later, &mut |operand, user| {
+                keeps_within &= operand != self.array
+                    || loops.is_empty()
+                    || match (&user.kind, &written) {
+                        (Kind::Store { .. }, _) => true,
+                        (Kind::Load { indices, .. }, Some(written)) => written
+                            .iter()
+                            .zip(indices)
+                            .all(|(own, other)| !chosen(own) || is_settled(own) && own == other),
+                        _ => false,
+                    };
+            });
+        }
+        keeps_within && !jumps_out(block) && self.overwrites(&block[first], loops)
+    }
+
+    fn first_subscripts(&self, operation: &Operation) -> Option<Vec<Affine>> {
+        let mut first = None;
+        for_each_use(operation, &mut |operand, user| {
+            if let (Kind::Store { indices, .. }, true) = (&user.kind, operand == self.array) {
+                first.get_or_insert_with(|| indices.clone());
+            }
+        });
+        first
+    }
+
+    /// The subscripts of a store that happens on every path, where that is the only use on each.
+    fn stored_on_both_paths<'block>(&self, operation: &'block Operation) -> Option<&'block Vec<Affine>> {
+        match &operation.kind {
+            Kind::Store { indices, .. } => Some(indices),
+            Kind::If { then, otherwise, .. } => {
+                let [then, otherwise] = [then, otherwise].map(|branch| {
+                    let mut users = branch.iter().filter(|inner| self.uses(inner));
+                    users
+                        .next()
+                        .filter(|_| users.next().is_none())
+                        .and_then(|only| self.stored_on_both_paths(only))
+                });
+                then.filter(|_| then == otherwise)
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether the subscripts take every position: each is a mixed-radix number whose digits are
+    /// counters that no other subscript uses.
+    fn covers(&self, indices: &[Affine], loops: &[&Loop]) -> bool {
+        let mut taken = FxHashSet::default();
+        indices.iter().zip(self.shape).all(|(index, extent)| {
+            let (mut digits, mut least) = (Vec::new(), i128::from(index.constant));
+            for (atom, coefficient) in index.terms() {
+                let counted = loops
+                    .iter()
+                    .find(|counted| *atom == Atom::Value(counted.counter) && taken.insert(counted.counter));
+                let Some((counted, (lower, _), count)) = counted
+                    .and_then(|counted| Some((counted, counted.constant_bounds()?, counted.trip_count()?)))
+                else {
+                    return false;
+                };
+                let stride = i128::from(*coefficient) * i128::from(counted.step);
+                least += i128::from(*coefficient) * i128::from(lower)
+                    + stride.saturating_mul(i128::from(count) - 1).min(0);
+                digits.push((stride.abs(), i128::from(count)));
+            }
+            digits.sort_unstable();
+            let size = digits.into_iter().try_fold(1, |size: i128, (stride, count)| {
+                (stride == size || count == 1).then(|| size.saturating_mul(count))
+            });
+            least == 0 && size == Some(*extent as i128)
+        })
+    }
+}

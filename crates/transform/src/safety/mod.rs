@@ -1,0 +1,7 @@
+//! Passes that keep the language's promises cheap: checked subscripts and zeroed locals.
+
+mod checks;
+mod fills;
+
+pub use checks::insert_checks;
+pub use fills::drop_needless_fills;

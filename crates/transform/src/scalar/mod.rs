@@ -1,0 +1,13 @@
+//! Passes that tidy scalar code and leave the shape of loops alone.
+
+mod dead_code;
+mod inline;
+mod invariants;
+mod narrow;
+mod simplify;
+
+pub use dead_code::remove_dead_code;
+pub use inline::inline_small_calls;
+pub use invariants::hoist_invariants;
+pub use narrow::{Widths, narrow_widths};
+pub use simplify::{Variables, simplify};

@@ -1,0 +1,207 @@
+//! Computes each integer in the fewest bits that give the same answer.
+//!
+//! Exact arithmetic widens: `c + a * b` on int32 is 65 bits. Two facts bring it back. A value
+//! whose range is small needs only that range, and a value whose users read only its low bits
+//! needs only those, which for sums, products and bitwise operators holds for their operands too.
+
+use alluvion_ir::analysis::{Interval, Ranges};
+use alluvion_ir::{Binary, Builder, Function, Kind, Operation, Scalar, Type, Value, Values, walk};
+use cranelift_entity::SecondaryMap;
+use num_traits::ToPrimitive;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Widths {
+    /// 8, 16, 32 and multiples of 64 bits.
+    Machine,
+    Any,
+}
+
+/// The demand of a user that needs the exact value.
+const EVERYTHING: u32 = u32::MAX;
+
+pub fn narrow_widths(function: &mut Function, widths: Widths) {
+    let mut plan = Plan {
+        widths,
+        ranges: Ranges::new(function),
+        demands: SecondaryMap::new(),
+        working: SecondaryMap::new(),
+    };
+    let mut operations = Vec::new();
+    walk(&function.body, &mut |operation| operations.push(operation));
+    for operation in &operations {
+        // Its condition is defined after it in this order, so it must be asked for first.
+        if let Kind::While { condition, .. } = operation.kind {
+            plan.demands[condition] = EVERYTHING;
+        }
+    }
+    operations.iter().rev().for_each(|operation| plan.choose(operation, &function.values));
+    let mut narrowed = SecondaryMap::<Value, Option<Value>>::new();
+    function.rewrite(|builder, operation| plan.apply(builder, operation, &mut narrowed));
+}
+
+struct Plan {
+    widths: Widths,
+    ranges: Ranges,
+    /// How many low bits of each value its users read.
+    demands: SecondaryMap<Value, u32>,
+    /// The type in which the operation that defines a value will work.
+    working: SecondaryMap<Value, Option<Scalar>>,
+}
+
+fn is_plain_integer(value: Value, values: &Values) -> bool {
+    matches!(values[value].value_type, Type::Scalar(Scalar::Integer { .. }))
+}
+
+impl Plan {
+    fn round(&self, width: u32) -> u32 {
+        match self.widths {
+            Widths::Machine if width <= 64 => width.next_power_of_two().max(8),
+            Widths::Machine => width.next_multiple_of(64),
+            Widths::Any => width.max(1),
+        }
+    }
+
+    /// A type that holds the range, with the sign of `original` where that costs nothing.
+    /// `original` itself if the range does not fit it, because then its wrapping matters.
+    fn holding(&self, range: &Interval, original: Scalar) -> Scalar {
+        let least = range.scalar();
+        let [same_sign, other] =
+            [original, least].map(|signed| Scalar::integer(self.round(least.width()), signed.is_signed()));
+        match () {
+            () if !range.fits(original) => original,
+            () if range.fits(same_sign) => same_sign,
+            () => other,
+        }
+    }
+
+    /// The type for an operation of which `demand` bits are read, and the bits that it reads.
+    fn truncated(&self, exact: Scalar, demand: u32) -> (Scalar, u32) {
+        let width = if demand < exact.width() { self.round(demand) } else { exact.width() };
+        (Scalar::integer(width.min(exact.width()), exact.is_signed()), demand.min(exact.width()))
+    }
+
+    fn choose(&mut self, operation: &Operation, values: &Values) {
+        let (working, demand) = self.working_type(operation, values).unzip();
+        if let Some(&result) = operation.results.first() {
+            self.working[result] = working;
+        }
+        for (position, operand) in operation.operands().into_iter().enumerate() {
+            let is_count = position == 1
+                && matches!(operation.kind, Kind::Binary(Binary::ShiftLeft | Binary::ShiftRight, ..));
+            let demand = demand
+                .filter(|demand| !is_count && *demand < values.scalar(operand).width())
+                .unwrap_or(EVERYTHING);
+            self.demands[operand] = self.demands[operand].max(demand);
+        }
+    }
+
+    /// The type to work in and the low bits needed of the operands, for an operation that can change.
+    fn working_type(&self, operation: &Operation, values: &Values) -> Option<(Scalar, u32)> {
+        let result = *operation.results.first()?;
+        let range = |value: Value| self.ranges.of(value, values);
+        match operation.kind {
+            Kind::Compare(_, left, right)
+                if is_plain_integer(left, values) && values.scalar(left) != Scalar::BOOL =>
+            {
+                return Some((
+                    self.holding(&range(left).union(&range(right)), values.scalar(left)),
+                    EVERYTHING,
+                ));
+            }
+            Kind::Cast(operand) if is_plain_integer(operand, values) && !is_plain_integer(result, values) => {
+                return Some((self.holding(&range(operand), values.scalar(operand)), EVERYTHING));
+            }
+            _ if !is_plain_integer(result, values) => return None,
+            _ => {}
+        }
+        let (original, demand) = (values.scalar(result), self.demands[result]);
+        let unwrapped = self.ranges.unwrapped(operation, values)?;
+        let exact = if original.width() == 1 { original } else { self.holding(&unwrapped, original) };
+        let greatest_count =
+            |count: Value| Some(range(count)).filter(Interval::is_non_negative)?.high.to_u32();
+        // A count must stay below the new width, and the type must hold it.
+        let allows = |(working, _): &(Scalar, u32), count: u32| {
+            count < working.width() && working.holds_raw(&count.into())
+        };
+        match operation.kind {
+            Kind::Bitcast(_) => None,
+            Kind::Binary(Binary::ShiftLeft, _, count) => {
+                let count = greatest_count(count)?;
+                Some(self.truncated(exact, demand.max(count.saturating_add(2))))
+                    .filter(|plan| allows(plan, count))
+            }
+            Kind::Binary(Binary::ShiftRight, shifted, count) => {
+                let count = greatest_count(count)?;
+                Some(self.truncated(self.holding(&range(shifted), original), demand.saturating_add(count)))
+                    .filter(|plan| allows(plan, count))
+            }
+            Kind::Binary(operator, left, right)
+                if operator.divides() || matches!(operator, Binary::Minimum | Binary::Maximum) =>
+            {
+                // A remainder is found by dividing, so the quotient must fit as well.
+                let quotient = if operator.divides() {
+                    range(left).combine(Binary::Divide, &range(right), 0)
+                } else {
+                    unwrapped.clone()
+                };
+                Some((
+                    self.holding(
+                        &range(left).union(&range(right)).union(&unwrapped).union(&quotient),
+                        original,
+                    ),
+                    EVERYTHING,
+                ))
+            }
+            _ => Some(self.truncated(exact, demand)),
+        }
+    }
+
+    fn apply(
+        &self,
+        builder: &mut Builder,
+        mut operation: Operation,
+        narrowed: &mut SecondaryMap<Value, Option<Value>>,
+    ) {
+        let result = operation.results.first().copied();
+        let Some((result, working)) = result.and_then(|result| Some((result, self.working[result]?))) else {
+            operation.for_each_input_mut(
+                &mut |operand| {
+                    *operand = narrowed[*operand]
+                        .map_or(*operand, |narrow| builder.cast(narrow, builder.scalar(*operand)))
+                },
+                &mut |_| {},
+            );
+            return builder.push(operation);
+        };
+        let operand = |builder: &mut Builder, value: Value, scalar| {
+            builder.cast(narrowed[value].unwrap_or(value), scalar)
+        };
+        let original = builder.scalar(result);
+        let value = match operation.kind {
+            Kind::Constant(raw) => builder.constant(working, raw),
+            Kind::Cast(source) => operand(builder, source, working),
+            Kind::Binary(operator, left, right) => {
+                let (left, right) = (operand(builder, left, working), operand(builder, right, working));
+                builder.binary(operator, left, right)
+            }
+            Kind::Compare(predicate, left, right) => {
+                let (left, right) = (operand(builder, left, working), operand(builder, right, working));
+                builder.compare(predicate, left, right)
+            }
+            Kind::Select(condition, chosen, otherwise) => {
+                let (chosen, otherwise) =
+                    (operand(builder, chosen, working), operand(builder, otherwise, working));
+                let condition = operand(builder, condition, Scalar::BOOL);
+                builder.select(condition, chosen, otherwise)
+            }
+            _ => unreachable!("only these have a working type"),
+        };
+        // A condition keeps its type, because a `While` has no place to convert it back.
+        if is_plain_integer(result, &builder.values) && original != Scalar::BOOL {
+            narrowed[result] = Some(value);
+        } else {
+            let converted = builder.cast(value, original);
+            builder.replace(result, converted);
+        }
+    }
+}

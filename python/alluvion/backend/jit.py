@@ -1,0 +1,55 @@
+"""The one seam to LLVM: text goes in, an address comes out. Imported on the first build."""
+
+import functools
+import itertools
+import threading
+from typing import Any
+
+import llvmlite.binding as llvm
+
+# llvmlite's objects share one LLVM context.
+_lock = threading.Lock()
+_library_numbers = itertools.count()
+
+
+@functools.cache
+def _host() -> tuple[Any, Any]:
+    """A target machine for this processor's own instructions, and the JIT that loads its code."""
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+
+    def machine() -> Any:
+        return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
+            cpu=llvm.get_host_cpu_name(),
+            features=llvm.get_host_cpu_features().flatten(),
+            opt=2,
+            reloc="pic",
+            codemodel="small",
+        )
+
+    return machine(), llvm.create_lljit_compiler(machine())
+
+
+def optimized(text: str) -> Any:
+    """LLVM's module for the text, after its optimisation passes."""
+    machine = _host()[0]
+    header = f'target triple = "{machine.triple}"\ntarget datalayout = "{machine.target_data}"\n'
+    module = llvm.parse_assembly(header + text)
+    module.verify()
+    options = llvm.create_pipeline_tuning_options(speed_level=3)
+    options.slp_vectorization = True
+    builder = llvm.create_pass_builder(machine, options)
+    builder.getModulePassManager().run(module, builder)
+    return module
+
+
+def link(text: str, entry: str, symbols: list[tuple[str, int]]) -> tuple[int, Any]:
+    """Compiles and loads the text. The code stays loaded while the second result lives."""
+    with _lock:
+        machine, jit = _host()
+        builder = llvm.JITLibraryBuilder().add_object_img(machine.emit_object(optimized(text)))
+        for name, address in symbols:
+            builder.import_symbol(name, address)
+        builder.add_current_process().export_symbol(entry)
+        library = builder.link(jit, f"alluvion{next(_library_numbers)}")
+        return library[entry], library

@@ -40,6 +40,8 @@ pub fn compile(host: &mut dyn Host, function: Object, instantiate: Vec<Term>) ->
     let callable =
         host.function(function).map_err(|problem| Diagnostic::new("no-source", problem, &nowhere))?;
     let mut compiler = function::Compiler::new(host);
+    // As in Allo, a function that is not a template has no use for them.
+    let instantiate = if callable.definition.type_parameters.is_empty() { Vec::new() } else { instantiate };
     compiler.instantiate(&callable, instantiate, &[], &nowhere)?;
     let module = compiler.module;
     alluvion_ir::limits::with_deep_stack(|| alluvion_ir::verify(&module))?;

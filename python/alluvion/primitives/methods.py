@@ -158,7 +158,7 @@ class Primitives:
         self._scheduler.parallel(self.module, self._loop(axis))
 
     def dataflow(self, axis: Axis) -> None:
-        """Asks for the stages of a function (by name) or of a loop (from `get_loops`) to overlap."""
+        """Asks for the stages of a function (by name) or a loop (from `get_loops`) to overlap."""
         if isinstance(axis, LoopWrapper):
             self._scheduler.dataflow_loop(self.module, self._loop(axis))
         else:
@@ -190,7 +190,7 @@ class Primitives:
         return MockBuffer(*made)
 
     def reuse_at(self, target: Target, axis: Axis) -> MockBuffer:
-        """Keeps the window that `axis` slides over the array in a shift register, and returns it."""
+        """Keeps the window that `axis` slides over an array in a shift register, and returns it."""
         made = self._scheduler.reuse_at(self.module, self._array(target), self._loop(axis))
         return MockBuffer(*made)
 

@@ -167,7 +167,7 @@ impl Editor<'_> {
         let study = Study::deep(self.module, &draft.values, &draft.body);
         let delay = self.least_delay(&study, counters, max_delay, action)?;
 
-        let plain = Study::plain(self.module, &draft.values, &draft.body);
+        let mut plain = Study::plain(self.module, &draft.values, &draft.body);
         let path = Path::to_loop(&draft.body, counters[0]);
         let context = plain.context(&path);
         let span = statement(&draft.body, kept).span.clone();
@@ -195,6 +195,7 @@ impl Editor<'_> {
         let mut merged = Loop { counter: kept, lower, upper, step: 1, body: Vec::new() };
         let mut inside = context;
         inside.enter_loop(&merged, &plain.guards);
+        plain.ranges.record_counter(kept, &merged.lower, &merged.upper, 1);
         for (counter, own, delay) in [(counters[0], first, 0), (counters[1], second, delay)] {
             let mut body = mem::take(&mut loop_of_mut(&mut draft.body, counter).body);
             substitute_counter(&mut body, &mut draft.values, counter, &(Affine::from(kept) - delay));

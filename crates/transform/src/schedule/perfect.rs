@@ -292,13 +292,15 @@ fn side_loop(shell: &Operation, mut body: Block, suffix: &str, values: &mut Valu
 
 /// Takes a perfect nest apart: its loops with empty bodies, outermost first, and the innermost body.
 pub fn take_apart(nest: Operation, depth: usize) -> (Block, Block) {
-    let (mut shells, mut body) = (Vec::new(), vec![nest]);
+    let (mut shells, mut body, mut indices) = (Vec::new(), vec![nest], Vec::new());
     for _ in 0..depth {
         let mut shell = body.pop().expect("the nest is perfect");
+        // Normalising a loop leaves the old counter's value at the top of its body.
+        indices.append(&mut body);
         body = mem::take(&mut shell.as_loop_mut().expect("the nest is perfect").body);
         shells.push(shell);
     }
-    (shells, body)
+    (shells, [indices, body].concat())
 }
 
 /// Expressions that are at least zero exactly within a loop's bounds.

@@ -1,14 +1,14 @@
 //! The order in which a statement touches the elements of an array, found by running its control flow.
 
 use alluvion_ir::analysis::jumps_out;
-use alluvion_ir::{Affine, Binary, Function, Kind, Module, Operation, Predicate, Scalar, Value};
+use alluvion_ir::{Affine, Function, Kind, Module, Operation, Predicate, Value};
 use cranelift_entity::SecondaryMap;
 use num_traits::ToPrimitive;
 
 use crate::schedule::nest::find;
 
 /// Past this many operations the order counts as unknown, which only costs a local copy.
-const MAX_STEPS: usize = 100_000_000;
+const MAX_STEPS: usize = 200_000_000;
 
 /// Row-major positions, in order of access.
 #[derive(Default)]
@@ -37,9 +37,9 @@ pub fn trace(
 
 /// Learns the result of an operation on indices and conditions.
 pub fn evaluate(operation: &Operation, function: &Function, known: &mut Known) {
-    let is = |value: Value, scalar| function.values.scalar(value) == scalar;
+    let scalar = || function.values.scalar(operation.result());
     let result = match &operation.kind {
-        Kind::Constant(raw) if function.values.scalar(operation.result()).is_integer() => raw.to_i64(),
+        Kind::Constant(raw) if scalar().is_integer() => raw.to_i64(),
         Kind::Apply(expression) => affine(expression, known),
         Kind::Compare(predicate, left, right) => known[*left].zip(known[*right]).map(|(left, right)| {
             i64::from(match predicate {
@@ -51,14 +51,12 @@ pub fn evaluate(operation: &Operation, function: &Function, known: &mut Known) {
                 Predicate::GreaterEqual => left >= right,
             })
         }),
-        Kind::Binary(operator, left, right) if is(*left, Scalar::BOOL) => {
-            known[*left].zip(known[*right]).and_then(|(left, right)| match operator {
-                Binary::And => Some(left & right),
-                Binary::Or => Some(left | right),
-                Binary::Xor => Some(left ^ right),
-                _ => None,
-            })
-        }
+        Kind::Cast(operand) => known[*operand]
+            .filter(|_| scalar().is_integer())
+            .and_then(|integer| scalar().wrap(integer.into()).to_i64()),
+        Kind::Binary(operator, left, right) => known[*left].zip(known[*right]).and_then(|(left, right)| {
+            operator.evaluate(scalar(), (scalar(), &left.into()), (scalar(), &right.into()))?.to_i64()
+        }),
         _ => return,
     };
     known[operation.result()] = result;
@@ -89,13 +87,7 @@ fn relevant(block: &[Operation], arrays: &[Value]) -> Option<Vec<Operation>> {
                 *inner = relevant(inner, arrays)?;
             }
             kept.push(copy);
-        } else if matches!(
-            operation.kind,
-            Kind::Constant(_)
-                | Kind::Apply(_)
-                | Kind::Compare(..)
-                | Kind::Binary(Binary::And | Binary::Or | Binary::Xor, ..)
-        ) {
+        } else if operation.is_pure() {
             kept.push(operation.clone());
         }
     }
@@ -163,9 +155,8 @@ impl Tracer<'_> {
                     self.steps += 100 * body.len();
                     self.run(callee, &relevant(body, &passed)?, &passed, &mut inner)?;
                 }
-                Kind::Constant(_) | Kind::Apply(_) | Kind::Compare(..) | Kind::Binary(..) => {
-                    evaluate(operation, function, known)
-                }
+                Kind::Length(array) if arrays.contains(array) => return None,
+                _ if operation.is_pure() => evaluate(operation, function, known),
                 _ => return None,
             }
         }

@@ -12,13 +12,6 @@ from alluvion._native import Scalar
 
 __all__ = ["NumPyScalar", "shares_memory"]
 
-_FLOATS = {
-    "float16": Scalar.floating(5, 10),
-    "bfloat16": Scalar.floating(8, 7),
-    "float32": Scalar.floating(8, 23),
-    "float64": Scalar.floating(11, 52),
-}
-
 
 @functools.cache
 def scalar_of(dtype: np.dtype[Any]) -> Scalar | None:
@@ -30,7 +23,7 @@ def scalar_of(dtype: np.dtype[Any]) -> Scalar | None:
     if dtype.names and all(dtype[name] == np.uint8 for name in dtype.names):
         wide = Scalar.integer(8 * dtype.itemsize, False)
         return wide if wide.storage_bytes == dtype.itemsize else None
-    return _FLOATS.get(dtype.name)
+    return Scalar.named(dtype.name)
 
 
 @functools.cache
@@ -43,12 +36,33 @@ def dtype_for(scalar: Scalar) -> np.dtype[Any]:
         return np.dtype(code if scalar.width <= 64 else object)
     if scalar.kind == "fixed":
         return np.dtype(np.float64)
-    name = next((name for name, held in _FLOATS.items() if held.holds(scalar)), "float64")
-    if not hasattr(np, name):
+    layout = ("exponent_bits", "mantissa_bits", "bias", "specials")
+    name = repr(Scalar.floating(*map(scalar.options().__getitem__, layout)))
+    if name.startswith(("bfloat16", "float8_", "float6_", "float4_")):
         import ml_dtypes  # Slow to import, and rarely needed.
 
-        return np.dtype(getattr(ml_dtypes, name))
-    return np.dtype(name)
+        element: type[np.generic] = getattr(ml_dtypes, name)
+        return np.dtype(element)
+    for candidate in (np.float16, np.float32, np.float64, np.longdouble):
+        limits = np.finfo(candidate)
+        if Scalar.floating(limits.nexp, limits.nmant).holds(scalar):
+            return np.dtype(candidate)
+    return np.dtype(object)
+
+
+def exact_number(integer: int, exponent: int) -> Any:
+    from fractions import Fraction  # Slow to import, and rarely needed.
+
+    return integer * Fraction(2) ** exponent
+
+
+def long_double(number: Any) -> Any:
+    """NumPy would take a `Fraction` through a float64."""
+    if isinstance(number, float | int):
+        return number
+    zeros = (number.numerator & -number.numerator).bit_length() - 1
+    exponent = zeros + 1 - number.denominator.bit_length()
+    return np.ldexp(np.longdouble(number.numerator >> zeros), exponent)
 
 
 def as_array(value: Any, written: bool, argument: str) -> NDArray[Any]:
@@ -89,4 +103,6 @@ def from_items(items: list[Any], dtype: np.dtype[Any], shape: list[int]) -> NDAr
     def row(item: Any) -> Any:
         return tuple(map(row, item.values())) if isinstance(item, dict) else item
 
+    if dtype == np.longdouble:
+        items = list(map(long_double, items))
     return np.array(list(map(row, items)) if dtype.names else items, dtype).reshape(shape)

@@ -48,6 +48,11 @@ def copy(array: Any, name: str | None = None) -> Any:
     return np.copy(array)
 
 
+def fma(left: Any, right: Any, addend: Any, name: str | None = None) -> Any:
+    """`left * right + addend`, which a kernel rounds only once."""
+    return left * right + addend
+
+
 def erf(x: Any, name: str | None = None) -> Any:
     return np.vectorize(math.erf)(x)[()]
 

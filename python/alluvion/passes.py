@@ -1,8 +1,11 @@
-"""Questions about a module's arguments, and buffers for them."""
+"""Passes over a module: lowering its numbers, questions about its arguments, buffers for them."""
 
 from typing import Any
 
 from alluvion import _native
+from alluvion._native import lower_bfloat as lower_bfloat
+from alluvion._native import lower_fixed as lower_fixed
+from alluvion._native import lower_math as lower_math
 from alluvion.errors import ScheduleError
 from alluvion.ir.transform import FunctionHandle
 from alluvion.ir.utils import MockBuffer

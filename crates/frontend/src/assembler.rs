@@ -260,6 +260,15 @@ impl Assembler {
         self.enter(Kind::If { condition, then: Block::new(), otherwise: Block::new() })
     }
 
+    /// Stores a number in a new variable that outlasts the innermost loop or branch.
+    pub fn keep(&mut self, term: &Term) -> Compiled<Value> {
+        let array = alluvion_ir::ArrayType::new(self.scalar(term, &[])?, []);
+        let mut variable = Value::from_u32(0);
+        let declaration = self.builder.nested(|builder| variable = builder.allocate(array, None));
+        self.open.last_mut().map_or(&mut self.builder.block, |(.., outer)| outer).extend(declaration);
+        self.store(term, variable, &[]).map(|()| variable)
+    }
+
     /// Ends the innermost loop or branch.
     pub fn leave(&mut self) {
         let Some((kind, span, outer)) = self.open.pop() else { return };

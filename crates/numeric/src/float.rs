@@ -6,6 +6,7 @@ use num_bigint::BigInt;
 use num_traits::{One, Signed, ToPrimitive, Zero};
 
 use crate::names::finish_call;
+use crate::scalar::within;
 use crate::{Exact, Named, Rounding};
 
 /// Which bit patterns are not finite numbers.
@@ -64,6 +65,13 @@ impl FloatFormat {
     pub const fn with_specials(exponent_bits: u8, mantissa_bits: u8, specials: Specials) -> Self {
         let ieee = Self::ieee(exponent_bits, mantissa_bits);
         Self { specials, bias: ieee.bias + matches!(specials, Specials::NanAtMinusZero) as i32, ..ieee }
+    }
+
+    /// As [`FloatFormat::with_specials`], for sizes that may be impossible.
+    pub fn checked(exponent_bits: i64, mantissa_bits: i64, specials: Specials) -> Result<Self, String> {
+        within("a float's exponent bits", exponent_bits, 2, 15)?;
+        within("a float's mantissa bits", mantissa_bits, 1, 112)?;
+        Ok(Self::with_specials(exponent_bits as u8, mantissa_bits as u8, specials))
     }
 
     pub const fn ieee(exponent_bits: u8, mantissa_bits: u8) -> Self {

@@ -22,6 +22,14 @@ pub enum Scalar {
     Float(FloatFormat),
 }
 
+pub(crate) fn within(what: &str, value: i64, low: i64, high: i64) -> Result<(), String> {
+    if (low..=high).contains(&value) {
+        Ok(())
+    } else {
+        Err(format!("{what} must be from {low} to {high}, not {value}"))
+    }
+}
+
 impl Scalar {
     pub const BOOL: Self = Self::unsigned(1);
     pub const INT32: Self = Self::signed(32);
@@ -53,13 +61,8 @@ impl Scalar {
 
     /// Why this type cannot exist, if it cannot.
     pub fn validate(self) -> Result<Self, String> {
-        let within = |what: &str, value: i64, low: i64, high: i64| match (low..=high).contains(&value) {
-            true => Ok(()),
-            false => Err(format!("{what} must be from {low} to {high}, not {value}")),
-        };
         if let Self::Float(format) = self {
-            within("a float's exponent bits", format.exponent_bits.into(), 2, 15)?;
-            within("a float's mantissa bits", format.mantissa_bits.into(), 1, 112)?;
+            FloatFormat::checked(format.exponent_bits.into(), format.mantissa_bits.into(), format.specials)?;
             within("a float's bias", format.bias.into(), -32768, 32768)?;
         }
         if let Self::Fixed(FixedFormat { signed: false, overflow: Overflow::WrapSignMagnitude, .. }) = self {
@@ -160,10 +163,15 @@ impl Scalar {
         } else if self.is_integer() && source.is_integer() {
             self.wrap(raw.clone())
         } else if self.is_integer() && source.is_float() {
-            self.round_to_integer(&source.decode(raw)).clamp(self.min_raw(), self.max_raw())
+            self.saturate(&source.decode(raw))
         } else {
             self.encode(&source.decode(raw))
         }
+    }
+
+    /// A float's value in an integer type: truncated, and the nearest that the type holds.
+    pub fn saturate(self, value: &Exact) -> BigInt {
+        self.round_to_integer(value).clamp(self.min_raw(), self.max_raw())
     }
 
     fn round_to_integer(self, value: &Exact) -> BigInt {

@@ -228,7 +228,7 @@ impl Passage {
         let takes_writes = match host {
             // No dtype is wider than float64, so that serves any fixed-point type.
             Some(host) => {
-                bulk::holds_every_value(host, scalar) || host == Scalar::FLOAT64 && !scalar.is_integer()
+                bulk::holds_every_value(host, scalar) || host == Scalar::FLOAT64 && scalar.is_fixed()
             }
             None => {
                 plain.dtype().has_object() && !plain.dtype().has_fields()

@@ -1,6 +1,7 @@
 //! `alluvion._native`: converts CPython's syntax tree and NumPy's arrays. No compiler logic.
 
 mod arguments;
+mod assembler;
 mod errors;
 mod host;
 mod kernel;
@@ -8,6 +9,7 @@ mod memory;
 mod module;
 mod native;
 mod numbers;
+mod passes;
 mod schedule;
 mod syntax;
 mod types;
@@ -17,6 +19,11 @@ use pyo3::prelude::*;
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_function(wrap_pyfunction!(passes::lower_bfloat, module)?)?;
+    module.add_function(wrap_pyfunction!(passes::lower_fixed, module)?)?;
+    module.add_function(wrap_pyfunction!(passes::lower_math, module)?)?;
+    module.add_class::<assembler::Handle>()?;
+    module.add_class::<assembler::PyAssembler>()?;
     module.add_class::<kernel::Kernel>()?;
     module.add_class::<kernel::Program>()?;
     module.add_class::<module::PyIrModule>()?;

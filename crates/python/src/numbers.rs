@@ -1,7 +1,7 @@
 //! Single numbers and dtypes, between Python and raw values.
 
 use alluvion_ir::{BigInt, Element, Scalar};
-use alluvion_numeric::{Exact, bulk};
+use alluvion_numeric::{Exact, Rounding, bulk};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFloat, PyInt};
 
@@ -38,36 +38,35 @@ pub fn to_raw(object: &Bound<PyAny>, element: &Element) -> PyResult<Option<BigIn
         }
         return Ok(Some(packed));
     }
-    if !object.is_instance_of::<PyFloat>()
-        && let Ok(integer) = object.extract::<BigInt>()
-    {
-        // A Python integer may also be written as the bit pattern of a signed type.
-        let is_pattern = scalar.is_integer()
-            && object.is_instance_of::<PyInt>()
-            && Scalar::unsigned(scalar.width()).holds_raw(&integer);
-        return Ok(if is_pattern {
-            Some(scalar.wrap(integer))
-        } else {
-            bulk::admit(scalar, &Exact::scaled(&integer, 0))
-        });
+    // A Python integer may also be written as the bit pattern of a signed type.
+    if scalar.is_integer() && object.is_instance_of::<PyInt>() {
+        let integer: BigInt = object.extract()?;
+        if Scalar::unsigned(scalar.width()).holds_raw(&integer) {
+            return Ok(Some(scalar.wrap(integer)));
+        }
     }
-    let float: f64 = object.extract()?;
-    // A `Fraction` or a long double may have more digits than a float64.
-    if float.is_finite()
-        && float != 0.0
-        && !object.is_instance_of::<PyFloat>()
-        && let Some(ratio) = object.getattr_opt("as_integer_ratio")?
-    {
-        let (numerator, denominator): (BigInt, BigInt) = ratio.call0()?.extract()?;
-        return Ok(bulk::admit(
-            scalar,
-            &Exact::scaled(&numerator, 0).divide(&Exact::scaled(&denominator, 0), scalar.width() + 2),
-        ));
-    }
-    Ok(bulk::admit(scalar, &Scalar::FLOAT64.decode(&float.to_bits().into())))
+    Ok(bulk::admit(scalar, &to_exact(object, scalar)?))
 }
 
-/// A Python integer, a float, or for a struct a dictionary of its fields.
+/// A Python or NumPy number, or something that rounds to `target` as it does.
+pub fn to_exact(object: &Bound<PyAny>, target: Scalar) -> PyResult<Exact> {
+    if !object.is_instance_of::<PyFloat>() {
+        if let Ok(integer) = object.extract::<BigInt>() {
+            return Ok(Exact::scaled(&integer, 0));
+        }
+        // A `Fraction` or a long double may have more digits, or more range, than a float64.
+        let ratio =
+            object.call_method0("as_integer_ratio").and_then(|ratio| ratio.extract::<(BigInt, BigInt)>());
+        if let Some((numerator, denominator)) = ratio.ok().filter(|ratio| ratio.0 != BigInt::ZERO) {
+            let precision = target.width() + target.fraction().unsigned_abs() + numerator.bits() as u32;
+            return Ok(Exact::scaled(&numerator, 0).divide(&Exact::scaled(&denominator, 0), precision));
+        }
+    }
+    Ok(Scalar::FLOAT64.decode(&object.extract::<f64>()?.to_bits().into()))
+}
+
+/// A Python integer, a float, a `Fraction` where the format is wider than Python's, or for a struct
+/// a dictionary of its fields.
 pub fn from_raw<'python>(
     python: Python<'python>,
     raw: &BigInt,
@@ -81,6 +80,12 @@ pub fn from_raw<'python>(
         Ok(fields.into_any())
     } else if element.scalar.is_integer() {
         Ok(raw.into_pyobject(python)?.into_any())
+    } else if element.scalar.is_float()
+        && !bulk::holds_every_value(Scalar::FLOAT64, element.scalar)
+        && let value @ Exact::Finite { exponent, .. } = &element.scalar.decode(raw)
+        && !value.is_zero()
+    {
+        helper!(python, "exact_number").call1((value.round_at(*exponent, Rounding::Floor), exponent))
     } else {
         Ok(PyFloat::new(python, element.scalar.to_f64(raw)).into_any())
     }

@@ -8,7 +8,12 @@ import operator
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+from numpy.typing import ArrayLike
+
+from alluvion._arrays import dtype_for
 from alluvion._native import Scalar
+from alluvion.ir import _bits
 
 
 class Stateful:
@@ -63,14 +68,50 @@ class AlloType:
         return self.name
 
 
-class Int(AlloType):
+class Number(AlloType):
+    """An integer, fixed-point or float type, with its limits and its conversions of arrays."""
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The dtype in which arrays of this type come back."""
+        return dtype_for(self.scalar)
+
+    @property
+    def min(self) -> Any:
+        """The least finite value."""
+        return self.scalar.number(self.scalar.extremes()[0])
+
+    @property
+    def max(self) -> Any:
+        """The greatest finite value."""
+        return self.scalar.number(self.scalar.extremes()[1])
+
+    @property
+    def eps(self) -> Any:
+        """The step from one value to the next; for a float, the step up from 1."""
+        return 2**-self.fracs
+
+    def round(self, values: ArrayLike) -> Any:
+        """Converts numbers as a cast in a kernel does, rounding once."""
+        return _bits.rounded(self.scalar, values)[()]
+
+    def to_bits(self, values: ArrayLike) -> Any:
+        """The bit patterns of `round(values)`, as unsigned integers."""
+        return _bits.to_bits(self.scalar, values)[()]
+
+    def from_bits(self, bits: ArrayLike) -> Any:
+        """The numbers that bit patterns stand for."""
+        return _bits.from_bits(self.scalar, bits)[()]
+
+
+class Int(Number):
     """A two's complement integer of any width."""
 
     def __init__(self, bits: int) -> None:
         super().__init__(Scalar.integer(operator.index(bits), True), 0, f"i{bits}")
 
 
-class UInt(AlloType):
+class UInt(Number):
     """An unsigned integer of any width."""
 
     def __init__(self, bits: int) -> None:
@@ -92,27 +133,84 @@ class Index(AlloType):
         super().__init__(Scalar.integer(32, True), 0, "index")
 
 
-class Fixed(AlloType):
-    """Signed fixed point: `bits` in all, `fracs` of them after the point."""
-
-    def __init__(self, bits: int, fracs: int) -> None:
-        super().__init__(Scalar.fixed(bits, fracs, True), fracs, f"fixed({bits}, {fracs})")
-
-
-class UFixed(AlloType):
-    """Unsigned fixed point: `bits` in all, `fracs` of them after the point."""
-
-    def __init__(self, bits: int, fracs: int) -> None:
-        super().__init__(Scalar.fixed(bits, fracs, False), fracs, f"ufixed({bits}, {fracs})")
+class _FixedPoint(Number):
+    def __init__(
+        self, bits: int, fracs: int, *, rounding: str = "floor", overflow: str = "wrap"
+    ) -> None:
+        scalar = Scalar.fixed(bits, fracs, isinstance(self, Fixed), rounding, overflow)
+        super().__init__(scalar, operator.index(fracs), repr(scalar).lower())
+        self.rounding = rounding
+        self.overflow = overflow
 
 
-class Float(AlloType):
-    """An IEEE float of `bits` in all, `fracs` of them the stored mantissa."""
+class Fixed(_FixedPoint):
+    """Signed fixed point: `bits` in all, `fracs` of them after the point.
 
-    def __init__(self, bits: int, fracs: int, name: str | None = None) -> None:
-        self.exponent = bits - fracs - 1
-        scalar = Scalar.floating(self.exponent, fracs)
-        super().__init__(scalar, fracs, repr(scalar).replace("float", "f"))
+    `rounding` and `overflow` say how a value is converted to it, as `ap_fixed`'s modes do.
+    """
+
+
+class UFixed(_FixedPoint):
+    """Unsigned fixed point, with the arguments of `Fixed`."""
+
+
+class Float(Number):
+    """A float of `bits` in all, `fracs` of them the stored mantissa. `BFloat` lists the options."""
+
+    def __init__(self, bits: int, fracs: int, name: str | None = None, **options: Any) -> None:
+        scalar = Scalar.floating(bits - fracs - 1, fracs, **options)
+        shown = repr(scalar)
+        if shown in ("float16", "bfloat16", "float32", "float64"):
+            shown = shown.replace("float", "f")
+        super().__init__(scalar, operator.index(fracs), shown)
+        options = scalar.options()
+        self.exponent_bits: int = options["exponent_bits"]
+        self.exponent = self.exponent_bits
+        self.mantissa_bits = self.fracs
+        self.bias: int = options["bias"]
+        self.specials: str = options["specials"]
+        self.rounding: str = options["rounding"]
+        self.saturate: builtins.bool = options["saturate"]
+        self.flush_subnormals: builtins.bool = options["flush_subnormals"]
+
+    @property
+    def smallest_normal(self) -> Any:
+        return self.scalar.number(1 << self.mantissa_bits)
+
+    @property
+    def smallest_subnormal(self) -> Any:
+        """The least positive value, which is normal in a format that flushes subnormals."""
+        return self.scalar.number(1) or self.smallest_normal
+
+
+class BFloat(Float):
+    """A float of a sign bit, 2 to 15 exponent bits and 1 to 112 stored mantissa bits.
+
+    `specials` says which patterns are not finite: "ieee"; "fn" (no infinities, all ones is NaN);
+    "fnuz" (no infinities, minus zero is NaN); or "none". `saturate` turns overflow into the largest
+    finite value, and `flush_subnormals` treats subnormal operands and results as zero.
+    """
+
+    def __init__(
+        self,
+        exponent_bits: int,
+        mantissa_bits: int,
+        *,
+        bias: int | None = None,
+        specials: str = "ieee",
+        rounding: str = "nearest_even",
+        saturate: builtins.bool = False,
+        flush_subnormals: builtins.bool = False,
+    ) -> None:
+        super().__init__(
+            1 + exponent_bits + mantissa_bits,
+            mantissa_bits,
+            bias=bias,
+            specials=specials,
+            rounding=rounding,
+            saturate=saturate,
+            flush_subnormals=flush_subnormals,
+        )
 
 
 class Struct(AlloType):
@@ -138,12 +236,32 @@ class ConstExpr:
         return dataclasses.replace(annotation, constexpr=True)
 
 
+def from_scalar(scalar: Scalar) -> Number:
+    """The type of a number in the IR."""
+    if scalar.kind == "float":
+        return BFloat(**scalar.options())
+    if scalar.kind == "fixed":
+        return (Fixed if scalar.signed else UFixed)(**scalar.options())
+    return (Int if scalar.signed else UInt)(scalar.width)
+
+
 bool = Bool()
 index = Index()
 float16 = Float(16, 10)
 bfloat16 = Float(16, 7)
 float32 = Float(32, 23)
 float64 = Float(64, 52)
+tfloat32 = BFloat(8, 10)
+float8_e3m4 = BFloat(3, 4)
+float8_e4m3 = BFloat(4, 3)
+float8_e5m2 = BFloat(5, 2)
+float8_e4m3fn = BFloat(4, 3, specials="fn")
+float8_e4m3fnuz = BFloat(4, 3, specials="fnuz")
+float8_e5m2fnuz = BFloat(5, 2, specials="fnuz")
+float8_e4m3b11fnuz = BFloat(4, 3, specials="fnuz", bias=11)
+float6_e2m3fn = BFloat(2, 3, specials="none")
+float6_e3m2fn = BFloat(3, 2, specials="none")
+float4_e2m1fn = BFloat(2, 1, specials="none")
 
 int1, int2, int3, int4, int5, int6, int7, int8 = map(Int, range(1, 9))
 int9, int10, int11, int12, int13, int14, int15, int16 = map(Int, range(9, 17))

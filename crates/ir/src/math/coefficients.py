@@ -21,10 +21,14 @@ def split(value, bits):
 
 
 def fit(function, weight, low, high, count):
-    """The `count` coefficients of least weighted squared error on Chebyshev nodes, and the worst error."""
-    nodes = [low + (high - low) * (1 + mp.cospi((i + mpf(0.5)) / SAMPLES)) / 2 for i in range(SAMPLES)]
+    """The coefficients of least weighted squared error on Chebyshev nodes, and the worst error."""
+    nodes = [
+        low + (high - low) * (1 + mp.cospi((i + mpf(0.5)) / SAMPLES)) / 2 for i in range(SAMPLES)
+    ]
     weights = [weight(x) for x in nodes]
-    powers = mp.matrix([[w * x**k for k in range(count)] for x, w in zip(nodes, weights, strict=True)])
+    powers = mp.matrix(
+        [[w * x**k for k in range(count)] for x, w in zip(nodes, weights, strict=True)]
+    )
     wanted = mp.matrix([w * function(x) for x, w in zip(nodes, weights, strict=True)])
     coefficients = mp.lu_solve(powers.T * powers, powers.T * wanted)
     return list(coefficients), mp.norm(powers * coefficients - wanted, mp.inf)
@@ -37,7 +41,7 @@ def odd(function, reach):
 
 QUARTER = mp.pi / 4 * mpf("1.001")
 ATANH = odd(mp.atanh, mpf("0.1717"))
-# Name: function, weight, interval, coefficients kept as pairs, bits of accuracy beyond the format's.
+# Name: function, weight, interval, coefficients kept as pairs, extra bits of accuracy.
 POLYNOMIALS = {
     "exp": (lambda r: (mp.expm1(r) - r - r**2 / 2) / r**3, lambda r: r**2, -0.3467, 0.3467, 0, 4),
     "atanh": (*ATANH, 0, 4),
@@ -77,8 +81,13 @@ def main():
         lines.append(f"pub const {name}: Tables = Tables {{ {', '.join(fields)} }};")
     with mp.workprec(1400):
         digits = int(mp.ldexp(2 / mp.pi, 64 * 19))
-    words = ", ".join(f"{digits >> 64 * place & (1 << 64) - 1:#018x}" for place in reversed(range(20)))
-    lines.append(f"/// The bits of 2/pi, with the point after the first word.\npub const TWO_OVER_PI: [u64; 20] = [{words}];")
+    words = ", ".join(
+        f"{digits >> 64 * place & (1 << 64) - 1:#018x}" for place in reversed(range(20))
+    )
+    lines.append(
+        "/// The bits of 2/pi, with the point after the first word.\n"
+        f"pub const TWO_OVER_PI: [u64; 20] = [{words}];"
+    )
     path = Path(__file__).with_suffix(".rs")
     path.write_text("\n\n".join(lines))
     subprocess.run(["rustfmt", path], check=True)

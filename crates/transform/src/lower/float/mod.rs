@@ -12,6 +12,7 @@ use alluvion_numeric::FloatFormat;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::retype::{mentions, retype, shown_values};
+use super::{lower_fixed_operations, lower_math};
 use carrier::Carrier;
 pub(super) use parts::Parts;
 
@@ -30,6 +31,12 @@ pub fn lower_floats_to_integers(module: &mut Module, keep: &dyn Fn(FloatFormat) 
 
 fn lower(module: &mut Module, keep: &dyn Fn(FloatFormat) -> bool, carries: bool) {
     let lowered = |scalar| matches!(scalar, Scalar::Float(format) if !keep(format));
+    // These do nothing after the passes that usually come first, and let this one stand alone.
+    lower_math(module, &|_, scalar| !lowered(scalar));
+    lower_fixed_operations(module, &|operation, values| {
+        let touches_float = |value: &Value| lowered(values.scalar(*value));
+        !matches!(operation.kind, Kind::Cast(operand) if [operand, operation.result()].iter().any(touches_float))
+    });
     for function in module.functions.values_mut().filter(|function| mentions(function, Scalar::is_float)) {
         let first_new = function.values.count();
         let mut lowering = Lowering { lowered: &lowered, carries, carried: FxHashMap::default() };
@@ -128,7 +135,8 @@ impl Lowering<'_> {
             Kind::Cast(operand) => {
                 let pair = [operand, operation.result()];
                 let any = |test: fn(Scalar) -> bool| pair.iter().any(|value| test(builder.scalar(*value)));
-                pair.into_iter().any(lowered) || any(Scalar::is_float) && any(|scalar| scalar.width() > 64)
+                pair.into_iter().any(lowered)
+                    || any(Scalar::is_float) && any(|scalar| scalar.is_integer() && scalar.width() > 64)
             }
             _ => false,
         }

@@ -37,7 +37,7 @@ def verify(schedule_a: Schedule, schedule_b: Schedule) -> Verdict:
         raise TypeError("`verify` compares two results of `customize`")
     if proof := a._scheduler.prove_equal(a.module, b._scheduler, b.module):
         return Verdict(True, True, proof)
-    programs = [schedule.module.interpreter() for schedule in schedules]
+    programs = [schedule.module.native() for schedule in schedules]
     runs, difference, inputs = _native.compare_programs(*programs)
     if difference is None:
         reason = f"they agree on {runs} inputs" if runs else "no test input let them finish"

@@ -214,6 +214,16 @@ impl Lowering<'_, '_> {
         Ok((captures, passed))
     }
 
+    /// A template called without arguments takes the caller's constants of the same names.
+    fn with_inherited_templates(&self, definition: &Definition, given: Vec<Term>) -> Vec<Term> {
+        let inherit = |(name, _): &(String, _)| match self.scopes.get(name) {
+            Some(Binding::Fixed(term, _)) if term.is_constant() => Some(term.clone()),
+            _ => None,
+        };
+        let inherited = definition.type_parameters.iter().map(inherit).collect::<Option<Vec<_>>>();
+        inherited.filter(|_| given.is_empty()).unwrap_or(given)
+    }
+
     fn call_kernel(
         &mut self,
         callable: &Callable,
@@ -224,6 +234,7 @@ impl Lowering<'_, '_> {
     ) -> Compiled<Term> {
         let (captures, captured) =
             if inner { self.captures(&callable.definition)? } else { Default::default() };
+        let templates = self.with_inherited_templates(&callable.definition, templates);
         let instance = self.compiler.instantiate(callable, templates, &captures, &self.builder.span)?;
         let mut terms = self.bind_arguments(&callable.definition, &instance, arguments, keywords)?;
         terms.extend(captured.into_iter().map(|term| (term, self.builder.span.clone())));

@@ -96,6 +96,8 @@ pub fn listing(module: &Module) -> String {
             depth: 0,
             pending: IndexMap::new(),
             fixed: FxHashMap::default(),
+            last_infix: Default::default(),
+            declares: false,
         };
         printer.function();
         printer.text
@@ -113,6 +115,10 @@ struct Printer<'function> {
     pending: IndexMap<Value, Expression>,
     /// Constants and affine expressions, which are written at every use.
     fixed: FxHashMap<Value, Expression>,
+    /// The latest arithmetic, whole and in its three parts, from which a store learns that it is `+=`.
+    last_infix: [String; 4],
+    /// Whether the next store also declares its variable.
+    declares: bool,
 }
 
 impl Printer<'_> {
@@ -179,7 +185,15 @@ impl Printer<'_> {
             .collect();
         notes.iter().for_each(|note| self.line(note));
         let length = self.text.len();
-        block.iter().for_each(|operation| self.operation(operation));
+        for (position, operation) in block.iter().enumerate() {
+            let sets_it = |next: &Operation| matches!(&next.kind, Kind::Store { array, indices, .. } if indices.is_empty() && *array == operation.result());
+            if matches!(operation.kind, Kind::Allocate { .. }) && block.get(position + 1).is_some_and(sets_it)
+            {
+                self.declares = true;
+            } else {
+                self.operation(operation);
+            }
+        }
         self.pending.clear();
         if self.text.len() == length {
             self.line("pass");
@@ -269,7 +283,16 @@ impl Printer<'_> {
                     .strip_prefix(&conversion)
                     .and_then(|rest| rest.strip_suffix(')'))
                     .filter(|rest| is_balanced(rest));
-                format!("{} = {}", self.element(*array, indices), bare.unwrap_or(&stored))
+                let (element, stored) = (self.element(*array, indices), bare.unwrap_or(&stored));
+                match std::mem::take(&mut self.last_infix) {
+                    _ if std::mem::take(&mut self.declares) => {
+                        format!("{element}: {} = {stored}", values.scalar(*array))
+                    }
+                    [whole, left, symbol, right] if whole == stored && left == element => {
+                        format!("{element} {symbol}= {right}")
+                    }
+                    _ => format!("{element} = {stored}"),
+                }
             }
             Kind::Directive { name, array } => {
                 let shown = operation.attributes.iter().filter(|(key, _)| !["layout", "type"].contains(key));
@@ -336,14 +359,12 @@ impl Printer<'_> {
             (format!("{name}({})", printer.list(&operation.operands())), ATOM)
         };
         let infix = |printer: &mut Self, left: &Value, (symbol, strength): (&str, u8), right: &Value| {
-            (
-                format!(
-                    "{} {symbol} {}",
-                    bound(printer.take(*left), strength),
-                    bound(printer.take(*right), strength + 1)
-                ),
-                strength,
-            )
+            let (left, right) = (bound(printer.take(*left), strength), printer.take(*right));
+            let whole = format!("{left} {symbol} {}", bound(right.clone(), strength + 1));
+            if strength > COMPARISON {
+                printer.last_infix = [whole.clone(), left, symbol.to_owned(), right.0];
+            }
+            (whole, strength)
         };
         Some(match &operation.kind {
             Kind::Constant(raw) => {

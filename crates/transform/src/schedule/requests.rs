@@ -4,6 +4,7 @@ use std::slice;
 
 use alluvion_ir::analysis::{Access, Context, Direction};
 use alluvion_ir::{Function, Kind, Module, Operation, Value, walk};
+use rustc_hash::FxHashMap;
 
 use super::edit::Draft;
 use super::legality::{conflicts, describe, directions};
@@ -97,7 +98,7 @@ fn loop_requests(
         let (body, context) = study.inside(draft.local(counted.counter).expect("the loop is in the draft"));
         let accesses = study.accesses(body, &context);
         let later = directions(context.loops.len() - 1, &[Direction::Earlier]);
-        let carried = |matters: fn(&Access, &Access) -> bool| {
+        let carried = |matters: &dyn Fn(&Access, &Access) -> bool| {
             let mut pairs = conflicts(&accesses, &accesses);
             let found = pairs.find(|(first, second)| {
                 matters(first, second) && first.may_depend(second, &later, &study.ranges)
@@ -107,7 +108,7 @@ fn loop_requests(
         if operation.attributes.has("parallel") {
             let exits = early_exit(body).map(|_| "the loop can be left early".to_owned());
             let shows = study.ordered(body).map(|_| "the loop prints or uses a stream".to_owned());
-            let obstacle = exits.or(shows).or_else(|| carried(|_, _| true));
+            let obstacle = exits.or(shows).or_else(|| carried(&|_, _| true));
             add(
                 counted.counter,
                 "parallel",
@@ -117,11 +118,13 @@ fn loop_requests(
             );
         }
         if operation.attributes.has("pipeline_ii") {
-            let recurrence = carried(|first, second| first.writes && !second.writes);
+            let recurrence = carried(&|first, second| {
+                first.writes && !second.writes && is_computed_from(body, first, second)
+            });
             add(
                 counted.counter,
                 "pipeline",
-                recurrence.map_or(Ok("no iteration waits for another".into()), |why| {
+                recurrence.map_or(Ok("no value is computed from its own earlier iteration".into()), |why| {
                     Err(format!("the interval may grow, because {why}"))
                 }),
             );
@@ -130,6 +133,40 @@ fn loop_requests(
             add(counted.counter, "dataflow", stages(&study, &counted.body, body, &context));
         }
     });
+}
+
+/// Whether what `write` stores comes, through some arithmetic, from what `read` loads in the same
+/// iteration. A shift register only moves values, which holds no pipeline up.
+fn is_computed_from(body: &[Operation], write: &Access, read: &Access) -> bool {
+    let (Some(stored), Some(loaded)) = (write.value, read.value) else { return true };
+    // The values and other arrays that the load reaches, and whether arithmetic is on the way.
+    let mut reached = FxHashMap::from_iter([(loaded, false)]);
+    walk(body, &mut |operation| {
+        let operands = operation.operands();
+        let Some(computed) = operands.iter().filter_map(|operand| reached.get(operand).copied()).max() else {
+            return;
+        };
+        match &operation.kind {
+            Kind::Store { array, .. } if *array != write.array => {
+                *reached.entry(*array).or_default() |= computed
+            }
+            Kind::If { then, otherwise, .. } => [then, otherwise].into_iter().for_each(|branch| {
+                walk(branch, &mut |inner| {
+                    if let Kind::Store { value, .. } = inner.kind {
+                        reached.insert(value, true);
+                    }
+                })
+            }),
+            kind => {
+                let moves = matches!(kind, Kind::Load { .. } | Kind::Cast(_));
+                operation
+                    .results
+                    .iter()
+                    .for_each(|result| *reached.entry(*result).or_default() |= computed || !moves);
+            }
+        }
+    });
+    reached.get(&stored) == Some(&true)
 }
 
 /// Whether the loops and calls of a block can all run at once. `studied` is the study's copy of it.

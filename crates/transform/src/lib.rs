@@ -4,4 +4,5 @@ pub mod lower;
 pub mod passes;
 pub mod safety;
 pub mod scalar;
+pub mod optimize;
 pub mod schedule;

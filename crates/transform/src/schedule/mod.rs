@@ -5,7 +5,7 @@
 //! cost follows the size of the nest, not of the design.
 
 mod annotate;
-mod bounds;
+pub(crate) mod bounds;
 mod buffer_at;
 mod compose;
 mod compute_at;

@@ -1,0 +1,178 @@
+//! Perfect nests of loops: reordering them, and joining the halves of a split loop.
+
+use std::mem;
+
+use alluvion_ir::analysis::{Access, Context};
+use alluvion_ir::{Affine, Block, Kind, Loop, Operation, Span, Value, substitute_counter, walk};
+
+use super::study::{Optimizer, bounds, operation_of, uses_any, written_in};
+use crate::schedule::bounds::scan;
+
+const MAX_LOOPS: usize = 12;
+
+/// Loops with a step of one, each directly inside the last. Their own bodies are empty.
+#[derive(Clone)]
+pub(super) struct Band {
+    pub loops: Vec<Loop>,
+    pub body: Block,
+    pub span: Span,
+}
+
+impl Band {
+    /// The longest band that starts at a loop. What is computed between its loops moves inside them.
+    pub fn of(mut outer: Loop, span: &Span) -> Self {
+        let written = written_in(&outer.body);
+        let mut body = mem::take(&mut outer.body);
+        let mut loops = vec![outer];
+        while let Some((Operation { kind: Kind::For(inner), .. }, before)) = body.split_last() {
+            let sinks = |operation: &Operation| {
+                (operation.is_pure()
+                    || matches!(operation.kind, Kind::Load { array, .. } if !written.contains(&array)))
+                    && !bounds(inner).any(|bound| bound.uses(operation.result()))
+            };
+            if inner.step != 1 || loops.len() == MAX_LOOPS || !before.iter().all(sinks) {
+                break;
+            }
+            let Some(Operation { kind: Kind::For(mut inner), .. }) = body.pop() else {
+                unreachable!("matched")
+            };
+            body.append(&mut inner.body);
+            loops.push(inner);
+        }
+        Self { loops, body, span: span.clone() }
+    }
+
+    pub fn counters(&self) -> Vec<Value> {
+        self.loops.iter().map(|counted| counted.counter).collect()
+    }
+
+    pub fn into_operation(self) -> Operation {
+        let nest = |body, counted| vec![operation_of(Loop { body, ..counted }, &self.span)];
+        self.loops.into_iter().rev().fold(self.body, nest).remove(0)
+    }
+
+    pub fn is_rectangular(&self) -> bool {
+        let counters = self.counters();
+        !self.loops.iter().flat_map(bounds).any(|bound| uses_any(bound, |value| counters.contains(&value)))
+    }
+}
+
+impl Optimizer<'_> {
+    pub fn band_accesses(&self, band: &Band, context: &Context) -> Vec<Access> {
+        let mut inner = context.clone();
+        band.loops.iter().for_each(|counted| inner.enter_loop(counted, &self.guards));
+        self.accesses(&band.body, &inner)
+    }
+
+    /// The band with its loops in another order, if that is legal. It shares the old one's values.
+    pub fn permuted(
+        &self,
+        band: &Band,
+        accesses: &[Access],
+        order: &[Value],
+        context: &Context,
+    ) -> Option<Band> {
+        let counters = band.counters();
+        if !self.may_permute(accesses, context.loops.len(), &counters, order) {
+            return None;
+        }
+        let mut permuted = band.clone();
+        permuted.loops.sort_by_key(|counted| order.iter().position(|counter| *counter == counted.counter));
+        if counters != order && !band.is_rectangular() {
+            let constraints = band.loops.iter().flat_map(|counted| {
+                let counter = Affine::from(counted.counter);
+                let above: Vec<_> =
+                    counted.lower.iter().map(|lower| counter.clone() - lower.clone()).collect();
+                above
+                    .into_iter()
+                    .chain(counted.upper.iter().map(move |upper| upper.clone() - counter.clone() - 1))
+            });
+            let scanned = scan(constraints.collect(), order, &self.ranges).ok()?;
+            if !scanned.guards.is_empty() {
+                return None;
+            }
+            for (counted, (lower, upper)) in permuted.loops.iter_mut().zip(scanned.bounds) {
+                (counted.lower, counted.upper) = (lower, upper);
+            }
+        }
+        Some(permuted)
+    }
+
+    /// Joins two loops that only ever appear as `size * outer + inner`, as a schedule's `split` leaves them.
+    pub fn join_split_loops(&mut self, band: &Band, context: &Context) -> Option<Band> {
+        let counters = band.counters();
+        for (position, inner) in band.loops.iter().enumerate() {
+            let size = inner.upper.iter().filter_map(Affine::as_constant).min().unwrap_or(0);
+            if inner.lower != [0.into()] || !(1..1 << 24).contains(&size) {
+                continue;
+            }
+            for outer in band.loops[..position].iter().filter(|outer| outer.constant_bounds().is_some()) {
+                let joint = |expression: &Affine| {
+                    let factors =
+                        expression.coefficient(outer.counter).zip(expression.coefficient(inner.counter));
+                    factors.is_some_and(|(high, low)| Some(high) == low.checked_mul(size))
+                };
+                // A partial last tile ends the inner loop at `end - size * outer`.
+                let tile = Affine::from(outer.counter) * size;
+                let ends = inner.upper.iter().filter(|upper| upper.as_constant().is_none());
+                let Some(ends) = ends
+                    .map(|upper| (upper.clone() + tile.clone()).as_constant())
+                    .collect::<Option<Vec<_>>>()
+                else {
+                    continue;
+                };
+                let mut others =
+                    band.loops.iter().filter(|other| other.counter != inner.counter).flat_map(bounds);
+                let mut together =
+                    !others.any(|bound| bound.uses(outer.counter) || bound.uses(inner.counter));
+                let mut bare = false;
+                walk(&band.body, &mut |operation| {
+                    operation.for_each_input(
+                        &mut |value| bare |= [outer.counter, inner.counter].contains(value),
+                        &mut |expression| together &= joint(expression),
+                    )
+                });
+                if bare || !together {
+                    continue;
+                }
+                let mut order = counters.clone();
+                order.retain(|counter| *counter != outer.counter);
+                order.insert(position - 1, outer.counter);
+                if !self.may_permute(
+                    &self.band_accesses(band, context),
+                    context.loops.len(),
+                    &counters,
+                    &order,
+                ) {
+                    continue;
+                }
+                let (first, last) = outer.constant_bounds()?;
+                let end = ends.into_iter().fold(last.checked_mul(size)?, i64::min);
+                let mut joined = band.clone();
+                joined.loops[position].lower = vec![first.checked_mul(size)?.into()];
+                joined.loops[position].upper = vec![end.into()];
+                joined.loops.retain(|counted| counted.counter != outer.counter);
+                substitute_counter(&mut joined.body, &mut self.builder.values, outer.counter, &0.into());
+                return Some(joined);
+            }
+        }
+        None
+    }
+
+    /// A learnt copy of a band as one operation, without needless bounds.
+    pub fn realize(&mut self, band: Band, context: &Context) -> Operation {
+        let mut nest = vec![self.copy(&band.into_operation())];
+        self.learn(&nest);
+        self.prune_all_bounds(&mut nest, &mut context.clone());
+        nest.remove(0)
+    }
+
+    pub fn prune_all_bounds(&mut self, block: &mut Block, context: &mut Context) {
+        for operation in block {
+            if let Kind::For(counted) = &mut operation.kind {
+                self.prune_bounds(counted, context);
+            }
+            self.descend(operation, context, Self::prune_all_bounds);
+        }
+    }
+}

@@ -1,0 +1,203 @@
+//! Runs the iterations of a loop in lockstep, as the lanes of a vector.
+
+use std::{mem, slice};
+
+use alluvion_ir::analysis::Context;
+use alluvion_ir::{Affine, ArrayType, Block, Kind, Loop, Operation, Predicate, Value, walk, walk_blocks_mut};
+use rustc_hash::FxHashSet;
+
+use super::report::Note;
+use super::study::{Optimizer, bounds, has_loops, loop_mut, loop_of, operation_of, size_of, uses_any};
+use super::{LANES, SHAPED};
+
+/// The most that the arrays declared inside a lockstep loop may take for one lane.
+const MAX_PRIVATE_BYTES: usize = 16 << 10;
+/// A longer body is not worth a second copy without masks.
+const MAX_PEELED_SIZE: usize = 80;
+
+/// The values that may differ between a loop's iterations in lockstep, with the arrays that each has to itself.
+pub fn varying_values(counted: &Loop) -> FxHashSet<Value> {
+    let mut varying = FxHashSet::from_iter([counted.counter]);
+    walk(&counted.body, &mut |operation| {
+        if matches!(operation.kind, Kind::Allocate { .. })
+            || operation.operands().iter().any(|operand| varying.contains(operand))
+        {
+            varying.extend(&operation.results);
+        }
+    });
+    varying
+}
+
+/// How many elements apart an access is at neighbouring values of `counter`, unless that changes.
+pub fn lane_stride(
+    array: &ArrayType,
+    indices: &[Affine],
+    counter: Value,
+    varying: &FxHashSet<Value>,
+) -> Option<i64> {
+    indices.iter().zip(array.strides()).try_fold(0i64, |sum, (index, stride)| {
+        let regular = !uses_any(index, |value| value != counter && varying.contains(&value));
+        sum.checked_add(index.coefficient(counter).filter(|_| regular)?.checked_mul(stride as i64)?)
+    })
+}
+
+impl Optimizer<'_> {
+    /// Why a loop's body has no vector form, whatever its dependences.
+    pub fn shape_obstacle(&self, counted: &Loop) -> Option<&'static str> {
+        let varying = varying_values(counted);
+        let (mut reason, mut private_bytes) = (None, 0usize);
+        walk(&counted.body, &mut |operation| match &operation.kind {
+            Kind::For(inner) => {
+                let regular = |bound: &Affine| {
+                    !uses_any(bound, |value| value != counted.counter && varying.contains(&value))
+                        && bound.coefficient(counted.counter).is_some_and(|factor| {
+                            factor == 0 || inner.step == 1 && factor.unsigned_abs() < 1 << 16
+                        })
+                };
+                if !bounds(inner).all(regular) {
+                    reason = Some("an inner loop's bounds differ irregularly between its iterations");
+                }
+            }
+            Kind::Allocate { .. } => {
+                private_bytes = private_bytes.saturating_add(self.values().array(operation.result()).bytes())
+            }
+            _ => {
+                if operation
+                    .results
+                    .iter()
+                    .chain(&operation.operands())
+                    .any(|value| varying.contains(value) && self.values().scalar(*value).width() > 64)
+                {
+                    reason = Some("it computes with more than 64 bits");
+                }
+            }
+        });
+        reason.or((private_bytes > MAX_PRIVATE_BYTES).then_some("it declares large arrays"))
+    }
+
+    /// The numbers of lanes that are worth an estimate.
+    pub fn widths(&self, counted: &Loop) -> Vec<usize> {
+        let varying = varying_values(counted);
+        let scalars = varying.iter().map(|value| self.values().scalar(*value));
+        let data = scalars.filter(|scalar| *scalar != alluvion_ir::Scalar::Index && scalar.width() > 1);
+        let sizes: Vec<_> = data.map(|scalar| scalar.storage_bytes()).collect();
+        let lanes = |bytes: Option<&usize>| self.machine.vector_bytes / bytes.copied().unwrap_or(4);
+        let (fewest, mut most) = (lanes(sizes.iter().max()), lanes(sizes.iter().min()));
+        if has_loops(&counted.body) {
+            // More than one register to a value gives the inner loops independent chains.
+            most = 4 * fewest;
+        }
+        let enough = (self.trips(counted.counter).ceil().min(64.0) as usize).next_power_of_two();
+        let enough = if counted.trip_count().is_some() { enough } else { enough.max(fewest) };
+        let widths = [2, 4, 8, 16, 32, 64].into_iter();
+        widths
+            .filter(|width| (fewest.min(enough)..=most.min(4 * fewest).min(enough)).contains(width))
+            .collect()
+    }
+
+    /// A loop over vectors of `width` iterations. Lockstep must be legal.
+    pub fn in_lanes(
+        &mut self,
+        operation: &Operation,
+        width: usize,
+        context: &Context,
+    ) -> (Operation, Vec<Note>) {
+        let mut lanes = self.copy(operation);
+        lanes.attributes.set(LANES, width as i64);
+        let counted = loop_mut(&mut lanes);
+        let counter = counted.counter;
+        let mut notes = vec![Note::Done(format!("{} runs in {width} vector lanes", self.name(counter)))];
+        let mut chunks = self.strip_mine(counted, width as i64);
+        let ends = [Affine::from(chunks.counter), Affine::from(chunks.counter) + (width as i64 - 1)];
+        walk_blocks_mut(&mut counted.body, &mut |block| {
+            *block =
+                block.drain(..).flat_map(|inner| self.with_uniform_bounds(inner, counter, &ends)).collect();
+        });
+        let nested = has_loops(&counted.body);
+        chunks.body = vec![lanes];
+        let mut nest = operation_of(chunks, &operation.span);
+        nest.attributes.set(SHAPED, ());
+        self.learn(slice::from_ref(&nest));
+        if nested {
+            let around = self.inside(loop_of(&nest), context);
+            let counted = loop_mut(&mut loop_mut(&mut nest).body[0]);
+            let (mut inside, level) = (self.inside(counted, &around), around.loops.len());
+            self.promote(&mut counted.body, &mut inside, Some(level));
+            self.learn(&counted.body);
+            self.pack_panels(counted, width, &around, &mut notes);
+            self.learn(&counted.body);
+            self.choose_jams(&mut counted.body, &mut inside, level, width, &mut notes);
+        }
+        (nest, notes)
+    }
+
+    /// Makes an inner loop's bounds the same in every lane. Iterations that only some lanes make
+    /// get a condition. `ends` are the first lane's counter and the last's.
+    fn with_uniform_bounds(&mut self, mut operation: Operation, lane: Value, ends: &[Affine; 2]) -> Block {
+        let Some(counted) = operation.as_loop().filter(|inner| bounds(inner).any(|bound| bound.uses(lane)))
+        else {
+            return vec![operation];
+        };
+        let extreme = |bound: &Affine, greatest: bool| {
+            bound.substitute(lane, &ends[usize::from((bound.coefficient(lane) > Some(0)) == greatest)])
+        };
+        let varies =
+            |bounds: &[Affine]| bounds.iter().filter(|bound| bound.uses(lane)).cloned().collect::<Vec<_>>();
+        let (starts, stops) = (varies(&counted.lower), varies(&counted.upper));
+        let full = (starts.len() + stops.len() == 1).then(|| {
+            let mut full = self.copy(&operation);
+            loop_mut(&mut full).lower.iter_mut().for_each(|bound| *bound = extreme(bound, true));
+            loop_mut(&mut full).upper.iter_mut().for_each(|bound| *bound = extreme(bound, false));
+            full
+        });
+        self.builder.span = operation.span.clone();
+        let counted = loop_mut(&mut operation);
+        counted.lower.iter_mut().for_each(|bound| *bound = extreme(bound, false));
+        counted.upper.iter_mut().for_each(|bound| *bound = extreme(bound, true));
+        if full.is_some() {
+            counted.upper.extend(starts.iter().map(|start| extreme(start, true)));
+            counted.lower.extend(stops.iter().map(|stop| extreme(stop, false)));
+        }
+        let tests = starts.iter().map(|start| (Predicate::GreaterEqual, start));
+        for (predicate, bound) in tests.chain(stops.iter().map(|stop| (Predicate::Less, stop))) {
+            let then = mem::take(&mut counted.body);
+            counted.body = self.builder.nested(|builder| {
+                let condition = builder.compare_affine(predicate, counted.counter.into(), bound.clone());
+                builder.effect(Kind::If { condition, then, otherwise: Vec::new() });
+            });
+        }
+        let mut parts: Block = full.into_iter().collect();
+        parts.insert(if starts.is_empty() { parts.len() } else { 0 }, operation);
+        parts
+    }
+
+    /// Moves the last, partial vector of each short innermost loop out, so that the rest need no mask.
+    pub fn peel_last_vectors(&mut self, block: &mut Block) {
+        walk_blocks_mut(block, &mut |block| {
+            for mut operation in mem::take(block) {
+                let last = self.peel_last_vector(&mut operation);
+                block.push(operation);
+                block.extend(last);
+            }
+        });
+    }
+
+    fn peel_last_vector(&mut self, operation: &mut Operation) -> Option<Operation> {
+        let Loop { counter, lower, upper, step, body } = operation.as_loop_mut()?;
+        let ([start], [end], [lanes]) = (&lower[..], &mut upper[..], &mut body[..]) else { return None };
+        let inner = lanes.as_loop().filter(|_| lanes.attributes.has(LANES))?;
+        if inner.upper.len() == 1 || has_loops(&inner.body) || size_of(&inner.body) > MAX_PEELED_SIZE {
+            return None;
+        }
+        let mut last = self.copy(lanes);
+        let cut = start.clone() + (end.clone() - start.clone()).floor_divide(*step) * *step;
+        loop_mut(&mut last).lower = match (cut.as_constant(), start.as_constant()) {
+            (Some(cut), Some(start)) => vec![cut.max(start).into()],
+            _ => vec![start.clone(), cut],
+        };
+        loop_mut(&mut last).upper = vec![end.clone()];
+        loop_mut(lanes).upper = vec![Affine::from(*counter) + *step];
+        *end = end.clone() - (*step - 1);
+        Some(last)
+    }
+}

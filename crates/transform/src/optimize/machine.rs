@@ -1,0 +1,54 @@
+//! What the optimiser knows about the processor.
+
+#[derive(Clone, Debug)]
+pub struct Machine {
+    pub vector_bytes: usize,
+    pub vector_registers: usize,
+    /// The data caches of one core.
+    pub first_cache_bytes: usize,
+    pub second_cache_bytes: usize,
+    /// Whether loops may be marked for threads.
+    pub threads: bool,
+    /// For testing: a seed with which to choose among the legal forms of a nest, whatever they cost.
+    pub stress: Option<u64>,
+}
+
+impl Machine {
+    /// This processor. `ALLUVION_STRESS` gives the seed for testing.
+    pub fn host() -> Self {
+        let stress = std::env::var("ALLUVION_STRESS").ok().and_then(|seed| seed.parse::<u64>().ok());
+        let (vector_bytes, vector_registers) = vector_unit();
+        Self {
+            // Narrow vectors make several of them out of a test's short loops.
+            vector_bytes: stress.map_or(vector_bytes, |seed| 16 << (seed % 3)),
+            vector_registers,
+            first_cache_bytes: cache_bytes(0).unwrap_or(32 << 10),
+            second_cache_bytes: cache_bytes(2).unwrap_or(512 << 10),
+            threads: true,
+            stress,
+        }
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+fn vector_unit() -> (usize, usize) {
+    if is_x86_feature_detected!("avx512bw") {
+        (64, 32)
+    } else if is_x86_feature_detected!("avx2") {
+        (32, 16)
+    } else {
+        (16, 16)
+    }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn vector_unit() -> (usize, usize) {
+    (16, 32)
+}
+
+/// Linux lists the first level's data cache as 0, and the second level as 2.
+fn cache_bytes(index: usize) -> Option<usize> {
+    let size =
+        std::fs::read_to_string(format!("/sys/devices/system/cpu/cpu0/cache/index{index}/size")).ok()?;
+    Some(size.trim().strip_suffix('K')?.parse::<usize>().ok()? << 10)
+}

@@ -1,0 +1,169 @@
+//! Brings loops to the one form that the rest of the optimiser expects, and tidies up after it.
+
+use std::{mem, slice};
+
+use alluvion_ir::analysis::{Guards, Ranges, jumps_out};
+use alluvion_ir::{
+    Affine, Block, Function, Kind, Operation, Substitution, Value, Values, substitute_counter, walk,
+    walk_blocks_mut, walk_mut,
+};
+use indexmap::IndexSet;
+use rustc_hash::FxHashSet;
+
+use super::study::{bounds, element_of};
+use crate::schedule::bounds::limits;
+
+pub(super) fn prepare(function: &mut Function) {
+    let mut globals = Vec::new();
+    walk_blocks_mut(&mut function.body, &mut |block| {
+        block.retain(|operation| !matches!(operation.kind, Kind::Directive { .. }));
+        globals.extend(block.extract_if(.., |operation| matches!(operation.kind, Kind::Global(_))));
+    });
+    function.body.splice(0..0, globals);
+    count_by_ones(function);
+    write_out_subscripts(&mut function.body, &function.values);
+    let variables = plain_variables(function);
+    let mut scopes = Scopes { values: &mut function.values, variables };
+    scopes.narrow(&mut function.body, Variables::default(), &Variables::default());
+    remove_unused(&mut function.body);
+}
+
+fn count_by_ones(function: &mut Function) {
+    let ranges = Ranges::new(function);
+    let values = &mut function.values;
+    walk_mut(&mut function.body, &mut |operation| {
+        let Kind::For(counted) = &mut operation.kind else { return };
+        let small =
+            || counted.step < 1 << 32 && bounds(counted).all(|bound| limits(bound, &ranges).is_some());
+        if counted.step > 1 && counted.lower.len() == 1 && small() {
+            let (start, step) = (mem::take(&mut counted.lower[0]), mem::replace(&mut counted.step, 1));
+            for upper in &mut counted.upper {
+                *upper = (upper.clone() - start.clone()).ceiling_divide(step);
+            }
+            let old = counted.counter;
+            counted.counter = values.add_like(values[old].clone());
+            substitute_counter(
+                &mut counted.body,
+                values,
+                old,
+                &(Affine::from(counted.counter) * step + start),
+            );
+        }
+    });
+}
+
+/// Makes subscripts and bounds name counters directly, not through an `Apply`.
+pub(super) fn write_out_subscripts(block: &mut Block, values: &Values) {
+    let mut guards = Guards::default();
+    walk_mut(block, &mut |operation| {
+        operation.for_each_input_mut(&mut |_| {}, &mut |expression| *expression = guards.expand(expression));
+        if matches!(operation.kind, Kind::Apply(_) | Kind::Constant(_)) {
+            guards.record(operation, values);
+        }
+    });
+}
+
+/// Whether the operation does nothing but give a value.
+pub(super) fn only_computes(operation: &Operation) -> bool {
+    operation.is_pure() || matches!(operation.kind, Kind::Load { .. } | Kind::Allocate { .. })
+}
+
+pub(super) fn remove_unused(block: &mut Block) {
+    fn sweep(block: &mut Block, used: &mut FxHashSet<Value>) {
+        block.reverse();
+        block.retain_mut(|operation| {
+            let needed = !only_computes(operation) || used.contains(&operation.result());
+            if needed {
+                used.extend(operation.operands());
+                let inner: Vec<_> = operation.blocks_mut().collect();
+                inner.into_iter().rev().for_each(|inner| sweep(inner, used));
+            }
+            needed
+        });
+        block.reverse();
+    }
+    sweep(block, &mut FxHashSet::default());
+}
+
+type Variables = FxHashSet<Value>;
+
+/// The local scalar variables that only loads and stores touch.
+fn plain_variables(function: &Function) -> Variables {
+    let mut variables = Variables::default();
+    walk(&function.body, &mut |operation| match operation.kind {
+        Kind::Allocate { .. } if function.values.array(operation.result()).shape.is_empty() => {
+            variables.insert(operation.result());
+        }
+        Kind::Load { .. } | Kind::Store { .. } => {}
+        _ => operation.operands().iter().for_each(|operand| _ = variables.remove(operand)),
+    });
+    variables
+}
+
+/// Gives a loop its own copy of each variable that carries nothing into, around or out of it.
+struct Scopes<'function> {
+    values: &'function mut Values,
+    variables: Variables,
+}
+
+impl Scopes<'_> {
+    /// Adds the variables that a block may read before it sets them.
+    fn exposed(&self, block: &[Operation], set: &mut Vec<Value>, found: &mut Variables) {
+        let mark = set.len();
+        for operation in block {
+            match operation.kind {
+                Kind::Load { array, .. } if self.variables.contains(&array) && !set.contains(&array) => {
+                    found.insert(array);
+                }
+                _ => set.extend(self.set_by(operation)),
+            }
+            operation.blocks().for_each(|inner| self.exposed(inner, set, found));
+        }
+        set.truncate(mark);
+    }
+
+    fn set_by(&self, operation: &Operation) -> Option<Value> {
+        match operation.kind {
+            Kind::Store { array, .. } => Some(array),
+            Kind::Allocate { .. } => Some(operation.result()),
+            _ => None,
+        }
+        .filter(|array| self.variables.contains(array))
+    }
+
+    /// `live` may be read after the block, and `after_jump` after a `Break` or `Continue` in it.
+    fn narrow(&mut self, block: &mut Block, mut live: Variables, after_jump: &Variables) {
+        for operation in block.iter_mut().rev() {
+            if let Some(variable) = self.set_by(operation) {
+                live.remove(&variable);
+            }
+            self.exposed(slice::from_ref(operation), &mut Vec::new(), &mut live);
+            if jumps_out(slice::from_ref(operation)) {
+                live.extend(after_jump);
+            }
+            let span = operation.span.clone();
+            if let Kind::For(counted) = &mut operation.kind {
+                let mut private = IndexSet::new();
+                let mut inner = Variables::default();
+                walk(&counted.body, &mut |operation| {
+                    inner.extend(self.set_by(operation).filter(|_| !operation.results.is_empty()));
+                    private.extend(element_of(operation).map(|(array, _)| array).filter(|array| {
+                        self.variables.contains(array) && !live.contains(array) && !inner.contains(array)
+                    }));
+                });
+                let mut renamed = Substitution::default();
+                for old in private {
+                    let new = self.values.add_like(self.values[old].clone());
+                    self.variables.insert(new);
+                    renamed.insert(old, new);
+                    counted.body.insert(0, Operation::new(Kind::Allocate { zeroed: false }, &[new], &span));
+                }
+                walk_mut(&mut counted.body, &mut |operation| operation.substitute(&renamed));
+            }
+            let repeats = !matches!(operation.kind, Kind::If { .. });
+            for inner in operation.blocks_mut() {
+                self.narrow(inner, live.clone(), if repeats { &live } else { after_jump });
+            }
+        }
+    }
+}

@@ -1,0 +1,244 @@
+//! Builds the legal forms of each nest, and keeps the cheapest.
+
+use std::{mem, slice};
+
+use alluvion_ir::analysis::{Access, Context};
+use alluvion_ir::{Block, Operation, Value};
+
+use super::band::Band;
+use super::legality::Turns;
+use super::report::Note;
+use super::study::{Optimizer, has_loops, loop_of, size_of};
+
+/// A later and so more elaborate form must be this much cheaper than the best so far.
+const MARGIN: f64 = 0.93;
+/// A nest with less work in all is left as it is.
+const MIN_CYCLES: f64 = 40.0;
+/// Loops around more operations, or inside more loops, are only searched for inner nests.
+const MAX_SIZE: usize = 6000;
+const MAX_DEPTH: usize = 24;
+
+#[derive(Default)]
+pub(super) struct Plan {
+    pub block: Block,
+    pub notes: Vec<Note>,
+}
+
+impl Plan {
+    fn noting(mut self, done: impl IntoIterator<Item = String>) -> Self {
+        self.notes.splice(0..0, done.into_iter().map(Note::Done));
+        self
+    }
+}
+
+struct Choice {
+    plan: Plan,
+    cycles: f64,
+}
+
+impl Optimizer<'_> {
+    /// `restructure` allows cutting loops into several, which is not tried again on the pieces.
+    pub fn plan_block(&mut self, block: Block, context: &mut Context, restructure: bool) -> Plan {
+        let mut whole = Plan::default();
+        for operation in block {
+            context.define(&operation, self.values());
+            let plan = match operation.as_loop() {
+                Some(_) => self.plan_loop(operation, context, restructure),
+                None => self.plan_inside(operation, context, restructure),
+            };
+            whole.block.extend(plan.block);
+            whole.notes.extend(plan.notes);
+        }
+        whole
+    }
+
+    /// Leaves the operation itself alone.
+    fn plan_inside(&mut self, mut operation: Operation, context: &mut Context, restructure: bool) -> Plan {
+        let mut notes = Vec::new();
+        self.descend(&mut operation, context, |this, inner, context| {
+            let plan = this.plan_block(mem::take(inner), context, restructure);
+            *inner = plan.block;
+            notes.extend(plan.notes);
+        });
+        Plan { block: vec![operation], notes }
+    }
+
+    fn offer(&self, best: &mut Choice, plan: Plan) {
+        let cycles = self.chance().unwrap_or_else(|| self.cycles(&plan.block));
+        if cycles < best.cycles * MARGIN {
+            *best = Choice { plan, cycles };
+        }
+    }
+
+    fn plan_loop(&mut self, operation: Operation, context: &mut Context, restructure: bool) -> Plan {
+        let counted = loop_of(&operation);
+        let name = self.name(counted.counter);
+        let too_large =
+            context.loops.len() > MAX_DEPTH || size_of(&counted.body) > MAX_SIZE || self.fuel.get() == 0;
+        let obstacle = if too_large { Some("is too large to analyse") } else { self.fixed_order(&operation) };
+        if let Some(reason) = obstacle.or((counted.step != 1).then_some("has a step and several starts")) {
+            let mut plan = self.plan_inside(operation, context, restructure);
+            plan.notes.insert(0, Note::Obstacle(format!("{name} keeps its order: it {reason}")));
+            return plan;
+        }
+        let repeats: f64 =
+            context.loops.iter().map(|outer| outer.counter.map_or(100.0, |at| self.trips(at))).product();
+        if self.machine.stress.is_none() && repeats * self.cycles(slice::from_ref(&operation)) < MIN_CYCLES {
+            return Plan { block: vec![operation], notes: Vec::new() };
+        }
+        let band = Band::of(counted.clone(), &operation.span);
+        if let Some(joined) = self.join_split_loops(&band, context) {
+            let joined = self.realize(joined, context);
+            return self
+                .plan_loop(joined, context, restructure)
+                .noting(["split loops are joined".to_owned()]);
+        }
+
+        let plan = self.plan_inside(operation.clone(), context, restructure);
+        let cycles = self.chance().map_or_else(|| self.cycles(&plan.block), |draw| draw + 0.3);
+        let mut best = Choice { plan, cycles };
+        let blocked = self.offer_orders(&mut best, &band, context);
+        if restructure {
+            let copy = self.copy(&operation);
+            self.learn(slice::from_ref(&copy));
+            let parts = self.distribute(copy, context);
+            if parts.len() > 1 {
+                let done = format!("{name} is distributed into {} loops", parts.len());
+                let plan = self.plan_block(parts, context, false);
+                self.offer(&mut best, plan.noting([done]));
+            }
+        }
+        if let Some(reason) = blocked {
+            if restructure {
+                self.offer_cuts(&mut best, &operation, context);
+            }
+            if let Some(nest) = self.wavefront(&band, context) {
+                let done = format!("{name} is skewed into a wavefront");
+                self.offer(&mut best, Plan { block: vec![nest], notes: vec![Note::Done(done)] });
+            }
+            if !best.plan.notes.iter().any(|note| matches!(note, Note::Done(_))) || !has_loops(&counted.body)
+            {
+                best.plan.notes.insert(
+                    0,
+                    Note::Obstacle(format!("{name} cannot run in vector lanes as written: {reason}")),
+                );
+            }
+        }
+        best.plan
+    }
+
+    fn offer_cuts(&mut self, best: &mut Choice, operation: &Operation, context: &mut Context) {
+        let counted = loop_of(operation);
+        let name = self.name(counted.counter);
+        if let Some(parts) = self.cut_around_pivot(operation, context) {
+            let plan = self.plan_block(parts, context, false);
+            self.offer(
+                best,
+                plan.noting([format!("{name} is cut around the element that it both reads and writes")]),
+            );
+        }
+        let Some(&size) = self.widths(counted).first() else { return };
+        if let Some(nest) = self.cut_at_diagonal(operation, size as i64, context) {
+            let plan = self.plan_inside(nest, context, false);
+            self.offer(best, plan.noting([format!("{name} runs in blocks of {size}, cut at the diagonal")]));
+        }
+    }
+
+    /// Offers each loop of a band as the vector loop, outermost and innermost. Gives what keeps the
+    /// first loop from being that where it stands.
+    fn offer_orders(&mut self, best: &mut Choice, band: &Band, context: &mut Context) -> Option<String> {
+        let counters = band.counters();
+        let accesses = self.band_accesses(band, context);
+        let depth = context.loops.len();
+        let stores: Vec<_> =
+            accesses.iter().filter(|access| access.writes && access.private_depth <= depth).collect();
+        let moves =
+            |store: &&Access, counter: Value| store.indices.iter().flatten().any(|index| index.uses(counter));
+        let mut blocked = None;
+        for &lane in &counters {
+            if let Some(store) = stores.iter().find(|store| !moves(store, lane)) {
+                if lane == counters[0] {
+                    blocked = Some(format!(
+                        "its iterations may write the same element of {}",
+                        self.name(store.array)
+                    ));
+                }
+                continue;
+            }
+            let others: Vec<_> = counters.iter().copied().filter(|other| *other != lane).collect();
+            // Loops that only accumulate go innermost, and the loop just outside them is the one to jam.
+            let (spreading, accumulating): (Vec<_>, Vec<_>) =
+                others.iter().partition(|other| stores.iter().any(|store| moves(store, **other)));
+            let mut orders = vec![[&[lane], &spreading[..], &accumulating].concat()];
+            if spreading.len() > 1 && (has_loops(&band.body) || !accumulating.is_empty()) {
+                orders.push([&[lane], &spreading[1..], &spreading[..1], &accumulating].concat());
+            }
+            let mut bands: Vec<_> =
+                orders.iter().filter_map(|order| self.permuted(band, &accesses, order, context)).collect();
+            if bands.is_empty() {
+                bands.extend(self.permuted(band, &accesses, &[&[lane], &others[..]].concat(), context));
+            }
+            for permuted in bands {
+                let done = self.describe_order(&counters, &permuted);
+                let nest = self.realize(permuted, context);
+                let obstacle = self.offer_lanes(best, &nest, done, context);
+                blocked = blocked.or(obstacle.filter(|_| lane == counters[0]));
+            }
+            let contiguous =
+                |store: &&Access| store.indices.iter().flatten().last().is_some_and(|index| index.uses(lane));
+            if Some(&lane) != counters.last()
+                && stores.iter().any(contiguous)
+                && let Some(permuted) =
+                    self.permuted(band, &accesses, &[&others[..], &[lane]].concat(), context)
+            {
+                let done = self.describe_order(&counters, &permuted);
+                let nest = self.realize(permuted, context);
+                let plan = self.plan_innermost(nest, others.len(), context);
+                self.offer(best, plan.noting(done));
+            }
+        }
+        blocked
+    }
+
+    /// Leaves the first `depth` loops of a perfect nest alone.
+    fn plan_innermost(&mut self, mut nest: Operation, depth: usize, context: &mut Context) -> Plan {
+        if depth == 0 {
+            let plan = Plan { block: vec![nest.clone()], notes: Vec::new() };
+            let mut best = Choice { cycles: self.chance().unwrap_or_else(|| self.cycles(&plan.block)), plan };
+            self.offer_lanes(&mut best, &nest, None, context);
+            return best.plan;
+        }
+        let mut notes = Vec::new();
+        self.descend(&mut nest, context, |this, body, context| {
+            let plan = this.plan_innermost(body.remove(0), depth - 1, context);
+            (*body, notes) = (plan.block, plan.notes);
+        });
+        Plan { block: vec![nest], notes }
+    }
+
+    fn describe_order(&self, old: &[Value], band: &Band) -> Option<String> {
+        let names: Vec<_> = band.counters().into_iter().map(|counter| self.name(counter)).collect();
+        (band.counters() != old).then(|| format!("the loops are reordered to {}", names.join(", ")))
+    }
+
+    fn offer_lanes(
+        &mut self,
+        best: &mut Choice,
+        nest: &Operation,
+        done: Option<String>,
+        context: &Context,
+    ) -> Option<String> {
+        let counted = loop_of(nest);
+        if let Some(reason) = self.shape_obstacle(counted) {
+            return Some(reason.to_owned());
+        }
+        if let Some(array) = self.lockstep_obstacle(counted, context, Turns::Operations, None) {
+            return Some(format!("one iteration depends on another through {}", self.name(array)));
+        }
+        for width in self.widths(counted) {
+            let (vectors, notes) = self.in_lanes(nest, width, context);
+            self.offer(best, Plan { block: vec![vectors], notes }.noting(done.clone()));
+        }
+        None
+    }
+}

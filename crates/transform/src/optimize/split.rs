@@ -1,0 +1,159 @@
+//! Cuts and skews the iterations of nests whose dependences forbid lockstep as they stand.
+
+use std::slice;
+
+use alluvion_ir::analysis::{Context, Direction};
+use alluvion_ir::{Affine, ArrayType, Block, Kind, Loop, Operation, substitute_counter, walk_mut};
+
+use super::SHAPED;
+use super::band::Band;
+use super::legality::conflicts;
+use super::prepare::only_computes;
+use super::study::{
+    Optimizer, bounds, defined_in, element_mut, element_of, has_loops, loop_mut, loop_of, operation_of,
+    uses_any,
+};
+
+/// Enough rows in flight to hide the latency of a division.
+const WAVEFRONT_ROWS: i64 = 12;
+
+impl Optimizer<'_> {
+    /// Cuts an innermost loop around the one iteration that writes an element which all the others read.
+    pub fn cut_around_pivot(&mut self, operation: &Operation, context: &Context) -> Option<Block> {
+        let counted = loop_of(operation);
+        if has_loops(&counted.body) {
+            return None;
+        }
+        let inner = defined_in(&counted.body);
+        let fixed =
+            |index: &Affine| !uses_any(index, |value| value == counted.counter || inner.contains(&value));
+        let (stores, loads): (Vec<_>, Vec<_>) =
+            counted.body.iter().partition(|operation| matches!(operation.kind, Kind::Store { .. }));
+        let mut loads =
+            loads.into_iter().filter_map(element_of).filter(|(_, indices)| indices.iter().all(fixed));
+        let pivot = loads.find_map(|(array, read)| {
+            let stores =
+                stores.iter().filter_map(|store| element_of(store)).filter(|(target, _)| *target == array);
+            let gaps = stores.flat_map(|(_, written)| read.iter().zip(written));
+            gaps.map(|(read, written)| read.clone() - written.clone() + counted.counter).find(fixed)
+        })?;
+        crate::schedule::bounds::limits(&pivot, &self.ranges)?;
+        let cuts = [None, Some(pivot.clone()), Some(pivot + 1), None];
+        let parts = cuts.windows(2).map(|ends| {
+            let mut part = self.copy(operation);
+            loop_mut(&mut part).lower.extend(ends[0].clone());
+            loop_mut(&mut part).upper.extend(ends[1].clone());
+            self.prune_bounds(loop_mut(&mut part), context);
+            part
+        });
+        let parts: Block = parts.collect();
+        self.learn(&parts);
+        Some(parts)
+    }
+
+    /// Takes a loop `size` iterations at a time, where each needs all those before it, as in a
+    /// substitution or a factorisation. What needs only earlier chunks becomes a loop of its own.
+    pub fn cut_at_diagonal(
+        &mut self,
+        operation: &Operation,
+        size: i64,
+        context: &Context,
+    ) -> Option<Operation> {
+        let original = loop_of(operation);
+        let position = original.body.iter().position(|inner| inner.as_loop().is_some())?;
+        let (triangle, inner) = (loop_of(&original.body[position]), defined_in(&original.body));
+        let [end] = &triangle.upper[..] else { return None };
+        if end.coefficient(original.counter) != Some(1)
+            || triangle.step != 1
+            || triangle.lower.iter().any(|lower| lower.uses(original.counter))
+            || bounds(triangle).any(|bound| uses_any(bound, |value| inner.contains(&value)))
+        {
+            return None;
+        }
+        let mut rows = self.copy(operation);
+        let counted = loop_mut(&mut rows);
+        let mut chunks = self.strip_mine(counted, size);
+        let cut = end.substitute(original.counter, &chunks.counter.into());
+        let mut rest = self.copy(&counted.body[position]);
+        loop_mut(&mut rest).lower.push(cut.clone());
+        loop_mut(&mut counted.body[position]).upper = vec![cut];
+        counted.body.insert(position + 1, rest);
+        let head = counted.body[..=position].iter().filter(|inner| !only_computes(inner)).count();
+        chunks.body =
+            self.expand_variables(counted, position, Affine::from(counted.counter) - chunks.counter, size);
+        chunks.body.push(rows);
+        let mut nest = operation_of(chunks, &operation.span);
+        self.learn(slice::from_ref(&nest));
+
+        let chunks = loop_mut(&mut nest);
+        let rows = chunks.body.pop().expect("just pushed");
+        let dependences = self.statement_dependences(loop_of(&rows), &self.inside(chunks, context))?;
+        let first = (1 << head) - 1;
+        if dependences.needs[..head].iter().any(|needs| needs & !first != 0) {
+            return None;
+        }
+        chunks.body.extend([first, !first].map(|chosen| self.part(&rows, &dependences, chosen)));
+        let mut nest = vec![nest];
+        self.prune_all_bounds(&mut nest, &mut context.clone());
+        nest.pop()
+    }
+
+    /// Turns the variables among a loop's first operations into arrays with an element for each
+    /// iteration, and gives their allocations.
+    fn expand_variables(&mut self, counted: &mut Loop, before: usize, element: Affine, size: i64) -> Block {
+        let values = &mut self.builder.values;
+        let is_variable = |operation: &mut Operation| {
+            matches!(operation.kind, Kind::Allocate { .. })
+                && values.array(operation.result()).shape.is_empty()
+        };
+        let allocations: Block = counted.body.extract_if(..before, is_variable).collect();
+        for variable in allocations.iter().map(Operation::result) {
+            values[variable].value_type = ArrayType::new(values.scalar(variable), [size as usize]).into();
+            walk_mut(&mut counted.body, &mut |operation| {
+                if let Some((_, indices)) = element_mut(operation).filter(|(array, _)| **array == variable) {
+                    indices.push(element.clone());
+                }
+            });
+        }
+        allocations
+    }
+
+    /// Runs several rows of an in-place sweep at once, each a few columns behind the one above, so
+    /// that their chains of dependent operations overlap.
+    pub fn wavefront(&mut self, band: &Band, context: &Context) -> Option<Operation> {
+        let [rows, columns] = &band.loops[..] else { return None };
+        let ([first], [end]) = (&columns.lower[..], &columns.upper[..]) else { return None };
+        if has_loops(&band.body) || !band.is_rectangular() {
+            return None;
+        }
+        let accesses = self.band_accesses(band, context);
+        let crossings = conflicts(&accesses).filter_map(|(first, second)| {
+            self.carried([&accesses[first], &accesses[second]], context.loops.len(), None)
+        });
+        let mut lag = 1;
+        for pair in crossings {
+            lag = (lag..=4).find(|lag| {
+                let time = Affine::from(rows.counter) * *lag + columns.counter;
+                let mut not_later = pair.clone();
+                not_later.order(&(time.clone() + 1), Direction::Later, &time);
+                !self.is_possible(not_later)
+            })?;
+        }
+        let (mut rows, mut body) = (rows.clone(), band.body.clone());
+        let mut chunks = self.strip_mine(&mut rows, WAVEFRONT_ROWS);
+        let (time, top) = (self.counter_like(columns.counter), Affine::from(chunks.counter));
+        let column = Affine::from(time) - (Affine::from(rows.counter) - top.clone()) * lag;
+        substitute_counter(&mut body, &mut self.builder.values, columns.counter, &column);
+        rows.lower.push((Affine::from(time) - end.clone() + 1).ceiling_divide(lag) + top.clone());
+        rows.upper.push((Affine::from(time) - first.clone()).floor_divide(lag) + top + 1);
+        rows.body = body;
+        let mut front = operation_of(rows, &band.span);
+        front.attributes.set(SHAPED, ());
+        let upper = vec![end.clone() + lag * (WAVEFRONT_ROWS - 1)];
+        let times = Loop { counter: time, lower: vec![first.clone()], upper, step: 1, body: vec![front] };
+        chunks.body = vec![operation_of(times, &band.span)];
+        let nest = self.copy(&operation_of(chunks, &band.span));
+        self.learn(slice::from_ref(&nest));
+        Some(nest)
+    }
+}

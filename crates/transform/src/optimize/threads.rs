@@ -1,0 +1,55 @@
+//! Chooses the loops whose iterations are shared among threads.
+
+use std::slice;
+
+use alluvion_ir::Block;
+use alluvion_ir::analysis::Context;
+
+use super::report::Note;
+use super::study::Optimizer;
+use super::{LANES, THREADS};
+
+/// Less work than this does not pay for handing it to another core.
+const MIN_CYCLES: f64 = 25_000.0;
+/// The least work that a thread takes at once.
+const GRAIN_CYCLES: f64 = 3_000.0;
+
+impl Optimizer<'_> {
+    /// Marks the outermost loops that are independent and long enough.
+    pub fn share_among_threads(&mut self, block: &mut Block, context: &mut Context, notes: &mut Vec<Note>) {
+        for operation in block.iter_mut().filter(|_| self.machine.threads) {
+            context.define(operation, self.values());
+            if operation.attributes.has(LANES) {
+                continue;
+            }
+            if let Some(counted) = operation.as_loop() {
+                let (cycles, trips) = (self.cycles(slice::from_ref(operation)), self.trips(counted.counter));
+                let stress = self.chance();
+                if stress.is_none() && cycles < MIN_CYCLES {
+                    continue;
+                }
+                if trips >= 2.0
+                    && stress.is_none_or(|draw| draw < 0.5)
+                    && self.fixed_order(operation).is_none()
+                {
+                    let name = self.name(counted.counter);
+                    if let Some(array) = self.carrier(counted, context) {
+                        let array = self.name(array);
+                        notes.push(Note::Obstacle(format!(
+                            "{name} stays on one thread: its iterations share {array}"
+                        )));
+                    } else {
+                        let grain =
+                            if stress.is_some() { 1.0 } else { (GRAIN_CYCLES * trips / cycles).ceil() };
+                        operation.attributes.set(THREADS, (grain as i64).max(1));
+                        notes.push(Note::Done(format!("{name} is shared among threads")));
+                        continue;
+                    }
+                }
+            }
+            self.descend(operation, context, |this, inner, context| {
+                this.share_among_threads(inner, context, notes)
+            });
+        }
+    }
+}

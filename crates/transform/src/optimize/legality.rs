@@ -108,11 +108,12 @@ impl Optimizer<'_> {
 
     /// An array through which one iteration of a loop may affect another.
     pub fn carrier(&self, counted: &Loop, context: &Context) -> Option<Value> {
-        let accesses = self.accesses(&counted.body, &self.inside(counted, context));
-        let mut pairs = conflicts(&accesses).map(|(first, second)| [&accesses[first], &accesses[second]]);
-        pairs
-            .find(|pair| self.carried(*pair, context.loops.len(), None).is_some())
-            .map(|[first, _]| first.array)
+        self.carrier_among(&self.accesses(&counted.body, &self.inside(counted, context)), context.loops.len())
+    }
+
+    pub fn carrier_among(&self, accesses: &[Access], level: usize) -> Option<Value> {
+        let mut pairs = conflicts(accesses).map(|(first, second)| [&accesses[first], &accesses[second]]);
+        pairs.find(|pair| self.carried(*pair, level, None).is_some()).map(|[first, _]| first.array)
     }
 
     /// An array that forbids running a loop's iterations side by side through its inner loops.

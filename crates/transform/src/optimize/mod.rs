@@ -12,6 +12,7 @@
 mod band;
 mod cost;
 mod distribute;
+mod fuse;
 mod jam;
 mod lanes;
 mod legality;
@@ -57,6 +58,7 @@ pub fn optimize_loops(module: &mut Module, machine: &Machine) -> Report {
         let mut body = mem::take(&mut function.body);
         optimizer.learn(&body);
         let mut context = Context::default();
+        optimizer.fuse(&mut body, &mut context);
         for operation in mem::take(&mut body) {
             let nest = Nest::of(&function.name, &operation, optimizer.values());
             let mut plan = optimizer.plan_block(vec![operation], &mut context, true);

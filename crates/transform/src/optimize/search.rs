@@ -6,6 +6,7 @@ use alluvion_ir::analysis::{Access, Context};
 use alluvion_ir::{Block, Operation, Value};
 
 use super::band::Band;
+use super::fuse::FUSED;
 use super::legality::Turns;
 use super::report::Note;
 use super::study::{Optimizer, has_loops, loop_of, size_of};
@@ -42,6 +43,9 @@ impl Optimizer<'_> {
         let mut whole = Plan::default();
         for operation in block {
             context.define(&operation, self.values());
+            if operation.attributes.has(FUSED) {
+                whole.notes.push(Note::Done("neighbouring nests are fused".to_owned()));
+            }
             let plan = match operation.as_loop() {
                 Some(_) => self.plan_loop(operation, context, restructure),
                 None => self.plan_inside(operation, context, restructure),

@@ -1,0 +1,182 @@
+"""Seeded random loop nests whose subscripts and bounds are all in range by construction.
+
+They lean towards the shapes that the optimiser acts on: accumulations, triangles, recurrences,
+transposed and reversed walks, guards and temporaries.
+"""
+
+import random
+from dataclasses import dataclass
+
+MARGIN = 2
+TYPES = ("float32", "float32", "float32", "float64", "int32", "int16", "uint8", "int64")
+RANKS = {"A": 2, "B": 2, "C": 2, "D": 2, "x": 1, "y": 1, "z": 1}
+
+
+@dataclass(frozen=True)
+class Program:
+    source: str
+    element: str
+    extent: int
+
+
+class Writer:
+    """Every counter lies in `range(size)`, and every array has `size + MARGIN` elements a side."""
+
+    def __init__(self, seed: int) -> None:
+        self.random = random.Random(seed)
+        self.element = self.random.choice(TYPES)
+        self.size = self.random.choice((5, 8, 9, 13, 16, 18, 21))
+        self.lines: list[str] = []
+        self.names = 0
+        self.written = self.random.sample(sorted(RANKS), self.random.randint(1, 3))
+        self.tangle = self.random.choice((0.0, 0.1, 0.4))
+
+    def chance(self, probability: float) -> bool:
+        return self.random.random() < probability
+
+    def fresh(self, prefix: str) -> str:
+        self.names += 1
+        return f"{prefix}{self.names}"
+
+    def emit(self, depth: int, text: str) -> None:
+        self.lines.append("    " * depth + text)
+
+    def subscript(self, counter: str, counters: list[str]) -> str:
+        if not self.chance(0.1 + self.tangle):
+            return counter
+        return self.random.choice(
+            (
+                f"{counter} + 1",
+                f"{counter} + 2",
+                f"{self.size} - {counter}",
+                f"{counter} // 2",
+                f"({counter} + {self.random.choice(counters)}) // 2",
+                f"{counter} % 3 * 2",
+                f"{counter} // 2 * 2 + 1",
+                str(self.random.randrange(self.size)),
+                f"order[{counter}] & 3",
+            )
+        )
+
+    def element_of(self, array: str, counters: list[str]) -> str:
+        rank = RANKS[array]
+        chosen = self.random.sample(counters * (1 if len(counters) >= rank else rank), rank)
+        if self.chance(0.6):
+            chosen.sort(key=counters.index)
+        return f"{array}[{', '.join(self.subscript(each, counters) for each in chosen)}]"
+
+    def expression(self, counters: list[str], variables: list[str], depth: int = 2) -> str:
+        if depth == 0 or self.chance(0.2):
+            if variables and self.chance(0.3):
+                return self.random.choice(variables)
+            if self.chance(0.08):
+                return self.random.choice(("3", "scale", *counters))
+            pool = [name for name in RANKS if name not in self.written]
+            array = self.random.choice(self.written if self.chance(self.tangle) else pool)
+            return self.element_of(array, counters)
+        left, right = (self.expression(counters, variables, depth - 1) for _ in range(2))
+        if self.chance(0.1):
+            return self.random.choice(
+                (f"max({left}, {right})", f"({left} if {self.condition(counters)} else {right})")
+            )
+        return f"({left} {self.random.choice('++-*')} {right})"
+
+    def condition(self, counters: list[str]) -> str:
+        counter = self.random.choice(counters)
+        return self.random.choice(
+            (
+                f"{counter} < {self.random.choice(counters)}",
+                f"{counter} == {self.random.randrange(self.size)}",
+                f"{counter} > 2",
+                f"{counter} % 2 == 0",
+                f"{self.element_of(self.random.choice(sorted(RANKS)), counters)} > scale",
+            )
+        )
+
+    def span(self, counters: list[str]) -> str:
+        size = self.size
+        if counters and self.chance(0.3):
+            outer = self.random.choice(counters)
+            return self.random.choice(
+                (
+                    outer,
+                    outer,
+                    f"{outer} + 1",
+                    f"{outer}, {size}",
+                    f"{outer} + 1, {size}",
+                    f"{size} - {outer}",
+                    f"{outer}, {self.random.choice(counters)}",
+                    f"{outer}, -1, -1",
+                    f"{outer}, {size}, 2",
+                )
+            )
+        unusual = (f"1, {size}", f"{size - 1}, -1, -1", f"0, {size}, 2", "3", "count & 3")
+        return self.random.choice(unusual) if self.chance(0.25) else str(size)
+
+    def loop(self, depth: int, counters: list[str], variables: list[str], levels: int) -> None:
+        counter = self.fresh("i")
+        self.emit(depth, f"for {counter} in range({self.span(counters)}):")
+        self.body(depth + 1, [*counters, counter], list(variables), levels - 1)
+
+    def body(self, depth: int, counters: list[str], variables: list[str], levels: int) -> None:
+        if levels and self.chance(0.5):
+            self.loop(depth, counters, variables, levels)
+            return
+        for _ in range(self.random.choice((1, 1, 2, 3))):
+            draw = self.random.random()
+            if levels and draw < 0.3:
+                self.accumulation(depth, counters, variables)
+            elif levels and draw < 0.6:
+                self.loop(depth, counters, variables, levels)
+            elif draw < 0.7 and self.chance(0.25):
+                self.emit(depth, f"if {self.condition(counters)}:")
+                self.body(depth + 1, counters, list(variables), levels)
+                if self.chance(0.4):
+                    self.emit(depth, "else:")
+                    self.assignment(depth + 1, counters, variables)
+            else:
+                self.assignment(depth, counters, variables)
+
+    def assignment(self, depth: int, counters: list[str], variables: list[str]) -> None:
+        value = self.expression(counters, variables)
+        if self.chance(0.15):
+            name = "carried" if self.chance(0.4) else self.fresh("t")
+            self.emit(depth, f"{name}{'' if name == 'carried' else ': T'} = {value}")
+            variables.append(name)
+            value = self.expression(counters, [name])
+        target = self.element_of(self.random.choice(self.written), counters)
+        if variables and self.chance(0.2):
+            target = self.random.choice(variables)
+        elif self.chance(0.15):
+            value = f"{target.replace(']', ' // 1]')} + {value}"
+        self.emit(depth, f"{target} {self.random.choice(('=', '+=', '-='))} {value}")
+
+    def accumulation(self, depth: int, counters: list[str], variables: list[str]) -> None:
+        """A dot product, a substitution or a recurrence along a row."""
+        array, inner = self.random.choice(self.written), self.fresh("k")
+        target = self.element_of(array, counters)
+        total = self.fresh("t") if self.chance(0.5) else target
+        if total != target:
+            self.emit(depth, f"{total}: T = {self.random.choice(('0', target))}")
+        self.emit(depth, f"for {inner} in range({self.span(counters)}):")
+        term = self.expression([*counters, inner], variables, 1)
+        row = f"{self.random.choice(counters)}, " * (RANKS[array] - 1)
+        if self.chance(0.2):
+            self.emit(depth + 1, f"{array}[{row}{inner} + 1] = {array}[{row}{inner}] + {term}")
+        factor = f" * {array}[{row}{inner}]" if self.chance(0.3) else ""
+        self.emit(depth + 1, f"{total} += {term}{factor}")
+        self.emit(depth, f"{target} = {total} - scale")
+
+
+def program(seed: int) -> Program:
+    writer = Writer(seed)
+    extent = writer.size + MARGIN
+    arrays = [f"{name}: T[{', '.join([str(extent)] * rank)}]" for name, rank in RANKS.items()]
+    writer.emit(0, f"from alluvion.ir.types import int32, {writer.element} as T")
+    writer.emit(0, f"def nest({', '.join(arrays)}, order: int32[{extent}], scale: T, count: int32):")
+    writer.emit(1, "carried: T = scale")
+    for _ in range(writer.random.choice((1, 1, 2))):
+        writer.loop(1, [], [], writer.random.choice((1, 2, 2, 3, 3, 3)))
+    if writer.chance(0.3):
+        writer.emit(1, "z[0] = carried")
+    return Program("\n".join(writer.lines) + "\n", writer.element, extent)

@@ -133,7 +133,7 @@ class Writer:
                 self.body(depth + 1, counters, list(variables), levels)
                 if self.chance(0.4):
                     self.emit(depth, "else:")
-                    self.assignment(depth + 1, counters, variables)
+                    self.assignment(depth + 1, counters, list(variables))
             else:
                 self.assignment(depth, counters, variables)
 
@@ -175,8 +175,9 @@ def program(seed: int) -> Program:
     writer.emit(0, f"from alluvion.ir.types import int32, {writer.element} as T")
     writer.emit(0, f"def nest({', '.join(arrays)}, order: int32[{extent}], scale: T, count: int32):")
     writer.emit(1, "carried: T = scale")
-    for _ in range(writer.random.choice((1, 1, 2))):
-        writer.loop(1, [], [], writer.random.choice((1, 2, 2, 3, 3, 3)))
+    short = writer.chance(0.15)
+    for _ in range(4 if short else writer.random.choice((1, 1, 2))):
+        writer.loop(1, [], [], 1 if short else writer.random.choice((1, 2, 2, 3, 3, 3)))
     if writer.chance(0.3):
         writer.emit(1, "z[0] = carried")
     return Program("\n".join(writer.lines) + "\n", writer.element, extent)

@@ -13,6 +13,8 @@ pub struct Image {
     pub sites: Vec<Site>,
     /// Whether every run is short and silent.
     pub brief: bool,
+    /// How many threads share the loops that allow it.
+    pub threads: usize,
 }
 
 #[derive(Clone, Debug)]

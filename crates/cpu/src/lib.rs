@@ -7,8 +7,10 @@ mod emit;
 mod image;
 mod native;
 mod pipeline;
+mod pool;
 
 use alluvion_ir::{Diagnostic, Module, Signature};
+use alluvion_transform::optimize::Report;
 
 pub use image::Image;
 pub use native::{Native, library_symbols};
@@ -19,6 +21,12 @@ pub const ENTRY: &str = "alluvion_entry";
 pub fn compile(module: &Module) -> Result<(String, Image), Diagnostic> {
     let signature = Signature::of(module)?;
     let mut module = module.clone();
-    pipeline::prepare(&mut module)?;
-    emit::emit(&module, signature)
+    let threads = pool::thread_count()?;
+    pipeline::prepare(&mut module, threads)?;
+    emit::emit(&module, signature, threads)
+}
+
+/// What the loop optimiser does to each nest of a module, and what stands in its way.
+pub fn loop_report(module: &Module) -> Result<Report, Diagnostic> {
+    pipeline::prepare(&mut module.clone(), pool::thread_count()?)
 }

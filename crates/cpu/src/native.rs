@@ -2,20 +2,23 @@
 #![allow(unsafe_code)]
 
 use std::any::Any;
+use std::cell::Cell;
 use std::mem::MaybeUninit;
+use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
 use alluvion_ir::{Argument, Environment, Executable, Fault, FaultKind, Signature};
 use smallvec::SmallVec;
 
 use crate::image::{Image, Storage, StorageKind};
+use crate::pool;
 
 /// Estimated operations between two polls of the environment.
 pub const FUEL: i64 = 1 << 22;
 /// The status of a run that its environment stopped.
 pub const INTERRUPTED: i32 = -1;
 
-/// The emitter finds the first five fields by [`ContextField`].
+/// The emitter finds the first six fields by [`ContextField`].
 #[repr(C)]
 struct Context<'run> {
     fuel: i64,
@@ -23,6 +26,7 @@ struct Context<'run> {
     print: unsafe extern "C" fn(*mut Context, i32) -> i32,
     storage: *const *mut u8,
     details: *mut u8,
+    share: unsafe extern "C" fn(*mut Context, RangeFunction, *const u8, u64, u64, usize) -> i32,
     native: &'run Native,
     environment: &'run mut dyn Environment,
 }
@@ -35,6 +39,7 @@ pub enum ContextField {
     Print,
     Storage,
     Details,
+    Share,
 }
 
 /// One port: where its slots are, and its first extent.
@@ -60,6 +65,56 @@ unsafe extern "C" fn print(context: *mut Context, site: i32) -> i32 {
     } else {
         INTERRUPTED
     }
+}
+
+/// Runs the iterations from a first to an end, with a context, scratch memory and the loop's captures.
+type RangeFunction = unsafe extern "C" fn(*mut Context, *mut u8, u64, u64, *const u8) -> i32;
+
+/// The environment of the threads that help: they stop when the caller has.
+struct Helper<'run>(&'run AtomicBool);
+
+impl Environment for Helper<'_> {
+    fn poll(&mut self) -> bool {
+        !self.0.load(Relaxed)
+    }
+
+    fn print(&mut self, _: &str) -> bool {
+        unreachable!("a shared loop does not print")
+    }
+}
+
+/// A shared loop cannot fault, and finds all its memory in its captures and its scratch.
+unsafe extern "C" fn share(
+    context: *mut Context,
+    function: RangeFunction,
+    captures: *const u8,
+    iterations: u64,
+    grain: u64,
+    scratch_bytes: usize,
+) -> i32 {
+    thread_local!(static SCRATCH: Cell<Vec<CacheLine>> = const { Cell::new(Vec::new()) });
+    // SAFETY: as in `poll`.
+    let native = unsafe { (*context).native };
+    let (own, captures) = (AtomicPtr::new(context), AtomicPtr::new(captures.cast_mut()));
+    let stopped = AtomicBool::new(false);
+    pool::share(iterations, grain, native.image.threads, &|range, thread| {
+        // Taken, because a signal handler may run another kernel during a poll.
+        let mut scratch = SCRATCH.take();
+        scratch.reserve_exact(scratch_bytes.div_ceil(size_of::<CacheLine>()));
+        let (storage, details, environment) = (std::ptr::null(), std::ptr::null_mut(), &mut Helper(&stopped));
+        let mut helper = Context { fuel: FUEL, poll, print, storage, details, share, native, environment };
+        let context = if thread == 0 { own.load(Relaxed).cast() } else { &raw mut helper };
+        // SAFETY: only the caller's thread uses its context, and the iterations are proven independent.
+        let status = unsafe {
+            function(context, scratch.as_mut_ptr().cast(), range.start, range.end, captures.load(Relaxed))
+        };
+        SCRATCH.set(scratch);
+        if status != 0 {
+            stopped.store(true, Relaxed);
+        }
+        status == 0
+    });
+    if stopped.into_inner() { INTERRUPTED } else { 0 }
 }
 
 /// The functions that LLVM calls for 128-bit division, which a process need not have.
@@ -212,6 +267,7 @@ impl Executable for Native {
             print,
             storage,
             details: details.as_mut_ptr(),
+            share,
             native: self,
             environment,
         };

@@ -2,10 +2,11 @@
 //! results, and no operation that can fault without an `Assert`.
 
 use alluvion_ir::{Diagnostic, Module, verify};
+use alluvion_transform::optimize::{Machine, Report, optimize_loops};
 use alluvion_transform::scalar::{self, Variables, Widths};
 use alluvion_transform::{lower, safety};
 
-pub fn prepare(module: &mut Module) -> Result<(), Diagnostic> {
+pub fn prepare(module: &mut Module, threads: usize) -> Result<Report, Diagnostic> {
     module.remove_unreachable();
     // Before results move, because a returned array that needs its zeros then gets a loop for them.
     safety::drop_needless_fills(module);
@@ -22,5 +23,6 @@ pub fn prepare(module: &mut Module) -> Result<(), Diagnostic> {
     module.functions.values_mut().for_each(|function| scalar::narrow_widths(function, Widths::Machine));
     scalar::remove_dead_code(module);
     safety::drop_needless_fills(module);
-    verify(module)
+    let report = optimize_loops(module, &Machine { threads: threads > 1, ..Machine::host() });
+    verify(module).map(|()| report)
 }

@@ -96,6 +96,11 @@ impl PyIrModule {
         compiler_stage(|| alluvion_cpu::compile(&self.0).map(|(text, _)| text))
     }
 
+    /// What the CPU's loop optimiser does to each nest.
+    fn loop_report(&self) -> PyResult<String> {
+        compiler_stage(|| alluvion_cpu::loop_report(&self.0).map(|report| report.to_string()))
+    }
+
     fn native(&self, python: Python) -> PyResult<Program> {
         crate::native::build(python, &self.0)
     }

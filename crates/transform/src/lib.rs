@@ -1,8 +1,8 @@
 //! Everything that turns IR into other IR: lowering, optimisation and schedules.
 
 pub mod lower;
+pub mod optimize;
 pub mod passes;
 pub mod safety;
 pub mod scalar;
-pub mod optimize;
 pub mod schedule;

@@ -18,3 +18,7 @@ class LLVMModule(Kernel):
         built = super().__new__(cls, module.native())
         built.module = module
         return built
+
+    def loop_report(self) -> str:
+        """What the optimiser did to each loop nest (`+`), and what stood in its way (`-`)."""
+        return self.module.loop_report()

@@ -1,6 +1,7 @@
 //! Branches and loops, and the polls that let the host interrupt a long one.
 
 use alluvion_ir::{Affine, Diagnostic, Kind, Loop, Operation, Scalar, Value};
+use alluvion_transform::optimize::{LANES, SHAPED, THREADS};
 
 use super::cost::{POLLED_COST, most_iterations};
 use super::function::Emitter;
@@ -8,6 +9,9 @@ use super::{compute, instruction};
 use crate::native::ContextField;
 
 type Emitted = Result<(), Diagnostic>;
+
+/// The most iterations with which a loop of vectors is still worth unrolling.
+const MAX_UNROLLED: u64 = 3;
 
 impl<'module> Emitter<'_, 'module> {
     pub fn start(&mut self, label: &str) {
@@ -120,8 +124,27 @@ impl<'module> Emitter<'_, 'module> {
         })
     }
 
-    pub fn counted_loop(&mut self, counted: &'module Loop) -> Emitted {
+    pub fn counted_loop(&mut self, operation: &'module Operation, counted: &'module Loop) -> Emitted {
+        if let Some(width) = operation.attributes.integer(LANES) {
+            return self.lockstep_loop(counted, width as usize);
+        }
+        if let Some(grain) = operation.attributes.integer(THREADS) {
+            return self.shared_loop(operation, counted, grain);
+        }
         let (lower, upper) = (self.bound(&counted.lower, "smax"), self.bound(&counted.upper, "smin"));
+        self.loop_between(operation, counted, &lower, &upper)
+    }
+
+    pub fn loop_between(
+        &mut self,
+        operation: &Operation,
+        counted: &'module Loop,
+        lower: &str,
+        upper: &str,
+    ) -> Emitted {
+        let shaped = (self.lanes.is_some() || operation.attributes.has(SHAPED))
+            && counted.trip_count().is_none_or(|count| count > MAX_UNROLLED);
+        self.shaped = shaped;
         let (counter, step, exit) = (format!("%{}", counted.counter), counted.step, self.fresh("done"));
         self.operands[counted.counter] = counter.clone();
         let may_overflow = |emitter: &Self, step: i64| {
@@ -134,7 +157,7 @@ impl<'module> Emitter<'_, 'module> {
         let Some(span) = stretch.checked_mul(step).filter(|_| polls && cost < 1 << 12) else {
             return self.count(
                 &counter,
-                (&lower, &upper, step, may_overflow(self, step)),
+                (lower, upper, step, may_overflow(self, step)),
                 &exit,
                 |emitter, next| {
                     if polls {
@@ -145,7 +168,7 @@ impl<'module> Emitter<'_, 'module> {
             );
         };
         let start = format!("{counter}.stretch");
-        self.count(&start, (&lower, &upper, span, may_overflow(self, span)), &exit, |emitter, _| {
+        self.count(&start, (lower, upper, span, may_overflow(self, span)), &exit, |emitter, _| {
             let remaining = compute!(emitter, "sub i64 {upper}, {start}");
             let length = emitter.intrinsic("umin", Scalar::Index, &[&remaining, &span.to_string()]);
             let iterations = compute!(emitter, "udiv i64 {length}, {step}");
@@ -154,6 +177,7 @@ impl<'module> Emitter<'_, 'module> {
             let (end, stretch_exit) =
                 (compute!(emitter, "add nsw i64 {start}, {length}"), emitter.fresh("stretched"));
             let range = (start.as_str(), end.as_str(), step, may_overflow(emitter, step));
+            emitter.shaped = shaped;
             emitter.count(&counter, range, &stretch_exit, |emitter, next| {
                 emitter.loop_body(&counted.body, next, &exit)
             })
@@ -170,6 +194,8 @@ impl<'module> Emitter<'_, 'module> {
         body: impl FnOnce(&mut Self, &str) -> Emitted,
     ) -> Emitted {
         let [before, inside, next] = ["before", "loop", "next"].map(|stem| self.fresh(stem));
+        let hints =
+            if std::mem::take(&mut self.shaped) { self.unit.leave_loop_alone() } else { String::new() };
         let runs = compute!(self, "icmp slt i64 {lower}, {upper}");
         instruction!(self, "br i1 {runs}, label %{before}, label %{exit}");
         self.start(&before);
@@ -184,7 +210,7 @@ impl<'module> Emitter<'_, 'module> {
         } else {
             compute!(self, "icmp slt i64 {counter}.next, {upper}")
         };
-        instruction!(self, "br i1 {repeats}, label %{inside}, label %{exit}");
+        instruction!(self, "br i1 {repeats}, label %{inside}, label %{exit}{hints}");
         self.start(exit);
         Ok(())
     }

@@ -2,6 +2,7 @@
 
 use alluvion_ir::analysis::Ranges;
 use alluvion_ir::{Function, Kind, Loop, Operation, Values};
+use alluvion_transform::optimize::LANES;
 use num_traits::ToPrimitive;
 use rustc_hash::FxHashMap;
 
@@ -15,7 +16,11 @@ pub struct Costs(FxHashMap<String, u64>);
 pub fn most_iterations(counted: &Loop, ranges: &Ranges) -> u64 {
     counted.trip_count().unwrap_or_else(|| {
         let range = ranges.of_affine(&counted.counter.into());
-        ((range.high - range.low) / counted.step + 1u32).to_u64().unwrap_or(u64::MAX)
+        let most = ((range.high - range.low) / counted.step + 1u32).to_u64().unwrap_or(u64::MAX);
+        let ends =
+            counted.lower.iter().flat_map(|lower| counted.upper.iter().map(move |upper| (lower, upper)));
+        let lengths = ends.filter_map(|(lower, upper)| (upper.clone() - lower.clone()).as_constant());
+        lengths.fold(most, |most, length| most.min(length.max(0) as u64))
     })
 }
 
@@ -31,6 +36,9 @@ impl Costs {
 
     pub fn of_block(&self, block: &[Operation], values: &Values, ranges: &Ranges) -> u64 {
         let cost = |operation: &Operation| match &operation.kind {
+            Kind::For(counted) if operation.attributes.has(LANES) => {
+                self.of_block(&counted.body, values, ranges)
+            }
             Kind::For(counted) => {
                 let total = most_iterations(counted, ranges).saturating_mul(self.of_block(
                     &counted.body,

@@ -4,6 +4,7 @@ use alluvion_ir::analysis::Ranges;
 use alluvion_ir::{Diagnostic, FaultKind, Function, Kind, Operation, Scalar, Type, Value};
 use cranelift_entity::SecondaryMap;
 
+use super::lanes::Lanes;
 use super::{Unit, compute, instruction, type_name};
 use crate::image::Site;
 use crate::native::ContextField;
@@ -20,13 +21,36 @@ pub struct Emitter<'unit, 'module> {
     pub storage: Vec<usize>,
     /// For each enclosing loop, where `continue` and `break` go.
     pub jump_targets: Vec<(String, String)>,
+    /// The lockstep loop around what is being emitted.
+    pub lanes: Option<Lanes>,
+    /// The number of lanes, while the instructions being emitted are vectors.
+    pub width: Option<usize>,
+    /// Whether the next loop is to be kept from LLVM's unroller and vectoriser.
+    pub shaped: bool,
+    /// In a loop that threads share, how much of each thread's scratch memory is taken.
+    pub scratch_bytes: Option<usize>,
     names_made: usize,
 }
 
 impl<'unit, 'module> Emitter<'unit, 'module> {
     pub fn new(unit: &'unit mut Unit<'module>, function: &'module Function) -> Self {
         let (ranges, operands, allocas, body, storage, jump_targets) = Default::default();
-        Self { unit, function, ranges, operands, allocas, body, storage, jump_targets, names_made: 0 }
+        let (lanes, width, shaped, scratch_bytes, names_made) = Default::default();
+        Self {
+            unit,
+            function,
+            ranges,
+            operands,
+            allocas,
+            body,
+            storage,
+            jump_targets,
+            lanes,
+            width,
+            shaped,
+            scratch_bytes,
+            names_made,
+        }
     }
 
     pub fn fresh(&mut self, stem: &str) -> String {
@@ -100,6 +124,9 @@ impl<'unit, 'module> Emitter<'unit, 'module> {
     }
 
     fn operation(&mut self, operation: &'module Operation) -> Result<(), Diagnostic> {
+        if self.lanes.is_some() && self.in_lanes(operation)? {
+            return Ok(());
+        }
         match &operation.kind {
             Kind::Allocate { zeroed } => self.allocate(operation, *zeroed),
             Kind::Global(name) => self.global(operation, name),
@@ -112,7 +139,7 @@ impl<'unit, 'module> Emitter<'unit, 'module> {
                 self.store_slot(*value, &address, self.scalar(*array).storage_bytes());
             }
             Kind::Directive { .. } => {}
-            Kind::For(counted) => self.counted_loop(counted)?,
+            Kind::For(counted) => self.counted_loop(operation, counted)?,
             Kind::While { test, condition, body } => self.while_loop(test, *condition, body)?,
             Kind::If { condition, then, otherwise } => self.branch(*condition, then, otherwise)?,
             Kind::Break | Kind::Continue | Kind::Return(_) => self.jump(&operation.kind),
@@ -140,7 +167,11 @@ impl<'unit, 'module> Emitter<'unit, 'module> {
                 self.return_if_failed(&status);
             }
             Kind::StreamConstruct | Kind::Stream { .. } => {
-                return Err(Diagnostic::new("unsupported", "streams need a dataflow region", &operation.span));
+                return Err(Diagnostic::new(
+                    "unsupported",
+                    "streams need a dataflow region",
+                    &operation.span,
+                ));
             }
             _ => self.operands[operation.result()] = self.expression(operation),
         }

@@ -39,15 +39,22 @@ impl<'module> Emitter<'_, 'module> {
 
     pub fn allocate(&mut self, operation: &Operation, zeroed: bool) {
         let array = self.function.values.array(operation.result());
-        let (bytes, slot) = (array.bytes(), slot_name(array.element));
+        let (mut bytes, mut slot) = (array.bytes(), slot_name(array.element));
+        let mut alignment = 8;
+        if let Some(lanes) = &self.lanes {
+            (bytes, slot, alignment) = (bytes * lanes.width, format!("<{} x {slot}>", lanes.width), 64);
+        }
         let mut pointer = format!("%{}", operation.result());
         if array.shape.is_empty() {
-            self.allocas += &format!("  {pointer} = alloca {slot}, align 8\n");
+            self.allocas += &format!("  {pointer} = alloca {slot}, align {alignment}\n");
             instruction!(self, "store {slot} zeroinitializer, ptr {pointer}, align 8");
         } else {
             if bytes <= LARGEST_STACK_ARRAY && self.unit.stack_bytes + bytes <= STACK_BUDGET {
                 self.unit.stack_bytes += bytes;
                 self.allocas += &format!("  {pointer} = alloca [{} x {slot}], align 64\n", array.count());
+            } else if let Some(offset) = self.scratch_bytes {
+                self.scratch_bytes = Some(offset + bytes.next_multiple_of(64));
+                instruction!(self, "{pointer} = getelementptr inbounds i8, ptr %scratch, i64 {offset}");
             } else {
                 let position = self.add_storage(bytes, StorageKind::Scratch, operation);
                 pointer = self.use_storage(position);

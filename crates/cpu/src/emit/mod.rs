@@ -7,8 +7,12 @@
 mod control;
 mod cost;
 mod function;
+mod lane_memory;
+mod lanes;
 mod memory;
 mod scalar;
+mod threads;
+mod transpose;
 
 use std::collections::BTreeSet;
 
@@ -47,6 +51,8 @@ pub struct Unit<'module> {
     image: Image,
     text: String,
     declarations: BTreeSet<String>,
+    /// The names of the functions that are not the module's own.
+    helpers: BTreeSet<String>,
     /// Each global's position in the image's storage.
     globals: FxHashMap<&'module str, usize>,
     costs: cost::Costs,
@@ -55,6 +61,14 @@ pub struct Unit<'module> {
 }
 
 impl Unit<'_> {
+    /// What to put after a loop's backward branch so that LLVM neither unrolls nor vectorises it.
+    fn leave_loop_alone(&mut self) -> String {
+        let node = format!("!{}", self.declarations.len());
+        let hints = r#"!{!"llvm.loop.unroll.disable"}, !{!"llvm.loop.isvectorized", i32 1}"#;
+        self.declarations.insert(format!("{node} = distinct !{{{node}, {hints}}}"));
+        format!(", !llvm.loop {node}")
+    }
+
     /// User's names stay out of the text, so none can clash with a library's or break the syntax.
     fn symbol(&self, function: &str) -> String {
         format!("@function{}", self.module.functions.get_index_of(function).expect("a verified callee"))
@@ -69,13 +83,14 @@ pub fn type_name(scalar: Scalar) -> String {
     }
 }
 
-pub fn emit(module: &Module, signature: Signature) -> Result<(String, Image), Diagnostic> {
-    let image = Image { signature, storage: Vec::new(), sites: Vec::new(), brief: true };
+pub fn emit(module: &Module, signature: Signature, threads: usize) -> Result<(String, Image), Diagnostic> {
+    let image = Image { signature, storage: Vec::new(), sites: Vec::new(), brief: true, threads };
     let mut unit = Unit {
         module,
         image,
         text: String::new(),
         declarations: BTreeSet::new(),
+        helpers: BTreeSet::new(),
         globals: FxHashMap::default(),
         costs: Default::default(),
         stack_bytes: 0,

@@ -4,8 +4,11 @@ use alluvion_ir::analysis::Interval;
 use alluvion_ir::{Affine, Atom, BigInt, Binary, Kind, Operation, Predicate, Scalar, Unary, Value};
 use num_traits::{One, Signed};
 
+use super::compute;
 use super::function::Emitter;
-use super::{compute, type_name};
+
+/// As a scalar or as a vector.
+const ZERO: &str = "zeroinitializer";
 
 /// An integer operand, with what is known of its value.
 struct Known {
@@ -25,9 +28,13 @@ pub fn constant(scalar: Scalar, raw: &BigInt) -> String {
 impl Emitter<'_, '_> {
     /// Calls `llvm.<name>`, whose operands and result are all of one type.
     pub fn intrinsic(&mut self, name: &str, scalar: Scalar, operands: &[&str]) -> String {
-        let own = type_name(scalar);
-        let function =
-            format!("{own} @llvm.{name}.{}{}", if scalar.is_float() { 'f' } else { 'i' }, scalar.width());
+        let own = self.type_of(scalar);
+        let lanes = self.width.map_or(String::new(), |width| format!("v{width}"));
+        let function = format!(
+            "{own} @llvm.{name}.{lanes}{}{}",
+            if scalar.is_float() { 'f' } else { 'i' },
+            scalar.width()
+        );
         self.unit
             .declarations
             .insert(format!("declare {function}({})", vec![own.as_str(); operands.len()].join(", ")));
@@ -38,21 +45,20 @@ impl Emitter<'_, '_> {
         )
     }
 
-    fn select(&mut self, condition: &str, scalar: Scalar, chosen: &str, otherwise: &str) -> String {
-        let own = type_name(scalar);
-        compute!(self, "select i1 {condition}, {own} {chosen}, {own} {otherwise}")
+    pub fn select(&mut self, condition: &str, scalar: Scalar, chosen: &str, otherwise: &str) -> String {
+        let own = self.type_of(scalar);
+        compute!(self, "select {} {condition}, {own} {chosen}, {own} {otherwise}", self.type_of(Scalar::BOOL))
     }
 
-    fn known(&self, value: Value) -> Known {
-        Known { text: self.operands[value].clone(), range: self.ranges.of(value, &self.function.values) }
+    fn known(&self, value: Value, text: &str) -> Known {
+        Known { text: text.to_owned(), range: self.ranges.of(value, &self.function.values) }
     }
 
     /// The operand for the result of a pure operation.
     pub fn expression(&mut self, operation: &Operation) -> String {
         let scalar = self.scalar(operation.result());
-        let own = type_name(scalar);
-        let operands: Vec<_> =
-            operation.operands().iter().map(|operand| self.operands[*operand].clone()).collect();
+        let own = self.type_of(scalar);
+        let operands: Vec<_> = operation.operands().iter().map(|operand| self.operand(*operand)).collect();
         let operands: Vec<_> = operands.iter().map(String::as_str).collect();
         match &operation.kind {
             Kind::Constant(raw) => constant(scalar, raw),
@@ -72,16 +78,19 @@ impl Emitter<'_, '_> {
             Kind::Binary(operator, ..) if scalar.is_float() => {
                 self.float_binary(*operator, scalar, operands[0], operands[1])
             }
-            Kind::Binary(operator, left, right) => {
-                self.integer_binary(*operator, scalar, self.known(*left), self.known(*right))
-            }
+            Kind::Binary(operator, left, right) => self.integer_binary(
+                *operator,
+                scalar,
+                self.known(*left, operands[0]),
+                self.known(*right, operands[1]),
+            ),
             Kind::Compare(predicate, left, _) => {
                 self.compare(*predicate, self.scalar(*left), operands[0], operands[1])
             }
             Kind::Select(..) => self.select(operands[0], scalar, operands[1], operands[2]),
             Kind::Cast(operand) => self.cast(operands[0], self.scalar(*operand), scalar),
             Kind::Bitcast(operand) => {
-                compute!(self, "bitcast {} {} to {own}", type_name(self.scalar(*operand)), operands[0])
+                compute!(self, "bitcast {} {} to {own}", self.type_of(self.scalar(*operand)), operands[0])
             }
             Kind::FusedMultiplyAdd(..) => self.intrinsic("fma", scalar, &operands),
             Kind::Apply(expression) => self.affine(expression),
@@ -92,10 +101,11 @@ impl Emitter<'_, '_> {
 
     pub fn affine(&mut self, expression: &Affine) -> String {
         let flags = if self.ranges.of_affine(expression).fits(Scalar::signed(62)) { " nsw" } else { "" };
-        let mut sum = (expression.constant != 0).then(|| expression.constant.to_string());
+        let mut sum = (expression.constant != 0).then(|| self.literal(Scalar::Index, expression.constant));
+        let own = self.type_of(Scalar::Index);
         for (atom, coefficient) in expression.terms() {
             let mut term = match atom {
-                Atom::Value(value) => self.operands[*value].clone(),
+                Atom::Value(value) => self.operand(*value),
                 Atom::FloorDivide(inner, divisor) | Atom::Modulo(inner, divisor) => {
                     let dividend = Known { text: self.affine(inner), range: self.ranges.of_index(inner) };
                     let operator =
@@ -104,25 +114,29 @@ impl Emitter<'_, '_> {
                         operator,
                         Scalar::Index,
                         dividend,
-                        Known { text: divisor.to_string(), range: Interval::point(*divisor) },
+                        Known {
+                            text: self.literal(Scalar::Index, divisor),
+                            range: Interval::point(*divisor),
+                        },
                     )
                 }
             };
             if *coefficient != 1 {
-                term = compute!(self, "mul{flags} i64 {term}, {coefficient}");
+                term =
+                    compute!(self, "mul{flags} {own} {term}, {}", self.literal(Scalar::Index, coefficient));
             }
-            sum = Some(sum.map_or(term.clone(), |sum| compute!(self, "add{flags} i64 {sum}, {term}")));
+            sum = Some(sum.map_or(term.clone(), |sum| compute!(self, "add{flags} {own} {sum}, {term}")));
         }
-        sum.unwrap_or_else(|| "0".into())
+        sum.unwrap_or_else(|| ZERO.into())
     }
 
-    fn compare(&mut self, predicate: Predicate, scalar: Scalar, left: &str, right: &str) -> String {
+    pub fn compare(&mut self, predicate: Predicate, scalar: Scalar, left: &str, right: &str) -> String {
         let names = match (scalar.is_float(), scalar.is_signed()) {
             (true, _) => ["fcmp oeq", "fcmp une", "fcmp olt", "fcmp ole", "fcmp ogt", "fcmp oge"],
             (_, true) => ["icmp eq", "icmp ne", "icmp slt", "icmp sle", "icmp sgt", "icmp sge"],
             (_, false) => ["icmp eq", "icmp ne", "icmp ult", "icmp ule", "icmp ugt", "icmp uge"],
         };
-        compute!(self, "{} {} {left}, {right}", names[predicate as usize], type_name(scalar))
+        compute!(self, "{} {} {left}, {right}", names[predicate as usize], self.type_of(scalar))
     }
 
     fn extreme(&mut self, operator: Binary, scalar: Scalar, left: &str, right: &str) -> String {
@@ -143,11 +157,11 @@ impl Emitter<'_, '_> {
             Binary::Divide => "fdiv",
             _ => return self.extreme(operator, scalar, left, right),
         };
-        compute!(self, "{name} {} {left}, {right}", type_name(scalar))
+        compute!(self, "{name} {} {left}, {right}", self.type_of(scalar))
     }
 
     fn integer_binary(&mut self, operator: Binary, scalar: Scalar, left: Known, right: Known) -> String {
-        let (own, width) = (type_name(scalar), scalar.width());
+        let (own, width) = (self.type_of(scalar), scalar.width());
         let name = match operator {
             Binary::Add => "add",
             Binary::Subtract => "sub",
@@ -167,21 +181,25 @@ impl Emitter<'_, '_> {
         if !matches!(operator, Binary::ShiftLeft | Binary::ShiftRight) || right.range.is_below(width) {
             return result;
         }
-        let last = constant(scalar, &(width - 1).into());
+        let last = self.literal(scalar, constant(scalar, &(width - 1).into()));
         let within = compute!(self, "icmp ule {own} {}, {last}", right.text);
         let emptied =
-            if name == "ashr" { compute!(self, "ashr {own} {}, {last}", left.text) } else { "0".into() };
+            if name == "ashr" { compute!(self, "ashr {own} {}, {last}", left.text) } else { ZERO.into() };
         self.select(&within, scalar, &result, &emptied)
     }
 
     /// The divisor is not zero: a check came before, or its range showed it.
     fn divide(&mut self, operator: Binary, scalar: Scalar, left: Known, right: Known) -> String {
-        let own = type_name(scalar);
+        let own = self.type_of(scalar);
         let (gives_rest, floors) = (
             matches!(operator, Binary::Remainder | Binary::Modulo),
             matches!(operator, Binary::FloorDivide | Binary::Modulo),
         );
-        let (dividend, mut divisor) = (left.text, right.text);
+        let (mut dividend, mut divisor) = (left.text, self.harmless(scalar, right.text));
+        if right.range.low.is_negative() {
+            dividend = self.harmless(scalar, dividend);
+        }
+        let (truth, minus_one) = (self.type_of(Scalar::BOOL), self.literal(scalar, -1));
         if left.range.is_non_negative() && right.range.is_non_negative() {
             return compute!(
                 self,
@@ -195,19 +213,22 @@ impl Emitter<'_, '_> {
             .filter(|divisor| floors && divisor.is_positive() && divisor.magnitude().count_ones() == 1)
         {
             return match gives_rest {
-                true => compute!(self, "and {own} {dividend}, {}", power - BigInt::one()),
-                false => compute!(self, "ashr {own} {dividend}, {}", power.bits() - 1),
+                true => {
+                    compute!(self, "and {own} {dividend}, {}", self.literal(scalar, power - BigInt::one()))
+                }
+                false => compute!(self, "ashr {own} {dividend}, {}", self.literal(scalar, power.bits() - 1)),
             };
         }
         if left.range.low == scalar.min_raw() && right.range.low.is_negative() {
             // The most negative value over -1 traps. Over 1 it gives the same bits.
-            let lowest = compute!(self, "icmp eq {own} {dividend}, {}", scalar.min_raw());
-            let minus_one = compute!(self, "icmp eq {own} {divisor}, -1");
-            let overflows = compute!(self, "and i1 {lowest}, {minus_one}");
+            let lowest =
+                compute!(self, "icmp eq {own} {dividend}, {}", self.literal(scalar, scalar.min_raw()));
+            let negates = compute!(self, "icmp eq {own} {divisor}, {minus_one}");
+            let overflows = compute!(self, "and {truth} {lowest}, {negates}");
             if scalar.width() == 1 {
-                return if gives_rest { "0".into() } else { dividend };
+                return if gives_rest { ZERO.into() } else { dividend };
             }
-            divisor = self.select(&overflows, scalar, "1", &divisor);
+            divisor = self.select(&overflows, scalar, &self.literal(scalar, 1), &divisor);
         }
         let quotient = compute!(self, "sdiv {own} {dividend}, {divisor}");
         let product = compute!(self, "mul {own} {quotient}, {divisor}");
@@ -216,11 +237,12 @@ impl Emitter<'_, '_> {
             return if gives_rest { rest } else { quotient };
         }
         let signs = compute!(self, "xor {own} {rest}, {divisor}");
-        let opposed = compute!(self, "icmp slt {own} {signs}, 0");
-        let inexact = compute!(self, "icmp ne {own} {rest}, 0");
-        let adjusts = compute!(self, "and i1 {opposed}, {inexact}");
-        let (base, correction) = if gives_rest { (rest, divisor.as_str()) } else { (quotient, "-1") };
-        let correction = self.select(&adjusts, scalar, correction, "0");
+        let opposed = compute!(self, "icmp slt {own} {signs}, {ZERO}");
+        let inexact = compute!(self, "icmp ne {own} {rest}, {ZERO}");
+        let adjusts = compute!(self, "and {truth} {opposed}, {inexact}");
+        let (base, correction) =
+            if gives_rest { (rest, divisor.as_str()) } else { (quotient, minus_one.as_str()) };
+        let correction = self.select(&adjusts, scalar, correction, ZERO);
         compute!(self, "add {own} {base}, {correction}")
     }
 
@@ -232,7 +254,7 @@ impl Emitter<'_, '_> {
             std::cmp::Ordering::Greater if source.is_signed() => "sext",
             std::cmp::Ordering::Greater => "zext",
         };
-        compute!(self, "{name} {} {operand} to i{width}", type_name(source))
+        compute!(self, "{name} {} {operand} to {}", self.type_of(source), self.type_of(Scalar::signed(width)))
     }
 
     fn cast(&mut self, operand: &str, source: Scalar, target: Scalar) -> String {
@@ -246,7 +268,8 @@ impl Emitter<'_, '_> {
             (true, false) if target.is_signed() => "fptosi",
             (true, false) => "fptoui",
         };
-        let converted = compute!(self, "{name} {} {operand} to {}", type_name(source), type_name(target));
+        let converted =
+            compute!(self, "{name} {} {operand} to {}", self.type_of(source), self.type_of(target));
         if target.is_float() {
             return converted;
         }
@@ -259,8 +282,13 @@ impl Emitter<'_, '_> {
             ("uno", limit(BigInt::ZERO), BigInt::ZERO),
         ];
         cases.into_iter().fold(converted, |result, (test, limit, saturated)| {
-            let beyond = compute!(self, "fcmp {test} {} {operand}, {limit}", type_name(source));
-            self.select(&beyond, target, &constant(target, &saturated), &result)
+            let beyond = compute!(
+                self,
+                "fcmp {test} {} {operand}, {}",
+                self.type_of(source),
+                self.literal(source, limit)
+            );
+            self.select(&beyond, target, &self.literal(target, constant(target, &saturated)), &result)
         })
     }
 }

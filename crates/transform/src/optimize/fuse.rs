@@ -38,7 +38,10 @@ impl Optimizer<'_> {
 
     fn fused(&mut self, nests: [&Operation; 2], context: &Context) -> Option<Operation> {
         let small = |nest: &&Operation| size_of(slice::from_ref(*nest)) < MAX_FUSED_SIZE;
-        if !nests.iter().all(|nest| small(nest) && loop_of(nest).step == 1 && self.fixed_order(nest).is_none()) {
+        if !nests
+            .iter()
+            .all(|nest| small(nest) && loop_of(nest).step == 1 && self.fixed_order(nest).is_none())
+        {
             return None;
         }
         let [mut first, mut second] = nests.map(|nest| Band::of(loop_of(nest).clone(), &nest.span));
@@ -58,11 +61,19 @@ impl Optimizer<'_> {
 
         let accesses = self.band_accesses(&first, context);
         let arrays = |in_first: bool| -> FxHashSet<_> {
-            accesses.iter().filter(|access| (access.statement < earlier) == in_first).map(|access| access.array).collect()
+            accesses
+                .iter()
+                .filter(|access| (access.statement < earlier) == in_first)
+                .map(|access| access.array)
+                .collect()
         };
         let streams = accesses.iter().all(|access| {
-            let (array, indices) = (self.values().array(access.array), access.indices.as_deref().unwrap_or(&[]));
-            matches!(lane_stride(array, indices, counters[counters.len() - 1], &FxHashSet::default()), Some(-1..=1))
+            let (array, indices) =
+                (self.values().array(access.array), access.indices.as_deref().unwrap_or(&[]));
+            matches!(
+                lane_stride(array, indices, counters[counters.len() - 1], &FxHashSet::default()),
+                Some(-1..=1)
+            )
         });
         // With no dependence between iterations, fusing is legal and costs no parallelism.
         let depth = context.loops.len();

@@ -45,7 +45,7 @@ impl Optimizer<'_> {
     /// Why a loop's body has no vector form, whatever its dependences.
     pub fn shape_obstacle(&self, counted: &Loop) -> Option<&'static str> {
         let varying = varying_values(counted);
-        let (mut reason, mut private_bytes) = (None, 0usize);
+        let mut reason = None;
         walk(&counted.body, &mut |operation| match &operation.kind {
             Kind::For(inner) => {
                 let regular = |bound: &Affine| {
@@ -58,9 +58,6 @@ impl Optimizer<'_> {
                     reason = Some("an inner loop's bounds differ irregularly between its iterations");
                 }
             }
-            Kind::Allocate { .. } => {
-                private_bytes = private_bytes.saturating_add(self.values().array(operation.result()).bytes())
-            }
             _ => {
                 if operation
                     .results
@@ -72,7 +69,19 @@ impl Optimizer<'_> {
                 }
             }
         });
-        reason.or((private_bytes > MAX_PRIVATE_BYTES).then_some("it declares large arrays"))
+        reason
+            .or((self.private_bytes(&counted.body) > MAX_PRIVATE_BYTES).then_some("it declares large arrays"))
+    }
+
+    /// The size of all the arrays that a block declares.
+    pub fn private_bytes(&self, block: &[Operation]) -> usize {
+        let mut bytes = 0usize;
+        walk(block, &mut |operation| {
+            if let Kind::Allocate { .. } = operation.kind {
+                bytes = bytes.saturating_add(self.values().array(operation.result()).bytes());
+            }
+        });
+        bytes
     }
 
     /// The numbers of lanes that are worth an estimate.

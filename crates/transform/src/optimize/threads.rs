@@ -13,6 +13,8 @@ use super::{LANES, THREADS};
 const MIN_CYCLES: f64 = 25_000.0;
 /// The least work that a thread takes at once.
 const GRAIN_CYCLES: f64 = 3_000.0;
+/// Each thread keeps its own copy of the arrays that the loop declares.
+const MAX_PRIVATE_BYTES: usize = 4 << 20;
 
 impl Optimizer<'_> {
     /// Marks the outermost loops that are independent and long enough.
@@ -31,6 +33,7 @@ impl Optimizer<'_> {
                 if trips >= 2.0
                     && stress.is_none_or(|draw| draw < 0.5)
                     && self.fixed_order(operation).is_none()
+                    && self.private_bytes(&counted.body) <= MAX_PRIVATE_BYTES
                 {
                     let name = self.name(counted.counter);
                     if let Some(array) = self.carrier(counted, context) {

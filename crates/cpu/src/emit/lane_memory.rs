@@ -1,0 +1,213 @@
+//! Loads and stores in a lockstep loop: whole vectors where the elements are near, else one by one.
+
+use alluvion_ir::{Affine, Scalar, Value};
+use alluvion_transform::optimize::lane_stride;
+
+use super::function::Emitter;
+use super::lanes::vector_of;
+use super::memory::slot_name;
+use super::{compute, instruction};
+
+/// Up to this stride, a wider access and a shuffle beat a gather.
+const NEAR: i64 = 4;
+
+enum Place {
+    /// One aligned vector in an array of the lanes' own.
+    Own(String),
+    /// The address of the lowest lane's element, and the stride.
+    Near(String, i64),
+    /// An address for each lane.
+    Scattered(String),
+}
+
+impl Emitter<'_, '_> {
+    /// Whether an access touches memory only in the lanes that are running.
+    pub fn is_masked(&self, array: Value, indices: &[Affine]) -> bool {
+        let mut varies = false;
+        indices.iter().for_each(|index| {
+            index.for_each_value(&mut |value| varies |= self.lanes().varying.contains(&value))
+        });
+        varies && !self.lanes().varying.contains(&array)
+    }
+
+    /// The address of an element, counted in slots. It may be outside the array if no running lane uses it.
+    pub fn slot_address(&mut self, array: Value, position: &Affine) -> String {
+        let position = self.affine(position);
+        compute!(
+            self,
+            "getelementptr {}, ptr {}, i64 {position}",
+            slot_name(self.scalar(array)),
+            self.operands[array]
+        )
+    }
+
+    fn place(&mut self, array: Value, indices: &[Affine]) -> Place {
+        let (lanes, array_type) = (self.lanes(), self.function.values.array(array));
+        let (width, own) = (lanes.width as i64, lanes.varying.contains(&array));
+        let flat = self.flat_index(array, indices);
+        let stride = lane_stride(array_type, indices, lanes.counter, &lanes.varying);
+        match stride {
+            Some(0) if own => Place::Own(self.slot_address(array, &(flat * width))),
+            Some(stride @ (1..=NEAR)) if !own => Place::Near(self.slot_address(array, &flat), stride),
+            Some(stride) if !own && (-NEAR..0).contains(&stride) => {
+                Place::Near(self.slot_address(array, &(flat + stride * (width - 1))), stride)
+            }
+            _ => {
+                let short = !array_type.is_dynamic() && array_type.bytes() < 1 << 24;
+                let flat = if own { flat * width } else { flat };
+                let mut positions = self.with_vectors(true, |emitter| emitter.affine(&flat));
+                if own {
+                    positions =
+                        compute!(self, "add <{width} x i64> {positions}, {}", vector_of("i64", 0..width));
+                }
+                if short {
+                    positions = compute!(self, "trunc <{width} x i64> {positions} to <{width} x i32>");
+                }
+                let (slot, index) = (slot_name(array_type.element), if short { "i32" } else { "i64" });
+                let base = &self.operands[array];
+                Place::Scattered(compute!(
+                    self,
+                    "getelementptr {slot}, ptr {base}, <{width} x {index}> {positions}"
+                ))
+            }
+        }
+    }
+
+    /// Picks elements of two vectors of `count` elements.
+    pub fn shuffle(
+        &mut self,
+        (count, element): (usize, &str),
+        [first, second]: [&str; 2],
+        picks: &[usize],
+    ) -> String {
+        let (vector, positions) = (format!("<{count} x {element}>"), vector_of("i32", picks));
+        compute!(
+            self,
+            "shufflevector {vector} {first}, {vector} {second}, <{} x i32> {positions}",
+            picks.len()
+        )
+    }
+
+    /// Where each lane's element is in a near access.
+    fn positions(&self, stride: i64) -> Vec<usize> {
+        let width = self.lanes().width;
+        (0..width)
+            .map(|lane| stride.unsigned_abs() as usize * if stride > 0 { lane } else { width - 1 - lane })
+            .collect()
+    }
+
+    /// Moves each lane to its position in a near access, with zeros between.
+    fn spread(&mut self, vector: String, element: &str, stride: i64) -> String {
+        if stride == 1 {
+            return vector;
+        }
+        let (width, positions) = (self.lanes().width, self.positions(stride));
+        let lane_at = |position| positions.iter().position(|at| *at == position).unwrap_or(width);
+        let picks: Vec<_> = (0..width * stride.unsigned_abs() as usize).map(lane_at).collect();
+        self.shuffle((width, element), [&vector, "zeroinitializer"], &picks)
+    }
+
+    fn mask(&self) -> String {
+        self.lanes().mask.clone().unwrap_or_else(|| "splat (i1 true)".into())
+    }
+
+    /// Calls `llvm.masked.<name>` on `count` slots. It stores `stored`, or loads if there is none.
+    fn masked(
+        &mut self,
+        name: &str,
+        (count, scalar): (usize, Scalar),
+        stored: Option<&str>,
+        address: &str,
+        mask: &str,
+    ) -> String {
+        let (vector, bytes) = (format!("<{count} x {}>", slot_name(scalar)), scalar.storage_bytes());
+        let (pointer, suffix) = match name {
+            "load" | "store" => ("ptr".to_owned(), "p0".to_owned()),
+            _ => (format!("<{count} x ptr>"), format!("v{count}p0")),
+        };
+        let kind = if scalar.is_float() { 'f' } else { 'i' };
+        let function = format!("@llvm.masked.{name}.v{count}{kind}{}.{suffix}", 8 * bytes);
+        let (types, arguments) = (
+            format!("{pointer}, i32, <{count} x i1>"),
+            format!("{pointer} {address}, i32 {bytes}, <{count} x i1> {mask}"),
+        );
+        if let Some(stored) = stored {
+            self.unit.declarations.insert(format!("declare void {function}({vector}, {types})"));
+            instruction!(self, "call void {function}({vector} {stored}, {arguments})");
+            return String::new();
+        }
+        self.unit.declarations.insert(format!("declare {vector} {function}({types}, {vector})"));
+        compute!(self, "call {vector} {function}({arguments}, {vector} zeroinitializer)")
+    }
+
+    pub fn load_lanes(&mut self, array: Value, indices: &[Affine]) -> String {
+        let (width, scalar) = (self.lanes().width, self.scalar(array));
+        let (slot, bytes) = (slot_name(scalar), scalar.storage_bytes());
+        let slots = match self.place(array, indices) {
+            Place::Own(address) => {
+                compute!(self, "load <{width} x {slot}>, ptr {address}, align {}", (width * bytes).min(64))
+            }
+            Place::Near(address, stride) => {
+                let count = width * stride.unsigned_abs() as usize;
+                let wide = if count == width && self.lanes().mask.is_none() {
+                    compute!(self, "load <{width} x {slot}>, ptr {address}, align {bytes}")
+                } else {
+                    let mask = self.spread(self.mask(), "i1", stride);
+                    self.masked("load", (count, scalar), None, &address, &mask)
+                };
+                if stride == 1 {
+                    wide
+                } else {
+                    self.shuffle((count, &slot), [&wide, "poison"], &self.positions(stride))
+                }
+            }
+            Place::Scattered(addresses) => {
+                self.masked("gather", (width, scalar), None, &addresses, &self.mask())
+            }
+        };
+        if scalar.is_float() {
+            return slots;
+        }
+        self.with_vectors(true, |emitter| {
+            emitter.resize(slots, Scalar::unsigned(8 * bytes as u32), scalar.width())
+        })
+    }
+
+    pub fn store_lanes(&mut self, value: Value, array: Value, indices: &[Affine]) {
+        let (width, scalar) = (self.lanes().width, self.scalar(array));
+        let (slot, bytes) = (slot_name(scalar), scalar.storage_bytes());
+        let mut slots = self.with_vectors(true, |emitter| {
+            let operand = emitter.operand(value);
+            if scalar.is_float() { operand } else { emitter.resize(operand, scalar, 8 * bytes as u32) }
+        });
+        let vector = format!("<{width} x {slot}>");
+        match self.place(array, indices) {
+            Place::Own(address) => {
+                let alignment = (width * bytes).min(64);
+                // Lanes that were not running when the array was declared never read it.
+                if self.lanes().arrays[&array] != self.lanes().mask {
+                    let old = compute!(self, "load {vector}, ptr {address}, align {alignment}");
+                    slots = compute!(
+                        self,
+                        "select <{width} x i1> {}, {vector} {slots}, {vector} {old}",
+                        self.mask()
+                    );
+                }
+                instruction!(self, "store {vector} {slots}, ptr {address}, align {alignment}");
+            }
+            Place::Near(address, stride) => {
+                let (count, wide) =
+                    (width * stride.unsigned_abs() as usize, self.spread(slots, &slot, stride));
+                if count == width && self.lanes().mask.is_none() {
+                    instruction!(self, "store {vector} {wide}, ptr {address}, align {bytes}");
+                } else {
+                    let mask = self.spread(self.mask(), "i1", stride);
+                    self.masked("store", (count, scalar), Some(&wide), &address, &mask);
+                }
+            }
+            Place::Scattered(addresses) => {
+                self.masked("scatter", (width, scalar), Some(&slots), &addresses, &self.mask());
+            }
+        }
+    }
+}

@@ -173,7 +173,9 @@ def program(seed: int) -> Program:
     extent = writer.size + MARGIN
     arrays = [f"{name}: T[{', '.join([str(extent)] * rank)}]" for name, rank in RANKS.items()]
     writer.emit(0, f"from alluvion.ir.types import int32, {writer.element} as T")
-    writer.emit(0, f"def nest({', '.join(arrays)}, order: int32[{extent}], scale: T, count: int32):")
+    writer.emit(
+        0, f"def nest({', '.join(arrays)}, order: int32[{extent}], scale: T, count: int32):"
+    )
     writer.emit(1, "carried: T = scale")
     short = writer.chance(0.15)
     for _ in range(4 if short else writer.random.choice((1, 1, 2))):

@@ -1,8 +1,9 @@
 """Write a hardware accelerator in Python; run it, simulate it and turn it into HLS C++."""
 
-from alluvion import backend, ir, memory, passes
+from alluvion import backend, dataflow, ir, memory, passes
 from alluvion._native import Module, __version__
 from alluvion.backend.llvm import LLVMModule
+from alluvion.dataflow import get_pid
 from alluvion.dsl import (
     abs,
     add,
@@ -25,7 +26,7 @@ from alluvion.dsl import (
     tan,
     tanh,
 )
-from alluvion.errors import AlluvionError, CompileError, ScheduleError, ToolError
+from alluvion.errors import AlluvionError, CompileError, DeadlockError, RaceError, ScheduleError, ToolError
 from alluvion.primitives import Partition
 from alluvion.schedule import Schedule, customize
 from alluvion.template import meta_elif, meta_else, meta_for, meta_if
@@ -34,9 +35,11 @@ from alluvion.verification import verify
 __all__ = [
     "AlluvionError",
     "CompileError",
+    "DeadlockError",
     "LLVMModule",
     "Module",
     "Partition",
+    "RaceError",
     "Schedule",
     "ScheduleError",
     "ToolError",
@@ -47,10 +50,12 @@ __all__ = [
     "copy",
     "cos",
     "customize",
+    "dataflow",
     "div",
     "erf",
     "exp",
     "fma",
+    "get_pid",
     "grid",
     "ir",
     "log",

@@ -21,5 +21,13 @@ class ScheduleError(AlluvionError):
     """A schedule primitive was refused. The schedule is as it was."""
 
 
+class DeadlockError(AlluvionError):
+    """The kernels of a region cannot finish with their streams at the declared depths."""
+
+
+class RaceError(AlluvionError):
+    """One kernel of a region wrote an element that another used."""
+
+
 class ToolError(AlluvionError):
     """An outside tool is missing, or failed."""

@@ -59,7 +59,9 @@ impl Lowering<'_, '_> {
         if declared.array().is_dynamic() {
             return Err(Diagnostic::new("array-size", "a local array needs a known size", &annotation.span));
         }
-        let binding = if declared.constant {
+        let binding = if declared.stream.is_some() {
+            self.declare_stream(name, &declared, value.is_some())?
+        } else if declared.constant {
             let value = value.ok_or_else(|| {
                 self.error("not-constant", format!("the `ConstExpr` `{name}` needs a value"))
             })?;
@@ -162,7 +164,11 @@ impl Lowering<'_, '_> {
     }
 
     pub fn assign(&mut self, targets: &[Expression], value: &Expression) -> Compiled<()> {
+        let reads = self.position_reads();
         let mut term = self.evaluate_toward(&targets[0], value)?;
+        if self.bind_known(targets, value, &term, reads)? {
+            return Ok(());
+        }
         if let Term::Tuple(items) = &mut term {
             // `A[0], A[1] = A[1], A[0]` must read both rows before it writes either.
             for item in

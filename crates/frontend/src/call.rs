@@ -64,6 +64,10 @@ impl Lowering<'_, '_> {
                     {
                         self.at(&callee.span, |lowering| lowering.attribute(base, name))?
                     }
+                    Term::Stream(view) => {
+                        let arguments = self.with_destination(Some(view.element.scalar), |lowering| lowering.evaluate_all(arguments))?;
+                        return self.stream_method(&view, name, arguments);
+                    }
                     base => {
                         let arguments = self.evaluate_all(arguments)?;
                         return self.method(base, name, arguments);
@@ -121,7 +125,7 @@ impl Lowering<'_, '_> {
                 self.call_type(&annotation, arguments)
             }
             (_, Some(Meaning::Library { module, name }))
-                if (!constant || typed || name == "print")
+                if (!constant || typed || name == "print" || name == "get_pid")
                     && let Some(result) = self.intrinsic(&module, &name, &arguments, &keywords)? =>
             {
                 Ok(result)
@@ -186,7 +190,7 @@ impl Lowering<'_, '_> {
     }
 
     /// What an inner function, and the inner functions that it calls, read from this one.
-    fn captures(&mut self, definition: &Rc<Definition>) -> Compiled<(Vec<(String, Capture)>, Vec<Term>)> {
+    pub fn captures(&mut self, definition: &Rc<Definition>) -> Compiled<(Vec<(String, Capture)>, Vec<Term>)> {
         let mut names: IndexSet<String> = free_names(definition).into_iter().map(str::to_owned).collect();
         let (mut captures, mut passed, mut next) = (Vec::new(), Vec::new(), 0);
         while let Some(name) = names.get_index(next).cloned() {
@@ -198,6 +202,7 @@ impl Lowering<'_, '_> {
             let term = self.read_binding(binding);
             let annotation = match &term {
                 Term::Array(view) => Annotation::new(view.element.clone(), view.shape()),
+                Term::Stream(view) => self.stream_annotation(view),
                 Term::Record(value, record) => Annotation::new(
                     Element { record: Some(record.clone()), ..self.builder.scalar(*value).into() },
                     Vec::new(),
@@ -380,7 +385,7 @@ impl Lowering<'_, '_> {
 
     /// Where one array is passed twice and written, calls a copy of the function that has one
     /// parameter for both, so that each name sees the other's writes as in Python.
-    fn merge_shared(&mut self, callee: &str, arguments: &mut Vec<Value>, written: &[bool]) -> String {
+    pub fn merge_shared(&mut self, callee: &str, arguments: &mut Vec<Value>, written: &[bool]) -> String {
         let is_written = |array: &Value| {
             arguments.iter().zip(written).any(|(argument, written)| argument == array && *written)
         };

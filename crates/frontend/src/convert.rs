@@ -154,6 +154,9 @@ impl Lowering<'_, '_> {
 
     /// A scalar or a whole array of exactly this type: the term's own array if that fits, or a copy.
     pub fn convert_to(&mut self, term: Term, wanted: &Annotation) -> Compiled<Value> {
+        if wanted.stream.is_some() {
+            return self.pass_stream(term, wanted);
+        }
         if wanted.shape.is_empty() {
             return self.convert_element(term, &wanted.element);
         }
@@ -190,6 +193,7 @@ impl Lowering<'_, '_> {
             Term::Scalar(value) => format!("a run-time {}", self.builder.scalar(*value)),
             Term::Index(..) => "a run-time integer".into(),
             Term::Record(..) => "a struct".into(),
+            Term::Stream(view) => format!("a `{}`", Self::value_data(&self.stream_annotation(view), None).value_type),
             Term::Array(view) => {
                 format!("a `{}`", alluvion_ir::ArrayType::new(view.element.scalar, view.shape()))
             }

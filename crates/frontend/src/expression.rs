@@ -37,6 +37,9 @@ impl Lowering<'_, '_> {
 
     /// Evaluates something that must be known at compile time.
     pub fn constant(&mut self, expression: &Expression) -> Compiled<Term> {
+        if let Some(answer) = self.ask_position(expression)? {
+            return Ok(answer);
+        }
         let outer = std::mem::replace(&mut self.compile_time, true);
         let evaluated =
             self.nested(|lowering| lowering.with_destination(None, |lowering| lowering.evaluate(expression)));
@@ -238,6 +241,7 @@ impl Lowering<'_, '_> {
                     None => Ok(Term::Template(Box::new(base), arguments)),
                 }
             }
+            Term::Stream(view) => self.select(view, key).map(Term::Stream),
             Term::Record(value, record) => {
                 let field =
                     self.field(&Element { record: Some(record), ..self.builder.scalar(value).into() }, key)?;

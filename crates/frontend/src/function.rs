@@ -21,7 +21,7 @@ pub struct Compiler<'host> {
     pub effects: Effects,
     instances: FxHashMap<(*const Definition, String), Rc<Instance>>,
     /// The functions being compiled, outermost first, by their names in the module.
-    active: Vec<(*const Definition, String)>,
+    pub active: Vec<(*const Definition, String)>,
     /// The name given to the instance being compiled. Its callees take it too, so that they have
     /// their own state and their own schedule.
     label: Option<String>,
@@ -72,6 +72,9 @@ pub struct Lowering<'compiler, 'host> {
     /// Local arrays that start as a constant table.
     pub tables: FxHashSet<Value>,
     pub outer_tables: FxHashMap<(Object, Option<Scalar>), View>,
+    pub is_region: bool,
+    /// In the body of a `@df.kernel`.
+    pub placement: Option<crate::dataflow::Placement>,
 }
 
 impl<'host> Compiler<'host> {
@@ -88,7 +91,7 @@ impl<'host> Compiler<'host> {
     }
 
     /// Text that is equal for template arguments that compile alike.
-    fn fingerprint(&mut self, term: &Term) -> String {
+    pub fn fingerprint(&mut self, term: &Term) -> String {
         match term {
             Term::Object(object) if let Meaning::Type(annotation) = self.host.meaning(*object) => {
                 format!("{annotation:?}")
@@ -170,7 +173,7 @@ impl<'host> Compiler<'host> {
 }
 
 /// The names that statements give a new value to, as a whole or in some bits or fields.
-fn assigned_names(body: &[syntax::Statement]) -> FxHashSet<&str> {
+pub fn assigned_names(body: &[syntax::Statement]) -> FxHashSet<&str> {
     fn roots<'syntax>(target: &'syntax Expression, names: &mut FxHashSet<&'syntax str>) {
         match &target.kind {
             ExpressionKind::Name(name) => _ = names.insert(name),
@@ -210,6 +213,8 @@ impl<'compiler, 'host> Lowering<'compiler, 'host> {
             parameter_indices: FxHashMap::default(),
             tables: FxHashSet::default(),
             outer_tables: FxHashMap::default(),
+            is_region: false,
+            placement: None,
         }
     }
 
@@ -325,7 +330,7 @@ impl<'compiler, 'host> Lowering<'compiler, 'host> {
     }
 
     /// Whether `definition` is the function that Python recorded, and not one defined inside it.
-    fn is_scope_of(&mut self, definition: *const Definition) -> bool {
+    pub fn is_scope_of(&mut self, definition: *const Definition) -> bool {
         self.compiler
             .host
             .function(self.scope)
@@ -338,7 +343,7 @@ impl<'compiler, 'host> Lowering<'compiler, 'host> {
     }
 
     pub fn as_annotation(&mut self, term: Term) -> Compiled<Annotation> {
-        let Some(Meaning::Type(annotation)) = self.meaning(&term) else {
+        let Some(Meaning::Type(mut annotation)) = self.meaning(&term) else {
             let found = self.describe(&term);
             let problem = format!("`{}` is not a type: it is {found}", self.builder.span.text());
             return Err(self
@@ -346,11 +351,14 @@ impl<'compiler, 'host> Lowering<'compiler, 'host> {
                 .help("use a type from `alluvion.ir.types`, such as `int32` or `float32[4, 4]`"));
         };
         annotation.array().validate().map_err(|problem| self.error("array-size", problem))?;
+        self.read_stream_marker(&mut annotation)?;
         Ok(annotation)
     }
 
     pub fn value_data(annotation: &Annotation, name: Option<&str>) -> ValueData {
-        let value_type = if annotation.shape.is_empty() {
+        let value_type = if let Some(stream) = &annotation.stream {
+            Type::Stream(stream.clone())
+        } else if annotation.shape.is_empty() {
             Type::Scalar(annotation.element.scalar)
         } else {
             annotation.array().into()
@@ -366,6 +374,7 @@ impl<'compiler, 'host> Lowering<'compiler, 'host> {
         call: &Span,
     ) -> Compiled<Instance> {
         self.builder.span = definition.span.clone();
+        self.is_region = self.defines_region(definition)?;
         let mut captured = Vec::new();
         for (name, capture) in captures {
             match capture {
@@ -395,6 +404,9 @@ impl<'compiler, 'host> Lowering<'compiler, 'host> {
         declared.extend(captured);
         if let Some(returns) = &definition.returns {
             self.results = self.signature_types("return", returns)?;
+            if self.results.iter().any(|result| result.stream.is_some()) {
+                return Err(Diagnostic::new("stream", "a function cannot return a stream", &returns.span));
+            }
             if self.results.iter().any(|result| result.array().is_dynamic()) {
                 return Err(Diagnostic::new("array-size", "a result needs a known size", &returns.span));
             }
@@ -442,7 +454,9 @@ impl<'compiler, 'host> Lowering<'compiler, 'host> {
     ) -> Compiled<Value> {
         let value = self.builder.values.add_like(Self::value_data(annotation, Some(name)));
         let element = annotation.element.clone();
-        let binding = if !annotation.shape.is_empty() {
+        let binding = if annotation.stream.is_some() {
+            self.stream_binding(value, annotation)
+        } else if !annotation.shape.is_empty() {
             self.apply_markers(value, annotation)?;
             Binding::Array(View::whole(value, element, &annotation.shape))
         } else if assigned {
@@ -487,9 +501,16 @@ impl<'compiler, 'host> Lowering<'compiler, 'host> {
             span: definition.span.clone(),
             ..Function::default()
         };
+        if self.is_region {
+            function.attributes.set("dataflow", ());
+            function.attributes.set(alluvion_dataflow::REGION, ());
+        }
         let compiler = &mut *self.compiler;
         alluvion_ir::limits::with_deep_stack(|| {
             crate::table::copy_written_tables(&mut function, &self.tables, &compiler.effects);
+            if self.is_region {
+                alluvion_dataflow::separate_state(&mut compiler.module, &mut function, &mut compiler.effects);
+            }
             compiler.effects.add(&compiler.module, &function);
         });
         compiler.module.functions.insert(function.name.clone(), function);

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use alluvion_ir::{ArrayType, Element};
+use alluvion_ir::{ArrayType, Element, StreamType};
 
 use crate::Term;
 use crate::syntax::Definition;
@@ -26,11 +26,13 @@ pub struct Annotation {
     pub builtin: bool,
     /// The other objects that follow an `@`.
     pub markers: Vec<Object>,
+    /// For a stream, whose items the element and the shape then describe.
+    pub stream: Option<StreamType>,
 }
 
 impl Annotation {
     pub fn new(element: Element, shape: Vec<usize>) -> Self {
-        Self { element, shape, stateful: false, constant: false, builtin: false, markers: Vec::new() }
+        Self { element, shape, stateful: false, constant: false, builtin: false, markers: Vec::new(), stream: None }
     }
 
     pub fn array(&self) -> ArrayType {

@@ -73,7 +73,10 @@ impl Lowering<'_, '_> {
             return Ok(None);
         }
         Ok(Some(match (name, arguments) {
-            ("len", [Term::Array(view)]) => self.length(view, 0),
+            ("get_pid", []) => self.get_pid()?,
+            ("gather", [streams]) => self.gather(streams)?,
+            ("scatter", [buffer, streams]) => self.scatter(buffer, streams)?,
+            ("len", [Term::Array(view) | Term::Stream(view)]) => self.length(view, 0),
             ("len", [Term::Tuple(items) | Term::List(items)]) => Term::integer(items.len()),
             ("copy", [array]) => self.method(array.clone(), "copy", Vec::new())?,
             ("divmod", [left, right]) => Term::Tuple(vec![

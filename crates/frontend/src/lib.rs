@@ -10,6 +10,7 @@ mod assign;
 mod bits;
 mod call;
 mod convert;
+mod dataflow;
 mod elementwise;
 mod expression;
 mod function;
@@ -43,8 +44,11 @@ pub fn compile(host: &mut dyn Host, function: Object, instantiate: Vec<Term>) ->
     // As in Allo, a function that is not a template has no use for them.
     let instantiate = if callable.definition.type_parameters.is_empty() { Vec::new() } else { instantiate };
     compiler.instantiate(&callable, instantiate, &[], &nowhere)?;
-    let module = compiler.module;
-    alluvion_ir::limits::with_deep_stack(|| alluvion_ir::verify(&module))?;
+    let mut module = compiler.module;
+    alluvion_ir::limits::with_deep_stack(|| {
+        alluvion_ir::verify(&module)?;
+        alluvion_dataflow::elaborate(&mut module)
+    })?;
     Ok(module)
 }
 

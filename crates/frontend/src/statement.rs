@@ -101,14 +101,8 @@ impl Lowering<'_, '_> {
                 });
                 return Ok(true);
             }
+            StatementKind::Define(definition) if !definition.decorators.is_empty() => self.launch_kernel(definition)?,
             StatementKind::Define(definition) => {
-                if let Some(decorator) = definition.decorators.first() {
-                    return Err(Diagnostic::new(
-                        "unsupported",
-                        "a function inside a kernel cannot have a decorator",
-                        &decorator.span,
-                    ));
-                }
                 self.scopes.bind(
                     &definition.name,
                     Binding::Fixed(Term::Function(definition.clone()), "a function"),

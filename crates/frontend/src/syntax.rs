@@ -86,13 +86,13 @@ pub enum StatementKind {
     Other(String),
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Expression {
     pub kind: ExpressionKind,
     pub span: Span,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum ExpressionKind {
     Literal(Term),
     Name(String),

@@ -31,6 +31,8 @@ pub enum Term {
     Index(Affine, Scalar),
     Record(Value, Arc<Record>),
     Array(View),
+    /// One stream, or some of an array of streams.
+    Stream(View),
     /// A function defined inside the kernel.
     Function(Rc<Definition>),
     /// A function with its template arguments.

@@ -91,7 +91,7 @@ impl Lowering<'_, '_> {
         view.same_as(&View::whole(
             view.array,
             view.element.clone(),
-            &self.builder.values.array(view.array).shape,
+            self.builder.values[view.array].value_type.shape(),
         ))
     }
 
@@ -265,7 +265,7 @@ impl Lowering<'_, '_> {
         let margins = [index.clone(), extent.clone() - index.clone() - 1];
         let Axis { dimension, step, extent: size } = view.axes[axis];
         let spans_array = step == 1
-            && size == self.builder.values.array(view.array).shape[dimension]
+            && size == self.builder.values[view.array].value_type.shape()[dimension]
             && view.origin[dimension] == 0.into();
         if spans_array && margins.iter().all(|margin| self.certainly_negative(margin).is_none()) {
             return Ok(());

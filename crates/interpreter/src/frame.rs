@@ -1,5 +1,6 @@
 //! What each operation does.
 
+use alluvion_dataflow::{Networks, is_region};
 use alluvion_ir::{
     Affine, BigInt, Environment, Fault, FaultKind, Function, Kind, Loop, Module, Operation, Scalar, Value,
     fill_template, math,
@@ -20,10 +21,12 @@ pub enum Datum {
     Undefined,
     Scalar(BigInt),
     Array(Array),
+    /// A stream or an array of streams, by the number of its first channel.
+    Channels(usize),
 }
 
 /// How a block ended.
-enum Flow {
+pub enum Flow {
     Next,
     Break,
     Continue,
@@ -31,18 +34,30 @@ enum Flow {
 }
 
 pub struct Machine<'run> {
-    module: &'run Module,
-    globals: &'run mut FxHashMap<String, Array>,
-    environment: &'run mut dyn Environment,
+    pub module: &'run Module,
+    pub networks: &'run Networks,
+    pub globals: &'run mut FxHashMap<String, Array>,
+    pub environment: &'run mut dyn Environment,
     blocks_run: u32,
 }
 
-struct Frame<'run> {
-    function: &'run Function,
-    data: SecondaryMap<Value, Datum>,
+pub struct Frame<'run> {
+    pub function: &'run Function,
+    pub data: SecondaryMap<Value, Datum>,
 }
 
-impl Frame<'_> {
+impl<'run> Frame<'run> {
+    pub fn new(function: &'run Function, arguments: Vec<Datum>) -> Self {
+        let mut data = SecondaryMap::with_capacity(function.values.count());
+        function.parameters.iter().zip(arguments).for_each(|(parameter, argument)| data[*parameter] = argument);
+        Self { function, data }
+    }
+
+    pub fn range(&self, counted: &Loop) -> std::ops::Range<i64> {
+        let lower = counted.lower.iter().map(|bound| self.index(bound)).max().unwrap_or(0);
+        lower..counted.upper.iter().map(|bound| self.index(bound)).min().unwrap_or(0)
+    }
+
     fn raw(&self, value: Value) -> &BigInt {
         if let Datum::Scalar(raw) = &self.data[value] {
             raw
@@ -63,11 +78,11 @@ impl Frame<'_> {
         self.function.values.scalar(value)
     }
 
-    fn holds(&self, condition: Value) -> bool {
+    pub fn holds(&self, condition: Value) -> bool {
         !self.raw(condition).is_zero()
     }
 
-    fn index(&self, expression: &Affine) -> i64 {
+    pub fn index(&self, expression: &Affine) -> i64 {
         expression.evaluate(&mut |value| self.raw(value).to_i64().expect("an index has 64 bits"))
     }
 
@@ -84,7 +99,7 @@ impl Frame<'_> {
         )
     }
 
-    fn gather(&self, values: &[Value]) -> Vec<Datum> {
+    pub fn gather(&self, values: &[Value]) -> Vec<Datum> {
         values.iter().map(|value| self.data[*value].clone()).collect()
     }
 
@@ -130,30 +145,31 @@ impl Frame<'_> {
 impl<'run> Machine<'run> {
     pub fn new(
         module: &'run Module,
+        networks: &'run Networks,
         globals: &'run mut FxHashMap<String, Array>,
         environment: &'run mut dyn Environment,
     ) -> Self {
-        Self { module, globals, environment, blocks_run: 0 }
+        Self { module, networks, globals, environment, blocks_run: 0 }
     }
 
     pub fn call(&mut self, function: &Function, arguments: Vec<Datum>) -> Result<Vec<Datum>, Fault> {
-        let mut frame = Frame { function, data: SecondaryMap::with_capacity(function.values.count()) };
-        function
-            .parameters
-            .iter()
-            .zip(arguments)
-            .for_each(|(parameter, argument)| frame.data[*parameter] = argument);
-        match self.block(&mut frame, &function.body)? {
+        let mut frame = Frame::new(function, arguments);
+        match if is_region(function) { self.region(&mut frame)? } else { self.block(&mut frame, &function.body)? } {
             Flow::Return(results) => Ok(results),
             _ => unreachable!("a verified function ends by returning"),
         }
     }
 
-    fn block(&mut self, frame: &mut Frame, block: &[Operation]) -> Result<Flow, Fault> {
+    pub fn count_block(&mut self) -> Result<(), Fault> {
         self.blocks_run = self.blocks_run.wrapping_add(1);
         if self.blocks_run.is_multiple_of(POLL_INTERVAL) && !self.environment.poll() {
             return Err(Fault::interrupted());
         }
+        Ok(())
+    }
+
+    pub fn block(&mut self, frame: &mut Frame, block: &[Operation]) -> Result<Flow, Fault> {
+        self.count_block()?;
         for operation in block {
             match self.operation(frame, operation)? {
                 Flow::Next => {}
@@ -163,7 +179,7 @@ impl<'run> Machine<'run> {
         Ok(Flow::Next)
     }
 
-    fn operation(&mut self, frame: &mut Frame, operation: &Operation) -> Result<Flow, Fault> {
+    pub fn operation(&mut self, frame: &mut Frame, operation: &Operation) -> Result<Flow, Fault> {
         let span = &operation.span;
         match &operation.kind {
             Kind::For(counted) => return self.counted_loop(frame, counted),
@@ -246,9 +262,7 @@ impl<'run> Machine<'run> {
     }
 
     fn counted_loop(&mut self, frame: &mut Frame, counted: &Loop) -> Result<Flow, Fault> {
-        let lower = counted.lower.iter().map(|bound| frame.index(bound)).max().unwrap_or(0);
-        let upper = counted.upper.iter().map(|bound| frame.index(bound)).min().unwrap_or(0);
-        for counter in (lower..upper).step_by(counted.step as usize) {
+        for counter in frame.range(counted).step_by(counted.step as usize) {
             frame.data[counted.counter] = Datum::Scalar(counter.into());
             match self.block(frame, &counted.body)? {
                 Flow::Next | Flow::Continue => {}

@@ -2,9 +2,11 @@
 
 mod frame;
 mod memory;
+mod region;
 
 use std::sync::{Mutex, PoisonError};
 
+use alluvion_dataflow::{Networks, elaborate, guard_shared_arrays};
 use alluvion_ir::{Argument, Diagnostic, Environment, Executable, Fault, Module, Signature, Span, Type};
 use rustc_hash::FxHashMap;
 
@@ -13,6 +15,7 @@ use memory::Array;
 
 pub struct Interpreter {
     module: Module,
+    networks: Networks,
     signature: Signature,
     /// Tables and state by name, each set up on its first use.
     globals: Mutex<FxHashMap<String, Array>>,
@@ -20,8 +23,10 @@ pub struct Interpreter {
 
 impl Interpreter {
     /// `module` must be verified.
-    pub fn new(module: Module) -> Result<Self, Diagnostic> {
-        Ok(Self { signature: Signature::of(&module)?, module, globals: Mutex::default() })
+    pub fn new(mut module: Module) -> Result<Self, Diagnostic> {
+        let networks = elaborate(&mut module)?;
+        guard_shared_arrays(&mut module, &networks)?;
+        Ok(Self { signature: Signature::of(&module)?, module, networks, globals: Mutex::default() })
     }
 }
 
@@ -42,7 +47,7 @@ impl Executable for Interpreter {
             });
         }
         let mut globals = self.globals.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut machine = Machine::new(&self.module, &mut globals, environment);
+        let mut machine = Machine::new(&self.module, &self.networks, &mut globals, environment);
         let outcome = alluvion_ir::limits::with_deep_stack(|| machine.call(top, inputs.clone()));
         // What a failed run stored before its fault stays stored, as in Python.
         let outputs = inputs.iter().chain(outcome.iter().flatten());

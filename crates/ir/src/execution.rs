@@ -13,6 +13,8 @@ pub enum FaultKind {
     Assertion,
     Value,
     Memory,
+    Deadlock,
+    Race,
     /// The environment asked the run to stop, and knows why.
     Interrupted,
 }
@@ -24,6 +26,8 @@ impl Named for FaultKind {
         ("assertion", Self::Assertion),
         ("value", Self::Value),
         ("memory", Self::Memory),
+        ("deadlock", Self::Deadlock),
+        ("race", Self::Race),
         ("interrupted", Self::Interrupted),
     ];
 }
@@ -162,6 +166,10 @@ pub trait Environment {
     /// Called now and then during a long run, so that the host can interrupt it.
     fn poll(&mut self) -> bool;
     fn print(&mut self, text: &str) -> bool;
+    /// Reports something that is allowed, but likely a mistake.
+    fn warn(&mut self, text: &str) -> bool {
+        self.print(&format!("warning: {text}\n"))
+    }
 }
 
 pub trait Executable: Send + Sync {

@@ -124,6 +124,20 @@ pub enum StreamAction {
     TryPut,
     Empty,
     Full,
+    /// Gives one stream of an array of streams, to pass to a function.
+    Element,
+
+    // The simulator's own, for moving many items at once.
+    /// Gives whether the stream may hold more than its depth.
+    Roomy,
+    /// Waits for an item, and gives an array of open size with the next items.
+    AwaitItems,
+    /// Waits for room, and gives an array of open size to write the next items to.
+    AwaitRoom,
+    /// Drops as many items as `item` says.
+    Release,
+    /// Puts as many of the written items as `item` says.
+    Publish,
 }
 
 impl Loop {

@@ -326,12 +326,17 @@ impl<'module> Verifier<'module> {
                     "there must be one subscript for each dimension",
                 )?;
                 let (carried, flag) = (&*stream.item, &Type::Scalar(Scalar::BOOL));
+                let single = Type::Stream(crate::StreamType { shape: Vec::new(), ..stream.clone() });
+                let window = crate::ArrayType::new(carried.element(), [crate::DYNAMIC]).into();
                 let (taken, given) = match action {
+                    StreamAction::Element => (None, vec![&single]),
+                    StreamAction::AwaitItems | StreamAction::AwaitRoom => (None, vec![&window]),
+                    StreamAction::Release | StreamAction::Publish => (Some(&Type::Scalar(Scalar::Index)), vec![]),
                     StreamAction::Get => (None, vec![carried]),
                     StreamAction::TryGet => (None, vec![carried, flag]),
                     StreamAction::Put => (Some(carried), vec![]),
                     StreamAction::TryPut => (Some(carried), vec![flag]),
-                    StreamAction::Empty | StreamAction::Full => (None, vec![flag]),
+                    StreamAction::Empty | StreamAction::Full | StreamAction::Roomy => (None, vec![flag]),
                 };
                 self.expect(item.as_slice(), taken).and(self.expect(results, given))
             }

@@ -30,6 +30,8 @@ pub fn fault_error(fault: Fault) -> PyErr {
         FaultKind::Assertion => PyAssertionError::new_err(text),
         FaultKind::Value => PyValueError::new_err(text),
         FaultKind::Memory => PyMemoryError::new_err(text),
+        FaultKind::Deadlock => located_error("DeadlockError", &fault.diagnostic),
+        FaultKind::Race => located_error("RaceError", &fault.diagnostic),
         FaultKind::Interrupted => PyKeyboardInterrupt::new_err(text),
     }
 }

@@ -134,6 +134,7 @@ impl<'python> PythonHost<'python> {
                 let shape = shape.into_iter().map(|extent| extent.unwrap_or(DYNAMIC)).collect();
                 let markers = markers.iter().map(|marker| self.object(marker)).collect();
                 Meaning::Type(Annotation {
+                    stream: None,
                     stateful,
                     constant,
                     builtin,

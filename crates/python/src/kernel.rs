@@ -49,6 +49,15 @@ impl Environment for PythonEnvironment {
         .err();
         self.error.is_none()
     }
+
+    fn warn(&mut self, text: &str) -> bool {
+        self.error = Python::attach(|python| {
+            let category = python.get_type::<pyo3::exceptions::PyRuntimeWarning>();
+            python.import("warnings")?.call_method1("warn", (text, category)).map(drop)
+        })
+        .err();
+        self.error.is_none()
+    }
 }
 
 impl Kernel {

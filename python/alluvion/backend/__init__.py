@@ -11,8 +11,8 @@ __all__ = ["build", "llvm"]
 def build(
     module: Module, target: str, mode: str | None, project: str | None, options: dict[str, Any]
 ) -> Any:
-    if target == "llvm":
+    if target in ("llvm", "simulator"):
         return llvm.LLVMModule(module)
     if target == "interpreter":
         return Kernel(module.interpreter())
-    raise ValueError(f"unknown target {target!r}; choose llvm, interpreter or vhls")
+    raise ValueError(f"unknown target {target!r}; choose llvm, simulator, interpreter or vhls")

@@ -228,6 +228,38 @@ class Struct(AlloType):
         return self.dtype_dict[key] if isinstance(key, str) else super().__getitem__(key)
 
 
+@dataclasses.dataclass(frozen=True)
+class _StreamMarker:
+    stream_sizes: tuple[Any, ...]
+    """The depth, then the shape of an array of streams."""
+
+
+class Stream(TypeAnnotation):
+    """`Stream[T, depth]` is a FIFO of scalars, structs or arrays. `Stream[T, depth][4]` is four."""
+
+    def __class_getitem__(cls, key: Any) -> Stream:
+        item, *depth = key if isinstance(key, tuple) else (key,)
+        if len(depth) > 1 or isinstance(item, Stream):
+            raise TypeError("write a stream's type as `Stream[T, depth]`")
+        block = item if isinstance(item, TypeAnnotation) else TypeAnnotation(item)
+        return cls(block.dtype, block.shape, (_StreamMarker(tuple(depth) or (2,)), *block.markers))
+
+    @property
+    def _sizes(self) -> tuple[Any, ...]:
+        assert isinstance(self.markers[0], _StreamMarker)
+        return self.markers[0].stream_sizes
+
+    def __getitem__(self, shape: Any) -> Stream:
+        sizes = self._sizes + (shape if isinstance(shape, tuple) else (shape,))
+        return dataclasses.replace(self, markers=(_StreamMarker(sizes), *self.markers[1:]))
+
+    __iter__ = None
+
+    def __repr__(self) -> str:
+        depth, *shape = self._sizes
+        return f"Stream[{super().__repr__()}, {depth}]{shape or ''}"
+
+
 class ConstExpr:
     """`size: ConstExpr[int32] = M // 2` is computed while the kernel is compiled."""
 

@@ -62,6 +62,10 @@ impl Effects {
         self.0.insert(function.name.clone(), summary);
     }
 
+    pub fn forget(&mut self, function: &str) {
+        self.0.remove(function);
+    }
+
     pub fn of(&self, function: &str) -> &Summary {
         &self.0[function]
     }

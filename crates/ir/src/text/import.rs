@@ -354,7 +354,7 @@ impl Importer<'_> {
             let stream = pending.next()?;
             let puts = matches!(action, StreamAction::Put | StreamAction::TryPut);
             let item = if puts { Some(self.signed_as(pending.next()?, self.sign_of(stream))) } else { None };
-            if matches!(action, StreamAction::Get | StreamAction::TryGet) {
+            if matches!(action, StreamAction::Get | StreamAction::TryGet | StreamAction::Element) {
                 pending.sign_result(0, self.sign_of(stream));
             }
             return Ok(Kind::Stream { action, stream, indices: pending.subscripts()?, item });

@@ -54,13 +54,19 @@ pub const FLOAT_PREDICATES: [(&str, Option<Predicate>); 14] = {
     ]
 };
 
-pub const STREAM_ACTIONS: [(&str, StreamAction); 6] = [
+pub const STREAM_ACTIONS: [(&str, StreamAction); 12] = [
     ("allo.stream_get", StreamAction::Get),
     ("allo.stream_put", StreamAction::Put),
     ("allo.stream_try_get", StreamAction::TryGet),
     ("allo.stream_try_put", StreamAction::TryPut),
     ("allo.stream_empty", StreamAction::Empty),
     ("allo.stream_full", StreamAction::Full),
+    ("allo.stream_element", StreamAction::Element),
+    ("allo.stream_roomy", StreamAction::Roomy),
+    ("allo.stream_await_items", StreamAction::AwaitItems),
+    ("allo.stream_await_room", StreamAction::AwaitRoom),
+    ("allo.stream_release", StreamAction::Release),
+    ("allo.stream_publish", StreamAction::Publish),
 ];
 
 pub fn predicates(operation: &str) -> &'static [(&'static str, Option<Predicate>)] {

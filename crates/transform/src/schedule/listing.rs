@@ -311,6 +311,8 @@ impl Printer<'_> {
                     StreamAction::TryPut => "try_put",
                     StreamAction::Empty => "empty",
                     StreamAction::Full => "full",
+                    StreamAction::Element => return printer.element(*stream, indices),
+                    _ => "burst",
                 };
                 format!("{}.{method}({})", printer.element(*stream, indices), printer.list(item.as_slice()))
             }),

@@ -1,0 +1,120 @@
+//! When the simulator may give streams more room than they declare, and what depth a design needs.
+//!
+//! With calls that block, room changes only whether a run finishes, never what it computes.
+
+use crate::Network;
+use crate::replay::Outcome;
+
+/// Steps of the replay, in all and for each channel, after which its question stays open.
+const EFFORT: usize = 1 << 24;
+const EFFORT_PER_CHANNEL: usize = 1 << 10;
+
+/// Which channels may hold more than their depth.
+pub struct Rings {
+    pub roomy: Vec<bool>,
+    /// Whether the run is sure to finish at the declared depths. If not, it would have finished
+    /// exactly when the roomy run does and leaves no channel fuller than its depth.
+    pub proven: bool,
+}
+
+impl Network {
+    fn declared_depths(&self) -> Vec<u32> {
+        (0..self.channels.len()).map(|channel| self.depth(channel) as u32).collect()
+    }
+
+    fn effort(&self) -> usize {
+        EFFORT + EFFORT_PER_CHANNEL * self.channels.len()
+    }
+
+    /// `None` if the run must keep to the declared depths.
+    pub fn rings(&self) -> Option<Rings> {
+        if self.polls || self.prints || self.aliased {
+            return None;
+        }
+        let replay = |scripts: &crate::replay::Scripts| scripts.replay(&self.channels, &self.declared_depths(), &mut self.effort());
+        let rings = match self.scripts.as_ref().map(replay) {
+            Some(Outcome::Finishes) => {
+                Rings { roomy: self.channels.iter().map(|channel| channel.writer != channel.reader).collect(), proven: true }
+            }
+            // A run that turns out not to count could not be taken back.
+            Some(Outcome::Sticks(_)) => return None,
+            _ if self.stateful => return None,
+            _ => Rings { roomy: self.bridges(), proven: false },
+        };
+        rings.roomy.contains(&true).then_some(rings)
+    }
+
+    /// The channels on no cycle, whichever way each is followed. Processes that wait for each other
+    /// form such a cycle, so these channels' depths cannot be what holds them.
+    fn bridges(&self) -> Vec<bool> {
+        let mut links = vec![Vec::new(); self.processes.len()];
+        for (number, channel) in self.channels.iter().enumerate() {
+            if let (Some(writer), Some(reader)) = (channel.writer, channel.reader) {
+                links[writer].push((reader, number));
+                links[reader].push((writer, number));
+            }
+        }
+        // Tarjan's search: when each process was reached, and the earliest that its subtree leads back to.
+        let (mut reached, mut earliest) = (vec![0; links.len()], vec![0; links.len()]);
+        let (mut bridges, mut clock) = (vec![false; self.channels.len()], 0);
+        for root in 0..links.len() {
+            let mut path = if reached[root] == 0 { vec![(root, usize::MAX)] } else { Vec::new() };
+            while let Some(&(process, arrival)) = path.last() {
+                if reached[process] == 0 {
+                    clock += 1;
+                    (reached[process], earliest[process]) = (clock, clock);
+                }
+                match links[process].pop() {
+                    Some((_, channel)) if channel == arrival => {}
+                    Some((next, channel)) if reached[next] == 0 => path.push((next, channel)),
+                    Some((next, _)) => earliest[process] = earliest[process].min(reached[next]),
+                    None => {
+                        path.pop();
+                        if let Some(&(parent, _)) = path.last() {
+                            earliest[parent] = earliest[parent].min(earliest[process]);
+                            bridges[arrival] = earliest[process] > reached[parent];
+                        }
+                    }
+                }
+            }
+        }
+        bridges
+    }
+
+    /// New depths for some declarations with which the run finishes, none of which can be less;
+    /// an empty list if no depths will do. `None` if that is not known.
+    pub(crate) fn sufficient_depths(&self) -> Option<Vec<(usize, u32)>> {
+        let (scripts, mut effort) = (self.scripts.as_ref()?, self.effort());
+        let mut replay = |depths: &[u32]| {
+            let depths: Vec<_> = self.channels.iter().map(|channel| depths[channel.stream]).collect();
+            scripts.replay(&self.channels, &depths, &mut effort)
+        };
+        let declared: Vec<_> = self.streams.iter().map(|stream| stream.stream_type.depth as u32).collect();
+        let mut depths = declared.clone();
+        loop {
+            match replay(&depths) {
+                Outcome::Finishes => break,
+                Outcome::TooLong => return None,
+                Outcome::Sticks(full) if full.is_empty() => return Some(Vec::new()),
+                Outcome::Sticks(full) => {
+                    let before = depths.clone();
+                    for stream in full.into_iter().map(|channel| self.channels[channel].stream) {
+                        depths[stream] = before[stream].checked_mul(2)?;
+                    }
+                }
+            }
+        }
+        for stream in 0..depths.len() {
+            let (mut low, mut enough) = (declared[stream], depths[stream]);
+            while low < enough {
+                depths[stream] = low.midpoint(enough);
+                match replay(&depths) {
+                    Outcome::Finishes => enough = depths[stream],
+                    _ => low = depths[stream] + 1,
+                }
+            }
+            depths[stream] = enough;
+        }
+        Some(depths.into_iter().enumerate().filter(|(stream, depth)| *depth != declared[*stream]).collect())
+    }
+}

@@ -1,0 +1,25 @@
+//! Networks of kernels and streams: what the front end, the interpreter and the back ends share.
+//!
+//! A *region* is a function whose calls all run at once. Each call is a *process*. The instances of
+//! a mapped kernel are calls to one function, with their position as arguments. One stream of an
+//! array of streams is a *channel*.
+
+mod burst;
+mod depths;
+mod inline;
+mod instances;
+mod network;
+mod region;
+mod replay;
+mod report;
+mod sharing;
+mod survey;
+
+pub use burst::add_bursts;
+pub use depths::Rings;
+pub use inline::make_processes_whole;
+pub use instances::{detach_instance, expand_instances, separate_state};
+pub use network::{Channel, Network, Networks, Stream, elaborate};
+pub use region::{INSTANCE, PROCESS, REGION, is_region, launches, network_name};
+pub use report::{Repetition, Wait};
+pub use sharing::guard_shared_arrays;

@@ -1,0 +1,200 @@
+//! Works out which process is at each end of each channel, and refuses wiring that hardware cannot have.
+
+use alluvion_ir::analysis::Effects;
+use alluvion_ir::{Diagnostic, Function, Kind, Module, Span, StreamType, Type, Value, walk};
+use indexmap::IndexMap;
+use rustc_hash::FxHashSet;
+
+use crate::region::{is_region, is_stream, launches, normalise, process_name, takes_streams};
+use crate::replay::Scripts;
+use crate::sharing::{Claims, shared_arrays};
+use crate::survey::{Known, Survey, Touch};
+
+const MAX_CHANNELS: usize = 1 << 24;
+const MAX_DEPTH: usize = 1 << 30;
+
+/// One declaration, which may be of an array of streams.
+pub struct Stream {
+    pub name: String,
+    pub stream_type: StreamType,
+    pub first_channel: usize,
+    pub span: Span,
+}
+
+#[derive(Clone, Copy)]
+pub struct Channel {
+    pub stream: usize,
+    pub writer: Option<usize>,
+    pub reader: Option<usize>,
+}
+
+/// Processes are numbered in the order of their calls, and streams in that of their declarations.
+pub struct Network {
+    pub name: String,
+    pub processes: Vec<String>,
+    pub streams: Vec<Stream>,
+    pub channels: Vec<Channel>,
+    /// Whether a process can tell when the others run, because it makes calls that do not block.
+    pub polls: bool,
+    pub prints: bool,
+    /// Whether a process has `Stateful` variables.
+    pub stateful: bool,
+    /// Whether every subscript of an array of streams is sure to be in range.
+    pub in_range: bool,
+    /// Whether some process knows one stream by two names.
+    pub(crate) aliased: bool,
+    /// The stream calls of every process, if data does not decide them.
+    pub(crate) scripts: Option<Scripts>,
+    /// The arrays that the processes may or may not divide between them.
+    pub(crate) unproven: Vec<Value>,
+}
+
+/// By the name of the region's function.
+pub type Networks = IndexMap<String, Network>;
+
+/// Puts the module's regions in their form, and checks each.
+pub fn elaborate(module: &mut Module) -> Result<Networks, Diagnostic> {
+    normalise(module)?;
+    if !module.functions.values().any(is_region) {
+        return Ok(Networks::default());
+    }
+    module.remove_unreachable();
+    let effects = Effects::new(module);
+    let mut printers = FxHashSet::default();
+    for function in module.functions.values() {
+        walk(&function.body, &mut |operation| match &operation.kind {
+            Kind::Call { callee, .. } if !printers.contains(callee) => {}
+            Kind::Call { .. } | Kind::Print { .. } => _ = printers.insert(&function.name),
+            _ => {}
+        });
+    }
+    let regions = module.functions.values().filter(|function| is_region(function) && !takes_streams(function));
+    let network = |region| Network::new(module, region, &effects, printers.contains(&region.name));
+    regions.map(network).map(|network| network.map(|network| (network.name.clone(), network))).collect()
+}
+
+impl Network {
+    fn new(module: &Module, region: &Function, effects: &Effects, prints: bool) -> Result<Self, Diagnostic> {
+        let mut network = Self {
+            name: region.name.clone(),
+            processes: launches(region).map(|(call, ..)| process_name(call).to_owned()).collect(),
+            streams: Vec::new(),
+            channels: Vec::new(),
+            polls: false,
+            prints,
+            stateful: !effects.of(&region.name).states.is_empty(),
+            in_range: true,
+            aliased: false,
+            scripts: None,
+            unproven: Vec::new(),
+        };
+        let mut survey = Survey::new(module);
+        let mut frame = survey.frame(region);
+        shared_arrays(region, effects).into_iter().for_each(|array| frame.known[array] = Known::Shared(array));
+        let (mut claims, mut starts) = (Claims::default(), Vec::new());
+        // For each channel, where its writer and its reader use it, and whether one names it.
+        let mut uses: Vec<([Option<&Span>; 2], bool)> = Vec::new();
+        for operation in &region.body {
+            if let Kind::StreamConstruct = operation.kind {
+                frame.known[operation.result()] = Known::Channels(network.channels.len());
+                network.declare(region, operation.result(), &operation.span)?;
+                uses.resize(network.channels.len(), Default::default());
+                continue;
+            }
+            let start = survey.steps.len();
+            survey.follow(&mut frame, operation);
+            let Kind::Call { arguments, .. } = &operation.kind else {
+                survey.footprints.clear();
+                continue;
+            };
+            let process = starts.len();
+            starts.push(start);
+            let streams = arguments.iter().filter_map(|argument| match frame.known[*argument] {
+                Known::Channels(first) if is_stream(region, *argument) => Some((network.channels[first].stream, first, *argument)),
+                _ => None,
+            });
+            let streams: Vec<_> = streams.collect();
+            let whole = |value: Value| !region.values[value].value_type.shape().is_empty();
+            network.aliased |= streams.iter().enumerate().any(|(position, (stream, first, value))| {
+                streams[..position].iter().any(|other| other.0 == *stream && (other.1 == *first || whole(other.2) || whole(*value)))
+            });
+            for touch in survey.touches.drain(..) {
+                network.connect(process, &touch, &mut uses[touch.channel].0)?;
+                uses[touch.channel].1 |= touch.named;
+            }
+            for footprint in survey.footprints.drain(..) {
+                claims.add(region, &network.processes, process, footprint)?;
+            }
+        }
+        for (channel, ([writer, reader], named)) in uses.into_iter().enumerate() {
+            if let (Some(span), true) = (writer.xor(reader), named) {
+                return Err(network.loose_end(channel, span));
+            }
+        }
+        (network.polls, network.in_range, network.unproven) = (survey.polls, survey.in_range, claims.unproven());
+        network.scripts = survey.regular.then(|| Scripts::new(survey.steps, starts));
+        Ok(network)
+    }
+
+    fn declare(&mut self, region: &Function, value: Value, span: &Span) -> Result<(), Diagnostic> {
+        let Type::Stream(stream_type) = region.values[value].value_type.clone() else { unreachable!("a stream") };
+        let count = stream_type.shape.iter().fold(1usize, |count, extent| count.saturating_mul(*extent));
+        if count > MAX_CHANNELS - self.channels.len() || stream_type.depth > MAX_DEPTH {
+            let problem = format!("a region may have {MAX_CHANNELS} streams, each at most {MAX_DEPTH} deep");
+            return Err(Diagnostic::new("too-large", problem, span));
+        }
+        let (stream, first_channel) = (self.streams.len(), self.channels.len());
+        let name = region.values[value].name.clone().unwrap_or_else(|| format!("stream{stream}"));
+        self.channels.resize(first_channel + count, Channel { stream, writer: None, reader: None });
+        self.streams.push(Stream { name, stream_type, first_channel, span: span.clone() });
+        Ok(())
+    }
+
+    fn connect<'module>(&mut self, process: usize, touch: &Touch<'module>, uses: &mut [Option<&'module Span>; 2]) -> Result<(), Diagnostic> {
+        let channel = &mut self.channels[touch.channel];
+        let (end, role) = if touch.writes { (&mut channel.writer, "writer") } else { (&mut channel.reader, "reader") };
+        let (holder, place) = (*end.get_or_insert(process), *uses[usize::from(!touch.writes)].get_or_insert(touch.span));
+        if holder == process {
+            return Ok(());
+        }
+        let (first, second) = (&self.processes[holder], &self.processes[process]);
+        let problem = format!("the stream `{}` has two {role}s, `{first}` and `{second}`", self.channel_name(touch.channel));
+        Err(Diagnostic::new("stream-ends", problem, touch.span)
+            .note(place, format!("`{first}` uses it here"))
+            .help(format!("a stream joins one writer to one reader: give each {role} a stream of its own")))
+    }
+
+    fn loose_end(&self, channel: usize, span: &Span) -> Diagnostic {
+        let Channel { stream, writer, reader } = self.channels[channel];
+        let (process, name) = (&self.processes[writer.or(reader).expect("it has one end")], self.channel_name(channel));
+        let (does, missing) = if writer.is_some() { ("writes", "reads") } else { ("reads", "writes") };
+        Diagnostic::new("stream-ends", format!("`{process}` {does} the stream `{name}`, but no kernel {missing} it"), span)
+            .note(&self.streams[stream].span, "declared here")
+    }
+
+    pub fn stream_of(&self, channel: usize) -> &Stream {
+        &self.streams[self.channels[channel].stream]
+    }
+
+    pub fn depth(&self, channel: usize) -> usize {
+        self.stream_of(channel).stream_type.depth
+    }
+
+    /// Such as `fifo[1, 2]`.
+    pub fn channel_name(&self, channel: usize) -> String {
+        let stream = self.stream_of(channel);
+        match stream.position(channel) {
+            position if position.is_empty() => stream.name.clone(),
+            position => format!("{}{position:?}", stream.name),
+        }
+    }
+}
+
+impl Stream {
+    /// The subscripts of one of its channels.
+    pub fn position(&self, channel: usize) -> Vec<usize> {
+        let shape = &self.stream_type.shape;
+        let along = |axis: usize| (channel - self.first_channel) / shape[axis + 1..].iter().product::<usize>() % shape[axis];
+        (0..shape.len()).map(along).collect()
+    }
+}

@@ -1,0 +1,146 @@
+//! Runs a network with counts in place of items, to learn whether it finishes at given depths.
+//! Once the counts repeat, it jumps over the rest of the steady state.
+
+use crate::Channel;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Step {
+    Get(u32),
+    Put(u32),
+    Repeat(u64),
+    /// Closes the `Repeat` that stands this many steps before it.
+    End(u32),
+}
+
+/// Steps that one process may take before the others have their turn.
+const QUANTUM: usize = 1 << 12;
+/// Each watcher sees the period of one more level of loops.
+const WATCHERS: usize = 3;
+
+pub struct Scripts {
+    steps: Vec<Step>,
+    /// Where each process starts, and then where the last one ends.
+    starts: Vec<usize>,
+}
+
+pub enum Outcome {
+    Finishes,
+    /// With the channels whose writers wait for room.
+    Sticks(Vec<usize>),
+    TooLong,
+}
+
+#[derive(Clone)]
+struct State {
+    positions: Vec<usize>,
+    counts: Vec<u32>,
+    /// For each `Repeat`, the iterations left and the time at which it last began.
+    loops: Vec<(u64, usize)>,
+    time: usize,
+}
+
+/// Finds a period by comparing with a state that it renews at doubling intervals.
+#[derive(Default)]
+struct Watcher {
+    seen: Option<State>,
+    age: usize,
+    patience: usize,
+}
+
+impl Watcher {
+    /// Repeats what has happened since the state that it saw, as often as every loop allows.
+    fn jump(&mut self, state: &mut State) -> bool {
+        if let Some(seen) = self.seen.as_ref().filter(|seen| seen.positions == state.positions && seen.counts == state.counts) {
+            let moved = || seen.loops.iter().zip(&state.loops).filter(|(then, now)| then.0 != now.0);
+            let allowed = moved().map(|(then, now)| if then.1 == now.1 { now.0.saturating_sub(1) / (then.0 - now.0) } else { 0 });
+            if let Some(periods @ 1..) = allowed.min() {
+                state.loops.iter_mut().zip(&seen.loops).for_each(|(now, then)| now.0 -= periods * (then.0 - now.0));
+                return true;
+            }
+        }
+        self.age += 1;
+        if self.age > self.patience {
+            *self = Self { seen: Some(state.clone()), age: 0, patience: 2 * self.patience + 1 };
+        }
+        false
+    }
+}
+
+impl Scripts {
+    pub fn new(steps: Vec<Step>, mut starts: Vec<usize>) -> Self {
+        starts.push(steps.len());
+        Self { steps, starts }
+    }
+
+    /// Takes the steps that it runs out of `effort`.
+    pub fn replay(&self, channels: &[Channel], depths: &[u32], effort: &mut usize) -> Outcome {
+        let count = self.starts.len() - 1;
+        let (positions, loops) = (self.starts[..count].to_vec(), vec![(0, 0); self.steps.len()]);
+        let mut state = State { positions, counts: vec![0; channels.len()], loops, time: 0 };
+        // Sweeps in the order of declaration mostly follow the data, so they soon repeat.
+        let mut ready = vec![0u64; count.div_ceil(64)];
+        (0..count).for_each(|process| ready[process / 64] |= 1 << (process % 64));
+        let (mut watchers, mut watched) = (<[Watcher; WATCHERS]>::default(), 0);
+        while ready.iter().any(|word| *word != 0) {
+            for word in 0..ready.len() {
+                let mut ahead = u64::MAX;
+                while ready[word] & ahead != 0 {
+                    let bit = (ready[word] & ahead).trailing_zeros();
+                    ready[word] &= !(1 << bit);
+                    ahead = u64::MAX << bit << 1;
+                    self.advance(word * 64 + bit as usize, &mut state, channels, depths, &mut ready);
+                }
+            }
+            state.time += ready.len();
+            if state.time > *effort {
+                *effort = 0;
+                return Outcome::TooLong;
+            }
+            if state.time - watched >= self.steps.len() / 2 {
+                watched = state.time;
+                if let Some(level) = watchers.iter_mut().position(|watcher| watcher.jump(&mut state)) {
+                    watchers[..=level].fill_with(Watcher::default);
+                }
+            }
+        }
+        *effort -= state.time;
+        let waiting = state.positions.iter().zip(&self.starts[1..]).filter(|(position, end)| position < end);
+        let waiting: Vec<_> = waiting.map(|(position, _)| self.steps[*position]).collect();
+        let full = |step: &Step| if let Step::Put(channel) = step { Some(*channel as usize) } else { None };
+        if waiting.is_empty() { Outcome::Finishes } else { Outcome::Sticks(waiting.iter().filter_map(full).collect()) }
+    }
+
+    fn advance(&self, process: usize, state: &mut State, channels: &[Channel], depths: &[u32], ready: &mut [u64]) {
+        let mut wake = |process: Option<usize>| process.into_iter().for_each(|process| ready[process / 64] |= 1 << (process % 64));
+        let (mut position, deadline) = (state.positions[process], state.time + QUANTUM);
+        while position < self.starts[process + 1] {
+            state.time += 1;
+            match self.steps[position] {
+                _ if state.time > deadline => {
+                    wake(Some(process));
+                    break;
+                }
+                Step::Get(channel) if state.counts[channel as usize] == 0 => break,
+                Step::Put(channel) if state.counts[channel as usize] == depths[channel as usize] => break,
+                Step::Get(channel) => {
+                    state.counts[channel as usize] -= 1;
+                    wake(channels[channel as usize].writer);
+                }
+                Step::Put(channel) => {
+                    state.counts[channel as usize] += 1;
+                    wake(channels[channel as usize].reader);
+                }
+                Step::Repeat(count) => state.loops[position] = (count, state.time),
+                Step::End(distance) => {
+                    let start = position - distance as usize;
+                    state.loops[start].0 -= 1;
+                    if state.loops[start].0 > 0 {
+                        position = start;
+                    }
+                }
+            }
+            position += 1;
+        }
+        state.positions[process] = position;
+    }
+}

@@ -22,6 +22,8 @@ impl Reductions {
                 if matches!(operation.kind, Kind::Load { .. })
                     && let Some((stored, operator)) =
                         update(&block[position..], values, effects, ranges, &uses)
+                // In `total += term + total`, the second load is an ordinary read.
+                    && !found.contains_key(&stored)
                 {
                     found.extend([(operation.result(), operator), (stored, operator)]);
                 }

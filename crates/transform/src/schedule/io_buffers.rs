@@ -52,11 +52,7 @@ pub fn buffer_arguments(module: &mut Module, name: &str, flatten: bool) -> Resul
             continue;
         }
         let (inside, buffer_name) = (function.values.array(parameter).clone(), format!("buf{position}"));
-        let whole: Vec<_> = inside
-            .shape
-            .iter()
-            .map(|size| Extent { start: 0.into(), size: *size as i64, driver: None })
-            .collect();
+        let whole = Extent::whole(&inside);
         // An output that is written only in part must keep the rest.
         let needs_contents = (usage.read || usage.written)
             && !(is_straight(&function) && overwrites(&function.body, parameter, &whole));

@@ -187,7 +187,8 @@ impl Printer<'_> {
         let length = self.text.len();
         for (position, operation) in block.iter().enumerate() {
             let sets_it = |next: &Operation| matches!(&next.kind, Kind::Store { array, indices, .. } if indices.is_empty() && *array == operation.result());
-            if matches!(operation.kind, Kind::Allocate { .. }) && block.get(position + 1).is_some_and(sets_it)
+            if matches!(operation.kind, Kind::Allocate { .. })
+                && block[position + 1..].iter().find(|next| !next.is_pure()).is_some_and(sets_it)
             {
                 self.declares = true;
             } else {

@@ -27,6 +27,7 @@ mod reuse_at;
 mod split;
 mod streams;
 mod study;
+mod temporaries;
 mod to;
 mod trials;
 mod unfold;
@@ -159,9 +160,14 @@ impl Editor<'_> {
         let mut made = Made::Nothing;
         match &primitive {
             Primitive::Split { axis, factor } => self.split(axis, *factor)?,
-            Primitive::Reorder(axes) => self.reorder(axes)?,
-            Primitive::Fuse(axes) => made = Made::Loop(self.fuse(axes)?),
-            Primitive::ComputeAt { from, target } => self.compute_at(from, target)?,
+            Primitive::Reorder(axes) => self.with_local_temporaries(axes, |editor| editor.reorder(axes))?,
+            Primitive::Fuse(axes) => {
+                made = Made::Loop(self.with_local_temporaries(axes, |editor| editor.fuse(axes))?)
+            }
+            Primitive::ComputeAt { from, target } => self
+                .with_local_temporaries(&[from.clone(), target.clone()], |editor| {
+                    editor.compute_at(from, target)
+                })?,
             Primitive::Unfold { function, band, axes } => self.unfold(function, band, axes)?,
             Primitive::Unroll { axis, factor } => self.unroll(axis, *factor)?,
             Primitive::Pipeline { axis, interval, rewind } => self.pipeline(axis, *interval, *rewind)?,

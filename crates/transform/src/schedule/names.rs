@@ -91,7 +91,12 @@ enum Key {
 /// For each function, the top-level statements in which a name is defined. It saves searching a
 /// long function for every primitive.
 #[derive(Default)]
-pub struct Directory(FxHashMap<String, FxHashMap<Key, Vec<Value>>>);
+pub struct Directory {
+    functions: FxHashMap<String, FxHashMap<Key, Vec<Value>>>,
+    /// The last number that was added to a name to make it new.
+    numbers: FxHashMap<ArrayName, usize>,
+    cursor: usize,
+}
 
 /// A value that tells a statement from its neighbours, wherever it moves.
 fn landmark(statement: &Operation) -> Option<Value> {
@@ -119,7 +124,7 @@ fn entries(statements: &[Operation], values: &Values) -> Vec<(Key, Value)> {
 
 impl Directory {
     pub fn replace(&mut self, function: &Function, removed: &[Operation], added: &[Operation]) {
-        let Some(known) = self.0.get_mut(&function.name) else { return };
+        let Some(known) = self.functions.get_mut(&function.name) else { return };
         for (key, landmark) in entries(removed, &function.values) {
             let landmarks = known.entry(key).or_default();
             if let Some(position) = landmarks.iter().position(|other| *other == landmark) {
@@ -132,14 +137,31 @@ impl Directory {
     }
 
     fn positions(&mut self, function: &Function, key: &Key) -> Vec<usize> {
-        if !self.0.contains_key(&function.name) {
-            self.0.insert(function.name.clone(), FxHashMap::default());
+        if !self.functions.contains_key(&function.name) {
+            self.functions.insert(function.name.clone(), FxHashMap::default());
             self.replace(function, &[], &function.body);
         }
-        let Some(wanted) = self.0[&function.name].get(key) else { return Vec::new() };
-        let holds = |statement| landmark(statement).is_some_and(|landmark| wanted.contains(&landmark));
-        let positions = function.body.iter().enumerate().filter(|(_, statement)| holds(*statement));
-        positions.map(|(position, _)| position).collect()
+        let Some(wanted) = self.functions[&function.name].get(key) else { return Vec::new() };
+        // Schedules tend to go through a function in order, so the search starts near the last find.
+        let start = self.cursor.saturating_sub(2).min(function.body.len());
+        let (mut positions, mut missing) = (Vec::new(), wanted.len());
+        for position in (start..function.body.len()).chain((0..start).rev()) {
+            if missing == 0 {
+                break;
+            }
+            let statement = &function.body[position];
+            let count = landmark(statement)
+                .map_or(0, |landmark| wanted.iter().filter(|other| **other == landmark).count());
+            if count > 0 {
+                positions.push(position);
+                self.cursor = position;
+                // Two branches may share a condition, so finding one proves nothing.
+                missing -=
+                    if matches!(statement.kind, Kind::If { .. } | Kind::While { .. }) { 0 } else { count };
+            }
+        }
+        positions.sort_unstable();
+        positions
     }
 }
 
@@ -269,14 +291,20 @@ impl Editor<'_> {
 
     /// `wanted`, with a number added if the function has such an array already.
     pub fn unused_array_name(&mut self, function: &str, wanted: &str) -> ArrayName {
-        let owner = &self.module.functions[function];
-        let mut candidates =
-            (1..).map(|count| if count == 1 { wanted.to_owned() } else { format!("{wanted}_{count}") });
-        let name = candidates.find(|name| {
-            owner.parameters.iter().all(|parameter| owner.values.name(*parameter) != name)
-                && self.schedule.directory.positions(owner, &Key::Array(name.clone())).is_empty()
-        });
-        ArrayName { function: function.to_owned(), name: name.expect("the candidates never end") }
+        let (owner, directory) = (&self.module.functions[function], &mut self.schedule.directory);
+        let stem = ArrayName { function: function.to_owned(), name: wanted.to_owned() };
+        let mut number = directory.numbers.get(&stem).copied().unwrap_or(0);
+        loop {
+            number += 1;
+            let name = if number == 1 { wanted.to_owned() } else { format!("{wanted}_{number}") };
+            if owner.parameters.iter().all(|parameter| owner.values.name(*parameter) != name)
+                && directory.positions(owner, &Key::Array(name.clone())).is_empty()
+            {
+                // This one may yet go unused, so the next search tries it again.
+                directory.numbers.insert(stem, number - 1);
+                return ArrayName { function: function.to_owned(), name };
+            }
+        }
     }
 
     /// A draft of the statements from the first of these loops to the last, and the loops' counters in it.

@@ -24,6 +24,13 @@ pub struct Extent {
     pub driver: Option<Value>,
 }
 
+impl Extent {
+    /// All of an array of known size.
+    pub fn whole(array: &ArrayType) -> Vec<Self> {
+        array.shape.iter().map(|size| Self { start: 0.into(), size: *size as i64, driver: None }).collect()
+    }
+}
+
 /// One iteration of a loop, and its accesses to one array.
 pub struct Iteration {
     pub study: Study,
@@ -87,10 +94,11 @@ impl Iteration {
         for access in &self.accesses {
             let mut index = access.indices.as_ref()?[dimension].clone();
             let inner_loops = &access.context.loops[self.context.loops.len()..];
-            driver = driver.or(inner_loops
-                .iter()
-                .filter_map(|bounds| bounds.counter)
-                .find(|counter| index.uses(*counter)));
+            let own =
+                inner_loops.iter().filter_map(|bounds| bounds.counter).find(|counter| index.uses(*counter));
+            // Generated names, such as `j.before`, are the longer ones.
+            driver =
+                driver.into_iter().chain(own).min_by_key(|counter| self.study.values.name(*counter).len());
             // A loop such as `range(4 * i, 4 * i + 4)` adds its start and a constant length.
             let (mut low, mut high) = (0i64, 0i64);
             for bounds in inner_loops.iter().rev() {

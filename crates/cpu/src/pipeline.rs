@@ -15,6 +15,7 @@ pub fn prepare(module: &mut Module, threads: usize) -> Result<Report, Diagnostic
     scalar::simplify(module, Variables::Forward);
     lower::lower_math(module, &|_, _| false);
     lower::lower_fixed(module);
+    lower::copy_reused_floats(module);
     lower::lower_bfloat(module, &|_| false);
     scalar::simplify(module, Variables::Forward);
     // Checks come before narrowing, which may hide the ranges that they are proven from.

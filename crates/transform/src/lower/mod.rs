@@ -9,6 +9,6 @@ mod retype;
 mod rounding;
 
 pub use fixed::{lower_fixed, lower_fixed_operations};
-pub use float::{lower_bfloat, lower_floats_to_integers};
+pub use float::{copy_reused_floats, lower_bfloat, lower_floats_to_integers};
 pub use math::lower_math;
 pub use results::results_to_parameters;

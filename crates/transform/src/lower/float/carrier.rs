@@ -32,6 +32,12 @@ impl Carrier {
         single.or(Self::within(format, FloatFormat::DOUBLE))
     }
 
+    /// The carrier in which an array of a format may be kept. A flushed subnormal would lose its
+    /// bits there, which a bit cast could see.
+    pub fn for_arrays(format: FloatFormat) -> Option<Self> {
+        Self::of(format).filter(|_| !format.flush_subnormals)
+    }
+
     fn within(format: FloatFormat, wide: FloatFormat) -> Option<Self> {
         let carrier = Self { format, wide };
         let inside = (3 - i64::from(wide.bias)..=0).contains(&format.least_exponent())

@@ -2,6 +2,7 @@
 
 mod carrier;
 mod parts;
+mod reuse;
 mod soft;
 
 use alluvion_ir::{
@@ -15,6 +16,8 @@ use super::retype::{mentions, retype, shown_values};
 use super::{lower_fixed_operations, lower_math};
 use carrier::Carrier;
 pub(super) use parts::Parts;
+pub use reuse::copy_reused_floats;
+use soft::Soft;
 
 /// Leaves no float type but float32, float64 and the formats that `keep` accepts: each other becomes
 /// the unsigned integer of its width. No cast between a float and an integer of over 64 bits remains.
@@ -78,10 +81,11 @@ impl Lowering<'_> {
         walk(&function.body, &mut |operation| match operation.kind {
             Kind::Allocate { .. } => {
                 let scalar = function.values.scalar(operation.result());
-                // A carrier forgets the bits of a flushed subnormal, which a bit cast could see.
-                if matches!(scalar, Scalar::Float(format) if (self.lowered)(scalar) && !format.flush_subnormals)
+                if let Scalar::Float(format) = scalar
+                    && self.carries
+                    && (self.lowered)(scalar)
                 {
-                    arrays.extend(self.carrier(scalar).map(|carrier| (operation.result(), carrier)));
+                    arrays.extend(Carrier::for_arrays(format).map(|carrier| (operation.result(), carrier)));
                 }
             }
             Kind::Load { .. } | Kind::Store { .. } => {}
@@ -156,7 +160,7 @@ impl Lowering<'_> {
 
     fn compute<'f>(&mut self, formula: &'f Formula, kind: &Kind, target: Scalar) -> Term<'f> {
         let term = |value| formula.term(value);
-        let carrier = self.carrier(target);
+        let (carrier, soft) = (self.carrier(target), Soft { has_floats: self.carries });
         let carried = carrier.and_then(|carrier| {
             let unpack = |value| self.unpack(carrier, term(value));
             match *kind {
@@ -171,7 +175,7 @@ impl Lowering<'_> {
         let float = match (kind, carrier.zip(carried)) {
             (&Kind::Select(condition, x, y), _) => term(condition).select(term(x), term(y)),
             (&Kind::Unary(operator @ (Unary::Negate | Unary::Absolute), x), _) => {
-                soft::unary(operator, term(x))
+                soft.unary(operator, term(x))
             }
             (&Kind::Binary(operator @ (Binary::Minimum | Binary::Maximum), x, y), _) => {
                 let predicate =
@@ -179,9 +183,9 @@ impl Lowering<'_> {
                 self.compare(predicate, term(y), term(x)).select(term(y), term(x))
             }
             (_, Some((carrier, carried))) => return self.pack(carrier, carried),
-            (&Kind::Unary(operator, x), _) => soft::unary(operator, term(x)),
-            (&Kind::Binary(operator, x, y), _) => soft::binary(operator, term(x), term(y)),
-            (&Kind::FusedMultiplyAdd(x, y, z), _) => soft::fused_multiply_add(term(x), term(y), term(z)),
+            (&Kind::Unary(operator, x), _) => soft.unary(operator, term(x)),
+            (&Kind::Binary(operator, x, y), _) => soft.binary(operator, term(x), term(y)),
+            (&Kind::FusedMultiplyAdd(x, y, z), _) => soft.fused_multiply_add(term(x), term(y), term(z)),
             (&Kind::Compare(predicate, x, y), _) => self.compare(predicate, term(x), term(y)),
             (&Kind::Cast(x), _) => self.cast(term(x), target),
             _ => unreachable!("{kind:?} does not compute"),
@@ -200,7 +204,8 @@ impl Lowering<'_> {
     }
 
     fn cast<'f>(&mut self, operand: Term<'f>, target: Scalar) -> Term<'f> {
-        self.cast_natively(operand, target).unwrap_or_else(|| soft::cast(operand, target))
+        self.cast_natively(operand, target)
+            .unwrap_or_else(|| Soft { has_floats: self.carries }.cast(operand, target))
     }
 
     fn cast_natively<'f>(&mut self, operand: Term<'f>, target: Scalar) -> Option<Term<'f>> {

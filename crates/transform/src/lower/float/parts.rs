@@ -19,6 +19,8 @@ pub struct Parts<'f> {
     pub bits: u32,
     /// The most leading zeros, among those bits, of a significand that is not zero.
     pub slack: u32,
+    /// Whether the target is a processor, whose float conversion finds a leading bit quickly.
+    pub has_floats: bool,
 }
 
 /// A float's bit pattern without its sign, which orders as its magnitude does.
@@ -38,6 +40,19 @@ pub fn is_nan(float: Term) -> Term {
     }
 }
 
+/// The leading zeros among `bits` bits, when fewer than 64. For zero it is some count below `bits`.
+fn leading_zeros(significand: Term, bits: u32) -> Term {
+    let seen = bits.min(64);
+    let top = (significand >> (bits - seen)).cast(container(seen)) | 1;
+    let format = if seen <= 32 { FloatFormat::SINGLE } else { FloatFormat::DOUBLE };
+    // With no two set bits adjacent, rounding cannot carry into the exponent.
+    let sparse = if seen > format.precision() { top & !(top >> 1) } else { top };
+    let integer = if seen < top.scalar().width() { signed(top.scalar()) } else { top.scalar() };
+    let field = sparse.cast(integer).cast(Scalar::Float(format)).bits() >> u32::from(format.mantissa_bits);
+    let field = field.cast(Scalar::INT32);
+    (field.like(format.bias + seen as i32 - 1) - field).max(0).min(seen - 1)
+}
+
 impl<'f> Parts<'f> {
     pub fn of(float: Term<'f>) -> Self {
         let (format, body) = (format_of(float), body(float));
@@ -55,6 +70,7 @@ impl<'f> Parts<'f> {
             significand: significand.cast(container(format.precision())),
             bits: format.precision(),
             slack: if format.flush_subnormals { 0 } else { stored },
+            has_floats: false,
         }
     }
 
@@ -71,6 +87,7 @@ impl<'f> Parts<'f> {
             significand: magnitude.cast(container(bits)),
             bits,
             slack: bits - 1,
+            has_floats: false,
         }
     }
 
@@ -89,6 +106,11 @@ impl<'f> Parts<'f> {
     pub fn normalized(self) -> Self {
         let Self { mut significand, mut exponent, bits, .. } = self;
         for step in (0..u32::BITS - self.slack.leading_zeros()).rev().map(|level| 1 << level) {
+            if self.has_floats && (4..=32).contains(&step) {
+                let zeros = leading_zeros(significand, bits);
+                (significand, exponent) = (significand << zeros, exponent - zeros);
+                break;
+            }
             let has_room = (significand >> (bits - step)).eq(0);
             significand = significand.unless(has_room, significand << step);
             exponent = exponent.unless(has_room, exponent - step);

@@ -8,48 +8,76 @@ use super::parts::{Parts, body, is_nan};
 use crate::lower::retype::{container, low_bits, signed};
 use crate::lower::rounding::{Sign, shift_rounding, shift_sticky};
 
-pub fn unary(operator: Unary, operand: Term) -> Term {
-    let format = format_of(operand);
-    let rounding = match operator {
-        Unary::Negate | Unary::Absolute => {
-            let (bits, sign) = (operand.bits(), format.sign_bit());
-            let mut changed = if operator == Unary::Negate { bits ^ sign } else { bits & (sign - 1) };
-            if format.specials == Specials::NanAtMinusZero {
-                changed = changed.unless((bits & (sign - 1)).eq(0), bits);
-            }
-            return changed.bitcast(operand.scalar());
-        }
-        Unary::SquareRoot => return square_root(Parts::of(operand)).round(format),
-        Unary::Floor => Rounding::Floor,
-        Unary::Ceiling => Rounding::Ceiling,
-        Unary::Truncate => Rounding::TowardZero,
-        Unary::RoundEven | Unary::ReverseBits => Rounding::NearestEven,
-    };
-    whole(Parts::of(operand), rounding).round(format)
+#[derive(Clone, Copy)]
+pub struct Soft {
+    /// See [`Parts::has_floats`].
+    pub has_floats: bool,
 }
 
-/// Addition, subtraction, multiplication or division.
-pub fn binary<'f>(operator: Binary, left: Term<'f>, right: Term<'f>) -> Term<'f> {
-    let (format, x, y) = (format_of(left), Parts::of(left), Parts::of(right));
-    match operator {
-        Binary::Add => add(x, y, format.rounding),
-        Binary::Subtract => add(x, Parts { negative: !y.negative, ..y }, format.rounding),
-        Binary::Multiply => multiply(x, y),
-        _ => divide(x, y),
+impl Soft {
+    fn parts(self, float: Term) -> Parts {
+        Parts { has_floats: self.has_floats, ..Parts::of(float) }
     }
-    .round(format)
-}
 
-pub fn fused_multiply_add<'f>(left: Term<'f>, right: Term<'f>, addend: Term<'f>) -> Term<'f> {
-    let format = format_of(left);
-    let product = multiply(Parts::of(left), Parts::of(right)).normalized();
-    let addend = Parts::of(addend).normalized().widened(product.bits);
-    // A zero takes the other term's exponent, so that it never counts as the larger.
-    let beside = |term: Parts<'f>, other: Parts<'f>| Parts {
-        exponent: term.exponent.unless(term.is_zero(), other.exponent),
-        ..term
-    };
-    add(beside(product, addend), beside(addend, product), format.rounding).round(format)
+    pub fn unary(self, operator: Unary, operand: Term) -> Term {
+        let format = format_of(operand);
+        let rounding = match operator {
+            Unary::Negate | Unary::Absolute => {
+                let (bits, sign) = (operand.bits(), format.sign_bit());
+                let mut changed = if operator == Unary::Negate { bits ^ sign } else { bits & (sign - 1) };
+                if format.specials == Specials::NanAtMinusZero {
+                    changed = changed.unless((bits & (sign - 1)).eq(0), bits);
+                }
+                return changed.bitcast(operand.scalar());
+            }
+            Unary::SquareRoot => return square_root(self.parts(operand)).round(format),
+            Unary::Floor => Rounding::Floor,
+            Unary::Ceiling => Rounding::Ceiling,
+            Unary::Truncate => Rounding::TowardZero,
+            Unary::RoundEven | Unary::ReverseBits => Rounding::NearestEven,
+        };
+        whole(self.parts(operand), rounding).round(format)
+    }
+
+    /// Addition, subtraction, multiplication or division.
+    pub fn binary<'f>(self, operator: Binary, left: Term<'f>, right: Term<'f>) -> Term<'f> {
+        let (format, x, y) = (format_of(left), self.parts(left), self.parts(right));
+        match operator {
+            Binary::Add => add(x, y, format.rounding),
+            Binary::Subtract => add(x, Parts { negative: !y.negative, ..y }, format.rounding),
+            Binary::Multiply => multiply(x, y, false),
+            _ => divide(x, y),
+        }
+        .round(format)
+    }
+
+    pub fn fused_multiply_add<'f>(self, left: Term<'f>, right: Term<'f>, addend: Term<'f>) -> Term<'f> {
+        let format = format_of(left);
+        let product = multiply(self.parts(left), self.parts(right), true).normalized();
+        let addend = self.parts(addend).normalized().widened(product.bits);
+        // A zero takes the other term's exponent, so that it never counts as the larger.
+        let beside = |term: Parts<'f>, other: Parts<'f>| Parts {
+            exponent: term.exponent.unless(term.is_zero(), other.exponent),
+            ..term
+        };
+        add(beside(product, addend), beside(addend, product), format.rounding).round(format)
+    }
+
+    pub fn cast(self, operand: Term, target: Scalar) -> Term {
+        let parts = if operand.scalar().is_float() {
+            self.parts(operand)
+        } else {
+            Parts { has_floats: self.has_floats, ..Parts::of_integer(operand, 0) }
+        };
+        match target {
+            Scalar::Float(format) => parts.round(format),
+            _ => parts.to_fixed(FixedFormat {
+                rounding: Rounding::TowardZero,
+                overflow: Overflow::Saturate,
+                ..FixedFormat::new(target.width(), 0, target.is_signed())
+            }),
+        }
+    }
 }
 
 pub fn compare<'f>(predicate: Predicate, left: Term<'f>, right: Term<'f>) -> Term<'f> {
@@ -60,18 +88,6 @@ pub fn compare<'f>(predicate: Predicate, left: Term<'f>, right: Term<'f>) -> Ter
     });
     let (holds, unordered) = (x.compare(predicate, y), is_nan(left) | is_nan(right));
     if predicate == Predicate::NotEqual { holds | unordered } else { holds & !unordered }
-}
-
-pub fn cast(operand: Term, target: Scalar) -> Term {
-    let parts = if operand.scalar().is_float() { Parts::of(operand) } else { Parts::of_integer(operand, 0) };
-    match target {
-        Scalar::Float(format) => parts.round(format),
-        _ => parts.to_fixed(FixedFormat {
-            rounding: Rounding::TowardZero,
-            overflow: Overflow::Saturate,
-            ..FixedFormat::new(target.width(), 0, target.is_signed())
-        }),
-    }
 }
 
 /// The terms have equally many bits, and one with a larger exponent is normalized.
@@ -97,22 +113,43 @@ fn add<'f>(x: Parts<'f>, y: Parts<'f>, rounding: Rounding) -> Parts<'f> {
         significand,
         bits,
         slack: bits - 1,
+        ..x
     }
 }
 
-fn multiply<'f>(x: Parts<'f>, y: Parts<'f>) -> Parts<'f> {
+/// Unless it must be `exact`, the product keeps only what rounding to the factors' precision needs.
+fn multiply<'f>(x: Parts<'f>, y: Parts<'f>, exact: bool) -> Parts<'f> {
     let nan = x.nan | y.nan | x.infinite & y.is_zero() | y.infinite & x.is_zero();
     let (x, y) = (x.normalized(), y.normalized());
-    let bits = x.bits + y.bits;
+    let all = x.bits + y.bits;
+    let (significand, bits) = if x.has_floats && !exact && all > 64 && x.bits + 3 <= 64 {
+        let [left, right] = [x, y].map(|factor| factor.significand << (64 - factor.bits));
+        (high_product(left, right), 64)
+    } else {
+        (x.significand.cast(container(all)) * y.significand.cast(container(all)), all)
+    };
     Parts {
         nan,
         infinite: x.infinite | y.infinite,
         negative: x.negative ^ y.negative,
-        exponent: x.exponent + y.exponent,
-        significand: x.significand.cast(container(bits)) * y.significand.cast(container(bits)),
+        exponent: x.exponent + y.exponent + (all - bits),
+        significand,
         bits,
         slack: 1,
+        ..x
     }
+}
+
+/// The upper half of a 128-bit product, with its lowest bit set if the lower half is not zero.
+/// Vector units multiply only 32 bits by 32.
+fn high_product<'f>(left: Term<'f>, right: Term<'f>) -> Term<'f> {
+    let halves = |word: Term<'f>| (word >> 32, low_bits(word, 32));
+    let ((left_high, left_low), (right_high, right_low)) = (halves(left), halves(right));
+    let lowest = left_low * right_low;
+    let first = left_high * right_low + (lowest >> 32);
+    let second = left_low * right_high + low_bits(first, 32);
+    let inexact = low_bits(lowest | second, 32).ne(0);
+    (left_high * right_high + (first >> 32) + (second >> 32)) | inexact.cast(left.scalar())
 }
 
 fn divide<'f>(x: Parts<'f>, y: Parts<'f>) -> Parts<'f> {
@@ -130,6 +167,7 @@ fn divide<'f>(x: Parts<'f>, y: Parts<'f>) -> Parts<'f> {
         significand: quotient.unless(y.infinite, 0),
         bits,
         slack: 1,
+        ..x
     }
 }
 

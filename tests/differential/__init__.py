@@ -1,0 +1,29 @@
+"""Seeded random programs, run on every back end against the interpreter.
+
+    program = generate(seed)                        # source text, and inputs for it
+    check(program, build_native)                    # raises, showing the program, if they differ
+
+To add a type, write a `Kind` and list its maker in `kinds.MAKERS`, or pass `Options(makers=...)`.
+To add an operation or a statement, write a method and list it in its class's table of weights.
+To add a schedule or a back end, pass `check` a function from a `Schedule` to something callable.
+
+`ALLUVION_TEST_SCALE` multiplies the number of programs, and `ALLUVION_TEST_SEED` is the first
+seed. `python -m tests.differential SEED` prints a program.
+"""
+
+from tests.differential.kinds import Kind
+from tests.differential.programs import Options, Program, combine, generate
+from tests.differential.running import build_native, check, compiled, is_faultless, seeds
+
+__all__ = [
+    "Kind",
+    "Options",
+    "Program",
+    "build_native",
+    "check",
+    "combine",
+    "compiled",
+    "generate",
+    "is_faultless",
+    "seeds",
+]

@@ -1,0 +1,116 @@
+"""Runs a program two ways and compares all that a caller can see."""
+
+import contextlib
+import os
+import re
+
+import numpy as np
+
+import alluvion as allo
+
+CALLS = 3
+FAULTS = (IndexError, ZeroDivisionError, AssertionError, ValueError)
+# A random program may be certain to fail, and is then rightly refused.
+CERTAIN_FAULTS = {"index", "zero-division", "assertion"}
+
+
+def seeds(count):
+    """`count` seeds, or as many more as the environment asks for."""
+    first = int(os.environ.get("ALLUVION_TEST_SEED", 0))
+    return range(first, first + max(1, round(count * float(os.environ.get("ALLUVION_TEST_SCALE", 1)))))
+
+
+@contextlib.contextmanager
+def showing(program):
+    try:
+        yield
+    except Exception as error:
+        lines = enumerate(program.source.splitlines(), 1)
+        error.add_note(f"seed {program.seed}:\n" + "\n".join(f"{n:3} {line}" for n, line in lines))
+        raise
+
+
+def compiled(program):
+    """The program's schedule, or `None` if every run of it would fail."""
+    with showing(program):
+        try:
+            return allo.customize(program.source)
+        except allo.CompileError as error:
+            if error.code not in CERTAIN_FAULTS:
+                raise
+            return None
+
+
+def build_native(schedule):
+    return schedule.build(target="llvm")
+
+
+def build_interpreter(schedule):
+    return schedule.build(target="interpreter")
+
+
+def _shown(value):
+    """As text, in which all NaNs are equal and the two zeros are not."""
+    if isinstance(value, np.ndarray):
+        return [str(value.dtype), *map(repr, value.ravel().tolist())]
+    return [repr(value)]
+
+
+def observe(program, kernel, dtypes):
+    """For each call, what is in every argument and result after it. A fault ends the list."""
+    calls = []
+    for call in range(CALLS):
+        arguments = program.arguments(call, dtypes)
+        try:
+            results = kernel(*arguments)
+        except FAULTS as fault:
+            place = re.search(r"--> .*:(\d+):\d+", str(fault))
+            if not place:
+                raise
+            return [*calls, {"fault": [type(fault).__name__], "line": [place[1]]}]
+        seen = {p.name: _shown(a) for p, a in zip(program.top.parameters, arguments, strict=True)}
+        for number, result in enumerate(results if isinstance(results, tuple) else [results]):
+            seen[f"result {number}"] = _shown(result)
+        calls.append(seen)
+    return calls
+
+
+def _reference(program, schedule):
+    interpreter = build_interpreter(schedule)
+    dtypes = [dtype for _, dtype, _ in interpreter.parameters]
+    return observe(program, interpreter, dtypes), dtypes
+
+
+def is_faultless(program):
+    schedule = compiled(program)
+    return schedule is not None and "fault" not in _reference(program, schedule)[0][-1]
+
+
+def check(program, *builders, lines=True):
+    """Compares the interpreter with what each builder makes of the program's `Schedule`.
+
+    A builder may change the schedule first. Returns false if there was nothing to run.
+    """
+    schedule = compiled(program)
+    if schedule is None:
+        return False
+    with showing(program):
+        expected, dtypes = _reference(program, schedule)
+        for builder in builders:
+            actual = observe(program, builder(schedule), dtypes)
+            for call, (wanted, found) in enumerate(zip(expected, actual, strict=False)):
+                if difference := _difference(wanted, found, lines):
+                    raise AssertionError(f"{builder.__name__}, call {call}: {difference}")
+    return True
+
+
+def _difference(wanted, found, lines):
+    if wanted.keys() != found.keys():
+        wanted, found = (seen if "fault" in seen else "no fault" for seen in (wanted, found))
+        return f"the interpreter gives {wanted}, not {found}"
+    for name in wanted:
+        for position, (right, given) in enumerate(zip(wanted[name], found[name], strict=True)):
+            if right != given and (lines or name != "line"):
+                element = f"[{position - 1}]" if position else ""
+                return f"{name}{element} is {given}, but the interpreter gives {right}"
+    return None

@@ -84,7 +84,7 @@ class Expressions:
         return self.random.random() < probability
 
     def takes_risk(self):
-        return self.risky and self.chance(0.15)
+        return self.risky and self.chance(0.1)
 
     def pick(self, weights):
         return getattr(self, self.random.choices(list(weights), list(weights.values()))[0])
@@ -98,7 +98,9 @@ class Expressions:
         if depth <= 0:
             return self.leaf(0)
         expression = self.pick(self.forms)(depth - 1)
-        return self.cast(expression, self.any_kind()) if expression.width > WIDTH_LIMIT else expression
+        return (
+            self.cast(expression, self.any_kind()) if expression.width > WIDTH_LIMIT else expression
+        )
 
     def cast(self, expression, kind):
         return typed(f"{kind.text}({expression})", kind)
@@ -141,9 +143,10 @@ class Expressions:
         counters = [variable for variable in self.variables if variable.bounds]
         if self.takes_risk():
             near = self.random.choice(counters).name if counters else extent - 1
-            nudge = f"{near} {self.random.choice('+-')} {self.below(2)}"
-            return self.random.choice([nudge, self.below(extent + 1), self.of_family(0, "integer").text])
-        if self.chance(0.08):
+            data = self.of_family(0, "integer")
+            forms = [f"{near} + {data} % 2", f"{near} - {data} % 2", f"{data} % {extent + 1}"]
+            return self.random.choice([*forms, data.text])
+        if self.chance(0.07):
             return self.below(extent)
         if not counters or self.chance(0.1):
             return str(self.random.randrange(-extent, extent))
@@ -215,7 +218,9 @@ class Expressions:
             count = self.random.choice([magnitude, self.below(left.width + 2, depth)])
             if self.chance(0.2):
                 return Expression(f"({self.random.choice([1, 5, -1])} << {count})", "integer", 200)
-        return Expression(f"({left} {self.random.choice(['<<', '>>'])} {count})", left.family, left.width)
+        return Expression(
+            f"({left} {self.random.choice(['<<', '>>'])} {count})", left.family, left.width
+        )
 
     def unary(self, depth):
         operand = self.expression(depth)
@@ -306,7 +311,9 @@ class Expressions:
             text = f"({operand} if {operand} == {operand} else 1).bitcast()"
             return typed(text, kinds.integer(width, False))
         targets = [kinds.integer(width, signed), kinds.fixed(width, width // 2, signed)]
-        target = self.random.choice(targets + [kind for kind in kinds.FLOATS if kind.width == width])
+        target = self.random.choice(
+            targets + [kind for kind in kinds.FLOATS if kind.width == width]
+        )
         return typed(f"{operand}.bitcast({target.text})", target)
 
     def rounded(self, depth):
@@ -316,11 +323,15 @@ class Expressions:
 
     def math_function(self, depth):
         functions = ["sqrt", *MATH_FUNCTIONS * self.options.math]
-        return Expression(f"allo.{self.random.choice(functions)}({self.expression(depth)})", "float", 64)
+        return Expression(
+            f"allo.{self.random.choice(functions)}({self.expression(depth)})", "float", 64
+        )
 
     def constant(self, kind, shape):
         """The text of a constant, or of a nested list of them."""
         if shape:
             return f"[{', '.join(self.constant(kind, shape[1:]) for _ in range(shape[0]))}]"
         value = kind.value(self.random)
-        return repr(value) if isinstance(value, int) or math.isfinite(value) else f'float("{value}")'
+        return (
+            repr(value) if isinstance(value, int) or math.isfinite(value) else f'float("{value}")'
+        )

@@ -58,7 +58,11 @@ class Kind:
         unit = 2.0**-self.fraction
         match random.randrange(12):
             case 0:
-                extremes = [math.ldexp(2 - unit, bias), math.ldexp(unit, 1 - bias), 2.0 ** (1 - bias)]
+                extremes = [
+                    math.ldexp(2 - unit, bias),
+                    math.ldexp(unit, 1 - bias),
+                    2.0 ** (1 - bias),
+                ]
                 magnitude = random.choice([0.0, math.inf, math.nan, *extremes])
             case 1:
                 magnitude = math.ldexp(1 + random.random() / 2, random.randint(-bias, bias))

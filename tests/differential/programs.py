@@ -42,11 +42,17 @@ class Program:
         if self.parts:
             remaining = iter(dtypes)
             own = [[next(remaining) for _ in part.top.parameters] for part in self.parts]
-            return [a for part, types in zip(self.parts, own, strict=True) for a in part.arguments(call, types)]
+            return [
+                a
+                for part, types in zip(self.parts, own, strict=True)
+                for a in part.arguments(call, types)
+            ]
         random, arguments = Random(f"{self.seed} {call}"), []
         for parameter, dtype in zip(self.top.parameters, dtypes, strict=True):
             values = [parameter.kind.value(random) for _ in range(math.prod(parameter.shape))]
-            arguments.append(np.array(values, dtype).reshape(parameter.shape) if parameter.shape else values[0])
+            arguments.append(
+                np.array(values, dtype).reshape(parameter.shape) if parameter.shape else values[0]
+            )
         return arguments
 
 

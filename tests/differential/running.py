@@ -17,7 +17,9 @@ CERTAIN_FAULTS = {"index", "zero-division", "assertion"}
 def seeds(count):
     """`count` seeds, or as many more as the environment asks for."""
     first = int(os.environ.get("ALLUVION_TEST_SEED", 0))
-    return range(first, first + max(1, round(count * float(os.environ.get("ALLUVION_TEST_SCALE", 1)))))
+    return range(
+        first, first + max(1, round(count * float(os.environ.get("ALLUVION_TEST_SCALE", 1))))
+    )
 
 
 @contextlib.contextmanager

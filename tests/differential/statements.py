@@ -48,7 +48,11 @@ class Statements(Expressions):
 
     def __init__(self, random, options):
         super().__init__(random, options)
-        self.sizes = [random.randint(1, 6), random.choice([4, 8]), random.choice([3, 9, 16, 19, 37])]
+        self.sizes = [
+            random.randint(1, 6),
+            random.choice([4, 8]),
+            random.choice([3, 9, 16, 19, 37]),
+        ]
         self.statements = self.emphasised(self.STATEMENTS)
         self.numbers = itertools.count()
         self.callees = []
@@ -71,7 +75,9 @@ class Statements(Expressions):
 
     def stored_kind(self):
         if self.chance(0.06):
-            return kinds.struct([(name, self.any_kind()) for name in "xyz"[: self.random.randint(1, 3)]])
+            return kinds.struct(
+                [(name, self.any_kind()) for name in "xyz"[: self.random.randint(1, 3)]]
+            )
         return self.any_kind()
 
     def target(self):
@@ -136,7 +142,9 @@ class Statements(Expressions):
     def bit_assignment(self):
         scalar = self.scalar_in(self.target())
         if scalar.family != "float":
-            self.emit(f"{scalar}[{self.bit_range(scalar.width)[0]}] = {self.of_family(1, 'integer')}")
+            self.emit(
+                f"{scalar}[{self.bit_range(scalar.width)[0]}] = {self.of_family(1, 'integer')}"
+            )
 
     def part_of(self, variable, shape):
         """The text of a sub-array with this shape, if the variable has one."""
@@ -144,7 +152,9 @@ class Statements(Expressions):
             wanted = dict(zip(axes, shape, strict=True))
             if all(variable.shape[axis] >= size for axis, size in wanted.items()):
                 keys = [
-                    self.slice_of(extent, wanted[axis]) if axis in wanted else self.subscript(extent)
+                    self.slice_of(extent, wanted[axis])
+                    if axis in wanted
+                    else self.subscript(extent)
                     for axis, extent in enumerate(variable.shape)
                 ]
                 while keys and keys[-1] == ":":
@@ -176,8 +186,12 @@ class Statements(Expressions):
         shape = tuple(self.random.choice([size, self.random.randint(1, size)]) for size in extents)
         if self.has_time_for(math.prod(shape) / 4):
             left, right = self.view(shape), self.view(shape[-1:])
-            source = self.random.choice([left, f"{left} + {right}", f"{left} * 3", self.expression(1)])
-            self.emit(f"{self.part_of(variable, shape)} {self.random.choice(['=', '=', '+='])} {source}")
+            source = self.random.choice(
+                [left, f"{left} + {right}", f"{left} * 3", self.expression(1)]
+            )
+            self.emit(
+                f"{self.part_of(variable, shape)} {self.random.choice(['=', '=', '+='])} {source}"
+            )
 
     def branch(self):
         for word in ["if", *["elif"] * self.chance(0.2)]:
@@ -249,10 +263,15 @@ class Statements(Expressions):
                 if self.chance(0.3):
                     self.assignment()
                 leaves_loop = self.trips and self.chance(0.8)
-                self.emit(self.random.choice(["break", "continue"]) if leaves_loop else self.returned())
+                self.emit(
+                    self.random.choice(["break", "continue"]) if leaves_loop else self.returned()
+                )
 
     def returned(self):
-        values = (self.view(shape) if shape else self.value(kind) for kind, shape in self.signature.results)
+        values = (
+            self.view(shape) if shape else self.value(kind)
+            for kind, shape in self.signature.results
+        )
         return f"return {', '.join(values)}".rstrip()
 
     def call(self):
@@ -294,11 +313,16 @@ class Statements(Expressions):
             Variable(self.fresh("a"), self.any_kind(), self.any_shape(), True),
             *(
                 Variable(self.fresh("a"), self.stored_kind(), shape, not shape or self.chance(0.5))
-                for shape in (self.any_shape() * self.chance(0.6) for _ in range(self.random.randint(1, 4)))
+                for shape in (
+                    self.any_shape() * self.chance(0.6) for _ in range(self.random.randint(1, 4))
+                )
             ),
         ]
         shapes = [p.shape for p in parameters if not p.kind.fields]
-        results = [(self.any_kind(), self.random.choice([(), *shapes])) for _ in range(self.random.randrange(4))]
+        results = [
+            (self.any_kind(), self.random.choice([(), *shapes]))
+            for _ in range(self.random.randrange(4))
+        ]
         self.signature = Signature(name, tuple(parameters), tuple(results))
         with self.inside(self.signature.heading(), parameters):
             for _ in range(self.random.randrange(3)):

@@ -13,19 +13,19 @@ SEEDS = seeds(60)
 BATCHES = [SEEDS[start : start + 30] for start in range(0, len(SEEDS), 30)]
 
 
-def reread(schedule, **style):
-    text = schedule.module.text(**style)
-    module = allo.Module.parse(text)
-    assert module.text(**style) == text
+def reread(schedule, generic):
+    text = schedule.module.text(generic=generic)
+    module = allo.Module.parse(schedule.module.text(generic=generic, locations=generic))
+    assert module.text(generic=generic) == text
     return build_interpreter(allo.Schedule(module))
 
 
 def custom_form(schedule):
-    return reread(schedule)
+    return reread(schedule, generic=False)
 
 
 def generic_form(schedule):
-    return reread(schedule, generic=True, locations=True)
+    return reread(schedule, generic=True)
 
 
 @pytest.mark.parametrize("batch", BATCHES, ids=str)

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import re
 import threading
 from typing import Any
 
@@ -10,6 +11,7 @@ import llvmlite.binding as llvm
 # llvmlite's objects share one LLVM context.
 _lock = threading.Lock()
 _library_numbers = itertools.count()
+_WIDE_INTEGER = r"i(6[5-9]|[7-9]\d|\d{3,})\b"
 
 
 @functools.cache
@@ -30,16 +32,20 @@ def _host() -> tuple[Any, Any]:
     return machine(), llvm.create_lljit_compiler(machine())
 
 
-def optimized(text: str) -> Any:
+def optimized(text: str, vectorize: bool = True) -> Any:
     """LLVM's module for the text, after its optimisation passes."""
     machine = _host()[0]
     header = f'target triple = "{machine.triple}"\ntarget datalayout = "{machine.target_data}"\n'
     module = llvm.parse_assembly(header + text)
     module.verify()
     options = llvm.create_pipeline_tuning_options(speed_level=3)
-    options.slp_vectorization = True
+    options.slp_vectorization = options.loop_vectorization = vectorize
     builder = llvm.create_pass_builder(machine, options)
     builder.getModulePassManager().run(module, builder)
+    # With AVX-512, LLVM 22 can give a lane of a `<4 x i128>` select its neighbour's condition.
+    if vectorize and re.search(f" {_WIDE_INTEGER}", text):
+        if re.search(f" x {_WIDE_INTEGER}>", str(module)):
+            return optimized(text, vectorize=False)
     return module
 
 

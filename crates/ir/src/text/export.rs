@@ -106,6 +106,12 @@ fn export_function(function: &Function, style: Style) -> Node {
     if names.iter().any(|name| !name.is_empty()) {
         node.attributes.insert("names".into(), texts(&names));
     }
+    let ports = function.parameters.iter().map(|parameter| &function.values[*parameter]);
+    let records: Vec<_> = ports.chain(&function.results).map(|port| port.record.as_ref()).collect();
+    if records.iter().any(Option::is_some) {
+        let lists = records.into_iter().map(super::record::export).collect();
+        node.attributes.insert("structs".into(), Literal::List(lists));
+    }
     node.set("sym_name", Literal::Text(function.name.clone()));
     node.set("function_type", Literal::FunctionType(inputs, outputs));
     node.regions.push(Region {
@@ -196,6 +202,11 @@ impl Exporter<'_> {
             node.attributes
                 .extend(self.values[result].name.clone().map(|name| (key.into(), Literal::Text(name))));
             mark_sign(&mut node, scalar);
+        }
+        let later = operation.results.iter().skip(1).map(|result| self.values.name(*result).to_owned());
+        let later: Vec<_> = later.collect();
+        if later.iter().any(|name| !name.is_empty()) {
+            node.attributes.insert("other_names".into(), texts(&later));
         }
         node.name = self.describe(operation, scalar, &mut node, outermost);
         node

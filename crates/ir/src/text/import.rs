@@ -137,6 +137,19 @@ fn declare_function(name: String, mut node: Node) -> Parsed<(Function, Region)> 
     apply_letters(node.take("otypes"), outputs.iter_mut());
     let mut names =
         if let Some(Literal::List(names)) = node.take("names") { names } else { Vec::new() }.into_iter();
+    let mut structs =
+        if let Some(Literal::List(structs)) = node.take("structs") { structs } else { Vec::new() }
+            .into_iter();
+    let span = node.span.clone();
+    let mut port = |value_type: Type, name| {
+        let fields =
+            structs.next().filter(|fields| !matches!(fields, Literal::List(none) if none.is_empty()));
+        let record = fields.map(|fields| {
+            super::record::import(&fields, value_type.element())
+                .ok_or_else(|| malformed("the fields in `structs` do not match the function's types", &span))
+        });
+        record.transpose().map(|record| ValueData { value_type, name, record })
+    };
     let mut function = Function {
         name,
         attributes: attributes(node.attributes, &node.span)?,
@@ -145,14 +158,9 @@ fn declare_function(name: String, mut node: Node) -> Parsed<(Function, Region)> 
     };
     for argument in &body.arguments {
         let name = text(names.next()).filter(|name| !name.is_empty());
-        function.parameters.push(function.values.add_like(ValueData {
-            value_type: argument.value_type.clone(),
-            name,
-            record: None,
-        }));
+        function.parameters.push(function.values.add_like(port(argument.value_type.clone(), name)?));
     }
-    function.results =
-        outputs.into_iter().map(|value_type| ValueData { value_type, name: None, record: None }).collect();
+    function.results = outputs.into_iter().map(|value_type| port(value_type, None)).collect::<Parsed<_>>()?;
     Ok((function, body))
 }
 
@@ -272,12 +280,17 @@ impl Importer<'_> {
         if !operands.is_empty() || !node.regions.is_empty() {
             return Err(malformed(format!("`{}` has too many operands or regions", node.name), &span));
         }
-        let mut name = if node.results.is_empty() {
+        let first = if node.results.is_empty() {
             None
         } else {
             text(node.take("variable").or_else(|| node.take("name")))
         };
-        let results = node.results.into_iter().map(|result| self.define(result, name.take())).collect();
+        let later =
+            if let Some(Literal::List(names)) = node.take("other_names") { names } else { Vec::new() };
+        let later = later.into_iter().map(|name| text(Some(name)).filter(|name| !name.is_empty()));
+        let mut names = std::iter::once(first).chain(later);
+        let results =
+            node.results.into_iter().map(|result| self.define(result, names.next().flatten())).collect();
         self.builder.push(Operation { kind, results, attributes: attributes(node.attributes, &span)?, span });
         Ok(())
     }

@@ -13,6 +13,7 @@ mod literal;
 mod node;
 mod parse;
 mod print;
+mod record;
 mod spelling;
 
 pub use spelling::type_name;

@@ -372,6 +372,7 @@ impl Printer {
             Syntax::If => format!("{name} {listed} "),
             Syntax::While => format!("{name} : () -> () "),
             Syntax::Condition => format!("{name}({listed})"),
+            Syntax::Terminator if name.ends_with(".yield") => name.to_string(),
             Syntax::Terminator if operands.is_empty() => format!("return{attributes}"),
             Syntax::Terminator => format!("return{attributes} {listed} : {}", self.types_of(operands)),
             Syntax::Call => format!(

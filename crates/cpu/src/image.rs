@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use alluvion_ir::{FaultKind, Scalar, Signature, Span, fill_template};
 
+use crate::simulator::{Region, Suspension};
+
 #[derive(Clone, Debug)]
 pub struct Image {
     pub signature: Signature,
@@ -11,6 +13,8 @@ pub struct Image {
     pub storage: Vec<Storage>,
     /// Where the code can fail or print. It reports one by its position plus one.
     pub sites: Vec<Site>,
+    pub regions: Vec<Arc<Region>>,
+    pub suspensions: Vec<Suspension>,
     /// Whether every run is short and silent.
     pub brief: bool,
     /// How many threads share the loops that allow it.

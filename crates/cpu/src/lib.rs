@@ -8,6 +8,7 @@ mod image;
 mod native;
 mod pipeline;
 mod pool;
+mod simulator;
 
 use alluvion_ir::{Diagnostic, Module, Signature};
 use alluvion_transform::optimize::Report;
@@ -22,11 +23,11 @@ pub fn compile(module: &Module) -> Result<(String, Image), Diagnostic> {
     let signature = Signature::of(module)?;
     let mut module = module.clone();
     let threads = pool::thread_count()?;
-    pipeline::prepare(&mut module, threads)?;
-    emit::emit(&module, signature, threads)
+    let (_, networks) = pipeline::prepare(&mut module, threads)?;
+    emit::emit(&module, networks, signature, threads)
 }
 
 /// What the loop optimiser does to each nest of a module, and what stands in its way.
 pub fn loop_report(module: &Module) -> Result<Report, Diagnostic> {
-    pipeline::prepare(&mut module.clone(), pool::thread_count()?)
+    pipeline::prepare(&mut module.clone(), pool::thread_count()?).map(|(report, _)| report)
 }

@@ -12,13 +12,16 @@ use smallvec::SmallVec;
 
 use crate::image::{Image, Storage, StorageKind};
 use crate::pool;
+use crate::simulator::{Arena, Drain, Host, Stop};
 
 /// Estimated operations between two polls of the environment.
 pub const FUEL: i64 = 1 << 22;
 /// The status of a run that its environment stopped.
 pub const INTERRUPTED: i32 = -1;
+/// The status of a run whose fault is in its context.
+const FAILED: i32 = -2;
 
-/// The emitter finds the first six fields by [`ContextField`].
+/// The emitter finds the first seven fields by [`ContextField`].
 #[repr(C)]
 struct Context<'run> {
     fuel: i64,
@@ -26,7 +29,9 @@ struct Context<'run> {
     print: unsafe extern "C" fn(*mut Context, i32) -> i32,
     storage: *const *mut u8,
     details: *mut u8,
+    region: unsafe extern "C" fn(*mut Context, usize, *const Slice, Drain) -> i32,
     share: unsafe extern "C" fn(*mut Context, RangeFunction, *const u8, u64, u64, usize) -> i32,
+    fault: Option<Fault>,
     native: &'run Native,
     environment: &'run mut dyn Environment,
 }
@@ -39,12 +44,13 @@ pub enum ContextField {
     Print,
     Storage,
     Details,
+    Region,
     Share,
 }
 
 /// One port: where its slots are, and its first extent.
 #[repr(C)]
-struct Slice(*mut u8, usize);
+pub struct Slice(pub *mut u8, pub usize);
 
 type Entry = unsafe extern "C" fn(*const Slice, *mut Context) -> i32;
 
@@ -102,7 +108,18 @@ unsafe extern "C" fn share(
         let mut scratch = SCRATCH.take();
         scratch.reserve_exact(scratch_bytes.div_ceil(size_of::<CacheLine>()));
         let (storage, details, environment) = (std::ptr::null(), std::ptr::null_mut(), &mut Helper(&stopped));
-        let mut helper = Context { fuel: FUEL, poll, print, storage, details, share, native, environment };
+        let mut helper = Context {
+            fuel: FUEL,
+            poll,
+            print,
+            storage,
+            details,
+            region,
+            share,
+            fault: None,
+            native,
+            environment,
+        };
         let context = if thread == 0 { own.load(Relaxed).cast() } else { &raw mut helper };
         // SAFETY: only the caller's thread uses its context, and the iterations are proven independent.
         let status = unsafe {
@@ -115,6 +132,35 @@ unsafe extern "C" fn share(
         status == 0
     });
     if stopped.into_inner() { INTERRUPTED } else { 0 }
+}
+
+unsafe extern "C" fn region(context: *mut Context, number: usize, table: *const Slice, drain: Drain) -> i32 {
+    // SAFETY: as in `poll`. No reference to the context lasts while the region's processes use it.
+    unsafe {
+        let native = (*context).native;
+        let is_state = |(_, storage): &(usize, &Storage)| {
+            matches!(storage.kind, StorageKind::Global { constant: false, .. })
+        };
+        let state = native.image.storage.iter().enumerate().filter(is_state);
+        let state =
+            state.map(|(position, storage)| (*(*context).storage.add(position), storage.bytes)).collect();
+        let suspensions = &native.image.suspensions;
+        let host =
+            Host { context: context.cast(), table, drain, suspensions, state, poll: &|| poll(context) };
+        let idle = || native.idle_arenas.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut arena = idle().pop().unwrap_or_default();
+        let outcome = native.image.regions[number].run(&host, &mut arena);
+        idle().push(arena);
+        match outcome {
+            Ok(Some(warning)) if !(*context).environment.warn(&warning) => INTERRUPTED,
+            Ok(_) => 0,
+            Err(Stop::Status(status)) => status,
+            Err(Stop::Fault(fault)) => {
+                (*context).fault = Some(fault);
+                FAILED
+            }
+        }
+    }
 }
 
 /// The functions that LLVM calls for 128-bit division, which a process need not have.
@@ -185,6 +231,7 @@ pub struct Native {
     /// Held during a run, if the program has `Stateful` variables.
     state: Option<Mutex<()>>,
     idle_workspaces: Mutex<Vec<Workspace>>,
+    idle_arenas: Mutex<Vec<Arena>>,
     _code: Box<dyn Any + Send + Sync>,
 }
 
@@ -205,6 +252,7 @@ impl Native {
                 .then(Mutex::default),
             globals: globals.map(Buffer::new).collect::<Result<_, _>>()?,
             idle_workspaces: Mutex::default(),
+            idle_arenas: Mutex::default(),
             image,
             _code: code,
         })
@@ -268,6 +316,8 @@ impl Executable for Native {
             storage,
             details: details.as_mut_ptr(),
             share,
+            region,
+            fault: None,
             native: self,
             environment,
         };
@@ -279,6 +329,7 @@ impl Executable for Native {
         match status {
             0 => Ok(()),
             INTERRUPTED => Err(Fault::interrupted()),
+            FAILED => Err(context.fault.expect("a region left its fault")),
             site => {
                 let site = &self.image.sites[site as usize - 1];
                 Err(Fault::new(site.fault.unwrap_or(FaultKind::Value), site.text(&details), &site.span))

@@ -1,13 +1,17 @@
 //! The passes that take a module to what the emitter knows: integers, float32 and float64, no
 //! results, and no operation that can fault without an `Assert`.
 
+use alluvion_dataflow::{self as dataflow, Networks};
 use alluvion_ir::{Diagnostic, Module, verify};
 use alluvion_transform::optimize::{Machine, Report, optimize_loops};
 use alluvion_transform::scalar::{self, Variables, Widths};
 use alluvion_transform::{lower, safety};
 
-pub fn prepare(module: &mut Module, threads: usize) -> Result<Report, Diagnostic> {
+pub fn prepare(module: &mut Module, threads: usize) -> Result<(Report, Networks), Diagnostic> {
     module.remove_unreachable();
+    let networks = dataflow::elaborate(module)?;
+    dataflow::guard_shared_arrays(module, &networks)?;
+    dataflow::make_processes_whole(module, &networks);
     // Before results move, because a returned array that needs its zeros then gets a loop for them.
     safety::drop_needless_fills(module);
     lower::results_to_parameters(module);
@@ -25,5 +29,6 @@ pub fn prepare(module: &mut Module, threads: usize) -> Result<Report, Diagnostic
     scalar::remove_dead_code(module);
     safety::drop_needless_fills(module);
     let report = optimize_loops(module, &Machine { threads: threads > 1, ..Machine::host() });
-    verify(module).map(|()| report)
+    dataflow::add_bursts(module, &networks);
+    verify(module).map(|()| (report, networks))
 }

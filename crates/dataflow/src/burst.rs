@@ -7,14 +7,18 @@ use std::mem;
 
 use alluvion_ir::analysis::jumps_out;
 use alluvion_ir::{
-    Affine, ArrayType, Binary, Block, Builder, DYNAMIC, Function, Kind, Loop, Module, Operation, Predicate, Scalar, StreamAction, Substitution,
-    Type, Value, Values, clone_block, walk,
+    Affine, ArrayType, Binary, Block, Builder, DYNAMIC, Function, Kind, Loop, Module, Operation, Predicate,
+    Scalar, StreamAction, Substitution, Type, Value, Values, clone_block, walk,
 };
 use indexmap::IndexSet;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::{Networks, is_region, launches, network_name};
+
 /// Shorter loops gain nothing.
 const SHORTEST: u64 = 8;
+/// With a known bound, a burst need not poll for interruptions as it goes.
+const LONGEST: i64 = 512;
 
 struct Port {
     stream: Value,
@@ -23,14 +27,26 @@ struct Port {
 }
 
 /// Gives each suitable loop of a process a second form, which runs when its rings are roomy.
-pub fn add_bursts(module: &mut Module, process: &str) {
+/// Subscripts must be checked already, because those of the windows need no check.
+pub fn add_bursts(module: &mut Module, networks: &Networks) {
+    let may_be_roomy =
+        |region: &&Function| is_region(region) && networks[network_name(region)].may_have_roomy_rings();
+    let regions = module.functions.values().filter(may_be_roomy);
+    let processes: IndexSet<_> =
+        regions.flat_map(|region| launches(region).map(|(_, callee, _)| callee.to_owned())).collect();
+    processes.iter().for_each(|process| add_bursts_to(module, process));
+}
+
+fn add_bursts_to(module: &mut Module, process: &str) {
     let mut function = mem::take(&mut module.functions[process]);
     let mut definitions = FxHashMap::default();
     function.rewrite(|builder, operation| {
         if matches!(operation.kind, Kind::Constant(_)) {
             definitions.insert(operation.result(), operation.clone());
         }
-        let Some((counted, ports)) = operation.as_loop().and_then(|counted| Some((counted, ports(counted, &builder.values)?))) else {
+        let Some((counted, ports)) =
+            operation.as_loop().and_then(|counted| Some((counted, ports(counted, &builder.values)?)))
+        else {
             return builder.push(operation);
         };
         let (mut burst, passed) = outline(counted, &ports, &builder.values, &definitions, &operation);
@@ -60,7 +76,8 @@ impl Port {
 fn defined_in(counted: &Loop) -> FxHashSet<Value> {
     let mut defined = FxHashSet::from_iter([counted.counter]);
     walk(&counted.body, &mut |operation| {
-        defined.extend(operation.results.iter().copied().chain(operation.as_loop().map(|inner| inner.counter)))
+        defined
+            .extend(operation.results.iter().copied().chain(operation.as_loop().map(|inner| inner.counter)))
     });
     defined
 }
@@ -69,7 +86,11 @@ fn defined_in(counted: &Loop) -> FxHashSet<Value> {
 fn ports(counted: &Loop, values: &Values) -> Option<Vec<Port>> {
     let mut calls = 0;
     walk(&counted.body, &mut |operation| calls += usize::from(matches!(operation.kind, Kind::Stream { .. })));
-    if calls == 0 || counted.step != 1 || counted.trip_count().is_some_and(|count| count < SHORTEST) || jumps_out(&counted.body) {
+    if calls == 0
+        || counted.step != 1
+        || counted.trip_count().is_some_and(|count| count < SHORTEST)
+        || jumps_out(&counted.body)
+    {
         return None;
     }
     let (defined, mut ports) = (defined_in(counted), Vec::<Port>::new());
@@ -77,10 +98,16 @@ fn ports(counted: &Loop, values: &Values) -> Option<Vec<Port>> {
         let Kind::Stream { action, stream, indices, .. } = &operation.kind else { continue };
         let writes = *action == StreamAction::Put;
         let mut varies = false;
-        indices.iter().for_each(|index| index.for_each_value(&mut |value| varies |= defined.contains(&value)));
-        let differs = |(left, right): (&Affine, &Affine)| (left.clone() - right.clone()).as_constant().is_some_and(|gap| gap != 0);
+        indices
+            .iter()
+            .for_each(|index| index.for_each_value(&mut |value| varies |= defined.contains(&value)));
+        let differs = |(left, right): (&Affine, &Affine)| {
+            (left.clone() - right.clone()).as_constant().is_some_and(|gap| gap != 0)
+        };
         // A channel that one process both writes and reads is never roomy.
-        let clashes = |port: &Port| port.stream == *stream && port.writes == writes && !port.indices.iter().zip(indices).any(differs);
+        let clashes = |port: &Port| {
+            port.stream == *stream && port.writes == writes && !port.indices.iter().zip(indices).any(differs)
+        };
         let carries_numbers = matches!(&values[*stream].value_type, Type::Stream(stream) if matches!(*stream.item, Type::Scalar(_)));
         let in_order = writes || *action == StreamAction::Get && ports.iter().all(|port| !port.writes);
         if varies || !carries_numbers || !in_order || ports.iter().any(clashes) {
@@ -91,9 +118,15 @@ fn ports(counted: &Loop, values: &Values) -> Option<Vec<Port>> {
     (ports.len() == calls).then_some(ports)
 }
 
-/// A function that runs the iterations from `start` to `end` on a window for each port, and the
+/// A function that runs the iterations `start..start + count` on a window for each port, and the
 /// values that it must be given after those.
-fn outline(counted: &Loop, ports: &[Port], outer: &Values, constants: &FxHashMap<Value, Operation>, whole: &Operation) -> (Function, Vec<Value>) {
+fn outline(
+    counted: &Loop,
+    ports: &[Port],
+    outer: &Values,
+    constants: &FxHashMap<Value, Operation>,
+    whole: &Operation,
+) -> (Function, Vec<Value>) {
     let (defined, mut free) = (defined_in(counted), IndexSet::new());
     walk(&counted.body, &mut |operation| match &operation.kind {
         Kind::Stream { item, .. } => free.extend(*item),
@@ -103,13 +136,14 @@ fn outline(counted: &Loop, ports: &[Port], outer: &Values, constants: &FxHashMap
 
     let mut builder = Builder::default();
     builder.span = whole.span.clone();
-    let [start, end, counter] = [(); 3].map(|()| builder.values.add(Scalar::Index));
+    let [start, count, taken, counter] = [(); 4].map(|()| builder.values.add(Scalar::Index));
     let windows: Vec<_> = ports.iter().map(|port| builder.values.add(port.window(outer))).collect();
-    let mut parameters = [&[start, end], &windows[..]].concat();
+    let mut parameters = [&[start, count], &windows[..]].concat();
     let (mut renamed, mut passed) = (Substitution::from_iter([(counted.counter, counter)]), Vec::new());
     for value in free {
         if let Some(constant) = constants.get(&value) {
-            let copy = clone_block(std::slice::from_ref(constant), Some(outer), &mut builder.values, &mut renamed);
+            let copy =
+                clone_block(std::slice::from_ref(constant), Some(outer), &mut builder.values, &mut renamed);
             builder.block.extend(copy);
         } else {
             parameters.push(builder.values.add_like(outer[value].clone()));
@@ -120,13 +154,20 @@ fn outline(counted: &Loop, ports: &[Port], outer: &Values, constants: &FxHashMap
     let mut body: Block = clone_block(&counted.body, Some(outer), &mut builder.values, &mut renamed);
     let calls = body.iter_mut().filter(|operation| matches!(operation.kind, Kind::Stream { .. }));
     for (operation, &array) in calls.zip(&windows) {
-        let indices = vec![Affine::from(counter) - start];
+        let indices = vec![taken.into()];
         operation.kind = match operation.kind {
             Kind::Stream { item: Some(value), .. } => Kind::Store { value, array, indices },
             _ => Kind::Load { array, indices },
         };
     }
-    builder.effect(Kind::For(Loop { counter, lower: vec![start.into()], upper: vec![end.into()], step: 1, body }));
+    body.insert(0, Operation::new(Kind::Apply(Affine::from(start) + taken), &[counter], &whole.span));
+    builder.effect(Kind::For(Loop {
+        counter: taken,
+        lower: vec![0.into()],
+        upper: vec![count.into(), LONGEST.into()],
+        step: 1,
+        body,
+    }));
     builder.effect(Kind::Return(Vec::new()));
     let Builder { values, block, span, .. } = builder;
     (Function { parameters, body: block, values, span, ..Function::default() }, passed)
@@ -136,7 +177,10 @@ fn outline(counted: &Loop, ports: &[Port], outer: &Values, constants: &FxHashMap
 fn drive(builder: &mut Builder, counted: &Loop, ports: &[Port], burst: &str, passed: Vec<Value>) {
     let mut extreme = |bounds: &[Affine], operator| {
         let bounds: Vec<_> = bounds.iter().map(|bound| builder.apply(bound.clone())).collect();
-        bounds.into_iter().reduce(|left, right| builder.binary(operator, left, right)).expect("a loop has bounds")
+        bounds
+            .into_iter()
+            .reduce(|left, right| builder.binary(operator, left, right))
+            .expect("a loop has bounds")
     };
     let (lower, upper) = (extreme(&counted.lower, Binary::Maximum), extreme(&counted.upper, Binary::Minimum));
     let next = builder.variable(Scalar::Index, None);
@@ -146,22 +190,30 @@ fn drive(builder: &mut Builder, counted: &Loop, ports: &[Port], burst: &str, pas
         let start = builder.load(next, Vec::new());
         condition = builder.compare(Predicate::Less, start, upper);
     });
-    let body = builder.nested(|builder| {
-        let start = builder.load(next, Vec::new());
-        let (mut end, mut windows) = (upper, Vec::new());
-        for port in ports {
-            let action = if port.writes { StreamAction::AwaitRoom } else { StreamAction::AwaitItems };
-            windows.push(builder.value(port.call(action, None), port.window(&builder.values)));
-            let length = builder.extent(windows[windows.len() - 1], 0);
-            let limit = builder.apply(length + start);
-            end = builder.binary(Binary::Minimum, end, limit);
-        }
-        builder.effect(Kind::Call { callee: burst.to_owned(), arguments: [vec![start, end], windows, passed].concat() });
-        let count = builder.apply(Affine::from(end) - start);
-        for port in ports {
-            builder.effect(port.call(if port.writes { StreamAction::Publish } else { StreamAction::Release }, Some(count)));
-        }
-        builder.store(end, next, Vec::new());
-    });
+    let body =
+        builder.nested(|builder| {
+            let start = builder.load(next, Vec::new());
+            let (left, mut windows) = (builder.apply(Affine::from(upper) - start), Vec::new());
+            let mut count = builder.binary_with(Binary::Minimum, left, LONGEST);
+            for port in ports {
+                let action = if port.writes { StreamAction::AwaitRoom } else { StreamAction::AwaitItems };
+                windows.push(builder.value(port.call(action, None), port.window(&builder.values)));
+                let length = builder.extent(windows[windows.len() - 1], 0);
+                let length = builder.apply(length);
+                count = builder.binary(Binary::Minimum, count, length);
+            }
+            builder.effect(Kind::Call {
+                callee: burst.to_owned(),
+                arguments: [vec![start, count], windows, passed].concat(),
+            });
+            let end = builder.apply(Affine::from(start) + count);
+            for port in ports {
+                builder.effect(port.call(
+                    if port.writes { StreamAction::Publish } else { StreamAction::Release },
+                    Some(count),
+                ));
+            }
+            builder.store(end, next, Vec::new());
+        });
     builder.effect(Kind::While { test, condition, body });
 }

@@ -26,16 +26,25 @@ impl Network {
         EFFORT + EFFORT_PER_CHANNEL * self.channels.len()
     }
 
+    /// A process that polls or prints shows the order of the turns, which more room would change.
+    pub(crate) fn may_have_roomy_rings(&self) -> bool {
+        !(self.polls || self.prints || self.aliased)
+            && (self.scripts.is_some() || !self.stateful && self.bridges().contains(&true))
+    }
+
     /// `None` if the run must keep to the declared depths.
     pub fn rings(&self) -> Option<Rings> {
-        if self.polls || self.prints || self.aliased {
+        if !self.may_have_roomy_rings() {
             return None;
         }
-        let replay = |scripts: &crate::replay::Scripts| scripts.replay(&self.channels, &self.declared_depths(), &mut self.effort());
+        let replay = |scripts: &crate::replay::Scripts| {
+            scripts.replay(&self.channels, &self.declared_depths(), &mut self.effort())
+        };
         let rings = match self.scripts.as_ref().map(replay) {
-            Some(Outcome::Finishes) => {
-                Rings { roomy: self.channels.iter().map(|channel| channel.writer != channel.reader).collect(), proven: true }
-            }
+            Some(Outcome::Finishes) => Rings {
+                roomy: self.channels.iter().map(|channel| channel.writer != channel.reader).collect(),
+                proven: true,
+            },
             // A run that turns out not to count could not be taken back.
             Some(Outcome::Sticks(_)) => return None,
             _ if self.stateful => return None,

@@ -3,8 +3,8 @@
 use std::mem;
 
 use alluvion_ir::{
-    Affine, Block, Builder, Fault, FaultKind, Function, Kind, Module, Operation, Predicate, Scalar, StreamAction, Substitution, Type, Value,
-    walk, walk_blocks_mut, walk_mut,
+    Affine, Binary, Block, Builder, Fault, FaultKind, Function, Kind, Module, Operation, Predicate, Scalar,
+    StreamAction, Substitution, Type, Value, walk, walk_blocks_mut, walk_mut,
 };
 use rustc_hash::FxHashMap;
 
@@ -56,23 +56,38 @@ fn holder(builder: &mut Builder, value_type: &Type) -> Value {
 }
 
 pub(crate) fn put_in(builder: &mut Builder, value: Value, holder: Value) {
-    if builder.values.is_array(value) { builder.copy(value, holder) } else { builder.store(value, holder, Vec::new()) }
+    if builder.values.is_array(value) {
+        builder.copy(value, holder)
+    } else {
+        builder.store(value, holder, Vec::new())
+    }
 }
 
 pub(crate) fn take_from(builder: &mut Builder, holder: Value, value_type: &Type) -> Value {
     if let Type::Array(_) = value_type { holder } else { builder.load(holder, Vec::new()) }
 }
 
-fn launch_whole(module: &mut Module, region: &mut Function, whole: &FxHashMap<String, Function>, checked: bool) {
+fn launch_whole(
+    module: &mut Module,
+    region: &mut Function,
+    whole: &FxHashMap<String, Function>,
+    checked: bool,
+) {
     let mut made = FxHashMap::<String, String>::default();
-    let region_name = region.name.clone();
+    let (region_name, bounds) = (region.name.clone(), position_bounds(region));
     region.rebuild(|builder, body| {
         let (mut calls, mut results) = (Block::new(), Vec::new());
         for mut operation in body {
             if let Kind::Call { callee, arguments } = &mut operation.kind {
                 let name = made.entry(callee.clone()).or_insert_with(|| {
                     let name = module.unused_name(&format!("{region_name}.{callee}"));
-                    module.add_callee(process(&module.functions[&*callee], whole.get(callee), name.clone(), checked));
+                    module.add_callee(process(
+                        &module.functions[&*callee],
+                        whole.get(callee),
+                        &bounds[callee],
+                        name.clone(),
+                        checked,
+                    ));
                     name
                 });
                 let original = mem::replace(callee, name.clone());
@@ -96,15 +111,61 @@ fn launch_whole(module: &mut Module, region: &mut Function, whole: &FxHashMap<St
     });
 }
 
+/// For each function that a region calls, the least and greatest of each argument that is always a constant index.
+fn position_bounds(region: &Function) -> FxHashMap<String, Vec<Option<(i64, i64)>>> {
+    let constant = |operation: &Operation| match &operation.kind {
+        Kind::Constant(raw) if region.values.scalar(operation.result()) == Scalar::Index => {
+            Some((operation.result(), i64::try_from(raw).ok()?))
+        }
+        _ => None,
+    };
+    let constants: FxHashMap<_, _> = region.body.iter().filter_map(constant).collect();
+    let mut bounds = FxHashMap::<String, Vec<_>>::default();
+    for (_, callee, arguments) in crate::launches(region) {
+        let known = bounds
+            .entry(callee.to_owned())
+            .or_insert_with(|| vec![Some((i64::MAX, i64::MIN)); arguments.len()]);
+        for (known, argument) in known.iter_mut().zip(arguments) {
+            *known = known
+                .zip(constants.get(argument))
+                .map(|((low, high), index)| (low.min(*index), high.max(*index)));
+        }
+    }
+    bounds
+}
+
 /// The function that the simulator starts for a call to `original`. Its results become parameters.
-fn process(original: &Function, whole: Option<&Function>, name: String, checked: bool) -> Function {
+fn process(
+    original: &Function,
+    whole: Option<&Function>,
+    bounds: &[Option<(i64, i64)>],
+    name: String,
+    checked: bool,
+) -> Function {
     let mut builder = Builder::default();
     builder.span = original.span.clone();
-    let mut parameters: Vec<_> = original.parameters.iter().map(|parameter| builder.values.add_like(original.values[*parameter].clone())).collect();
+    let mut parameters: Vec<_> = original
+        .parameters
+        .iter()
+        .map(|parameter| builder.values.add_like(original.values[*parameter].clone()))
+        .collect();
     let results = match whole {
-        Some(whole) => builder.inline(whole, &parameters),
+        Some(whole) => {
+            // Clamping changes nothing, but lets the analyses prove subscripts in range.
+            let clamp = |(&parameter, bounds): (&Value, &Option<(i64, i64)>)| match *bounds {
+                Some((low, high)) if low == high => builder.constant(Scalar::Index, low),
+                Some((low, high)) => {
+                    let raised = builder.binary_with(Binary::Maximum, parameter, low);
+                    builder.binary_with(Binary::Minimum, raised, high)
+                }
+                None => parameter,
+            };
+            let arguments: Vec<_> = parameters.iter().zip(bounds).map(clamp).collect();
+            builder.inline(whole, &arguments)
+        }
         None => {
-            let results: Vec<_> = original.results.iter().map(|result| builder.values.add_like(result.clone())).collect();
+            let results: Vec<_> =
+                original.results.iter().map(|result| builder.values.add_like(result.clone())).collect();
             let call = Kind::Call { callee: original.name.clone(), arguments: parameters.clone() };
             builder.push(Operation::new(call, &results, &original.span));
             results
@@ -112,7 +173,8 @@ fn process(original: &Function, whole: Option<&Function>, name: String, checked:
     };
     for result in results {
         let value_type = &builder.values[result].value_type;
-        let holder = builder.values.add(alluvion_ir::ArrayType::new(value_type.element(), value_type.shape()));
+        let holder =
+            builder.values.add(alluvion_ir::ArrayType::new(value_type.element(), value_type.shape()));
         put_in(&mut builder, result, holder);
         parameters.push(holder);
     }
@@ -120,7 +182,16 @@ fn process(original: &Function, whole: Option<&Function>, name: String, checked:
     let Builder { values, block, span, .. } = builder;
     let mut function = Function { name, parameters, body: block, values, span, ..Function::default() };
     function.attributes.set(crate::region::PROCESS, ());
+    if whole.is_none() {
+        // The call must stay a call, so that its arrays are still known not to overlap.
+        function.attributes.set("dataflow", ());
+    }
     resolve_elements(&mut function, checked);
+    walk_mut(&mut function.body, &mut |operation| {
+        if let Kind::Stream { .. } = operation.kind {
+            operation.attributes.set(crate::IN_RANGE, ());
+        }
+    });
     function
 }
 
@@ -129,12 +200,23 @@ pub(crate) fn resolve_elements(function: &mut Function, checked: bool) {
     let mut elements = FxHashMap::<Value, (Value, Vec<Affine>)>::default();
     function.rewrite(|builder, mut operation| {
         if let Kind::Stream { action, stream, indices, .. } = &mut operation.kind {
-            let (name, shape) = (builder.values.name(*stream).to_owned(), builder.values[*stream].value_type.shape().to_vec());
+            let (name, shape) = (
+                builder.values.name(*stream).to_owned(),
+                builder.values[*stream].value_type.shape().to_vec(),
+            );
             for (axis, (index, extent)) in indices.iter().zip(shape).enumerate().filter(|_| checked) {
                 let (index, extent) = (builder.apply(index.clone()), builder.constant(Scalar::Index, extent));
-                let (above, below) = (builder.compare_with(Predicate::GreaterEqual, index, 0), builder.compare(Predicate::Less, index, extent));
-                let inside = builder.binary(alluvion_ir::Binary::And, above, below);
-                builder.check(inside, FaultKind::Index, &Fault::out_of_range(&name, axis).join("{}"), &[index, extent]);
+                let (above, below) = (
+                    builder.compare_with(Predicate::GreaterEqual, index, 0),
+                    builder.compare(Predicate::Less, index, extent),
+                );
+                let inside = builder.binary(Binary::And, above, below);
+                builder.check(
+                    inside,
+                    FaultKind::Index,
+                    &Fault::out_of_range(&name, axis).join("{}"),
+                    &[index, extent],
+                );
             }
             if let Some(element) = elements.get(stream) {
                 (*stream, *indices) = element.clone();
@@ -179,13 +261,18 @@ fn give_one_exit(function: &mut Function) {
         let holders: Vec<_> = types.iter().map(|value_type| holder(builder, value_type)).collect();
         let sets_done = |operation: &Operation| {
             let mut found = false;
-            walk(std::slice::from_ref(operation), &mut |inner| found |= matches!(inner.kind, Kind::Store { array, .. } if array == done));
+            walk(std::slice::from_ref(operation), &mut |inner| {
+                found |= matches!(inner.kind, Kind::Store { array, .. } if array == done)
+            });
             found
         };
         let body = builder.nested(|builder| {
             builder.rewrite(body, &mut |builder, operation| match &operation.kind {
                 Kind::Return(results) => {
-                    results.iter().zip(&holders).for_each(|(result, holder)| put_in(builder, *result, *holder));
+                    results
+                        .iter()
+                        .zip(&holders)
+                        .for_each(|(result, holder)| put_in(builder, *result, *holder));
                     let truth = builder.constant(Scalar::BOOL, 1);
                     builder.store(truth, done, Vec::new());
                     builder.effect(Kind::Break);
@@ -199,7 +286,11 @@ fn give_one_exit(function: &mut Function) {
             })
         });
         builder.for_range(None, 0.into(), 1.into(), |builder, _| builder.block = body);
-        let results = holders.iter().zip(&types).map(|(holder, value_type)| take_from(builder, *holder, value_type)).collect();
+        let results = holders
+            .iter()
+            .zip(&types)
+            .map(|(holder, value_type)| take_from(builder, *holder, value_type))
+            .collect();
         builder.effect(Kind::Return(results));
     });
 }

@@ -4,8 +4,8 @@ use std::mem;
 
 use alluvion_ir::analysis::Effects;
 use alluvion_ir::{
-    Affine, ArrayType, BigInt, Binary, Block, Builder, Diagnostic, Function, Kind, Module, Operation, Predicate, Scalar, StreamAction,
-    StreamType, Type, Value, walk, walk_mut,
+    Affine, ArrayType, BigInt, Binary, Block, Builder, Diagnostic, Function, Kind, Module, Operation,
+    Predicate, Scalar, StreamAction, StreamType, Type, Value, walk, walk_mut,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -29,7 +29,13 @@ pub fn separate_state(module: &mut Module, region: &mut Function, effects: &mut 
     }
 }
 
-fn copy_with_own_state(module: &mut Module, effects: &mut Effects, original: &str, number: usize, copies: &mut FxHashMap<String, String>) -> String {
+fn copy_with_own_state(
+    module: &mut Module,
+    effects: &mut Effects,
+    original: &str,
+    number: usize,
+    copies: &mut FxHashMap<String, String>,
+) -> String {
     let mut function = module.functions[original].clone();
     walk_mut(&mut function.body, &mut |operation| {
         let (Kind::Global(name) | Kind::Call { callee: name, .. }) = &mut operation.kind else { return };
@@ -40,7 +46,9 @@ fn copy_with_own_state(module: &mut Module, effects: &mut Effects, original: &st
                 module.globals.insert(copy.clone(), global);
                 copy
             }
-            (_, None) if !effects.of(name).states.is_empty() => copy_with_own_state(module, effects, name, number, copies),
+            (_, None) if !effects.of(name).states.is_empty() => {
+                copy_with_own_state(module, effects, name, number, copies)
+            }
             _ => return,
         };
         copies.insert(mem::replace(name, copy.clone()), copy);
@@ -56,11 +64,17 @@ fn copy_with_own_state(module: &mut Module, effects: &mut Effects, original: &st
 pub fn detach_instance(module: &mut Module, instance: &str) -> bool {
     let is_it = |operation: &Operation| operation.attributes.text(INSTANCE) == Some(instance);
     let found = module.functions.values().filter(|function| is_region(function)).find_map(|region| {
-        launches(region).find(|(call, ..)| is_it(call)).map(|(_, callee, _)| (region.name.clone(), callee.to_owned()))
+        launches(region)
+            .find(|(call, ..)| is_it(call))
+            .map(|(_, callee, _)| (region.name.clone(), callee.to_owned()))
     });
-    let Some((region, shared)) = found.filter(|_| !module.functions.contains_key(instance)) else { return false };
+    let Some((region, shared)) = found.filter(|_| !module.functions.contains_key(instance)) else {
+        return false;
+    };
     module.add_callee(Function { name: instance.to_owned(), ..module.functions[&shared].clone() });
-    if let Some(Operation { kind: Kind::Call { callee, .. }, .. }) = module.functions[&region].body.iter_mut().find(|call| is_it(call)) {
+    if let Some(Operation { kind: Kind::Call { callee, .. }, .. }) =
+        module.functions[&region].body.iter_mut().find(|call| is_it(call))
+    {
         *callee = instance.to_owned();
     }
     module.remove_unreachable();
@@ -72,7 +86,9 @@ pub fn detach_instance(module: &mut Module, instance: &str) -> bool {
 pub fn expand_instances(module: &mut Module) -> Result<(), Diagnostic> {
     let networks = elaborate(module)?;
     let mut whole = FxHashMap::default();
-    for function in module.functions.values().filter(|function| takes_streams(function) && !networks.is_empty()) {
+    for function in
+        module.functions.values().filter(|function| takes_streams(function) && !networks.is_empty())
+    {
         whole.insert(function.name.clone(), with_callees_inlined(function.clone(), &whole));
     }
     let mut wanted = Vec::new();
@@ -84,7 +100,8 @@ pub fn expand_instances(module: &mut Module) -> Result<(), Diagnostic> {
     module.remove_unreachable();
     // An instance can take its name only once the function that it was made from is gone.
     let mut taken: FxHashSet<_> = module.functions.keys().chain(module.globals.keys()).cloned().collect();
-    let renamed: FxHashMap<_, _> = wanted.into_iter().filter(|(_, name)| taken.insert(String::clone(name))).collect();
+    let renamed: FxHashMap<_, _> =
+        wanted.into_iter().filter(|(_, name)| taken.insert(String::clone(name))).collect();
     for (name, mut function) in mem::take(&mut module.functions) {
         walk_mut(&mut function.body, &mut |operation| {
             if let Kind::Call { callee, .. } = &mut operation.kind {
@@ -111,16 +128,26 @@ fn expand_region(
         channel.writer.into_iter().chain(reader).for_each(|process| ends[process].push(number));
     }
     // The channels that each stream value stands for, and the new value of each channel.
-    let (mut ranges, mut singles) = (FxHashMap::<Value, std::ops::Range<usize>>::default(), FxHashMap::default());
+    let (mut ranges, mut singles) =
+        (FxHashMap::<Value, std::ops::Range<usize>>::default(), FxHashMap::default());
     let (mut streams, mut ends) = (network.streams.iter(), ends.into_iter());
     for mut operation in body {
         match &operation.kind {
             Kind::StreamConstruct => {
                 let stream = streams.next().expect("the network lists every stream");
-                let range = stream.first_channel..stream.first_channel + stream.stream_type.shape.iter().product::<usize>();
-                for channel in range.clone().filter(|channel| network.channels[*channel].writer.or(network.channels[*channel].reader).is_some()) {
-                    let name = stream.position(channel).iter().fold(stream.name.clone(), |name, index| format!("{name}_{index}"));
-                    let single = builder.values.add_named(Type::Stream(StreamType { shape: Vec::new(), ..stream.stream_type.clone() }), &name);
+                let range = stream.first_channel
+                    ..stream.first_channel + stream.stream_type.shape.iter().product::<usize>();
+                for channel in range.clone().filter(|channel| {
+                    network.channels[*channel].writer.or(network.channels[*channel].reader).is_some()
+                }) {
+                    let name = stream
+                        .position(channel)
+                        .iter()
+                        .fold(stream.name.clone(), |name, index| format!("{name}_{index}"));
+                    let single = builder.values.add_named(
+                        Type::Stream(StreamType { shape: Vec::new(), ..stream.stream_type.clone() }),
+                        &name,
+                    );
                     builder.push(Operation { results: [single].into(), ..operation.clone() });
                     singles.insert(channel, single);
                 }
@@ -128,26 +155,44 @@ fn expand_region(
             }
             Kind::Stream { stream, indices, .. } => {
                 let shape = builder.values[*stream].value_type.shape();
-                let offset = indices.iter().zip(shape).fold(0, |offset, (index, extent)| offset * extent + index.constant as usize);
-                ranges.insert(operation.result(), ranges[stream].start + offset..ranges[stream].start + offset + 1);
+                let offset = indices
+                    .iter()
+                    .zip(shape)
+                    .fold(0, |offset, (index, extent)| offset * extent + index.constant as usize);
+                ranges.insert(
+                    operation.result(),
+                    ranges[stream].start + offset..ranges[stream].start + offset + 1,
+                );
             }
             Kind::Call { callee, arguments } => {
                 let channels = ends.next().expect("the network lists every process");
                 let original = &module.functions[callee];
                 let is_plain = |argument: &Value| match ranges.get(argument) {
-                    Some(range) => builder.values[*argument].value_type.shape().is_empty() && singles.contains_key(&range.start),
+                    Some(range) => {
+                        builder.values[*argument].value_type.shape().is_empty()
+                            && singles.contains_key(&range.start)
+                    }
                     None => builder.known(*argument).is_none(),
                 };
                 let mut idle = original.body.len() == 1;
                 if !is_region(original) && !arguments.iter().all(is_plain) {
-                    let (mut function, mut kept) = (whole.get(callee).unwrap_or(original).clone(), Vec::new());
+                    let (mut function, mut kept) =
+                        (whole.get(callee).unwrap_or(original).clone(), Vec::new());
                     let (mut known, mut ports) = (Vec::new(), Ports::default());
-                    for (parameter, argument) in mem::take(&mut function.parameters).into_iter().zip(arguments) {
+                    for (parameter, argument) in
+                        mem::take(&mut function.parameters).into_iter().zip(arguments)
+                    {
                         if let Some(range) = ranges.get(argument) {
                             let own = ports.entry(parameter).or_default();
                             for channel in channels.iter().filter(|channel| range.contains(channel)) {
-                                function.parameters.push(function.values.add_like(builder.values[singles[channel]].clone()));
-                                let position = if range.len() == 1 { Vec::new() } else { network.stream_of(*channel).position(*channel) };
+                                function
+                                    .parameters
+                                    .push(function.values.add_like(builder.values[singles[channel]].clone()));
+                                let position = if range.len() == 1 {
+                                    Vec::new()
+                                } else {
+                                    network.stream_of(*channel).position(*channel)
+                                };
                                 own.push((position, function.parameters[function.parameters.len() - 1]));
                                 kept.push(singles[channel]);
                             }
@@ -161,13 +206,19 @@ fn expand_region(
                     resolve_elements(&mut function, false);
                     specialise(&mut function, known, &ports);
                     idle = true;
-                    walk(&function.body, &mut |inner| idle &= inner.is_pure() || inner.is_jump() || inner.as_loop().is_some());
-                    function.name = module.unused_name(&format!("{}_{}", network.name, process_name(&operation)));
+                    walk(&function.body, &mut |inner| {
+                        idle &= inner.is_pure() || inner.is_jump() || inner.as_loop().is_some()
+                    });
+                    function.name =
+                        module.unused_name(&format!("{}_{}", network.name, process_name(&operation)));
                     wanted.push((function.name.clone(), process_name(&operation).to_owned()));
                     operation.kind = Kind::Call { callee: function.name.clone(), arguments: kept };
                     module.add_callee(function);
                 }
-                operation.for_each_input_mut(&mut |value| *value = ranges.get(value).map_or(*value, |range| singles[&range.start]), &mut |_| {});
+                operation.for_each_input_mut(
+                    &mut |value| *value = ranges.get(value).map_or(*value, |range| singles[&range.start]),
+                    &mut |_| {},
+                );
                 if !(idle && operation.results.is_empty()) {
                     builder.push(operation);
                 }
@@ -180,7 +231,9 @@ fn expand_region(
         walk(&builder.block, &mut |operation| used.extend(operation.operands()));
         used
     };
-    builder.block.retain(|operation| !matches!(operation.kind, Kind::Constant(_)) || used.contains(&operation.result()));
+    builder.block.retain(|operation| {
+        !matches!(operation.kind, Kind::Constant(_)) || used.contains(&operation.result())
+    });
 }
 
 /// For each old parameter that held streams, the position and new parameter of each that is used.
@@ -188,7 +241,9 @@ type Ports = FxHashMap<Value, Vec<(Vec<usize>, Value)>>;
 
 fn specialise(function: &mut Function, known: Vec<(Value, BigInt)>, ports: &Ports) {
     function.rebuild(|builder, body| {
-        known.into_iter().for_each(|(parameter, raw)| builder.push(Operation::new(Kind::Constant(raw), &[parameter], &builder.span.clone())));
+        known.into_iter().for_each(|(parameter, raw)| {
+            builder.push(Operation::new(Kind::Constant(raw), &[parameter], &builder.span.clone()))
+        });
         builder.rewrite(body, &mut |builder, mut operation| {
             operation.for_each_input_mut(&mut |_| {}, &mut |index| {
                 let constant = |value| builder.known(value).and_then(|raw| i64::try_from(raw).ok());
@@ -200,7 +255,9 @@ fn specialise(function: &mut Function, known: Vec<(Value, BigInt)>, ports: &Port
                 (Kind::Apply(expression), _) => builder.apply(expression.clone()),
                 (Kind::Cast(operand), Some(scalar)) => builder.cast(*operand, scalar),
                 (Kind::Compare(predicate, left, right), _) => builder.compare(*predicate, *left, *right),
-                (Kind::Binary(operator, left, right), Some(scalar)) => builder.binary_to(scalar, *operator, *left, *right),
+                (Kind::Binary(operator, left, right), Some(scalar)) => {
+                    builder.binary_to(scalar, *operator, *left, *right)
+                }
                 _ => return builder.push(operation),
             };
             builder.replace(operation.result(), folded);
@@ -210,17 +267,28 @@ fn specialise(function: &mut Function, known: Vec<(Value, BigInt)>, ports: &Port
 
 /// Makes a stream call on the one port that its subscripts name, or a choice among those they may.
 fn route(builder: &mut Builder, mut operation: Operation, ports: &Ports) {
-    let Kind::Stream { action, stream, indices, item } = operation.kind.clone() else { unreachable!("a stream call") };
+    let Kind::Stream { action, stream, indices, item } = operation.kind.clone() else {
+        unreachable!("a stream call")
+    };
     debug_assert_ne!(action, StreamAction::Element);
-    let may_be = |position: &[usize]| indices.iter().zip(position).all(|(index, at)| index.as_constant().is_none_or(|index| index == *at as i64));
+    let may_be = |position: &[usize]| {
+        indices
+            .iter()
+            .zip(position)
+            .all(|(index, at)| index.as_constant().is_none_or(|index| index == *at as i64))
+    };
     let candidates: Vec<_> = ports[&stream].iter().filter(|(position, _)| may_be(position)).collect();
     let on = |stream| Kind::Stream { action, stream, indices: Vec::new(), item };
     if let [(_, only)] = candidates[..] {
         operation.kind = on(*only);
         return builder.push(operation);
     }
-    let types: Vec<_> = operation.results.iter().map(|result| builder.values[*result].value_type.clone()).collect();
-    let holders: Vec<_> = types.iter().map(|held| builder.allocate(ArrayType::new(held.element(), held.shape()), None)).collect();
+    let types: Vec<_> =
+        operation.results.iter().map(|result| builder.values[*result].value_type.clone()).collect();
+    let holders: Vec<_> = types
+        .iter()
+        .map(|held| builder.allocate(ArrayType::new(held.element(), held.shape()), None))
+        .collect();
     for (position, port) in candidates {
         let mut chosen = builder.constant(Scalar::BOOL, 1);
         for (index, at) in indices.iter().zip(position) {
@@ -230,7 +298,10 @@ fn route(builder: &mut Builder, mut operation: Operation, ports: &Ports) {
         builder.if_then(chosen, |builder| {
             let results: Vec<_> = types.iter().map(|held| builder.values.add(held.clone())).collect();
             builder.push(Operation::new(on(*port), &results, &operation.span));
-            results.iter().zip(&holders).for_each(|(result, holder)| crate::inline::put_in(builder, *result, *holder));
+            results
+                .iter()
+                .zip(&holders)
+                .for_each(|(result, holder)| crate::inline::put_in(builder, *result, *holder));
         });
     }
     for ((result, holder), held) in operation.results.iter().zip(holders).zip(&types) {

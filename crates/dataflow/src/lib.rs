@@ -20,6 +20,8 @@ pub use depths::Rings;
 pub use inline::make_processes_whole;
 pub use instances::{detach_instance, expand_instances, separate_state};
 pub use network::{Channel, Network, Networks, Stream, elaborate};
-pub use region::{INSTANCE, PROCESS, REGION, is_region, launches, network_name};
+pub use region::{
+    IN_RANGE, INSTANCE, PROCESS, REGION, is_region, launches, network_name, pipeline_innermost_loops,
+};
 pub use report::{Repetition, Wait};
 pub use sharing::guard_shared_arrays;

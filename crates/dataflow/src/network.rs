@@ -68,7 +68,8 @@ pub fn elaborate(module: &mut Module) -> Result<Networks, Diagnostic> {
             _ => {}
         });
     }
-    let regions = module.functions.values().filter(|function| is_region(function) && !takes_streams(function));
+    let regions =
+        module.functions.values().filter(|function| is_region(function) && !takes_streams(function));
     let network = |region| Network::new(module, region, &effects, printers.contains(&region.name));
     regions.map(network).map(|network| network.map(|network| (network.name.clone(), network))).collect()
 }
@@ -90,7 +91,9 @@ impl Network {
         };
         let mut survey = Survey::new(module);
         let mut frame = survey.frame(region);
-        shared_arrays(region, effects).into_iter().for_each(|array| frame.known[array] = Known::Shared(array));
+        shared_arrays(region, effects)
+            .into_iter()
+            .for_each(|array| frame.known[array] = Known::Shared(array));
         let (mut claims, mut starts) = (Claims::default(), Vec::new());
         // For each channel, where its writer and its reader use it, and whether one names it.
         let mut uses: Vec<([Option<&Span>; 2], bool)> = Vec::new();
@@ -110,13 +113,17 @@ impl Network {
             let process = starts.len();
             starts.push(start);
             let streams = arguments.iter().filter_map(|argument| match frame.known[*argument] {
-                Known::Channels(first) if is_stream(region, *argument) => Some((network.channels[first].stream, first, *argument)),
+                Known::Channels(first) if is_stream(region, *argument) => {
+                    Some((network.channels[first].stream, first, *argument))
+                }
                 _ => None,
             });
             let streams: Vec<_> = streams.collect();
             let whole = |value: Value| !region.values[value].value_type.shape().is_empty();
             network.aliased |= streams.iter().enumerate().any(|(position, (stream, first, value))| {
-                streams[..position].iter().any(|other| other.0 == *stream && (other.1 == *first || whole(other.2) || whole(*value)))
+                streams[..position]
+                    .iter()
+                    .any(|other| other.0 == *stream && (other.1 == *first || whole(other.2) || whole(*value)))
             });
             for touch in survey.touches.drain(..) {
                 network.connect(process, &touch, &mut uses[touch.channel].0)?;
@@ -131,13 +138,16 @@ impl Network {
                 return Err(network.loose_end(channel, span));
             }
         }
-        (network.polls, network.in_range, network.unproven) = (survey.polls, survey.in_range, claims.unproven());
+        (network.polls, network.in_range, network.unproven) =
+            (survey.polls, survey.in_range, claims.unproven());
         network.scripts = survey.regular.then(|| Scripts::new(survey.steps, starts));
         Ok(network)
     }
 
     fn declare(&mut self, region: &Function, value: Value, span: &Span) -> Result<(), Diagnostic> {
-        let Type::Stream(stream_type) = region.values[value].value_type.clone() else { unreachable!("a stream") };
+        let Type::Stream(stream_type) = region.values[value].value_type.clone() else {
+            unreachable!("a stream")
+        };
         let count = stream_type.shape.iter().fold(1usize, |count, extent| count.saturating_mul(*extent));
         if count > MAX_CHANNELS - self.channels.len() || stream_type.depth > MAX_DEPTH {
             let problem = format!("a region may have {MAX_CHANNELS} streams, each at most {MAX_DEPTH} deep");
@@ -150,15 +160,25 @@ impl Network {
         Ok(())
     }
 
-    fn connect<'module>(&mut self, process: usize, touch: &Touch<'module>, uses: &mut [Option<&'module Span>; 2]) -> Result<(), Diagnostic> {
+    fn connect<'module>(
+        &mut self,
+        process: usize,
+        touch: &Touch<'module>,
+        uses: &mut [Option<&'module Span>; 2],
+    ) -> Result<(), Diagnostic> {
         let channel = &mut self.channels[touch.channel];
-        let (end, role) = if touch.writes { (&mut channel.writer, "writer") } else { (&mut channel.reader, "reader") };
-        let (holder, place) = (*end.get_or_insert(process), *uses[usize::from(!touch.writes)].get_or_insert(touch.span));
+        let (end, role) =
+            if touch.writes { (&mut channel.writer, "writer") } else { (&mut channel.reader, "reader") };
+        let (holder, place) =
+            (*end.get_or_insert(process), *uses[usize::from(!touch.writes)].get_or_insert(touch.span));
         if holder == process {
             return Ok(());
         }
         let (first, second) = (&self.processes[holder], &self.processes[process]);
-        let problem = format!("the stream `{}` has two {role}s, `{first}` and `{second}`", self.channel_name(touch.channel));
+        let problem = format!(
+            "the stream `{}` has two {role}s, `{first}` and `{second}`",
+            self.channel_name(touch.channel)
+        );
         Err(Diagnostic::new("stream-ends", problem, touch.span)
             .note(place, format!("`{first}` uses it here"))
             .help(format!("a stream joins one writer to one reader: give each {role} a stream of its own")))
@@ -166,10 +186,15 @@ impl Network {
 
     fn loose_end(&self, channel: usize, span: &Span) -> Diagnostic {
         let Channel { stream, writer, reader } = self.channels[channel];
-        let (process, name) = (&self.processes[writer.or(reader).expect("it has one end")], self.channel_name(channel));
+        let (process, name) =
+            (&self.processes[writer.or(reader).expect("it has one end")], self.channel_name(channel));
         let (does, missing) = if writer.is_some() { ("writes", "reads") } else { ("reads", "writes") };
-        Diagnostic::new("stream-ends", format!("`{process}` {does} the stream `{name}`, but no kernel {missing} it"), span)
-            .note(&self.streams[stream].span, "declared here")
+        Diagnostic::new(
+            "stream-ends",
+            format!("`{process}` {does} the stream `{name}`, but no kernel {missing} it"),
+            span,
+        )
+        .note(&self.streams[stream].span, "declared here")
     }
 
     pub fn stream_of(&self, channel: usize) -> &Stream {
@@ -194,7 +219,9 @@ impl Stream {
     /// The subscripts of one of its channels.
     pub fn position(&self, channel: usize) -> Vec<usize> {
         let shape = &self.stream_type.shape;
-        let along = |axis: usize| (channel - self.first_channel) / shape[axis + 1..].iter().product::<usize>() % shape[axis];
+        let along = |axis: usize| {
+            (channel - self.first_channel) / shape[axis + 1..].iter().product::<usize>() % shape[axis]
+        };
         (0..shape.len()).map(along).collect()
     }
 }

@@ -2,7 +2,9 @@
 
 use std::mem;
 
-use alluvion_ir::{Attribute, Block, Diagnostic, Function, Kind, Module, Operation, Type, Value, walk};
+use alluvion_ir::{
+    Affine, Attribute, Block, Diagnostic, Function, Kind, Module, Operation, Type, Value, walk,
+};
 use rustc_hash::FxHashSet;
 
 use crate::inline::name_globals_once;
@@ -13,6 +15,8 @@ pub const REGION: &str = "region";
 pub const INSTANCE: &str = "instance";
 /// Marks a function that the simulator starts and resumes, and that nothing calls.
 pub const PROCESS: &str = "process";
+/// On a stream call whose subscripts need no further check.
+pub const IN_RANGE: &str = "in_range";
 /// On a copy of a region that has the same processes and streams: the original's name.
 pub const COPY_OF: &str = "copy_of";
 
@@ -109,7 +113,17 @@ fn gather_launches(region: &mut Function) -> Result<(), Diagnostic> {
             let nested = !std::ptr::eq(inner, operation);
             let uses_stream = inner.operands().iter().any(|operand| is_stream(region, *operand));
             match inner.kind {
-                Kind::Stream { action: alluvion_ir::StreamAction::Element, .. } if !nested => {}
+                Kind::Stream { action: alluvion_ir::StreamAction::Element, stream, ref indices, .. }
+                    if !nested =>
+                {
+                    let inside = |(index, extent): (&Affine, &usize)| {
+                        index.as_constant().is_some_and(|index| (0..*extent as i64).contains(&index))
+                    };
+                    if !indices.iter().zip(region.values[stream].value_type.shape()).all(inside) {
+                        problem =
+                            Some("a region must choose the streams that it passes with constant subscripts");
+                    }
+                }
                 Kind::Stream { .. } => problem = Some("only the kernels of a region can use its streams"),
                 Kind::StreamConstruct if nested => problem = Some("a region's streams must always exist"),
                 Kind::Call { .. } if nested && uses_stream => {
@@ -148,4 +162,21 @@ fn check_sequential(module: &Module, function: &Function) -> Result<(), Diagnost
         _ => {}
     });
     verdict
+}
+
+/// Asks for each loop that holds no other to be pipelined, and to restart without a pause.
+pub fn pipeline_innermost_loops(module: &mut Module) {
+    for function in module.functions.values_mut() {
+        alluvion_ir::walk_mut(&mut function.body, &mut |operation| {
+            let Some(counted) = operation.as_loop() else { return };
+            let mut innermost = true;
+            walk(&counted.body, &mut |inner| {
+                innermost &= !matches!(inner.kind, Kind::For(_) | Kind::While { .. })
+            });
+            if innermost && !operation.attributes.has("pipeline_ii") {
+                operation.attributes.set("pipeline_ii", 1);
+                operation.attributes.set("rewind", ());
+            }
+        });
+    }
 }

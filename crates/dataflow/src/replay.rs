@@ -50,11 +50,22 @@ struct Watcher {
 impl Watcher {
     /// Repeats what has happened since the state that it saw, as often as every loop allows.
     fn jump(&mut self, state: &mut State) -> bool {
-        if let Some(seen) = self.seen.as_ref().filter(|seen| seen.positions == state.positions && seen.counts == state.counts) {
+        if let Some(seen) =
+            self.seen.as_ref().filter(|seen| seen.positions == state.positions && seen.counts == state.counts)
+        {
             let moved = || seen.loops.iter().zip(&state.loops).filter(|(then, now)| then.0 != now.0);
-            let allowed = moved().map(|(then, now)| if then.1 == now.1 { now.0.saturating_sub(1) / (then.0 - now.0) } else { 0 });
+            let allowed =
+                moved().map(
+                    |(then, now)| {
+                        if then.1 == now.1 { now.0.saturating_sub(1) / (then.0 - now.0) } else { 0 }
+                    },
+                );
             if let Some(periods @ 1..) = allowed.min() {
-                state.loops.iter_mut().zip(&seen.loops).for_each(|(now, then)| now.0 -= periods * (then.0 - now.0));
+                state
+                    .loops
+                    .iter_mut()
+                    .zip(&seen.loops)
+                    .for_each(|(now, then)| now.0 -= periods * (then.0 - now.0));
                 return true;
             }
         }
@@ -107,11 +118,24 @@ impl Scripts {
         let waiting = state.positions.iter().zip(&self.starts[1..]).filter(|(position, end)| position < end);
         let waiting: Vec<_> = waiting.map(|(position, _)| self.steps[*position]).collect();
         let full = |step: &Step| if let Step::Put(channel) = step { Some(*channel as usize) } else { None };
-        if waiting.is_empty() { Outcome::Finishes } else { Outcome::Sticks(waiting.iter().filter_map(full).collect()) }
+        if waiting.is_empty() {
+            Outcome::Finishes
+        } else {
+            Outcome::Sticks(waiting.iter().filter_map(full).collect())
+        }
     }
 
-    fn advance(&self, process: usize, state: &mut State, channels: &[Channel], depths: &[u32], ready: &mut [u64]) {
-        let mut wake = |process: Option<usize>| process.into_iter().for_each(|process| ready[process / 64] |= 1 << (process % 64));
+    fn advance(
+        &self,
+        process: usize,
+        state: &mut State,
+        channels: &[Channel],
+        depths: &[u32],
+        ready: &mut [u64],
+    ) {
+        let mut wake = |process: Option<usize>| {
+            process.into_iter().for_each(|process| ready[process / 64] |= 1 << (process % 64))
+        };
         let (mut position, deadline) = (state.positions[process], state.time + QUANTUM);
         while position < self.starts[process + 1] {
             state.time += 1;

@@ -53,9 +53,13 @@ impl Network {
             while let Some(process) = next.filter(|process| walked_from[*process].is_none()) {
                 walked_from[process] = Some(start);
                 path.push(process);
-                next = waits[process].as_ref().and_then(|wait| self.partner(wait)).filter(|partner| waits[*partner].is_some());
+                next = waits[process]
+                    .as_ref()
+                    .and_then(|wait| self.partner(wait))
+                    .filter(|partner| waits[*partner].is_some());
             }
-            let from = next.map_or(path.len().checked_sub(1), |again| path.iter().position(|process| *process == again));
+            let from = next
+                .map_or(path.len().checked_sub(1), |again| path.iter().position(|process| *process == again));
             causes.extend(from.map(|from| path.split_off(from)));
         }
         causes
@@ -71,7 +75,9 @@ impl Network {
             (_, false) => (format!("waits to get from `{name}`, which is empty"), "writer"),
         };
         let partner = match self.partner(wait) {
-            Some(partner) if waits[partner].is_some() => format!("its {role} is `{}`", self.processes[partner]),
+            Some(partner) if waits[partner].is_some() => {
+                format!("its {role} is `{}`", self.processes[partner])
+            }
             Some(partner) => format!("its {role} `{}` has finished", self.processes[partner]),
             None => format!("it has no {role}"),
         };
@@ -79,7 +85,8 @@ impl Network {
     }
 
     fn advice(&self, causes: &[Vec<&Wait>], waits: &[Option<Wait>]) -> String {
-        let is_cycle = |cause: &[&Wait]| self.partner(cause[0]).is_some_and(|partner| waits[partner].is_some());
+        let is_cycle =
+            |cause: &[&Wait]| self.partner(cause[0]).is_some_and(|partner| waits[partner].is_some());
         if causes.iter().flatten().any(|wait| wait.polls) {
             return "the kernels repeat the same steps forever, and no item moves".into();
         }
@@ -91,17 +98,32 @@ impl Network {
         }
         let Some(cycle) = causes.iter().find(|cause| is_cycle(cause)) else {
             let name = self.channel_name(causes[0][0].channel);
-            return format!("more depth would only hide the mistake: more items are written to `{name}` than are read");
+            return format!(
+                "more depth would only hide the mistake: more items are written to `{name}` than are read"
+            );
         };
         match self.sufficient_depths() {
-            Some(depths) if depths.is_empty() => "more depth would not help: a kernel would then wait for an item that never comes".into(),
+            Some(depths) if depths.is_empty() => {
+                "more depth would not help: a kernel would then wait for an item that never comes".into()
+            }
             Some(depths) => {
-                let change = |(stream, depth): (usize, u32)| format!("`{}` at depth {depth}", self.streams[stream].name);
-                format!("more depth would help: the run finishes with {}", depths.into_iter().map(change).collect::<Vec<_>>().join(" and "))
+                let change = |(stream, depth): (usize, u32)| {
+                    format!("`{}` at depth {depth}", self.streams[stream].name)
+                };
+                format!(
+                    "more depth would help: the run finishes with {}",
+                    depths.into_iter().map(change).collect::<Vec<_>>().join(" and ")
+                )
             }
             None => {
-                let full = cycle.iter().find(|wait| wait.writes).expect("a cycle without a full stream is dealt with above");
-                format!("more depth would help: a deeper `{}` lets the run get past this point", self.channel_name(full.channel))
+                let full = cycle
+                    .iter()
+                    .find(|wait| wait.writes)
+                    .expect("a cycle without a full stream is dealt with above");
+                format!(
+                    "more depth would help: a deeper `{}` lets the run get past this point",
+                    self.channel_name(full.channel)
+                )
             }
         }
     }
@@ -116,17 +138,25 @@ impl Network {
         let wait_of = |process: &usize| waits[*process].as_ref().expect("it is blocked");
 
         let mut message = format!("deadlock in `{}`", self.name);
-        let cycle = causes.iter().find(|cause| self.partner(wait_of(&cause[cause.len() - 1])) == Some(cause[0]));
+        let cycle =
+            causes.iter().find(|cause| self.partner(wait_of(&cause[cause.len() - 1])) == Some(cause[0]));
         if let Some(cycle) = cycle {
-            let mut names: Vec<_> = cycle.iter().take(LISTED).map(|process| self.processes[*process].as_str()).collect();
+            let mut names: Vec<_> =
+                cycle.iter().take(LISTED).map(|process| self.processes[*process].as_str()).collect();
             names.extend((cycle.len() > LISTED).then_some("..."));
             message += &format!(", in the cycle {} -> {}", names.join(" -> "), names[0]);
         }
-        message.extend(blocked.iter().take(LISTED).map(|process| format!("\n{}", self.describe(*process, waits))));
-        message.extend((blocked.len() > LISTED).then(|| format!("\n{} more kernels are blocked", blocked.len() - LISTED)));
+        message.extend(
+            blocked.iter().take(LISTED).map(|process| format!("\n{}", self.describe(*process, waits))),
+        );
+        message.extend(
+            (blocked.len() > LISTED)
+                .then(|| format!("\n{} more kernels are blocked", blocked.len() - LISTED)),
+        );
 
         let causes: Vec<Vec<_>> = causes.iter().map(|cause| cause.iter().map(wait_of).collect()).collect();
-        let mut diagnostic = Diagnostic::new("deadlock", message, &causes[0][0].span).help(self.advice(&causes, waits));
+        let mut diagnostic =
+            Diagnostic::new("deadlock", message, &causes[0][0].span).help(self.advice(&causes, waits));
         let mut shown = vec![causes[0][0].span.position()];
         for process in blocked.iter().take(LISTED).filter(|process| is_cause[**process]) {
             let span = &wait_of(process).span;
@@ -141,8 +171,14 @@ impl Network {
     /// A warning about the items that a finished run has left, given the count in each channel.
     pub fn leftovers(&self, counts: impl Iterator<Item = usize>) -> Option<String> {
         let left: Vec<_> = counts.enumerate().filter(|(_, count)| *count > 0).collect();
-        let mut listed: Vec<_> = left.iter().take(LISTED).map(|(channel, count)| format!("{count} in `{}`", self.channel_name(*channel))).collect();
+        let mut listed: Vec<_> = left
+            .iter()
+            .take(LISTED)
+            .map(|(channel, count)| format!("{count} in `{}`", self.channel_name(*channel)))
+            .collect();
         listed.extend((left.len() > LISTED).then(|| format!("some in {} more streams", left.len() - LISTED)));
-        (!left.is_empty()).then(|| format!("`{}` finished with items that were never read: {}", self.name, listed.join(", ")))
+        (!left.is_empty()).then(|| {
+            format!("`{}` finished with items that were never read: {}", self.name, listed.join(", "))
+        })
     }
 }

@@ -5,7 +5,8 @@ use std::mem;
 
 use alluvion_ir::analysis::Effects;
 use alluvion_ir::{
-    Affine, ArrayType, Binary, Builder, Diagnostic, FaultKind, Function, Kind, Module, Predicate, Scalar, Span, Value,
+    Affine, ArrayType, Binary, Builder, Diagnostic, FaultKind, Function, Kind, Module, Predicate, Scalar,
+    Span, Value,
 };
 use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
@@ -43,7 +44,13 @@ pub struct Claims<'module> {
 
 impl<'module> Claims<'module> {
     /// Processes must come in order, so that an element's first claim is another's if any is.
-    pub fn add(&mut self, region: &Function, processes: &[String], process: usize, footprint: Footprint<'module>) -> Result<(), Diagnostic> {
+    pub fn add(
+        &mut self,
+        region: &Function,
+        processes: &[String],
+        process: usize,
+        footprint: Footprint<'module>,
+    ) -> Result<(), Diagnostic> {
         let Footprint { array, writes, subscripts, certain, span } = footprint;
         let array_type = region.values.array(array);
         let (marks, unproven) = self.arrays.entry(array).or_default();
@@ -68,11 +75,19 @@ impl<'module> Claims<'module> {
                     *unproven = true;
                     race = race.or((sure == 1).then_some((position, self.claims[rival - 1])));
                 }
-                marks.iter_mut().take(1 + usize::from(writes)).filter(|mark| **mark == 0).for_each(|mark| *mark = claim);
+                marks
+                    .iter_mut()
+                    .take(1 + usize::from(writes))
+                    .filter(|mark| **mark == 0)
+                    .for_each(|mark| *mark = claim);
             }
         });
         let Some((position, (rival, place))) = race else { return Ok(()) };
-        let subscripts = array_type.strides().into_iter().zip(&array_type.shape).map(|(stride, extent)| position / stride % extent);
+        let subscripts = array_type
+            .strides()
+            .into_iter()
+            .zip(&array_type.shape)
+            .map(|(stride, extent)| position / stride % extent);
         let element = format!("{}{:?}", region.values.name(array), subscripts.collect::<Vec<_>>());
         let (first, second) = (&processes[rival], &processes[process]);
         let problem = format!("`{first}` and `{second}` race: both use `{element}`, and one writes it");
@@ -93,7 +108,8 @@ pub fn guard_shared_arrays(module: &mut Module, networks: &Networks) -> Result<(
     for network in networks.values() {
         for &array in &network.unproven {
             let mut region = mem::take(&mut module.functions[&network.name]);
-            let (array_type, name) = (region.values.array(array).clone(), region.values.name(array).to_owned());
+            let (array_type, name) =
+                (region.values.array(array).clone(), region.values.name(array).to_owned());
             if array_type.is_dynamic() {
                 let problem = format!("kernels can only write parts of `{name}` if its size is known");
                 return Err(Diagnostic::new("race", problem, &region.span).help(HELP));
@@ -102,11 +118,18 @@ pub fn guard_shared_arrays(module: &mut Module, networks: &Networks) -> Result<(
             let mut guard = Guard { module, marks_type, name, copies: FxHashMap::default() };
             region.rebuild(|builder, body| {
                 let marks = builder.allocate(guard.marks_type.clone(), None);
-                let identities: Vec<_> = (1..=network.processes.len()).map(|number| builder.constant(Scalar::INT32, number)).collect();
+                let identities: Vec<_> = (1..=network.processes.len())
+                    .map(|number| builder.constant(Scalar::INT32, number))
+                    .collect();
                 let mut identities = identities.into_iter();
                 for mut operation in body {
                     if let Kind::Call { callee, arguments } = &mut operation.kind {
-                        guard.pass(callee, arguments, &[array], [marks, identities.next().expect("one for each call")]);
+                        guard.pass(
+                            callee,
+                            arguments,
+                            &[array],
+                            [marks, identities.next().expect("one for each call")],
+                        );
                     }
                     builder.push(operation);
                 }
@@ -129,7 +152,8 @@ struct Guard<'module> {
 impl Guard<'_> {
     /// If a call passes one of `arrays`, makes it call a checking copy with the marks and the process's number.
     fn pass(&mut self, callee: &mut String, arguments: &mut Vec<Value>, arrays: &[Value], extra: [Value; 2]) {
-        let positions: Vec<_> = (0..arguments.len()).filter(|position| arrays.contains(&arguments[*position])).collect();
+        let positions: Vec<_> =
+            (0..arguments.len()).filter(|position| arrays.contains(&arguments[*position])).collect();
         if positions.is_empty() {
             return;
         }
@@ -158,7 +182,9 @@ impl Guard<'_> {
                 Kind::Load { indices, .. } if whole => self.check(builder, extra, indices.clone(), false),
                 Kind::Store { indices, .. } if whole => self.check(builder, extra, indices.clone(), true),
                 Kind::Stream { .. } | Kind::Return(_) if whole => builder
-                    .for_each_position(&self.marks_type.shape, |builder, position| self.check(builder, extra, position, false)),
+                    .for_each_position(&self.marks_type.shape, |builder, position| {
+                        self.check(builder, extra, position, false)
+                    }),
                 _ => {}
             }
             builder.push(operation);
@@ -173,7 +199,8 @@ impl Guard<'_> {
     fn check(&self, builder: &mut Builder, [marks, process]: [Value; 2], indices: Vec<Affine>, writes: bool) {
         let (mark, zero) = (builder.load(marks, indices.clone()), builder.constant(Scalar::INT32, 0));
         let writer = builder.binary(Binary::Subtract, zero, process);
-        let [fresh, read, written] = [zero, process, writer].map(|known| builder.compare(Predicate::Equal, mark, known));
+        let [fresh, read, written] =
+            [zero, process, writer].map(|known| builder.compare(Predicate::Equal, mark, known));
         let own = builder.binary(Binary::Or, fresh, read);
         let (harmless, next) = if writes {
             (own, writer)
@@ -185,7 +212,12 @@ impl Guard<'_> {
         let allowed = builder.binary(Binary::Or, harmless, written);
         let details: Vec<_> = indices.iter().map(|index| builder.apply(index.clone())).collect();
         let element = format!("{}[{}]", self.name, vec!["{}"; indices.len()].join(", "));
-        builder.check(allowed, FaultKind::Race, &format!("two kernels race: both use `{element}`, and one writes it"), &details);
+        builder.check(
+            allowed,
+            FaultKind::Race,
+            &format!("two kernels race: both use `{element}`, and one writes it"),
+            &details,
+        );
         builder.store(next, marks, indices);
     }
 }

@@ -65,7 +65,9 @@ impl Lowering<'_, '_> {
                         self.at(&callee.span, |lowering| lowering.attribute(base, name))?
                     }
                     Term::Stream(view) => {
-                        let arguments = self.with_destination(Some(view.element.scalar), |lowering| lowering.evaluate_all(arguments))?;
+                        let arguments = self.with_destination(Some(view.element.scalar), |lowering| {
+                            lowering.evaluate_all(arguments)
+                        })?;
                         return self.stream_method(&view, name, arguments);
                     }
                     base => {

@@ -193,7 +193,9 @@ impl Lowering<'_, '_> {
             Term::Scalar(value) => format!("a run-time {}", self.builder.scalar(*value)),
             Term::Index(..) => "a run-time integer".into(),
             Term::Record(..) => "a struct".into(),
-            Term::Stream(view) => format!("a `{}`", Self::value_data(&self.stream_annotation(view), None).value_type),
+            Term::Stream(view) => {
+                format!("a `{}`", Self::value_data(&self.stream_annotation(view), None).value_type)
+            }
             Term::Array(view) => {
                 format!("a `{}`", alluvion_ir::ArrayType::new(view.element.scalar, view.shape()))
             }

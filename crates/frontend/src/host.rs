@@ -32,7 +32,15 @@ pub struct Annotation {
 
 impl Annotation {
     pub fn new(element: Element, shape: Vec<usize>) -> Self {
-        Self { element, shape, stateful: false, constant: false, builtin: false, markers: Vec::new(), stream: None }
+        Self {
+            element,
+            shape,
+            stateful: false,
+            constant: false,
+            builtin: false,
+            markers: Vec::new(),
+            stream: None,
+        }
     }
 
     pub fn array(&self) -> ArrayType {

@@ -101,7 +101,9 @@ impl Lowering<'_, '_> {
                 });
                 return Ok(true);
             }
-            StatementKind::Define(definition) if !definition.decorators.is_empty() => self.launch_kernel(definition)?,
+            StatementKind::Define(definition) if !definition.decorators.is_empty() => {
+                self.launch_kernel(definition)?
+            }
             StatementKind::Define(definition) => {
                 self.scopes.bind(
                     &definition.name,

@@ -49,7 +49,11 @@ pub struct Frame<'run> {
 impl<'run> Frame<'run> {
     pub fn new(function: &'run Function, arguments: Vec<Datum>) -> Self {
         let mut data = SecondaryMap::with_capacity(function.values.count());
-        function.parameters.iter().zip(arguments).for_each(|(parameter, argument)| data[*parameter] = argument);
+        function
+            .parameters
+            .iter()
+            .zip(arguments)
+            .for_each(|(parameter, argument)| data[*parameter] = argument);
         Self { function, data }
     }
 
@@ -154,7 +158,11 @@ impl<'run> Machine<'run> {
 
     pub fn call(&mut self, function: &Function, arguments: Vec<Datum>) -> Result<Vec<Datum>, Fault> {
         let mut frame = Frame::new(function, arguments);
-        match if is_region(function) { self.region(&mut frame)? } else { self.block(&mut frame, &function.body)? } {
+        match if is_region(function) {
+            self.region(&mut frame)?
+        } else {
+            self.block(&mut frame, &function.body)?
+        } {
             Flow::Return(results) => Ok(results),
             _ => unreachable!("a verified function ends by returning"),
         }

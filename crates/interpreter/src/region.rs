@@ -51,16 +51,22 @@ struct Process<'run> {
 fn uses_streams(frame: &Frame, operation: &Operation) -> bool {
     let mut found = false;
     walk(std::slice::from_ref(operation), &mut |inner| {
-        found |= inner.operands().iter().any(|operand| matches!(frame.function.values[*operand].value_type, Type::Stream(_)));
+        found |= inner
+            .operands()
+            .iter()
+            .any(|operand| matches!(frame.function.values[*operand].value_type, Type::Stream(_)));
     });
     found
 }
 
 fn channel_of(frame: &Frame, operation: &Operation) -> Result<usize, Fault> {
     let Kind::Stream { stream, indices, .. } = &operation.kind else { unreachable!("a stream call") };
-    let Datum::Channels(first) = frame.data[*stream] else { unreachable!("verified IR uses {stream} as a stream") };
+    let Datum::Channels(first) = frame.data[*stream] else {
+        unreachable!("verified IR uses {stream} as a stream")
+    };
     let (values, indices) = (&frame.function.values, indices.iter().map(|index| frame.index(index)));
-    Ok(first + flat_position(values[*stream].value_type.shape(), indices, values.name(*stream), &operation.span)?)
+    Ok(first
+        + flat_position(values[*stream].value_type.shape(), indices, values.name(*stream), &operation.span)?)
 }
 
 impl<'run> Machine<'run> {
@@ -73,9 +79,12 @@ impl<'run> Machine<'run> {
         for operation in &region.body[..end] {
             match &operation.kind {
                 Kind::StreamConstruct => {
-                    frame.data[operation.result()] = Datum::Channels(streams.next().expect("it is listed").first_channel)
+                    frame.data[operation.result()] =
+                        Datum::Channels(streams.next().expect("it is listed").first_channel)
                 }
-                Kind::Stream { .. } => frame.data[operation.result()] = Datum::Channels(channel_of(frame, operation)?),
+                Kind::Stream { .. } => {
+                    frame.data[operation.result()] = Datum::Channels(channel_of(frame, operation)?)
+                }
                 Kind::Call { callee, arguments } => {
                     let call = Self::enter(&self.module.functions[callee], frame.gather(arguments));
                     processes.push(Process { calls: vec![call], ..Process::default() });
@@ -101,12 +110,17 @@ impl<'run> Machine<'run> {
         while let Some(number) = run.ready.pop_front() {
             self.turn(network, &mut run, number, &mut processes[number])?;
             turns += 1;
-            if network.polls && turns.is_multiple_of(WATCH_INTERVAL * processes.len()) && repetition.repeats(self.fingerprint(&run, processes)) {
+            if network.polls
+                && turns.is_multiple_of(WATCH_INTERVAL * processes.len())
+                && repetition.repeats(self.fingerprint(&run, processes))
+            {
                 break;
             }
         }
         if processes.iter().any(|process| process.wait.is_some()) {
-            return Err(network.deadlock(&processes.iter().map(|process| process.wait.clone()).collect::<Vec<_>>()));
+            return Err(
+                network.deadlock(&processes.iter().map(|process| process.wait.clone()).collect::<Vec<_>>())
+            );
         }
         match network.leftovers(run.channels.iter().map(|channel| channel.items.len())) {
             Some(warning) if !self.environment.warn(&warning) => Err(Fault::interrupted()),
@@ -132,26 +146,36 @@ impl<'run> Machine<'run> {
         hasher.finish()
     }
 
-    fn turn(&mut self, network: &Network, run: &mut Run, number: usize, process: &mut Process<'run>) -> Result<(), Fault> {
+    fn turn(
+        &mut self,
+        network: &Network,
+        run: &mut Run,
+        number: usize,
+        process: &mut Process<'run>,
+    ) -> Result<(), Fault> {
         while let Some((frame, places)) = process.calls.last_mut() {
             self.count_block()?;
             let place = places.last_mut().expect("a function ends by returning");
             let flow = match place.block.get(place.next) {
                 None => Self::finish_block(frame, places),
-                Some(_) if place.next == 0 && alluvion_dataflow::is_region(frame.function) => Some(self.region(frame)?),
+                Some(_) if place.next == 0 && alluvion_dataflow::is_region(frame.function) => {
+                    Some(self.region(frame)?)
+                }
                 Some(operation) => match &operation.kind {
                     Kind::Call { callee, arguments } if uses_streams(frame, operation) => {
                         let call = Self::enter(&self.module.functions[callee], frame.gather(arguments));
                         process.calls.push(call);
                         continue;
                     }
-                    Kind::Stream { .. } => match Self::stream(network, run, number, frame, operation, process.wait.take())? {
-                        None => Some(Flow::Next),
-                        wait => {
-                            process.wait = wait;
-                            return Ok(());
+                    Kind::Stream { .. } => {
+                        match Self::stream(network, run, number, frame, operation, process.wait.take())? {
+                            None => Some(Flow::Next),
+                            wait => {
+                                process.wait = wait;
+                                return Ok(());
+                            }
                         }
-                    },
+                    }
                     _ if uses_streams(frame, operation) => Self::begin_block(frame, places, operation),
                     _ => Some(self.operation(frame, operation)?),
                 },
@@ -166,11 +190,16 @@ impl<'run> Machine<'run> {
                         break;
                     };
                     let place = places.last_mut().expect("it is in a block");
-                    place.block[place.next].results.iter().zip(results).for_each(|(result, datum)| frame.data[*result] = datum);
+                    place.block[place.next]
+                        .results
+                        .iter()
+                        .zip(results)
+                        .for_each(|(result, datum)| frame.data[*result] = datum);
                     place.next += 1;
                 }
                 Some(jump) => {
-                    while matches!(places[..], [.., ref outer, _] if matches!(outer.block[outer.next].kind, Kind::If { .. })) {
+                    while matches!(places[..], [.., ref outer, _] if matches!(outer.block[outer.next].kind, Kind::If { .. }))
+                    {
                         places.pop();
                     }
                     if let Flow::Break = jump {
@@ -185,9 +214,15 @@ impl<'run> Machine<'run> {
     }
 
     /// `None` if the process has moved into a block.
-    fn begin_block(frame: &mut Frame, places: &mut Vec<Place<'run>>, operation: &'run Operation) -> Option<Flow> {
+    fn begin_block(
+        frame: &mut Frame,
+        places: &mut Vec<Place<'run>>,
+        operation: &'run Operation,
+    ) -> Option<Flow> {
         places.push(match &operation.kind {
-            Kind::If { condition, then, otherwise } => Place::start(if frame.holds(*condition) { then } else { otherwise }),
+            Kind::If { condition, then, otherwise } => {
+                Place::start(if frame.holds(*condition) { then } else { otherwise })
+            }
             Kind::While { test, .. } => Place { is_test: true, ..Place::start(test) },
             Kind::For(counted) => {
                 let range = frame.range(counted);
@@ -221,7 +256,14 @@ impl<'run> Machine<'run> {
     }
 
     /// Makes a stream call, or says what it waits for. `waited` is what it said the last time.
-    fn stream(network: &Network, run: &mut Run, number: usize, frame: &mut Frame, operation: &Operation, waited: Option<Wait>) -> Result<Option<Wait>, Fault> {
+    fn stream(
+        network: &Network,
+        run: &mut Run,
+        number: usize,
+        frame: &mut Frame,
+        operation: &Operation,
+        waited: Option<Wait>,
+    ) -> Result<Option<Wait>, Fault> {
         use StreamAction::*;
         let Kind::Stream { action, item, .. } = operation.kind else { unreachable!("a stream call") };
         let (position, span) = (channel_of(frame, operation)?, &operation.span);
@@ -233,7 +275,11 @@ impl<'run> Machine<'run> {
         let channel = &mut run.channels[position];
         let stuck = channel.items.len() == if writes { network.depth(position) } else { 0 };
         if if polls { waited.is_none() } else { stuck } {
-            if polls { run.ready.push_back(number) } else { channel.waiter = Some(number) }
+            if polls {
+                run.ready.push_back(number)
+            } else {
+                channel.waiter = Some(number)
+            }
             return Ok(Some(Wait { channel: position, writes, polls, span: span.clone() }));
         }
         match (action, item.map(|item| &frame.data[item])) {
@@ -242,11 +288,13 @@ impl<'run> Machine<'run> {
             (_, Some(Datum::Array(block))) => channel.items.push_back(Datum::Array(block.copied(span)?)),
             (_, Some(number)) => channel.items.push_back(number.clone()),
             (_, None) => {
-                frame.data[operation.results[0]] = match (channel.items.pop_front(), &frame.function.values[operation.results[0]].value_type) {
-                    (Some(item), _) => item,
-                    (_, Type::Array(block)) => Datum::Array(Array::zeros(block, span)?),
-                    _ => Datum::Scalar(0.into()),
-                }
+                frame.data[operation.results[0]] =
+                    match (channel.items.pop_front(), &frame.function.values[operation.results[0]].value_type)
+                    {
+                        (Some(item), _) => item,
+                        (_, Type::Array(block)) => Datum::Array(Array::zeros(block, span)?),
+                        _ => Datum::Scalar(0.into()),
+                    }
             }
         }
         let asks = matches!(action, Empty | Full);

@@ -331,7 +331,9 @@ impl<'module> Verifier<'module> {
                 let (taken, given) = match action {
                     StreamAction::Element => (None, vec![&single]),
                     StreamAction::AwaitItems | StreamAction::AwaitRoom => (None, vec![&window]),
-                    StreamAction::Release | StreamAction::Publish => (Some(&Type::Scalar(Scalar::Index)), vec![]),
+                    StreamAction::Release | StreamAction::Publish => {
+                        (Some(&Type::Scalar(Scalar::Index)), vec![])
+                    }
                     StreamAction::Get => (None, vec![carried]),
                     StreamAction::TryGet => (None, vec![carried, flag]),
                     StreamAction::Put => (Some(carried), vec![]),

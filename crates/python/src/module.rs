@@ -105,6 +105,13 @@ impl PyIrModule {
         crate::native::build(python, &self.0)
     }
 
+    fn pipeline_innermost_loops(&mut self) -> PyResult<()> {
+        compiler_stage(|| {
+            alluvion_dataflow::pipeline_innermost_loops(&mut self.0);
+            Ok(())
+        })
+    }
+
     fn interpreter(&self) -> PyResult<Program> {
         compiler_stage(|| Ok(Program(Arc::new(Interpreter::new(self.0.clone())?))))
     }

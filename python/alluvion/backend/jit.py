@@ -36,6 +36,8 @@ def optimized(text: str, vectorize: bool = True) -> Any:
     """LLVM's module for the text, after its optimisation passes."""
     machine = _host()[0]
     header = f'target triple = "{machine.triple}"\ntarget datalayout = "{machine.target_data}"\n'
+    if llvm.llvm_version_info < (22,):
+        text = text.replace("void @llvm.coro.end", "i1 @llvm.coro.end")
     module = llvm.parse_assembly(header + text)
     module.verify()
     options = llvm.create_pipeline_tuning_options(speed_level=3)

@@ -77,6 +77,9 @@ impl<'unit, 'module> Emitter<'unit, 'module> {
         let function = self.function;
         self.ranges = Ranges::new(function);
         self.unit.costs.add(function, &self.ranges);
+        if function.attributes.has(alluvion_dataflow::PROCESS) {
+            return self.process();
+        }
         function.parameters.iter().for_each(|parameter| self.operands[*parameter] = format!("%{parameter}"));
         let parameters = function
             .parameters
@@ -84,15 +87,17 @@ impl<'unit, 'module> Emitter<'unit, 'module> {
             .map(|parameter| self.typed(*parameter, &function.values[*parameter].value_type));
         let parameters =
             ["ptr %context".to_owned()].into_iter().chain(parameters).collect::<Vec<_>>().join(", ");
-        self.block(&function.body)?;
+        if alluvion_dataflow::is_region(function) {
+            self.region()?
+        } else {
+            self.block(&function.body)?
+        }
         let mut symbol = self.unit.symbol(&function.name);
         let mut all_parameters = parameters.clone();
         let body = std::mem::take(&mut self.body);
         if !self.storage.is_empty() {
-            let table = self.context_field(ContextField::Storage, "ptr");
-            for position in self.storage.clone() {
-                let address = compute!(self, "getelementptr inbounds ptr, ptr {table}, i64 {position}");
-                instruction!(self, "%storage{position} = load ptr, ptr {address}");
+            self.fetch_storage();
+            for position in &self.storage {
                 all_parameters += &format!(", ptr align 64 %storage{position}");
             }
             let status = compute!(self, "call i32 {symbol}.body({all_parameters})");
@@ -108,6 +113,14 @@ impl<'unit, 'module> Emitter<'unit, 'module> {
             self.allocas
         );
         Ok(())
+    }
+
+    pub fn fetch_storage(&mut self) {
+        let table = self.context_field(ContextField::Storage, "ptr");
+        for position in self.storage.clone() {
+            let address = compute!(self, "getelementptr inbounds ptr, ptr {table}, i64 {position}");
+            instruction!(self, "%storage{position} = load ptr, ptr {address}");
+        }
     }
 
     pub fn context_address(&mut self, field: ContextField) -> String {
@@ -165,6 +178,9 @@ impl<'unit, 'module> Emitter<'unit, 'module> {
                 let print = self.context_field(ContextField::Print, "ptr");
                 let status = compute!(self, "call i32 {print}(ptr %context, i32 {site})");
                 self.return_if_failed(&status);
+            }
+            Kind::Stream { .. } if self.function.attributes.has(alluvion_dataflow::PROCESS) => {
+                self.stream(operation)
             }
             Kind::StreamConstruct | Kind::Stream { .. } => {
                 return Err(Diagnostic::new(

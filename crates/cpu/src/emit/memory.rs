@@ -1,6 +1,6 @@
 //! Arrays: where they live, and the addresses and slots of their elements.
 
-use alluvion_ir::{Affine, DYNAMIC, Operation, Scalar, Value};
+use alluvion_ir::{Affine, ArrayType, DYNAMIC, Operation, Scalar, Value};
 
 use super::function::Emitter;
 use super::{compute, instruction, type_name};
@@ -38,13 +38,21 @@ impl<'module> Emitter<'_, 'module> {
     }
 
     pub fn allocate(&mut self, operation: &Operation, zeroed: bool) {
-        let array = self.function.values.array(operation.result());
+        self.allocate_as(
+            operation.result(),
+            self.function.values.array(operation.result()),
+            zeroed,
+            operation,
+        );
+    }
+
+    pub fn allocate_as(&mut self, value: Value, array: &ArrayType, zeroed: bool, operation: &Operation) {
         let (mut bytes, mut slot) = (array.bytes(), slot_name(array.element));
         let mut alignment = 8;
         if let Some(lanes) = &self.lanes {
             (bytes, slot, alignment) = (bytes * lanes.width, format!("<{} x {slot}>", lanes.width), 64);
         }
-        let mut pointer = format!("%{}", operation.result());
+        let mut pointer = format!("%{value}");
         if array.shape.is_empty() {
             self.allocas += &format!("  {pointer} = alloca {slot}, align {alignment}\n");
             instruction!(self, "store {slot} zeroinitializer, ptr {pointer}, align 8");
@@ -67,7 +75,7 @@ impl<'module> Emitter<'_, 'module> {
                 );
             }
         }
-        self.operands[operation.result()] = pointer;
+        self.operands[value] = pointer;
     }
 
     pub fn global(&mut self, operation: &Operation, name: &'module str) {

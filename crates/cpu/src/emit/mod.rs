@@ -10,12 +10,16 @@ mod function;
 mod lane_memory;
 mod lanes;
 mod memory;
+mod region;
 mod scalar;
+mod stream;
 mod threads;
 mod transpose;
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
+use alluvion_dataflow::{Network, Networks};
 use alluvion_ir::{Diagnostic, Module, Scalar, Signature, Type};
 use rustc_hash::FxHashMap;
 
@@ -48,6 +52,7 @@ const BRIEF_COST: u64 = 1 << 14;
 /// What the functions of one module share.
 pub struct Unit<'module> {
     module: &'module Module,
+    networks: FxHashMap<String, Arc<Network>>,
     image: Image,
     text: String,
     declarations: BTreeSet<String>,
@@ -83,10 +88,24 @@ pub fn type_name(scalar: Scalar) -> String {
     }
 }
 
-pub fn emit(module: &Module, signature: Signature, threads: usize) -> Result<(String, Image), Diagnostic> {
-    let image = Image { signature, storage: Vec::new(), sites: Vec::new(), brief: true, threads };
+pub fn emit(
+    module: &Module,
+    networks: Networks,
+    signature: Signature,
+    threads: usize,
+) -> Result<(String, Image), Diagnostic> {
+    let image = Image {
+        signature,
+        storage: Vec::new(),
+        sites: Vec::new(),
+        regions: Vec::new(),
+        suspensions: Vec::new(),
+        brief: true,
+        threads,
+    };
     let mut unit = Unit {
         module,
+        networks: networks.into_iter().map(|(name, network)| (name, Arc::new(network))).collect(),
         image,
         text: String::new(),
         declarations: BTreeSet::new(),

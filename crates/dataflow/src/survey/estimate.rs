@@ -62,14 +62,23 @@ impl Estimate {
         let fits = room.low <= self.low && self.high <= room.high;
         match self.as_point() {
             _ if !scalar.is_integer() || !self.is_bounded() => room,
-            _ if fits && (scalar.is_signed() || self.low >= 0) && (room.is_bounded() || scalar.width() > 101) => self,
+            _ if fits
+                && (scalar.is_signed() || self.low >= 0)
+                && (room.is_bounded() || scalar.width() > 101) =>
+            {
+                self
+            }
             Some(point) => Self::of_raw(scalar, &scalar.wrap(point.into())),
             None => room,
         }
     }
 
     pub fn union(self, other: Self, sources: Sources) -> Self {
-        Self::between(self.low.min(other.low), self.high.max(other.high), self.sources | other.sources | sources)
+        Self::between(
+            self.low.min(other.low),
+            self.high.max(other.high),
+            self.sources | other.sources | sources,
+        )
     }
 
     fn plus(self, other: Self) -> Self {
@@ -93,7 +102,12 @@ impl Estimate {
         match factor {
             0 => Self::point(0),
             _ if first.abs() == HUGE || last.abs() == HUGE => Self::between(-HUGE, HUGE, self.sources | DATA),
-            _ => Self { low: first.min(last), high: first.max(last), stride: self.stride * factor.abs(), ..self },
+            _ => Self {
+                low: first.min(last),
+                high: first.max(last),
+                stride: self.stride * factor.abs(),
+                ..self
+            },
         }
     }
 
@@ -135,7 +149,8 @@ impl Estimate {
             _ => {
                 let [left, right] = [self, other].map(|operand| Interval::new(operand.low, operand.high));
                 let result = left.combine(operator, &right, scalar.width());
-                let bound = |bound: &BigInt| bound.to_i128().filter(|bound| bound.unsigned_abs() < HUGE as u128);
+                let bound =
+                    |bound: &BigInt| bound.to_i128().filter(|bound| bound.unsigned_abs() < HUGE as u128);
                 let bounds = bound(&result.low).zip(bound(&result.high));
                 bounds.map_or(Self::any(scalar, sources), |(low, high)| Self::between(low, high, sources))
             }
@@ -167,14 +182,23 @@ impl Estimate {
         let last = self.high.min(extent as i128 - 1);
         match first > last {
             true => (0, 1, 0),
-            false => (first as usize, stride.min(extent as i128) as usize, ((last - first) / stride + 1) as usize),
+            false => {
+                (first as usize, stride.min(extent as i128) as usize, ((last - first) / stride + 1) as usize)
+            }
         }
     }
 }
 
 /// Visits the row-major position of every element that the subscripts may name.
-pub fn for_each_position(subscripts: &[Estimate], shape: &[usize], base: usize, visit: &mut impl FnMut(usize)) {
+pub fn for_each_position(
+    subscripts: &[Estimate],
+    shape: &[usize],
+    base: usize,
+    visit: &mut impl FnMut(usize),
+) {
     let Some((subscript, rest)) = subscripts.split_first() else { return visit(base) };
     let (first, step, count) = subscript.within(shape[0]);
-    (0..count).for_each(|taken| for_each_position(rest, &shape[1..], base * shape[0] + first + taken * step, visit));
+    (0..count).for_each(|taken| {
+        for_each_position(rest, &shape[1..], base * shape[0] + first + taken * step, visit)
+    });
 }

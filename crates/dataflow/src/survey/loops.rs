@@ -24,7 +24,10 @@ impl<'module> Survey<'module> {
     pub(super) fn any_loop(&mut self, frame: &mut Frame<'module>, operation: &'module Operation) -> Flow {
         let slice = frame.slice.clone();
         let facts = slice.of_loop(operation);
-        if !facts.returns && facts.variables.is_empty() && !facts.operands.iter().any(|operand| frame.is_watched(operand)) {
+        if !facts.returns
+            && facts.variables.is_empty()
+            && !facts.operands.iter().any(|operand| frame.is_watched(operand))
+        {
             return Flow::Next;
         }
         let (outer, depth) = (self.state.jumps, self.state.doubts.len());
@@ -49,7 +52,12 @@ impl<'module> Survey<'module> {
         if flow == Flow::Return { flow } else { Flow::Next }
     }
 
-    fn counted_loop(&mut self, frame: &mut Frame<'module>, counted: &'module Loop, facts: &LoopFacts) -> Flow {
+    fn counted_loop(
+        &mut self,
+        frame: &mut Frame<'module>,
+        counted: &'module Loop,
+        facts: &LoopFacts,
+    ) -> Flow {
         let bound = |bounds: &[Affine], operator| {
             let combine = |left: Estimate, right| left.binary(operator, right, Scalar::Index);
             frame.indices(bounds).into_iter().reduce(combine).expect("a loop has bounds")
@@ -61,7 +69,8 @@ impl<'module> Survey<'module> {
             _ if lower.low >= upper.high => Flow::Next,
             0 => self.cover(frame, counted, facts, lower.low, (upper.low - lower.low + step - 1) / step),
             sources => {
-                frame.known[counted.counter] = Known::Number(Estimate::between(lower.low, upper.high - 1, sources));
+                frame.known[counted.counter] =
+                    Known::Number(Estimate::between(lower.low, upper.high - 1, sources));
                 self.forget(frame, facts, sources);
                 self.doubtful_block(frame, &counted.body, sources);
                 self.forget(frame, facts, sources);
@@ -86,7 +95,14 @@ impl<'module> Survey<'module> {
     }
 
     /// Surveys `count` iterations from `first`.
-    fn cover(&mut self, frame: &mut Frame<'module>, counted: &'module Loop, facts: &LoopFacts, first: i128, count: i128) -> Flow {
+    fn cover(
+        &mut self,
+        frame: &mut Frame<'module>,
+        counted: &'module Loop,
+        facts: &LoopFacts,
+        first: i128,
+        count: i128,
+    ) -> Flow {
         if count == 1 {
             return self.iteration(frame, counted, Estimate::point(first));
         }
@@ -98,14 +114,22 @@ impl<'module> Survey<'module> {
             self.steps.push(Step::Repeat(count as u64));
             self.forget(frame, facts, own);
             self.state.doubts.extend(facts.leaves.then_some(own));
-            let counter = Estimate { low: first, high: first + (count - 1) * stride, stride, sources: own, exact: true };
+            let counter = Estimate {
+                low: first,
+                high: first + (count - 1) * stride,
+                stride,
+                sources: own,
+                exact: true,
+            };
             let flow = self.iteration(frame, counted, counter);
             if flow != Flow::Next {
                 self.state.jumps[flow as usize - 1] |= own;
             }
             self.settle(before.0.doubts.len());
             let State { order, wiring, .. } = self.state;
-            let halve = wiring & own != 0 && self.effort < WIRING_EFFORT && (wiring & DATA == 0 || count <= SHORT_LOOP)
+            let halve = wiring & own != 0
+                && self.effort < WIRING_EFFORT
+                && (wiring & DATA == 0 || count <= SHORT_LOOP)
                 || order & (own | DATA) == own && self.regular && self.effort < self.order_effort;
             if !halve {
                 self.forget(frame, facts, DATA);

@@ -6,7 +6,9 @@ mod slice;
 
 use std::rc::Rc;
 
-use alluvion_ir::{Affine, Function, Global, Kind, Module, Operation, Scalar, Span, StreamAction, Type, Value};
+use alluvion_ir::{
+    Affine, Function, Global, Kind, Module, Operation, Scalar, Span, StreamAction, Type, Value,
+};
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
@@ -33,7 +35,11 @@ pub enum Known<'module> {
     /// The channels from this one on.
     Channels(usize),
     /// Some channel of the first `count` from `first`.
-    AnyChannel { first: usize, count: usize, sources: Sources },
+    AnyChannel {
+        first: usize,
+        count: usize,
+        sources: Sources,
+    },
 }
 
 pub struct Touch<'module> {
@@ -142,8 +148,14 @@ impl<'module> Survey<'module> {
     }
 
     pub fn frame(&mut self, function: &'module Function) -> Frame<'module> {
-        let slice = self.slices.entry(&function.name).or_insert_with(|| Rc::new(Slice::new(function))).clone();
-        Frame { function, slice, known: SecondaryMap::with_capacity(function.values.count()), returned: Vec::new() }
+        let slice =
+            self.slices.entry(&function.name).or_insert_with(|| Rc::new(Slice::new(function))).clone();
+        Frame {
+            function,
+            slice,
+            known: SecondaryMap::with_capacity(function.values.count()),
+            returned: Vec::new(),
+        }
     }
 
     /// Surveys one operation of a region's body.
@@ -202,7 +214,9 @@ impl<'module> Survey<'module> {
             Kind::Break => return Flow::Break,
             Kind::Continue => return Flow::Continue,
             Kind::Return(results) => {
-                let number = |result: &Value| Some(frame.known[*result]).filter(|known| matches!(known, Known::Number(_)));
+                let number = |result: &Value| {
+                    Some(frame.known[*result]).filter(|known| matches!(known, Known::Number(_)))
+                };
                 frame.returned = results.iter().map(|result| number(result).unwrap_or_default()).collect();
                 results.iter().for_each(|result| self.access(frame, *result, None, false, operation));
                 return Flow::Return;
@@ -228,7 +242,8 @@ impl<'module> Survey<'module> {
                 if let Known::Variable(number) = frame.known[*array] {
                     let (stored, (old, depth)) = (frame.number(*value), self.state.variables[number]);
                     let sure = depth >= self.state.doubts.len();
-                    self.state.variables[number].0 = if sure { stored } else { old.union(stored, self.doubt()) };
+                    self.state.variables[number].0 =
+                        if sure { stored } else { old.union(stored, self.doubt()) };
                 }
             }
             kind => {
@@ -247,13 +262,18 @@ impl<'module> Survey<'module> {
     }
 
     fn estimate(&self, frame: &Frame, operation: &Operation, scalar: Scalar) -> Estimate {
-        let sources = || operation.operands().iter().fold(0, |all, operand| all | frame.number(*operand).sources);
+        let sources =
+            || operation.operands().iter().fold(0, |all, operand| all | frame.number(*operand).sources);
         match &operation.kind {
             Kind::Constant(raw) => Estimate::of_raw(scalar, raw),
             Kind::Apply(expression) => frame.index(expression),
             Kind::Cast(operand) => frame.number(*operand).wrapped(scalar),
-            Kind::Binary(operator, left, right) => frame.number(*left).binary(*operator, frame.number(*right), scalar),
-            Kind::Compare(predicate, left, right) => frame.number(*left).compare(*predicate, frame.number(*right)),
+            Kind::Binary(operator, left, right) => {
+                frame.number(*left).binary(*operator, frame.number(*right), scalar)
+            }
+            Kind::Compare(predicate, left, right) => {
+                frame.number(*left).compare(*predicate, frame.number(*right))
+            }
             Kind::Select(condition, chosen, otherwise) => match frame.number(*condition).as_point() {
                 Some(holds) => frame.number(if holds == 0 { *otherwise } else { *chosen }),
                 None => frame.number(*chosen).union(frame.number(*otherwise), sources()),
@@ -284,7 +304,14 @@ impl<'module> Survey<'module> {
         found
     }
 
-    fn access(&mut self, frame: &Frame, array: Value, indices: Option<&[Affine]>, writes: bool, operation: &'module Operation) {
+    fn access(
+        &mut self,
+        frame: &Frame,
+        array: Value,
+        indices: Option<&[Affine]>,
+        writes: bool,
+        operation: &'module Operation,
+    ) {
         let Known::Shared(array) = frame.known[array] else { return };
         let subscripts = indices.map(|indices| frame.indices(indices));
         // Subscripts that move together, as in `A[k, k]`, do not reach every combination.
@@ -295,12 +322,21 @@ impl<'module> Survey<'module> {
         self.footprints.push(Footprint { array, writes, subscripts, certain, span: &operation.span });
     }
 
-    fn stream(&mut self, frame: &mut Frame<'module>, operation: &'module Operation, action: StreamAction, stream: Value, indices: &[Affine]) {
+    fn stream(
+        &mut self,
+        frame: &mut Frame<'module>,
+        operation: &'module Operation,
+        action: StreamAction,
+        stream: Value,
+        indices: &[Affine],
+    ) {
         let (shape, subscripts) = (frame.function.values[stream].value_type.shape(), frame.indices(indices));
         let mut channels = Vec::new();
         let mut sources = subscripts.iter().fold(0, |all, subscript| all | subscript.sources);
         match frame.known[stream] {
-            Known::Channels(first) => for_each_position(&subscripts, shape, 0, &mut |offset| channels.push(first + offset)),
+            Known::Channels(first) => {
+                for_each_position(&subscripts, shape, 0, &mut |offset| channels.push(first + offset))
+            }
             Known::AnyChannel { first, count, sources: chosen_by } => {
                 sources |= chosen_by;
                 channels.extend(first..first + count)
@@ -308,7 +344,8 @@ impl<'module> Survey<'module> {
             _ => return,
         }
         self.effort += channels.len();
-        let misses = |(subscript, extent): (&Estimate, &usize)| subscript.low < 0 || subscript.high >= *extent as i128;
+        let misses =
+            |(subscript, extent): (&Estimate, &usize)| subscript.low < 0 || subscript.high >= *extent as i128;
         self.state.may_miss |= subscripts.iter().zip(shape).any(misses);
         self.state.wiring |= sources;
         self.state.order |= sources | self.doubt() | if channels.is_empty() { DATA } else { 0 };
@@ -332,15 +369,23 @@ impl<'module> Survey<'module> {
     }
 
     fn call(&mut self, frame: &mut Frame<'module>, operation: &Operation, callee: &str, arguments: &[Value]) {
-        let wanted = |result: &Value| frame.slice.needed[*result] && frame.function.values.scalar(*result).is_integer();
-        let matters = arguments.iter().any(|argument| frame.is_watched(argument) || matches!(frame.known[*argument], Known::Variable(_)))
-            || operation.results.iter().any(wanted) && self.effort < WIRING_EFFORT;
+        let wanted = |result: &Value| {
+            frame.slice.needed[*result] && frame.function.values.scalar(*result).is_integer()
+        };
+        let matters = arguments.iter().any(|argument| {
+            frame.is_watched(argument) || matches!(frame.known[*argument], Known::Variable(_))
+        }) || operation.results.iter().any(wanted) && self.effort < WIRING_EFFORT;
         let mut results = Vec::new();
         if matters {
             let mut inner = self.frame(&self.module.functions[callee]);
             let function = inner.function;
-            function.parameters.iter().zip(arguments).for_each(|(parameter, argument)| inner.known[*parameter] = frame.known[*argument]);
-            let (jumps, depth, count) = (std::mem::take(&mut self.state.jumps), self.state.doubts.len(), self.state.variables.len());
+            function
+                .parameters
+                .iter()
+                .zip(arguments)
+                .for_each(|(parameter, argument)| inner.known[*parameter] = frame.known[*argument]);
+            let (jumps, depth, count) =
+                (std::mem::take(&mut self.state.jumps), self.state.doubts.len(), self.state.variables.len());
             self.block(&mut inner, &function.body);
             if std::mem::replace(&mut self.state.jumps, jumps) == [0; 3] {
                 results = inner.returned;

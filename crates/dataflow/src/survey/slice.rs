@@ -32,7 +32,9 @@ impl Slice {
     pub fn new(function: &Function) -> Self {
         let (mut inputs, mut pending) = (FxHashMap::<Value, Vec<Value>>::default(), Vec::new());
         walk(&function.body, &mut |operation| {
-            operation.for_each_input(&mut |_| {}, &mut |index| index.for_each_value(&mut |value| pending.push(value)));
+            operation.for_each_input(&mut |_| {}, &mut |index| {
+                index.for_each_value(&mut |value| pending.push(value))
+            });
             match &operation.kind {
                 Kind::If { .. } | Kind::While { .. } | Kind::Call { .. } | Kind::Return(_) => {
                     pending.extend(operation.operands())
@@ -40,7 +42,8 @@ impl Slice {
                 Kind::Store { value, array, indices } if indices.is_empty() => {
                     inputs.entry(*array).or_default().push(*value)
                 }
-                _ => inputs.extend(operation.results.iter().map(|result| (*result, operation.operands().to_vec()))),
+                _ => inputs
+                    .extend(operation.results.iter().map(|result| (*result, operation.operands().to_vec()))),
             }
         });
         let mut needed = SecondaryMap::<Value, bool>::new();

@@ -74,7 +74,8 @@ impl Placement {
 
 /// The names that a target assigns, with `None` for each part that is not a name.
 fn plain_names(target: &Expression) -> impl Iterator<Item = Option<&str>> {
-    let parts = if let ExpressionKind::Tuple(parts) = &target.kind { parts } else { std::slice::from_ref(target) };
+    let parts =
+        if let ExpressionKind::Tuple(parts) = &target.kind { parts } else { std::slice::from_ref(target) };
     parts.iter().map(Expression::as_name)
 }
 
@@ -82,10 +83,14 @@ impl Question {
     /// The term at a position. Each number that depends on it is added to `read`.
     fn resolved(&self, term: &Term, at: &[i64], read: &mut Vec<i64>) -> Term {
         match term {
-            Term::Tuple(items) => Term::Tuple(items.iter().map(|item| self.resolved(item, at, read)).collect()),
+            Term::Tuple(items) => {
+                Term::Tuple(items.iter().map(|item| self.resolved(item, at, read)).collect())
+            }
             Term::Index(expression, _) => {
                 let axis = |value| self.parameters.iter().position(|parameter| *parameter == value);
-                read.push(expression.evaluate(&mut |value| at[axis(value).expect("it follows from the position")]));
+                read.push(
+                    expression.evaluate(&mut |value| at[axis(value).expect("it follows from the position")]),
+                );
                 Term::integer(read[read.len() - 1])
             }
             other => other.clone(),
@@ -130,7 +135,9 @@ impl Question {
         let key = (std::ptr::from_ref(part), read);
         if !answers.contains_key(&key) {
             let mut lowering = Lowering::new(compiler, scope, String::new());
-            bindings.into_iter().for_each(|(name, term)| lowering.scopes.bind(name, Binding::Fixed(term, "a constant"), &part.span));
+            bindings.into_iter().for_each(|(name, term)| {
+                lowering.scopes.bind(name, Binding::Fixed(term, "a constant"), &part.span)
+            });
             answers.insert(key.clone(), lowering.constant(part)?);
         }
         Ok(answers[&key].clone())
@@ -180,7 +187,13 @@ impl Lowering<'_, '_> {
     }
 
     pub fn get_pid(&mut self) -> Compiled<Term> {
-        let outside = || Diagnostic::new("region", "`get_pid` can only be called in the body of a `@df.kernel`", &self.builder.span);
+        let outside = || {
+            Diagnostic::new(
+                "region",
+                "`get_pid` can only be called in the body of a `@df.kernel`",
+                &self.builder.span,
+            )
+        };
         let mut coordinates = self.coordinates().ok_or_else(outside)?;
         self.placement.iter_mut().for_each(|placement| placement.reads += 1);
         Ok(if coordinates.len() == 1 { coordinates.remove(0) } else { Term::Tuple(coordinates) })
@@ -192,19 +205,34 @@ impl Lowering<'_, '_> {
 
     fn uses_position(&self, expression: &Expression) -> bool {
         let mut uses = false;
-        expression.for_each_name(&mut |name| uses |= matches!(self.scopes.get(name), Some(Binding::Fixed(_, POSITION))));
+        expression.for_each_name(&mut |name| {
+            uses |= matches!(self.scopes.get(name), Some(Binding::Fixed(_, POSITION)))
+        });
         uses
     }
 
     /// Gives new names to what follows from the position, or to a region's constants, so that
     /// compile-time code can use them. False if the assignment is an ordinary one.
     /// `reads` is what [`Self::position_reads`] was before `value` was evaluated.
-    pub fn bind_known(&mut self, targets: &[Expression], value: &Expression, term: &Term, reads: usize) -> Compiled<bool> {
+    pub fn bind_known(
+        &mut self,
+        targets: &[Expression],
+        value: &Expression,
+        term: &Term,
+        reads: usize,
+    ) -> Compiled<bool> {
         let [target] = targets else { return Ok(false) };
-        let is_new = |name: &str| self.scopes.get(name).is_none() && self.placement.as_ref().is_none_or(|placement| !placement.variables.contains(name));
+        let is_new = |name: &str| {
+            self.scopes.get(name).is_none()
+                && self.placement.as_ref().is_none_or(|placement| !placement.variables.contains(name))
+        };
         let what = match &self.placement {
             None if self.is_region && term.is_constant() => "a constant of the region",
-            Some(placement) if placement.decides(term) && (placement.reads > reads || self.uses_position(value)) => POSITION,
+            Some(placement)
+                if placement.decides(term) && (placement.reads > reads || self.uses_position(value)) =>
+            {
+                POSITION
+            }
             _ => return Ok(false),
         };
         if !plain_names(target).all(|name| name.is_some_and(is_new)) {
@@ -219,7 +247,9 @@ impl Lowering<'_, '_> {
         let Some(placement) = symbolic.filter(|_| self.uses_position(expression)) else { return Ok(None) };
         let (mut bindings, mut known) = (Vec::new(), true);
         expression.for_each_name(&mut |name| match self.scopes.get(name) {
-            Some(Binding::Fixed(term, _)) if term.is_constant() || placement.decides(term) => bindings.push((name.to_owned(), term.clone())),
+            Some(Binding::Fixed(term, _)) if term.is_constant() || placement.decides(term) => {
+                bindings.push((name.to_owned(), term.clone()))
+            }
             other => known &= other.is_none(),
         });
         if !known {

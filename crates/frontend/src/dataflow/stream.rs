@@ -27,10 +27,14 @@ impl Lowering<'_, '_> {
         let Some(&marker) = annotation.markers.first() else { return Ok(()) };
         let sizes = self.optional_attribute(&Term::Object(marker), "stream_sizes")?;
         let Some(sizes) = self.sequence(&sizes)? else { return Ok(()) };
-        let size = |size: &Term| size.as_i64().filter(|size| (1..=1 << 30).contains(size)).map(|size| size as usize);
-        let sizes = sizes.iter().map(size).collect::<Option<Vec<_>>>().filter(|_| !annotation.array().is_dynamic());
+        let size =
+            |size: &Term| size.as_i64().filter(|size| (1..=1 << 30).contains(size)).map(|size| size as usize);
+        let sizes =
+            sizes.iter().map(size).collect::<Option<Vec<_>>>().filter(|_| !annotation.array().is_dynamic());
         let Some([depth, shape @ ..]) = sizes.as_deref() else {
-            return Err(self.error("stream", "a stream's depth and sizes must be whole numbers from 1 to 2**30"));
+            return Err(
+                self.error("stream", "a stream's depth and sizes must be whole numbers from 1 to 2**30")
+            );
         };
         if annotation.stateful || annotation.constant || annotation.markers.len() > 1 {
             return Err(self.error("stream", "a stream's type takes nothing after an `@`"));
@@ -42,11 +46,17 @@ impl Lowering<'_, '_> {
     }
 
     pub fn stream_binding(&self, stream: Value, annotation: &Annotation) -> Binding {
-        let view = View::whole(stream, annotation.element.clone(), self.builder.values[stream].value_type.shape());
+        let view =
+            View::whole(stream, annotation.element.clone(), self.builder.values[stream].value_type.shape());
         Binding::Fixed(Term::Stream(view), "a stream")
     }
 
-    pub fn declare_stream(&mut self, name: &str, declared: &Annotation, has_value: bool) -> Compiled<Binding> {
+    pub fn declare_stream(
+        &mut self,
+        name: &str,
+        declared: &Annotation,
+        has_value: bool,
+    ) -> Compiled<Binding> {
         if !self.is_region {
             return Err(self
                 .error("stream", "a stream must be declared in the body of a region")
@@ -62,7 +72,9 @@ impl Lowering<'_, '_> {
 
     /// The type of the streams that a view names.
     pub fn stream_annotation(&self, view: &View) -> Annotation {
-        let Type::Stream(whole) = &self.builder.values[view.array].value_type else { unreachable!("a view of streams") };
+        let Type::Stream(whole) = &self.builder.values[view.array].value_type else {
+            unreachable!("a view of streams")
+        };
         let stream = Some(StreamType { shape: view.shape(), ..whole.clone() });
         Annotation { stream, ..Annotation::new(view.element.clone(), whole.item.shape().to_vec()) }
     }
@@ -74,10 +86,18 @@ impl Lowering<'_, '_> {
             Term::Stream(view) if self.stream_annotation(view).stream == wanted.stream => match view.rank() {
                 _ if self.is_whole(view) => Ok(view.array),
                 0 => {
-                    let kind = Kind::Stream { action: StreamAction::Element, stream: view.array, indices: view.subscripts(), item: None };
+                    let kind = Kind::Stream {
+                        action: StreamAction::Element,
+                        stream: view.array,
+                        indices: view.subscripts(),
+                        item: None,
+                    };
                     Ok(self.builder.value(kind, wanted_type))
                 }
-                _ => Err(self.error("stream", "a function takes one stream or a whole array of them, not a slice")),
+                _ => {
+                    Err(self
+                        .error("stream", "a function takes one stream or a whole array of them, not a slice"))
+                }
             },
             _ => Err(self.mismatch(&format!("a `{wanted_type}`"), &term)),
         }
@@ -89,11 +109,16 @@ impl Lowering<'_, '_> {
             return Err(error.suggest(name, METHODS.map(|(known, ..)| known)));
         };
         if arguments.len() != count {
-            return Err(self.error("arguments", format!("`{name}` takes {count} arguments, not {}", arguments.len())));
+            return Err(
+                self.error("arguments", format!("`{name}` takes {count} arguments, not {}", arguments.len()))
+            );
         }
         if view.rank() > 0 {
-            let problem = format!("`{name}` needs one stream, but this is an array of shape {:?}", view.shape());
-            return Err(self.error("stream", problem).help("add a subscript, or use `df.gather` or `df.scatter`"));
+            let problem =
+                format!("`{name}` needs one stream, but this is an array of shape {:?}", view.shape());
+            return Err(self
+                .error("stream", problem)
+                .help("add a subscript, or use `df.gather` or `df.scatter`"));
         }
         if self.compile_time {
             return Err(self.error("not-constant", "what a stream holds is not known at compile time"));
@@ -120,11 +145,18 @@ impl Lowering<'_, '_> {
 
     /// The streams of a list or a slice, as views that all carry one type, and how many they are.
     fn stream_group(&mut self, streams: &Term) -> Compiled<(Vec<View>, usize)> {
-        let items = if let Term::List(items) | Term::Tuple(items) = streams { &items[..] } else { std::slice::from_ref(streams) };
-        let views = items.iter().map(|item| if let Term::Stream(view) = item { Some(view.clone()) } else { None });
+        let items = if let Term::List(items) | Term::Tuple(items) = streams {
+            &items[..]
+        } else {
+            std::slice::from_ref(streams)
+        };
+        let views =
+            items.iter().map(|item| if let Term::Stream(view) = item { Some(view.clone()) } else { None });
         let carried = |view: &View| self.stream_annotation(view).array();
         match views.collect::<Option<Vec<_>>>() {
-            Some(views) if !views.is_empty() && views.iter().all(|view| carried(view) == carried(&views[0])) => {
+            Some(views)
+                if !views.is_empty() && views.iter().all(|view| carried(view) == carried(&views[0])) =>
+            {
                 let count = views.iter().map(|view| view.shape().iter().product::<usize>()).sum();
                 Ok((views, count))
             }
@@ -133,12 +165,20 @@ impl Lowering<'_, '_> {
     }
 
     /// Visits each stream in row-major order, with the row of `buffer` that goes with it.
-    fn for_each_stream(&mut self, views: &[View], buffer: &View, visit: impl Fn(&mut Self, &View, View) -> Compiled<()>) -> Compiled<()> {
+    fn for_each_stream(
+        &mut self,
+        views: &[View],
+        buffer: &View,
+        visit: impl Fn(&mut Self, &View, View) -> Compiled<()>,
+    ) -> Compiled<()> {
         let mut first = 0;
         for view in views {
             let shape = view.shape();
             self.for_each_position(&shape, |lowering, position| {
-                let offset = position.iter().zip(&shape).fold(Affine::from(0), |offset, (index, extent)| offset * *extent as i64 + index.clone());
+                let offset = position
+                    .iter()
+                    .zip(&shape)
+                    .fold(Affine::from(0), |offset, (index, extent)| offset * *extent as i64 + index.clone());
                 visit(lowering, &view.broadcast_at(position), buffer.clone().at(offset + first))
             })?;
             first += shape.iter().product::<usize>() as i64;
@@ -150,7 +190,8 @@ impl Lowering<'_, '_> {
     pub fn gather(&mut self, streams: &Term) -> Compiled<Term> {
         let (views, count) = self.stream_group(streams)?;
         let carried = self.stream_annotation(&views[0]);
-        let buffer = self.local(None, &Annotation::new(carried.element, [vec![count], carried.shape].concat()), None)?;
+        let buffer =
+            self.local(None, &Annotation::new(carried.element, [vec![count], carried.shape].concat()), None)?;
         self.for_each_stream(&views, &buffer, |lowering, stream, row| {
             let item = lowering.stream_method(stream, "get", Vec::new())?;
             lowering.write_view(&row, item)
@@ -161,7 +202,9 @@ impl Lowering<'_, '_> {
     pub fn scatter(&mut self, buffer: &Term, streams: &Term) -> Compiled<Term> {
         let (views, count) = self.stream_group(streams)?;
         let rows = self.as_view(buffer)?.filter(|view| view.shape()[0] == count);
-        let rows = rows.ok_or_else(|| self.mismatch(&format!("an array with one row for each of the {count} streams"), buffer))?;
+        let rows = rows.ok_or_else(|| {
+            self.mismatch(&format!("an array with one row for each of the {count} streams"), buffer)
+        })?;
         self.for_each_stream(&views, &rows, |lowering, stream, row| {
             let item = lowering.read_view(row);
             lowering.stream_method(stream, "put", vec![item]).map(drop)

@@ -82,6 +82,7 @@ impl Checker {
                     operation.kind = Kind::Apply(self.lengths[array].into());
                     self.guards.record(&operation, &builder.values);
                 }
+                Kind::Stream { .. } if operation.attributes.has(alluvion_dataflow::IN_RANGE) => {}
                 Kind::Load { array, indices }
                 | Kind::Store { array, indices, .. }
                 | Kind::Stream { stream: array, indices, .. } => {

@@ -34,6 +34,7 @@ impl Editor<'_> {
     }
 
     pub fn mark_function(&mut self, function: &str, mark: &str) -> Result {
+        self.single_out(function);
         names::function(self.module, function)?;
         self.function_attributes(function).set(mark, ());
         Ok(())

@@ -204,8 +204,17 @@ pub struct Site {
 }
 
 impl Editor<'_> {
+    /// An instance of a kernel shares its function until a schedule names it.
+    pub fn single_out(&mut self, instance: &str) {
+        if !self.module.functions.contains_key(instance) {
+            self.edit_module();
+            alluvion_dataflow::detach_instance(self.module, instance);
+        }
+    }
+
     /// The first loop of a band.
     pub fn find_band(&mut self, function_name: &str, name: &str) -> Result<Site> {
+        self.single_out(function_name);
         let function = function(self.module, function_name)?;
         let positions = self.schedule.directory.positions(function, &Key::Band(name.to_owned()));
         let found = positions.into_iter().rev().find_map(|position| {
@@ -220,6 +229,7 @@ impl Editor<'_> {
     }
 
     pub fn find_loop(&mut self, wanted: &LoopName) -> Result<Site> {
+        self.single_out(&wanted.function);
         let positions = match &wanted.band {
             Some(band) => vec![self.find_band(&wanted.function, band)?.position],
             None => {
@@ -265,6 +275,7 @@ impl Editor<'_> {
 
     /// Every array of that name: `unfold` and repeated declarations make several.
     pub fn find_arrays(&mut self, wanted: &ArrayName) -> Result<Vec<Value>> {
+        self.single_out(&wanted.function);
         let function = function(self.module, &wanted.function)?;
         let values = &function.values;
         let mut arrays: Vec<_> =

@@ -1,0 +1,221 @@
+//! A process's calls on its streams.
+
+use alluvion_ir::{Affine, ArrayType, Kind, Operation, Scalar, StreamAction, Type, Value};
+
+use super::function::Emitter;
+use super::{compute, instruction};
+use crate::simulator::{ChannelField as Field, QueueField, Suspension};
+
+/// One end of the channel at an address.
+struct End {
+    channel: String,
+    writes: bool,
+    item_bytes: usize,
+}
+
+impl End {
+    /// The count that this end advances.
+    fn counter(&self) -> Field {
+        if self.writes { Field::Tail } else { Field::Head }
+    }
+}
+
+impl<'module> Emitter<'_, 'module> {
+    pub fn item_bytes(&self, stream: Value) -> usize {
+        let Type::Stream(stream) = &self.function.values[stream].value_type else { unreachable!("a stream") };
+        ArrayType::new(stream.item.element(), stream.item.shape()).bytes()
+    }
+
+    pub fn channel_offset(&self, stream: Value, indices: &[Affine]) -> Affine {
+        let shape = self.function.values[stream].value_type.shape();
+        indices
+            .iter()
+            .zip(shape)
+            .fold(0.into(), |offset: Affine, (index, extent)| offset * *extent as i64 + index.clone())
+    }
+
+    fn field(&mut self, end: &End, field: Field, field_type: &str) -> String {
+        let address =
+            compute!(self, "getelementptr inbounds i64, ptr {}, i64 {}", end.channel, field as usize);
+        compute!(self, "load {field_type}, ptr {address}")
+    }
+
+    fn set_field(&mut self, end: &End, field: Field, typed_value: &str) {
+        let address =
+            compute!(self, "getelementptr inbounds i64, ptr {}, i64 {}", end.channel, field as usize);
+        instruction!(self, "store {typed_value}, ptr {address}");
+    }
+
+    /// Emits `then` for when the condition holds.
+    fn when(&mut self, condition: &str, then: impl FnOnce(&mut Self)) {
+        let [inside, after] = ["when", "after"].map(|stem| self.fresh(stem));
+        instruction!(self, "br i1 {condition}, label %{inside}, label %{after}");
+        self.start(&inside);
+        then(self);
+        self.enter(&after);
+    }
+
+    /// How many items this end could move now.
+    fn available(&mut self, end: &End) -> String {
+        let (head, tail) = (self.field(end, Field::Head, "i64"), self.field(end, Field::Tail, "i64"));
+        let held = compute!(self, "sub i64 {tail}, {head}");
+        if !end.writes {
+            return held;
+        }
+        let capacity = self.field(end, Field::Capacity, "i64");
+        compute!(self, "sub i64 {capacity}, {held}")
+    }
+
+    fn is_stuck(&mut self, end: &End) -> String {
+        let available = self.available(end);
+        compute!(self, "icmp eq i64 {available}, 0")
+    }
+
+    fn suspension(&mut self, end: &End, polls: bool, operation: &Operation) -> String {
+        self.unit.image.suspensions.push(Suspension {
+            writes: end.writes,
+            polls,
+            span: operation.span.clone(),
+        });
+        format!("i64 {}", self.unit.image.suspensions.len() - 1)
+    }
+
+    /// Only the other end's progress wakes a process, so there is no need to look again.
+    fn wait(&mut self, end: &End, operation: &Operation) {
+        let stuck = self.is_stuck(end);
+        self.when(&stuck, |emitter| {
+            let suspension = emitter.suspension(end, false, operation);
+            emitter.set_field(end, Field::Waiter, "ptr %handle");
+            emitter.set_field(end, Field::Suspension, &suspension);
+            emitter.suspend();
+        });
+    }
+
+    fn give_up_turn(&mut self, end: &End, operation: &Operation) {
+        let suspension = self.suspension(end, true, operation);
+        let second = compute!(self, "getelementptr inbounds i64, ptr %poll, i64 1");
+        instruction!(self, "store ptr {}, ptr %poll", end.channel);
+        instruction!(self, "store {suspension}, ptr {second}");
+        self.make_ready("%handle");
+        self.suspend();
+    }
+
+    fn make_ready(&mut self, handle: &str) {
+        let (tail, mask) =
+            (self.queue_field(QueueField::Tail, "i64"), self.queue_field(QueueField::Mask, "i64"));
+        let (slots, position) =
+            (self.queue_field(QueueField::Slots, "ptr"), compute!(self, "and i64 {tail}, {mask}"));
+        let (slot, next) = (
+            compute!(self, "getelementptr inbounds ptr, ptr {slots}, i64 {position}"),
+            compute!(self, "add i64 {tail}, 1"),
+        );
+        instruction!(self, "store ptr {handle}, ptr {slot}");
+        self.set_queue_field(QueueField::Tail, &next);
+    }
+
+    /// This end's count, the position that it stands for in the ring, and that slot's address.
+    fn next_slot(&mut self, end: &End) -> [String; 3] {
+        let (count, mask) = (self.field(end, end.counter(), "i64"), self.field(end, Field::Mask, "i64"));
+        let (ring, position) =
+            (self.field(end, Field::Ring, "ptr"), compute!(self, "and i64 {count}, {mask}"));
+        let slot =
+            compute!(self, "getelementptr inbounds [{} x i8], ptr {ring}, i64 {position}", end.item_bytes);
+        [count, position, slot]
+    }
+
+    fn advance(&mut self, end: &End, count: &str, items: &str) {
+        let next = compute!(self, "add i64 {count}, {items}");
+        self.set_field(end, end.counter(), &format!("i64 {next}"));
+        let waiter = self.field(end, Field::Waiter, "ptr");
+        let waits = compute!(self, "icmp ne ptr {waiter}, null");
+        self.when(&waits, |emitter| {
+            emitter.set_field(end, Field::Waiter, "ptr null");
+            emitter.make_ready(&waiter);
+        });
+    }
+
+    fn copy_item(&mut self, end: &End, target: &str, source: &str) {
+        self.unit.declarations.insert("declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)".into());
+        instruction!(
+            self,
+            "call void @llvm.memcpy.p0.p0.i64(ptr {target}, ptr {source}, i64 {}, i1 false)",
+            end.item_bytes
+        );
+    }
+
+    /// Moves one item between the ring and `item`, which is an array if `in_memory`.
+    fn transfer(&mut self, end: &End, item: Value, in_memory: bool) {
+        let ([count, _, slot], own) = (self.next_slot(end), self.operands[item].clone());
+        match (end.writes, in_memory) {
+            (true, true) => self.copy_item(end, &slot, &own),
+            (false, true) => self.copy_item(end, &own, &slot),
+            (true, false) => self.store_slot(item, &slot, end.item_bytes),
+            (false, false) => self.operands[item] = self.load_slot(self.scalar(item), &slot),
+        }
+        self.advance(end, &count, "1");
+    }
+
+    pub fn stream(&mut self, operation: &'module Operation) {
+        use StreamAction::*;
+        let Kind::Stream { action, stream, ref indices, item } = operation.kind else {
+            unreachable!("a stream call")
+        };
+        let offset = self.affine(&self.channel_offset(stream, indices));
+        let channel =
+            compute!(self, "getelementptr inbounds [8 x i64], ptr {}, i64 {offset}", self.operands[stream]);
+        let end = End {
+            channel,
+            writes: matches!(action, Put | TryPut | Full | AwaitRoom | Publish),
+            item_bytes: self.item_bytes(stream),
+        };
+        let moved = item.unwrap_or_else(|| operation.results[0]);
+        let is_block = self.function.values.is_array(moved);
+        match action {
+            Get | Put => {
+                self.wait(&end, operation);
+                if is_block && action == Get {
+                    self.allocate(operation, false);
+                }
+                self.transfer(&end, moved, is_block);
+            }
+            TryGet | TryPut | Empty | Full => {
+                self.give_up_turn(&end, operation);
+                let (stuck, flag) = (self.is_stuck(&end), operation.results[operation.results.len() - 1]);
+                if matches!(action, Empty | Full) {
+                    return self.operands[flag] = stuck;
+                }
+                self.operands[flag] = compute!(self, "xor i1 {stuck}, true");
+                let through_variable = action == TryGet && !is_block;
+                if through_variable {
+                    self.allocate_as(moved, &ArrayType::new(self.scalar(moved), []), true, operation);
+                } else if action == TryGet {
+                    self.allocate(operation, true);
+                }
+                self.when(&self.operands[flag].clone(), |emitter| {
+                    emitter.transfer(&end, moved, is_block || through_variable)
+                });
+                if through_variable {
+                    self.operands[moved] = self.load_slot(self.scalar(moved), &self.operands[moved].clone());
+                }
+            }
+            Roomy => {
+                let roomy = self.field(&end, Field::Roomy, "i64");
+                self.operands[moved] = compute!(self, "icmp ne i64 {roomy}, 0");
+            }
+            AwaitItems | AwaitRoom => {
+                self.wait(&end, operation);
+                let (available, [_, position, slot]) = (self.available(&end), self.next_slot(&end));
+                let capacity = self.field(&end, Field::Capacity, "i64");
+                let before_wrap = compute!(self, "sub i64 {capacity}, {position}");
+                let length = self.intrinsic("umin", Scalar::Index, &[&available, &before_wrap]);
+                instruction!(self, "%{moved}.length = add i64 {length}, 0");
+                self.operands[moved] = slot;
+            }
+            Release | Publish => {
+                let count = self.field(&end, end.counter(), "i64");
+                self.advance(&end, &count, &self.operands[moved].clone());
+            }
+            Element => unreachable!("a process names its channels in whole arrays"),
+        }
+    }
+}

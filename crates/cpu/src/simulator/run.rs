@@ -1,0 +1,233 @@
+//! One run of a region. `unsafe` because it shares raw memory with compiled code.
+#![allow(unsafe_code)]
+
+use std::ffi::c_void;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::{ptr, slice};
+
+use alluvion_dataflow::{Repetition, Wait};
+use alluvion_ir::Fault;
+use rustc_hash::FxHashMap;
+
+use super::layout::{Channel, Handle, Poll, Queue};
+use super::{Arena, Operand, Region, Suspension};
+use crate::native::Slice;
+
+/// Turns between two polls of the environment.
+const TURNS: usize = 1 << 12;
+/// Roomy rings together stay about this large, so that they stay in the cache.
+const RING_BYTES: usize = 1 << 20;
+const RING_ITEMS: std::ops::RangeInclusive<usize> = 64..=512;
+const LARGEST_RING_BYTES: usize = 1 << 14;
+
+/// Resumes ready processes, for at most so many turns or until one fails.
+pub type Drain = unsafe extern "C" fn(*mut Queue, usize);
+/// Makes a process that is ready to begin, from the context and its arguments.
+type Start = unsafe extern "C" fn(*mut c_void, *mut Queue, *mut Poll, *const Slice) -> Handle;
+
+/// What a region needs from the run of the whole program.
+pub struct Host<'run> {
+    pub context: *mut c_void,
+    pub table: *const Slice,
+    pub drain: Drain,
+    pub suspensions: &'run [Suspension],
+    /// The `Stateful` variables.
+    pub state: Vec<(*mut u8, usize)>,
+    /// Gives a status, as compiled code does.
+    pub poll: &'run dyn Fn() -> i32,
+}
+
+pub enum Stop {
+    /// What compiled code returned.
+    Status(i32),
+    Fault(Fault),
+}
+
+unsafe extern "C" fn allocate(queue: *mut Queue, bytes: usize) -> *mut u8 {
+    // SAFETY: a process passes back the queue that it was started with.
+    unsafe { (*(*queue).arena).take(bytes).unwrap_or(ptr::null_mut()) }
+}
+
+impl Region {
+    /// Runs every process to its end, and gives a warning if items are left.
+    ///
+    /// # Safety
+    /// `host` must come from the code that was emitted with this region.
+    pub unsafe fn run(&self, host: &Host, arena: &mut Arena) -> Result<Option<String>, Stop> {
+        arena.release((0, 0));
+        // SAFETY: the caller's promise; each written array is as large as the table says.
+        let counts = unsafe {
+            match &self.rings {
+                None => self.attempt(host, arena, None)?,
+                Some(rings) if rings.proven => self.attempt(host, arena, Some(&rings.roomy))?,
+                Some(rings) => {
+                    let mut saved = Vec::new();
+                    for (start, bytes) in self.written_memory(host) {
+                        let copy = arena.take(bytes).ok_or_else(|| self.no_memory(bytes))?;
+                        copy.copy_from_nonoverlapping(start, bytes);
+                        saved.push((start, copy, bytes));
+                    }
+                    let mark = arena.mark();
+                    let fits = |(channel, count): (usize, &usize)| *count <= self.network.depth(channel);
+                    match self.attempt(host, arena, Some(&rings.roomy)) {
+                        Ok(counts) if counts.iter().enumerate().all(fits) => counts,
+                        Err(Stop::Status(crate::native::INTERRUPTED)) => {
+                            return Err(Stop::Status(crate::native::INTERRUPTED));
+                        }
+                        // Only the declared depths can say what went wrong first.
+                        _ => {
+                            saved
+                                .into_iter()
+                                .for_each(|(start, copy, bytes)| start.copy_from_nonoverlapping(copy, bytes));
+                            arena.release(mark);
+                            self.attempt(host, arena, None)?
+                        }
+                    }
+                }
+            }
+        };
+        Ok(self.network.leftovers(counts.into_iter()))
+    }
+
+    fn no_memory(&self, bytes: usize) -> Stop {
+        Stop::Fault(Fault::out_of_memory(bytes, &self.span))
+    }
+
+    unsafe fn written_memory(&self, host: &Host) -> Vec<(*mut u8, usize)> {
+        // SAFETY: the region's code filled these entries.
+        let entry = |position: usize| unsafe { &*host.table.add(position) };
+        self.written
+            .iter()
+            .map(|(position, bytes)| (entry(*position).0, entry(*position).1 * bytes))
+            .collect()
+    }
+
+    fn channels(&self, arena: &mut Arena, roomy: Option<&[bool]>) -> Result<*mut Channel, Stop> {
+        let network = &self.network;
+        let is_roomy = |number: usize| roomy.is_some_and(|roomy| roomy[number]);
+        let item_bytes = |number: usize| self.item_bytes[network.channels[number].stream];
+        let row: usize = (0..network.channels.len()).filter(|number| is_roomy(*number)).map(item_bytes).sum();
+        let items = (RING_BYTES / row.max(1)).clamp(*RING_ITEMS.start(), *RING_ITEMS.end());
+        let mut take = |bytes: usize| arena.take(bytes).ok_or_else(|| self.no_memory(bytes));
+        let channels: *mut Channel = take(network.channels.len() * size_of::<Channel>())?.cast();
+        for (number, ends) in network.channels.iter().enumerate() {
+            let (depth, roomy) = (network.depth(number), is_roomy(number));
+            let wanted =
+                if roomy { items.min(LARGEST_RING_BYTES / item_bytes(number)).max(depth + 1) } else { depth };
+            let slots = wanted.next_power_of_two();
+            // An odd line keeps the rings of one loop from falling into the same sets of the cache.
+            let bytes = slots.saturating_mul(item_bytes(number)).saturating_add(if roomy { 64 } else { 0 });
+            let ring = if ends.writer.is_some() { take(bytes)? } else { ptr::null_mut() };
+            let capacity = if roomy { slots } else { depth };
+            let channel = Channel {
+                head: 0,
+                tail: 0,
+                capacity,
+                mask: slots - 1,
+                ring,
+                waiter: ptr::null_mut(),
+                suspension: 0,
+                roomy: roomy.into(),
+            };
+            // SAFETY: room for every channel was just taken.
+            unsafe { channels.add(number).write(channel) };
+        }
+        Ok(channels)
+    }
+
+    /// Gives the number of items left in each channel.
+    unsafe fn attempt(
+        &self,
+        host: &Host,
+        arena: &mut Arena,
+        roomy: Option<&[bool]>,
+    ) -> Result<Vec<usize>, Stop> {
+        let first_channel = self.channels(arena, roomy)?;
+        arena.taken.clear();
+        let count = self.launches.len();
+        let mut slots = vec![ptr::null_mut(); (count + 1).next_power_of_two()];
+        let mut polls = vec![Poll { channel: ptr::null(), suspension: 0 }; count];
+        let mut queue = Queue {
+            status: 0,
+            head: 0,
+            tail: count,
+            mask: slots.len() - 1,
+            slots: slots.as_mut_ptr(),
+            allocate,
+            arena,
+        };
+        let (queue, polls) = (&raw mut queue, polls.as_mut_ptr());
+        let (mut handles, mut arguments) = (Vec::with_capacity(count), Vec::new());
+        // SAFETY: the launches were recorded while the code was emitted, so each lists a process's
+        // function and the arguments that it reads. The shared records are reached only through raw
+        // pointers while that code runs, and outlive every process.
+        unsafe {
+            for (number, launch) in self.launches.iter().enumerate() {
+                arguments.clear();
+                arguments.extend(launch.iter().map(|operand| match operand {
+                    Operand::Table(position) => host.table.add(*position).read(),
+                    Operand::Constant(raw) => Slice(ptr::from_ref(raw).cast_mut().cast(), 1),
+                    Operand::Channel(number) => Slice(first_channel.add(*number).cast(), 1),
+                }));
+                let start = std::mem::transmute::<*mut u8, Start>(arguments[0].0);
+                let handle = start(host.context, queue, polls.add(number), arguments.as_ptr().add(1));
+                if handle.is_null() {
+                    return Err(self.no_memory((*(*queue).arena).refused));
+                }
+                (*queue).slots.add(number).write(handle);
+                handles.push(handle);
+            }
+            let channels = || slice::from_raw_parts(first_channel, self.network.channels.len());
+            let ready =
+                || ((*queue).head..(*queue).tail).map(|turn| (*queue).slots.add(turn & (*queue).mask).read());
+            let mut memory = Vec::new();
+            if self.network.polls {
+                memory =
+                    [(*(*queue).arena).taken.clone(), self.written_memory(host), host.state.clone()].concat();
+            }
+            let interval = 1 + memory.iter().map(|(_, bytes)| bytes).sum::<usize>() / TURNS;
+            let (mut rounds, mut repetition, mut last_moves) = (0usize, Repetition::default(), usize::MAX);
+            while (*queue).head != (*queue).tail {
+                (host.drain)(queue, TURNS);
+                match if (*queue).status == 0 { (host.poll)() } else { (*queue).status as i32 } {
+                    0 => rounds += 1,
+                    status => return Err(Stop::Status(status)),
+                }
+                if self.network.polls && rounds.is_multiple_of(interval) {
+                    let moves = channels().iter().map(|channel| channel.head + channel.tail).sum();
+                    if std::mem::replace(&mut last_moves, moves) == moves {
+                        let mut hasher = DefaultHasher::new();
+                        (moves, ready().collect::<Vec<_>>()).hash(&mut hasher);
+                        memory
+                            .iter()
+                            .for_each(|(start, bytes)| hasher.write(slice::from_raw_parts(*start, *bytes)));
+                        if repetition.repeats(hasher.finish()) {
+                            break;
+                        }
+                    }
+                }
+            }
+
+            let blocked = channels().iter().filter(|channel| !channel.waiter.is_null());
+            if ready().next().is_none() && blocked.clone().next().is_none() {
+                return Ok(channels().iter().map(|channel| channel.tail - channel.head).collect());
+            }
+            let numbers: FxHashMap<_, _> = handles.into_iter().zip(0..).collect();
+            let blocked = blocked
+                .map(|channel| (numbers[&channel.waiter], Poll { channel, suspension: channel.suspension }));
+            let mut waits = vec![None; count];
+            for (number, poll) in
+                blocked.chain(ready().map(|handle| (numbers[&handle], polls.add(numbers[&handle]).read())))
+            {
+                let Suspension { writes, polls, span } = host.suspensions[poll.suspension].clone();
+                waits[number] = Some(Wait {
+                    channel: poll.channel.offset_from_unsigned(first_channel),
+                    writes,
+                    polls,
+                    span,
+                });
+            }
+            Err(Stop::Fault(self.network.deadlock(&waits)))
+        }
+    }
+}

@@ -35,7 +35,7 @@ LENGTH = 1 << 20
 GEMM_GOALS = {
     **dict.fromkeys([bfloat16, float16, float8_e4m3, float8_e5m2, BFloat(6, 9)], 35),
     **dict.fromkeys([tfloat32, BFloat(8, 15), BFloat(10, 24)], 15),
-    **dict.fromkeys([BFloat(8, 40), BFloat(11, 40), BFloat(12, 51)], 2),
+    **dict.fromkeys([BFloat(8, 40), BFloat(11, 40), BFloat(12, 51), BFloat(15, 60)], 2),
 }
 
 AP_FIXED_GEMM = f"""
@@ -78,7 +78,7 @@ def operands(T: Any, *shape: int) -> list[NDArray[Any]]:
 
 
 def require_same(case: str, ours: Any, theirs: Any) -> None:
-    if ours.astype(np.float64).tobytes() != theirs.astype(np.float64).tobytes():
+    if not ((ours == theirs) & (np.signbit(ours) == np.signbit(theirs))).all():
         raise AssertionError(f"{case} gave other bits than its peer")
 
 
@@ -114,7 +114,9 @@ def rank_one_updates(A: NDArray[Any], B: NDArray[Any]) -> NDArray[Any]:
 
 
 def as_apytypes(T: Any, values: NDArray[Any]) -> Any:
-    return apytypes.APyFloatArray.from_bits(T.to_bits(values), T.exponent_bits, T.mantissa_bits)
+    return apytypes.APyFloatArray.from_bits(
+        T.to_bits(values).tolist(), T.exponent_bits, T.mantissa_bits
+    )
 
 
 def float_gemms(comparisons: Comparisons) -> None:
@@ -122,7 +124,7 @@ def float_gemms(comparisons: Comparisons) -> None:
         A, B = operands(T, SIZE, SIZE)
         ours = partial(build_gemm(T), A, B)
         peer = partial(operator.matmul, as_apytypes(T, A), as_apytypes(T, B))
-        require_same(f"{T} GEMM", ours(), peer().to_numpy())
+        require_same(f"{T} GEMM", ours(), T.from_bits(peer().to_bits()))
         peers: dict[str, tuple[Callable[[], object], float]] = {"APyTypes": (peer, goal)}
         if T == bfloat16:
             require_same(f"{T} GEMM", ours(), rank_one_updates(A, B))

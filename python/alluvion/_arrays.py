@@ -23,6 +23,8 @@ def scalar_of(dtype: np.dtype[Any]) -> Scalar | None:
     if dtype.names and all(dtype[name] == np.uint8 for name in dtype.names):
         wide = Scalar.integer(8 * dtype.itemsize, False)
         return wide if wide.storage_bytes == dtype.itemsize else None
+    if _is_x87(dtype) or dtype.type is np.longdouble and np.finfo(dtype).nmant == 112:
+        return Scalar.floating(15, np.finfo(dtype).nmant)
     return Scalar.named(dtype.name)
 
 
@@ -44,8 +46,8 @@ def dtype_for(scalar: Scalar) -> np.dtype[Any]:
         element: type[np.generic] = getattr(ml_dtypes, name)
         return np.dtype(element)
     for candidate in (np.float16, np.float32, np.float64, np.longdouble):
-        limits = np.finfo(candidate)
-        if Scalar.floating(limits.nexp, limits.nmant).holds(scalar):
+        host = scalar_of(np.dtype(candidate))
+        if host is not None and host.holds(scalar):
             return np.dtype(candidate)
     return np.dtype(object)
 
@@ -56,13 +58,23 @@ def exact_number(integer: int, exponent: int) -> Any:
     return integer * Fraction(2) ** exponent
 
 
-def long_double(number: Any) -> Any:
-    """NumPy would take a `Fraction` through a float64."""
-    if isinstance(number, float | int):
-        return number
-    zeros = (number.numerator & -number.numerator).bit_length() - 1
-    exponent = zeros + 1 - number.denominator.bit_length()
-    return np.ldexp(np.longdouble(number.numerator >> zeros), exponent)
+def _is_x87(dtype: np.dtype[Any]) -> bool:
+    """x87's long double stores the bit that other floats hide, between exponent and mantissa."""
+    return dtype.type is np.longdouble and dtype.itemsize == 16 and np.finfo(dtype).nmant == 63
+
+
+def _words(array: NDArray[Any]) -> tuple[NDArray[np.uint64], NDArray[np.uint64]]:
+    words = array.reshape(-1).view(np.uint64)
+    return words[0::2], words[1::2]
+
+
+def finished(slots: NDArray[Any]) -> NDArray[Any]:
+    """Turns a new array of slots into what its dtype says. It undoes `contiguous`."""
+    if _is_x87(slots.dtype):
+        low, high = _words(slots)
+        high[:] = high << 1 | low >> 63
+        low[:] = low << 1 >> 1 | np.minimum(high & 0x7FFF, 1) << 63
+    return slots
 
 
 def as_array(value: Any, written: bool, argument: str) -> NDArray[Any]:
@@ -81,7 +93,14 @@ def as_array(value: Any, written: bool, argument: str) -> NDArray[Any]:
 
 
 def contiguous(array: NDArray[Any]) -> NDArray[Any]:
+    """The elements as aligned slots of `scalar_of(array.dtype)`, in order."""
     native = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
+    if _is_x87(native):
+        slots = np.array(array, native, order="C")
+        low, high = _words(slots)
+        low[:] = low << 1 >> 1 | high << 63
+        high[:] = high >> 1 & 0x7FFF
+        return slots
     return np.require(array, native, ["C_CONTIGUOUS", "ALIGNED", "ENSUREARRAY"])
 
 
@@ -103,6 +122,4 @@ def from_items(items: list[Any], dtype: np.dtype[Any], shape: list[int]) -> NDAr
     def row(item: Any) -> Any:
         return tuple(map(row, item.values())) if isinstance(item, dict) else item
 
-    if dtype == np.longdouble:
-        items = list(map(long_double, items))
     return np.array(list(map(row, items)) if dtype.names else items, dtype).reshape(shape)

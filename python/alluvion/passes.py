@@ -3,12 +3,27 @@
 from typing import Any
 
 from alluvion import _native
-from alluvion._native import lower_bfloat as lower_bfloat
-from alluvion._native import lower_fixed as lower_fixed
-from alluvion._native import lower_math as lower_math
 from alluvion.errors import ScheduleError
 from alluvion.ir.transform import FunctionHandle
 from alluvion.ir.utils import MockBuffer
+
+
+def lower_math(module: _native.Module) -> _native.Module:
+    """A copy of the module with each math function written out as arithmetic."""
+    return module.run_passes(["lower-math"])
+
+
+def lower_fixed(module: _native.Module) -> _native.Module:
+    """A copy of the module with integers in place of fixed point."""
+    return module.run_passes(["lower-fixed"])
+
+
+def lower_bfloat(module: _native.Module, *, integers_only: bool = False) -> _native.Module:
+    """A copy of the module in which each float but float32 and float64 is the integer of its bits.
+
+    Their arithmetic runs in those two where it can, unless `integers_only` is set.
+    """
+    return module.run_passes(["lower-bfloat-to-integers" if integers_only else "lower-bfloat"])
 
 
 def analyze_arg_load_store(mod: _native.Module) -> dict[str, list[str]]:

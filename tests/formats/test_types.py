@@ -68,7 +68,7 @@ def test_single_numbers_lists_and_strided_arrays():
     assert float16.round(np.empty((0, 3))).shape == (0, 3)
 
 
-@pytest.mark.parametrize("T", [BFloat(12, 60), BFloat(15, 112)], ids=repr)
+@pytest.mark.parametrize("T", [BFloat(12, 60), BFloat(15, 63), BFloat(15, 112)], ids=repr)
 def test_formats_wider_than_float64_lose_nothing(T):
     def third(X: T[2]) -> T[2]:
         return X / 3
@@ -77,6 +77,7 @@ def test_formats_wider_than_float64_lose_nothing(T):
     significand = round(Fraction(2 ** (T.mantissa_bits + 2), 3))
     expected = [Fraction(significand * scale, 2 ** (T.mantissa_bits + 2)) for scale in (1, 2**2000)]
     assert [Fraction(*value.as_integer_ratio()) for value in found] == expected
+    assert (allo.customize(third).build()(found * 3) == found).all()
     assert (T.from_bits(T.to_bits(found)) == found).all()
 
 

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use num_bigint::BigInt;
-use num_traits::{One, Signed, ToPrimitive, Zero};
+use num_traits::{Signed, ToPrimitive, Zero};
 
 use crate::names::finish_call;
 use crate::scalar::within;
@@ -144,28 +144,36 @@ impl FloatFormat {
                     || (self.specials, other.specials) == (Specials::NanAtTop, Specials::None))
     }
 
-    pub(crate) fn decode(self, raw: &BigInt) -> Exact {
-        let bits = raw.to_u128().expect("a float's raw value is its bit pattern");
+    /// The sign, significand and exponent of a finite value.
+    pub(crate) fn finite_parts(self, bits: u128) -> Option<(bool, u128, i64)> {
         let (negative, body) = (bits & self.sign_bit() != 0, bits & (self.sign_bit() - 1));
-        if self.specials == Specials::Ieee && body == self.top_exponent_bits() {
-            return Exact::Infinite { negative };
-        }
         if body > self.max_finite_bits()
             || self.specials == Specials::NanAtMinusZero && bits == self.sign_bit()
         {
-            return Exact::NotANumber;
+            return None;
         }
         let hidden = 1u128 << self.mantissa_bits;
         let field = (body >> self.mantissa_bits) as i64;
-        let magnitude = match field {
+        let significand = match field {
             0 if self.flush_subnormals => 0,
             0 => body,
             _ => body & (hidden - 1) | hidden,
         };
-        Exact::Finite {
-            negative,
-            magnitude: magnitude.into(),
-            exponent: self.least_exponent() + (field - 1).max(0),
+        Some((negative, significand, self.least_exponent() + (field - 1).max(0)))
+    }
+
+    pub(crate) fn decode(self, raw: &BigInt) -> Exact {
+        let bits = raw.to_u128().expect("a float's raw value is its bit pattern");
+        match self.finite_parts(bits) {
+            Some((negative, significand, exponent)) => {
+                Exact::Finite { negative, magnitude: significand.into(), exponent }
+            }
+            None if self.specials == Specials::Ieee
+                && bits & (self.sign_bit() - 1) == self.top_exponent_bits() =>
+            {
+                Exact::Infinite { negative: bits & self.sign_bit() != 0 }
+            }
+            None => Exact::NotANumber,
         }
     }
 
@@ -183,15 +191,15 @@ impl FloatFormat {
                     + value.round_at(unit, self.rounding).abs()
             }
         };
-        let body = if self.flush_subnormals && body < BigInt::one() << self.mantissa_bits {
-            BigInt::zero()
-        } else {
-            body
-        };
-        match body.to_u128().filter(|body| *body <= self.max_finite_bits()) {
-            Some(0) if self.specials == Specials::NanAtMinusZero => BigInt::zero(),
-            Some(body) => self.with_sign(negative, body).into(),
-            None => self.beyond_range(negative, false).into(),
+        self.finite_bits(negative, body.to_u128().unwrap_or(u128::MAX)).into()
+    }
+
+    /// The pattern for a rounded finite value, whose exponent and mantissa may be out of range.
+    pub(crate) fn finite_bits(self, negative: bool, body: u128) -> u128 {
+        match if self.flush_subnormals && body >> self.mantissa_bits == 0 { 0 } else { body } {
+            0 if self.specials == Specials::NanAtMinusZero => 0,
+            body if body > self.max_finite_bits() => self.beyond_range(negative, false),
+            body => self.with_sign(negative, body),
         }
     }
 

@@ -18,7 +18,8 @@ pub fn contiguous<'python>(array: &Bound<'python, PyAny>) -> PyResult<Array<'pyt
 
 /// Whether a dtype's elements can serve as slots of `element`, once their range is checked.
 fn shares_slots(host: Scalar, element: Scalar) -> bool {
-    host == element
+    // A long double may be laid out in its own way.
+    host == element && !(host.is_float() && host.width() > 64)
         || host.is_integer()
             && element.is_integer()
             && host.storage_bytes() == element.storage_bytes()
@@ -292,7 +293,11 @@ impl Passage {
         };
         let mut array = Slots::of(memory::empty(shape, dtype)?);
         bulk::cast(scalar, slots.bytes(), host, array.bytes_mut());
-        Ok(array.array().clone().into_any())
+        if host.width() > 64 {
+            helper!(python, "finished").call1((array.array(),))
+        } else {
+            Ok(array.array().clone().into_any())
+        }
     }
 
     pub fn room_for_result<'python>(&self, python: Python<'python>) -> PyResult<Held<'python>> {

@@ -9,7 +9,6 @@ mod memory;
 mod module;
 mod native;
 mod numbers;
-mod passes;
 mod schedule;
 mod syntax;
 mod types;
@@ -19,9 +18,6 @@ use pyo3::prelude::*;
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
-    module.add_function(wrap_pyfunction!(passes::lower_bfloat, module)?)?;
-    module.add_function(wrap_pyfunction!(passes::lower_fixed, module)?)?;
-    module.add_function(wrap_pyfunction!(passes::lower_math, module)?)?;
     module.add_class::<assembler::Handle>()?;
     module.add_class::<assembler::PyAssembler>()?;
     module.add_class::<kernel::Kernel>()?;

@@ -1,6 +1,6 @@
 //! The passes by name, for `alluvion opt` and for Python.
 
-use alluvion_ir::{Diagnostic, Module, Span, verify};
+use alluvion_ir::{Diagnostic, Module, Scalar, Span, verify};
 
 use crate::scalar::{Variables, Widths};
 use crate::{lower, safety, scalar};
@@ -55,6 +55,15 @@ pub const PASSES: &[Pass] = &[
         name: "lower-bfloat",
         summary: "rewrite other floats as integers, float32 and float64",
         run: |module| lower::lower_bfloat(module, &|_| false),
+    },
+    Pass {
+        name: "lower-bfloat-to-integers",
+        summary: "the same with integer arithmetic alone, sized to each format",
+        run: |module| {
+            lower::lower_floats_to_integers(module, &|format| {
+                matches!(Scalar::Float(format), Scalar::FLOAT32 | Scalar::FLOAT64)
+            })
+        },
     },
 ];
 

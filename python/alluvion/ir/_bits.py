@@ -5,44 +5,50 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from alluvion._arrays import as_array, contiguous, dtype_for, from_items, scalar_of
+from alluvion._arrays import as_array, contiguous, dtype_for, finished, from_items, scalar_of
 from alluvion._native import Scalar
 
 
-def _unsigned(scalar: Scalar) -> np.dtype[Any]:
-    return dtype_for(Scalar.integer(scalar.width, False))
+def _slot_dtype(scalar: Scalar) -> np.dtype[Any]:
+    return np.dtype(f"{'u' if scalar.width <= 64 else 'V'}{scalar.storage_bytes}")
 
 
 def _slots(scalar: Scalar, values: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
-    """`values` cast to slots that `dtype` labels, or to Python integers if it is `object`."""
+    """`values` cast to `scalar`'s slots, which `dtype` labels."""
     array = contiguous(as_array(values, False, f"`{scalar}`"))
-    source = scalar_of(array.dtype)
-    if source is not None and not dtype.hasobject:
+    source, size = scalar_of(array.dtype), scalar.storage_bytes
+    if source is not None:
         return scalar.cast_array(source, array, dtype)
-    mask = (1 << 8 * scalar.storage_bytes) - 1
-    raw = [scalar.cast_number(number) & mask for number in array.flat]
-    return np.array(raw, _unsigned(scalar)).reshape(array.shape).view(dtype)
+    raw = (scalar.cast_number(number) % (1 << 8 * size) for number in array.flat)
+    data = bytearray().join(bits.to_bytes(size, "little") for bits in raw)
+    return np.frombuffer(data, dtype).reshape(array.shape)
+
+
+def _integers(slots: NDArray[Any]) -> list[int]:
+    return [int.from_bytes(slot.tobytes(), "little") for slot in slots.flat]
 
 
 def _numbers(scalar: Scalar, slots: NDArray[Any]) -> NDArray[Any]:
     dtype = dtype_for(scalar)
     host = scalar_of(dtype)
-    if host is not None and not slots.dtype.hasobject:
-        return host.cast_array(scalar, slots, dtype)
-    return from_items([scalar.number(int(raw)) for raw in slots.flat], dtype, list(slots.shape))
+    if host is not None:
+        return finished(host.cast_array(scalar, slots, dtype))
+    return from_items(list(map(scalar.number, _integers(slots))), dtype, list(slots.shape))
 
 
 def rounded(scalar: Scalar, values: Any) -> NDArray[Any]:
     if scalar_of(dtype_for(scalar)) == scalar:
-        return _slots(scalar, values, dtype_for(scalar))
-    return _numbers(scalar, _slots(scalar, values, _unsigned(scalar)))
+        return finished(_slots(scalar, values, dtype_for(scalar)))
+    return _numbers(scalar, _slots(scalar, values, _slot_dtype(scalar)))
 
 
 def to_bits(scalar: Scalar, values: Any) -> NDArray[Any]:
-    slots = _slots(scalar, values, _unsigned(scalar))
+    bits = _slots(scalar, values, _slot_dtype(scalar))
+    if scalar.width > 64:
+        bits = from_items(_integers(bits), np.dtype(object), list(bits.shape))
     if scalar.signed:
-        slots &= (1 << scalar.width) - 1
-    return slots
+        bits &= (1 << scalar.width) - 1
+    return bits
 
 
 def from_bits(scalar: Scalar, bits: Any) -> NDArray[Any]:
@@ -54,4 +60,4 @@ def from_bits(scalar: Scalar, bits: Any) -> NDArray[Any]:
     if array.size and not 0 <= int(array.min()) <= int(array.max()) < 1 << scalar.width:
         raise ValueError(f"a bit pattern of `{scalar}` is from 0 to {(1 << scalar.width) - 1}")
     raw = Scalar.integer(scalar.width, scalar.signed)
-    return _numbers(scalar, _slots(raw, array, _unsigned(scalar)))
+    return _numbers(scalar, _slots(raw, array, _slot_dtype(scalar)))

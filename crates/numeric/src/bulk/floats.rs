@@ -93,3 +93,33 @@ macro_rules! conversions {
 
 conversions!(to_single, from_single, FloatFormat::SINGLE, f32, u32);
 conversions!(to_double, from_double, FloatFormat::DOUBLE, f64, u64);
+
+/// Any format to any other, one value at a time. False if a value is not finite.
+pub fn between(source: FloatFormat, input: &[u8], target: FloatFormat, output: &mut [u8]) -> bool {
+    let [from, to] = [source, target].map(|format| Scalar::Float(format).storage_bytes());
+    input.chunks_exact(from).zip(output.chunks_exact_mut(to)).all(|(slot, result)| {
+        let mut bytes = [0; 16];
+        bytes[..from].copy_from_slice(slot);
+        let converted = convert_finite(source, u128::from_le_bytes(bytes), target);
+        converted.map(|bits| result.copy_from_slice(&bits.to_le_bytes()[..to])).is_some()
+    })
+}
+
+fn convert_finite(source: FloatFormat, bits: u128, target: FloatFormat) -> Option<u128> {
+    let (negative, significand, exponent) = source.finite_parts(bits)?;
+    // With the leading bit at this place, rounding drops some bits and never all 128.
+    const TOP: u32 = 120;
+    let raised = significand.leading_zeros() - (127 - TOP);
+    let (significand, exponent) = (significand << raised, exponent - i64::from(raised));
+    let unit = (exponent + i64::from(TOP + 1 - target.precision())).max(target.least_exponent());
+    let dropped = (unit - exponent).min(i64::from(TOP) + 2);
+    let (mask, grows) = ((1u128 << dropped) - 1, u128::from(target.rounding.favours_magnitude(negative)));
+    let increment = match target.rounding {
+        Rounding::NearestEven => (mask >> 1) + (significand >> dropped & 1),
+        nearest if nearest.is_nearest() => (mask >> 1) + grows,
+        _ => mask * grows,
+    };
+    let field = (unit - target.least_exponent()).min((1 << target.exponent_bits) - 1) as u128;
+    let body = (field << target.mantissa_bits) + ((significand + increment) >> dropped);
+    Some(target.finite_bits(negative, if significand == 0 { 0 } else { body }))
+}

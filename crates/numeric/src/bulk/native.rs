@@ -50,6 +50,11 @@ impl Plan {
                 && with_integer!(source, Source => with_integer!(target, Target =>
                     map(input, output, |value: Source| (Target::from_i64(value.to_i64()), true))));
         }
+        if let (Scalar::Float(from), Scalar::Float(to)) = (source, target)
+            && !(lies_within(from, FloatFormat::DOUBLE) && lies_within(to, FloatFormat::DOUBLE))
+        {
+            return floats::between(from, input, to, output);
+        }
         let is_short =
             |scalar| matches!(scalar, Scalar::Float(format) if lies_within(format, FloatFormat::SINGLE));
         let middle = if is_short(source) && is_short(target) { Scalar::FLOAT32 } else { Scalar::FLOAT64 };

@@ -2,6 +2,7 @@
 
 from alluvion import backend, dataflow, ir, memory, passes
 from alluvion._native import Module, __version__
+from alluvion.backend.hls import HLSModule
 from alluvion.backend.llvm import LLVMModule
 from alluvion.dataflow import get_pid
 from alluvion.dsl import (
@@ -26,7 +27,14 @@ from alluvion.dsl import (
     tan,
     tanh,
 )
-from alluvion.errors import AlluvionError, CompileError, DeadlockError, RaceError, ScheduleError, ToolError
+from alluvion.errors import (
+    AlluvionError,
+    CompileError,
+    DeadlockError,
+    RaceError,
+    ScheduleError,
+    ToolError,
+)
 from alluvion.primitives import Partition
 from alluvion.schedule import Schedule, customize
 from alluvion.template import meta_elif, meta_else, meta_for, meta_if
@@ -36,6 +44,7 @@ __all__ = [
     "AlluvionError",
     "CompileError",
     "DeadlockError",
+    "HLSModule",
     "LLVMModule",
     "Module",
     "Partition",

@@ -20,6 +20,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<assembler::Handle>()?;
     module.add_class::<assembler::PyAssembler>()?;
+    module.add("BANNER", alluvion_hls::BANNER)?;
     module.add_class::<kernel::Kernel>()?;
     module.add_class::<kernel::Program>()?;
     module.add_class::<module::PyIrModule>()?;

@@ -3,14 +3,18 @@
 from typing import Any
 
 from alluvion._native import Kernel, Module
-from alluvion.backend import llvm
+from alluvion.backend import hls, llvm
 
-__all__ = ["build", "llvm"]
+__all__ = ["build", "hls", "llvm"]
 
 
 def build(
     module: Module, target: str, mode: str | None, project: str | None, options: dict[str, Any]
 ) -> Any:
+    if options:
+        raise TypeError(f"the target {target!r} has no option {next(iter(options))!r}")
+    if target in hls.TARGETS:
+        return hls.HLSModule(module, mode, project)
     if target in ("llvm", "simulator"):
         return llvm.LLVMModule(module)
     if target == "interpreter":

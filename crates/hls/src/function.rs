@@ -1,0 +1,314 @@
+//! One function's text, and the choice of which values get a temporary.
+//!
+//! A value is written out where it is used if it is used once, in its own block, or if it is as
+//! cheap as a name. It is saved in a temporary before anything overwrites what it reads.
+
+use alluvion_ir::analysis::{Effects, Ranges};
+use alluvion_ir::{DYNAMIC, Diagnostic, Function, Kind, Module, Operation, Scalar, Type, Value, walk};
+use cranelift_entity::SecondaryMap;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::expression::Expression;
+use crate::names::Names;
+use crate::pragmas;
+use crate::support::Support;
+use crate::types::MAX_WIDTH;
+
+/// An expression longer than this gets a line of its own.
+const LONGEST_EXPRESSION: usize = 90;
+
+/// What the functions of one file share.
+pub struct Unit<'module> {
+    pub module: &'module Module,
+    pub effects: Effects,
+    pub support: Support,
+    pub names: Names,
+    pub function_names: FxHashMap<&'module str, String>,
+    /// The parameters of open size whose length is read, and so is passed after them.
+    pub measured: FxHashSet<(&'module str, Value)>,
+}
+
+impl<'module> Unit<'module> {
+    /// Callees must come before their callers.
+    pub fn new(module: &'module Module) -> Result<Self, Diagnostic> {
+        let mut names = Names::default();
+        // The top function has the first claim to its name.
+        let function_names =
+            module.functions.keys().rev().map(|name| (name.as_str(), names.claim_function(name))).collect();
+        let mut measured = FxHashSet::default();
+        for function in module.functions.values() {
+            let mut widest = function
+                .parameters
+                .iter()
+                .map(|parameter| (function.values.scalar(*parameter).width(), &function.span))
+                .collect::<Vec<_>>();
+            walk(&function.body, &mut |operation| {
+                widest.extend(
+                    operation
+                        .results
+                        .iter()
+                        .map(|result| (function.values.scalar(*result).width(), &operation.span)),
+                );
+                let read: Vec<_> = match &operation.kind {
+                    Kind::Length(array) => vec![*array],
+                    Kind::Call { callee, arguments } => {
+                        let passed = arguments.iter().zip(&module.functions[callee].parameters);
+                        passed
+                            .filter(|(_, parameter)| measured.contains(&(callee.as_str(), **parameter)))
+                            .map(|(argument, _)| *argument)
+                            .collect()
+                    }
+                    _ => Vec::new(),
+                };
+                measured.extend(
+                    read.into_iter()
+                        .filter(|array| function.values.array(*array).is_dynamic())
+                        .map(|array| (function.name.as_str(), array)),
+                );
+            });
+            if let Some((width, span)) = widest.into_iter().find(|(width, _)| *width > MAX_WIDTH) {
+                return Err(Diagnostic::new(
+                    "too-wide",
+                    format!("HLS C++ allows at most {MAX_WIDTH} bits, and this has {width}"),
+                    span,
+                ));
+            }
+        }
+        Ok(Self {
+            module,
+            effects: Effects::new(module),
+            support: Support::default(),
+            names,
+            function_names,
+            measured,
+        })
+    }
+}
+
+#[derive(Clone, Default)]
+struct Uses {
+    remaining: usize,
+    /// Whether a block inside the defining one uses it.
+    nested: bool,
+}
+
+pub struct Writer<'unit, 'module> {
+    pub unit: &'unit mut Unit<'module>,
+    pub function: &'module Function,
+    pub ranges: Ranges,
+    /// The identifier of each array, and the expression for each scalar.
+    pub arrays: SecondaryMap<Value, String>,
+    expressions: SecondaryMap<Value, Option<Expression>>,
+    pub lengths: FxHashMap<Value, String>,
+    uses: SecondaryMap<Value, Uses>,
+    /// For each array, the values not yet written out that read it.
+    readers: FxHashMap<Value, Vec<Value>>,
+    /// A variable whose declaration waits, to join its first assignment.
+    pub undeclared: Option<Value>,
+    pub labels: Names,
+    temporaries: usize,
+    pub depth: usize,
+    pub text: String,
+}
+
+impl<'unit, 'module> Writer<'unit, 'module> {
+    pub fn new(unit: &'unit mut Unit<'module>, function: &'module Function) -> Self {
+        fn count(
+            block: &[Operation],
+            depth: usize,
+            depths: &mut SecondaryMap<Value, usize>,
+            uses: &mut SecondaryMap<Value, Uses>,
+        ) {
+            for operation in block {
+                operation.results.iter().for_each(|result| depths[*result] = depth);
+                operation.blocks().for_each(|inner| count(inner, depth + 1, depths, uses));
+                for operand in operation.operands() {
+                    uses[operand].remaining += 1;
+                    uses[operand].nested |=
+                        depths[operand] < depth + usize::from(operation.as_loop().is_some());
+                }
+            }
+        }
+        let mut uses = SecondaryMap::new();
+        count(&function.body, 0, &mut SecondaryMap::new(), &mut uses);
+        let (arrays, expressions, lengths, readers, labels, text) = Default::default();
+        Self {
+            unit,
+            function,
+            ranges: Ranges::new(function),
+            arrays,
+            expressions,
+            lengths,
+            uses,
+            readers,
+            undeclared: None,
+            labels,
+            temporaries: 0,
+            depth: 0,
+            text,
+        }
+    }
+
+    pub fn scalar(&self, value: Value) -> Scalar {
+        self.function.values.scalar(value)
+    }
+
+    pub fn type_name(&mut self, scalar: Scalar) -> String {
+        self.unit.support.type_name(scalar)
+    }
+
+    pub fn line(&mut self, text: &str) {
+        // Deep nests stop indenting, or the text would grow with the square of the depth.
+        self.text.extend(std::iter::repeat_n("  ", self.depth.min(40)).chain([text, "\n"]));
+    }
+
+    pub fn pragmas(&mut self, pragmas: Vec<String>) {
+        pragmas.iter().for_each(|pragma| self.line(&format!("#pragma HLS {pragma}")));
+    }
+
+    /// A new identifier: the user's name for the value, or a temporary's.
+    pub fn name_for(&mut self, value: Value) -> String {
+        match self.function.values[value].name.as_deref() {
+            Some(name) => self.unit.names.claim(name),
+            None => {
+                self.temporaries += 1;
+                self.unit.names.claim(&format!("v{}", self.temporaries - 1))
+            }
+        }
+    }
+
+    /// `float A[4][4]`, with a pointer for an open size.
+    pub fn declarator(&mut self, array: Value) -> String {
+        let (name, shape) = (self.arrays[array].clone(), self.function.values[array].value_type.shape());
+        let sizes: String =
+            shape.iter().filter(|extent| **extent != DYNAMIC).map(|extent| format!("[{extent}]")).collect();
+        let element = self.type_name(self.scalar(array));
+        match shape {
+            [DYNAMIC] => format!("{element} *{name}"),
+            [DYNAMIC, ..] => format!("{element} (*{name}){sizes}"),
+            _ => format!("{element} {name}{sizes}"),
+        }
+    }
+
+    fn parameter(&mut self, parameter: Value, written: bool) -> Result<String, Diagnostic> {
+        let (name, scalar) = (self.name_for(parameter), self.scalar(parameter));
+        let constant = if written { "" } else { "const " };
+        Ok(match &self.function.values[parameter].value_type {
+            Type::Scalar(_) => {
+                self.bind_name(parameter, name.clone(), scalar);
+                format!("{} {name}", self.type_name(scalar))
+            }
+            Type::Array(array) if array.shape.is_empty() => {
+                self.arrays[parameter] = format!("*{name}");
+                format!("{constant}{} *{name}", self.type_name(scalar))
+            }
+            Type::Array(_) => {
+                self.arrays[parameter] = name.clone();
+                let mut declaration = format!("{constant}{}", self.declarator(parameter));
+                if self.unit.measured.contains(&(self.function.name.as_str(), parameter)) {
+                    self.lengths.insert(parameter, self.unit.names.claim(&format!("{name}_length")));
+                    declaration += &format!(", int64_t {}", self.lengths[&parameter]);
+                }
+                declaration
+            }
+            Type::Stream(_) => {
+                return Err(Diagnostic::new(
+                    "unsupported",
+                    "streams need a dataflow region",
+                    &self.function.span,
+                ));
+            }
+        })
+    }
+
+    pub fn function(mut self) -> Result<String, Diagnostic> {
+        let (function, mark) = (self.function, self.unit.names.mark());
+        let usage = self.unit.effects.of(&function.name).parameters.clone();
+        let parameters = function
+            .parameters
+            .iter()
+            .zip(usage)
+            .map(|(parameter, usage)| self.parameter(*parameter, usage.written))
+            .collect::<Result<Vec<_>, _>>()?;
+        let name = &self.unit.function_names[function.name.as_str()];
+        let header = match parameters.join(", ") {
+            short if name.len() + short.len() < LONGEST_EXPRESSION => format!("void {name}({short}) {{"),
+            _ => format!("void {name}(\n    {}) {{", parameters.join(",\n    ")),
+        };
+        self.line(&header);
+        self.block(&function.body[..function.body.len() - 1], pragmas::for_body(&function.attributes))?;
+        self.line("}");
+        self.unit.names.release(mark);
+        Ok(self.text)
+    }
+
+    /// Makes the value an identifier, whose C++ type is `declared`.
+    pub fn bind_name(&mut self, value: Value, name: String, declared: Scalar) {
+        let range = self.ranges.of(value, &self.function.values);
+        self.expressions[value] = Some(Expression::name(name, self.scalar(value), declared, range));
+    }
+
+    /// The expression for one use of a value.
+    pub fn take(&mut self, value: Value) -> Expression {
+        self.uses[value].remaining = self.uses[value].remaining.saturating_sub(1);
+        self.expressions[value].clone().expect("verified IR defines a value before its use")
+    }
+
+    /// Records the expression for an operation's result, in a temporary if it needs one.
+    pub fn define(&mut self, value: Value, expression: Expression) {
+        let Uses { remaining, nested } = self.uses[value];
+        let saved =
+            !expression.cheap && (remaining > 1 || nested || expression.text.len() > LONGEST_EXPRESSION);
+        expression.reads.iter().for_each(|array| self.readers.entry(*array).or_default().push(value));
+        self.expressions[value] = Some(expression);
+        if saved {
+            self.save(value);
+        }
+    }
+
+    /// The type in which an index is declared: `int` wherever that holds it.
+    pub fn declared_type(&self, value: Value) -> Scalar {
+        match self.scalar(value) {
+            Scalar::Index if self.ranges.of(value, &self.function.values).fits(Scalar::INT32) => {
+                Scalar::INT32
+            }
+            other => other,
+        }
+    }
+
+    fn save(&mut self, value: Value) {
+        let expression = self.expressions[value].take().expect("defined before it is saved");
+        let (name, declared) = (self.name_for(value), self.declared_type(value));
+        let line = format!("{} {name} = {};", self.type_name(declared), self.assigned(expression).text);
+        self.line(&line);
+        self.bind_name(value, name, declared);
+    }
+
+    /// Saves the values that are still needed and that read what the operation is about to write.
+    pub fn save_before(&mut self, operation: &Operation) {
+        let usage = self.unit.effects.usage(std::slice::from_ref(operation), &self.function.values);
+        let mut stale: Vec<_> = usage
+            .iter()
+            .filter(|(_, usage)| usage.written)
+            .filter_map(|(array, _)| self.readers.remove(array))
+            .flatten()
+            .collect();
+        stale.sort_unstable();
+        stale.dedup();
+        for value in stale {
+            if self.uses[value].remaining > 0
+                && self.expressions[value].as_ref().is_some_and(|expression| !expression.reads.is_empty())
+            {
+                self.save(value);
+            }
+        }
+    }
+
+    /// The values that a block defined can no longer be named.
+    pub fn forget(&mut self, block: &[Operation]) {
+        block
+            .iter()
+            .flat_map(|operation| &operation.results)
+            .for_each(|result| self.uses[*result].remaining = 0);
+    }
+}

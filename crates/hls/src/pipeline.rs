@@ -1,0 +1,133 @@
+//! The passes that take a module to what C++ can say directly.
+
+use alluvion_ir::analysis::Ranges;
+use alluvion_ir::math::MathFunction;
+use alluvion_ir::{
+    Binary, Builder, Diagnostic, FaultKind, Function, Kind, Module, Operation, Predicate, Scalar, Value,
+    Values, verify,
+};
+use alluvion_numeric::FloatFormat;
+use alluvion_transform::scalar::{self, Variables, Widths};
+use alluvion_transform::{lower, safety};
+
+use crate::types::{fixed_modes, is_native};
+
+pub fn prepare(module: &mut Module) -> Result<(), Diagnostic> {
+    module.remove_unreachable();
+    safety::drop_needless_fills(module);
+    lower::results_to_parameters(module);
+    lower::lower_math(module, &|function, scalar| {
+        is_native(scalar) && !matches!(function, MathFunction::Modulo | MathFunction::FloorDivide)
+    });
+    lower::lower_fixed_operations(module, &ap_fixed_agrees);
+    lower::lower_bfloat(module, &|format| format == FloatFormat::HALF);
+    module.functions.values_mut().for_each(define_edge_cases);
+    scalar::simplify(module, Variables::KeepNamed);
+    for function in module.functions.values_mut() {
+        // Where the user keeps to C's own integers, so do we; synthesis trims their unused bits.
+        let mut native =
+            function.parameters.iter().all(|parameter| is_native(function.values.scalar(*parameter)));
+        alluvion_ir::walk(&function.body, &mut |operation| {
+            native &= operation.results.iter().all(|result| {
+                !function.values.is_array(*result) || is_native(function.values.scalar(*result))
+            });
+        });
+        scalar::narrow_widths(function, if native { Widths::Machine } else { Widths::Any });
+    }
+    scalar::remove_dead_code(module);
+    safety::drop_needless_fills(module);
+    module.functions.values_mut().for_each(write_out_fills);
+    verify(module)
+}
+
+/// Whether `ap_fixed` computes exactly what the operation means.
+fn ap_fixed_agrees(operation: &Operation, values: &Values) -> bool {
+    let is_ordinary = |value: &Value| match values.scalar(*value) {
+        Scalar::Fixed(format) => {
+            format.width <= 64
+                && (0..=format.width as i32).contains(&format.fraction)
+                && fixed_modes(format).is_some()
+        }
+        other => other.is_integer() && other.width() <= 32,
+    };
+    let suits = match operation.kind {
+        Kind::Binary(operator, ..) => matches!(
+            operator,
+            Binary::Add | Binary::Subtract | Binary::Multiply | Binary::Minimum | Binary::Maximum
+        ),
+        Kind::Cast(_) => values.scalar(operation.result()).is_fixed(),
+        _ => matches!(operation.kind, Kind::Compare(..)),
+    };
+    suits && operation.operands().iter().chain(&operation.results).all(is_ordinary)
+}
+
+/// Spells out the cases that C++ leaves undefined, and drops the checks that hardware does without.
+fn define_edge_cases(function: &mut Function) {
+    let ranges = Ranges::new(function);
+    function.rewrite(|builder, operation| {
+        let scalar = operation.results.first().map_or(Scalar::BOOL, |result| builder.scalar(*result));
+        let defined = match operation.kind {
+            Kind::Assert { fault, .. } if fault != FaultKind::Assertion => return,
+            Kind::Binary(operator @ (Binary::ShiftLeft | Binary::ShiftRight), shifted, count)
+                if !ranges.of(count, &builder.values).is_below(scalar.width()) =>
+            {
+                any_shift(builder, operator, shifted, count)
+            }
+            Kind::Binary(operator, left, right)
+                if operator.divides()
+                    && scalar.is_integer()
+                    && !ranges
+                        .of(left, &builder.values)
+                        .combine(Binary::Divide, &ranges.of(right, &builder.values), 0)
+                        .fits(scalar) =>
+            {
+                let [left, right] =
+                    [left, right].map(|operand| builder.cast(operand, Scalar::signed(scalar.width() + 1)));
+                let wide = builder.binary(operator, left, right);
+                builder.cast(wide, scalar)
+            }
+            Kind::Cast(float)
+                if builder.scalar(float).is_float()
+                    && scalar.is_integer()
+                    && !matches!(scalar.width(), 8 | 16 | 32 | 64) =>
+            {
+                let wide =
+                    builder.cast(float, if scalar.width() < 32 { Scalar::INT32 } else { Scalar::INT64 });
+                let below = builder.binary_with(Binary::Minimum, wide, scalar.max_raw());
+                let within = builder.binary_with(Binary::Maximum, below, scalar.min_raw());
+                builder.cast(within, scalar)
+            }
+            _ => return builder.push(operation),
+        };
+        builder.replace(operation.result(), defined);
+    });
+}
+
+/// A shift by any count, from one whose count is below the width.
+fn any_shift(builder: &mut Builder, operator: Binary, shifted: Value, count: Value) -> Value {
+    let scalar = builder.scalar(shifted);
+    let count = builder.cast(count, Scalar::unsigned(scalar.width()));
+    let bounded = builder.binary_with(Binary::Minimum, count, scalar.width() - 1);
+    let bounded = builder.cast(bounded, scalar);
+    let result = builder.binary(operator, shifted, bounded);
+    if operator == Binary::ShiftRight && scalar.is_signed() {
+        return result;
+    }
+    let (within, zero) =
+        (builder.compare_with(Predicate::Less, count, scalar.width()), builder.constant(scalar, 0));
+    builder.select(within, result, zero)
+}
+
+/// `= {}` leaves an `ap_int` as it finds it, so an array that needs its zeros gets a loop.
+fn write_out_fills(function: &mut Function) {
+    function.rewrite(|builder, mut operation| match operation.kind {
+        Kind::Allocate { zeroed: true } if !builder.values.array(operation.result()).shape.is_empty() => {
+            let array = operation.result();
+            operation.kind = Kind::Allocate { zeroed: false };
+            builder.push(operation);
+            let zero = builder.constant(builder.scalar(array), 0);
+            builder.fill(array, zero);
+        }
+        _ => builder.push(operation),
+    });
+}

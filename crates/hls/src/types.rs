@@ -1,0 +1,130 @@
+//! The C++ spelling of types and constants.
+
+use alluvion_ir::{BigInt, Scalar};
+use alluvion_numeric::{FixedFormat, Overflow, Rounding};
+use num_traits::ToPrimitive;
+
+use crate::support::{Need, Support};
+
+/// `ap_int.h` allows no more.
+pub const MAX_WIDTH: u32 = 32768;
+
+/// Whether C++ has the type without the `ap_types` headers.
+pub fn is_native(scalar: Scalar) -> bool {
+    match scalar {
+        Scalar::Integer { width, .. } => matches!(width, 8 | 16 | 32 | 64) || scalar == Scalar::BOOL,
+        other => matches!(other, Scalar::Index | Scalar::FLOAT16 | Scalar::FLOAT32 | Scalar::FLOAT64),
+    }
+}
+
+/// The template arguments after the sizes, if `ap_fixed` has modes that mean the same.
+pub fn fixed_modes(format: FixedFormat) -> Option<String> {
+    let rounding = match format.rounding {
+        Rounding::Floor => "AP_TRN",
+        Rounding::TowardZero => "AP_TRN_ZERO",
+        Rounding::NearestEven => "AP_RND_CONV",
+        Rounding::NearestAway => "AP_RND_INF",
+        Rounding::NearestTowardZero => "AP_RND_ZERO",
+        Rounding::NearestUp => "AP_RND",
+        Rounding::NearestDown => "AP_RND_MIN_INF",
+        Rounding::Ceiling => return None,
+    };
+    match format.overflow {
+        Overflow::Wrap if format.rounding == Rounding::Floor => Some(String::new()),
+        Overflow::Wrap => Some(format!(", {rounding}")),
+        Overflow::Saturate => Some(format!(", {rounding}, AP_SAT")),
+        Overflow::Zero => Some(format!(", {rounding}, AP_SAT_ZERO")),
+        // These can change a value that is merely copied.
+        _ => None,
+    }
+}
+
+impl Support {
+    pub fn type_name(&mut self, scalar: Scalar) -> String {
+        let unsigned = if scalar.is_signed() { "" } else { "u" };
+        if !is_native(scalar) {
+            self.need(if scalar.is_fixed() { Need::ApFixed } else { Need::ApInt });
+            self.widest = self.widest.max(scalar.width());
+        }
+        match scalar {
+            Scalar::BOOL => "bool".into(),
+            Scalar::FLOAT16 => self.need(Need::Half).into(),
+            Scalar::FLOAT32 => "float".into(),
+            Scalar::FLOAT64 => "double".into(),
+            Scalar::Fixed(format) => {
+                let whole = i64::from(format.width) - i64::from(format.fraction);
+                format!(
+                    "ap_{unsigned}fixed<{}, {whole}{}>",
+                    format.width,
+                    fixed_modes(format).unwrap_or_default()
+                )
+            }
+            _ if is_native(scalar) => format!("{unsigned}int{}_t", scalar.width()),
+            _ => format!("ap_{unsigned}int<{}>", scalar.width()),
+        }
+    }
+
+    /// A constant that converts to the type without loss, as in an initialiser.
+    pub fn constant(&mut self, scalar: Scalar, raw: &BigInt) -> String {
+        match scalar {
+            Scalar::BOOL => (*raw != BigInt::ZERO).to_string(),
+            Scalar::Float(_) => self.float_constant(scalar, raw),
+            Scalar::Fixed(format)
+                if format.width <= 53 && (0..=format.width as i32).contains(&format.fraction) =>
+            {
+                format!("{:?}", scalar.to_f64(raw))
+            }
+            Scalar::Fixed(_) => format!(
+                "{}<{}>({})",
+                self.need(Need::FromBits),
+                self.type_name(scalar),
+                self.constant(scalar.raw(), raw)
+            ),
+            _ => integer_literal(raw)
+                .map_or_else(|| format!("{}(\"{raw:#x}\", 16)", self.type_name(scalar)), |(text, _)| text),
+        }
+    }
+
+    fn float_constant(&mut self, scalar: Scalar, raw: &BigInt) -> String {
+        let value = scalar.to_f64(raw);
+        match scalar {
+            _ if !value.is_finite() => {
+                let bits = self.type_name(scalar.raw());
+                format!("{}<{}, {bits}>({raw:#x}u)", self.need(Need::BitCast), self.type_name(scalar))
+            }
+            Scalar::FLOAT64 => format!("{value:?}"),
+            Scalar::FLOAT32 => format!("{:?}f", value as f32),
+            _ => format!("{}({:?}f)", self.type_name(scalar), value as f32),
+        }
+    }
+}
+
+/// A literal and the type that C++ gives it, for a value that fits in 64 bits.
+pub fn integer_literal(value: &BigInt) -> Option<(String, Scalar)> {
+    // A mask reads better in hexadecimal.
+    let is_mask = |value: u64| {
+        value > 0xFFFF
+            && [value.count_ones(), (value + 1).count_ones(), value.trailing_zeros() / 8].contains(&1)
+    };
+    Some(match (value.to_i64(), value.to_u64()) {
+        // C++ reads a minus sign as an operator, on a number that would not fit.
+        (Some(i64::MIN), _) => ("INT64_MIN".into(), Scalar::INT64),
+        (Some(-0x8000_0000), _) => ("INT32_MIN".into(), Scalar::INT32),
+        (_, Some(small @ ..=0x7FFF_FFFF)) if is_mask(small) => (format!("{small:#X}"), Scalar::INT32),
+        (Some(small), _) if i32::try_from(small).is_ok() => (small.to_string(), Scalar::INT32),
+        (_, Some(word @ ..=0xFFFF_FFFF)) => (format!("{word:#X}u"), Scalar::unsigned(32)),
+        (Some(long), _) => (format!("{long}LL"), Scalar::INT64),
+        (_, Some(long)) => (format!("{long:#X}ULL"), Scalar::unsigned(64)),
+        _ => return None,
+    })
+}
+
+/// A C++ string literal. Octal escapes end after three digits, so no later character joins one.
+pub fn string_literal(text: &str) -> String {
+    let escape = |byte: u8| match byte {
+        b'\n' => "\\n".to_owned(),
+        b' '..=b'~' if !b"\"\\?".contains(&byte) => char::from(byte).to_string(),
+        _ => format!("\\{byte:03o}"),
+    };
+    format!("\"{}\"", text.bytes().map(escape).collect::<String>())
+}

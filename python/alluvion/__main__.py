@@ -1,0 +1,5 @@
+"""`python -m alluvion`"""
+
+from alluvion.command_line import main
+
+raise SystemExit(main())

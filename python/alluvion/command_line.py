@@ -1,0 +1,121 @@
+"""The `alluvion` command."""
+
+import argparse
+import importlib
+import runpy
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from alluvion._native import Module, __version__
+from alluvion.backend.llvm import LLVMModule
+from alluvion.errors import AlluvionError
+
+_BAD_INPUT = (AlluvionError, OSError, EOFError, TypeError, ValueError)
+_RUN_TIME_FAULTS = (IndexError, ZeroDivisionError, AssertionError, MemoryError)
+
+
+def _read_module(options: argparse.Namespace) -> Module:
+    data = sys.stdin.buffer.read() if options.file == "-" else Path(options.file).read_bytes()
+    try:
+        module = Module.parse(data.decode(), options.file)
+    except UnicodeDecodeError as error:
+        raise ValueError(f"{options.file} is not UTF-8 text: {error}") from error
+    return module.with_top(options.top) if options.top else module
+
+
+def _write(options: argparse.Namespace, text: str) -> None:
+    if options.output:
+        Path(options.output).write_text(text, encoding="utf-8")
+    else:
+        sys.stdout.write(text)
+
+
+def _run_compiled(module: Module, inputs: Sequence[str]) -> str:
+    """Calls the top function, and shows its results, or its arrays if it returns nothing."""
+    kernel = LLVMModule(module)
+    arguments = [np.load(path) for path in inputs]
+    arguments += [
+        np.zeros([size or 1 for size in shape], dtype)
+        for _, dtype, shape in kernel.parameters[len(arguments) :]
+    ]
+    results = kernel(*arguments)
+    if results is None:
+        names = [name for name, _, _ in kernel.parameters]
+        return "".join(f"{name} = {value}\n" for name, value in zip(names, arguments, strict=True))
+    return "".join(f"{value}\n" for value in (results if isinstance(results, tuple) else [results]))
+
+
+def _opt(options: argparse.Namespace) -> None:
+    module = _read_module(options).run_passes([name for name in options.passes.split(",") if name])
+    if options.jit:
+        _write(options, _run_compiled(module, options.input))
+    else:
+        _write(options, module.text(generic=options.generic))
+
+
+def _translate(options: argparse.Namespace) -> None:
+    module = _read_module(options)
+    _write(options, module.hls_design()[0] if options.to == "hlscpp" else module.llvm_text())
+
+
+def _run(options: argparse.Namespace) -> None:
+    importlib.import_module("alluvion.as_allo")
+    sys.argv = [options.script, *options.arguments]
+    sys.path.insert(0, str(Path(options.script).resolve().parent))
+    runpy.run_path(options.script, run_name="__main__")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="alluvion")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(
+        name: str, summary: str, action: Callable[[argparse.Namespace], None]
+    ) -> argparse.ArgumentParser:
+        added = commands.add_parser(
+            name, help=summary, description=summary, formatter_class=argparse.RawTextHelpFormatter
+        )
+        added.set_defaults(action=action)
+        return added
+
+    opt = command("opt", "run passes over IR text, then print or run it", _opt)
+    translate = command("translate", "turn IR text into HLS C++ or LLVM IR", _translate)
+    for reader in (opt, translate):
+        reader.add_argument("file", metavar="FILE", help="MLIR text, or - for standard input")
+        reader.add_argument("--top", metavar="NAME", help="the top function (default: the last)")
+        reader.add_argument("-o", "--output", metavar="FILE", help="default: standard output")
+    passes = "".join(f"\n  {name}: {summary}" for name, summary in Module.passes())
+    opt.add_argument("--passes", default="", metavar="A,B", help=f"in order, from:{passes}")
+    opt.add_argument("--generic", action="store_true", help="print MLIR's generic form")
+    opt.add_argument("--jit", action="store_true", help="run the top function on the CPU")
+    opt.add_argument(
+        "--input",
+        action="append",
+        default=[],
+        metavar="NPY",
+        help="the next argument for --jit; those not given are zeros",
+    )
+    translate.add_argument("--to", required=True, choices=["hlscpp", "llvm"])
+
+    run = command("run", "run a Python script in which `import allo` means alluvion", _run)
+    run.add_argument("script")
+    run.add_argument("arguments", nargs=argparse.REMAINDER)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+    try:
+        options.action(options)
+    except (*_BAD_INPUT, *_RUN_TIME_FAULTS) as error:
+        # A script's own exceptions keep their tracebacks.
+        if options.action is _run and Path(options.script).exists():
+            raise
+        message = str(error)
+        print(message if message.startswith("error") else f"error: {message}", file=sys.stderr)
+        return 1
+    return 0

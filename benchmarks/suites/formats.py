@@ -1,15 +1,17 @@
 # mypy: disable-error-code="valid-type,index"
-"""Custom floats and fixed point against APyTypes, ml_dtypes and `ap_fixed`, with the same bits."""
+"""Custom floats and fixed point against APyTypes, ml_dtypes and `ap_fixed`, on one thread."""
 
 import ctypes
 import importlib.util
 import operator
+import os
 import subprocess
 import tempfile
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import apytypes
 import numpy as np
@@ -24,6 +26,7 @@ from alluvion.ir.types import (
     float8_e4m3fn,
     float8_e5m2,
     float16,
+    float32,
     tfloat32,
 )
 from benchmarks.harness import Target, best_times, bind_c, format_table
@@ -31,7 +34,8 @@ from benchmarks.harness import Target, best_times, bind_c, format_table
 SIZE = 256
 LENGTH = 1 << 20
 
-# Each format with its goal over APyTypes: float32 serves the first group, float64 the second.
+# Each format with its goal over APyTypes: float32 serves the first group, float64 the second, and
+# the third is too wide for either.
 GEMM_GOALS = {
     **dict.fromkeys([bfloat16, float16, float8_e4m3, float8_e5m2, BFloat(6, 9)], 35),
     **dict.fromkeys([tfloat32, BFloat(8, 15), BFloat(10, 24)], 15),
@@ -151,7 +155,7 @@ def conversions(comparisons: Comparisons) -> None:
         cases = {
             f"float32 to {T}": (partial(T.round, values), partial(values.astype, T.dtype)),
             f"{T} to float32": (
-                partial(allo.ir.types.float32.round, narrow),
+                partial(float32.round, narrow),
                 partial(narrow.astype, np.float32),
             ),
         }
@@ -195,7 +199,8 @@ def fixed_gemm(comparisons: Comparisons) -> None:
 def run() -> list[Target]:
     apytypes.reset_thread_pool(1)
     comparisons = Comparisons()
-    for measure in (float_gemms, fixed_gemm, elementwise, conversions):
-        measure(comparisons)
+    with patch.dict(os.environ, ALLUVION_NUM_THREADS="1"):
+        for measure in (float_gemms, fixed_gemm, elementwise, conversions):
+            measure(comparisons)
     print(format_table(["Case", "alluvion, ms", "Peer", "Peer, ms"], comparisons.rows), flush=True)
     return comparisons.targets

@@ -191,3 +191,16 @@ def test_a_matrix_product_rounds_after_each_operation(build, T):
     left, right = generator.normal(size=(24, 40)), generator.normal(size=(40, 33))
     A, B = (apytypes.fp(matrix, T.exponent_bits, T.mantissa_bits) for matrix in (left, right))
     oracle.assert_same_floats(build(gemm)(left, right), (A @ B).to_numpy())
+
+
+def test_a_nest_that_fails_leaves_its_earlier_stores():
+    """Arrays that a nest reuses are unpacked into copies, but not if the nest may stop early."""
+
+    def accumulate(total: bfloat16[4], terms: bfloat16[16], order: uint8[16]):
+        for k, i in allo.grid(16, 4):
+            total[i] += terms[order[k]]
+
+    total, order = bfloat16.round(np.zeros(4)), np.arange(16, dtype=np.uint8) + 6
+    with pytest.raises(IndexError):
+        allo.customize(accumulate).build()(total, np.ones(16), order)
+    assert total.tolist() == [10] * 4

@@ -1,14 +1,17 @@
 """The number types as Python objects: options, limits, and conversions of arrays."""
 
 import math
+import runpy
 from fractions import Fraction
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import alluvion as allo
+import alluvion.dataflow as df
 from alluvion.ir import types
-from alluvion.ir.types import BFloat, Fixed, Float, Int, UFixed, float8_e4m3fn, float16
+from alluvion.ir.types import BFloat, Fixed, Float, Int, Stream, UFixed, float8_e4m3fn, float16
 
 
 def test_one_format_has_several_spellings():
@@ -93,3 +96,37 @@ def test_tables_and_mixed_formats():
         return out
 
     assert allo.customize(scale).build()(1.5).tolist() == [0.1015625 * 1.5, -3.25 * 1.5, 448 * 1.5]
+
+
+@pytest.mark.parametrize(
+    "T",
+    [float8_e4m3fn, BFloat(7, 11), BFloat(12, 51), Fixed(9, 3, rounding="nearest_up")],
+    ids=repr,
+)
+def test_stream_items(T):
+    @df.region()
+    def squares(X: T[50], Y: T[50]):
+        pipe: Stream[T, 2]
+
+        @df.kernel(mapping=[1], args=[X])
+        def produce(source: T[50]):
+            for i in range(50):
+                pipe.put(source[i] * source[i])
+
+        @df.kernel(mapping=[1], args=[Y])
+        def consume(sink: T[50]):
+            for i in range(50):
+                sink[i] = -pipe.get()
+
+    X, Y = T.round(np.arange(-25, 25) / 8), T.round(np.zeros(50))
+    df.build(squares, target="simulator")(X, Y)
+    np.testing.assert_array_equal(Y, -T.round(X.astype(np.float64) ** 2))
+
+
+def test_the_example_plots_errors_that_fall_with_width(tmp_path):
+    example = runpy.run_path(Path(__file__).parents[2] / "examples/format_sweep.py")
+    errors = example["sweep"]()
+    for values in errors.values():
+        assert values == sorted(values, reverse=True) and 0 < values[-1] < 1e-4
+    example["plot"](errors, tmp_path / "errors.png")
+    assert (tmp_path / "errors.png").read_bytes().startswith(b"\x89PNG")

@@ -134,7 +134,9 @@ pub fn cosh(x: Term) -> Term {
 pub fn erf(x: Term) -> Term {
     let (tables, size) = (tables(x), x.abs());
     let slope = tables.erf.at(Pair::from(size) * size).normalized();
-    let near = size.fma(slope.high, size * slope.low_or_zero());
+    // Scaled up, so that the smaller product does not underflow.
+    let raised = size * 2f64.powi(64);
+    let near = raised.fma(slope.high, raised * slope.low_or_zero()) * 2f64.powi(-64);
     let far = x.like(1.0) - exp(tables.log_erfc.at((size.min(tables.erf_limit) - 1.25).into()));
     size.lt(1.25).select(near, far).times_sign_of(x)
 }

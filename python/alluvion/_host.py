@@ -6,6 +6,7 @@ import inspect
 import math
 import numbers
 import operator
+import sys
 from collections import ChainMap
 from collections.abc import Mapping
 from types import BuiltinFunctionType, FrameType, FunctionType
@@ -66,6 +67,9 @@ class Namespace:
         for frame in self._frames:
             if name in frame.f_locals:
                 return frame.f_locals[name]
+        # Programs written for Allo may say `allo.meta_if` having imported only `allo.dataflow`.
+        if name == "allo" and name not in self._frames[0].f_globals:
+            return sys.modules[name]
         return self._frames[0].f_globals[name]
 
     def names(self, function: FunctionType) -> list[str]:

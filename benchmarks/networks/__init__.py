@@ -1,0 +1,1 @@
+"""Process networks, each written as a region and, in `graphs.cpp`, for SystemC."""

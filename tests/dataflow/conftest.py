@@ -1,0 +1,9 @@
+import pytest
+
+import alluvion.dataflow as df
+
+
+@pytest.fixture(params=["interpreter", "simulator"])
+def build(request):
+    """Builds a region for each way of running it in turn."""
+    return lambda region, **options: df.build(region, target=request.param, **options)

@@ -32,6 +32,17 @@ def _host() -> tuple[Any, Any]:
     return machine(), llvm.create_lljit_compiler(machine())
 
 
+def _tidying_passes() -> Any:
+    """All that code needs once our own optimiser has shaped its loops, at a fraction of the time."""
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_simplify_cfg_pass()
+    passes.add_loop_unroll_pass()
+    passes.add_instruction_combine_pass()
+    passes.add_simplify_cfg_pass()
+    return passes
+
+
 def optimized(text: str, vectorize: bool = True) -> Any:
     """LLVM's module for the text, after its optimisation passes."""
     machine = _host()[0]
@@ -43,7 +54,8 @@ def optimized(text: str, vectorize: bool = True) -> Any:
     options = llvm.create_pipeline_tuning_options(speed_level=3)
     options.slp_vectorization = options.loop_vectorization = vectorize
     builder = llvm.create_pass_builder(machine, options)
-    builder.getModulePassManager().run(module, builder)
+    shaped = text.startswith("; every loop is shaped")
+    (_tidying_passes() if shaped else builder.getModulePassManager()).run(module, builder)
     # With AVX-512, LLVM 22 can give a lane of a `<4 x i128>` select its neighbour's condition.
     if vectorize and re.search(f" {_WIDE_INTEGER}", text):
         if re.search(f" x {_WIDE_INTEGER}>", str(module)):

@@ -5,13 +5,14 @@ use alluvion_transform::optimize::{LANES, SHAPED, THREADS};
 
 use super::cost::{POLLED_COST, most_iterations};
 use super::function::Emitter;
+use super::sweep::swept;
 use super::{compute, instruction};
 use crate::native::ContextField;
 
 type Emitted = Result<(), Diagnostic>;
 
-/// The most iterations with which a loop of vectors is still worth unrolling.
-const MAX_UNROLLED: u64 = 3;
+/// The most operations that a shaped loop may run and still be worth unrolling.
+const MAX_UNROLLED: u64 = 160;
 
 impl<'module> Emitter<'_, 'module> {
     pub fn start(&mut self, label: &str) {
@@ -103,6 +104,7 @@ impl<'module> Emitter<'_, 'module> {
         condition: Value,
         body: &'module [Operation],
     ) -> Emitted {
+        self.unit.has_plain_loops = true;
         let [head, inside, exit] = ["while", "do", "done"].map(|stem| self.fresh(stem));
         self.enter(&head);
         self.spend(&(self.cost(test) + self.cost(body)).to_string());
@@ -143,7 +145,11 @@ impl<'module> Emitter<'_, 'module> {
         upper: &str,
     ) -> Emitted {
         let shaped = (self.lanes.is_some() || operation.attributes.has(SHAPED))
-            && counted.trip_count().is_none_or(|count| count > MAX_UNROLLED);
+            && counted
+                .trip_count()
+                .is_none_or(|count| count.saturating_mul(self.cost(&counted.body)) > MAX_UNROLLED);
+        let innermost = counted.body.iter().all(|inner| inner.as_loop().is_none());
+        self.unit.has_plain_loops |= innermost && self.lanes.is_none() && !operation.attributes.has(SHAPED);
         self.shaped = shaped;
         let (counter, step, exit) = (format!("%{}", counted.counter), counted.step, self.fresh("done"));
         self.operands[counted.counter] = counter.clone();
@@ -155,6 +161,10 @@ impl<'module> Emitter<'_, 'module> {
         // A poll inside would keep the loop from vectorising, so it runs in stretches between polls.
         let stretch = (POLLED_COST / cost).max(1) as i64;
         let Some(span) = stretch.checked_mul(step).filter(|_| polls && cost < 1 << 12) else {
+            if let Some(lanes) = swept(counted).filter(|_| !polls) {
+                self.shaped = false;
+                return self.sweep(counted, lanes, [lower, upper], &exit);
+            }
             return self.count(
                 &counter,
                 (lower, upper, step, may_overflow(self, step)),
@@ -176,6 +186,9 @@ impl<'module> Emitter<'_, 'module> {
             emitter.spend(&spent);
             let (end, stretch_exit) =
                 (compute!(emitter, "add nsw i64 {start}, {length}"), emitter.fresh("stretched"));
+            if let Some(lanes) = swept(counted) {
+                return emitter.sweep(counted, lanes, [&start, &end], &stretch_exit);
+            }
             let range = (start.as_str(), end.as_str(), step, may_overflow(emitter, step));
             emitter.shaped = shaped;
             emitter.count(&counter, range, &stretch_exit, |emitter, next| {

@@ -107,9 +107,13 @@ impl<'unit, 'module> Emitter<'unit, 'module> {
             );
             symbol += ".body";
         }
+        // Inlining a long function into its wrapper would have LLVM optimise it twice.
+        let long =
+            body.len() > 2000 && (!self.storage.is_empty() || function.name == self.unit.module.top().name);
+        let inlining = if long { " noinline" } else { "" };
         let all_parameters = all_parameters.replace("ptr ", "ptr noalias ");
         self.unit.text += &format!(
-            "define internal i32 {symbol}({all_parameters}) nounwind {{\n{}{body}  unreachable\n}}\n",
+            "define internal i32 {symbol}({all_parameters}) nounwind{inlining} {{\n{}{body}  unreachable\n}}\n",
             self.allocas
         );
         Ok(())

@@ -91,30 +91,46 @@ impl<'module> Emitter<'_, 'module> {
 
     pub fn lockstep_loop(&mut self, counted: &'module Loop, width: usize) -> Emitted {
         let lower = self.bound(&counted.lower, "smax");
+        if counted.trip_count() == Some(width as u64) {
+            return self.lockstep(counted, width, &lower, None);
+        }
+        let upper = self.bound(&counted.upper, "smin");
+        let count = compute!(self, "sub nsw i64 {upper}, {lower}");
+        let runs = compute!(self, "icmp sgt i64 {count}, 0");
+        let [inside, done] = ["lanes", "done"].map(|stem| self.fresh(stem));
+        instruction!(self, "br i1 {runs}, label %{inside}, label %{done}");
+        self.start(&inside);
+        self.lockstep(counted, width, &lower, Some(&count))?;
+        self.enter(&done);
+        Ok(())
+    }
+
+    /// The body for one vector of iterations from `first`: `count` of them, or else all.
+    pub fn lockstep(
+        &mut self,
+        counted: &'module Loop,
+        width: usize,
+        first: &str,
+        count: Option<&str>,
+    ) -> Emitted {
+        self.unit.has_vectors = true;
         self.lanes = Some(Lanes {
             width,
             counter: counted.counter,
             varying: varying_values(counted),
-            count: width.to_string(),
+            count: count.map_or(width.to_string(), str::to_owned),
             mask: None,
             arrays: FxHashMap::default(),
             regular: FxHashMap::from_iter([(counted.counter, counted.counter.into())]),
         });
-        self.operands[counted.counter] = lower.clone();
-        let done = self.fresh("done");
-        if counted.trip_count() != Some(width as u64) {
-            let upper = self.bound(&counted.upper, "smin");
-            let count = compute!(self, "sub nsw i64 {upper}, {lower}");
-            let (runs, inside) = (compute!(self, "icmp sgt i64 {count}, 0"), self.fresh("lanes"));
-            instruction!(self, "br i1 {runs}, label %{inside}, label %{done}");
-            self.start(&inside);
+        self.operands[counted.counter] = first.to_owned();
+        if let Some(count) = count {
             let narrow = compute!(self, "trunc i64 {count} to i32");
             let limit = self.with_vectors(true, |emitter| emitter.broadcast(Scalar::INT32, &narrow));
             let mask = compute!(self, "icmp ult <{width} x i32> {}, {limit}", vector_of("i32", 0..width));
-            (self.lanes_mut().mask, self.lanes_mut().count) = (Some(mask), count);
+            self.lanes_mut().mask = Some(mask);
         }
         self.block(&counted.body)?;
-        self.enter(&done);
         self.lanes = None;
         Ok(())
     }

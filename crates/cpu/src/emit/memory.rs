@@ -52,7 +52,7 @@ impl<'module> Emitter<'_, 'module> {
         if let Some(lanes) = &self.lanes {
             (bytes, slot, alignment) = (bytes * lanes.width, format!("<{} x {slot}>", lanes.width), 64);
         }
-        let mut pointer = format!("%{value}");
+        let mut pointer = self.fresh("%array");
         if array.shape.is_empty() {
             self.allocas += &format!("  {pointer} = alloca {slot}, align {alignment}\n");
             instruction!(self, "store {slot} zeroinitializer, ptr {pointer}, align 8");

@@ -13,6 +13,7 @@ mod memory;
 mod region;
 mod scalar;
 mod stream;
+mod sweep;
 mod threads;
 mod transpose;
 
@@ -63,6 +64,9 @@ pub struct Unit<'module> {
     costs: cost::Costs,
     /// No function recurses, so the stack never holds more local arrays than this.
     stack_bytes: usize,
+    has_vectors: bool,
+    /// Whether some loop leaves work for LLVM's own loop passes.
+    has_plain_loops: bool,
 }
 
 impl Unit<'_> {
@@ -113,6 +117,8 @@ pub fn emit(
         globals: FxHashMap::default(),
         costs: Default::default(),
         stack_bytes: 0,
+        has_vectors: false,
+        has_plain_loops: false,
     };
     for name in module.bottom_up() {
         Emitter::new(&mut unit, &module.functions[&name]).function()?;
@@ -120,6 +126,9 @@ pub fn emit(
     emit_entry(&mut unit);
     unit.image.brief &= unit.costs.of_function(&module.top().name) < BRIEF_COST;
     unit.text.extend(unit.declarations.iter().flat_map(|declaration| [declaration, "\n"]));
+    if unit.has_vectors && !unit.has_plain_loops {
+        unit.text.insert_str(0, "; every loop is shaped\n");
+    }
     Ok((unit.text, unit.image))
 }
 

@@ -1,6 +1,6 @@
 //! Estimates the cycles that a block takes. It only has to rank the forms of one nest.
 
-use alluvion_ir::{Binary, Kind, Loop, Operation, Scalar, Unary, Value, walk};
+use alluvion_ir::{Affine, Binary, Kind, Loop, Operation, Scalar, Unary, Value, walk};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::jam::{JAM, own_values};
@@ -34,6 +34,8 @@ struct Work {
     cache: f64,
     /// Inner loops, which overlap with nothing.
     nested: f64,
+    /// The rows whose lines are already counted.
+    rows: FxHashSet<(Value, Vec<Affine>)>,
 }
 
 impl Work {
@@ -53,6 +55,9 @@ fn timing(operation: &Operation, scalar: Scalar) -> (f64, f64) {
         }
         Kind::Binary(operator, ..) if operator.divides() => (4.0, 12.0),
         Kind::Binary(Binary::Multiply, ..) => (0.35, 3.0),
+        Kind::Binary(Binary::Minimum | Binary::Maximum, ..) | Kind::Select(..) if !scalar.is_float() => {
+            (0.3, 3.0)
+        }
         Kind::Cast(_) if !scalar.is_float() => (0.15, 0.5),
         _ if scalar.is_float() => (0.3, 3.0),
         _ => (0.25, 1.0),
@@ -141,16 +146,18 @@ impl Optimizer<'_> {
             Some(stride @ 2..=4) if !stores => {
                 (2.0 * registers * stride as f64, width * bytes * stride as f64 / LINE_BYTES)
             }
-            _ => (2.5 * width, width),
+            _ => (4.5 * width, width),
         };
         work.memory += share * accesses * if stores { 0.8 } else { 0.5 };
 
-        let Some((counter, step)) = setting.walk else { return };
+        let mut row = indices.clone();
+        row[indices.len() - 1].constant = 0;
+        let Some((counter, step)) = setting.walk.filter(|_| work.rows.insert((array, row))) else { return };
         let along = lane_stride(array_type, indices, counter, &FxHashSet::default());
         let along = along.map_or(LINE_BYTES, |stride| (stride as f64 * step as f64 * bytes).abs());
         let footprint = array_type.bytes() as f64 * if private { width } else { 1.0 };
         let per_line = match footprint as usize {
-            size if size <= self.machine.first_cache_bytes && !array_type.is_dynamic() => 0.0,
+            size if size <= self.machine.first_cache_bytes / if private { 1 } else { 3 } && !array_type.is_dynamic() => 0.0,
             size if size <= self.machine.second_cache_bytes => 1.0,
             _ => 2.0,
         };
@@ -184,13 +191,20 @@ impl Optimizer<'_> {
         }
         if let Some(lanes) = setting.lanes.filter(|_| operation.attributes.has(TRANSPOSE)) {
             let bytes = self.values().scalar(counted.body[0].result()).storage_bytes() as f64;
-            return 20.0 + trips * lanes.width * bytes / 20.0;
+            // Columns that do not fill sixteen bytes move one element at a time.
+            return 30.0 + lanes.width * (trips * bytes / 20.0 + 1.5 * (trips % (16.0 / bytes)));
         }
         let own = operation.attributes.integer(JAM).map(|copies| (copies as f64, own_values(counted)));
         let jam = own.as_ref().map(|(copies, own)| (*copies, own)).or(setting.jam);
         let setting = Setting { jam, walk: Some((counted.counter, counted.step)), ..setting };
         let copies = jam.map_or(1.0, |(copies, _)| copies);
         let innermost = !has_loops(&counted.body);
+        // A short walk finds its lines still in the cache from the last time.
+        let setting = if innermost && trips <= 16.0 && setting.lanes.is_none() {
+            Setting { walk: None, ..setting }
+        } else {
+            setting
+        };
         let mut changing =
             innermost.then(|| written_in(&counted.body).into_iter().chain([counted.counter]).collect());
         self.add_block(&counted.body, setting, &mut changing, &mut work);
@@ -203,7 +217,8 @@ impl Optimizer<'_> {
                 return (trips * work.cycles(1.0))
                     .min(12.0 + (trips / lanes + lanes / 2.0) * work.cycles(0.0));
             }
-            latency = self.recurrence(counted) / copies;
+            // The processor overlaps the chain of a short loop with that of its next run.
+            latency = self.recurrence(counted) / copies * (trips / 40.0).min(1.0);
         }
         2.0 / copies + trips * work.cycles(latency)
     }
@@ -238,7 +253,7 @@ impl Optimizer<'_> {
     }
 
     /// The longest chain of operations from what one iteration stores to what the next one does.
-    fn recurrence(&self, counted: &Loop) -> f64 {
+    pub fn recurrence(&self, counted: &Loop) -> f64 {
         let mut stores = FxHashMap::<Value, Vec<_>>::default();
         walk(&counted.body, &mut |operation| {
             if let Kind::Store { array, indices, .. } = &operation.kind {
@@ -255,7 +270,7 @@ impl Optimizer<'_> {
             match &operation.kind {
                 Kind::Allocate { .. } => _ = stores.remove(&operation.result()),
                 Kind::Load { array, indices } => {
-                    let previous = alluvion_ir::Affine::from(counted.counter) + 1;
+                    let previous = Affine::from(counted.counter) + 1;
                     let next: Vec<_> =
                         indices.iter().map(|index| index.substitute(counted.counter, &previous)).collect();
                     if stores.get(array).is_some_and(|stored| stored.contains(&&next)) {

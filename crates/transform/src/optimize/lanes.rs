@@ -7,13 +7,11 @@ use alluvion_ir::{Affine, ArrayType, Block, Kind, Loop, Operation, Predicate, Va
 use rustc_hash::FxHashSet;
 
 use super::report::Note;
-use super::study::{Optimizer, bounds, has_loops, loop_mut, loop_of, operation_of, size_of, uses_any};
+use super::study::{Optimizer, bounds, has_loops, loop_mut, loop_of, operation_of, uses_any};
 use super::{LANES, SHAPED};
 
 /// The most that the arrays declared inside a lockstep loop may take for one lane.
 const MAX_PRIVATE_BYTES: usize = 16 << 10;
-/// A longer body is not worth a second copy without masks.
-const MAX_PEELED_SIZE: usize = 80;
 
 /// The values that may differ between a loop's iterations in lockstep, with the arrays that each has to itself.
 pub fn varying_values(counted: &Loop) -> FxHashSet<Value> {
@@ -178,35 +176,5 @@ impl Optimizer<'_> {
         let mut parts: Block = full.into_iter().collect();
         parts.insert(if starts.is_empty() { parts.len() } else { 0 }, operation);
         parts
-    }
-
-    /// Moves the last, partial vector of each short innermost loop out, so that the rest need no mask.
-    pub fn peel_last_vectors(&mut self, block: &mut Block) {
-        walk_blocks_mut(block, &mut |block| {
-            for mut operation in mem::take(block) {
-                let last = self.peel_last_vector(&mut operation);
-                block.push(operation);
-                block.extend(last);
-            }
-        });
-    }
-
-    fn peel_last_vector(&mut self, operation: &mut Operation) -> Option<Operation> {
-        let Loop { counter, lower, upper, step, body } = operation.as_loop_mut()?;
-        let ([start], [end], [lanes]) = (&lower[..], &mut upper[..], &mut body[..]) else { return None };
-        let inner = lanes.as_loop().filter(|_| lanes.attributes.has(LANES))?;
-        if inner.upper.len() == 1 || has_loops(&inner.body) || size_of(&inner.body) > MAX_PEELED_SIZE {
-            return None;
-        }
-        let mut last = self.copy(lanes);
-        let cut = start.clone() + (end.clone() - start.clone()).floor_divide(*step) * *step;
-        loop_mut(&mut last).lower = match (cut.as_constant(), start.as_constant()) {
-            (Some(cut), Some(start)) => vec![cut.max(start).into()],
-            _ => vec![start.clone(), cut],
-        };
-        loop_mut(&mut last).upper = vec![end.clone()];
-        loop_mut(lanes).upper = vec![Affine::from(*counter) + *step];
-        *end = end.clone() - (*step - 1);
-        Some(last)
     }
 }

@@ -67,8 +67,9 @@ pub fn optimize_loops(module: &mut Module, machine: &Machine) -> Report {
                 optimizer.promote(&mut plan.block, &mut context, None);
                 optimizer.learn(&plan.block);
                 optimizer.share_among_threads(&mut plan.block, &mut context, &mut plan.notes);
+                let cycles = optimizer.cycles(&plan.block);
+                optimizer.mark_finished(&mut plan.block, 1.0, cycles);
                 optimizer.apply_jams(&mut plan.block);
-                optimizer.peel_last_vectors(&mut plan.block);
                 report.add(nest, plan.notes);
             }
             body.extend(plan.block);

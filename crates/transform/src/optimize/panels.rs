@@ -82,7 +82,7 @@ impl Optimizer<'_> {
             };
             let reuse = group.iter().map(executions).sum::<f64>() / copied / if writes { 2.0 } else { 1.0 };
             let transposes = stride.abs() > 1
-                && matches!(axes.last(), Some(Axis::Free { first, end, .. }) if end - first >= 4)
+                && matches!(axes.last(), Some(Axis::Free { first, end, .. }) if (end - first) as usize * array_type.element.storage_bytes() >= 16)
                 && width * array_type.element.storage_bytes() >= 16;
             let needed = match stride {
                 _ if transposes => 0.3,

@@ -8,7 +8,7 @@ use alluvion_ir::{
     walk_blocks_mut, walk_mut,
 };
 use indexmap::IndexSet;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::study::{bounds, element_of};
 use crate::schedule::bounds::limits;
@@ -32,6 +32,40 @@ pub(super) fn prepare(function: &mut Function) {
     let mut scopes = Scopes { values: &mut function.values, variables };
     scopes.narrow(&mut function.body, Variables::default(), &Variables::default());
     remove_unused(&mut function.body);
+    sink_buffers(&mut function.body, &function.values);
+}
+
+/// Moves a local array into the only loop that uses it, if each iteration fills it afresh.
+fn sink_buffers(block: &mut Block, values: &Values) {
+    let is_buffer = |operation: &Operation| {
+        matches!(operation.kind, Kind::Allocate { .. }) && !values.array(operation.result()).shape.is_empty()
+    };
+    if block.iter().any(is_buffer) {
+        let mut users = FxHashMap::<Value, Option<usize>>::default();
+        for (position, operation) in block.iter().enumerate() {
+            walk(slice::from_ref(operation), &mut |inner| {
+                for array in inner.operands().into_iter().filter(|operand| values.is_array(*operand)) {
+                    let only = users.entry(array).or_insert(Some(position));
+                    *only = only.filter(|only| *only == position);
+                }
+            });
+        }
+        let mut sunk = FxHashSet::default();
+        for position in 0..block.len() {
+            let Some(array) = is_buffer(&block[position]).then(|| block[position].result()) else { continue };
+            let allocation =
+                Operation::new(Kind::Allocate { zeroed: false }, &[array], &block[position].span);
+            if let Some(counted) =
+                users.get(&array).copied().flatten().and_then(|user| block[user].as_loop_mut())
+                && crate::safety::is_overwritten(&counted.body, array, &values.array(array).shape)
+            {
+                counted.body.insert(0, allocation);
+                sunk.insert(array);
+            }
+        }
+        block.retain(|operation| !operation.results.iter().any(|result| sunk.contains(result)));
+    }
+    block.iter_mut().flat_map(Operation::blocks_mut).for_each(|inner| sink_buffers(inner, values));
 }
 
 fn count_by_ones(function: &mut Function) {

@@ -70,15 +70,13 @@ impl Optimizer<'_> {
         let counted = loop_of(operation);
         let (inner, written) = (defined_in(slice::from_ref(operation)), written_in(&counted.body));
         let lane = lanes.and_then(|level| context.loops[level].counter);
-        let innermost = !has_loops(&counted.body);
+        let vectors = |inner: &Operation| inner.attributes.has(LANES) && !has_loops(&loop_of(inner).body);
+        let innermost = !has_loops(&counted.body) || counted.body.iter().all(vectors);
         let mut elements = IndexSet::new();
         alluvion_ir::walk(&counted.body, &mut |access| {
             elements.extend(element_of(access).filter(|(array, indices)| {
-                // LLVM moves plain loads out of loops by itself, but not masked ones.
-                let masked =
-                    innermost && lane.is_some_and(|lane| indices.iter().any(|index| index.uses(lane)));
                 !indices.is_empty()
-                    && (masked || written.contains(array))
+                    && (innermost || written.contains(array))
                     && !inner.contains(array)
                     && !indices.iter().any(|index| uses_any(index, |value| inner.contains(&value)))
             }))

@@ -3,13 +3,14 @@
 use std::{mem, slice};
 
 use alluvion_ir::analysis::{Access, Context};
-use alluvion_ir::{Block, Operation, Value};
+use alluvion_ir::{Block, Kind, Operation, Value};
 
 use super::band::Band;
 use super::fuse::FUSED;
+use super::lanes::lane_stride;
 use super::legality::Turns;
 use super::report::Note;
-use super::study::{Optimizer, has_loops, loop_of, size_of};
+use super::study::{Optimizer, has_loops, loop_of, size_of, written_in};
 
 /// A later and so more elaborate form must be this much cheaper than the best so far.
 const MARGIN: f64 = 0.93;
@@ -218,6 +219,42 @@ impl Optimizer<'_> {
             (*body, notes) = (plan.block, plan.notes);
         });
         Plan { block: vec![nest], notes }
+    }
+
+    /// Marks the scalar loops that LLVM could not improve, or that are too short to matter in a nest
+    /// of `whole` cycles.
+    pub fn mark_finished(&self, block: &mut Block, repeats: f64, whole: f64) {
+        for operation in block.iter_mut().filter(|operation| !operation.attributes.has(super::LANES)) {
+            let mut inner_repeats =
+                repeats * if matches!(operation.kind, Kind::If { .. }) { 1.0 } else { 100.0 };
+            if let Some(counted) = operation.as_loop() {
+                inner_repeats = repeats * self.trips(counted.counter);
+                let is_float_variable = |array: &Value| {
+                    let array = self.values().array(*array);
+                    array.shape.is_empty() && array.element.is_float()
+                };
+                let waits = || {
+                    written_in(&counted.body).iter().all(is_float_variable) && self.recurrence(counted) > 0.0
+                };
+                let innermost = !has_loops(&counted.body) && self.fixed_order(operation).is_none();
+                let scatters = |store: &Operation| {
+                    let Kind::Store { array, indices, .. } = &store.kind else { return false };
+                    let stride = lane_stride(
+                        self.values().array(*array),
+                        indices,
+                        counted.counter,
+                        &Default::default(),
+                    );
+                    stride.is_some_and(|stride| stride.unsigned_abs() > 16)
+                };
+                let slight =
+                    || repeats * self.cycles(slice::from_ref(operation)) < MIN_CYCLES.max(whole / 100.0);
+                if innermost && (waits() || counted.body.iter().any(scatters) || slight()) {
+                    operation.attributes.set(super::SHAPED, ());
+                }
+            }
+            operation.blocks_mut().for_each(|inner| self.mark_finished(inner, inner_repeats, whole));
+        }
     }
 
     fn describe_order(&self, old: &[Value], band: &Band) -> Option<String> {

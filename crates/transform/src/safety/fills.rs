@@ -46,6 +46,15 @@ pub fn drop_needless_fills(module: &mut Module) {
     }
 }
 
+/// Whether a block without calls writes every element of an array before it reads that element.
+pub(crate) fn is_overwritten(block: &[Operation], array: Value, shape: &[usize]) -> bool {
+    let mut calls = false;
+    walk(block, &mut |operation| calls |= matches!(operation.kind, Kind::Call { .. }));
+    !calls
+        && Search { array, shape, overwritten: &Overwritten::default() }
+            .block_overwrites(block, &mut Vec::new())
+}
+
 /// Visits the operations, at any depth, that touch the elements of some array.
 fn for_each_use(operation: &Operation, visit: &mut impl FnMut(Value, &Operation)) {
     walk(std::slice::from_ref(operation), &mut |inner| {

@@ -5,3 +5,4 @@ mod fills;
 
 pub use checks::insert_checks;
 pub use fills::drop_needless_fills;
+pub(crate) use fills::is_overwritten;

@@ -59,6 +59,7 @@ pub fn visible(action: &str, operation: &Operation) -> Diagnostic {
     let what = match &operation.kind {
         Kind::Print { .. } => "what is printed".to_owned(),
         Kind::Call { callee, .. } => format!("what `{callee}` prints, streams or keeps as state"),
+        Kind::Global(_) => "updates to state".to_owned(),
         _ => "the items of a stream".to_owned(),
     };
     Diagnostic::new("dependence", format!("{action} would change the order of {what}"), &operation.span)

@@ -22,6 +22,8 @@ pub struct Study {
     pub ranges: Ranges,
     pub effects: Effects,
     pub reductions: Reductions,
+    /// Whether a call that is not expanded keeps state, which expanded ones may share.
+    hides_state: bool,
 }
 
 impl Study {
@@ -49,15 +51,17 @@ impl Study {
     fn analyse(module: &Module, values: Values, body: Block) -> Self {
         let (mut guards, mut ranges, mut effects) =
             (Guards::default(), Ranges::default(), Effects::default());
+        let mut hides_state = false;
         walk(&body, &mut |operation| {
             guards.record(operation, &values);
             ranges.record(operation, &values);
             if let Kind::Call { callee, .. } = &operation.kind {
                 effects.add(module, &module.functions[callee]);
+                hides_state |= !effects.of(callee).states.is_empty();
             }
         });
         let reductions = Reductions::new(&body, &values, &effects, &ranges);
-        Self { values, body, guards, ranges, effects, reductions }
+        Self { values, body, guards, ranges, effects, reductions, hides_state }
     }
 
     /// The loops and conditions around the block that a path leads to.
@@ -82,12 +86,18 @@ impl Study {
         accesses(block, context, &self.values, &self.effects, &self.guards)
     }
 
-    /// An operation whose order shows outside the arrays. A failed `assert` ends the run without
-    /// a result whenever it comes, so it is not one.
+    /// Whether an operation's order shows outside the arrays. A failed `assert` ends the run
+    /// without a result whenever it comes, so its order does not.
+    pub fn is_ordered(&self, operation: &Operation) -> bool {
+        match operation.kind {
+            Kind::Assert { .. } => false,
+            Kind::Global(_) => self.hides_state,
+            _ => self.effects.is_ordered(operation),
+        }
+    }
+
     pub fn ordered<'block>(&self, block: &'block [Operation]) -> Option<&'block Operation> {
-        find(block, |operation| {
-            !matches!(operation.kind, Kind::Assert { .. }) && self.effects.is_ordered(operation)
-        })
+        find(block, |operation| self.is_ordered(operation))
     }
 }
 

@@ -86,8 +86,7 @@ fn groups(
     let mut holders = FxHashMap::<Option<Value>, usize>::default();
     for (position, statement) in statements.chunks(1).enumerate() {
         let is_shown = |operation: &Operation| {
-            matches!(operation.kind, Kind::Print { .. } | Kind::Call { .. })
-                && study.effects.is_ordered(operation)
+            !matches!(operation.kind, Kind::Stream { .. }) && study.is_ordered(operation)
         };
         let is_foreign_stream = |value: &Value| {
             matches!(function.values[*value].value_type, Type::Stream(_)) && !made.contains_key(value)

@@ -8,12 +8,14 @@ use alluvion_ir::{
 };
 use alluvion_numeric::FloatFormat;
 use alluvion_transform::scalar::{self, Variables, Widths};
-use alluvion_transform::{lower, safety};
+use alluvion_transform::{lower, safety, schedule};
 
 use crate::types::{fixed_modes, is_native};
 
 pub fn prepare(module: &mut Module) -> Result<(), Diagnostic> {
     module.remove_unreachable();
+    schedule::unroll_parallel_loops(module);
+    schedule::make_streams(module);
     safety::drop_needless_fills(module);
     lower::results_to_parameters(module);
     lower::lower_math(module, &|function, scalar| {

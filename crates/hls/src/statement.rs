@@ -84,6 +84,7 @@ impl<'module> Writer<'_, 'module> {
                 name,
                 operation,
                 self.arrays[*array].trim_start_matches('*'),
+                self.function.values[*array].value_type.shape(),
             )),
             Kind::For(counted) => self.counted_loop(operation, counted)?,
             Kind::While { test, condition, body } => self.while_loop(operation, test, *condition, body)?,
@@ -107,7 +108,11 @@ impl<'module> Writer<'_, 'module> {
             }
             Kind::Print { pieces, values } => self.print(pieces, values),
             _ => {
-                return Err(Diagnostic::new("unsupported", "streams need a dataflow region", &operation.span));
+                return Err(Diagnostic::new(
+                    "unsupported",
+                    "streams need a dataflow region",
+                    &operation.span,
+                ));
             }
         }
         Ok(())

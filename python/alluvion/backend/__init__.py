@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from alluvion._native import Kernel, Module
+from alluvion._native import Kernel, Module, with_streams
 from alluvion.backend import hls, llvm
 
 __all__ = ["build", "hls", "llvm"]
@@ -15,8 +15,10 @@ def build(
         raise TypeError(f"the target {target!r} has no option {next(iter(options))!r}")
     if target in hls.TARGETS:
         return hls.HLSModule(module, mode, project)
-    if target in ("llvm", "simulator"):
+    if target == "llvm":
         return llvm.LLVMModule(module)
+    if target == "simulator":
+        return llvm.LLVMModule(with_streams(module))
     if target == "interpreter":
         return Kernel(module.interpreter())
     raise ValueError(f"unknown target {target!r}; choose llvm, simulator, interpreter or vhls")

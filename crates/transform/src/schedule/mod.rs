@@ -43,7 +43,7 @@ pub use links::equivalent_variables;
 pub use listing::listing;
 pub use names::{ArrayName, LoopName, bands, function as function_named};
 pub use partition::{Partition, PartitionKind};
-pub use requests::requests;
+pub use requests::{requests, unroll_parallel_loops};
 pub use streams::make_streams;
 pub use to::Destination;
 pub use trials::{Comparison, compare};

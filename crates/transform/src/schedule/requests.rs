@@ -3,8 +3,8 @@
 use std::slice;
 
 use alluvion_ir::analysis::{Access, Context, Direction};
-use alluvion_ir::{Function, Kind, Module, Operation, Value, walk};
-use rustc_hash::FxHashMap;
+use alluvion_ir::{Function, Kind, Loop, Module, Operation, Value, walk, walk_mut};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::edit::Draft;
 use super::legality::{conflicts, describe, directions};
@@ -76,6 +76,27 @@ pub fn requests(module: &Module) -> Vec<Request> {
         }
     }
     requests
+}
+
+/// For hardware: a `parallel` loop of constant length is unrolled, if its iterations are independent.
+pub fn unroll_parallel_loops(module: &mut Module) {
+    for index in 0..module.functions.len() {
+        let (function, mut independent) = (&module.functions[index], FxHashSet::default());
+        for (position, statement) in function.body.chunks(1).enumerate() {
+            if find(statement, |operation| operation.attributes.has("parallel")).is_some() {
+                loop_requests(module, function, position, &mut |counter, primitive, verdict| {
+                    independent.extend((primitive == "parallel" && verdict.is_ok()).then_some(counter))
+                });
+            }
+        }
+        walk_mut(&mut module.functions[index].body, &mut |operation| {
+            let unrolls =
+                |counted: &Loop| independent.contains(&counted.counter) && counted.trip_count().is_some();
+            if operation.as_loop().is_some_and(unrolls) && !operation.attributes.has("unroll") {
+                operation.attributes.set("unroll", 0);
+            }
+        });
+    }
 }
 
 fn loop_requests(

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 import alluvion as allo
+from alluvion._native import with_streams
 from alluvion.ir.types import index, int32
 
 SIZE = 10
@@ -189,6 +190,9 @@ def draw_step(draw: random.Random, schedule, buffers: list[str]) -> tuple[str, t
 
 
 def results(schedule, inputs: list[list[np.ndarray]], target: str = "interpreter") -> list[bytes]:
+    if target == "interpreter":
+        # What `to` asks for is carried out, so that its streams and processes are tested too.
+        schedule = allo.Schedule(with_streams(schedule.module))
     run, outputs = schedule.build(target=target), []
     for arguments in inputs:
         arrays = [argument.copy() for argument in arguments]

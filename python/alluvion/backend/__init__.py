@@ -14,7 +14,7 @@ def build(
     if options:
         raise TypeError(f"the target {target!r} has no option {next(iter(options))!r}")
     if target in hls.TARGETS:
-        return hls.HLSModule(module, mode, project)
+        return hls.HLSModule(module, None, target, mode, project)
     if target == "llvm":
         return llvm.LLVMModule(module)
     if target == "simulator":

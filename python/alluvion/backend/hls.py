@@ -54,8 +54,16 @@ class HLSModule:
     """A design's C++, in `hls_code`. With `mode="csim"`, call it as you would the kernel."""
 
     def __init__(
-        self, module: Module, mode: str | None = None, project: str | os.PathLike[str] | None = None
+        self,
+        mod: Module,
+        top_func_name: str | None = None,
+        platform: str = "vivado_hls",
+        mode: str | None = None,
+        project: str | os.PathLike[str] | None = None,
     ) -> None:
+        if platform not in TARGETS:
+            raise ValueError(f"unknown platform {platform!r}; choose from {', '.join(TARGETS)}")
+        module = mod if top_func_name is None else mod.with_top(top_func_name)
         if mode not in (None, "csim"):
             raise ValueError(f"the mode {mode!r} is not supported; pass 'csim', or no mode")
         self.module = module.copy()

@@ -1,0 +1,54 @@
+# Every target sets up what it needs in .venv. The machine needs Rust, Python 3.12 and make.
+PYTHON ?= python3.12
+BIN := $(CURDIR)/.venv/bin
+export PATH := $(BIN):$(PATH)
+export VIRTUAL_ENV := $(CURDIR)/.venv
+export PYO3_PYTHON := $(BIN)/python
+
+TEST_PACKAGES := g++ mlir-22-tools
+BENCH_PACKAGES := g++ libsystemc-dev
+
+.PHONY: build demo test lint format bench check-install
+
+.venv/base: pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	pip install --quiet 'pip>=25.1' 'maturin>=1.9,<2'
+	touch $@
+
+# One of the dependency groups in pyproject.toml.
+.venv/group-%: .venv/base
+	pip install --quiet --group $*
+	touch $@
+
+build: .venv/base
+	maturin develop --release --quiet
+
+demo: build
+	tools/system-packages g++
+	python examples/bitcast.py
+
+test: build .venv/group-test
+	tools/system-packages $(TEST_PACKAGES)
+	cargo test --release --workspace --exclude alluvion-python --quiet
+	pytest --quiet --numprocesses 2
+
+lint: build .venv/group-lint .venv/group-test
+	cargo fmt --all --check
+	cargo clippy --workspace --all-targets --quiet -- -D warnings
+	ruff check .
+	ruff format --check .
+	mypy
+
+format: .venv/group-lint
+	cargo fmt --all
+	ruff check --fix --select I .
+	ruff format .
+
+# `make bench SUITES="calls polybench"` runs only those.
+bench: build .venv/group-bench .venv/group-test
+	tools/system-packages $(BENCH_PACKAGES)
+	python -m benchmarks $(SUITES)
+
+PYTHONS ?= python3.11 python3.12
+check-install: .venv/base
+	tools/check-install $(PYTHONS)

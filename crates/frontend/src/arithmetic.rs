@@ -219,6 +219,15 @@ impl Lowering<'_, '_> {
         if is_python(&left) && is_python(&right) {
             return self.python_binary(operator, left, right);
         }
+        let is_list = |term: &Term| matches!(term, Term::List(_) | Term::Tuple(_));
+        let joins = operator == Operator::Add && is_list(&left) && is_list(&right);
+        let repeats = operator == Operator::Multiply
+            && [(&left, &right), (&right, &left)].iter().any(|(list, count)| is_list(list) && count.is_literal());
+        if joins || repeats {
+            return Err(self
+                .error("unsupported", "a list of run-time values cannot be joined or repeated")
+                .help("write all of its items out, or declare an array and fill it"));
+        }
         if operator == Operator::MatrixMultiply {
             return Err(self
                 .error("unsupported", "`@` is not supported in a kernel")
@@ -462,11 +471,47 @@ impl Lowering<'_, '_> {
             {
                 self.shift(Binary::ShiftLeft, Term::integer(1), exponent)
             }
+            None if x.is_integer() && y.is_integer() && self.destination.is_none_or(Scalar::is_integer) => {
+                self.integer_power(base, exponent)
+            }
             _ => {
                 let scalar = self.float_type(&[base.clone(), exponent.clone()])?;
                 self.math(MathFunction::Power, vec![base, exponent], scalar)
             }
         }
+    }
+
+    /// By squaring, in 64 bits or the width of the base or the destination if that is more.
+    fn integer_power(&mut self, base: Term, exponent: Term) -> Compiled<Term> {
+        let candidates = [Scalar::INT64, self.natural_type(&base)?].into_iter().chain(self.destination);
+        let scalar = candidates.max_by_key(|scalar| scalar.width()).unwrap_or(Scalar::INT64);
+        if !self.is_non_negative(&exponent) {
+            let valid = self.compare(Predicate::GreaterEqual, exponent.clone(), Term::integer(0))?;
+            let valid = self.convert(valid, Scalar::BOOL)?;
+            self.builder.check(valid, FaultKind::Value, "a negative power of an integer needs a float base", &[]);
+        }
+        let (base, exponent) = (self.convert(base, scalar)?, self.number(exponent)?);
+        let builder = &mut self.builder;
+        let bits = Scalar::unsigned(builder.scalar(exponent).width());
+        let (one, exponent) = (builder.constant(scalar, 1), builder.cast(exponent, bits));
+        let [product, square] = [one, base].map(|first| {
+            let cell = builder.variable(scalar, None);
+            builder.store(first, cell, Vec::new());
+            cell
+        });
+        builder.for_each_position(&[bits.width() as usize], |builder, position| {
+            let place = builder.apply(position[0].clone());
+            let place = builder.cast(place, bits);
+            let shifted = builder.binary(Binary::ShiftRight, exponent, place);
+            let is_set = builder.cast(shifted, Scalar::BOOL);
+            let [so_far, power] = [product, square].map(|cell| builder.load(cell, Vec::new()));
+            let factor = builder.select(is_set, power, one);
+            for (cell, left, right) in [(product, so_far, factor), (square, power, power)] {
+                let next = builder.binary(Binary::Multiply, left, right);
+                builder.store(next, cell, Vec::new());
+            }
+        });
+        Ok(Term::Scalar(builder.load(product, Vec::new())))
     }
 
     fn is_non_negative(&self, term: &Term) -> bool {

@@ -184,8 +184,27 @@ impl Lowering<'_, '_> {
 
     fn binds_only_new_names(&self, target: &Expression) -> bool {
         let mut all_new = true;
-        target.for_each_name(&mut |name| all_new &= self.scopes.get(name).is_none());
+        target.for_each_name(&mut |name| all_new &= self.is_free(name));
         all_new
+    }
+
+    /// Whether assigning to the name starts something new. `row = M[1]` must not overwrite `M[0]`.
+    fn is_free(&self, name: &str) -> bool {
+        self.scopes.get(name).is_none() || self.scopes.is_borrowed(name) && self.scopes.get_outer(name).is_none()
+    }
+
+    fn start_name(&mut self, name: &str, mut term: Term) -> Compiled<()> {
+        let span = self.builder.span.clone();
+        if let Term::Array(view) = &term
+            && let Some(owner) = self.builder.values[view.array].name.clone()
+        {
+            // Assigning to an array's name overwrites its elements, which the other name must not see.
+            if !self.is_whole(view) || !(self.rebound.contains(name) || self.rebound.contains(&owner)) {
+                return Ok(self.scopes.bind_borrowed(name, view.clone(), &span));
+            }
+            term = Term::Array(self.copied(view)?);
+        }
+        self.inferred(name, term).map(|binding| self.scopes.bind(name, binding, &span))
     }
 
     /// Evaluates `value` with the type that `target` will give it as its destination.
@@ -239,14 +258,17 @@ impl Lowering<'_, '_> {
     fn assign_term(&mut self, target: &Expression, term: Term) -> Compiled<()> {
         self.at(&target.span, |lowering| match &target.kind {
             ExpressionKind::Tuple(targets) | ExpressionKind::List(targets) => {
+                if targets.iter().any(|target| matches!(target.kind, ExpressionKind::Starred(_))) {
+                    return Err(lowering.error("unsupported", "a kernel cannot assign to a name with `*`").help("use a slice"));
+                }
                 let items = lowering.unpack(term, targets.len())?;
                 targets.iter().zip(items).try_for_each(|(target, item)| lowering.assign_term(target, item))
             }
             ExpressionKind::Name(name) if name == "_" => Ok(()),
-            ExpressionKind::Name(name) if lowering.scopes.get(name).is_none() => {
-                let binding = lowering.inferred(name, term)?;
-                Ok(lowering.scopes.bind(name, binding, &target.span))
-            }
+            ExpressionKind::Name(name) if lowering.is_free(name) => lowering.start_name(name, term),
+            ExpressionKind::Name(name) if lowering.scopes.is_borrowed(name) => Err(lowering
+                .error("immutable", format!("`{name}` names part of another array, and an inner block cannot make it name something else"))
+                .help(format!("write `{name}[:] = ...` to change the elements, or start `{name}` as a `.copy()`"))),
             _ => {
                 if let Some(name) = target.as_name() {
                     lowering.scopes.mark_assigned(name);
@@ -293,7 +315,7 @@ impl Lowering<'_, '_> {
             }
             _ => return Ok(Binding::Fixed(term, "a compile-time value")),
         };
-        let guessed = matches!(term, Term::Integer(_));
+        let guessed = element.scalar.is_integer() && element.record.is_none();
         Ok(binding_for(self.local(Some(name), &Annotation::new(element, Vec::new()), Some(term))?, guessed))
     }
 
@@ -320,6 +342,13 @@ impl Lowering<'_, '_> {
         let result = self
             .with_destination(Some(place.scalar()), |lowering| lowering.binary(operator, current, operand))?;
         self.check_guess(target, &result)?;
+        if let (Some(name), Operator::Add | Operator::Subtract) = (target.as_name(), operator)
+            && let Some(Binding::Variable { guessed: true, element: Element { truth: true, .. }, .. }) = self.scopes.get(name)
+        {
+            return Err(self
+                .error("type-mismatch", format!("`{name}` is a bool, because its first value was one, so it cannot count"))
+                .help(format!("declare its type, as in `{name}: int32 = ...`")));
+        }
         self.at(&target.span, |lowering| lowering.write(&place, result))
     }
 
@@ -335,6 +364,9 @@ impl Lowering<'_, '_> {
                     {
                         Ok(Place::View(view))
                     }
+                    Some(Binding::Fixed(Term::Object(_), what @ "a compile-time value")) => Err(self
+                        .error("immutable", format!("`{name}` is {what}, so it cannot be assigned"))
+                        .help(format!("to make it an array, declare it, as in `{name}: int32[4] = ...`"))),
                     Some(Binding::Fixed(_, what)) => Err(self
                         .error("immutable", format!("`{name}` is {what}, so it cannot be assigned"))
                         .help("copy it into a new variable first")),

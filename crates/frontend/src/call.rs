@@ -59,6 +59,12 @@ impl Lowering<'_, '_> {
         let callee = match &callee.kind {
             ExpressionKind::Attribute(base, name) => {
                 match self.with_destination(None, |lowering| lowering.evaluate(base))? {
+                    // It would run once, at compile time, and on a copy.
+                    Term::List(_) | Term::Dictionary(_) if !result_used => {
+                        return Err(self
+                            .error("unsupported", format!("a kernel cannot change a list or a dictionary with `{name}`"))
+                            .help("declare an array, and keep a count of its elements"));
+                    }
                     base if base.is_constant()
                         && !(base.is_number() && matches!(name.as_str(), "bitcast" | "reverse")) =>
                     {
@@ -176,10 +182,12 @@ impl Lowering<'_, '_> {
             let mut element = annotation.element.clone();
             if annotation.builtin
                 && !element.truth
-                && lowering.type_of(&operand).is_some_and(|scalar| scalar.width() >= 64)
+                && let Some(wide) = lowering.type_of(&operand).filter(|scalar| scalar.width() >= 64)
             {
                 element.scalar = if element.scalar.is_float() {
                     alluvion_ir::Scalar::FLOAT64
+                } else if wide.is_integer() {
+                    wide
                 } else {
                     alluvion_ir::Scalar::INT64
                 };

@@ -1,10 +1,10 @@
 //! The walk over expressions, and those that only name or gather other things.
 
-use alluvion_ir::{Diagnostic, Element, Scalar};
+use alluvion_ir::{Diagnostic, Element, Kind, Scalar, walk};
 
 use crate::function::Lowering;
 use crate::scope::Binding;
-use crate::syntax::{Expression, ExpressionKind};
+use crate::syntax::{Expression, ExpressionKind, Operator};
 use crate::{Compiled, Meaning, Term};
 
 impl Lowering<'_, '_> {
@@ -88,12 +88,7 @@ impl Lowering<'_, '_> {
                 let key = self.in_subscript(|lowering| lowering.evaluate(key))?;
                 self.subscript(base, key)?
             }
-            ExpressionKind::Slice(parts) => {
-                let mut part = |position: usize| {
-                    parts[position].as_ref().map_or(Ok(Term::None), |part| self.evaluate(part))
-                };
-                Term::Slice(Box::new([part(0)?, part(1)?, part(2)?]))
-            }
+            ExpressionKind::Slice(parts) => self.slice_bounds(parts)?,
             ExpressionKind::Tuple(items) => Term::Tuple(self.evaluate_all(items)?),
             ExpressionKind::List(items) => Term::List(self.evaluate_all(items)?),
             ExpressionKind::Format(parts) => match self.evaluate_all(parts)? {
@@ -135,6 +130,33 @@ impl Lowering<'_, '_> {
             ExpressionKind::Other { class, source, names } => self.in_python(class, source, names)?,
         };
         Ok(if self.compile_time { self.settled(term) } else { term })
+    }
+
+    /// In `start:start + 4`, whatever `start` is, the two share its value, so the slice has a size.
+    fn slice_bounds(&mut self, [start, stop, step]: &[Option<Box<Expression>>; 3]) -> Compiled<Term> {
+        let part = |lowering: &mut Self, part: &Option<Box<Expression>>| {
+            part.as_ref().map_or(Ok(Term::None), |part| lowering.evaluate(part))
+        };
+        let before = self.builder.block.len();
+        let mut first = part(self, start)?;
+        let mut repeatable = matches!(first, Term::Scalar(_) | Term::Index(..));
+        walk(&self.builder.block[before..], &mut |operation| {
+            repeatable &= !matches!(operation.kind, Kind::Call { .. } | Kind::Stream { .. })
+        });
+        let last = match start.as_ref().zip(stop.as_ref().map(|stop| &stop.kind)) {
+            Some((start, ExpressionKind::Binary(Operator::Add, same, size)))
+                if repeatable && same.span.text() == start.span.text() =>
+            {
+                let (index, size) = (self.index(first)?, self.evaluate(size)?);
+                first = self.index_term(index.clone());
+                match size.as_i64() {
+                    Some(size) => self.index_term(index + size),
+                    None => self.binary(Operator::Add, first.clone(), size)?,
+                }
+            }
+            _ => part(self, stop)?,
+        };
+        Ok(Term::Slice(Box::new([first, last, part(self, step)?])))
     }
 
     /// Comprehensions, lambdas and the like, which work when they use only constants.
@@ -187,6 +209,10 @@ impl Lowering<'_, '_> {
             (Term::Array(view), "shape", _) => {
                 Ok(Term::Tuple((0..view.rank()).map(|axis| self.length(&view, axis)).collect()))
             }
+            (Term::Array(view), "size", _) => (0..view.rank()).try_fold(Term::integer(1), |size, axis| {
+                let length = self.length(&view, axis);
+                self.binary(Operator::Multiply, size, length)
+            }),
             (Term::Array(view), "ndim", _) => Ok(Term::integer(view.rank())),
             (_, "bits", Some(scalar)) => Ok(Term::integer(scalar.width())),
             (_, "fracs", Some(Scalar::Float(format))) => Ok(Term::integer(format.mantissa_bits)),

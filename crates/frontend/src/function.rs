@@ -71,6 +71,8 @@ pub struct Lowering<'compiler, 'host> {
     pub parameter_indices: FxHashMap<Value, Option<Value>>,
     /// Local arrays that start as a constant table.
     pub tables: FxHashSet<Value>,
+    /// The names that get a whole new value more than once.
+    pub rebound: FxHashSet<String>,
     pub outer_tables: FxHashMap<(Object, Option<Scalar>), View>,
     pub is_region: bool,
     /// In the body of a `@df.kernel`.
@@ -212,6 +214,7 @@ impl<'compiler, 'host> Lowering<'compiler, 'host> {
             prologue: Vec::new(),
             parameter_indices: FxHashMap::default(),
             tables: FxHashSet::default(),
+            rebound: FxHashSet::default(),
             outer_tables: FxHashMap::default(),
             is_region: false,
             placement: None,
@@ -411,6 +414,7 @@ impl<'compiler, 'host> Lowering<'compiler, 'host> {
                 return Err(Diagnostic::new("array-size", "a result needs a known size", &returns.span));
             }
         }
+        self.rebound = syntax::rebound_names(definition);
         let assigned = assigned_names(&definition.body);
         let parameters = declared
             .iter()

@@ -15,6 +15,8 @@ use crate::{Compiled, Term};
 enum Numeric {
     Operator(Operator),
     Extreme(Binary),
+    /// NumPy's, where a NaN on either side wins. In Python's only one on the left does.
+    ExtremeOrNan(Binary),
     Absolute,
     SquareRoot,
     Math(MathFunction),
@@ -39,8 +41,8 @@ impl Numeric {
             "mul" | "multiply" => (Self::Operator(Operator::Multiply), 2),
             "div" | "divide" => (Self::Operator(Operator::Divide), 2),
             "pow" | "power" if module != "math" => (Self::Operator(Operator::Power), 2),
-            "minimum" => (Self::Extreme(Binary::Minimum), 2),
-            "maximum" => (Self::Extreme(Binary::Maximum), 2),
+            "minimum" => (Self::ExtremeOrNan(Binary::Minimum), 2),
+            "maximum" => (Self::ExtremeOrNan(Binary::Maximum), 2),
             "abs" | "absolute" | "fabs" => (Self::Absolute, 1),
             "sqrt" => (Self::SquareRoot, 1),
             "fma" => (Self::FusedMultiplyAdd, 3),
@@ -79,6 +81,22 @@ impl Lowering<'_, '_> {
             ("len", [Term::Array(view) | Term::Stream(view)]) => self.length(view, 0),
             ("len", [Term::Tuple(items) | Term::List(items)]) => Term::integer(items.len()),
             ("copy", [array]) => self.method(array.clone(), "copy", Vec::new())?,
+            // These give floats, whatever they are given.
+            ("fabs", [_]) | ("divide", [_, _]) => {
+                let operation = Numeric::named(module, name).map_or(Numeric::Absolute, |(operation, _)| operation);
+                self.elementwise(arguments.to_vec(), |lowering, mut operands| {
+                    let float = lowering.float_type(&operands)?;
+                    operands[0] = Term::Scalar(lowering.convert(operands[0].clone(), float)?);
+                    lowering.numeric(operation, operands)
+                })?
+            }
+            ("log", [number, base]) if module == "math" => {
+                let float = self.float_type(arguments)?;
+                let [number, base] = [number, base].map(|term| self.math(MathFunction::Log, vec![term.clone()], float));
+                self.binary(Operator::Divide, number?, base?)?
+            }
+            ("radians", [angle]) => self.binary(Operator::Multiply, angle.clone(), Term::Float(1f64.to_radians()))?,
+            ("degrees", [angle]) => self.binary(Operator::Multiply, angle.clone(), Term::Float(1f64.to_degrees()))?,
             ("divmod", [left, right]) => Term::Tuple(vec![
                 self.binary(Operator::FloorDivide, left.clone(), right.clone())?,
                 self.binary(Operator::Modulo, left.clone(), right.clone())?,
@@ -118,6 +136,15 @@ impl Lowering<'_, '_> {
             }
             Numeric::Extreme(operator) => {
                 return self.extreme(operator, operands.remove(0), operands.remove(0));
+            }
+            Numeric::ExtremeOrNan(operator) => {
+                let extreme = self.extreme(operator, operands[0].clone(), operands[1].clone())?;
+                let Some(scalar) = self.type_of(&extreme).filter(|scalar| scalar.is_float()) else {
+                    return Ok(extreme);
+                };
+                let (extreme, right) = (self.number(extreme)?, self.convert(operands.remove(1), scalar)?);
+                let is_nan = self.builder.compare(Predicate::NotEqual, right, right);
+                return Ok(Term::Scalar(self.builder.select(is_nan, right, extreme)));
             }
             Numeric::Absolute => return self.absolute(operands.remove(0)),
             Numeric::Math(function) => return self.math(function, operands, float),

@@ -172,7 +172,7 @@ impl Lowering<'_, '_> {
     pub fn bind_target(&mut self, target: &Expression, term: Term, what: &'static str) -> Compiled<()> {
         self.at(&target.span, |lowering| match (&target.kind, term) {
             (ExpressionKind::Name(name), Term::Array(view)) => {
-                Ok(lowering.scopes.bind(name, Binding::Array(view), &target.span))
+                Ok(lowering.scopes.bind_borrowed(name, view, &target.span))
             }
             (ExpressionKind::Name(name), term) => {
                 Ok(lowering.scopes.bind(name, Binding::Fixed(term, what), &target.span))
@@ -302,6 +302,10 @@ impl Lowering<'_, '_> {
             let bounds = self.in_subscript(|lowering| lowering.evaluate_all(arguments))?;
             return self.range(bounds);
         }
+        let (arguments, first) = match (function.as_str(), arguments) {
+            ("enumerate", [_, first]) => (&arguments[..1], self.evaluate(first).and_then(|first| self.index(first))?),
+            _ => (arguments, 0.into()),
+        };
         let parts = arguments
             .iter()
             .map(|argument| self.at(&argument.span, |lowering| lowering.iteration(argument)))
@@ -312,7 +316,7 @@ impl Lowering<'_, '_> {
                 let mut items: Vec<_> = parts.into_iter().map(|part| part.item).collect();
                 let item = match (function.as_str(), items.len(), &upper[..]) {
                     ("reversed", 1, [count]) => items.pop()?.resampled(&(count.clone() - 1), -1)?,
-                    ("enumerate", 1, _) => Item::Tuple(vec![Item::COUNTER(), items.pop()?]),
+                    ("enumerate", 1, _) => Item::Tuple(vec![Item::Linear { start: first, step: 1 }, items.pop()?]),
                     ("zip", 1.., _) => Item::Tuple(items),
                     _ => return None,
                 };
@@ -332,6 +336,17 @@ impl Lowering<'_, '_> {
             _ => return Err(self.error("arguments", "`range` takes one to three arguments")),
         };
         let (start, stop, step) = (self.index(start)?, self.index(stop)?, self.index(step)?);
+        // A bound beyond 64 bits was clamped, which is harmless only for the end of a rising loop.
+        let rises = step.as_constant().is_some_and(|step| step > 0);
+        for bound in [&start].into_iter().chain((!rises).then_some(&stop)) {
+            if !self.ranges.of_affine(bound).fits(Scalar::signed(62)) {
+                let index = self.builder.apply(bound.clone());
+                let narrow = self.builder.cast(index, Scalar::signed(62));
+                let kept = self.builder.cast(narrow, Scalar::Index);
+                let fits = self.builder.compare(Predicate::Equal, index, kept);
+                self.builder.check(fits, FaultKind::Value, "the bounds of a `range` must fit 62 bits", &[]);
+            }
+        }
         match step.as_constant() {
             Some(0) => Err(self.error("arguments", "the step of a `range` must not be zero")),
             Some(step @ 1..) => {

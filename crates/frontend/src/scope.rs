@@ -11,7 +11,7 @@ use crate::{Compiled, Term};
 pub enum Binding {
     /// It cannot be assigned; the text says what it is.
     Fixed(Term, &'static str),
-    /// `guessed` marks a type that came from an integer literal alone.
+    /// `guessed` marks an integer whose type came from its first value.
     Variable {
         cell: Value,
         element: Element,
@@ -25,6 +25,8 @@ struct Entry {
     binding: Binding,
     /// An inner block reused the name here. Python would now see that other variable's value.
     hidden_by: Option<Span>,
+    /// It is a second name for a part of an array, such as a row.
+    borrowed: bool,
     span: Span,
 }
 
@@ -51,7 +53,17 @@ impl Scopes {
 
     pub fn bind(&mut self, name: &str, binding: Binding, span: &Span) {
         let block = self.blocks.last_mut().expect("a function opens a block");
-        block.insert(name.to_owned(), Entry { binding, hidden_by: None, span: span.clone() });
+        block.insert(name.to_owned(), Entry { binding, hidden_by: None, borrowed: false, span: span.clone() });
+    }
+
+    /// Binds a name to elements that already belong to another.
+    pub fn bind_borrowed(&mut self, name: &str, view: View, span: &Span) {
+        self.bind(name, Binding::Array(view), span);
+        self.entry_mut(name).into_iter().for_each(|entry| entry.borrowed = true);
+    }
+
+    pub fn is_borrowed(&self, name: &str) -> bool {
+        self.blocks.iter().rev().find_map(|block| block.get(name)).is_some_and(|entry| entry.borrowed)
     }
 
     pub fn get(&self, name: &str) -> Option<&Binding> {

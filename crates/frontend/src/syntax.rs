@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use alluvion_ir::{Predicate, Span};
+use rustc_hash::FxHashSet;
 
 use crate::Term;
 
@@ -276,6 +277,27 @@ pub fn walk<'syntax>(statements: &'syntax [Statement], visit: &mut impl FnMut(&'
         visit(statement);
         crate::with_room(|| statement.parts().1.into_iter().for_each(|inner| walk(inner, visit)));
     }
+}
+
+/// The names that a plain `=` gives a value to when they have had one.
+pub fn rebound_names(definition: &Definition) -> FxHashSet<String> {
+    let mut seen: FxHashSet<_> = definition.parameters.iter().map(|parameter| &parameter.name).collect();
+    let mut rebound = FxHashSet::default();
+    walk(&definition.body, &mut |statement| {
+        let items = statement.targets().iter().flat_map(|target| match &target.kind {
+            ExpressionKind::Tuple(items) | ExpressionKind::List(items) => items,
+            _ => std::slice::from_ref(target),
+        });
+        for item in items {
+            if let ExpressionKind::Name(name) = &item.kind
+                && !seen.insert(name)
+                && matches!(statement.kind, StatementKind::Assign { .. })
+            {
+                rebound.insert(name.clone());
+            }
+        }
+    });
+    rebound
 }
 
 /// Whether a `break` in a loop's body belongs to that loop.

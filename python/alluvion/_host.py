@@ -23,6 +23,12 @@ _BUILTIN_TYPES: dict[type, AlloType] = {int: types.int32, float: types.float32, 
 _OWN_MODULES = {dsl.__name__, template.__name__, "alluvion.dataflow"}
 
 
+def _defined_again(function: FunctionType, names: Mapping[str, Any]) -> bool:
+    """Whether `names` are from another run of its `def`, as in a loop or a recursion."""
+    latest = names.get(function.__code__.co_name)
+    return latest is not function and getattr(latest, "__code__", None) is function.__code__
+
+
 class Namespace:
     """Names as Python's scoping has them, then those of the frames that called `customize`."""
 
@@ -52,8 +58,12 @@ class Namespace:
                 for frame in self._frames
                 if frame.f_code.co_qualname in enclosing and frame.f_globals is function.__globals__
             ]
-            outlived = bool(owners) and not any(
-                frame.f_code.co_qualname == ".<locals>.".join(owners) for frame in frames
+            homes = [
+                f.f_locals for f in frames if f.f_code.co_qualname == ".<locals>.".join(owners)
+            ]
+            outlived = all(
+                _defined_again(function, home)
+                for home in (homes if owners else [function.__globals__])
             )
             layers = [frame.f_locals for frame in frames]
             layers += [function.__globals__, dict(self._extra), vars(builtins)]

@@ -5,17 +5,51 @@ import __future__
 import ast
 import hashlib
 import inspect
+import io
 import linecache
+import os
 import textwrap
-from types import FunctionType
+import time
+from collections.abc import Iterator
+from types import CodeType, FunctionType
 from typing import Any
 
 from alluvion.errors import CompileError
+
+_STARTED = time.time()
+
+
+def _essence(code: CodeType) -> tuple[Any, ...]:
+    inner = (_essence(item) if isinstance(item, CodeType) else item for item in code.co_consts)
+    return code.co_name, code.co_code, code.co_names, *inner
+
+
+def _functions_in(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for item in code.co_consts:
+        if isinstance(item, CodeType):
+            yield from _functions_in(item)
+
+
+def _was_edited(function: FunctionType) -> bool:
+    """Whether its file now says something other than what Python loaded."""
+    code, path = function.__code__, function.__code__.co_filename
+    # pytest rewrites the code that it loads.
+    if function.__globals__.get("__file__") != path or "@pytest_ar" in function.__globals__:
+        return False
+    if not os.path.isfile(path) or os.path.getmtime(path) < _STARTED:
+        return False
+    current = compile("".join(linecache.getlines(path)), path, "exec", dont_inherit=True)
+    return _essence(code) not in map(_essence, _functions_in(current))
 
 
 def parse_function(function: FunctionType) -> tuple[ast.FunctionDef, str, int, str, int]:
     """The `def`, its file, first line and text, and how many lines were put before that text."""
     code = function.__code__
+    if code.co_name == "<lambda>" or code.co_flags & (
+        inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+    ):
+        raise TypeError("a kernel needs a plain `def`, not a `lambda` or an `async def`")
     try:
         lines, first_line = inspect.getsourcelines(code)
     except OSError as error:
@@ -29,10 +63,9 @@ def parse_function(function: FunctionType) -> tuple[ast.FunctionDef, str, int, s
     node = ast.parse("if 1:\n" * indented + text).body[0]
     if isinstance(node, ast.If):
         node = node.body[0]
-    if not isinstance(node, ast.FunctionDef) or node.name != code.co_name:
-        raise TypeError(
-            f"line {first_line} of {code.co_filename} is not a plain `def {code.co_name}`; "
-            "a kernel cannot be a lambda, and its file must not change after it is imported"
+    if not isinstance(node, ast.FunctionDef) or node.name != code.co_name or _was_edited(function):
+        raise OSError(
+            f"{code.co_filename} has changed since `{code.co_name}` was defined; import it again"
         )
     return node, code.co_filename, first_line, text, int(indented)
 
@@ -48,8 +81,7 @@ def source_and_free_names(node: ast.expr) -> tuple[str, list[str]]:
 
 def define_from_text(text: str, names: dict[str, Any]) -> FunctionType:
     """Runs Python source among `names`, and gives the last function that it defines."""
-    text = textwrap.dedent("".join(f"{line}\n" for line in text.lstrip("\ufeff").split("\n")))
-    text = text.replace("\r\n", "\n")
+    text = textwrap.dedent(io.StringIO(text.lstrip("\ufeff"), newline=None).read() + "\n")
     path = f"<kernel {hashlib.sha256(text.encode()).hexdigest()[:8]}>"
     linecache.cache[path] = (len(text), None, [f"{line}\n" for line in text.split("\n")], path)
     try:
@@ -57,7 +89,7 @@ def define_from_text(text: str, names: dict[str, Any]) -> FunctionType:
     except (RecursionError, MemoryError) as error:
         raise CompileError("the source nests too deeply for Python", "too-deep") from error
     except SyntaxError as error:
-        message = f"{error.msg}, on line {error.lineno}:\n{error.text or ''}"
+        message = error.msg + f", on line {error.lineno}:\n{error.text or ''}" * bool(error.lineno)
         raise CompileError(message, "syntax", path, error.lineno) from error
     exec(code, names)
     defined = [

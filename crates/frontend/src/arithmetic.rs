@@ -222,7 +222,9 @@ impl Lowering<'_, '_> {
         let is_list = |term: &Term| matches!(term, Term::List(_) | Term::Tuple(_));
         let joins = operator == Operator::Add && is_list(&left) && is_list(&right);
         let repeats = operator == Operator::Multiply
-            && [(&left, &right), (&right, &left)].iter().any(|(list, count)| is_list(list) && count.is_literal());
+            && [(&left, &right), (&right, &left)]
+                .iter()
+                .any(|(list, count)| is_list(list) && count.is_literal());
         if joins || repeats {
             return Err(self
                 .error("unsupported", "a list of run-time values cannot be joined or repeated")
@@ -488,7 +490,12 @@ impl Lowering<'_, '_> {
         if !self.is_non_negative(&exponent) {
             let valid = self.compare(Predicate::GreaterEqual, exponent.clone(), Term::integer(0))?;
             let valid = self.convert(valid, Scalar::BOOL)?;
-            self.builder.check(valid, FaultKind::Value, "a negative power of an integer needs a float base", &[]);
+            self.builder.check(
+                valid,
+                FaultKind::Value,
+                "a negative power of an integer needs a float base",
+                &[],
+            );
         }
         let (base, exponent) = (self.convert(base, scalar)?, self.number(exponent)?);
         let builder = &mut self.builder;

@@ -190,7 +190,8 @@ impl Lowering<'_, '_> {
 
     /// Whether assigning to the name starts something new. `row = M[1]` must not overwrite `M[0]`.
     fn is_free(&self, name: &str) -> bool {
-        self.scopes.get(name).is_none() || self.scopes.is_borrowed(name) && self.scopes.get_outer(name).is_none()
+        self.scopes.get(name).is_none()
+            || self.scopes.is_borrowed(name) && self.scopes.get_outer(name).is_none()
     }
 
     fn start_name(&mut self, name: &str, mut term: Term) -> Compiled<()> {
@@ -343,10 +344,14 @@ impl Lowering<'_, '_> {
             .with_destination(Some(place.scalar()), |lowering| lowering.binary(operator, current, operand))?;
         self.check_guess(target, &result)?;
         if let (Some(name), Operator::Add | Operator::Subtract) = (target.as_name(), operator)
-            && let Some(Binding::Variable { guessed: true, element: Element { truth: true, .. }, .. }) = self.scopes.get(name)
+            && let Some(Binding::Variable { guessed: true, element: Element { truth: true, .. }, .. }) =
+                self.scopes.get(name)
         {
             return Err(self
-                .error("type-mismatch", format!("`{name}` is a bool, because its first value was one, so it cannot count"))
+                .error(
+                    "type-mismatch",
+                    format!("`{name}` is a bool, because its first value was one, so it cannot count"),
+                )
                 .help(format!("declare its type, as in `{name}: int32 = ...`")));
         }
         self.at(&target.span, |lowering| lowering.write(&place, result))

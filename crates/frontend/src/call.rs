@@ -62,7 +62,10 @@ impl Lowering<'_, '_> {
                     // It would run once, at compile time, and on a copy.
                     Term::List(_) | Term::Dictionary(_) if !result_used => {
                         return Err(self
-                            .error("unsupported", format!("a kernel cannot change a list or a dictionary with `{name}`"))
+                            .error(
+                                "unsupported",
+                                format!("a kernel cannot change a list or a dictionary with `{name}`"),
+                            )
                             .help("declare an array, and keep a count of its elements"));
                     }
                     base if base.is_constant()

@@ -83,7 +83,8 @@ impl Lowering<'_, '_> {
             ("copy", [array]) => self.method(array.clone(), "copy", Vec::new())?,
             // These give floats, whatever they are given.
             ("fabs", [_]) | ("divide", [_, _]) => {
-                let operation = Numeric::named(module, name).map_or(Numeric::Absolute, |(operation, _)| operation);
+                let operation =
+                    Numeric::named(module, name).map_or(Numeric::Absolute, |(operation, _)| operation);
                 self.elementwise(arguments.to_vec(), |lowering, mut operands| {
                     let float = lowering.float_type(&operands)?;
                     operands[0] = Term::Scalar(lowering.convert(operands[0].clone(), float)?);
@@ -92,11 +93,16 @@ impl Lowering<'_, '_> {
             }
             ("log", [number, base]) if module == "math" => {
                 let float = self.float_type(arguments)?;
-                let [number, base] = [number, base].map(|term| self.math(MathFunction::Log, vec![term.clone()], float));
+                let [number, base] =
+                    [number, base].map(|term| self.math(MathFunction::Log, vec![term.clone()], float));
                 self.binary(Operator::Divide, number?, base?)?
             }
-            ("radians", [angle]) => self.binary(Operator::Multiply, angle.clone(), Term::Float(1f64.to_radians()))?,
-            ("degrees", [angle]) => self.binary(Operator::Multiply, angle.clone(), Term::Float(1f64.to_degrees()))?,
+            ("radians", [angle]) => {
+                self.binary(Operator::Multiply, angle.clone(), Term::Float(1f64.to_radians()))?
+            }
+            ("degrees", [angle]) => {
+                self.binary(Operator::Multiply, angle.clone(), Term::Float(1f64.to_degrees()))?
+            }
             ("divmod", [left, right]) => Term::Tuple(vec![
                 self.binary(Operator::FloorDivide, left.clone(), right.clone())?,
                 self.binary(Operator::Modulo, left.clone(), right.clone())?,

@@ -4,7 +4,7 @@ use alluvion_ir::analysis::may_divide_by_zero;
 use alluvion_ir::{Binary, Block, DYNAMIC, Element, Kind, Predicate, Scalar};
 
 use crate::function::Lowering;
-use crate::syntax::{Comparison, Expression, ExpressionKind, UnaryOperator};
+use crate::syntax::{Comparison, Expression, ExpressionKind, Operator, UnaryOperator};
 use crate::{Annotation, Compiled, Term};
 
 /// Code that is compiled only where a run can reach it.
@@ -130,6 +130,34 @@ impl<'compiler, 'host> Lowering<'compiler, 'host> {
         )
     }
 
+    /// `number in range(...)`, at a cost that does not grow with the range. `None` for other operands.
+    fn within_range(&mut self, number: &Term, range: &Term) -> Compiled<Option<Term>> {
+        if !self.type_of(number).is_some_and(Scalar::is_integer)
+            || !matches!(range, Term::Object(_))
+            || !self.describe(range).starts_with("`range(")
+        {
+            return Ok(None);
+        }
+        let [start, stop, step] = ["start", "stop", "step"].map(|name| self.attribute(range.clone(), name));
+        let (start, stop, step) = (start?, stop?, step?);
+        let (after, before) = match step.as_integer().is_some_and(|step| step > 0.into()) {
+            true => (Predicate::GreaterEqual, Predicate::Less),
+            false => (Predicate::LessEqual, Predicate::Greater),
+        };
+        let distance = self.binary(Operator::Subtract, number.clone(), start.clone())?;
+        let past_step = self.binary(Operator::Modulo, distance, step)?;
+        let tests = [
+            (after, number.clone(), start),
+            (before, number.clone(), stop),
+            (Predicate::Equal, past_step, Term::integer(0)),
+        ];
+        let all = tests.into_iter().try_fold(Term::Bool(true), |all, (predicate, left, right)| {
+            let holds = self.compare(predicate, left, right)?;
+            self.binary(Operator::And, all, holds)
+        });
+        all.map(Some)
+    }
+
     fn comparison(&mut self, comparison: Comparison, left: Term, right: Term) -> Compiled<Term> {
         let constant = left.is_constant() && right.is_constant();
         let (result, negated) = match comparison {
@@ -156,6 +184,9 @@ impl<'compiler, 'host> Lowering<'compiler, 'host> {
                     .help("write `==`"));
             }
             Comparison::In { negated } if constant => (self.python("contains", &[right, left])?, negated),
+            Comparison::In { negated } if let Some(found) = self.within_range(&left, &right)? => {
+                (found, negated)
+            }
             Comparison::In { negated } => {
                 let items = self
                     .sequence(&right)?

@@ -303,7 +303,9 @@ impl Lowering<'_, '_> {
             return self.range(bounds);
         }
         let (arguments, first) = match (function.as_str(), arguments) {
-            ("enumerate", [_, first]) => (&arguments[..1], self.evaluate(first).and_then(|first| self.index(first))?),
+            ("enumerate", [_, first]) => {
+                (&arguments[..1], self.evaluate(first).and_then(|first| self.index(first))?)
+            }
             _ => (arguments, 0.into()),
         };
         let parts = arguments
@@ -316,7 +318,9 @@ impl Lowering<'_, '_> {
                 let mut items: Vec<_> = parts.into_iter().map(|part| part.item).collect();
                 let item = match (function.as_str(), items.len(), &upper[..]) {
                     ("reversed", 1, [count]) => items.pop()?.resampled(&(count.clone() - 1), -1)?,
-                    ("enumerate", 1, _) => Item::Tuple(vec![Item::Linear { start: first, step: 1 }, items.pop()?]),
+                    ("enumerate", 1, _) => {
+                        Item::Tuple(vec![Item::Linear { start: first, step: 1 }, items.pop()?])
+                    }
                     ("zip", 1.., _) => Item::Tuple(items),
                     _ => return None,
                 };

@@ -53,7 +53,8 @@ impl Scopes {
 
     pub fn bind(&mut self, name: &str, binding: Binding, span: &Span) {
         let block = self.blocks.last_mut().expect("a function opens a block");
-        block.insert(name.to_owned(), Entry { binding, hidden_by: None, borrowed: false, span: span.clone() });
+        block
+            .insert(name.to_owned(), Entry { binding, hidden_by: None, borrowed: false, span: span.clone() });
     }
 
     /// Binds a name to elements that already belong to another.

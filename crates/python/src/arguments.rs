@@ -16,6 +16,13 @@ pub fn contiguous<'python>(array: &Bound<'python, PyAny>) -> PyResult<Array<'pyt
     Ok(helper!(array.py(), "contiguous").call1((array,))?.cast_into()?)
 }
 
+/// A value for a message: a number or a short dictionary itself, and otherwise its type.
+fn brief(value: &Bound<PyAny>) -> String {
+    let is_plain = value.is_instance_of::<pyo3::types::PyDict>() || !value.hasattr("__len__").unwrap_or(true);
+    let text = value.str().ok().map(|text| text.to_string()).filter(|text| is_plain && text.len() <= 200);
+    text.unwrap_or_else(|| format!("this {}", value.get_type()))
+}
+
 /// Whether a dtype's elements can serve as slots of `element`, once their range is checked.
 fn shares_slots(host: Scalar, element: Scalar) -> bool {
     // A long double may be laid out in its own way.
@@ -97,7 +104,7 @@ impl Passage {
     }
 
     fn cannot_hold(&self, value: &Bound<PyAny>, position: &str) -> PyErr {
-        PyValueError::new_err(format!("{} cannot hold the value {value}{position}", self.describe()))
+        PyValueError::new_err(format!("{} cannot hold the value {}{position}", self.describe(), brief(value)))
     }
 
     fn refuse_element(&self, array: &Array, position: usize) -> PyErr {
@@ -161,12 +168,11 @@ impl Passage {
         }
         let number = helper!(object.py(), "single_number").call1((object,))?;
         let raw = to_raw(&number, &self.element).map_err(|_| {
-            let wanted = if self.element.record.is_some() {
-                "a dictionary with all of its fields"
-            } else {
-                "one number"
-            };
-            PyTypeError::new_err(format!("{} needs {wanted}, not {}", self.describe(), object.get_type()))
+            let wanted = self.element.record.as_ref().map_or("one number".into(), |record| {
+                let names: Vec<_> = record.fields.iter().map(|(name, _)| name.as_str()).collect();
+                format!("a dictionary of numbers with the keys {names:?}")
+            });
+            PyTypeError::new_err(format!("{} needs {wanted}, not {}", self.describe(), brief(object)))
         })?;
         let mut held = self.cell(object.py())?;
         let slot = match &mut held {

@@ -86,7 +86,14 @@ impl Kernel {
                 self.wrong_call(format!("takes {} arguments, but {given} were given", self.parameters.len()))
             );
         }
-        let named = self.parameters[arguments.len()..].iter().map(|passage| {
+        let remaining = &self.parameters[arguments.len()..];
+        for keyword in keywords.iter().flat_map(|keywords| keywords.keys()).map(|keyword| keyword.to_string())
+        {
+            if remaining.iter().all(|passage| passage.port.name != keyword) {
+                return Err(self.wrong_call(format!("has no other parameter `{keyword}`")));
+            }
+        }
+        let named = remaining.iter().map(|passage| {
             let found = keywords.map(|keywords| keywords.get_item(&passage.port.name)).transpose()?.flatten();
             found.ok_or_else(|| self.wrong_call(format!("is missing the argument `{}`", passage.port.name)))
         });

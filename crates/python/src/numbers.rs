@@ -26,6 +26,9 @@ pub fn scalar_of(dtype: &Bound<PyAny>) -> PyResult<Option<Scalar>> {
 pub fn to_raw(object: &Bound<PyAny>, element: &Element) -> PyResult<Option<BigInt>> {
     let scalar = element.scalar;
     if let Some(record) = &element.record {
+        if object.len()? != record.fields.len() {
+            return Err(pyo3::exceptions::PyTypeError::new_err("the struct has other fields"));
+        }
         let mut packed = BigInt::ZERO;
         for (position, (name, field, offset)) in record.layout().enumerate() {
             let item = if object.is_instance_of::<pyo3::types::PyTuple>() {

@@ -56,7 +56,7 @@ def optimized(text: str, vectorize: bool = True) -> Any:
     builder = llvm.create_pass_builder(machine, options)
     shaped = text.startswith("; every loop is shaped")
     (_tidying_passes() if shaped else builder.getModulePassManager()).run(module, builder)
-    # With AVX-512, LLVM 22 can give a lane of a `<4 x i128>` select its neighbour's condition.
+    # With AVX-512, LLVM 22 compiles some selects of `<4 x i128>` to wrong code.
     if vectorize and re.search(f" {_WIDE_INTEGER}", text):
         if re.search(f" x {_WIDE_INTEGER}>", str(module)):
             return optimized(text, vectorize=False)

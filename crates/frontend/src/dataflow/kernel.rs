@@ -192,6 +192,7 @@ impl Lowering<'_, '_> {
             self.ranges.set(position[position.len() - 1], Interval::new(0, extent - 1));
         }
         self.placement = Some(Placement::new(at, position.clone(), &definition.body));
+        self.rebound = crate::syntax::rebound_names(definition);
         let assigned = assigned_names(&definition.body);
         let mut captured = Vec::new();
         for (name, capture) in &kernel.captures {

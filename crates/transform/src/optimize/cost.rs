@@ -157,7 +157,11 @@ impl Optimizer<'_> {
         let along = along.map_or(LINE_BYTES, |stride| (stride as f64 * step as f64 * bytes).abs());
         let footprint = array_type.bytes() as f64 * if private { width } else { 1.0 };
         let per_line = match footprint as usize {
-            size if size <= self.machine.first_cache_bytes / if private { 1 } else { 3 } && !array_type.is_dynamic() => 0.0,
+            size if size <= self.machine.first_cache_bytes / if private { 1 } else { 3 }
+                && !array_type.is_dynamic() =>
+            {
+                0.0
+            }
             size if size <= self.machine.second_cache_bytes => 1.0,
             _ => 2.0,
         };

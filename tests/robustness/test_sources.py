@@ -1,0 +1,112 @@
+"""Kernels as people write and keep them: in cells, factories and files of every kind."""
+
+import importlib.util
+import linecache
+import os
+import time
+
+import pytest
+
+import alluvion as allo
+from alluvion.ir.types import float32, int8, int32
+
+TEXT = "from alluvion.ir.types import *\ndef größe(ä: int32) -> int32:\n\t# é\n\treturn 7 // ä"
+
+
+def load(path, data):
+    path.write_bytes(data)
+    specification = importlib.util.spec_from_file_location(path.stem, path)
+    module = importlib.util.module_from_spec(specification)
+    specification.loader.exec_module(module)
+    return module
+
+
+def check_division(kernel, line):
+    built = allo.customize(kernel).build()
+    assert built(2) == 3
+    with pytest.raises(ZeroDivisionError, match=rf"{line} \|\s+return 7 // ä"):
+        built(0)
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+def test_line_endings_and_marks(tmp_path, mark, ending):
+    text = mark + TEXT.replace("\n", ending)
+    check_division(text, 4)
+    check_division(load(tmp_path / "my kernel.py", text.encode()).größe, 4)
+
+
+def test_a_declared_encoding(tmp_path):
+    data = f"# coding: latin-1\n{TEXT}".encode("latin-1")
+    check_division(load(tmp_path / "old.py", data).größe, 5)
+
+
+def test_a_file_edited_after_its_import_is_refused(tmp_path):
+    path = tmp_path / "edited.py"
+    module = load(path, TEXT.encode())
+    path.write_bytes(f"{TEXT}\n# Only a comment.\n".encode())
+    check_division(module.größe, 4)
+    path.write_bytes(TEXT.replace("7 //", "100 +").encode())
+    os.utime(path, (time.time() + 1,) * 2)
+    with pytest.raises(allo.CompileError, match="has changed since `größe` was defined"):
+        allo.customize(module.größe)
+
+
+def test_notebook_cells(monkeypatch):
+    names = {}
+    cells = {
+        "<ipython-input-1-0a1b>": TEXT,
+        "/nowhere/ipykernel_7/22.py": "N = 2\ndef top(a: int32) -> int32:\n    return größe(a) * N",
+    }
+    for path, text in cells.items():
+        entry = (len(text), None, [f"{line}\n" for line in text.splitlines()], path)
+        monkeypatch.setitem(linecache.cache, path, entry)
+        exec(compile(text, path, "exec"), names)
+    check_division(names["größe"], 4)
+    assert allo.customize(names["top"]).build()(2) == 6
+
+
+def test_functions_without_a_definition_to_read():
+    names = {}
+    exec(TEXT, names)
+    with pytest.raises(allo.CompileError, match="pass its text"):
+        allo.customize(names["größe"])
+    with pytest.raises(allo.CompileError, match="plain `def`"):
+        allo.customize(lambda a: a)
+
+
+def signature(kernel):
+    [(_, dtype, shape)] = allo.customize(kernel).build("interpreter").parameters
+    return dtype.name, shape
+
+
+def test_each_kernel_of_a_factory_keeps_its_own_types():
+    def make(size, element):
+        def kernel(A: element[size]):
+            A[0] = 1
+
+        return kernel
+
+    kernels = make(2, int8), make(3, float32)
+    assert list(map(signature, kernels)) == [("int8", [2]), ("float32", [3])]
+
+
+def test_each_kernel_of_a_loop_keeps_its_own_size():
+    kernels = []
+    for size in (2, 3):
+
+        def kernel(A: int32[size]):
+            A[0] = 1
+
+        kernels.append(kernel)
+    assert [signature(made)[1] for made in kernels] == [[2], [3]]
+
+
+def test_another_call_of_the_factory_does_not_lend_its_size():
+    def make(size):
+        def kernel(A: int32[size]):
+            A[0] = 1
+
+        return kernel if size == 2 else signature(make(2))
+
+    assert make(5) == ("int32", [2])

@@ -33,7 +33,7 @@ def _host() -> tuple[Any, Any]:
 
 
 def _tidying_passes() -> Any:
-    """All that code needs once our own optimiser has shaped its loops, at a fraction of the time."""
+    """All that code needs once our optimiser has shaped its loops, at a fraction of the time."""
     passes = llvm.create_new_module_pass_manager()
     passes.add_sroa_pass()
     passes.add_simplify_cfg_pass()
@@ -54,7 +54,8 @@ def optimized(text: str, vectorize: bool = True) -> Any:
     options = llvm.create_pipeline_tuning_options(speed_level=3)
     options.slp_vectorization = options.loop_vectorization = vectorize
     builder = llvm.create_pass_builder(machine, options)
-    shaped = text.startswith("; every loop is shaped")
+    # Only the full pipeline lowers coroutines.
+    shaped = text.startswith("; every loop is shaped") and "@llvm.coro." not in text
     (_tidying_passes() if shaped else builder.getModulePassManager()).run(module, builder)
     # With AVX-512, LLVM 22 compiles some selects of `<4 x i128>` to wrong code.
     if vectorize and re.search(f" {_WIDE_INTEGER}", text):

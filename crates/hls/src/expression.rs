@@ -340,6 +340,10 @@ impl Writer<'_, '_> {
             // Any integer that a float rounds is too large for a half anyway.
             operand = self.convert(operand, Scalar::FLOAT32);
         }
+        if source.is_fixed() && target.is_float() {
+            let text = format!("{}.to_double()", operand.operand(Precedence::Postfix));
+            operand = Expression::new(text, Precedence::Postfix, Scalar::FLOAT64, &[&operand]);
+        }
         match target {
             Scalar::Fixed(_) => Expression {
                 scalar: target,

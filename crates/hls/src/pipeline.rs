@@ -6,7 +6,7 @@ use alluvion_ir::{
     Binary, Builder, Diagnostic, FaultKind, Function, Kind, Module, Operation, Predicate, Scalar, Value,
     Values, verify,
 };
-use alluvion_numeric::FloatFormat;
+use alluvion_numeric::{FloatFormat, Overflow};
 use alluvion_transform::scalar::{self, Variables, Widths};
 use alluvion_transform::{lower, safety, schedule};
 
@@ -25,17 +25,7 @@ pub fn prepare(module: &mut Module) -> Result<(), Diagnostic> {
     lower::lower_bfloat(module, &|format| format == FloatFormat::HALF);
     module.functions.values_mut().for_each(define_edge_cases);
     scalar::simplify(module, Variables::KeepNamed);
-    for function in module.functions.values_mut() {
-        // Where the user keeps to C's own integers, so do we; synthesis trims their unused bits.
-        let mut native =
-            function.parameters.iter().all(|parameter| is_native(function.values.scalar(*parameter)));
-        alluvion_ir::walk(&function.body, &mut |operation| {
-            native &= operation.results.iter().all(|result| {
-                !function.values.is_array(*result) || is_native(function.values.scalar(*result))
-            });
-        });
-        scalar::narrow_widths(function, if native { Widths::Machine } else { Widths::Any });
-    }
+    module.functions.values_mut().for_each(|function| scalar::narrow_widths(function, Widths::LikeOperands));
     scalar::remove_dead_code(module);
     safety::drop_needless_fills(module);
     module.functions.values_mut().for_each(write_out_fills);
@@ -52,7 +42,17 @@ fn ap_fixed_agrees(operation: &Operation, values: &Values) -> bool {
         }
         other => other.is_integer() && other.width() <= 32,
     };
+    let is_float = |value: Value| matches!(values.scalar(value), Scalar::FLOAT32 | Scalar::FLOAT64);
     let suits = match operation.kind {
+        // Where it saturates, `ap_fixed` takes NaN for a large number.
+        Kind::Cast(float) if is_float(float) => {
+            let wraps = matches!(values.scalar(operation.result()), Scalar::Fixed(format) if format.overflow == Overflow::Wrap);
+            return wraps && is_ordinary(&operation.result());
+        }
+        // It goes by way of a double, which must not round.
+        Kind::Cast(fixed) if is_float(operation.result()) => {
+            return is_ordinary(&fixed) && values.scalar(fixed).width() <= 53;
+        }
         Kind::Binary(operator, ..) => matches!(
             operator,
             Binary::Add | Binary::Subtract | Binary::Multiply | Binary::Minimum | Binary::Maximum

@@ -125,8 +125,12 @@ impl<'module> Writer<'_, 'module> {
 
     fn global(&mut self, array: Value, name: &str) {
         let global = &self.unit.module.globals[name];
-        self.arrays[array] =
-            self.unit.names.claim(self.function.values[array].name.as_deref().unwrap_or("table"));
+        let own_name = self.function.values[array].name.as_deref().unwrap_or("table");
+        // Vendors' reports list state by its name alone, so that says whose it is.
+        let is_callee_state = !global.constant && self.function.name != self.unit.module.top().name;
+        let name =
+            if is_callee_state { format!("{}_{own_name}", self.function.name) } else { own_name.to_owned() };
+        self.arrays[array] = self.unit.names.claim(&name);
         let element = global.array.element;
         let mut items: Vec<_> = match &global.initial {
             Some(bytes) => {
@@ -307,7 +311,7 @@ impl<'module> Writer<'_, 'module> {
         );
         let (mark, own_name) =
             (self.unit.names.mark(), self.function.values[counted.counter].name.as_deref());
-        let name = self.unit.names.claim(own_name.unwrap_or("n"));
+        let name = self.unit.names.claim(own_name.unwrap_or(&format!("n{}", self.depth)));
         self.bind_name(counted.counter, name.clone(), declared);
         let label = own_name.map_or(String::new(), |own_name| {
             let nest = operation.attributes.text("op_name").map_or(String::new(), |nest| format!("{nest}_"));

@@ -14,6 +14,8 @@ pub enum Widths {
     /// 8, 16, 32 and multiples of 64 bits.
     Machine,
     Any,
+    /// Any for what is computed from values of odd widths, and C's own integers for the rest.
+    LikeOperands,
 }
 
 /// The demand of a user that needs the exact value.
@@ -34,9 +36,32 @@ pub fn narrow_widths(function: &mut Function, widths: Widths) {
             plan.demands[condition] = EVERYTHING;
         }
     }
-    operations.iter().rev().for_each(|operation| plan.choose(operation, &function.values));
+    let odd = if widths == Widths::LikeOperands { of_odd_widths(function) } else { SecondaryMap::new() };
+    for operation in operations.iter().rev() {
+        plan.widths = if operation.results.iter().any(|result| odd[*result]) { Widths::Any } else { widths };
+        plan.choose(operation, &function.values);
+    }
     let mut narrowed = SecondaryMap::<Value, Option<Value>>::new();
     function.rewrite(|builder, operation| plan.apply(builder, operation, &mut narrowed));
+}
+
+/// The values computed from a parameter or an element whose width C does not have.
+fn of_odd_widths(function: &Function) -> SecondaryMap<Value, bool> {
+    let is_odd = |value: Value| !matches!(function.values.scalar(value).width(), 1 | 8 | 16 | 32 | 64);
+    let mut odd = SecondaryMap::new();
+    function.parameters.iter().for_each(|parameter| odd[*parameter] = is_odd(*parameter));
+    walk(&function.body, &mut |operation| {
+        for result in &operation.results {
+            odd[*result] = match operation.is_pure() {
+                true => {
+                    !function.values.scalar(*result).is_float()
+                        && operation.operands().iter().any(|operand| odd[*operand])
+                }
+                false => is_odd(*result),
+            };
+        }
+    });
+    odd
 }
 
 struct Plan {
@@ -55,9 +80,9 @@ fn is_plain_integer(value: Value, values: &Values) -> bool {
 impl Plan {
     fn round(&self, width: u32) -> u32 {
         match self.widths {
-            Widths::Machine if width <= 64 => width.next_power_of_two().max(8),
+            Widths::Machine | Widths::LikeOperands if width <= 64 => width.next_power_of_two().max(8),
             Widths::Machine => width.next_multiple_of(64),
-            Widths::Any => width.max(1),
+            Widths::Any | Widths::LikeOperands => width.max(1),
         }
     }
 

@@ -1,0 +1,88 @@
+"""The `alluvion` command."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import alluvion as allo
+from alluvion.command_line import main
+from alluvion.ir.types import Fixed
+
+
+def halve(A: Fixed(8, 2)[3]) -> Fixed(8, 2)[3]:
+    return A >> 1
+
+
+@pytest.fixture
+def text_file(tmp_path):
+    path = tmp_path / "halve.mlir"
+    path.write_text(str(allo.customize(halve).module))
+    return path
+
+
+def output_of(capsys, *arguments):
+    assert main([str(argument) for argument in arguments]) == 0
+    return capsys.readouterr().out
+
+
+def test_opt_prints_both_forms_and_runs_passes(text_file, capsys):
+    assert output_of(capsys, "opt", text_file) == text_file.read_text()
+    assert output_of(capsys, "opt", text_file, "--generic").startswith('"builtin.module"')
+    assert "Fixed" not in output_of(capsys, "opt", text_file, "--passes", "lower-fixed,simplify")
+
+
+def test_jit_runs_on_saved_arrays(text_file, tmp_path, capsys):
+    np.save(tmp_path / "A.npy", [1.0, -3.0, 0.25])
+    printed = output_of(capsys, "opt", text_file, "--jit", "--input", tmp_path / "A.npy")
+    assert printed == f"{np.array([0.5, -1.5, 0.0])}\n"
+
+
+def test_translate(text_file, capsys):
+    assert "ap_fixed<8, 6> A[3]" in output_of(capsys, "translate", text_file, "--to", "hlscpp")
+    assert "@alluvion_entry" in output_of(capsys, "translate", text_file, "--to", "llvm")
+
+
+def test_text_cut_off_anywhere_is_an_error_with_a_place(text_file, capsys):
+    text = text_file.read_text()
+    for length in range(1, len(text) - 1, 7):
+        text_file.write_text(text[:length])
+        assert main(["opt", str(text_file)]) == 1
+        assert "halve.mlir:" in capsys.readouterr().err
+
+
+def test_text_in_the_style_of_other_tools():
+    text = """
+    #shifted = affine_map<(d0) -> (d0 + 1)>
+    func.func @average(%A: memref<4xi8>) -> i32 {
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %c3 = arith.constant 3 : index
+      %three = arith.constant 3 : i32
+      %sum = memref.alloca() : memref<i32>
+      scf.for %i = %c0 to %c3 step %c1 {  // The bytes are read as unsigned.
+        %next = affine.apply #shifted(%i)
+        %byte = memref.load %A[%next] : memref<4xi8>
+        %wide = arith.extui %byte : i8 to i32
+        %old = memref.load %sum[] : memref<i32>
+        %new = arith.addi %old, %wide : i32
+        memref.store %new, %sum[] : memref<i32>
+      }
+      %total = memref.load %sum[] : memref<i32>
+      %mean = arith.divui %total, %three : i32
+      return %mean : i32
+    }"""
+    assert allo.LLVMModule(text)([0, -1, -1, 90]) == 200
+
+
+def test_run_makes_allo_mean_alluvion(tmp_path):
+    (tmp_path / "script.py").write_text(
+        "import sys, allo\n"
+        "from allo.ir.types import int32\n"
+        "def twice(x: int32) -> int32:\n"
+        "    return 2 * x\n"
+        "print(allo.customize(twice).build()(int(sys.argv[1])))\n"
+    )
+    command = [sys.executable, "-m", "alluvion", "run", tmp_path / "script.py", "21"]
+    assert subprocess.run(command, capture_output=True, text=True).stdout == "42\n"

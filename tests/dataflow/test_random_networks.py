@@ -52,3 +52,15 @@ def test_simulator_agrees_with_interpreter():
             deeper = allo.customize(source, global_vars=NAMES).build("interpreter")
             assert outcome(deeper, count)[0] != "deadlock", f"seed {seed}:\n{source}"
     assert min(seen[kind] for kind in ("finished", "deadlock", "leftovers", "advised")) > 0, seen
+
+
+def test_c_simulation_agrees_with_interpreter():
+    compared = 0
+    for seed in seeds(12):
+        source, count = random_network(seed)
+        schedule = allo.customize(source, global_vars=NAMES)
+        expected = outcome(schedule.build("interpreter"), count)
+        if expected[0] in ("finished", "leftovers"):
+            compared += 1
+            assert outcome(schedule.build("vhls", "csim"), count) == expected, f"{seed}:\n{source}"
+    assert compared > 0

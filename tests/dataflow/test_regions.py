@@ -308,8 +308,10 @@ def test_calls_that_do_not_block_are_fair_and_repeatable():
                         o[taken] = item
                         taken += 1
 
-    orders = [result(df.build(top, target=t), shape=12) for t in ("interpreter", "simulator")]
-    assert_array_equal(*orders)
+    orders = [
+        result(df.build(top, target=t), shape=12) for t in ("interpreter", "simulator", "vhls")
+    ]
+    assert_array_equal(orders[1:], [orders[0]] * 2)
     assert_array_equal(orders[0], [10 * i + n for n in range(4) for i in range(3)])
 
 

@@ -82,7 +82,7 @@ pub fn detach_instance(module: &mut Module, instance: &str) -> bool {
 }
 
 /// The form for hardware: each instance is a function with its position filled in, each channel is
-/// a stream of its own, and what does nothing is gone.
+/// a stream of its own, writers come before their readers, and what does nothing is gone.
 pub fn expand_instances(module: &mut Module) -> Result<(), Diagnostic> {
     let networks = elaborate(module)?;
     let mut whole = FxHashMap::default();
@@ -130,8 +130,13 @@ fn expand_region(
     // The channels that each stream value stands for, and the new value of each channel.
     let (mut ranges, mut singles) =
         (FxHashMap::<Value, std::ops::Range<usize>>::default(), FxHashMap::default());
-    let (mut streams, mut ends) = (network.streams.iter(), ends.into_iter());
+    let (mut streams, mut ends) = (network.streams.iter(), ends.into_iter().zip(network.ranks()));
+    let mut calls = Vec::new();
     for mut operation in body {
+        if !matches!(operation.kind, Kind::Call { .. }) {
+            calls.sort_by_key(|(rank, _)| *rank);
+            builder.block.extend(calls.drain(..).map(|(_, call)| call));
+        }
         match &operation.kind {
             Kind::StreamConstruct => {
                 let stream = streams.next().expect("the network lists every stream");
@@ -165,7 +170,7 @@ fn expand_region(
                 );
             }
             Kind::Call { callee, arguments } => {
-                let channels = ends.next().expect("the network lists every process");
+                let (channels, rank) = ends.next().expect("the network lists every process");
                 let original = &module.functions[callee];
                 let is_plain = |argument: &Value| match ranges.get(argument) {
                     Some(range) => {
@@ -220,7 +225,7 @@ fn expand_region(
                     &mut |_| {},
                 );
                 if !(idle && operation.results.is_empty()) {
-                    builder.push(operation);
+                    calls.push((rank, operation));
                 }
             }
             _ => builder.push(operation),

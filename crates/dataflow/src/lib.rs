@@ -5,6 +5,7 @@
 //! array of streams is a *channel*.
 
 mod burst;
+mod canonical;
 mod depths;
 mod inline;
 mod instances;
@@ -16,6 +17,7 @@ mod sharing;
 mod survey;
 
 pub use burst::add_bursts;
+pub use canonical::{STAGE, make_canonical};
 pub use depths::Rings;
 pub use inline::make_processes_whole;
 pub use instances::{detach_instance, expand_instances, separate_state};

@@ -197,6 +197,32 @@ impl Network {
         .note(&self.streams[stream].span, "declared here")
     }
 
+    /// Each process's place in an order that has writers before their readers, as far as cycles
+    /// allow. Processes that poll keep their order, because their results depend on it.
+    pub(crate) fn ranks(&self) -> Vec<usize> {
+        let mut writers = vec![Vec::new(); self.processes.len()];
+        for channel in self.channels.iter().rev().filter(|_| !self.polls) {
+            channel
+                .reader
+                .zip(channel.writer)
+                .into_iter()
+                .for_each(|(reader, writer)| writers[reader].push(writer));
+        }
+        let (mut ranks, mut seen, mut next) = (vec![0; writers.len()], vec![false; writers.len()], 0..);
+        for root in 0..writers.len() {
+            let mut path = Vec::from_iter((!std::mem::replace(&mut seen[root], true)).then_some(root));
+            while let Some(&process) = path.last() {
+                match writers[process].pop() {
+                    Some(writer) => {
+                        path.extend((!std::mem::replace(&mut seen[writer], true)).then_some(writer))
+                    }
+                    None => ranks[path.pop().expect("it has a last")] = next.next().expect("it never ends"),
+                }
+            }
+        }
+        ranks
+    }
+
     pub fn stream_of(&self, channel: usize) -> &Stream {
         &self.streams[self.channels[channel].stream]
     }

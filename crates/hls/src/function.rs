@@ -26,6 +26,8 @@ pub struct Unit<'module> {
     pub function_names: FxHashMap<&'module str, String>,
     /// The parameters of open size whose length is read, and so is passed after them.
     pub measured: FxHashSet<(&'module str, Value)>,
+    /// While regions are written for C simulation: whether any kernel makes calls that do not block.
+    pub simulating: Option<bool>,
 }
 
 impl<'module> Unit<'module> {
@@ -81,6 +83,7 @@ impl<'module> Unit<'module> {
             names,
             function_names,
             measured,
+            simulating: None,
         })
     }
 }
@@ -106,6 +109,8 @@ pub struct Writer<'unit, 'module> {
     /// A variable whose declaration waits, to join its first assignment.
     pub undeclared: Option<Value>,
     pub labels: Names,
+    /// In C simulation, the object that runs this region's processes.
+    pub region: Option<String>,
     temporaries: usize,
     pub depth: usize,
     pub text: String,
@@ -143,6 +148,7 @@ impl<'unit, 'module> Writer<'unit, 'module> {
             readers,
             undeclared: None,
             labels,
+            region: None,
             temporaries: 0,
             depth: 0,
             text,
@@ -190,10 +196,10 @@ impl<'unit, 'module> Writer<'unit, 'module> {
         }
     }
 
-    fn parameter(&mut self, parameter: Value, written: bool) -> Result<String, Diagnostic> {
+    fn parameter(&mut self, parameter: Value, written: bool) -> String {
         let (name, scalar) = (self.name_for(parameter), self.scalar(parameter));
         let constant = if written { "" } else { "const " };
-        Ok(match &self.function.values[parameter].value_type {
+        match &self.function.values[parameter].value_type {
             Type::Scalar(_) => {
                 self.bind_name(parameter, name.clone(), scalar);
                 format!("{} {name}", self.type_name(scalar))
@@ -212,13 +218,10 @@ impl<'unit, 'module> Writer<'unit, 'module> {
                 declaration
             }
             Type::Stream(_) => {
-                return Err(Diagnostic::new(
-                    "unsupported",
-                    "streams need a dataflow region",
-                    &self.function.span,
-                ));
+                self.arrays[parameter] = name;
+                self.stream_declarator(parameter, "&")
             }
-        })
+        }
     }
 
     pub fn function(mut self) -> Result<String, Diagnostic> {
@@ -229,7 +232,7 @@ impl<'unit, 'module> Writer<'unit, 'module> {
             .iter()
             .zip(usage)
             .map(|(parameter, usage)| self.parameter(*parameter, usage.written))
-            .collect::<Result<Vec<_>, _>>()?;
+            .collect::<Vec<_>>();
         let name = &self.unit.function_names[function.name.as_str()];
         let header = match parameters.join(", ") {
             short if name.len() + short.len() < LONGEST_EXPRESSION => format!("void {name}({short}) {{"),
@@ -246,6 +249,10 @@ impl<'unit, 'module> Writer<'unit, 'module> {
     pub fn bind_name(&mut self, value: Value, name: String, declared: Scalar) {
         let range = self.ranges.of(value, &self.function.values);
         self.expressions[value] = Some(Expression::name(name, self.scalar(value), declared, range));
+    }
+
+    pub fn is_used(&self, value: Value) -> bool {
+        self.uses[value].remaining > 0
     }
 
     /// The expression for one use of a value.

@@ -14,6 +14,7 @@ use crate::types::{fixed_modes, is_native};
 
 pub fn prepare(module: &mut Module) -> Result<(), Diagnostic> {
     module.remove_unreachable();
+    alluvion_dataflow::expand_instances(module)?;
     schedule::unroll_parallel_loops(module);
     schedule::make_streams(module);
     safety::drop_needless_fills(module);
@@ -29,6 +30,7 @@ pub fn prepare(module: &mut Module) -> Result<(), Diagnostic> {
     scalar::remove_dead_code(module);
     safety::drop_needless_fills(module);
     module.functions.values_mut().for_each(write_out_fills);
+    alluvion_dataflow::make_canonical(module);
     verify(module)
 }
 

@@ -1,7 +1,7 @@
 //! Declarations, assignments, calls and control flow.
 
 use alluvion_ir::analysis::Interval;
-use alluvion_ir::{Affine, BigInt, Binary, DYNAMIC, Diagnostic, Kind, Loop, Operation, Scalar, Value};
+use alluvion_ir::{Affine, BigInt, Binary, DYNAMIC, Diagnostic, Kind, Loop, Operation, Scalar, Type, Value};
 
 use crate::expression::{Expression, Precedence};
 use crate::function::Writer;
@@ -30,11 +30,11 @@ impl<'module> Writer<'_, 'module> {
     }
 
     fn operations(&mut self, block: &'module [Operation]) -> Written {
-        for operation in block {
+        for (position, operation) in block.iter().enumerate() {
             if operation.is_pure() || matches!(operation.kind, Kind::Load { .. }) {
                 let expression = self.expression(operation);
                 self.define(operation.result(), expression);
-            } else {
+            } else if !self.read_in_place(operation, &block[position + 1..]) {
                 self.statement(operation)?;
             }
         }
@@ -107,13 +107,9 @@ impl<'module> Writer<'_, 'module> {
                 ));
             }
             Kind::Print { pieces, values } => self.print(pieces, values),
-            _ => {
-                return Err(Diagnostic::new(
-                    "unsupported",
-                    "streams need a dataflow region",
-                    &operation.span,
-                ));
-            }
+            Kind::StreamConstruct => self.declare_stream(operation.result()),
+            Kind::Stream { .. } => self.stream_call(operation),
+            other => unreachable!("{other:?} is an expression"),
         }
         Ok(())
     }
@@ -172,6 +168,10 @@ impl<'module> Writer<'_, 'module> {
         let values = &self.function.values;
         let mut texts = Vec::new();
         for (&argument, &parameter) in arguments.iter().zip(&self.unit.module.functions[callee].parameters) {
+            if let Type::Stream(_) = values[argument].value_type {
+                texts.push(self.arrays[argument].clone());
+                continue;
+            }
             if !values.is_array(argument) {
                 let scalar = self.take(argument);
                 texts.push(self.assigned(scalar).text);
@@ -191,7 +191,9 @@ impl<'module> Writer<'_, 'module> {
                 });
             }
         }
-        self.effect(operation, &format!("{}({});", self.unit.function_names[callee], texts.join(", ")));
+        let call = format!("{}({});", self.unit.function_names[callee], texts.join(", "));
+        self.save_before(operation);
+        self.spawn(operation, callee, &call).unwrap_or_else(|| self.line(&call));
     }
 
     fn print(&mut self, pieces: &[String], values: &[Value]) {

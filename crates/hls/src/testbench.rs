@@ -9,7 +9,7 @@ use crate::types::is_native;
 /// Stack for everything but the design's own local arrays.
 const SPARE_STACK: usize = 64 << 20;
 
-pub fn write(unit: &mut Unit, signature: &Signature) -> String {
+pub fn write(unit: &mut Unit, signature: &Signature, design: &str) -> String {
     let top = unit.module.top();
     let mut stack = SPARE_STACK;
     for function in unit.module.functions.values() {
@@ -41,6 +41,6 @@ pub fn write(unit: &mut Unit, signature: &Signature) -> String {
     let call = format!("  ::{}({});\n", unit.function_names[top.name.as_str()], arguments.join(", "));
     let harness = include_str!("support/harness.h");
     format!(
-        "{BANNER}\n#include \"kernel.cpp\"\n\n{harness}\nvoid alluvion::call() {{\n{receive}{call}{send}}}\n\nint main() {{ return alluvion::serve({stack}ULL); }}\n"
+        "{BANNER}\n{design}\n{harness}\nvoid alluvion::call() {{\n{receive}{call}{send}}}\n\nint main() {{ return alluvion::serve({stack}ULL); }}\n"
     )
 }

@@ -11,10 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from alluvion._native import BANNER, Kernel, Module
+from alluvion._native import BANNER, Kernel, Module, with_streams
 from alluvion.errors import ToolError
 
 TARGETS = ("vhls", "vivado_hls", "vitis_hls")
+# These give the code, but nothing here runs the vendor's tool on it.
+_VENDOR_MODES = ("csyn", "sw_emu", "hw_emu", "hw")
 _STAND_INS = Path(__file__).with_name("include")
 # Contraction would fuse a multiply and an add, and change the bits.
 _FLAGS = ["-std=c++17", "-O1", "-ffp-contract=off", "-fno-strict-aliasing", "-pthread"]
@@ -63,10 +65,10 @@ class HLSModule:
     ) -> None:
         if platform not in TARGETS:
             raise ValueError(f"unknown platform {platform!r}; choose from {', '.join(TARGETS)}")
-        module = mod if top_func_name is None else mod.with_top(top_func_name)
-        if mode not in (None, "csim"):
+        module = with_streams(mod if top_func_name is None else mod.with_top(top_func_name))
+        if mode not in (None, "csim", *_VENDOR_MODES):
             raise ValueError(f"the mode {mode!r} is not supported; pass 'csim', or no mode")
-        self.module = module.copy()
+        self.module = module
         self.mode = mode
         self.hls_code, testbench = module.hls_design()
         self._files = {"kernel.cpp": self.hls_code, "testbench.cpp": testbench}
@@ -85,7 +87,7 @@ class HLSModule:
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         """Runs the C++. Arrays given after the kernel's own arguments receive its results."""
-        if self.mode is None:
+        if self.mode != "csim":
             raise TypeError("this module is only text; build it with mode='csim' to call it")
         if self._kernel is None:
             self._kernel = self._compile()
@@ -104,7 +106,7 @@ class HLSModule:
         directory = Path(self._directory.name)
         write_files(directory, self._files)
         includes = [_STAND_INS]
-        if "#include <ap_" in self.hls_code or "#include <hls_stream" in self.hls_code:
+        if "#include <ap_" in self.hls_code:
             includes.append(ap_types_directory())
         command = [*shlex.split(os.environ.get("CXX", "c++")), *_FLAGS]
         command += [f"-isystem{include}" for include in includes]

@@ -126,7 +126,8 @@ pub fn emit(
     emit_entry(&mut unit);
     unit.image.brief &= unit.costs.of_function(&module.top().name) < BRIEF_COST;
     unit.text.extend(unit.declarations.iter().flat_map(|declaration| [declaration, "\n"]));
-    if unit.has_vectors && !unit.has_plain_loops {
+    // Coroutines are split by passes that only LLVM's whole pipeline has.
+    if unit.has_vectors && !unit.has_plain_loops && unit.image.regions.is_empty() {
         unit.text.insert_str(0, "; every loop is shaped\n");
     }
     Ok((unit.text, unit.image))

@@ -1,0 +1,209 @@
+//! Streams, the calls on them, and a region's form for C simulation.
+
+use alluvion_dataflow::{STAGE, is_region};
+use alluvion_ir::{BigInt, Kind, Module, Operation, Scalar, StreamAction, StreamType, Type, Value, walk};
+
+use crate::expression::{Expression, Precedence};
+use crate::function::Writer;
+use crate::support::Need;
+
+/// In C simulation, more room saves switches where it cannot change the result.
+const ROOMY_DEPTH: usize = 1024;
+/// A process's stack for everything but arrays.
+const SPARE_STACK: usize = 1 << 20;
+
+/// Enough for a function and all that it calls. An `ap_` type may take more room than its slot.
+fn stack_bytes(module: &Module, name: &str) -> usize {
+    let (function, mut own) = (&module.functions[name], 0);
+    walk(&function.body, &mut |operation| {
+        let arrays =
+            operation.operands().into_iter().filter(|_| matches!(operation.kind, Kind::Stream { .. }));
+        let arrays =
+            arrays.chain(operation.results.iter().copied()).filter(|value| function.values.is_array(*value));
+        own += arrays.map(|array| 6 * function.values.array(array).bytes()).sum::<usize>();
+    });
+    own + function
+        .callees()
+        .into_iter()
+        .map(|callee| stack_bytes(module, callee))
+        .max()
+        .unwrap_or(SPARE_STACK)
+}
+
+impl<'module> Writer<'_, 'module> {
+    fn stream_type(&self, stream: Value) -> &'module StreamType {
+        let Type::Stream(stream) = &self.function.values[stream].value_type else { unreachable!("a stream") };
+        stream
+    }
+
+    fn item_type(&mut self, stream: Value) -> String {
+        let element = self.type_name(self.scalar(stream));
+        match &*self.stream_type(stream).item {
+            Type::Array(block) => {
+                format!("{}< {element}, {} >", self.unit.support.need(Need::Vector), block.count())
+            }
+            _ => element,
+        }
+    }
+
+    /// `hls::stream< float > name`, with `before` in front of the name.
+    pub fn stream_declarator(&mut self, stream: Value, before: &str) -> String {
+        let shape = &self.stream_type(stream).shape;
+        let sizes: String = shape.iter().map(|extent| format!("[{extent}]")).collect();
+        let before = if shape.is_empty() { before } else { "" };
+        format!(
+            "{}< {} > {before}{}{sizes}",
+            self.unit.support.need(Need::Stream),
+            self.item_type(stream),
+            self.arrays[stream]
+        )
+    }
+
+    pub fn declare_stream(&mut self, stream: Value) {
+        self.arrays[stream] = self.name_for(stream);
+        let (declaration, name) = (self.stream_declarator(stream, ""), self.arrays[stream].clone());
+        let depth = self.stream_type(stream).depth;
+        self.line(&format!("{declaration};"));
+        self.pragmas(vec![format!("stream variable={name} depth={depth}")]);
+        if let Some(polls) = self.unit.simulating {
+            self.line(&format!("{name}.set_depth({});", if polls { depth } else { depth.max(ROOMY_DEPTH) }));
+        }
+    }
+
+    /// In C simulation, a region's processes are started, and then run together. `None` for other calls.
+    pub fn spawn(&mut self, operation: &Operation, callee: &str, call: &str) -> Option<()> {
+        let is_process = |operation: &&Operation| {
+            matches!(operation.kind, Kind::Call { .. }) && !operation.attributes.has(STAGE)
+        };
+        self.unit.simulating.filter(|_| is_region(self.function) && is_process(&operation))?;
+        let mut processes = self.function.body.iter().filter(is_process);
+        if self.region.is_none() {
+            self.unit.support.need(Need::Stream);
+            let region = self.unit.names.claim("region");
+            self.line(&format!("alluvion::Region {region};"));
+            self.region = Some(region);
+        }
+        let region = self.region.clone()?;
+        self.line(&format!("{region}.spawn({}, [&] {{ {call} }});", stack_bytes(self.unit.module, callee)));
+        if std::ptr::eq(processes.next_back()?, operation) {
+            self.line(&format!("{region}.join();"));
+        }
+        Some(())
+    }
+
+    /// Writes loops over a block's elements. `statement` is given an element and its place in a vector.
+    fn for_each_element(&mut self, block: Value, statement: impl Fn(&str, &str) -> String) {
+        let (array, mark) = (self.function.values.array(block), self.unit.names.mark());
+        let (mut element, mut terms) = (self.arrays[block].clone(), Vec::new());
+        for (extent, stride) in array.shape.iter().zip(array.strides()) {
+            let counter = self.unit.names.claim("n");
+            self.line(&format!("for (int {counter} = 0; {counter} < {extent}; {counter}++) {{"));
+            self.depth += 1;
+            element += &format!("[{counter}]");
+            terms.push(if stride == 1 { counter } else { format!("{stride} * {counter}") });
+        }
+        self.line(&statement(&element, &terms.join(" + ")));
+        for _ in &array.shape {
+            self.depth -= 1;
+            self.line("}");
+        }
+        self.unit.names.release(mark);
+    }
+
+    fn stream_name(&mut self, operation: &Operation) -> String {
+        let Kind::Stream { stream, indices, .. } = &operation.kind else { unreachable!("a stream call") };
+        let subscripts: String =
+            indices.iter().map(|index| format!("[{}]", self.affine(index).text)).collect();
+        format!("{}{subscripts}", self.arrays[*stream])
+    }
+
+    /// Makes a `get` part of the assignment that follows it, if one does.
+    pub fn read_in_place(&mut self, operation: &Operation, following: &[Operation]) -> bool {
+        let next = following.iter().find(|next| !matches!(next.kind, Kind::Allocate { .. }));
+        let assigned = matches!(operation.kind, Kind::Stream { action: StreamAction::Get, .. })
+            && next.is_some_and(
+                |next| matches!(next.kind, Kind::Store { value, .. } if value == operation.result()),
+            );
+        if assigned {
+            let text = format!("{}.read()", self.stream_name(operation));
+            self.define(
+                operation.result(),
+                Expression::new(text, Precedence::Postfix, self.scalar(operation.result()), &[]),
+            );
+        }
+        assigned
+    }
+
+    /// Declares a new name for a scalar.
+    fn declare_scalar(&mut self, value: Value, initial: &str) -> String {
+        let (name, scalar) = (self.name_for(value), self.scalar(value));
+        let line = format!("{} {name} = {initial};", self.type_name(scalar));
+        self.line(&line);
+        self.bind_name(value, name.clone(), scalar);
+        name
+    }
+
+    pub fn stream_call(&mut self, operation: &Operation) {
+        use StreamAction::*;
+        let Kind::Stream { action, stream, item, .. } = operation.kind else { unreachable!("a stream call") };
+        let (name, moved) = (self.stream_name(operation), item.unwrap_or_else(|| operation.results[0]));
+        let (is_block, zero) = (
+            self.function.values.is_array(moved),
+            self.unit.support.constant(self.scalar(stream), &BigInt::ZERO),
+        );
+        let vector = if is_block { self.unit.names.claim("block") } else { String::new() };
+        if is_block {
+            let initial = if action == Get { format!(" = {name}.read()") } else { String::new() };
+            let line = format!("{} {vector}{initial};", self.item_type(stream));
+            self.line(&line);
+        }
+        match action {
+            Put | TryPut => {
+                let text = if is_block {
+                    self.for_each_element(moved, |element, position| {
+                        format!("{vector}[{position}] = {element};")
+                    });
+                    vector
+                } else {
+                    let number = self.take(moved);
+                    self.assigned(number).text
+                };
+                match operation.results.first() {
+                    Some(flag) => drop(self.declare_scalar(*flag, &format!("{name}.write_nb({text})"))),
+                    None => self.line(&format!("{name}.write({text});")),
+                }
+            }
+            Get | TryGet if is_block => {
+                let got = operation
+                    .results
+                    .get(1)
+                    .map(|flag| self.declare_scalar(*flag, &format!("{name}.read_nb({vector})")));
+                self.arrays[moved] = self.name_for(moved);
+                let (declaration, element_type) =
+                    (self.declarator(moved), self.type_name(self.scalar(moved)));
+                self.line(&format!("{declaration};"));
+                self.for_each_element(moved, |element, position| match &got {
+                    Some(got) => {
+                        format!("{element} = {got} ? {vector}[{position}] : {element_type}({zero});")
+                    }
+                    None => format!("{element} = {vector}[{position}];"),
+                });
+            }
+            Get if !self.is_used(moved) => self.line(&format!("{name}.read();")),
+            Get => drop(self.declare_scalar(moved, &format!("{name}.read()"))),
+            TryGet => {
+                let number = self.declare_scalar(moved, &zero);
+                let got = self.declare_scalar(operation.results[1], &format!("{name}.read_nb({number})"));
+                self.line(&format!("if (!{got}) {number} = {zero};"));
+            }
+            Empty | Full => {
+                debug_assert_eq!(self.scalar(moved), Scalar::BOOL);
+                self.declare_scalar(
+                    moved,
+                    &format!("{name}.{}()", if action == Empty { "empty" } else { "full" }),
+                );
+            }
+            _ => self.arrays[moved] = name,
+        }
+    }
+}

@@ -7,6 +7,8 @@ transposed and reversed walks, guards and temporaries.
 import random
 from dataclasses import dataclass
 
+import numpy as np
+
 MARGIN = 2
 TYPES = ("float32", "float32", "float32", "float64", "int32", "int16", "uint8", "int64")
 RANKS = {"A": 2, "B": 2, "C": 2, "D": 2, "x": 1, "y": 1, "z": 1}
@@ -14,9 +16,22 @@ RANKS = {"A": 2, "B": 2, "C": 2, "D": 2, "x": 1, "y": 1, "z": 1}
 
 @dataclass(frozen=True)
 class Program:
+    seed: int
     source: str
     element: str
     extent: int
+
+    def arguments(self) -> list:
+        generator, dtype = np.random.default_rng(self.seed), np.dtype(self.element)
+
+        def draw(*shape: int):
+            if dtype.kind == "f":
+                return generator.uniform(-0.6, 0.6, shape).astype(dtype)
+            return generator.integers(0, 100, shape).astype(dtype)
+
+        arrays = [draw(*[self.extent] * rank) for rank in RANKS.values()]
+        order = generator.integers(0, 99, self.extent, np.int32)
+        return [*arrays, order, draw(1)[0], np.int32(generator.integers(0, 4))]
 
 
 class Writer:
@@ -126,6 +141,8 @@ class Writer:
             draw = self.random.random()
             if levels and draw < 0.3:
                 self.accumulation(depth, counters, variables)
+            elif levels and draw < 0.36:
+                self.buffered(depth, counters, variables)
             elif levels and draw < 0.6:
                 self.loop(depth, counters, variables, levels)
             elif draw < 0.7 and self.chance(0.25):
@@ -151,6 +168,30 @@ class Writer:
             value = f"{target.replace(']', ' // 1]')} + {value}"
         self.emit(depth, f"{target} {self.random.choice(('=', '+=', '-='))} {value}")
 
+    def sweeps(self) -> None:
+        """Several passes over a grid, each reading an element or its neighbours."""
+
+        def element() -> str:
+            row, column = (self.random.randint(0, MARGIN) * self.chance(2 * self.tangle) for _ in "ij")
+            return f"{self.random.choice('ABCD')}[i + {row}, j + {column}]"
+
+        depth = 1 + self.chance(0.5)
+        if depth == 2:
+            self.emit(1, f"for step in range({self.random.randint(2, 7)}):")
+        for _ in range(self.random.randint(1, 3)):
+            self.emit(depth, f"for i in range({self.chance(0.1):d}, {self.size}):")
+            self.emit(depth + 1, f"for j in range({self.size}):")
+            self.emit(depth + 2, f"{element()} = {element()} * scale + {element()} - {element()}")
+
+    def buffered(self, depth: int, counters: list[str], variables: list[str]) -> None:
+        """Fills a row, local or not, and then uses it."""
+        row, filling, using = self.random.choice(("row", "z")), self.fresh("k"), self.fresh("k")
+        self.emit(depth, f"for {filling} in range({self.size + MARGIN - self.chance(0.2)}):")
+        value = self.expression(counters, [*variables, f"x[{filling}]"], 1)
+        self.emit(depth + 1, f"{row}[{filling}] = {value} + B[{counters[-1]}, {filling}]")
+        self.emit(depth, f"for {using} in range({self.span(counters)}):")
+        self.assignment(depth + 1, [*counters, using], [f"{row}[{using} + 2]"])
+
     def accumulation(self, depth: int, counters: list[str], variables: list[str]) -> None:
         """A dot product, a substitution or a recurrence along a row."""
         array, inner = self.random.choice(self.written), self.fresh("k")
@@ -163,6 +204,8 @@ class Writer:
         row = f"{self.random.choice(counters)}, " * (RANKS[array] - 1)
         if self.chance(0.2):
             self.emit(depth + 1, f"{array}[{row}{inner} + 1] = {array}[{row}{inner}] + {term}")
+        if self.chance(0.2):
+            term = f"scale * {self.element_of(self.random.choice(sorted(RANKS)), [counters[0], inner])}"
         factor = f" * {array}[{row}{inner}]" if self.chance(0.3) else ""
         self.emit(depth + 1, f"{total} += {term}{factor}")
         self.emit(depth, f"{target} = {total} - scale")
@@ -177,9 +220,12 @@ def program(seed: int) -> Program:
         0, f"def nest({', '.join(arrays)}, order: int32[{extent}], scale: T, count: int32):"
     )
     writer.emit(1, "carried: T = scale")
-    short = writer.chance(0.15)
-    for _ in range(4 if short else writer.random.choice((1, 1, 2))):
-        writer.loop(1, [], [], 1 if short else writer.random.choice((1, 2, 2, 3, 3, 3)))
+    writer.emit(1, f"row: T[{extent}]")
+    if writer.chance(0.2):
+        writer.sweeps()
+    else:
+        for _ in range(writer.random.choice((1, 1, 2))):
+            writer.loop(1, [], [], writer.random.choice((1, 2, 2, 3, 3, 3)))
     if writer.chance(0.3):
         writer.emit(1, "z[0] = carried")
-    return Program("\n".join(writer.lines) + "\n", writer.element, extent)
+    return Program(seed, "\n".join(writer.lines) + "\n", writer.element, extent)

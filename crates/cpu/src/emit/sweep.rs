@@ -9,7 +9,7 @@ use super::function::Emitter;
 use super::{compute, instruction};
 
 /// A longer body is not worth a second copy.
-const MAX_OPERATIONS: usize = 80;
+const MAX_OPERATIONS: usize = 110;
 /// Aligning costs one more masked vector.
 const MIN_VECTORS_TO_ALIGN: u64 = 20;
 

@@ -99,6 +99,13 @@ impl Optimizer<'_> {
                     let share =
                         setting.jam.filter(|(_, own)| !touches(own)).map_or(1.0, |(copies, _)| 1.0 / copies);
                     let lanes = setting.lanes.filter(|lanes| touches(&lanes.varying));
+                    // A shared result still has to be copied to every lane.
+                    if setting.lanes.is_some()
+                        && lanes.is_none()
+                        && matches!(operation.kind, Kind::Binary(..))
+                    {
+                        work.arithmetic += 0.3 * share;
+                    }
                     self.add_operation(operation, Setting { lanes, ..setting }, share, work);
                 }
             }
@@ -173,7 +180,7 @@ impl Optimizer<'_> {
                 _ if along <= lines * LINE_BYTES => lines,
                 ..LINE_BYTES => along / LINE_BYTES,
                 // A walk that jumps wastes part of each line, and is hard to prefetch.
-                _ => 1.5 * (lines + 1.0),
+                _ => 2.0 * (lines + 1.0),
             };
     }
 

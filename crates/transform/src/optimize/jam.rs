@@ -113,7 +113,7 @@ impl Optimizer<'_> {
         });
     }
 
-    fn unroll_and_jam(&mut self, mut rest: Operation, copies: i64) -> Block {
+    pub fn unroll_and_jam(&mut self, mut rest: Operation, copies: i64) -> Block {
         let span = rest.span.clone();
         self.builder.span = span.clone();
         let counted = loop_of(&rest);

@@ -57,11 +57,10 @@ impl Optimizer<'_> {
                 }
             }
             _ => {
-                if operation
-                    .results
-                    .iter()
-                    .chain(&operation.operands())
-                    .any(|value| varying.contains(value) && self.values().scalar(*value).width() > 64)
+                let touched = || operation.results.iter().copied().chain(operation.operands());
+                let stores = matches!(operation.kind, Kind::Store { .. });
+                if (stores || touched().any(|value| varying.contains(&value)))
+                    && touched().any(|value| self.values().scalar(value).width() > 64)
                 {
                     reason = Some("it computes with more than 64 bits");
                 }

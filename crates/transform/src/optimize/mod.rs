@@ -21,6 +21,7 @@ mod panels;
 mod prepare;
 mod promote;
 mod report;
+mod reuse;
 mod search;
 mod split;
 mod study;

@@ -36,7 +36,7 @@ pub(super) fn prepare(function: &mut Function) {
 }
 
 /// Moves a local array into the only loop that uses it, if each iteration fills it afresh.
-fn sink_buffers(block: &mut Block, values: &Values) {
+pub(super) fn sink_buffers(block: &mut Block, values: &Values) {
     let is_buffer = |operation: &Operation| {
         matches!(operation.kind, Kind::Allocate { .. }) && !values.array(operation.result()).shape.is_empty()
     };

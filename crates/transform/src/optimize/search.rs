@@ -69,7 +69,12 @@ impl Optimizer<'_> {
     }
 
     fn offer(&self, best: &mut Choice, plan: Plan) {
-        let cycles = self.chance().unwrap_or_else(|| self.cycles(&plan.block));
+        self.offer_at(best, plan, 1.0);
+    }
+
+    /// `discount` stands for a gain that the estimate does not see.
+    fn offer_at(&self, best: &mut Choice, plan: Plan, discount: f64) {
+        let cycles = self.chance().unwrap_or_else(|| discount * self.cycles(&plan.block));
         if cycles < best.cycles * MARGIN {
             *best = Choice { plan, cycles };
         }
@@ -103,6 +108,24 @@ impl Optimizer<'_> {
         let cycles = self.chance().map_or_else(|| self.cycles(&plan.block), |draw| draw + 0.3);
         let mut best = Choice { plan, cycles };
         let blocked = self.offer_orders(&mut best, &band, context);
+        if let Some((jammed, copies)) = self.jam_rows(&band, context) {
+            let mut plan = Plan::default();
+            for part in jammed {
+                let part = self.plan_inside(part, context, false);
+                plan.block.extend(part.block);
+                plan.notes.extend(part.notes);
+            }
+            self.offer(&mut best, plan.noting([format!("{name} is unrolled and jammed by {copies}")]));
+        }
+        if restructure && let Some((mut parts, buffer)) = self.with_private_buffer(&operation) {
+            self.prune_all_bounds(&mut parts, context);
+            let last = self.plan_inside(parts.remove(1), context, false);
+            let mut plan = self.plan_block(parts, context, false);
+            plan.block.extend(last.block);
+            let done = format!("each iteration of {name} has its own {}", self.name(buffer));
+            let for_threads = self.machine.threads && repeats <= 1.0 && best.cycles > 1e5;
+            self.offer_at(&mut best, plan.noting([done]), if for_threads { 0.7 } else { 1.0 });
+        }
         if restructure {
             let copy = self.copy(&operation);
             self.learn(slice::from_ref(&copy));
@@ -277,8 +300,19 @@ impl Optimizer<'_> {
             return Some(format!("one iteration depends on another through {}", self.name(array)));
         }
         for width in self.widths(counted) {
-            let (vectors, notes) = self.in_lanes(nest, width, context);
-            self.offer(best, Plan { block: vec![vectors], notes }.noting(done.clone()));
+            let (mut vectors, mut notes) = self.in_lanes(nest, width, context);
+            let mut block = Vec::new();
+            if has_loops(&counted.body) {
+                let fills = self.tabulate(&mut vectors, context);
+                notes.extend(
+                    fills
+                        .first()
+                        .map(|_| Note::Done("work that all lanes share goes into a table".to_owned())),
+                );
+                block = self.plan_block(fills, &mut context.clone(), false).block;
+            }
+            block.push(vectors);
+            self.offer(best, Plan { block, notes }.noting(done.clone()));
         }
         None
     }

@@ -1,0 +1,84 @@
+"""Every transformation, chosen at random wherever it is legal, keeps the interpreter's bits."""
+
+import numpy as np
+import pytest
+
+import alluvion as allo
+from benchmarks import accelerators, polybench
+from tests.differential import build_native, check, generate, seeds
+from tests.differential.running import showing
+from tests.loops.random_nests import program
+
+BENCHMARKS = polybench.BENCHMARKS | accelerators.BENCHMARKS
+NESTS, PROGRAMS = seeds(200), seeds(60)
+TRANSFORMATIONS = (
+    "vector lanes",
+    "reordered",
+    "distributed",
+    "fused",
+    "packed",
+    "transposed",
+    "jammed",
+    "wavefront",
+    "cut at the diagonal",
+    "cut around",
+    "has its own",
+    "into a table",
+    "shared among threads",
+)
+
+
+@pytest.fixture(autouse=True)
+def three_threads(monkeypatch):
+    monkeypatch.setenv("ALLUVION_NUM_THREADS", "3")
+
+
+def bits(arguments):
+    """Only a NaN's payload is left open."""
+    return [
+        np.where(each == each, each, 0).tobytes() + np.isnan(each).tobytes() for each in arguments
+    ]
+
+
+def compare(schedule, make_arguments, stresses, monkeypatch):
+    expected = make_arguments()
+    schedule.build(target="interpreter")(*expected)
+    for stress in stresses:
+        monkeypatch.setenv("ALLUVION_STRESS", str(stress))
+        built, actual = schedule.build(), make_arguments()
+        built(*actual)
+        assert bits(actual) == bits(expected), f"ALLUVION_STRESS={stress}\n{built.loop_report()}"
+
+
+@pytest.mark.parametrize("start", range(0, len(NESTS), 25))
+def test_random_nests(start, monkeypatch):
+    for nest in map(program, NESTS[start : start + 25]):
+        with showing(nest):
+            stresses = [nest.seed, ""] if nest.seed % 4 == 0 else [nest.seed]
+            compare(allo.customize(nest.source), nest.arguments, stresses, monkeypatch)
+
+
+def test_the_random_nests_meet_every_transformation(monkeypatch):
+    reports = ""
+    for seed in range(200):
+        monkeypatch.setenv("ALLUVION_STRESS", str(seed))
+        reports += allo.customize(program(seed).source).module.loop_report()
+    done = [line for line in reports.splitlines() if line.startswith("  +")]
+    assert [name for name in TRANSFORMATIONS if not any(name in line for line in done)] == []
+
+
+@pytest.mark.parametrize("start", range(0, len(PROGRAMS), 20))
+def test_random_programs(start, monkeypatch):
+    ran = []
+    for seed in PROGRAMS[start : start + 20]:
+        monkeypatch.setenv("ALLUVION_STRESS", str(seed))
+        ran.append(check(generate(seed), build_native))
+    assert sum(ran) >= len(ran) // 2
+
+
+@pytest.mark.parametrize("name", BENCHMARKS)
+def test_benchmarks(name, monkeypatch):
+    benchmark = BENCHMARKS[name]
+    for element, dataset, stresses in (("float64", "mini", seeds(2)), ("float32", "small", [""])):
+        schedule = allo.customize(benchmark.kernel(element, dataset))
+        compare(schedule, lambda: benchmark.inputs(element, dataset), stresses, monkeypatch)

@@ -172,7 +172,9 @@ class Writer:
         """Several passes over a grid, each reading an element or its neighbours."""
 
         def element() -> str:
-            row, column = (self.random.randint(0, MARGIN) * self.chance(2 * self.tangle) for _ in "ij")
+            row, column = (
+                self.random.randint(0, MARGIN) * self.chance(2 * self.tangle) for _ in "ij"
+            )
             return f"{self.random.choice('ABCD')}[i + {row}, j + {column}]"
 
         depth = 1 + self.chance(0.5)

@@ -147,11 +147,17 @@ impl Passage {
     fn accept_scalar<'python>(&self, object: &Bound<'python, PyAny>) -> PyResult<Held<'python>> {
         let scalar = self.element.scalar;
         let word = |bits: u64| Ok(Held::Scalar(Word(bits.to_le_bytes())));
-        match (scalar, object.cast::<PyFloat>().map(|float| float.value())) {
-            (Scalar::FLOAT64, Ok(float)) => return word(float.to_bits()),
-            (Scalar::FLOAT32, Ok(float)) => return word((float as f32).to_bits().into()),
+        // A NumPy scalar of the port's own dtype converts exactly.
+        let is_own = || self.direct && object.get_type().is(self.dtype.bind(object.py()).typeobj());
+        let float = match object.cast::<PyFloat>() {
+            Ok(float) => Some(float.value()),
+            Err(_) => (scalar == Scalar::FLOAT32 && is_own()).then(|| object.extract()).transpose()?,
+        };
+        match (scalar, float) {
+            (Scalar::FLOAT64, Some(float)) => return word(float.to_bits()),
+            (Scalar::FLOAT32, Some(float)) => return word((float as f32).to_bits().into()),
             (Scalar::Integer { width: width @ ..=64, signed }, _)
-                if object.is_instance_of::<PyInt>() && self.element.record.is_none() =>
+                if (object.is_instance_of::<PyInt>() || is_own()) && self.element.record.is_none() =>
             {
                 let fits = |integer: &i64| {
                     if signed {

@@ -229,9 +229,10 @@ impl Optimizer<'_> {
                     .min(12.0 + (trips / lanes + lanes / 2.0) * work.cycles(0.0));
             }
             // The processor overlaps the chain of a short loop with that of its next run.
-            latency = self.recurrence(counted) / copies * (trips / 40.0).min(1.0);
+            latency = self.recurrence(counted, setting.lanes.is_some()) / copies * (trips / 40.0).min(1.0);
         }
-        2.0 / copies + trips * work.cycles(latency)
+        (counted.lower.len() + counted.upper.len()).pow(2) as f64 / 2.0 / copies
+            + trips * work.cycles(latency)
     }
 
     fn is_integer_reduction(&self, counted: &Loop) -> bool {
@@ -264,7 +265,8 @@ impl Optimizer<'_> {
     }
 
     /// The longest chain of operations from what one iteration stores to what the next one does.
-    pub fn recurrence(&self, counted: &Loop) -> f64 {
+    /// Once all that can be is `promoted`, an element still in an array has to pass through memory.
+    pub fn recurrence(&self, counted: &Loop, promoted: bool) -> f64 {
         let mut stores = FxHashMap::<Value, Vec<_>>::default();
         walk(&counted.body, &mut |operation| {
             if let Kind::Store { array, indices, .. } = &operation.kind {
@@ -285,7 +287,10 @@ impl Optimizer<'_> {
                     let next: Vec<_> =
                         indices.iter().map(|index| index.substitute(counted.counter, &previous)).collect();
                     if stores.get(array).is_some_and(|stored| stored.contains(&&next)) {
-                        ready.insert(operation.result(), 0.0);
+                        ready.insert(
+                            operation.result(),
+                            if promoted && !indices.is_empty() { 9.0 } else { 0.0 },
+                        );
                     }
                 }
                 Kind::Store { .. } => longest = longest.max(inputs.unwrap_or(0.0)),

@@ -7,7 +7,7 @@ use alluvion_ir::{Affine, ArrayType, Block, Kind, Loop, Operation, Predicate, Va
 use rustc_hash::FxHashSet;
 
 use super::report::Note;
-use super::study::{Optimizer, bounds, has_loops, loop_mut, loop_of, operation_of, uses_any};
+use super::study::{Optimizer, bounds, defined_in, has_loops, loop_mut, loop_of, operation_of, uses_any};
 use super::{LANES, SHAPED};
 
 /// The most that the arrays declared inside a lockstep loop may take for one lane.
@@ -128,10 +128,12 @@ impl Optimizer<'_> {
             let around = self.inside(loop_of(&nest), context);
             let counted = loop_mut(&mut loop_mut(&mut nest).body[0]);
             let (mut inside, level) = (self.inside(counted, &around), around.loops.len());
+            self.in_each_lane = defined_in(&counted.body);
             self.promote(&mut counted.body, &mut inside, Some(level));
             self.learn(&counted.body);
             self.pack_panels(counted, width, &around, &mut notes);
             self.learn(&counted.body);
+            self.in_each_lane = defined_in(&counted.body);
             self.choose_jams(&mut counted.body, &mut inside, level, width, &mut notes);
         }
         (nest, notes)

@@ -81,6 +81,7 @@ impl Optimizer<'_> {
         depth: usize,
         lanes: Option<usize>,
     ) -> Pair<'pair> {
+        let lanes = lanes.filter(|_| !self.in_each_lane.contains(&first.array));
         let mut pair = Pair::overlapping(first, second, lanes.unwrap_or(depth), &self.ranges);
         for counter in (lanes.map_or(depth, |level| level + 1)..depth).filter_map(|at| counter_at(first, at))
         {

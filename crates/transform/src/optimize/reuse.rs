@@ -17,6 +17,8 @@ use crate::safety::is_overwritten;
 
 /// The most operations in a body of several rows.
 const MAX_ROWS_SIZE: usize = 100;
+/// The least share of a row's accesses that the row before it must have made already.
+const MIN_SAVED: f64 = 0.3;
 const MAX_BUFFER_BYTES: usize = 64 << 10;
 /// A table must save this many operations for each of its elements.
 const MIN_TABLE_REUSE: f64 = 3.0;
@@ -28,8 +30,8 @@ fn are_distinct(left: &[Affine], right: &[Affine]) -> bool {
 }
 
 /// Drops the loads of straight-line code whose value is at hand, and the stores that no load sees.
-/// Gives whether a load went.
-fn forward_elements(block: &mut Block) -> bool {
+/// Gives the share of the accesses that went.
+fn forward_elements(block: &mut Block) -> f64 {
     // Each known element, its value, and the position of its store while nothing may have read that.
     let mut known = Vec::<(Value, Vec<Affine>, Value, Option<usize>)>::new();
     let (mut renamed, mut dropped) = (Substitution::default(), FxHashSet::default());
@@ -55,17 +57,22 @@ fn forward_elements(block: &mut Block) -> bool {
             known.push((array, indices.clone(), operation.result(), None));
         }
     }
-    let mut positions = 0..;
+    let (accesses, mut positions) = (block.iter().filter_map(element_of).count(), 0..);
     block.retain(|_| positions.next().is_some_and(|position| !dropped.contains(&position)));
-    !renamed.is_empty()
+    dropped.len() as f64 / accesses.max(1) as f64
 }
 
 impl Optimizer<'_> {
     /// Sweeps several rows of a grid at once, if they have elements in common. Gives how many.
     pub fn jam_rows(&mut self, band: &Band, context: &Context) -> Option<(Block, usize)> {
         let [rows, _] = &band.loops[..] else { return None };
-        let copies =
-            (MAX_ROWS_SIZE / size_of(&band.body).max(1)).min(4).min(self.trips(rows.counter) as usize / 2);
+        // Too many streams from beyond the cache defeat the prefetcher.
+        let cached = written_in(&band.body)
+            .iter()
+            .all(|array| self.values().array(*array).bytes() <= self.machine.second_cache_bytes);
+        let copies = (MAX_ROWS_SIZE / size_of(&band.body).max(1))
+            .min(if cached { 4 } else { 2 })
+            .min(self.trips(rows.counter) as usize / 2);
         if copies < 2 || has_loops(&band.body) || !band.is_rectangular() {
             return None;
         }
@@ -78,7 +85,9 @@ impl Optimizer<'_> {
         let mut shares = false;
         walk_mut(&mut jammed, &mut |operation| {
             if operation.attributes.remove(SHAPED).is_some() {
-                shares |= forward_elements(&mut loop_mut(operation).body);
+                let saved = forward_elements(&mut loop_mut(operation).body);
+                shares |= saved >= MIN_SAVED * (1.0 - 1.0 / copies as f64)
+                    || saved > 0.0 && self.machine.stress.is_some();
             }
         });
         remove_unused(&mut jammed);

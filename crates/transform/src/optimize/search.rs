@@ -257,7 +257,8 @@ impl Optimizer<'_> {
                     array.shape.is_empty() && array.element.is_float()
                 };
                 let waits = || {
-                    written_in(&counted.body).iter().all(is_float_variable) && self.recurrence(counted) > 0.0
+                    written_in(&counted.body).iter().all(is_float_variable)
+                        && self.recurrence(counted, false) > 0.0
                 };
                 let innermost = !has_loops(&counted.body) && self.fixed_order(operation).is_none();
                 let scatters = |store: &Operation| {

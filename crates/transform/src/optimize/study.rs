@@ -24,6 +24,8 @@ pub(super) struct Optimizer<'module> {
     pub guards: Guards,
     /// The mean of each counter, and its loop's mean number of iterations.
     typical: FxHashMap<Value, (i64, f64)>,
+    /// What the lockstep loop being built defines. Each lane has its own copy of such an array.
+    pub in_each_lane: FxHashSet<Value>,
     /// How many more dependence tests this function may have. Past that, everything depends.
     pub fuel: Cell<usize>,
     random: Cell<u64>,
@@ -39,6 +41,7 @@ impl<'module> Optimizer<'module> {
             ranges: Ranges::default(),
             guards: Guards::default(),
             typical: FxHashMap::default(),
+            in_each_lane: FxHashSet::default(),
             random: Cell::new(machine.stress.unwrap_or(0)),
         }
     }

@@ -7,7 +7,7 @@ mod emit;
 mod image;
 mod native;
 mod pipeline;
-mod pool;
+pub mod pool;
 mod simulator;
 
 use alluvion_ir::{Diagnostic, Module, Signature};

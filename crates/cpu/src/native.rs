@@ -7,7 +7,7 @@ use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
-use alluvion_ir::{Argument, Environment, Executable, Fault, FaultKind, Signature};
+use alluvion_ir::{Argument, Environment, Executable, Fault, FaultKind, Port, Signature};
 use smallvec::SmallVec;
 
 use crate::image::{Image, Storage, StorageKind};
@@ -222,7 +222,23 @@ struct Workspace {
 // SAFETY: the table points into the scratch buffers, and into globals that outlive it.
 unsafe impl Send for Workspace {}
 
+/// What each call checks about a port, worked out once.
+struct PortSize {
+    bytes: usize,
+    alignment: usize,
+    dynamic: bool,
+    written: bool,
+}
+
+impl PortSize {
+    fn of(port: &Port) -> Self {
+        let alignment = port.array.element.storage_bytes().min(8);
+        Self { bytes: port.array.bytes(), alignment, dynamic: port.array.is_dynamic(), written: port.written }
+    }
+}
+
 pub struct Native {
+    ports: Vec<PortSize>,
     image: Image,
     entry: Entry,
     details_bytes: usize,
@@ -245,6 +261,7 @@ impl Native {
         Ok(Self {
             // SAFETY: the caller's promise.
             entry: unsafe { std::mem::transmute::<usize, Entry>(entry) },
+            ports: image.signature.ports().map(PortSize::of).collect(),
             details_bytes: image.sites.iter().filter_map(|site| site.offsets().pop()).max().unwrap_or(0),
             state: globals
                 .clone()
@@ -275,20 +292,18 @@ impl Native {
     }
 
     /// The ports' memory, once each is known to be of the size and kind that the code assumes.
-    fn slices(&self, arguments: &mut [Argument]) -> Option<SmallVec<[Slice; 8]>> {
-        let signature = &self.image.signature;
-        let mut slices = SmallVec::new();
-        for (port, argument) in signature.ports().zip(arguments) {
+    fn gather(&self, arguments: &mut [Argument], slices: &mut SmallVec<[Slice; 8]>) -> Option<()> {
+        for (port, argument) in self.ports.iter().zip(arguments) {
             let (start, bytes) = match argument {
                 Argument::Write(bytes) => (bytes.as_mut_ptr(), bytes.len()),
                 Argument::Read(bytes) if !port.written => (bytes.as_ptr().cast_mut(), bytes.len()),
                 Argument::Read(_) => return None,
             };
-            let aligned = start.addr() & (port.array.element.storage_bytes().min(8) - 1) == 0 || bytes == 0;
-            let length = if port.array.is_dynamic() { bytes / port.array.bytes() } else { 1 };
-            slices.push((aligned && bytes == length * port.array.bytes()).then_some(Slice(start, length))?);
+            let aligned = start.addr() & (port.alignment - 1) == 0 || bytes == 0;
+            let length = if port.dynamic { bytes / port.bytes } else { 1 };
+            slices.push((aligned && bytes == length * port.bytes).then_some(Slice(start, length))?);
         }
-        (slices.len() == signature.parameters.len() + signature.results.len()).then_some(slices)
+        (slices.len() == self.ports.len()).then_some(())
     }
 }
 
@@ -302,7 +317,8 @@ impl Executable for Native {
     }
 
     fn run(&self, arguments: &mut [Argument], environment: &mut dyn Environment) -> Result<(), Fault> {
-        let slices = self.slices(arguments).ok_or_else(|| {
+        let mut slices = SmallVec::new();
+        self.gather(arguments, &mut slices).ok_or_else(|| {
             Fault::new(FaultKind::Value, "the arguments do not match the signature", &Default::default())
         })?;
         let _state = self.state.as_ref().map(|state| state.lock().unwrap_or_else(PoisonError::into_inner));

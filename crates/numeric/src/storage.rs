@@ -7,6 +7,7 @@ use crate::Scalar;
 
 impl Scalar {
     /// Bytes in one slot: a power of two up to 16, then a multiple of 16.
+    #[inline]
     pub const fn storage_bytes(self) -> usize {
         let bytes = self.width().div_ceil(8) as usize;
         if bytes <= 16 { bytes.next_power_of_two() } else { bytes.next_multiple_of(16) }

@@ -7,6 +7,7 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyFloat, PyInt, PyList};
 
+use crate::conversion;
 use crate::memory::{self, Array, Slots};
 use crate::numbers::{from_raw, helper, scalar_of, to_raw};
 use crate::types::PyScalar;
@@ -42,6 +43,8 @@ pub struct Passage {
     host: Option<Scalar>,
     /// Whether arrays of the dtype need no conversion.
     direct: bool,
+    /// The size in bytes, if such an array needs no check of its values either.
+    unchecked_bytes: Option<usize>,
 }
 
 /// The slots for one port during a call.
@@ -58,6 +61,7 @@ pub enum Held<'python> {
 pub struct Word([u8; 8]);
 
 impl<'python> Held<'python> {
+    #[inline]
     pub fn argument(&mut self, port: &Port) -> Argument<'_> {
         match self {
             Self::Scalar(word) => Argument::Write(&mut word.0[..port.array.element.storage_bytes()]),
@@ -74,12 +78,14 @@ impl<'python> Held<'python> {
         }
     }
 
-    pub fn addresses(&self, port: &Port) -> std::ops::Range<usize> {
+    #[inline]
+    pub fn addresses(&self) -> std::ops::Range<usize> {
         match self {
-            Self::Direct(slots) => memory::addresses(slots.array(), port.array.element.storage_bytes()),
-            _ => self
-                .original()
-                .map_or(0..0, |original| memory::addresses(original, original.dtype().itemsize())),
+            Self::Direct(slots) => {
+                let range = slots.bytes().as_ptr_range();
+                range.start.addr()..range.end.addr()
+            }
+            _ => self.original().map_or(0..0, memory::addresses),
         }
     }
 }
@@ -90,7 +96,16 @@ impl Passage {
         let dtype = helper!(python, "dtype_for").call1((PyScalar(element.clone()),))?;
         let host = scalar_of(&dtype)?;
         let direct = host.is_some_and(|host| shares_slots(host, element.scalar));
-        Ok(Self { port: port.clone(), element, dtype: dtype.cast_into()?.unbind(), host, direct })
+        let unchecked_bytes =
+            (host == Some(element.scalar) && !port.array.shape.is_empty()).then(|| port.array.bytes());
+        Ok(Self {
+            port: port.clone(),
+            element,
+            dtype: dtype.cast_into()?.unbind(),
+            host,
+            direct,
+            unchecked_bytes,
+        })
     }
 
     pub fn summary(&self, python: Python) -> (String, Py<PyAny>, Vec<Option<usize>>) {
@@ -127,6 +142,13 @@ impl Passage {
         } else {
             Held::Converted(self.buffer(python, 1)?, None)
         })
+    }
+
+    /// The usual case: an array that the program can use as it is.
+    #[inline]
+    pub fn accept_as_it_is<'python>(&self, object: &Bound<'python, PyAny>) -> Option<Held<'python>> {
+        let slots = Slots::matching(object, &self.dtype, &self.port.array.shape, self.unchecked_bytes?)?;
+        (!self.port.written || memory::is_writeable(slots.array())).then_some(Held::Direct(slots))
     }
 
     pub fn accept<'python>(&self, object: &Bound<'python, PyAny>) -> PyResult<Held<'python>> {
@@ -261,7 +283,7 @@ impl Passage {
         }
         let mut buffer = self.buffer(python, plain.len())?;
         match host {
-            Some(host) => bulk::convert(host, Slots::of(plain).bytes(), scalar, buffer.bytes_mut())
+            Some(host) => conversion::convert(host, Slots::of(plain).bytes(), scalar, buffer.bytes_mut())
                 .map_err(|position| self.refuse_element(&original, position))?,
             None => {
                 let slots = buffer.bytes_mut().chunks_exact_mut(scalar.storage_bytes());
@@ -275,6 +297,7 @@ impl Passage {
     }
 
     /// Lets the caller see what the kernel wrote to a converted copy.
+    #[inline]
     pub fn write_back(&self, held: &Held) -> PyResult<()> {
         match held {
             Held::Converted(slots, Some(original)) if self.port.written => {
@@ -304,7 +327,7 @@ impl Passage {
             return helper!(python, "from_items").call1((PyList::new(python, items)?, dtype, shape));
         };
         let mut array = Slots::of(memory::empty(shape, dtype)?);
-        bulk::cast(scalar, slots.bytes(), host, array.bytes_mut());
+        conversion::cast(scalar, slots.bytes(), host, array.bytes_mut());
         if host.width() > 64 {
             helper!(python, "finished").call1((array.array(),))
         } else {

@@ -102,16 +102,14 @@ impl Kernel {
 
     /// Compiled code takes it that nothing else changes an array, or sees it change.
     fn refuse_overlap(&self, held: &[Held]) -> PyResult<()> {
-        let ranges: SmallVec<[_; 8]> =
-            held.iter().zip(&self.parameters).map(|(held, passage)| held.addresses(&passage.port)).collect();
         for (position, written) in
             self.parameters.iter().enumerate().filter(|(_, passage)| passage.port.written)
         {
-            let own = &ranges[position];
-            for (other, _) in ranges
-                .iter()
-                .enumerate()
-                .filter(|(other, range)| *other != position && range.start < own.end && own.start < range.end)
+            let own = held[position].addresses();
+            for (other, _) in
+                held.iter().map(Held::addresses).enumerate().filter(|(other, range)| {
+                    *other != position && range.start < own.end && own.start < range.end
+                })
             {
                 if let (Some(first), Some(second)) = (held[position].original(), held[other].original())
                     && helper!(first.py(), "shares_memory").call1((first, second))?.is_truthy()?
@@ -153,15 +151,18 @@ impl Kernel {
         }
         let mut held = SmallVec::<[Held; 8]>::new();
         for (passage, argument) in self.parameters.iter().zip(arguments.iter_borrowed()) {
-            held.push(passage.accept(&argument)?);
+            match passage.accept_as_it_is(&argument) {
+                Some(direct) => held.push(direct),
+                None => held.push(passage.accept(&argument)?),
+            }
         }
         self.refuse_overlap(&held)?;
         for passage in &self.results {
             held.push(passage.room_for_result(python)?);
         }
         let passages = self.parameters.iter().chain(&self.results);
-        let mut slots: SmallVec<[Argument; 8]> =
-            held.iter_mut().zip(passages).map(|(held, passage)| held.argument(&passage.port)).collect();
+        let mut slots = SmallVec::<[Argument; 8]>::new();
+        held.iter_mut().zip(passages).for_each(|(held, passage)| slots.push(held.argument(&passage.port)));
         let mut environment = PythonEnvironment::default();
         let mut run = || self.executable.run(&mut slots, &mut environment);
         let outcome = if self.executable.is_brief() { run() } else { python.detach(run) };

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod assembler;
+mod conversion;
 mod errors;
 mod host;
 mod kernel;

@@ -34,8 +34,8 @@ pub fn has_dtype(array: &Array, dtype: &Py<PyArrayDescr>) -> bool {
 }
 
 /// Addresses that cover every element, whatever the strides.
-pub fn addresses(array: &Array, element_bytes: usize) -> Range<usize> {
-    let start = header(array).0 as usize;
+pub fn addresses(array: &Array) -> Range<usize> {
+    let (start, element_bytes) = (header(array).0 as usize, array.dtype().itemsize());
     let reaches = array
         .shape()
         .iter()
@@ -74,6 +74,20 @@ impl<'python> Slots<'python> {
         assert!(is_plain(&array), "only a plain array's bytes are its slots");
         debug_assert_eq!(element_bytes, array.dtype().itemsize());
         Self { length: array.shape().iter().product::<usize>() * element_bytes, array }
+    }
+
+    /// The array's memory, if it is plain and has just this dtype and shape. It is the path of
+    /// nearly every call, so it reads the array's header and nothing else.
+    #[inline]
+    pub fn matching(
+        object: &Bound<'python, PyAny>,
+        dtype: &Py<PyArrayDescr>,
+        shape: &[usize],
+        length: usize,
+    ) -> Option<Self> {
+        let array = object.cast_exact::<PyUntypedArray>().ok()?;
+        let matches = has_dtype(array, dtype) && is_plain(array) && array.shape().iter().eq(shape);
+        matches.then(|| Self { array: array.clone(), length })
     }
 
     pub fn of(array: Array<'python>) -> Self {

@@ -104,6 +104,13 @@ fn round(middle: Scalar, input: &[u8], target: Scalar, output: &mut [u8], checke
         _ => scale(target).is_some_and(|scale| {
             let (low, high) = common_range(target, Scalar::signed(52));
             let (low, high, whole_only) = (low as f64, high as f64, target.is_integer());
+            if !whole_only && scale >= 1.0 {
+                // Scaling up cannot underflow, which leaves the usual fixed point with one test.
+                return with_integer!(target, Target => map(input, output, move |value: f64| {
+                    let floor = (value * scale).floor();
+                    (Target::from_i64(to_integer(floor)), (floor >= low) & (floor <= high))
+                }));
+            }
             with_integer!(target, Target => map(input, output, move |value: f64| {
                 let scaled = value * scale;
                 let floor = scaled.floor();

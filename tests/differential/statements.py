@@ -298,7 +298,10 @@ class Statements(Expressions):
                 self.emit(f"{part}: {annotation} = {initial or self.value(parameter.kind)}")
                 self.variables.append(Variable(part, parameter.kind, parameter.shape))
             arguments.append(part)
-        results = [Variable(self.fresh("r"), kind, shape) for kind, shape in callee.results]
+        # An undeclared integer cannot be given a fraction, so only arrays are written again.
+        results = [
+            Variable(self.fresh("r"), kind, size, bool(size)) for kind, size in callee.results
+        ]
         names = ", ".join(result.name for result in results)
         self.emit(f"{names}{names and ' = '}{callee.name}({', '.join(arguments)})")
         self.variables += results

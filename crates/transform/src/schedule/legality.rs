@@ -9,7 +9,7 @@ use super::listing::access_text;
 use super::study::Study;
 use super::{Result, refusal};
 
-/// The ordered pairs of accesses to one array of which at least one writes.
+/// The ordered pairs of accesses that might touch one element, at least one of them writing.
 pub fn conflicts<'found>(
     firsts: &'found [Access],
     seconds: &'found [Access],
@@ -19,9 +19,17 @@ pub fn conflicts<'found>(
     firsts.iter().flat_map(move |first| {
         let others = by_array.get(&first.array).into_iter().flatten();
         others
-            .filter(|second| first.conflicts_with(second))
+            .filter(|second| first.conflicts_with(second) && !plainly_apart(first, second))
             .map(|second| (first, *second))
             .collect::<Vec<_>>()
+    })
+}
+
+/// The quick answer for the copies that `unfold` makes, which differ in a constant subscript.
+fn plainly_apart(first: &Access, second: &Access) -> bool {
+    let mut pairs = first.indices.iter().flatten().zip(second.indices.iter().flatten());
+    pairs.any(|(left, right)| {
+        left.as_constant().zip(right.as_constant()).is_some_and(|(left, right)| left != right)
     })
 }
 

@@ -3,7 +3,7 @@
 use std::mem;
 use std::ops::Range;
 
-use alluvion_ir::analysis::{Access, Context};
+use alluvion_ir::analysis::Context;
 use alluvion_ir::{
     Block, Function, Kind, Module, Operation, Substitution, Type, Value, Values, clone_block, walk,
 };
@@ -105,10 +105,7 @@ fn groups(
     }
     let accesses = study.accesses(expanded, &Context::default());
     for (first, second) in conflicts(&accesses, &accesses) {
-        if reach[first.statement] < second.statement
-            && !plainly_apart(first, second)
-            && first.may_depend(second, &[], &study.ranges)
-        {
+        if reach[first.statement] < second.statement && first.may_depend(second, &[], &study.ranges) {
             reach[first.statement] = second.statement;
         }
     }
@@ -120,14 +117,6 @@ fn groups(
         }
     }
     groups
-}
-
-/// The quick answer for the copies that `unfold` makes, which differ in a constant subscript.
-fn plainly_apart(first: &Access, second: &Access) -> bool {
-    let mut pairs = first.indices.iter().flatten().zip(second.indices.iter().flatten());
-    pairs.any(|(left, right)| {
-        left.as_constant().zip(right.as_constant()).is_some_and(|(left, right)| left != right)
-    })
 }
 
 /// Adds a function that runs `body`, and gives the call to it.

@@ -296,6 +296,20 @@ def test_reshape_follows_calls_and_reaches_the_host():
     assert_array_equal(s.build()(data.reshape(2, 9, 4)), data.T.ravel())
 
 
+def test_reshape_leaves_other_arguments_alone():
+    def kernel(first: int16[6, 12], second: int16[6, 12]) -> int16[12, 6]:
+        return flip(first) + flip(second)
+
+    def apart(first: int16[6, 12], second: int16[6, 12]) -> int16[12, 6]:
+        return flip["first"](first) + flip(second)
+
+    assert "the argument `second` too" in refusal(allo.customize(kernel), "reshape", "first", (72,))
+    s = allo.customize(apart)
+    s.reshape(s.first, (72,))
+    data = integers(6, 12).astype(np.int16)
+    assert_array_equal(s.build()(data.ravel(), data), 2 * data.T)
+
+
 def test_memory_annotations_bind_storage():
     def kernel(A: int32[8] @ Memory("uram", "ram_2p", latency=3)) -> int32[8]:
         B: int32[8] @ Memory(resource="LUTRAM") = 0

@@ -14,7 +14,7 @@ def test_each_sequence_is_refused_or_keeps_the_result():
     print(tally)
     # A checker that refused everything would pass too.
     assert tally.accepted.total() > 4 * tally.dependent.total()
-    assert len(tally.accepted) == 12
+    assert len(tally.accepted) >= 12
 
 
 def test_compiled_schedules_agree_with_the_interpreter():

@@ -50,6 +50,23 @@ impl Editor<'_> {
                 return blocked("it is an item of a stream");
             }
         }
+        // The host must not find another of its arguments reshaped, just because they share a callee.
+        let top = self.module.top();
+        let is_linked = |value: &Value| class.contains(&Member::Value(top.name.clone(), *value));
+        let mut arguments = top.parameters.iter().filter(|parameter| is_linked(parameter));
+        let bystander = if target.function == top.name {
+            arguments.find(|argument| !arrays.contains(argument))
+        } else {
+            arguments.nth(1)
+        };
+        if let Some(bystander) = bystander {
+            let (name, other) = (&target.name, top.values.name(*bystander));
+            let message = format!(
+                "reshaping `{name}` would reshape the argument `{other}` too, because one function takes both"
+            );
+            return Err(refusal(message, &top.span)
+                .help("give each call its own instance, as in `f[\"first\"](...)`"));
+        }
         let module = self.edit_module();
         for member in class {
             match member {

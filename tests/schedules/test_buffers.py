@@ -234,6 +234,10 @@ def test_edge_detector(line_buffers):
     got = np.zeros_like(want)
     top.build()(pixels, got)
     assert_array_equal(got, want)
+    if line_buffers:
+        got = np.zeros_like(want)
+        top.build(target="vhls", mode="csim")(pixels, got)
+        assert_array_equal(got, want)
 
 
 def flip(tile: int16[6, 12]) -> int16[12, 6]:

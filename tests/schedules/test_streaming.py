@@ -3,11 +3,13 @@
 import random
 
 import numpy as np
+import pytest
 from numpy.testing import assert_array_equal
 
 import alluvion as allo
+import alluvion.dataflow as df
 from alluvion._native import with_streams
-from alluvion.ir.types import index, int32
+from alluvion.ir.types import Stateful, Stream, index, int32
 from tests.schedules.checks import assert_unchanged, integers, outcome, refusal
 
 TARGETS = ("interpreter", "llvm", "simulator")
@@ -112,6 +114,9 @@ def test_systolic_array_runs_on_the_simulator():
         C = np.zeros((M, N), np.int32)
         s.build(target=target)(A, B, C)
         assert_array_equal(C, A @ B)
+    C = np.zeros((M, N), np.int32)
+    s.build(target="vhls", mode="csim")(A, B, C)
+    assert_array_equal(C, A @ B)
 
 
 def random_pipeline(draw):
@@ -125,12 +130,17 @@ def random_pipeline(draw):
         header = draw.choice(["i, j in allo.grid(3, 4"] * 4 + ["j, i in allo.grid(4, 3"])
         guard = draw.choice([""] * 5 + ["if i != j: ", "if X0[i, j] > 0: "])
         update = draw.choice(["=", "=", "=", "+="])
-        body = [f"for {header}, name='s{stage}'):", f"    {guard}{target}[i, j] {update} {value} + j"]
+        body = [
+            f"for {header}, name='s{stage}'):",
+            f"    {guard}{target}[i, j] {update} {value} + j",
+        ]
         if target != "Y":
             lines.append(f"    {target}: int32[3, 4] = {draw.choice([0, 0, 0, 5])}")
         if draw.random() < 0.4:
             arrays = sorted({"X0", *sources, target})
-            lines.append(f"    def s{stage}({', '.join(f'{name}: int32[3, 4]' for name in arrays)}):")
+            lines.append(
+                f"    def s{stage}({', '.join(f'{name}: int32[3, 4]' for name in arrays)}):"
+            )
             body = [*(f"    {line}" for line in body), f"s{stage}({', '.join(arrays)})"]
         lines += [f"    {line}" for line in body]
     return "\n".join(lines), count
@@ -150,3 +160,76 @@ def test_random_pipelines_keep_their_results():
         got = outcome(allo.Schedule(with_streams(s.module)), inputs, "interpreter")
         assert got == outcome(original, inputs, "interpreter"), f"{source}\n{s}"
     assert direct > 30
+
+
+def test_depths_that_are_too_small_are_reported():
+    def kernel(A: int32[8], D: int32[8]):
+        B: int32[8]
+        C: int32[8]
+        for i in range(8):
+            B[i] = A[i] + 1
+        for j in range(8, name="reverse"):
+            C[j] = B[7 - j]
+        for k in range(8, name="join"):
+            D[k] = B[k] + C[k]
+
+    s = allo.customize(kernel)
+    s.to(s.C, "join")
+    s.to(s.B, "reverse", depth=1)
+    assert_unchanged(s, kernel, integers(8), integers(8), targets=TARGETS)
+    s.to(s.B, "join", depth=1)
+    with pytest.raises(allo.DeadlockError):
+        s.build(target="simulator")(integers(8), integers(8))
+
+
+def test_streams_beside_results_state_and_scalars():
+    def ramp(step: int32) -> int32[6]:
+        made: int32[6]
+        for n in range(6):
+            made[n] = n * step
+        return made
+
+    def kernel(A: int32[6], scale: int32) -> int32:
+        calls: int32 @ Stateful = 0
+        calls += 1
+        R = ramp(scale + 1)
+        B: int32[6]
+        for i in range(6, name="mix"):
+            B[i] = A[i] * scale + R[i] + calls
+        total: int32 = 0
+        for j in range(6, name="sum"):
+            total += B[j]
+        return total
+
+    s = allo.customize(kernel)
+    s.to(s.R, "mix")
+    s.to(s.B, "sum", depth=1)
+    A = integers(6)
+    for run in (s.build(target="simulator"), s.build(target="vhls", mode="csim")):
+        assert [run(A, 2), run(A, 2)] == [2 * A.sum() + 45 + 6 * calls for calls in (1, 2)]
+
+
+def test_a_kernel_of_a_region_can_stream_inside():
+    @df.region()
+    def top(A: int32[8], D: int32[8]):
+        pipe: Stream[int32, 2]
+
+        @df.kernel(mapping=[1], args=[A])
+        def source(given: int32[8]):
+            B: int32[8]
+            for i in range(8):
+                B[i] = given[i] + 1
+            for j in range(8, name="send"):
+                pipe.put(B[j] * 2)
+
+        @df.kernel(mapping=[1], args=[D])
+        def sink(taken: int32[8]):
+            for k in range(8):
+                taken[k] = pipe.get()
+
+    s = df.customize(top)
+    s.to("source_0:B", "send", depth=1)
+    for options in ({"target": "simulator"}, {"target": "vhls", "mode": "csim"}):
+        D = np.zeros(8, np.int32)
+        s.build(**options)(integers(8), D)
+        assert_array_equal(D, 2 * integers(8) + 2)

@@ -14,9 +14,9 @@ use crate::types::{fixed_modes, is_native};
 
 pub fn prepare(module: &mut Module) -> Result<(), Diagnostic> {
     module.remove_unreachable();
-    alluvion_dataflow::expand_instances(module)?;
     schedule::unroll_parallel_loops(module);
     schedule::make_streams(module);
+    alluvion_dataflow::expand_instances(module)?;
     safety::drop_needless_fills(module);
     lower::results_to_parameters(module);
     lower::lower_math(module, &|function, scalar| {

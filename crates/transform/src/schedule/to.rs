@@ -43,6 +43,12 @@ impl Editor<'_> {
             let blocked = |reason: &str, span| {
                 Err(refusal(format!("`{name}` cannot become a stream, because {reason}"), span))
             };
+            if alluvion_dataflow::is_region(function) {
+                return blocked(
+                    "the kernels of a region run at once already; declare a `Stream`",
+                    &function.span,
+                );
+            }
             let Some(path) = definition(&function.body, array) else {
                 return blocked(
                     "it is a parameter; stream it in the function that declares it",

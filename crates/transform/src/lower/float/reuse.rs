@@ -63,12 +63,14 @@ pub fn copy_reused_floats(module: &mut Module) {
     }
 }
 
-/// `loops` has the counter, bounds and trip count of each loop around the operation. `certain` says that
-/// it runs in every iteration of them all.
+/// The counter, the bounds and the trip count of a loop around an operation.
+type Enclosing = (Value, Option<(i64, i64)>, u64);
+
+/// `certain` says that the operation runs in every iteration of all the loops.
 fn survey(
     operation: &Operation,
     values: &Values,
-    loops: &mut Vec<(Value, Option<(i64, i64)>, u64)>,
+    loops: &mut Vec<Enclosing>,
     certain: bool,
     arrays: &mut IndexMap<Value, Usage>,
 ) {

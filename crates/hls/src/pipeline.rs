@@ -23,7 +23,10 @@ pub fn prepare(module: &mut Module) -> Result<(), Diagnostic> {
         is_native(scalar) && !matches!(function, MathFunction::Modulo | MathFunction::FloorDivide)
     });
     lower::lower_fixed_operations(module, &ap_fixed_agrees);
-    lower::lower_bfloat(module, &|format| format == FloatFormat::HALF);
+    // On integers, a narrow format gets a circuit and a memory of its own size.
+    lower::lower_floats_to_integers(module, &|format| {
+        matches!(format, FloatFormat::HALF | FloatFormat::SINGLE | FloatFormat::DOUBLE)
+    });
     module.functions.values_mut().for_each(define_edge_cases);
     scalar::simplify(module, Variables::KeepNamed);
     module.functions.values_mut().for_each(|function| scalar::narrow_widths(function, Widths::LikeOperands));

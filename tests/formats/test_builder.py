@@ -1,11 +1,13 @@
 """IR built from Python or read from text, and the passes that lower its numbers."""
 
+from pathlib import Path
+
 import apytypes
 import numpy as np
 import pytest
 
 import alluvion as allo
-from alluvion import passes
+from alluvion import command_line, passes
 from alluvion.ir.builder import Builder
 from alluvion.ir.types import BFloat, Fixed, Int, float32, int8, int32
 
@@ -36,6 +38,18 @@ def test_lower_bfloat_leaves_builtin_operations(integers_only):
     assert ("arith.mulf" in text) != integers_only
     bits = allo.LLVMModule(allo.Module.parse(text))(T.to_bits(LEFT), T.to_bits(RIGHT))
     np.testing.assert_array_equal(T.from_bits(bits), PRODUCT)
+
+
+def test_the_command_runs_and_translates_ir_text(tmp_path, capsys):
+    source = str(Path(__file__).parents[2] / "examples/bfloat_gemm.mlir")
+    np.save(tmp_path / "A", LEFT)
+    np.save(tmp_path / "B", RIGHT)
+    inputs = [f"--input={tmp_path / name}.npy" for name in "AB"]
+    assert command_line.main(["opt", source, "--jit", *inputs]) == 0
+    assert capsys.readouterr().out == f"{PRODUCT.astype(np.float32)}\n"
+    assert command_line.main(["translate", source, "--to", "hlscpp"]) == 0
+    code = capsys.readouterr().out
+    assert "void gemm(" in code and "float " not in code
 
 
 def test_lower_fixed_leaves_integers():

@@ -27,6 +27,14 @@ APYTYPES_MODES = {"nearest_even": "TIES_EVEN", "toward_zero": "TO_ZERO", "ceilin
 RESULTS = ["add", "subtract", "multiply", "divide", "sqrt", "fma", "min", "max", "negate", "abs"]
 
 
+def formats(quick, slow):
+    """Runs a test for each format and target. Wide `ap_uint`s take the C++ compiler many seconds,
+    so the slow formats go through it only when `ALLUVION_TEST_SCALE` is above one."""
+    in_cpp = quick + slow if oracle.SCALE > 1 else quick
+    cases = [("cpu", T) for T in quick + slow] + [("c++", T) for T in in_cpp]
+    return pytest.mark.parametrize(("build", "T"), cases, indirect=["build"], ids=str)
+
+
 def compute(build, T, *operands):
     """Each operation's result as bit patterns, and the six comparisons as the bits of a byte."""
     Bits, count, rows = UInt(T.bits), len(operands[0]), len(RESULTS)
@@ -123,9 +131,7 @@ def test_every_pair_of_a_small_format(build, T):
     check_fma_with_gfloat(T, operands, results)
 
 
-@pytest.mark.parametrize(
-    "T", [float16, bfloat16, tfloat32, BFloat(6, 9), BFloat(7, 11), BFloat(10, 24)], ids=repr
-)
+@formats([float16, bfloat16, tfloat32, BFloat(6, 9)], [BFloat(7, 11), BFloat(10, 24)])
 def test_edges_of_middling_formats(build, T):
     operands = [oracle.edge_bits(T, 200_000 * oracle.SCALE, seed) for seed in range(3)]
     results, order = compute(build, T, *operands)
@@ -134,17 +140,9 @@ def test_edges_of_middling_formats(build, T):
     check_with_fractions(T, operands, results, 1000 * oracle.SCALE)
 
 
-@pytest.mark.parametrize(
-    "T",
-    [
-        BFloat(8, 30),
-        BFloat(11, 16),
-        BFloat(11, 40),
-        BFloat(12, 51),
-        BFloat(8, 23, rounding="toward_zero"),
-        BFloat(5, 10, rounding="ceiling"),
-    ],
-    ids=repr,
+@formats(
+    [BFloat(12, 51), BFloat(8, 23, rounding="toward_zero"), BFloat(5, 10, rounding="ceiling")],
+    [BFloat(8, 30), BFloat(11, 16), BFloat(11, 40)],
 )
 def test_edges_of_wide_and_directed_formats(build, T):
     operands = [oracle.edge_bits(T, 100_000 * oracle.SCALE, seed) for seed in range(3)]
@@ -168,10 +166,8 @@ def test_edges_of_wide_and_directed_formats(build, T):
         np.testing.assert_array_equal(found[~both_nan], expected[~both_nan], err_msg=name)
 
 
-@pytest.mark.parametrize(
-    "T",
-    [BFloat(15, 112), BFloat(15, 63, rounding="floor"), BFloat(9, 70, rounding="nearest_down")],
-    ids=repr,
+@formats(
+    [], [BFloat(15, 112), BFloat(15, 63, rounding="floor"), BFloat(9, 70, rounding="nearest_down")]
 )
 def test_edges_of_the_widest_formats(build, T):
     count = 400 * oracle.SCALE
@@ -179,7 +175,7 @@ def test_edges_of_the_widest_formats(build, T):
     check_with_fractions(T, operands, compute(build, T, *operands)[0], count)
 
 
-@pytest.mark.parametrize("T", [types.float8_e4m3, bfloat16, tfloat32, BFloat(11, 40)], ids=repr)
+@formats([types.float8_e4m3, bfloat16], [tfloat32, BFloat(11, 40)])
 def test_a_matrix_product_rounds_after_each_operation(build, T):
     def gemm(A: T[24, 40], B: T[40, 33]) -> T[24, 33]:
         C: T[24, 33] = 0

@@ -46,6 +46,14 @@ def test_a_sum_rounds_after_each_term():
     np.testing.assert_array_equal(C.asnumpy(), expected, strict=True)
 
 
+def test_builds_cpp():
+    assert "void top(" in hcl.build(product_schedule(), target="vhls")
+    run = hcl.build(product_schedule(), target="vhls", mode="csim")
+    C = hcl.asarray(np.zeros((5, 7)))
+    run(hcl.asarray(np.full((5, 9), 0.5)), hcl.asarray(np.full((9, 7), 3)), C)
+    assert (C.asnumpy() == 13.5).all()
+
+
 def test_stages_run_in_order_and_a_condition_guards_a_subscript():
     def differences(A):
         before = hcl.compute((6,), lambda i: hcl.select(i > 0, A[i - 1], 0), "before")

@@ -96,8 +96,8 @@ impl Passage {
         let dtype = helper!(python, "dtype_for").call1((PyScalar(element.clone()),))?;
         let host = scalar_of(&dtype)?;
         let direct = host.is_some_and(|host| shares_slots(host, element.scalar));
-        let unchecked_bytes =
-            (host == Some(element.scalar) && !port.array.shape.is_empty()).then(|| port.array.bytes());
+        let unchecked_bytes = (direct && host == Some(element.scalar) && !port.array.shape.is_empty())
+            .then(|| port.array.bytes());
         Ok(Self {
             port: port.clone(),
             element,

@@ -78,7 +78,8 @@ class Expressions:
     def emphasised(self, weights):
         """Each program leaves out some forms, so that the rest meet each other more often."""
         first = next(iter(weights))
-        return {form: n for form, n in weights.items() if form == first or self.chance(0.7)}
+        kept = {form: n for form, n in weights.items() if form == first or self.chance(0.7)}
+        return {form: n for form, n in kept.items() if form not in self.options.omitted}
 
     def chance(self, probability):
         return self.random.random() < probability

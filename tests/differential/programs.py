@@ -24,6 +24,8 @@ class Options:
     """Whether to call the math functions, which a vendor's library may round another way."""
     state: bool = True
     """Whether to use `Stateful`."""
+    omitted: frozenset[str] = frozenset()
+    """Forms of expression and statement to leave out, by their methods' names, or "struct"."""
 
 
 @dataclass(frozen=True)

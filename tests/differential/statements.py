@@ -74,7 +74,7 @@ class Statements(Expressions):
         return tuple(shape)
 
     def stored_kind(self):
-        if self.chance(0.06):
+        if self.chance(0.06) and "struct" not in self.options.omitted:
             return kinds.struct(
                 [(name, self.any_kind()) for name in "xyz"[: self.random.randint(1, 3)]]
             )

@@ -4,6 +4,7 @@ The programs keep to int32 and to exact operators, so Python needs only to wrap 
 """
 
 import ast
+import copy
 import math
 
 import numpy as np
@@ -69,6 +70,8 @@ class AsPlainPython(ast.NodeTransformer):
         # Here kernels differ on purpose: assigning to an array that exists copies into it.
         if isinstance(node, ast.Assign) and getattr(target, "id", "r")[0] != "r":
             return statements(f"{target.id} = assigned({target.id}, {ast.unparse(node.value)})")
+        # NumPy gets some overlapping assignments with unequal strides wrong.
+        node.value = ast.Call(ast.Name("copy"), [node.value], [])
         items = target.elts if isinstance(target, ast.Tuple) else [target]
         names = [ast.unparse(item).partition("[")[0] for item in items]
         return [node, *statements("\n".join(f"{name} = wrapped({name})" for name in names))]
@@ -88,8 +91,10 @@ class AsPlainPython(ast.NodeTransformer):
 
 
 def in_python(program):
-    names = {"allo": allo, "math": math, "int32": wrapped}
-    names |= {helper.__name__: helper for helper in (wrapped, declared, assigned, returned, quotient)}
+    names = {"allo": allo, "math": math, "int32": wrapped, "copy": copy.copy}
+    names |= {
+        helper.__name__: helper for helper in (wrapped, declared, assigned, returned, quotient)
+    }
     exec(ast.unparse(AsPlainPython().visit(ast.parse(program.definitions))), names)
 
     def narrowed(value):

@@ -79,6 +79,10 @@ impl Lowering<'_, '_> {
                         })?;
                         return self.stream_method(&view, name, arguments);
                     }
+                    _ if !keywords.is_empty() => {
+                        return Err(self
+                            .error("arguments", format!("in a kernel `{name}` takes no keyword arguments")));
+                    }
                     base => {
                         let arguments = self.evaluate_all(arguments)?;
                         return self.method(base, name, arguments);
@@ -311,6 +315,7 @@ impl Lowering<'_, '_> {
         terms: &[(Term, alluvion_ir::Span)],
     ) -> Compiled<()> {
         let span = &terms[position].1;
+        self.check_not_chosen(view)?;
         if view.element.scalar != wanted.element.scalar
             && !alluvion_numeric::bulk::holds_every_value(wanted.element.scalar, view.element.scalar)
         {

@@ -79,7 +79,10 @@ impl Lowering<'_, '_> {
                     Term::Record(value, record) => {
                         Element { record: Some(record.clone()), ..lowering.builder.scalar(*value).into() }
                     }
-                    number => lowering.natural_type(number)?.into(),
+                    number => {
+                        let scalar = lowering.natural_type(number)?;
+                        Element { truth: scalar == Scalar::BOOL, ..scalar.into() }
+                    }
                 };
                 let (allocation, result) = lowering.nested(|lowering| {
                     lowering.local(None, &Annotation::new(element, shape.clone()), None)
@@ -104,8 +107,18 @@ impl Lowering<'_, '_> {
         )
     }
 
+    pub fn check_not_chosen(&self, written: &View) -> Compiled<()> {
+        match self.chosen_arrays.contains(&written.array) {
+            true => Err(self
+                .error("immutable", "an array chosen by `if ... else` is a copy, so this write would be lost")
+                .help("write in each branch of an `if` statement, or take a `.copy()` of the choice")),
+            false => Ok(()),
+        }
+    }
+
     /// `target[...] = term`, converting and broadcasting.
     pub fn write_view(&mut self, target: &View, term: Term) -> Compiled<()> {
+        self.check_not_chosen(target)?;
         let shape = target.shape();
         if shape.is_empty() {
             let value = self.convert_element(term, &target.element)?;

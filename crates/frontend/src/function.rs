@@ -73,6 +73,8 @@ pub struct Lowering<'compiler, 'host> {
     pub tables: FxHashSet<Value>,
     /// The names that get a whole new value more than once.
     pub rebound: FxHashSet<String>,
+    /// The copies that stand for `A if c else B`. A write to one would reach neither array.
+    pub chosen_arrays: FxHashSet<Value>,
     pub outer_tables: FxHashMap<(Object, Option<Scalar>), View>,
     pub is_region: bool,
     /// In the body of a `@df.kernel`.
@@ -215,6 +217,7 @@ impl<'compiler, 'host> Lowering<'compiler, 'host> {
             parameter_indices: FxHashMap::default(),
             tables: FxHashSet::default(),
             rebound: FxHashSet::default(),
+            chosen_arrays: FxHashSet::default(),
             outer_tables: FxHashMap::default(),
             is_region: false,
             placement: None,

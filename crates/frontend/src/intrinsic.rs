@@ -190,9 +190,10 @@ impl Lowering<'_, '_> {
                     Rounding::TowardZero => Unary::Truncate,
                     _ => Unary::RoundEven,
                 };
+                let wants_wide = self.destination.is_some_and(|scalar| scalar.width() > 32);
                 (
                     self.builder.unary(operator, value),
-                    if format.width() >= 64 { Scalar::INT64 } else { Scalar::INT32 },
+                    if format.width() >= 64 || wants_wide { Scalar::INT64 } else { Scalar::INT32 },
                 )
             }
             Scalar::Fixed(format) => {

@@ -19,6 +19,7 @@ mod intrinsic;
 mod logic;
 mod loops;
 mod marker;
+mod powers;
 mod scope;
 mod statement;
 pub mod syntax;

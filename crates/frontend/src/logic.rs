@@ -66,10 +66,14 @@ impl<'compiler, 'host> Lowering<'compiler, 'host> {
             return Ok(Self::element_term(value, &declared.element));
         }
         let result = self.local(None, &declared, None)?;
+        let is_named =
+            |term: &Term| matches!(term, Term::Array(view) if self.builder.values[view.array].name.is_some());
+        let stands_in = is_named(&chosen) || is_named(&other);
         for (block, term) in [(&mut then, chosen), (&mut otherwise, other)] {
             block.extend(self.nested(|lowering| lowering.write_view(&result, term))?.0);
         }
         self.builder.effect(Kind::If { condition, then, otherwise });
+        self.chosen_arrays.extend(stands_in.then_some(result.array));
         Ok(self.read_view(result))
     }
 

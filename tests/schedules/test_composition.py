@@ -8,6 +8,7 @@ import alluvion as allo
 from alluvion.ir.transform import find_loop_in_bands
 from alluvion.ir.types import float32, int8, int32
 from alluvion.passes import analyze_arg_load_store, generate_input_output_buffers
+from alluvion.primitives import KERNEL2SCHEDULE
 from alluvion.primitives.unify import unify
 from tests.schedules.checks import assert_unchanged, integers, loop_names, refusal
 
@@ -55,6 +56,21 @@ def test_callees_inherit_template_arguments_and_the_instance_name():
     assert loop_names(s, "double_first") == [["i"]]
     assert loop_names(s, "double_second") == [["i.outer", "i.inner"]]
     assert_unchanged(s, top, integers(4))
+
+
+def test_a_reusable_kernel_brings_its_own_schedule(monkeypatch):
+    def top(A: int32[6]):
+        double[6](A)
+
+    def halve(part):
+        part.split("i", part.inst_list[0] // 2)
+        return part
+
+    s = allo.customize(top)
+    assert "no schedule of its own" in refusal(s, "compose", double, instantiate=[6])
+    monkeypatch.setitem(KERNEL2SCHEDULE, double, halve)
+    s.compose(double, instantiate=[6])
+    assert "for i.inner in range(3)" in str(s)
 
 
 def test_a_refused_composition_applies_nothing():

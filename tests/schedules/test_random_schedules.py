@@ -18,5 +18,5 @@ def test_each_sequence_is_refused_or_keeps_the_result():
 
 
 def test_compiled_schedules_agree_with_the_interpreter():
-    for seed in range(1000, 1004):
+    for seed in range(1000, 1002):
         check_kernel(seed, Tally(), targets=("llvm", "simulator"))

@@ -155,7 +155,7 @@ def test_random_pipelines_keep_their_results():
         for stage in range(1, count):
             if draw.random() < 0.8:
                 s.to(f"X{stage}", f"s{stage + 1}")
-        direct += sum("local copy" not in detail for detail in streamed(s).values())
+        direct += sum(request.achieved for request in s.requests() if request.primitive == "to")
         inputs = [integers(3, 4, seed=seed), integers(3, 4)]
         got = outcome(allo.Schedule(with_streams(s.module)), inputs, "interpreter")
         assert got == outcome(original, inputs, "interpreter"), f"{source}\n{s}"
@@ -180,6 +180,20 @@ def test_depths_that_are_too_small_are_reported():
     s.to(s.B, "join", depth=1)
     with pytest.raises(allo.DeadlockError):
         s.build(target="simulator")(integers(8), integers(8))
+
+
+def test_stages_that_share_other_data_take_turns():
+    def kernel(A: int32[8]):
+        B: int32[8]
+        for i in range(8):
+            B[i] = A[7 - i]
+        for j in range(8, name="back"):
+            A[j] = B[j]
+
+    s = allo.customize(kernel)
+    s.to(s.B, "back", depth=1)
+    assert "take turns" in streamed(s)["B"]
+    assert_unchanged(s, kernel, integers(8), targets=TARGETS)
 
 
 def test_streams_beside_results_state_and_scalars():

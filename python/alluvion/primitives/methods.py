@@ -1,7 +1,6 @@
 """The methods that shape a schedule. They only name things; the checks and rewrites are native."""
 
 import enum
-import importlib
 import operator
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -16,6 +15,9 @@ Axis = str | LoopWrapper
 """`"i"`, `"function:i"`, or a loop from `get_loops`."""
 Target = str | MockBuffer
 """`s.A`, `"A"`, `"function:A"`, or what `buffer_at` or `reuse_at` returned."""
+
+KERNEL2SCHEDULE: "dict[Callable[..., Any], Callable[[Any], Primitives]]" = {}
+"""For a reusable kernel, the function that schedules it. `compose` then takes the kernel itself."""
 
 
 class Partition(enum.IntEnum):
@@ -227,8 +229,8 @@ class Primitives:
     ) -> None:
         """Applies the schedules of called functions to those functions in this design.
 
-        `id` picks the instance that was called as `f[..., "id"]`. A function of the library stands
-        for its own schedule, made with `instantiate`.
+        `id` picks the instance that was called as `f[..., "id"]`. A function that is in
+        `KERNEL2SCHEDULE` stands for its own schedule, made with `instantiate`.
         """
         given = schs if isinstance(schs, list | tuple) else [schs]
         parts = [_schedule_of(part, instantiate) for part in given]
@@ -242,12 +244,10 @@ def _schedule_of(part: Any, instantiate: Sequence[Any] | None) -> Primitives:
     if isinstance(part, Primitives):
         return part
     if not callable(part):
-        raise ScheduleError(f"`compose` takes schedules or functions of the library, not {part!r}")
-    # Both import this module.
-    schedules = importlib.import_module("alluvion.library").KERNEL2SCHEDULE
-    customize = importlib.import_module("alluvion").customize
-    if part not in schedules:
+        raise ScheduleError(f"`compose` takes schedules or functions, not {part!r}")
+    if part not in KERNEL2SCHEDULE:
         name = getattr(part, "__name__", part)
         raise ScheduleError(f"`{name}` has no schedule of its own; compose `customize({name})`")
-    scheduled: Primitives = schedules[part](customize(part, instantiate=instantiate))
-    return scheduled
+    from alluvion.schedule import customize  # That module imports this one.
+
+    return KERNEL2SCHEDULE[part](customize(part, instantiate=instantiate))

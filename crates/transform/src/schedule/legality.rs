@@ -86,6 +86,15 @@ impl Editor<'_> {
         commute || self.schedule.unchecked
     }
 
+    /// Whether two accesses can meet in these directions, and must then keep their order.
+    fn pins(&mut self, study: &Study, first: &Access, second: &Access, directions: &[Direction]) -> bool {
+        // The solver is the costly part, and has nothing to add about an exact reduction.
+        let is_exact = self.schedule.reassociated || !study.values.scalar(first.array).is_float();
+        !(is_exact && study.reductions.commute(first, second))
+            && first.may_depend(second, directions, &study.ranges)
+            && !self.may_swap(study, first, second)
+    }
+
     /// Checks that the perfect nest with counters `old` may run in the order `new`.
     pub fn check_permutation(&mut self, study: &Study, old: &[Value], new: &[Value], action: &str) -> Result {
         let (body, context) = study.inside(old[old.len() - 1]);
@@ -109,9 +118,7 @@ impl Editor<'_> {
                 };
                 let directions = directions(depth, &old.iter().map(direction).collect::<Vec<_>>());
                 for (first, second) in conflicts(&accesses, &accesses) {
-                    if first.may_depend(second, &directions, &study.ranges)
-                        && !self.may_swap(study, first, second)
-                    {
+                    if self.pins(study, first, second, &directions) {
                         let [carrier, reverser] =
                             [carrier, reverser].map(|counter| study.values.name(*counter));
                         let when = format!("at a later `{carrier}` and an earlier `{reverser}`");
@@ -141,8 +148,7 @@ impl Editor<'_> {
         let directions = directions(context.loops.len() - 1, &[Direction::Earlier]);
         for (first, second) in conflicts(&accesses, &accesses) {
             if first.statement.cmp(&middle) > second.statement.cmp(&middle)
-                && first.may_depend(second, &directions, &study.ranges)
-                && !self.may_swap(study, first, second)
+                && self.pins(study, first, second, &directions)
             {
                 let when = format!("at a later `{}`", study.values.name(counter));
                 return Err(broken(study, action, first, second, &when));

@@ -51,6 +51,9 @@ pub fn requests(module: &Module) -> Vec<Request> {
                     _ if outcome.streams == 0 => {
                         Err("it stays an array, because nothing reads it once it is complete".into())
                     }
+                    _ if outcome.in_turn => Err(format!(
+                        "{streams}, but the writer and a reader share other data, so they take turns"
+                    )),
                     [] => Ok(streams),
                     names => Err(format!(
                         "{streams}, with a local copy in `{}`, whose order differs",

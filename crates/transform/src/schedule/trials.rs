@@ -48,8 +48,14 @@ pub fn compare(programs: [&dyn Executable; 2]) -> Comparison {
                 (0..count(port)).map(|_| draw(&mut random, port.array.element, style)).collect()
             };
             let inputs: Vec<Vec<_>> = first.parameters.iter().map(fill).collect();
-            let difference = match programs.map(|program| run(program, &inputs)) {
-                [Err(FaultKind::Interrupted), _] | [_, Err(FaultKind::Interrupted)] => {
+            let left = run(programs[0], &inputs);
+            let right = if let Err(FaultKind::Interrupted) = left {
+                Err(FaultKind::Interrupted)
+            } else {
+                run(programs[1], &inputs)
+            };
+            let difference = match [left, right] {
+                [_, Err(FaultKind::Interrupted)] => {
                     return Comparison::Agreed(agreed);
                 }
                 [Err(_), Err(_)] => continue,

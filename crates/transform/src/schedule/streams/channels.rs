@@ -115,6 +115,8 @@ pub fn connect(
         array: name,
         streams: streams.len() * shape.iter().product::<usize>(),
         buffered,
+        in_turn: false,
+        declared: streams,
     }
 }
 

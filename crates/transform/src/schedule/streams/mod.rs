@@ -23,6 +23,9 @@ pub struct Outcome {
     pub streams: usize,
     /// The statements that keep a local copy, because their order differs.
     pub buffered: Vec<String>,
+    /// Whether other ties put the writer and a reader in one process, where they take turns.
+    pub in_turn: bool,
+    declared: Vec<Value>,
 }
 
 fn streamed_array(operation: &Operation) -> Option<Value> {
@@ -36,7 +39,7 @@ fn streamed_array(operation: &Operation) -> Option<Value> {
 pub fn make_streams(module: &mut Module) -> Vec<Outcome> {
     let asks =
         |function: &Function| function.body.iter().any(|operation| streamed_array(operation).is_some());
-    let mut outcomes = Vec::new();
+    let mut outcomes = Vec::<Outcome>::new();
     // Callers come first, because they put streams into their callees.
     while let Some(name) =
         module.functions.values().rev().find(|function| asks(function)).map(|function| function.name.clone())
@@ -48,15 +51,47 @@ pub fn make_streams(module: &mut Module) -> Vec<Outcome> {
             requests.entry(directive.operands()[0]).or_default().push(directive.attributes);
         }
         slices::pass_whole(&mut callees, &mut function, &requests.keys().copied().collect::<Vec<_>>());
-        let mut made = FxHashMap::default();
+        bind_constants(&mut callees, &mut function);
+        let (mut made, start) = (FxHashMap::default(), outcomes.len());
         for (array, requests) in requests {
             outcomes.push(channels::connect(&mut callees, &mut function, array, &requests, &mut made));
         }
-        processes::outline(module, &mut function, &made);
+        let internal = processes::outline(module, &mut function, &made);
+        for outcome in &mut outcomes[start..] {
+            outcome.in_turn = outcome.declared.iter().any(|stream| internal.contains(stream));
+        }
         module.functions[&name] = function;
         module.remove_unreachable();
     }
     outcomes
+}
+
+/// Moves constant integer arguments into the callees, which shows each process's own part of a
+/// shared array.
+fn bind_constants(callees: &mut Callees, function: &mut Function) {
+    let mut known = trace::Known::new();
+    function.body.iter().for_each(|operation| trace::evaluate(operation, function, &mut known));
+    for operation in &mut function.body {
+        let Kind::Call { callee, arguments } = &mut operation.kind else { continue };
+        if arguments.iter().all(|argument| known[*argument].is_none()) {
+            continue;
+        }
+        callees.specialise(callee, |_, callee| {
+            for (argument, parameter) in
+                mem::take(arguments).into_iter().zip(mem::take(&mut callee.parameters))
+            {
+                if let Some(constant) = known[argument] {
+                    callee.body.insert(
+                        0,
+                        Operation::new(Kind::Constant(constant.into()), &[parameter], &callee.span),
+                    );
+                } else {
+                    arguments.push(argument);
+                    callee.parameters.push(parameter);
+                }
+            }
+        });
+    }
 }
 
 /// Lets a caller change a function without disturbing its other callers.

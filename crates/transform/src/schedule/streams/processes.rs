@@ -16,7 +16,12 @@ use crate::schedule::study::Study;
 use crate::schedule::to::statement_names;
 
 /// `made` holds the streams that `to` made, each with the number of items that it carries.
-pub fn outline(module: &mut Module, function: &mut Function, made: &FxHashMap<Value, usize>) {
+/// Gives those that have both ends in one process.
+pub fn outline(
+    module: &mut Module,
+    function: &mut Function,
+    made: &FxHashMap<Value, usize>,
+) -> FxHashSet<Value> {
     let mut body = mem::take(&mut function.body);
     let exit = body.pop().expect("a body ends by returning");
     let mut declared: FxHashSet<_> = function.parameters.iter().copied().collect();
@@ -36,7 +41,7 @@ pub fn outline(module: &mut Module, function: &mut Function, made: &FxHashMap<Va
     let mut users = FxHashMap::<Value, usize>::default();
     let used = groups.iter().flat_map(|group| free_values(&statements[group.clone()])).chain(exit.operands());
     used.for_each(|value| *users.entry(value).or_default() += 1);
-    let mut calls = Block::new();
+    let (mut calls, mut internal) = (Block::new(), FxHashSet::default());
     for group in groups {
         let group = &statements[group];
         // Both ends may lie in one process, which must then be able to finish writing first.
@@ -46,6 +51,7 @@ pub fn outline(module: &mut Module, function: &mut Function, made: &FxHashMap<Va
                 (ends.insert(stream), &mut function.values[stream].value_type)
             {
                 inside.depth = inside.depth.max(made[&stream]);
+                internal.insert(stream);
             }
         }
         if let [Operation { kind: Kind::Call { .. }, .. }] = group {
@@ -69,6 +75,7 @@ pub fn outline(module: &mut Module, function: &mut Function, made: &FxHashMap<Va
     function.body = [declarations, calls, vec![exit]].concat();
     drop_unused(&mut function.body);
     retype_streams(module, function);
+    internal
 }
 
 /// Runs of statements such that all that ties two statements, streams apart, lies within one run.

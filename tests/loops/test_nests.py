@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import alluvion as allo
-from alluvion.ir.types import Fixed, float32, float64, int8, int16, int32, int64
+from alluvion.ir.types import Fixed, Int, UInt, float32, float64, int8, int16, int32, int64
 
 generator = np.random.default_rng(0)
 
@@ -43,6 +43,44 @@ def test_a_hardware_schedule_is_undone(factor):
     built = schedule.build()
     assert_multiplies(built)
     assert "joined" in built.loop_report() and "jammed" in built.loop_report()
+
+
+def test_fused_loops_are_separated():
+    schedule = allo.customize(gemm)
+    schedule.fuse("i", "j", "k")
+    built = schedule.build()
+    assert_multiplies(built)
+    assert "separated" in built.loop_report() and "jammed" in built.loop_report()
+
+
+@pytest.mark.parametrize("T", [Int(2), UInt(3), Int(12), UInt(17), Int(40), UInt(63)], ids=str)
+def test_odd_widths_in_lanes(T):
+    def kernel(A: T[70], B: T[70], F: float32[70], c: T, R: T[10, 70]):
+        for i in range(70):
+            R[0, i] = A[i] + B[i] - c
+            R[1, i] = A[i] << (B[i] & 63)
+            R[2, i] = A[i] >> (B[i] & 63)
+            R[3, i] = ~A[i] ^ c
+            R[4, i] = F[i]
+            R[5, i] = max(A[i], c) if A[i] < B[i] else -B[i]
+            R[6, i] = A[i] // 3
+            R[7, i] = A[i] % 5
+            R[8, i] = A[i].reverse()
+            R[9, i] = i
+            F[i] = A[i]
+
+    schedule = allo.customize(kernel)
+    built, reference = schedule.build(), schedule.build(target="interpreter")
+    assert "vector lanes" in built.loop_report()
+    low, dtype = -(2 ** (T.bits - 1)) * isinstance(T, Int), built.parameters[0][1]
+    A, B = generator.integers(low, low + 2**T.bits, (2, 70)).astype(dtype)
+    B[::2] &= 1 if T.bits == 2 else 7
+    F = (generator.normal(size=70) * 2.0**T.bits).astype(np.float32)
+    F[5] = np.nan
+    expected, actual = ([A, B, F.copy(), A[3], np.zeros((10, 70), dtype)] for _ in range(2))
+    reference(*expected)
+    built(*actual)
+    assert all(map(np.array_equal, actual, expected))
 
 
 def test_it_sees_through_calls():

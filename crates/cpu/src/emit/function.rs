@@ -4,7 +4,7 @@ use alluvion_ir::analysis::Ranges;
 use alluvion_ir::{Diagnostic, FaultKind, Function, Kind, Operation, Scalar, Type, Value};
 use cranelift_entity::SecondaryMap;
 
-use super::lanes::Lanes;
+use super::lanes::{Lanes, carrier};
 use super::{Unit, compute, instruction, type_name};
 use crate::image::Site;
 use crate::native::ContextField;
@@ -58,8 +58,10 @@ impl<'unit, 'module> Emitter<'unit, 'module> {
         format!("{stem}{}", self.names_made)
     }
 
+    /// The type in which the instruction being emitted holds a value.
     pub fn scalar(&self, value: Value) -> Scalar {
-        self.function.values.scalar(value)
+        let scalar = self.function.values.scalar(value);
+        if self.width.is_some() { carrier(scalar) } else { scalar }
     }
 
     /// A value with its type, as an argument. An array of open size is followed by its length.

@@ -4,7 +4,7 @@ use alluvion_ir::{Affine, Scalar, Value};
 use alluvion_transform::optimize::lane_stride;
 
 use super::function::Emitter;
-use super::lanes::vector_of;
+use super::lanes::{carrier, vector_of};
 use super::memory::slot_name;
 use super::{compute, instruction};
 
@@ -169,7 +169,7 @@ impl Emitter<'_, '_> {
             return slots;
         }
         self.with_vectors(true, |emitter| {
-            emitter.resize(slots, Scalar::unsigned(8 * bytes as u32), scalar.width())
+            emitter.resize(slots, Scalar::unsigned(8 * bytes as u32), carrier(scalar).width())
         })
     }
 
@@ -178,7 +178,11 @@ impl Emitter<'_, '_> {
         let (slot, bytes) = (slot_name(scalar), scalar.storage_bytes());
         let mut slots = self.with_vectors(true, |emitter| {
             let operand = emitter.operand(value);
-            if scalar.is_float() { operand } else { emitter.resize(operand, scalar, 8 * bytes as u32) }
+            if scalar.is_float() {
+                operand
+            } else {
+                emitter.resize(operand, carrier(scalar), 8 * bytes as u32)
+            }
         });
         let vector = format!("<{width} x {slot}>");
         match self.place(array, indices) {

@@ -3,11 +3,12 @@
 //! Everything else is emitted as it would be outside.
 
 use alluvion_ir::analysis::may_divide_by_zero;
-use alluvion_ir::{Affine, Diagnostic, Kind, Loop, Operation, Scalar, Value, walk};
+use alluvion_ir::{Affine, Diagnostic, Kind, Loop, Operation, Scalar, Unary, Value, walk};
 use alluvion_transform::optimize::{TRANSPOSE, varying_values};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::function::Emitter;
+use super::scalar::constant;
 use super::{compute, instruction, type_name};
 
 type Emitted = Result<(), Diagnostic>;
@@ -25,6 +26,14 @@ pub struct Lanes {
     pub arrays: FxHashMap<Value, Option<String>>,
     /// The index values that are affine in the counter and in values that all lanes share.
     regular: FxHashMap<Value, Affine>,
+}
+
+/// LLVM takes a vector of odd-width integers apart, so each is held extended to its slot's width.
+pub fn carrier(scalar: Scalar) -> Scalar {
+    match scalar {
+        Scalar::Integer { width: 2.., signed } => Scalar::integer(8 * scalar.storage_bytes() as u32, signed),
+        _ => scalar,
+    }
 }
 
 /// A vector constant, or the positions for a shuffle.
@@ -63,7 +72,13 @@ impl<'module> Emitter<'_, 'module> {
         } else if self.lanes().varying.contains(&value) {
             text
         } else {
-            self.broadcast(self.scalar(value), &text)
+            let (own, held) = (self.function.values.scalar(value), self.scalar(value));
+            let text = match self.ranges.of(value, &self.function.values).as_point() {
+                _ if own == held => text,
+                Some(raw) => constant(held, raw),
+                None => self.with_vectors(false, |emitter| emitter.resize(text, own, held.width())),
+            };
+            self.broadcast(held, &text)
         }
     }
 
@@ -192,7 +207,31 @@ impl<'module> Emitter<'_, 'module> {
             }
             _ => {}
         }
-        self.expression(operation)
+        let result = self.expression(operation);
+        self.brought_into_range(operation, result)
+    }
+
+    /// Makes a result that was computed in its carrier what it would be in its own type.
+    fn brought_into_range(&mut self, operation: &Operation, result: String) -> String {
+        let (own, held) = (self.function.values.scalar(operation.result()), self.scalar(operation.result()));
+        if own == held {
+            return result;
+        }
+        let (vector, spare) = (self.type_of(held), self.literal(held, held.width() - own.width()));
+        let raised = match operation.kind {
+            Kind::Cast(operand) if self.scalar(operand).is_float() => {
+                let names = if own.is_signed() { ["smax", "smin"] } else { ["umax", "umin"] };
+                return names.into_iter().zip([own.min_raw(), own.max_raw()]).fold(
+                    result,
+                    |result, (name, limit)| {
+                        self.intrinsic(name, held, &[&result, &self.literal(held, limit)])
+                    },
+                );
+            }
+            Kind::Unary(Unary::ReverseBits, _) => result,
+            _ => compute!(self, "shl {vector} {result}, {spare}"),
+        };
+        compute!(self, "{} {vector} {raised}, {spare}", if own.is_signed() { "ashr" } else { "lshr" })
     }
 
     fn regular(&self, expression: &Affine) -> Option<Affine> {

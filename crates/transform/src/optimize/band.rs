@@ -3,10 +3,12 @@
 use std::mem;
 
 use alluvion_ir::analysis::{Access, Context};
-use alluvion_ir::{Affine, Block, Kind, Loop, Operation, Span, Value, substitute_counter, walk};
+use alluvion_ir::{
+    Affine, Atom, Block, Kind, Loop, Operation, Span, Value, substitute_counter, walk, walk_mut,
+};
 
-use super::study::{Optimizer, bounds, operation_of, uses_any, written_in};
-use crate::schedule::bounds::scan;
+use super::study::{Optimizer, bounds, loop_mut, loop_of, operation_of, uses_any, written_in};
+use crate::schedule::bounds::{scan, simplify};
 
 const MAX_LOOPS: usize = 12;
 
@@ -157,6 +159,48 @@ impl Optimizer<'_> {
             }
         }
         None
+    }
+
+    /// Makes two loops of one whose counter is only a row and a column in disguise, as `fuse` leaves it.
+    pub fn separate_fused_loop(&mut self, operation: &Operation) -> Option<Operation> {
+        let counted = loop_of(operation);
+        let (0, count) = counted.constant_bounds()? else { return None };
+        let (mut size, mut has_remainder) = (0, false);
+        walk(&counted.body, &mut |inner| {
+            inner.for_each_input(&mut |_| {}, &mut |expression| {
+                for (atom, _) in expression.terms() {
+                    match atom {
+                        Atom::FloorDivide(whole, divisor) if whole.as_value() == Some(counted.counter) => {
+                            size = size.max(*divisor)
+                        }
+                        Atom::Modulo(whole, _) => has_remainder |= whole.as_value() == Some(counted.counter),
+                        _ => {}
+                    }
+                }
+            })
+        });
+        if !has_remainder || size < 2 || size >= count || count % size != 0 {
+            return None;
+        }
+        let counters = [(); 2].map(|()| self.counter_like(counted.counter));
+        let mut body = self.copy_block(&counted.body);
+        let position = Affine::from(counters[0]) * size + counters[1];
+        substitute_counter(&mut body, &mut self.builder.values, counted.counter, &position);
+        self.builder.span = operation.span.clone();
+        let shape = [(count / size) as usize, size as usize];
+        let mut nest = self.builder.nested(|builder| builder.push_nest(&counters, &shape, body));
+        self.learn(&nest);
+        walk_mut(&mut nest, &mut |inner| {
+            inner.for_each_input_mut(&mut |_| {}, &mut |expression| {
+                *expression = simplify(expression, &self.ranges)
+            })
+        });
+        self.learn(&nest);
+        let columns = &mut loop_mut(&mut nest[0]).body[0];
+        if let Some(separated) = self.separate_fused_loop(columns) {
+            *columns = separated;
+        }
+        nest.pop()
     }
 
     /// A learnt copy of a band as one operation, without needless bounds.

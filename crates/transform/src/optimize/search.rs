@@ -96,6 +96,11 @@ impl Optimizer<'_> {
         if self.machine.stress.is_none() && repeats * self.cycles(slice::from_ref(&operation)) < MIN_CYCLES {
             return Plan { block: vec![operation], notes: Vec::new() };
         }
+        if restructure && let Some(nest) = self.separate_fused_loop(&operation) {
+            let mut plan = self.plan_loop(nest, context, true);
+            plan.notes.insert(0, Note::Done(format!("{name} is separated into rows and columns")));
+            return plan;
+        }
         let band = Band::of(counted.clone(), &operation.span);
         if let Some(joined) = self.join_split_loops(&band, context) {
             let joined = self.realize(joined, context);
@@ -166,8 +171,15 @@ impl Optimizer<'_> {
             );
         }
         let Some(&size) = self.widths(counted).first() else { return };
-        if let Some(nest) = self.cut_at_diagonal(operation, size as i64, context) {
-            let plan = self.plan_inside(nest, context, false);
+        if let Some(mut nest) = self.cut_at_diagonal(operation, size as i64, context) {
+            let mut notes = Vec::new();
+            self.descend(&mut nest, context, |this, body, context| {
+                // What is left within a block may have a diagonal of its own.
+                let rest = this.plan_inside(body.pop().expect("two parts"), context, true);
+                let head = this.plan_block(mem::take(body), context, false);
+                (*body, notes) = ([head.block, rest.block].concat(), [head.notes, rest.notes].concat());
+            });
+            let plan = Plan { block: vec![nest], notes };
             self.offer(best, plan.noting([format!("{name} runs in blocks of {size}, cut at the diagonal")]));
         }
     }

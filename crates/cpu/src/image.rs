@@ -21,6 +21,13 @@ pub struct Image {
     pub threads: usize,
 }
 
+impl Image {
+    pub fn host_pipes(&self) -> Vec<alluvion_ir::HostPipe> {
+        let pipes = self.regions.iter().flat_map(|region| &region.network.host_pipes);
+        pipes.map(|(_, pipe)| pipe.clone()).collect()
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Storage {
     pub bytes: usize,

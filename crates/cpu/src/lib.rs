@@ -9,25 +9,30 @@ mod native;
 mod pipeline;
 pub mod pool;
 mod simulator;
+mod target;
 
 use alluvion_ir::{Diagnostic, Module, Signature};
 use alluvion_transform::optimize::Report;
 
 pub use image::Image;
 pub use native::{Native, library_symbols};
+pub use target::Target;
 
 /// The name of the function that [`Native`] calls.
 pub const ENTRY: &str = "alluvion_entry";
 
 pub fn compile(module: &Module) -> Result<(String, Image), Diagnostic> {
+    compile_for(module, &Target::host()?)
+}
+
+pub fn compile_for(module: &Module, target: &Target) -> Result<(String, Image), Diagnostic> {
     let signature = Signature::of(module)?;
     let mut module = module.clone();
-    let threads = pool::thread_count()?;
-    let (_, networks) = pipeline::prepare(&mut module, threads)?;
-    emit::emit(&module, networks, signature, threads)
+    let (_, networks) = pipeline::prepare(&mut module, &target.machine)?;
+    emit::emit(&module, networks, signature, target.threads)
 }
 
 /// What the loop optimiser does to each nest of a module, and what stands in its way.
 pub fn loop_report(module: &Module) -> Result<Report, Diagnostic> {
-    pipeline::prepare(&mut module.clone(), pool::thread_count()?).map(|(report, _)| report)
+    pipeline::prepare(&mut module.clone(), &Target::host()?.machine).map(|(report, _)| report)
 }

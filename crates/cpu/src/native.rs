@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 
 use crate::image::{Image, Storage, StorageKind};
 use crate::pool;
-use crate::simulator::{Arena, Drain, Host, Stop};
+use crate::simulator::{Arena, Drain, Exchange, Host, Stop};
 
 /// Estimated operations between two polls of the environment.
 pub const FUEL: i64 = 1 << 22;
@@ -32,6 +32,8 @@ struct Context<'run> {
     region: unsafe extern "C" fn(*mut Context, usize, *const Slice, Drain) -> i32,
     share: unsafe extern "C" fn(*mut Context, RangeFunction, *const u8, u64, u64, usize) -> i32,
     fault: Option<Fault>,
+    /// Null unless a region with host pipes is running.
+    exchange: *mut Exchange,
     native: &'run Native,
     environment: &'run mut dyn Environment,
 }
@@ -58,6 +60,10 @@ unsafe extern "C" fn poll(context: *mut Context) -> i32 {
     // SAFETY: compiled code passes back the context that it was given.
     let context = unsafe { &mut *context };
     context.fuel = FUEL;
+    // Here, so that pipes move while a kernel computes. SAFETY: `region` keeps it alive.
+    if let Some(exchange) = unsafe { context.exchange.as_mut() } {
+        exchange.synchronise();
+    }
     if context.environment.poll() { 0 } else { INTERRUPTED }
 }
 
@@ -117,6 +123,7 @@ unsafe extern "C" fn share(
             region,
             share,
             fault: None,
+            exchange: std::ptr::null_mut(),
             native,
             environment,
         };
@@ -145,11 +152,21 @@ unsafe extern "C" fn region(context: *mut Context, number: usize, table: *const 
         let state =
             state.map(|(position, storage)| (*(*context).storage.add(position), storage.bytes)).collect();
         let suspensions = &native.image.suspensions;
+        let mut link = None;
+        if !native.image.regions[number].network.host_pipes.is_empty() {
+            link = (*context).environment.take_host_link().map(Exchange::new);
+        }
+        let exchange = link.as_mut().map(std::ptr::from_mut);
+        exchange.into_iter().for_each(|exchange| (*context).exchange = exchange);
         let host =
-            Host { context: context.cast(), table, drain, suspensions, state, poll: &|| poll(context) };
+            Host { context: context.cast(), table, drain, suspensions, state, exchange, poll: &|| poll(context) };
         let idle = || native.idle_arenas.lock().unwrap_or_else(PoisonError::into_inner);
         let mut arena = idle().pop().unwrap_or_default();
         let outcome = native.image.regions[number].run(&host, &mut arena);
+        if let Some(exchange) = exchange {
+            (*exchange).publish();
+            (*context).exchange = std::ptr::null_mut();
+        }
         idle().push(arena);
         match outcome {
             Ok(Some(warning)) if !(*context).environment.warn(&warning) => INTERRUPTED,
@@ -241,6 +258,7 @@ pub struct Native {
     ports: Vec<PortSize>,
     image: Image,
     entry: Entry,
+    host_pipes: Vec<alluvion_ir::HostPipe>,
     details_bytes: usize,
     /// One for each storage that is a global.
     globals: Vec<Buffer>,
@@ -262,6 +280,7 @@ impl Native {
             // SAFETY: the caller's promise.
             entry: unsafe { std::mem::transmute::<usize, Entry>(entry) },
             ports: image.signature.ports().map(PortSize::of).collect(),
+            host_pipes: image.host_pipes(),
             details_bytes: image.sites.iter().filter_map(|site| site.offsets().pop()).max().unwrap_or(0),
             state: globals
                 .clone()
@@ -312,6 +331,10 @@ impl Executable for Native {
         &self.image.signature
     }
 
+    fn host_pipes(&self) -> &[alluvion_ir::HostPipe] {
+        &self.host_pipes
+    }
+
     fn is_brief(&self) -> bool {
         self.image.brief
     }
@@ -334,6 +357,7 @@ impl Executable for Native {
             share,
             region,
             fault: None,
+            exchange: std::ptr::null_mut(),
             native: self,
             environment,
         };

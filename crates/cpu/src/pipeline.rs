@@ -7,7 +7,7 @@ use alluvion_transform::optimize::{Machine, Report, optimize_loops};
 use alluvion_transform::scalar::{self, Variables, Widths};
 use alluvion_transform::{lower, safety};
 
-pub fn prepare(module: &mut Module, threads: usize) -> Result<(Report, Networks), Diagnostic> {
+pub fn prepare(module: &mut Module, machine: &Machine) -> Result<(Report, Networks), Diagnostic> {
     module.remove_unreachable();
     let networks = dataflow::elaborate(module)?;
     dataflow::guard_shared_arrays(module, &networks)?;
@@ -28,7 +28,7 @@ pub fn prepare(module: &mut Module, threads: usize) -> Result<(Report, Networks)
     module.functions.values_mut().for_each(|function| scalar::narrow_widths(function, Widths::Machine));
     scalar::remove_dead_code(module);
     safety::drop_needless_fills(module);
-    let report = optimize_loops(module, &Machine { threads: threads > 1, ..Machine::host() });
+    let report = optimize_loops(module, machine);
     dataflow::add_bursts(module, &networks);
     verify(module).map(|()| (report, networks))
 }

@@ -28,7 +28,7 @@ impl Network {
 
     /// A process that polls or prints shows the order of the turns, which more room would change.
     pub(crate) fn may_have_roomy_rings(&self) -> bool {
-        !(self.polls || self.prints || self.aliased)
+        !(self.polls || self.prints || self.aliased || !self.host_pipes.is_empty())
             && (self.scripts.is_some() || !self.stateful && self.bridges().contains(&true))
     }
 

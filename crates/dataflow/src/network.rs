@@ -34,6 +34,8 @@ pub struct Network {
     pub processes: Vec<String>,
     pub streams: Vec<Stream>,
     pub channels: Vec<Channel>,
+    /// The channels whose other end is the host.
+    pub host_pipes: Vec<(usize, alluvion_ir::HostPipe)>,
     /// Whether a process can tell when the others run, because it makes calls that do not block.
     pub polls: bool,
     pub prints: bool,
@@ -81,6 +83,7 @@ impl Network {
             processes: launches(region).map(|(call, ..)| process_name(call).to_owned()).collect(),
             streams: Vec::new(),
             channels: Vec::new(),
+            host_pipes: Vec::new(),
             polls: false,
             prints,
             stateful: !effects.of(&region.name).states.is_empty(),
@@ -133,14 +136,15 @@ impl Network {
                 claims.add(region, &network.processes, process, footprint)?;
             }
         }
+        network.find_host_pipes(module, region)?;
         for (channel, ([writer, reader], named)) in uses.into_iter().enumerate() {
-            if let (Some(span), true) = (writer.xor(reader), named) {
+            if let (Some(span), true) = (writer.xor(reader), named && !network.is_host_pipe(channel)) {
                 return Err(network.loose_end(channel, span));
             }
         }
         (network.polls, network.in_range, network.unproven) =
             (survey.polls, survey.in_range, claims.unproven());
-        network.scripts = survey.regular.then(|| Scripts::new(survey.steps, starts));
+        network.scripts = (survey.regular && network.host_pipes.is_empty()).then(|| Scripts::new(survey.steps, starts));
         Ok(network)
     }
 

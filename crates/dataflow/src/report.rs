@@ -40,7 +40,7 @@ impl Repetition {
 
 impl Network {
     /// The process that could end a wait.
-    fn partner(&self, wait: &Wait) -> Option<usize> {
+    pub(crate) fn partner(&self, wait: &Wait) -> Option<usize> {
         let channel = self.channels[wait.channel];
         if wait.writes { channel.reader } else { channel.writer }
     }
@@ -65,7 +65,7 @@ impl Network {
         causes
     }
 
-    fn describe(&self, process: usize, waits: &[Option<Wait>]) -> String {
+    pub(crate) fn describe(&self, process: usize, waits: &[Option<Wait>]) -> String {
         let wait = waits[process].as_ref().expect("it is blocked");
         let (name, depth) = (self.channel_name(wait.channel), self.depth(wait.channel));
         let place = wait.span.position().map_or(String::new(), |(_, line, _)| format!(" at line {line}"));
@@ -79,6 +79,7 @@ impl Network {
                 format!("its {role} is `{}`", self.processes[partner])
             }
             Some(partner) => format!("its {role} `{}` has finished", self.processes[partner]),
+            None if self.is_host_pipe(wait.channel) => format!("its {role} is the host"),
             None => format!("it has no {role}"),
         };
         format!("`{}`{place} {action}; {partner}", self.processes[process])
@@ -170,7 +171,7 @@ impl Network {
 
     /// A warning about the items that a finished run has left, given the count in each channel.
     pub fn leftovers(&self, counts: impl Iterator<Item = usize>) -> Option<String> {
-        let left: Vec<_> = counts.enumerate().filter(|(_, count)| *count > 0).collect();
+        let left: Vec<_> = counts.enumerate().filter(|(channel, count)| *count > 0 && !self.is_host_pipe(*channel)).collect();
         let mut listed: Vec<_> = left
             .iter()
             .take(LISTED)

@@ -419,10 +419,14 @@ impl<'compiler, 'host> Lowering<'compiler, 'host> {
         }
         self.rebound = syntax::rebound_names(definition);
         let assigned = assigned_names(&definition.body);
-        let parameters = declared
-            .iter()
-            .map(|(name, annotation, span)| self.parameter(name, annotation, assigned.contains(name), span))
-            .collect::<Compiled<_>>()?;
+        let mut parameters = Vec::new();
+        for (position, (name, annotation, span)) in declared.iter().enumerate() {
+            if annotation.host_pipe.is_some() && self.compiler.active.len() == 1 {
+                self.declare_dynamic_pipe(name, annotation, position, span)?;
+            } else {
+                parameters.push(self.parameter(name, annotation, assigned.contains(name), span)?);
+            }
+        }
         let exits = self.statements(&definition.body)?;
         self.finish(definition, parameters, exits)?;
         let parameters = declared.into_iter().map(|(_, annotation, _)| annotation).collect();

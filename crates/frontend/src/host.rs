@@ -28,6 +28,8 @@ pub struct Annotation {
     pub markers: Vec<Object>,
     /// For a stream, whose items the element and the shape then describe.
     pub stream: Option<StreamType>,
+    /// For a `HostPipe`, whether it is a register.
+    pub host_pipe: Option<bool>,
 }
 
 impl Annotation {
@@ -40,6 +42,7 @@ impl Annotation {
             builtin: false,
             markers: Vec::new(),
             stream: None,
+            host_pipe: None,
         }
     }
 

@@ -170,10 +170,18 @@ pub trait Environment {
     fn warn(&mut self, text: &str) -> bool {
         self.print(&format!("warning: {text}\n"))
     }
+    /// Only a board has the other ends of a program's host pipes.
+    fn take_host_link(&mut self) -> Option<Box<dyn crate::HostLink>> {
+        None
+    }
 }
 
 pub trait Executable: Send + Sync {
     fn signature(&self) -> &Signature;
+
+    fn host_pipes(&self) -> &[crate::HostPipe] {
+        &[]
+    }
 
     /// Whether every run is over in microseconds, and never calls its environment.
     fn is_brief(&self) -> bool {

@@ -232,6 +232,8 @@ class Struct(AlloType):
 class _StreamMarker:
     stream_sizes: tuple[Any, ...]
     """The depth, then the shape of an array of streams."""
+    host_register: bool | None = None
+    """For a host pipe, whether it is a control register."""
 
 
 class Stream(TypeAnnotation):
@@ -258,6 +260,31 @@ class Stream(TypeAnnotation):
     def __repr__(self) -> str:
         depth, *shape = self._sizes
         return f"Stream[{super().__repr__()}, {depth}]{shape or ''}"
+
+
+class HostPipe(Stream):
+    """`HostPipe[T, depth]` is a stream to or from the host. `HostPipe[T, "register"]` is a control
+    register that holds one item."""
+
+    def __class_getitem__(cls, key: Any) -> HostPipe:
+        item, *depth = key if isinstance(key, tuple) else (key,)
+        if len(depth) != 1 or isinstance(depth[0], str) and depth[0] != "register":
+            raise TypeError('write a host pipe as `HostPipe[T, depth]` or `HostPipe[T, "register"]`')
+        register = isinstance(depth[0], str)
+        stream = Stream.__class_getitem__((item, 1 if register else depth[0]))
+        marker = _StreamMarker(stream._sizes, register)
+        return cls(stream.dtype, stream.shape, (marker, *stream.markers[1:]))
+
+    def __getitem__(self, shape: Any) -> Stream:
+        raise TypeError("the host knows a pipe by its name, so declare each one on its own")
+
+    def __repr__(self) -> str:
+        return super().__repr__().replace("Stream", "HostPipe", 1)
+
+
+def Packet(data: AlloType) -> Struct:
+    """An item with sidebands: `data`, and the bits `start` and `end` that mark a packet's ends."""
+    return Struct({"data": data, "start": UInt(1), "end": UInt(1)})
 
 
 class ConstExpr:

@@ -5,6 +5,7 @@
 //! processes run longer at a time and loops move their items in bursts.
 
 mod arena;
+mod exchange;
 mod layout;
 mod run;
 
@@ -14,6 +15,7 @@ use alluvion_dataflow::{Network, Rings};
 use alluvion_ir::Span;
 
 pub use arena::Arena;
+pub use exchange::Exchange;
 pub use layout::{ChannelField, QueueField};
 pub use run::{Drain, Host, Stop};
 

@@ -1,16 +1,17 @@
 //! One run of a region. `unsafe` because it shares raw memory with compiled code.
 #![allow(unsafe_code)]
 
+use std::cell::LazyCell;
 use std::ffi::c_void;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::{ptr, slice};
 
 use alluvion_dataflow::{Repetition, Wait};
-use alluvion_ir::Fault;
+use alluvion_ir::{Fault, FaultKind};
 use rustc_hash::FxHashMap;
 
 use super::layout::{Channel, Handle, Poll, Queue};
-use super::{Arena, Operand, Region, Suspension};
+use super::{Arena, Exchange, Operand, Region, Suspension};
 use crate::native::Slice;
 
 /// Turns between two polls of the environment.
@@ -33,6 +34,8 @@ pub struct Host<'run> {
     pub suspensions: &'run [Suspension],
     /// The `Stateful` variables.
     pub state: Vec<(*mut u8, usize)>,
+    /// The other ends of the region's host pipes. `poll` synchronises it.
+    pub exchange: Option<*mut Exchange>,
     /// Gives a status, as compiled code does.
     pub poll: &'run dyn Fn() -> i32,
 }
@@ -54,6 +57,10 @@ impl Region {
     /// # Safety
     /// `host` must come from the code that was emitted with this region.
     pub unsafe fn run(&self, host: &Host, arena: &mut Arena) -> Result<Option<String>, Stop> {
+        if let (Some((_, pipe)), None) = (self.network.host_pipes.first(), host.exchange) {
+            let problem = format!("`{}` is a host pipe, so build for target=\"emulator\"", pipe.port.name);
+            return Err(Stop::Fault(Fault::new(FaultKind::Value, problem, &self.span)));
+        }
         arena.release((0, 0));
         // SAFETY: the caller's promise; each written array is as large as the table says.
         let counts = unsafe {
@@ -117,7 +124,7 @@ impl Region {
             let slots = wanted.next_power_of_two();
             // An odd line keeps the rings of one loop from falling into the same sets of the cache.
             let bytes = slots.saturating_mul(item_bytes(number)).saturating_add(if roomy { 64 } else { 0 });
-            let ring = if ends.writer.is_some() { take(bytes)? } else { ptr::null_mut() };
+            let ring = if ends.writer.or(ends.reader).is_some() { take(bytes)? } else { ptr::null_mut() };
             let capacity = if roomy { slots } else { depth };
             let channel = Channel {
                 head: 0,
@@ -186,6 +193,22 @@ impl Region {
                     [(*(*queue).arena).taken.clone(), self.written_memory(host), host.state.clone()].concat();
             }
             let interval = 1 + memory.iter().map(|(_, bytes)| bytes).sum::<usize>() / TURNS;
+            let numbers = LazyCell::new(|| handles.into_iter().zip(0..).collect::<FxHashMap<_, _>>());
+            let blocked = || channels().iter().filter(|channel| !channel.waiter.is_null());
+            let waits = || {
+                let blocked = blocked()
+                    .map(|channel| (numbers[&channel.waiter], Poll { channel, suspension: channel.suspension }));
+                let polling = ready().map(|handle| (numbers[&handle], polls.add(numbers[&handle]).read()));
+                let mut waits = vec![None; count];
+                for (number, poll) in blocked.chain(polling) {
+                    let Suspension { writes, polls, span } = host.suspensions[poll.suspension].clone();
+                    let channel = poll.channel.offset_from_unsigned(first_channel);
+                    waits[number] = Some(Wait { channel, writes, polls, span });
+                }
+                waits
+            };
+            host.exchange.into_iter().for_each(|pipes| (*pipes).attach(&self.network, first_channel, queue));
+            loop {
             let (mut rounds, mut repetition, mut last_moves) = (0usize, Repetition::default(), usize::MAX);
             while (*queue).head != (*queue).tail {
                 (host.drain)(queue, TURNS);
@@ -208,26 +231,22 @@ impl Region {
                 }
             }
 
-            let blocked = channels().iter().filter(|channel| !channel.waiter.is_null());
-            if ready().next().is_none() && blocked.clone().next().is_none() {
-                return Ok(channels().iter().map(|channel| channel.tail - channel.head).collect());
+                let is_polling = ready().next().is_some();
+                if !is_polling && blocked().next().is_none() {
+                    return Ok(channels().iter().map(|channel| channel.tail - channel.head).collect());
+                }
+                let Some(pipes) = host.exchange else { return Err(Stop::Fault(self.network.deadlock(&waits()))) };
+                if !(*pipes).is_awaited()
+                    && let Some(deadlock) = self.network.deadlock_despite_host(&waits())
+                {
+                    return Err(Stop::Fault(deadlock));
+                }
+                (*pipes).wait(is_polling, &|| self.network.outlooks(&waits()));
+                match (host.poll)() {
+                    0 => {}
+                    status => return Err(Stop::Status(status)),
+                }
             }
-            let numbers: FxHashMap<_, _> = handles.into_iter().zip(0..).collect();
-            let blocked = blocked
-                .map(|channel| (numbers[&channel.waiter], Poll { channel, suspension: channel.suspension }));
-            let mut waits = vec![None; count];
-            for (number, poll) in
-                blocked.chain(ready().map(|handle| (numbers[&handle], polls.add(numbers[&handle]).read())))
-            {
-                let Suspension { writes, polls, span } = host.suspensions[poll.suspension].clone();
-                waits[number] = Some(Wait {
-                    channel: poll.channel.offset_from_unsigned(first_channel),
-                    writes,
-                    polls,
-                    span,
-                });
-            }
-            Err(Stop::Fault(self.network.deadlock(&waits)))
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Declaring streams, passing them, and the calls on them.
 
-use alluvion_ir::{Affine, Kind, Operation, Scalar, StreamAction, StreamType, Type, Value};
+use alluvion_ir::{Affine, HostPipe, Kind, Operation, Scalar, Span, StreamAction, StreamType, Type, Value};
 
 use crate::function::Lowering;
 use crate::scope::Binding;
@@ -40,6 +40,9 @@ impl Lowering<'_, '_> {
             return Err(self.error("stream", "a stream's type takes nothing after an `@`"));
         }
         let item = Box::new(Self::value_data(annotation, None).value_type);
+        if let Term::Bool(register) = self.optional_attribute(&Term::Object(marker), "host_register")? {
+            annotation.host_pipe = Some(register);
+        }
         annotation.markers.clear();
         annotation.stream = Some(StreamType { item, depth: *depth, shape: shape.to_vec() });
         Ok(())
@@ -66,8 +69,21 @@ impl Lowering<'_, '_> {
             return Err(self.error("stream", "a stream starts empty, so it takes no value"));
         }
         let stream = self.builder.values.add_like(Self::value_data(declared, Some(name)));
-        self.builder.push(Operation::new(Kind::StreamConstruct, &[stream], &self.builder.span));
+        let mut operation = Operation::new(Kind::StreamConstruct, &[stream], &self.builder.span);
+        if let Some(register) = declared.host_pipe {
+            operation.attributes.set(HostPipe::NAME, name);
+            register.then(|| operation.attributes.set(HostPipe::REGISTER, ()));
+        }
+        self.builder.push(operation);
         Ok(self.stream_binding(stream, declared))
+    }
+
+    /// A `HostPipe` parameter of the top region is declared like any other, with its position.
+    pub fn declare_dynamic_pipe(&mut self, name: &str, declared: &Annotation, position: usize, span: &Span) -> Compiled<()> {
+        let binding = self.at(span, |lowering| lowering.declare_stream(name, declared, false))?;
+        self.builder.block.last_mut().expect("it was just declared").attributes.set(HostPipe::ARGUMENT, position as i64);
+        self.scopes.bind(name, binding, span);
+        Ok(())
     }
 
     /// The type of the streams that a view names.

@@ -312,7 +312,12 @@ impl Exporter<'_> {
                 node.set("pieces", texts(pieces));
                 "allo.print".into()
             }
-            Kind::StreamConstruct => "allo.stream_construct".into(),
+            Kind::StreamConstruct => {
+                if let Some(record) = &self.values[operation.result()].record {
+                    node.attributes.insert("struct".into(), super::record::export(Some(record)));
+                }
+                "allo.stream_construct".into()
+            }
             Kind::Stream { action, indices, .. } => {
                 if !indices.is_empty() {
                     self.add_map(node, "map", indices);

@@ -289,9 +289,14 @@ impl Importer<'_> {
             if let Some(Literal::List(names)) = node.take("other_names") { names } else { Vec::new() };
         let later = later.into_iter().map(|name| text(Some(name)).filter(|name| !name.is_empty()));
         let mut names = std::iter::once(first).chain(later);
+        let fields = node.take("struct");
         let results =
             node.results.into_iter().map(|result| self.define(result, names.next().flatten())).collect();
-        self.builder.push(Operation { kind, results, attributes: attributes(node.attributes, &span)?, span });
+        let operation = Operation { kind, results, attributes: attributes(node.attributes, &span)?, span };
+        if let (Some(fields), Some(&result)) = (fields, operation.results.first()) {
+            self.builder.values[result].record = super::record::import(&fields, self.builder.scalar(result));
+        }
+        self.builder.push(operation);
         Ok(())
     }
 

@@ -16,11 +16,13 @@ pub struct Cursor<'source> {
     depth: usize,
     /// Attributes defined at the top of the file, such as `#map`.
     pub aliases: FxHashMap<&'source str, Literal>,
+    /// What locations in the text point into, if they are to be kept.
+    pub originals: Vec<Arc<Source>>,
 }
 
 impl<'source> Cursor<'source> {
     pub fn new(source: &'source Arc<Source>) -> Self {
-        Self { source, position: 0, depth: 0, aliases: FxHashMap::default() }
+        Self { source, position: 0, depth: 0, aliases: FxHashMap::default(), originals: Vec::new() }
     }
 
     /// What follows, after any space and comments.

@@ -14,8 +14,10 @@ mod node;
 mod parse;
 mod print;
 mod record;
+mod sources;
 mod spelling;
 
+pub use sources::sources;
 pub use spelling::type_name;
 
 use std::fmt;
@@ -39,8 +41,17 @@ pub fn print(module: &Module, style: Style) -> String {
 /// Reads either form, and verifies the result. `path` is for diagnostics.
 pub fn parse(text: &str, path: &str) -> Result<Module, Diagnostic> {
     let source = Arc::new(Source { path: path.to_owned(), first_line: 1, text: text.to_owned() });
+    read(&source, Vec::new())
+}
+
+/// Reads text that was printed with locations, and points each operation back into [`sources`].
+pub fn parse_located(text: &str, sources: &str) -> Result<Module, Diagnostic> {
+    read(&Arc::new(Source { path: "<saved>".into(), first_line: 1, text: text.to_owned() }), sources::read(sources))
+}
+
+fn read(source: &Arc<Source>, originals: Vec<Arc<Source>>) -> Result<Module, Diagnostic> {
     with_deep_stack(|| {
-        let module = import::import(parse::parse(&source)?)?;
+        let module = import::import(parse::parse(source, originals)?)?;
         crate::verify(&module)?;
         Ok(module)
     })

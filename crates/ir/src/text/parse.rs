@@ -10,8 +10,9 @@ use super::spelling;
 use crate::{Affine, Diagnostic, Scalar, Source, Type, Value};
 
 /// The globals and functions of the file, whether or not a `module` surrounds them.
-pub fn parse(source: &Arc<Source>) -> Parsed<Vec<Node>> {
+pub fn parse(source: &Arc<Source>, originals: Vec<Arc<Source>>) -> Parsed<Vec<Node>> {
     let mut cursor = Cursor::new(source);
+    cursor.originals = originals;
     let mut nodes = Vec::new();
     while !cursor.rest().is_empty() {
         if cursor.accept("#") {
@@ -35,7 +36,6 @@ pub fn parse(source: &Arc<Source>) -> Parsed<Vec<Node>> {
 }
 
 impl Cursor<'_> {
-    /// Diagnostics point at the text being read, so the locations in it are not kept.
     fn skip_location(&mut self) -> Parsed<bool> {
         let found = self.accept("loc(");
         let mut open = usize::from(found);
@@ -120,7 +120,12 @@ impl Cursor<'_> {
             }
         };
         node.span = self.span_from(start).first_line();
-        self.skip_location()?;
+        let location = self.position;
+        if self.skip_location()?
+            && let Some(span) = super::sources::locate(&self.originals, self.span_from(location).text())
+        {
+            node.span = span;
+        }
         if names.len() != types.len() {
             return Err(Diagnostic::new(
                 "ir-syntax",

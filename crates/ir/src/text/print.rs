@@ -25,7 +25,7 @@ fn names(values: &[Typed]) -> String {
     join(values, |value| value.name.clone())
 }
 
-fn quoted(text: &str) -> String {
+pub fn quoted(text: &str) -> String {
     let escape = |byte: u8| match byte {
         b' '..=b'~' if !b"\"\\".contains(&byte) => char::from(byte).to_string(),
         _ => format!("\\{byte:02X}"),

@@ -1,0 +1,42 @@
+//! What the code depends on besides the module. As text, it lets another machine derive the same code.
+
+use std::fmt;
+use std::str::FromStr;
+
+use alluvion_ir::Diagnostic;
+use alluvion_transform::optimize::Machine;
+
+pub struct Target {
+    pub(crate) machine: Machine,
+    pub(crate) threads: usize,
+}
+
+impl Target {
+    pub fn host() -> Result<Self, Diagnostic> {
+        let threads = crate::pool::thread_count()?;
+        Ok(Self { machine: Machine { threads: threads > 1, ..Machine::host() }, threads })
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let Machine { vector_bytes, vector_registers, first_cache_bytes, second_cache_bytes, stress, threads: _ } = self.machine;
+        write!(formatter, "{} {vector_bytes} {vector_registers} {first_cache_bytes} {second_cache_bytes}", self.threads)?;
+        stress.map_or(Ok(()), |seed| write!(formatter, " {seed}"))
+    }
+}
+
+impl FromStr for Target {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let numbers: Result<Vec<usize>, _> = text.split(' ').map(str::parse).collect();
+        let Ok(&[threads, vector_bytes, vector_registers, first_cache_bytes, second_cache_bytes, ref seed @ ..]) = numbers.as_deref()
+        else {
+            return Err(format!("`{text}` does not describe a processor"));
+        };
+        let stress = seed.first().map(|seed| *seed as u64);
+        let machine = Machine { vector_bytes, vector_registers, first_cache_bytes, second_cache_bytes, threads: threads > 1, stress };
+        Ok(Self { machine, threads })
+    }
+}

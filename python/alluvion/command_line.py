@@ -12,6 +12,7 @@ import numpy as np
 from alluvion._native import Module, __version__
 from alluvion.backend.llvm import LLVMModule
 from alluvion.errors import AlluvionError
+from alluvion.runtime import icd_path
 
 _BAD_INPUT = (AlluvionError, OSError, EOFError, TypeError, ValueError)
 _RUN_TIME_FAULTS = (IndexError, ZeroDivisionError, AssertionError, MemoryError)
@@ -68,6 +69,10 @@ def _run(options: argparse.Namespace) -> None:
     runpy.run_path(options.script, run_name="__main__")
 
 
+def _icd(options: argparse.Namespace) -> None:
+    print(icd_path())
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="alluvion")
     parser.add_argument("--version", action="version", version=__version__)
@@ -104,6 +109,7 @@ def _parser() -> argparse.ArgumentParser:
     run = command("run", "run a Python script in which `import allo` means alluvion", _run)
     run.add_argument("script")
     run.add_argument("arguments", nargs=argparse.REMAINDER)
+    command("icd", "print the path of the OpenCL driver", _icd)
     return parser
 
 

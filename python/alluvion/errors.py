@@ -29,5 +29,13 @@ class RaceError(AlluvionError):
     """One kernel of a region wrote an element that another used."""
 
 
+class PipeError(AlluvionError):
+    """A host pipe is closed or goes the other way, or its design has ended."""
+
+
+class ProgramError(AlluvionError):
+    """A saved program cannot be loaded, or a program cannot be launched."""
+
+
 class ToolError(AlluvionError):
     """An outside tool is missing, or failed."""

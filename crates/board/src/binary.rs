@@ -46,7 +46,8 @@ impl<'bytes> Binary<'bytes> {
         }
         let mut sections = BTreeMap::new();
         while !rest.is_empty() {
-            let name = take_field(&mut rest).and_then(|name| str::from_utf8(name).ok()).ok_or_else(damaged)?;
+            let name =
+                take_field(&mut rest).and_then(|name| str::from_utf8(name).ok()).ok_or_else(damaged)?;
             sections.insert(name, take_field(&mut rest).ok_or_else(damaged)?);
         }
         Ok(Self(sections))

@@ -34,7 +34,9 @@ impl Counters {
     /// The count that `side` may advance to.
     fn limit(&self, side: Side) -> usize {
         match side {
-            Side::Producer => self.passed[Side::Consumer as usize].0.load(Acquire).wrapping_add(self.capacity),
+            Side::Producer => {
+                self.passed[Side::Consumer as usize].0.load(Acquire).wrapping_add(self.capacity)
+            }
             Side::Consumer => self.passed[Side::Producer as usize].0.load(Acquire),
         }
     }

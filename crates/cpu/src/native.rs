@@ -158,8 +158,15 @@ unsafe extern "C" fn region(context: *mut Context, number: usize, table: *const 
         }
         let exchange = link.as_mut().map(std::ptr::from_mut);
         exchange.into_iter().for_each(|exchange| (*context).exchange = exchange);
-        let host =
-            Host { context: context.cast(), table, drain, suspensions, state, exchange, poll: &|| poll(context) };
+        let host = Host {
+            context: context.cast(),
+            table,
+            drain,
+            suspensions,
+            state,
+            exchange,
+            poll: &|| poll(context),
+        };
         let idle = || native.idle_arenas.lock().unwrap_or_else(PoisonError::into_inner);
         let mut arena = idle().pop().unwrap_or_default();
         let outcome = native.image.regions[number].run(&host, &mut arena);

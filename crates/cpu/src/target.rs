@@ -20,8 +20,19 @@ impl Target {
 
 impl fmt::Display for Target {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let Machine { vector_bytes, vector_registers, first_cache_bytes, second_cache_bytes, stress, threads: _ } = self.machine;
-        write!(formatter, "{} {vector_bytes} {vector_registers} {first_cache_bytes} {second_cache_bytes}", self.threads)?;
+        let Machine {
+            vector_bytes,
+            vector_registers,
+            first_cache_bytes,
+            second_cache_bytes,
+            stress,
+            threads: _,
+        } = self.machine;
+        write!(
+            formatter,
+            "{} {vector_bytes} {vector_registers} {first_cache_bytes} {second_cache_bytes}",
+            self.threads
+        )?;
         stress.map_or(Ok(()), |seed| write!(formatter, " {seed}"))
     }
 }
@@ -31,12 +42,21 @@ impl FromStr for Target {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let numbers: Result<Vec<usize>, _> = text.split(' ').map(str::parse).collect();
-        let Ok(&[threads, vector_bytes, vector_registers, first_cache_bytes, second_cache_bytes, ref seed @ ..]) = numbers.as_deref()
+        let Ok(
+            &[threads, vector_bytes, vector_registers, first_cache_bytes, second_cache_bytes, ref seed @ ..],
+        ) = numbers.as_deref()
         else {
             return Err(format!("`{text}` does not describe a processor"));
         };
         let stress = seed.first().map(|seed| *seed as u64);
-        let machine = Machine { vector_bytes, vector_registers, first_cache_bytes, second_cache_bytes, threads: threads > 1, stress };
+        let machine = Machine {
+            vector_bytes,
+            vector_registers,
+            first_cache_bytes,
+            second_cache_bytes,
+            threads: threads > 1,
+            stress,
+        };
         Ok(Self { machine, threads })
     }
 }

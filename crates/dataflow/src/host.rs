@@ -8,36 +8,45 @@ fn declarations(function: &Function) -> impl Iterator<Item = &Operation> {
     function.body.iter().filter(|operation| matches!(operation.kind, Kind::StreamConstruct))
 }
 
-pub fn has_host_pipes(function: &Function) -> bool {
-    declarations(function).any(|operation| operation.attributes.has(HostPipe::NAME))
-}
-
 impl Network {
     /// Lists the region's host pipes. The end that a kernel uses gives each its direction.
     pub(crate) fn find_host_pipes(&mut self, module: &Module, region: &Function) -> Result<(), Diagnostic> {
         for (operation, stream) in declarations(region).zip(&self.streams) {
             let Some(name) = operation.attributes.text(HostPipe::NAME) else { continue };
-            let refuse = |problem: &str| Diagnostic::new("host-pipe", format!("the host pipe `{name}` {problem}"), &stream.span);
+            let refuse = |problem: &str| {
+                Diagnostic::new("host-pipe", format!("the host pipe `{name}` {problem}"), &stream.span)
+            };
             let (data, ends) = (&region.values[operation.result()], self.channels[stream.first_channel]);
             let register = operation.attributes.has(HostPipe::REGISTER);
             let argument = operation.attributes.integer(HostPipe::ARGUMENT).map(|position| position as usize);
             let item = &stream.stream_type.item;
             let array = ArrayType::new(item.element(), item.shape());
             if region.name != module.top().name {
-                return Err(refuse("must belong to the top region").help("declare it there, and pass it as an argument"));
+                return Err(refuse("must belong to the top region")
+                    .help("declare it there, and pass it as an argument"));
             } else if !stream.stream_type.shape.is_empty() {
-                return Err(refuse("cannot be an array of pipes").help("declare each under a name of its own"));
+                return Err(
+                    refuse("cannot be an array of pipes").help("declare each under a name of its own")
+                );
             } else if self.host_pipes.iter().any(|(_, other)| other.port.name == name) {
                 return Err(refuse("is declared twice"));
             } else if register && (array.bytes() > 8 || stream.stream_type.depth != 1 || argument.is_some()) {
-                return Err(refuse("is a register, so it holds one item of at most 64 bits and cannot be a parameter"));
+                return Err(refuse(
+                    "is a register, so it holds one item of at most 64 bits and cannot be a parameter",
+                ));
             } else if ends.reader.is_some() == ends.writer.is_some() {
-                let problem = if ends.reader.is_some() { "is both read and written by kernels" } else { "is used by no kernel" };
-                return Err(refuse(problem).help("one kernel gets from it or puts into it, and the host has the other end"));
+                let problem = if ends.reader.is_some() {
+                    "is both read and written by kernels"
+                } else {
+                    "is used by no kernel"
+                };
+                return Err(refuse(problem)
+                    .help("one kernel gets from it or puts into it, and the host has the other end"));
             }
             let port = Port { name: name.to_owned(), array, record: data.record.clone(), written: false };
             let (depth, to_device) = (stream.stream_type.depth, ends.reader.is_some());
-            self.host_pipes.push((stream.first_channel, HostPipe { port, depth, to_device, register, argument }));
+            self.host_pipes
+                .push((stream.first_channel, HostPipe { port, depth, to_device, register, argument }));
         }
         Ok(())
     }
@@ -57,8 +66,12 @@ impl Network {
         let (mut dependents, mut hopeful) = (vec![Vec::new(); waits.len()], Vec::new());
         for (process, wait) in waits.iter().enumerate() {
             match wait {
-                Some(wait) if self.is_host_pipe(wait.channel) || wait.polls && host_matters => hopeful.push(process),
-                Some(wait) => self.partner(wait).into_iter().for_each(|partner| dependents[partner].push(process)),
+                Some(wait) if self.is_host_pipe(wait.channel) || wait.polls && host_matters => {
+                    hopeful.push(process)
+                }
+                Some(wait) => {
+                    self.partner(wait).into_iter().for_each(|partner| dependents[partner].push(process))
+                }
                 None => {}
             }
         }
@@ -72,15 +85,22 @@ impl Network {
 
     /// The deadlock, if no process can ever go on.
     pub fn deadlock_despite_host(&self, waits: &[Option<Wait>]) -> Option<Fault> {
-        (self.hopeless(waits).iter().flatten().count() == waits.iter().flatten().count()).then(|| self.deadlock(waits))
+        (self.hopeless(waits).iter().flatten().count() == waits.iter().flatten().count())
+            .then(|| self.deadlock(waits))
     }
 
     /// See [`alluvion_ir::HostLink::wait`].
     pub fn outlooks(&self, waits: &[Option<Wait>]) -> Vec<Outlook> {
         let hopeless = self.hopeless(waits);
-        let deadlock = hopeless.iter().any(Option::is_some).then(|| Outlook::Deadlocked(self.deadlock(&hopeless).diagnostic.to_string()));
-        let on_host = |process: &usize| waits[*process].as_ref().is_some_and(|wait| wait.polls || self.is_host_pipe(wait.channel));
-        let lines: Vec<_> = (0..waits.len()).filter(on_host).take(40).map(|process| self.describe(process, waits)).collect();
+        let deadlock = hopeless
+            .iter()
+            .any(Option::is_some)
+            .then(|| Outlook::Deadlocked(self.deadlock(&hopeless).diagnostic.to_string()));
+        let on_host = |process: &usize| {
+            waits[*process].as_ref().is_some_and(|wait| wait.polls || self.is_host_pipe(wait.channel))
+        };
+        let lines: Vec<_> =
+            (0..waits.len()).filter(on_host).take(40).map(|process| self.describe(process, waits)).collect();
         let needs_host = Outlook::NeedsHost(lines.join("\n"));
         let outlook = |process: usize| match (&waits[process], &hopeless[process], &deadlock) {
             (None, ..) => Outlook::Ended(format!("its kernel `{}` has finished", self.processes[process])),

@@ -20,7 +20,6 @@ mod survey;
 pub use burst::add_bursts;
 pub use canonical::{STAGE, make_canonical};
 pub use depths::Rings;
-pub use host::has_host_pipes;
 pub use inline::make_processes_whole;
 pub use instances::{detach_instance, expand_instances, separate_state};
 pub use network::{Channel, Network, Networks, Stream, elaborate};

@@ -144,7 +144,8 @@ impl Network {
         }
         (network.polls, network.in_range, network.unproven) =
             (survey.polls, survey.in_range, claims.unproven());
-        network.scripts = (survey.regular && network.host_pipes.is_empty()).then(|| Scripts::new(survey.steps, starts));
+        network.scripts =
+            (survey.regular && network.host_pipes.is_empty()).then(|| Scripts::new(survey.steps, starts));
         Ok(network)
     }
 

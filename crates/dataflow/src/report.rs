@@ -171,7 +171,10 @@ impl Network {
 
     /// A warning about the items that a finished run has left, given the count in each channel.
     pub fn leftovers(&self, counts: impl Iterator<Item = usize>) -> Option<String> {
-        let left: Vec<_> = counts.enumerate().filter(|(channel, count)| *count > 0 && !self.is_host_pipe(*channel)).collect();
+        let left: Vec<_> = counts
+            .enumerate()
+            .filter(|(channel, count)| *count > 0 && !self.is_host_pipe(*channel))
+            .collect();
         let mut listed: Vec<_> = left
             .iter()
             .take(LISTED)

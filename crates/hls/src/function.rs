@@ -28,6 +28,7 @@ pub struct Unit<'module> {
     pub measured: FxHashSet<(&'module str, Value)>,
     /// While regions are written for C simulation: whether any kernel makes calls that do not block.
     pub simulating: Option<bool>,
+    pub ports: crate::ports::Ports,
 }
 
 impl<'module> Unit<'module> {
@@ -84,6 +85,7 @@ impl<'module> Unit<'module> {
             function_names,
             measured,
             simulating: None,
+            ports: Default::default(),
         })
     }
 }
@@ -239,7 +241,10 @@ impl<'unit, 'module> Writer<'unit, 'module> {
             _ => format!("void {name}(\n    {}) {{", parameters.join(",\n    ")),
         };
         self.line(&header);
-        self.block(&function.body[..function.body.len() - 1], pragmas::for_body(&function.attributes))?;
+        let pipes = self.unit.ports.pipes.iter().filter(|_| function.name == self.unit.module.top().name);
+        let interfaces = pipes.map(|pipe| format!("interface axis port={}", self.arrays[*pipe]));
+        let pragmas = interfaces.chain(pragmas::for_body(&function.attributes)).collect();
+        self.block(&function.body[..function.body.len() - 1], pragmas)?;
         self.line("}");
         self.unit.names.release(mark);
         Ok(self.text)

@@ -9,6 +9,7 @@ mod function;
 mod integer;
 mod names;
 mod pipeline;
+mod ports;
 mod pragmas;
 mod simulation;
 mod statement;
@@ -35,7 +36,8 @@ pub struct Design {
 pub fn translate(module: &Module) -> Result<Design, Diagnostic> {
     let mut lowered = module.clone();
     pipeline::prepare(&mut lowered)?;
-    let mut unit = function::Unit::new(&lowered)?;
+    let ports = ports::expose_host_pipes(&mut lowered);
+    let mut unit = function::Unit { ports, ..function::Unit::new(&lowered)? };
     let mut functions = lowered
         .functions
         .values()
@@ -46,7 +48,8 @@ pub fn translate(module: &Module) -> Result<Design, Diagnostic> {
     };
     let kernel = format!("{BANNER}\n{}", text(&unit, &functions));
     // A top function that takes streams is for a vendor's tool only; nothing here can call it.
-    let Ok(signature) = Signature::of(module) else { return Ok(Design { kernel, testbench: String::new() }) };
+    let signature = Signature::of(module).ok().filter(|_| unit.ports.pipes.is_empty());
+    let Some(signature) = signature else { return Ok(Design { kernel, testbench: String::new() }) };
     let mut design = "#include \"kernel.cpp\"\n".to_owned();
     if lowered.functions.values().any(is_region) {
         // Plain calls would run a region's kernels one after another, so the test bench has its own regions.

@@ -36,7 +36,15 @@ impl<'module> Writer<'_, 'module> {
         stream
     }
 
+    /// The width of the data, for a host pipe with sidebands.
+    fn packet_width(&self, stream: Value) -> Option<u32> {
+        self.unit.ports.packets.get(&(self.function.name.clone(), stream)).copied()
+    }
+
     fn item_type(&mut self, stream: Value) -> String {
+        if let Some(width) = self.packet_width(stream) {
+            return format!("{}<{width}, 1, 0, 0>", self.unit.support.need(Need::Beat));
+        }
         let element = self.type_name(self.scalar(stream));
         match &*self.stream_type(stream).item {
             Type::Array(block) => {
@@ -112,6 +120,11 @@ impl<'module> Writer<'_, 'module> {
 
     fn stream_name(&mut self, operation: &Operation) -> String {
         let Kind::Stream { stream, indices, .. } = &operation.kind else { unreachable!("a stream call") };
+        if let Some(width) = self.packet_width(*stream) {
+            let (adapter, word) =
+                (self.unit.support.need(Need::Packets), self.type_name(self.scalar(*stream)));
+            return format!("{adapter}<{word}, {width}>{{{}}}", self.arrays[*stream]);
+        }
         let subscripts: String =
             indices.iter().map(|index| format!("[{}]", self.affine(index).text)).collect();
         format!("{}{subscripts}", self.arrays[*stream])

@@ -15,12 +15,14 @@ pub enum Need {
     VendorMath,
     Stream,
     Vector,
+    Beat,
     BitCast,
     FromBits,
     Saturate,
     FloorDivide,
     FloorModulo,
     ReverseBits,
+    Packets,
 }
 
 impl Need {
@@ -37,6 +39,8 @@ impl Need {
             Self::VendorMath => ("hls", "#include <hls_math.h>\n"),
             Self::Stream => ("hls::stream", "#include <hls_stream.h>\n"),
             Self::Vector => ("hls::vector", "#include <hls_vector.h>\n"),
+            Self::Beat => ("ap_axiu", "#include <ap_axi_sdata.h>\n"),
+            Self::Packets => ("Packets", include_str!("support/packets.h")),
             Self::BitCast => ("cast_bits", include_str!("support/cast_bits.h")),
             Self::FromBits => ("from_bits", include_str!("support/from_bits.h")),
             Self::Saturate => ("saturate", include_str!("support/saturate.h")),

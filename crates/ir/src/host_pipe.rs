@@ -1,6 +1,6 @@
 //! Streams of the top region whose other end is the host, and how a run reaches that end.
 
-use crate::Port;
+use crate::{Port, Record};
 
 #[derive(Clone, Debug)]
 pub struct HostPipe {
@@ -20,12 +20,12 @@ impl HostPipe {
     pub const REGISTER: &str = "register";
     pub const ARGUMENT: &str = "argument";
     /// An item that is a struct of these fields has sidebands.
-    pub const PACKET_FIELDS: [&str; 3] = ["data", "start", "end"];
+    const PACKET_FIELDS: [&str; 3] = ["data", "start", "end"];
 
     /// The width of the data, if two bits for the start and end of a packet follow it.
-    pub fn packet_data_width(port: &Port) -> Option<u32> {
-        let fields = &port.record.as_ref().filter(|_| port.array.shape.is_empty())?.fields;
-        let is_packet = fields.iter().map(|(name, _)| name).eq(Self::PACKET_FIELDS)
+    pub fn packet_data_width(Record { fields }: &Record, item_shape: &[usize]) -> Option<u32> {
+        let is_packet = item_shape.is_empty()
+            && fields.iter().map(|(name, _)| name).eq(Self::PACKET_FIELDS)
             && fields[1..].iter().all(|(_, flag)| flag.scalar.width() == 1);
         is_packet.then(|| fields[0].1.scalar.width())
     }

@@ -41,7 +41,14 @@ fn new(properties: List<usize>, notify: Notify, user_data: Address) -> Outcome<A
     Ok(Object::new(Context { properties, notify, user_data }).hand_over())
 }
 
-pub extern "C" fn create(properties: List<usize>, count: u32, devices: List<Address>, notify: Notify, user_data: Address, code: Out<Code>) -> Address {
+pub extern "C" fn create(
+    properties: List<usize>,
+    count: u32,
+    devices: List<Address>,
+    notify: Notify,
+    user_data: Address,
+    code: Out<Code>,
+) -> Address {
     created(code, || {
         require(count > 0 && !devices.is_null(), INVALID_VALUE)?;
         devices.take(count).into_iter().try_for_each(check_device)?;
@@ -49,7 +56,13 @@ pub extern "C" fn create(properties: List<usize>, count: u32, devices: List<Addr
     })
 }
 
-pub extern "C" fn create_from_type(properties: List<usize>, wanted: u64, notify: Notify, user_data: Address, code: Out<Code>) -> Address {
+pub extern "C" fn create_from_type(
+    properties: List<usize>,
+    wanted: u64,
+    notify: Notify,
+    user_data: Address,
+    code: Out<Code>,
+) -> Address {
     created(code, || check_device_type(wanted).and_then(|()| new(properties, notify, user_data)))
 }
 

@@ -89,7 +89,10 @@ pub fn wait_list(context: &Shared<Context>, count: u32, list: List<Address>) -> 
 }
 
 pub fn wait_for_all(events: &[Shared<Event>]) -> Outcome {
-    require(events.iter().filter(|event| !event.wait()).count() == 0, EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST)
+    require(
+        events.iter().filter(|event| !event.wait()).count() == 0,
+        EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST,
+    )
 }
 
 pub extern "C" fn wait(count: u32, list: List<Address>) -> Code {
@@ -113,7 +116,12 @@ pub extern "C" fn set_user_status(event: Address, outcome: i32) -> Code {
     })
 }
 
-pub extern "C" fn set_callback(event: Address, wanted: i32, callback: Option<Callback>, user_data: Address) -> Code {
+pub extern "C" fn set_callback(
+    event: Address,
+    wanted: i32,
+    callback: Option<Callback>,
+    user_data: Address,
+) -> Code {
     status(|| {
         let event = find::<Event>(event)?;
         let callback = callback.filter(|_| (COMPLETE..=SUBMITTED).contains(&wanted)).ok_or(INVALID_VALUE)?;
@@ -137,10 +145,19 @@ pub extern "C" fn info(event: Address, query: u32, room: usize, target: Bytes, s
     })
 }
 
-pub extern "C" fn profiling_info(event: Address, query: u32, room: usize, target: Bytes, size: Out<usize>) -> Code {
+pub extern "C" fn profiling_info(
+    event: Address,
+    query: u32,
+    room: usize,
+    target: Bytes,
+    size: Out<usize>,
+) -> Code {
     answer(room, target, size, || {
         let event = find::<Event>(event)?;
-        let (progress, is_timed) = (lock(&event.progress), event.queue.as_ref().is_some_and(|queue| queue.properties & PROFILING != 0));
+        let (progress, is_timed) = (
+            lock(&event.progress),
+            event.queue.as_ref().is_some_and(|queue| queue.properties & PROFILING != 0),
+        );
         require(is_timed && progress.status == COMPLETE, PROFILING_INFO_NOT_AVAILABLE)?;
         require((0x1280..=0x1284).contains(&query), INVALID_VALUE)?;
         Ok(progress.times[(query as usize - 0x1280).min(3)].bytes())

@@ -38,7 +38,10 @@ impl<T: Copy + Default + PartialEq> List<T> {
 
     /// Empty if it is null.
     pub fn take(&self, count: u32) -> Vec<T> {
-        (0..count as usize).filter(|_| !self.is_null()).map(|position| unsafe { self.0.add(position).read_unaligned() }).collect()
+        (0..count as usize)
+            .filter(|_| !self.is_null())
+            .map(|position| unsafe { self.0.add(position).read_unaligned() })
+            .collect()
     }
 
     /// Names and values, up to a name of zero.
@@ -93,12 +96,14 @@ impl Bytes {
     }
 
     pub fn write<'call>(self, count: usize) -> Outcome<&'call mut [u8]> {
-        require(!self.is_null(), INVALID_VALUE).map(|()| unsafe { std::slice::from_raw_parts_mut(self.0, count) })
+        require(!self.is_null(), INVALID_VALUE)
+            .map(|()| unsafe { std::slice::from_raw_parts_mut(self.0, count) })
     }
 
     /// The two may overlap.
     pub fn copy_from(self, source: Self, count: usize) -> Outcome {
-        require(!self.is_null() && !source.is_null(), INVALID_VALUE).map(|()| unsafe { self.0.copy_from(source.0, count) })
+        require(!self.is_null() && !source.is_null(), INVALID_VALUE)
+            .map(|()| unsafe { self.0.copy_from(source.0, count) })
     }
 }
 
@@ -130,7 +135,12 @@ pub fn string(text: &str) -> Vec<u8> {
 }
 
 /// The end of every `clGet...Info`.
-pub fn answer(room: usize, target: Bytes, size: Out<usize>, value: impl FnOnce() -> Outcome<Vec<u8>>) -> Code {
+pub fn answer(
+    room: usize,
+    target: Bytes,
+    size: Out<usize>,
+    value: impl FnOnce() -> Outcome<Vec<u8>>,
+) -> Code {
     status(|| {
         let value = value()?;
         if !target.is_null() {

@@ -54,7 +54,10 @@ impl<T: Kind> Object<T> {
         let mut registry = lock(&REGISTRY);
         let rested = if registry.retired.len() > RESTING { registry.retired.pop_front() } else { None };
         let object = Arc::new(Self { handle: rested.unwrap_or_else(new_cell), value });
-        registry.entries.insert(object.handle, Entry { object: Arc::downgrade(&object) as Weak<Erased>, held: Vec::new() });
+        registry.entries.insert(
+            object.handle,
+            Entry { object: Arc::downgrade(&object) as Weak<Erased>, held: Vec::new() },
+        );
         object
     }
 

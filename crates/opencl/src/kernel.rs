@@ -57,7 +57,8 @@ fn claim_pipe(memory: &Memory, place: (Address, usize), channel: &discovery::Dyn
     let pipe = memory.pipe()?;
     let (direction, _) = pipe.end.as_ref().ok_or(INVALID_ARG_VALUE)?;
     require(pipe.packet_bytes as usize == channel.item_bytes, INVALID_ARG_SIZE)?;
-    let suits = (*direction == alluvion_runtime::Direction::ToDevice) == channel.to_device && pipe.packets as usize <= channel.depth;
+    let suits = (*direction == alluvion_runtime::Direction::ToDevice) == channel.to_device
+        && pipe.packets as usize <= channel.depth;
     require(suits && *pipe.argument.get_or_init(|| place) == place, INVALID_ARG_VALUE)
 }
 
@@ -75,7 +76,9 @@ pub extern "C" fn set_argument(kernel: Address, position: u32, size: usize, valu
             require(memory.context.handle == program.context.handle, INVALID_MEM_OBJECT)?;
             match channel {
                 Some(channel) => claim_pipe(&memory, (program.handle, position), channel)?,
-                None => memory.part(0, 1).and(require(memory.size >= wanted.buffer_bytes().unwrap_or(0), INVALID_ARG_VALUE))?,
+                None => memory
+                    .part(0, 1)
+                    .and(require(memory.size >= wanted.buffer_bytes().unwrap_or(0), INVALID_ARG_VALUE))?,
             }
             Given::Memory(memory)
         } else {
@@ -97,7 +100,8 @@ impl Caller for Launch {
     /// Once the application has let go of the program and its pipes, nothing can serve the kernel.
     fn is_alone(&self) -> bool {
         let is_held = |given: &Given| matches!(given, Given::Memory(memory) if memory.pipe().is_ok() && memory.references() > 0);
-        Arc::strong_count(&self.program) <= self.program.unfinished.load(SeqCst) && !self.arguments.iter().any(is_held)
+        Arc::strong_count(&self.program) <= self.program.unfinished.load(SeqCst)
+            && !self.arguments.iter().any(is_held)
     }
 }
 
@@ -121,7 +125,10 @@ impl Launch {
             {
                 let buffer = loaded.buffer(bytes.len())?;
                 buffer.write(0, bytes)?;
-                buffers.insert(memory.handle, (buffer, bytes, wanted.qualifier != discovery::Argument::CONST_QUALIFIER));
+                buffers.insert(
+                    memory.handle,
+                    (buffer, bytes, wanted.qualifier != discovery::Argument::CONST_QUALIFIER),
+                );
             }
         }
         let mut ends = pipes.iter_mut();
@@ -137,16 +144,21 @@ impl Launch {
         self.has_started = true;
         self.program.waiting.fetch_sub(1, SeqCst);
         run.wait(&Patience { timeout: None, caller: self })?;
-        buffers.into_values().filter(|(.., written)| *written).try_for_each(|(buffer, bytes, _)| buffer.read(0, bytes))
+        buffers
+            .into_values()
+            .filter(|(.., written)| *written)
+            .try_for_each(|(buffer, bytes, _)| buffer.read(0, bytes))
     }
 }
 
 fn enqueue(mut command: Command, kernel: Address) -> Outcome {
     let kernel = find::<Kernel>(kernel)?;
     command.check_context(&kernel.program.context)?;
-    let arguments = lock(&kernel.arguments).iter().cloned().collect::<Option<_>>().ok_or(INVALID_KERNEL_ARGS)?;
+    let arguments =
+        lock(&kernel.arguments).iter().cloned().collect::<Option<_>>().ok_or(INVALID_KERNEL_ARGS)?;
     let mut launch = Launch { program: kernel.program.clone(), arguments, has_started: false };
-    [&launch.program.waiting, &launch.program.unfinished].map(|count| count.fetch_add(1, SeqCst));
+    launch.program.waiting.fetch_add(1, SeqCst);
+    launch.program.unfinished.fetch_add(1, SeqCst);
     command.is_long = true;
     command.submit(move || match launch.run() {
         // That is how an application stops a kernel that would run for ever.
@@ -155,14 +167,27 @@ fn enqueue(mut command: Command, kernel: Address) -> Outcome {
     })
 }
 
-pub extern "C" fn enqueue_task(queue: Address, kernel: Address, count: u32, waits: List<Address>, event: Out<Address>) -> Code {
+pub extern "C" fn enqueue_task(
+    queue: Address,
+    kernel: Address,
+    count: u32,
+    waits: List<Address>,
+    event: Out<Address>,
+) -> Code {
     status(|| enqueue(Command::new(queue, 0x11F1, count, waits, event)?, kernel))
 }
 
 /// A kernel is a single work-item.
 pub extern "C" fn enqueue_range(
-    queue: Address, kernel: Address, dimensions: u32, offsets: List<usize>, global: List<usize>, local: List<usize>,
-    count: u32, waits: List<Address>, event: Out<Address>,
+    queue: Address,
+    kernel: Address,
+    dimensions: u32,
+    offsets: List<usize>,
+    global: List<usize>,
+    local: List<usize>,
+    count: u32,
+    waits: List<Address>,
+    event: Out<Address>,
 ) -> Code {
     status(|| {
         let command = Command::new(queue, 0x11F0, count, waits, event)?;
@@ -190,7 +215,14 @@ pub extern "C" fn info(kernel: Address, query: u32, room: usize, target: Bytes, 
     })
 }
 
-pub extern "C" fn argument_info(kernel: Address, position: u32, query: u32, room: usize, target: Bytes, size: Out<usize>) -> Code {
+pub extern "C" fn argument_info(
+    kernel: Address,
+    position: u32,
+    query: u32,
+    room: usize,
+    target: Bytes,
+    size: Out<usize>,
+) -> Code {
     answer(room, target, size, || {
         let kernel = find::<Kernel>(kernel)?;
         let argument = kernel.program.kernel().arguments.get(position as usize).ok_or(INVALID_ARG_INDEX)?;
@@ -205,7 +237,14 @@ pub extern "C" fn argument_info(kernel: Address, position: u32, query: u32, room
     })
 }
 
-pub extern "C" fn work_group_info(kernel: Address, device: Address, query: u32, room: usize, target: Bytes, size: Out<usize>) -> Code {
+pub extern "C" fn work_group_info(
+    kernel: Address,
+    device: Address,
+    query: u32,
+    room: usize,
+    target: Bytes,
+    size: Out<usize>,
+) -> Code {
     answer(room, target, size, || {
         find::<Kernel>(kernel)?;
         check_device(device).or_else(|code| require(device == 0, code))?;

@@ -50,7 +50,8 @@ impl Memory {
     /// The start of `size` bytes of a buffer.
     pub fn part(&self, offset: usize, size: usize) -> Outcome<Bytes> {
         let Contents::Buffer { start, .. } = self.contents else { return Err(INVALID_MEM_OBJECT) };
-        require(size > 0 && offset <= self.size && size <= self.size - offset, INVALID_VALUE).map(|()| start.after(offset))
+        require(size > 0 && offset <= self.size && size <= self.size - offset, INVALID_VALUE)
+            .map(|()| start.after(offset))
     }
 
     pub fn pipe(&self) -> Outcome<&PipeObject> {
@@ -58,11 +59,17 @@ impl Memory {
     }
 
     fn mappings(&self) -> Outcome<&Mutex<Vec<Address>>> {
-        if let Contents::Buffer { mappings, .. } = &self.contents { Ok(mappings) } else { Err(INVALID_MEM_OBJECT) }
+        if let Contents::Buffer { mappings, .. } = &self.contents {
+            Ok(mappings)
+        } else {
+            Err(INVALID_MEM_OBJECT)
+        }
     }
 
     fn check_host_access(&self, reads: bool, writes: bool) -> Outcome {
-        let forbidding = HOST_NO_ACCESS | if reads { HOST_WRITE_ONLY } else { 0 } | if writes { HOST_READ_ONLY } else { 0 };
+        let forbidding = HOST_NO_ACCESS
+            | if reads { HOST_WRITE_ONLY } else { 0 }
+            | if writes { HOST_READ_ONLY } else { 0 };
         require(self.flags & forbidding == 0, INVALID_OPERATION)
     }
 }
@@ -81,7 +88,10 @@ pub extern "C" fn create(context: Address, flags: u64, size: usize, host: Bytes,
             USE_HOST_POINTER | COPY_HOST_POINTER,
         ];
         let known = choices.iter().fold(0, |known, choice| known | choice);
-        require(flags & !known == 0 && choices.iter().all(|choice| (flags & choice).count_ones() <= 1), INVALID_VALUE)?;
+        require(
+            flags & !known == 0 && choices.iter().all(|choice| (flags & choice).count_ones() <= 1),
+            INVALID_VALUE,
+        )?;
         require((1..=LARGEST_BUFFER).contains(&size), INVALID_BUFFER_SIZE)?;
         require(host.is_null() == (flags & (USE_HOST_POINTER | COPY_HOST_POINTER) == 0), INVALID_HOST_PTR)?;
         let (mut owned, mut start) = (Vec::new(), host);
@@ -96,8 +106,19 @@ pub extern "C" fn create(context: Address, flags: u64, size: usize, host: Bytes,
     })
 }
 
-pub extern "C" fn create_with_properties(context: Address, properties: List<u64>, flags: u64, size: usize, host: Bytes, code: Out<Code>) -> Address {
-    if properties.properties().is_empty() { create(context, flags, size, host, code) } else { created(code, || Err(INVALID_PROPERTY)) }
+pub extern "C" fn create_with_properties(
+    context: Address,
+    properties: List<u64>,
+    flags: u64,
+    size: usize,
+    host: Bytes,
+    code: Out<Code>,
+) -> Address {
+    if properties.properties().is_empty() {
+        create(context, flags, size, host, code)
+    } else {
+        created(code, || Err(INVALID_PROPERTY))
+    }
 }
 
 pub extern "C" fn info(memory: Address, query: u32, room: usize, target: Bytes, size: Out<usize>) -> Code {
@@ -121,7 +142,15 @@ pub extern "C" fn info(memory: Address, query: u32, room: usize, target: Bytes, 
 
 /// `clEnqueueWriteBuffer`, or else `clEnqueueReadBuffer`.
 pub extern "C" fn transfer<const WRITES: bool>(
-    queue: Address, buffer: Address, blocks: u32, offset: usize, size: usize, host: Bytes, count: u32, waits: List<Address>, event: Out<Address>,
+    queue: Address,
+    buffer: Address,
+    blocks: u32,
+    offset: usize,
+    size: usize,
+    host: Bytes,
+    count: u32,
+    waits: List<Address>,
+    event: Out<Address>,
 ) -> Code {
     status(|| {
         let mut command = Command::new(queue, if WRITES { 0x11F4 } else { 0x11F3 }, count, waits, event)?;
@@ -137,7 +166,15 @@ pub extern "C" fn transfer<const WRITES: bool>(
 }
 
 pub extern "C" fn copy(
-    queue: Address, source: Address, target: Address, from: usize, to: usize, size: usize, count: u32, waits: List<Address>, event: Out<Address>,
+    queue: Address,
+    source: Address,
+    target: Address,
+    from: usize,
+    to: usize,
+    size: usize,
+    count: u32,
+    waits: List<Address>,
+    event: Out<Address>,
 ) -> Code {
     status(|| {
         let command = Command::new(queue, 0x11F5, count, waits, event)?;
@@ -149,23 +186,47 @@ pub extern "C" fn copy(
 }
 
 pub extern "C" fn fill(
-    queue: Address, buffer: Address, pattern: Bytes, period: usize, offset: usize, size: usize, count: u32, waits: List<Address>, event: Out<Address>,
+    queue: Address,
+    buffer: Address,
+    pattern: Bytes,
+    period: usize,
+    offset: usize,
+    size: usize,
+    count: u32,
+    waits: List<Address>,
+    event: Out<Address>,
 ) -> Code {
     status(|| {
         let command = Command::new(queue, 0x1207, count, waits, event)?;
         let buffer = memory_for(&command, buffer)?;
         buffer.part(offset, size)?;
-        require(period.is_power_of_two() && period <= 128 && (offset | size).is_multiple_of(period), INVALID_VALUE)?;
+        require(
+            period.is_power_of_two() && period <= 128 && (offset | size).is_multiple_of(period),
+            INVALID_VALUE,
+        )?;
         let pattern = pattern.read(period)?.to_vec();
         command.submit(move || {
-            buffer.part(offset, size)?.write(size)?.chunks_exact_mut(period).for_each(|slot| slot.copy_from_slice(&pattern));
+            buffer
+                .part(offset, size)?
+                .write(size)?
+                .chunks_exact_mut(period)
+                .for_each(|slot| slot.copy_from_slice(&pattern));
             Ok(())
         })
     })
 }
 
 pub extern "C" fn map(
-    queue: Address, buffer: Address, blocks: u32, flags: u64, offset: usize, size: usize, count: u32, waits: List<Address>, event: Out<Address>, code: Out<Code>,
+    queue: Address,
+    buffer: Address,
+    blocks: u32,
+    flags: u64,
+    offset: usize,
+    size: usize,
+    count: u32,
+    waits: List<Address>,
+    event: Out<Address>,
+    code: Out<Code>,
 ) -> Address {
     created(code, || {
         let mut command = Command::new(queue, 0x11FB, count, waits, event)?;
@@ -180,7 +241,14 @@ pub extern "C" fn map(
     })
 }
 
-pub extern "C" fn unmap(queue: Address, buffer: Address, start: Address, count: u32, waits: List<Address>, event: Out<Address>) -> Code {
+pub extern "C" fn unmap(
+    queue: Address,
+    buffer: Address,
+    start: Address,
+    count: u32,
+    waits: List<Address>,
+    event: Out<Address>,
+) -> Code {
     status(|| {
         let command = Command::new(queue, 0x11FD, count, waits, event)?;
         let buffer = memory_for(&command, buffer)?;

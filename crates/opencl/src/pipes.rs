@@ -8,7 +8,10 @@ use alluvion_runtime::{Caller, Direction, Patience, Pipe, lock};
 use crate::codes::*;
 use crate::foreign::{Address, Bytes, Info, List, Out, Text, answer, created, status};
 use crate::handles::{Object, find};
-use crate::memory::{Contents, HOST_NO_ACCESS, HOST_READ_ONLY, HOST_WRITE_ONLY, Memory, PipeObject, READ_ONLY, READ_WRITE, WRITE_ONLY};
+use crate::memory::{
+    Contents, HOST_NO_ACCESS, HOST_READ_ONLY, HOST_WRITE_ONLY, Memory, PipeObject, READ_ONLY, READ_WRITE,
+    WRITE_ONLY,
+};
 use crate::platform::LARGEST_PACKET;
 use crate::program::Program;
 use crate::queue::Command;
@@ -16,7 +19,14 @@ use crate::queue::Command;
 /// The status of a non-blocking command that found its pipe empty or full, as in Intel's runtime.
 const NOT_MOVED: Code = -1;
 
-pub extern "C" fn create(context: Address, flags: u64, packet_bytes: u32, packets: u32, properties: Address, code: Out<Code>) -> Address {
+pub extern "C" fn create(
+    context: Address,
+    flags: u64,
+    packet_bytes: u32,
+    packets: u32,
+    properties: Address,
+    code: Out<Code>,
+) -> Address {
     created(code, || {
         let context = find(context)?;
         let direction = match flags {
@@ -26,10 +36,14 @@ pub extern "C" fn create(context: Address, flags: u64, packet_bytes: u32, packet
         };
         require(properties == 0, INVALID_VALUE)?;
         require((1..=LARGEST_PACKET).contains(&packet_bytes) && packets > 0, INVALID_PIPE_SIZE)?;
-        let end = |direction| Pipe::new(direction, packet_bytes as usize, packets as usize).map(|end| (direction, Mutex::new(end)));
+        let end = |direction| {
+            Pipe::new(direction, packet_bytes as usize, packets as usize)
+                .map(|end| (direction, Mutex::new(end)))
+        };
         let end = direction.map(end).transpose().map_err(|_| OUT_OF_HOST_MEMORY)?;
         let contents = Contents::Pipe(PipeObject { packet_bytes, packets, end, argument: OnceLock::new() });
-        Ok(Object::new(Memory { context, flags, size: packet_bytes as usize * packets as usize, contents }).hand_over())
+        Ok(Object::new(Memory { context, flags, size: packet_bytes as usize * packets as usize, contents })
+            .hand_over())
     })
 }
 
@@ -46,10 +60,18 @@ pub extern "C" fn info(pipe: Address, query: u32, room: usize, target: Bytes, si
     })
 }
 
-fn with_end<T>(pipe: Address, wanted: Option<Direction>, action: impl FnOnce(&mut Pipe) -> Outcome<T>) -> Outcome<T> {
+fn with_end<T>(
+    pipe: Address,
+    wanted: Option<Direction>,
+    action: impl FnOnce(&mut Pipe) -> Outcome<T>,
+) -> Outcome<T> {
     let memory = find::<Memory>(pipe)?;
     let pipe = memory.pipe()?;
-    let (_, end) = pipe.end.as_ref().filter(|(own, _)| wanted.is_none_or(|wanted| wanted == *own)).ok_or(INVALID_MEM_OBJECT)?;
+    let (_, end) = pipe
+        .end
+        .as_ref()
+        .filter(|(own, _)| wanted.is_none_or(|wanted| wanted == *own))
+        .ok_or(INVALID_MEM_OBJECT)?;
     require(pipe.argument.get().is_some(), INVALID_KERNEL)?;
     action(&mut lock(end))
 }
@@ -57,7 +79,10 @@ fn with_end<T>(pipe: Address, wanted: Option<Direction>, action: impl FnOnce(&mu
 pub extern "C" fn read_packet(pipe: Address, packet: Bytes) -> Code {
     status(|| {
         with_end(pipe, Some(Direction::ToHost), |end| {
-            require(end.try_read(packet.write(end.item_bytes())?).map_err(|_| OUT_OF_RESOURCES)? == 1, PIPE_EMPTY)
+            require(
+                end.try_read(packet.write(end.item_bytes())?).map_err(|_| OUT_OF_RESOURCES)? == 1,
+                PIPE_EMPTY,
+            )
         })
     })
 }
@@ -65,12 +90,21 @@ pub extern "C" fn read_packet(pipe: Address, packet: Bytes) -> Code {
 pub extern "C" fn write_packet(pipe: Address, packet: Bytes) -> Code {
     status(|| {
         with_end(pipe, Some(Direction::ToDevice), |end| {
-            require(end.try_write(packet.read(end.item_bytes())?).map_err(|_| OUT_OF_RESOURCES)? == 1, PIPE_FULL)
+            require(
+                end.try_write(packet.read(end.item_bytes())?).map_err(|_| OUT_OF_RESOURCES)? == 1,
+                PIPE_FULL,
+            )
         })
     })
 }
 
-pub extern "C" fn map(pipe: Address, _flags: u64, requested: usize, mapped: Out<usize>, code: Out<Code>) -> Address {
+pub extern "C" fn map(
+    pipe: Address,
+    _flags: u64,
+    requested: usize,
+    mapped: Out<usize>,
+    code: Out<Code>,
+) -> Address {
     created(code, || {
         with_end(pipe, None, |end| {
             require(mapped.is_wanted(), INVALID_VALUE)?;
@@ -84,7 +118,9 @@ pub extern "C" fn map(pipe: Address, _flags: u64, requested: usize, mapped: Out<
 
 pub extern "C" fn unmap(pipe: Address, start: Address, bytes: usize, unmapped: Out<usize>) -> Code {
     status(|| {
-        with_end(pipe, None, |end| end.unmap(std::ptr::without_provenance(start), bytes).map_err(|_| INVALID_VALUE))?;
+        with_end(pipe, None, |end| {
+            end.unmap(std::ptr::without_provenance(start), bytes).map_err(|_| INVALID_VALUE)
+        })?;
         unmapped.set(bytes);
         Ok(())
     })
@@ -102,7 +138,12 @@ fn move_item(program: &Program, pipe: usize, blocks: bool, item: Bytes) -> Outco
     let failed = |error| program.context.explain(OUT_OF_RESOURCES, &error);
     if blocks {
         let (mut end, patience) = (lock(&pipe.end), Patience { timeout: None, caller: program });
-        return if writes { end.write(item.read(size)?, &patience) } else { end.read(item.write(size)?, &patience) }.map_err(failed);
+        return if writes {
+            end.write(item.read(size)?, &patience)
+        } else {
+            end.read(item.write(size)?, &patience)
+        }
+        .map_err(failed);
     }
     let mut end = match pipe.end.try_lock() {
         Ok(end) => end,
@@ -115,7 +156,15 @@ fn move_item(program: &Program, pipe: usize, blocks: bool, item: Bytes) -> Outco
 
 /// `clEnqueueWriteHostPipeINTEL`, or else `clEnqueueReadHostPipeINTEL`.
 pub extern "C" fn enqueue<const WRITES: bool>(
-    queue: Address, program: Address, name: Text, blocks: u32, item: Bytes, size: usize, count: u32, waits: List<Address>, event: Out<Address>,
+    queue: Address,
+    program: Address,
+    name: Text,
+    blocks: u32,
+    item: Bytes,
+    size: usize,
+    count: u32,
+    waits: List<Address>,
+    event: Out<Address>,
 ) -> Code {
     status(|| {
         let mut command = Command::new(queue, if WRITES { 0x4215 } else { 0x4214 }, count, waits, event)?;

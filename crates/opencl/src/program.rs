@@ -41,9 +41,15 @@ impl Program {
     fn load(context: Shared<Context>, binary: Vec<u8>) -> alluvion_runtime::Result<Self> {
         let loaded = alluvion_runtime::Program::new(Board::emulator()?, &binary)?;
         loaded.kernel()?;
-        let named = |end: Pipe| NamedPipe { name: end.name().into(), direction: end.direction(), item_bytes: end.item_bytes(), end: end.into() };
+        let named = |end: Pipe| NamedPipe {
+            name: end.name().into(),
+            direction: end.direction(),
+            item_bytes: end.item_bytes(),
+            end: end.into(),
+        };
         let pipes = loaded.description().program_pipes.iter().map(|pipe| loaded.pipe(&pipe.name).map(named));
-        let (pipes, (board, waiting, unfinished, built)) = (pipes.collect::<Result<_, _>>()?, Default::default());
+        let (pipes, (board, waiting, unfinished, built)) =
+            (pipes.collect::<Result<_, _>>()?, Default::default());
         Ok(Self { context, loaded, pipes, board, waiting, unfinished, binary, built })
     }
 
@@ -57,20 +63,37 @@ impl Program {
 }
 
 /// The device has no compiler for OpenCL C.
-pub extern "C" fn create_with_source(context: Address, _: u32, _: Address, _: Address, code: Out<Code>) -> Address {
+pub extern "C" fn create_with_source(
+    context: Address,
+    _: u32,
+    _: Address,
+    _: Address,
+    code: Out<Code>,
+) -> Address {
     created(code, || find::<Context>(context).and(Err(COMPILER_NOT_AVAILABLE)))
 }
 
 pub extern "C" fn create_with_binary(
-    context: Address, count: u32, devices: List<Address>, lengths: List<usize>, binaries: List<Bytes>, verdict: Out<Code>, code: Out<Code>,
+    context: Address,
+    count: u32,
+    devices: List<Address>,
+    lengths: List<usize>,
+    binaries: List<Bytes>,
+    verdict: Out<Code>,
+    code: Out<Code>,
 ) -> Address {
     created(code, || {
         let context = find::<Context>(context)?;
         require(count > 0 && !devices.is_null(), INVALID_VALUE)?;
-        devices.take(count).into_iter().try_for_each(check_device).and(require(count == 1, INVALID_DEVICE))?;
+        devices
+            .take(count)
+            .into_iter()
+            .try_for_each(check_device)
+            .and(require(count == 1, INVALID_DEVICE))?;
         let program = match (&lengths.take(1)[..], &binaries.take(1)[..]) {
             (&[length @ (1..)], &[binary]) => binary.read(length).and_then(|binary| {
-                Program::load(context.clone(), binary.to_vec()).map_err(|error| context.explain(INVALID_BINARY, &error))
+                Program::load(context.clone(), binary.to_vec())
+                    .map_err(|error| context.explain(INVALID_BINARY, &error))
             }),
             _ => Err(INVALID_VALUE),
         };
@@ -80,7 +103,12 @@ pub extern "C" fn create_with_binary(
 }
 
 pub extern "C" fn build(
-    handle: Address, count: u32, devices: List<Address>, _options: Text, notify: Option<extern "C" fn(Address, Address)>, user_data: Address,
+    handle: Address,
+    count: u32,
+    devices: List<Address>,
+    _options: Text,
+    notify: Option<extern "C" fn(Address, Address)>,
+    user_data: Address,
 ) -> Code {
     status(|| {
         let program = find::<Program>(handle)?;
@@ -108,7 +136,10 @@ pub extern "C" fn info(program: Address, query: u32, room: usize, target: Bytes,
             // The answer is the application's own pointer, and the binary goes where that points.
             0x1166 if room >= size_of::<Bytes>() && !target.is_null() => {
                 let place = target.as_list::<Bytes>().take(1)[0];
-                place.write(program.binary.len()).into_iter().for_each(|place| place.copy_from_slice(&program.binary));
+                place
+                    .write(program.binary.len())
+                    .into_iter()
+                    .for_each(|place| place.copy_from_slice(&program.binary));
                 place.address().bytes()
             }
             0x1166 => 0usize.bytes(),
@@ -123,7 +154,14 @@ pub extern "C" fn info(program: Address, query: u32, room: usize, target: Bytes,
     })
 }
 
-pub extern "C" fn build_info(program: Address, device: Address, query: u32, room: usize, target: Bytes, size: Out<usize>) -> Code {
+pub extern "C" fn build_info(
+    program: Address,
+    device: Address,
+    query: u32,
+    room: usize,
+    target: Bytes,
+    size: Out<usize>,
+) -> Code {
     answer(room, target, size, || {
         let program = find::<Program>(program)?;
         check_device(device)?;

@@ -58,7 +58,13 @@ pub struct Command {
 }
 
 impl Command {
-    pub fn new(queue: Address, kind: u32, count: u32, waits: List<Address>, event: Out<Address>) -> Outcome<Self> {
+    pub fn new(
+        queue: Address,
+        kind: u32,
+        count: u32,
+        waits: List<Address>,
+        event: Out<Address>,
+    ) -> Outcome<Self> {
         let queue = find::<Queue>(queue)?;
         let waits = wait_list(&queue.context, count, waits)?;
         Ok(Self { queue, kind, waits, event, blocks: false, is_for_pipe: false, is_long: false })
@@ -105,7 +111,12 @@ pub extern "C" fn create(context: Address, device: Address, properties: u64, cod
     })
 }
 
-pub extern "C" fn create_with_properties(context: Address, device: Address, properties: List<u64>, code: Out<Code>) -> Address {
+pub extern "C" fn create_with_properties(
+    context: Address,
+    device: Address,
+    properties: List<u64>,
+    code: Out<Code>,
+) -> Address {
     match properties.properties()[..] {
         [] => create(context, device, 0, code),
         [[0x1093, properties]] => create(context, device, properties, code),
@@ -141,7 +152,12 @@ pub extern "C" fn finish(queue: Address) -> Code {
 }
 
 /// A marker or a barrier, which in order are the same. It also waits for the host pipe commands.
-pub extern "C" fn marker<const KIND: u32>(queue: Address, count: u32, waits: List<Address>, event: Out<Address>) -> Code {
+pub extern "C" fn marker<const KIND: u32>(
+    queue: Address,
+    count: u32,
+    waits: List<Address>,
+    event: Out<Address>,
+) -> Code {
     status(|| {
         let mut command = Command::new(queue, KIND, count, waits, event)?;
         let pipes = lock(&command.queue.lanes[1]).last.upgrade().filter(|event| !event.has_ended());

@@ -108,6 +108,18 @@ impl Passage {
         })
     }
 
+    /// For an array of open size, the same with that size filled in.
+    pub fn with_rows(&self, python: Python, rows: usize) -> Self {
+        let mut port = self.port.clone();
+        port.array.shape[0] = rows;
+        Self { port, element: self.element.clone(), dtype: self.dtype.clone_ref(python), ..*self }
+    }
+
+    /// The dtype whose elements are this port's slots, if there is one.
+    pub fn slots_dtype(&self) -> Option<&Py<PyArrayDescr>> {
+        self.direct.then_some(&self.dtype)
+    }
+
     pub fn summary(&self, python: Python) -> (String, Py<PyAny>, Vec<Option<usize>>) {
         let shape =
             self.port.array.shape.iter().map(|extent| Some(*extent).filter(|extent| *extent != DYNAMIC));

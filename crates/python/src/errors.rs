@@ -23,15 +23,21 @@ pub fn compile_error(diagnostic: Diagnostic) -> PyErr {
 }
 
 pub fn fault_error(fault: Fault) -> PyErr {
-    let text = fault.diagnostic.to_string();
     match fault.kind {
+        FaultKind::Deadlock => located_error("DeadlockError", &fault.diagnostic),
+        FaultKind::Race => located_error("RaceError", &fault.diagnostic),
+        kind => fault_of_kind(kind, fault.diagnostic.to_string()),
+    }
+}
+
+/// The exception of Python's own for a fault.
+pub fn fault_of_kind(kind: FaultKind, text: String) -> PyErr {
+    match kind {
         FaultKind::Index => PyIndexError::new_err(text),
         FaultKind::ZeroDivision => PyZeroDivisionError::new_err(text),
         FaultKind::Assertion => PyAssertionError::new_err(text),
-        FaultKind::Value => PyValueError::new_err(text),
+        FaultKind::Value | FaultKind::Deadlock | FaultKind::Race => PyValueError::new_err(text),
         FaultKind::Memory => PyMemoryError::new_err(text),
-        FaultKind::Deadlock => located_error("DeadlockError", &fault.diagnostic),
-        FaultKind::Race => located_error("RaceError", &fault.diagnostic),
         FaultKind::Interrupted => PyKeyboardInterrupt::new_err(text),
     }
 }

@@ -10,6 +10,7 @@ mod memory;
 mod module;
 mod native;
 mod numbers;
+mod runtime;
 mod schedule;
 mod syntax;
 mod types;
@@ -26,6 +27,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<kernel::Program>()?;
     module.add_class::<module::PyIrModule>()?;
     module.add_class::<types::PyScalar>()?;
+    runtime::register(module)?;
     schedule::register(module)?;
     Ok(())
 }

@@ -62,6 +62,13 @@ pub fn empty<'python>(shape: &[usize], dtype: &Bound<'python, PyArrayDescr>) -> 
     }
 }
 
+/// An array over bytes that stay where they are for as long as `owner` lives.
+pub fn borrowed<'python>(bytes: &mut [u8], owner: &Bound<'python, PyAny>) -> Bound<'python, PyAny> {
+    // SAFETY: the array keeps `owner` alive.
+    unsafe { numpy::PyArray1::borrow_from_array(&numpy::ndarray::aview_mut1(bytes), owner.clone()) }
+        .into_any()
+}
+
 /// The memory of a plain array that holds no Python objects.
 pub struct Slots<'python> {
     array: Array<'python>,

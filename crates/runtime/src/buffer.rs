@@ -54,7 +54,8 @@ pub struct Buffer(Arc<Allocation>);
 impl Buffer {
     pub(crate) fn new(device: &Arc<Device>, bytes: usize) -> Result<Self> {
         let range = lock(&device.allocator).take(bytes);
-        let range = range.ok_or_else(|| ErrorKind::Memory.with(format!("the device has no room for {bytes} bytes")))?;
+        let range = range
+            .ok_or_else(|| ErrorKind::Memory.with(format!("the device has no room for {bytes} bytes")))?;
         Ok(Self(Arc::new(Allocation { device: device.clone(), range, bytes })))
     }
 
@@ -68,7 +69,8 @@ impl Buffer {
 
     fn address_of(&self, offset: usize, bytes: usize) -> Result<usize> {
         if offset > self.bytes() || bytes > self.bytes() - offset {
-            return Err(ErrorKind::Size.with(format!("{bytes} bytes at {offset} do not fit a buffer of {}", self.bytes())));
+            return Err(ErrorKind::Size
+                .with(format!("{bytes} bytes at {offset} do not fit a buffer of {}", self.bytes())));
         }
         Ok(self.0.range.start + offset)
     }

@@ -63,7 +63,12 @@ impl Board {
         let (mut names, mut needs_time, mut size) = (vec![0u8; TEXT_BYTES], 0 as c_int, 0);
         // SAFETY: each query is given room of the stated size.
         unsafe {
-            (mmd.get_offline_info)(mmd::OFFLINE_BOARD_NAMES, names.len(), names.as_mut_ptr().cast(), &mut size);
+            (mmd.get_offline_info)(
+                mmd::OFFLINE_BOARD_NAMES,
+                names.len(),
+                names.as_mut_ptr().cast(),
+                &mut size,
+            );
             (mmd.get_offline_info)(mmd::OFFLINE_USES_YIELD, 4, (&raw mut needs_time).cast(), &mut size);
         }
         let names = text_of(&names);
@@ -71,14 +76,18 @@ impl Board {
         // SAFETY: the name ends in a zero.
         let handle = unsafe { (mmd.open)(c_name(name)?.as_ptr()) };
         if handle < 0 {
-            return Err(ErrorKind::Board.with(format!("cannot open the board `{name}`; the library lists `{names}`")));
+            return Err(
+                ErrorKind::Board.with(format!("cannot open the board `{name}`; the library lists `{names}`"))
+            );
         }
         let mut board = Self { mmd, handle, interfaces: [0; 2], needs_time: needs_time != 0 };
         board.prepare().map(|()| board)
     }
 
     fn prepare(&mut self) -> Result<()> {
-        for (position, query) in [mmd::INFO_KERNEL_INTERFACES, mmd::INFO_MEMORY_INTERFACE].into_iter().enumerate() {
+        for (position, query) in
+            [mmd::INFO_KERNEL_INTERFACES, mmd::INFO_MEMORY_INTERFACE].into_iter().enumerate()
+        {
             let answer = (&raw mut self.interfaces[position]).cast();
             // SAFETY: the answer is one integer.
             let status = unsafe { (self.mmd.get_info)(self.handle, query, 4, answer, &mut 0) };
@@ -94,7 +103,11 @@ impl Board {
 
     #[inline]
     fn check(&self, status: c_int, action: &str) -> Result<c_int> {
-        if status >= 0 { Ok(status) } else { Err(self.failure(&format!("the board could not {action} (status {status})"))) }
+        if status >= 0 {
+            Ok(status)
+        } else {
+            Err(self.failure(&format!("the board could not {action} (status {status})")))
+        }
     }
 
     fn lacks(what: &str) -> Error {
@@ -119,8 +132,9 @@ impl Board {
         let Some(explain) = self.mmd.explain else { return (mmd::outlook::MAY_MOVE, String::new()) };
         let mut text = vec![0u8; TEXT_BYTES];
         // SAFETY: the text has the stated room.
-        let outlook =
-            unsafe { explain(self.handle, channel.map_or(null(), CStr::as_ptr), text.as_mut_ptr().cast(), text.len()) };
+        let outlook = unsafe {
+            explain(self.handle, channel.map_or(null(), CStr::as_ptr), text.as_mut_ptr().cast(), text.len())
+        };
         (outlook, text_of(&text))
     }
 
@@ -129,7 +143,9 @@ impl Board {
         let microseconds = limit.as_micros().try_into().unwrap_or(u32::MAX);
         // SAFETY: the handle is open, and a name ends in a zero.
         match self.mmd.wait {
-            Some(wait) => unsafe { wait(self.handle, channel.map_or(null(), CStr::as_ptr), status, microseconds) },
+            Some(wait) => unsafe {
+                wait(self.handle, channel.map_or(null(), CStr::as_ptr), status, microseconds)
+            },
             None if self.needs_time && unsafe { (self.mmd.give_time)(self.handle) } != 0 => {}
             None => std::thread::sleep(limit.min(POLL_INTERVAL)),
         }
@@ -149,14 +165,16 @@ impl Board {
     pub(crate) fn read(&self, interface: Interface, address: usize, into: &mut [u8]) -> Result<()> {
         let (interface, start) = (self.interfaces[interface as usize], into.as_mut_ptr().cast());
         // SAFETY: with no operation given, the library is done with the slice when it returns.
-        let status = unsafe { (self.mmd.read)(self.handle, null_mut(), into.len(), start, interface, address) };
+        let status =
+            unsafe { (self.mmd.read)(self.handle, null_mut(), into.len(), start, interface, address) };
         self.check(status, "be read").map(drop)
     }
 
     pub(crate) fn write(&self, interface: Interface, address: usize, bytes: &[u8]) -> Result<()> {
         let (interface, start) = (self.interfaces[interface as usize], bytes.as_ptr().cast());
         // SAFETY: as in `read`.
-        let status = unsafe { (self.mmd.write)(self.handle, null_mut(), bytes.len(), start, interface, address) };
+        let status =
+            unsafe { (self.mmd.write)(self.handle, null_mut(), bytes.len(), start, interface, address) };
         self.check(status, "be written").map(drop)
     }
 
@@ -182,17 +200,32 @@ pub struct Channel {
 }
 
 impl Channel {
-    pub fn create(board: &Arc<Board>, name: &str, depth: usize, item_bytes: usize, direction: Direction) -> Result<Self> {
-        let Mmd { create_channel: Some(create), get_buffer: Some(get_buffer), ack_buffer: Some(ack_buffer), .. } = board.mmd
+    pub fn create(
+        board: &Arc<Board>,
+        name: &str,
+        depth: usize,
+        item_bytes: usize,
+        direction: Direction,
+    ) -> Result<Self> {
+        let Mmd {
+            create_channel: Some(create),
+            get_buffer: Some(get_buffer),
+            ack_buffer: Some(ack_buffer),
+            ..
+        } = board.mmd
         else {
             return Err(Board::lacks("host channels"));
         };
         let mut text = c_name(name)?.into_bytes_with_nul();
         let direction = if direction == Direction::ToDevice { mmd::HOST_TO_DEVICE } else { 0 };
         // SAFETY: the name ends in a zero.
-        let handle = unsafe { create(board.handle, text.as_mut_ptr().cast(), depth.saturating_mul(item_bytes), direction) };
+        let handle = unsafe {
+            create(board.handle, text.as_mut_ptr().cast(), depth.saturating_mul(item_bytes), direction)
+        };
         if handle <= 0 {
-            return Err(board.failure(&format!("the board could not open the channel `{name}` (status {handle})")));
+            return Err(
+                board.failure(&format!("the board could not open the channel `{name}` (status {handle})"))
+            );
         }
         Ok(Self { board: board.clone(), handle, get_buffer, ack_buffer })
     }
@@ -205,7 +238,11 @@ impl Channel {
         let start = unsafe { (self.get_buffer)(self.board.handle, self.handle, &mut size, &mut status) };
         self.board.check(status, "show a channel's buffer")?;
         // SAFETY: those bytes are the host's until it acknowledges them.
-        Ok(if start.is_null() { &mut [] } else { unsafe { std::slice::from_raw_parts_mut(start.cast(), size) } })
+        Ok(if start.is_null() {
+            &mut []
+        } else {
+            unsafe { std::slice::from_raw_parts_mut(start.cast(), size) }
+        })
     }
 
     /// Commits bytes that [`Self::get_buffer`] has shown.
@@ -214,7 +251,9 @@ impl Channel {
         let mut status = 0;
         // SAFETY: as in `get_buffer`.
         let taken = unsafe { (self.ack_buffer)(self.board.handle, self.handle, bytes, &mut status) };
-        self.board.check(if taken == bytes { status } else { status.min(-1) }, "commit a channel's buffer").map(drop)
+        self.board
+            .check(if taken == bytes { status } else { status.min(-1) }, "commit a channel's buffer")
+            .map(drop)
     }
 
     /// Sends what fits in one buffer, and gives the number of bytes.

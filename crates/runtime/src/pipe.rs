@@ -29,6 +29,8 @@ pub struct Pipe {
     item_bytes: usize,
     depth: usize,
     transport: Transport,
+    /// The queue's memory once the channel has taken over, as a stale mapping may point into it.
+    retired: Vec<u8>,
     holds: VecDeque<Hold>,
     /// The bytes of the holds that are not committed.
     reserved: usize,
@@ -51,13 +53,36 @@ impl Pipe {
     /// A dynamic pipe, to pass to a kernel. Until then writes are queued, and there is nothing to read.
     pub fn new(direction: Direction, item_bytes: usize, depth: usize) -> Result<Self> {
         let capacity = item_bytes.checked_mul(depth).filter(|bytes| *bytes > 0);
-        let capacity = capacity.ok_or_else(|| ErrorKind::Size.with(format!("a pipe cannot have {depth} items of {item_bytes} bytes")))?;
+        let capacity = capacity.ok_or_else(|| {
+            ErrorKind::Size.with(format!("a pipe cannot have {depth} items of {item_bytes} bytes"))
+        })?;
         let queue = Queue::new(if direction == Direction::ToDevice { capacity } else { 0 })?;
         Ok(Self::over(Transport::Queue(queue), "pipe", direction, item_bytes, depth))
     }
 
-    pub(crate) fn over(transport: Transport, name: &str, direction: Direction, item_bytes: usize, depth: usize) -> Self {
-        Self { name: name.into(), direction, item_bytes, depth, transport, holds: VecDeque::new(), reserved: 0, binding: None }
+    /// The name for errors to use.
+    pub fn named(self, name: &str) -> Self {
+        Self { name: name.into(), ..self }
+    }
+
+    pub(crate) fn over(
+        transport: Transport,
+        name: &str,
+        direction: Direction,
+        item_bytes: usize,
+        depth: usize,
+    ) -> Self {
+        Self {
+            name: name.into(),
+            direction,
+            item_bytes,
+            depth,
+            transport,
+            retired: Vec::new(),
+            holds: VecDeque::new(),
+            reserved: 0,
+            binding: None,
+        }
     }
 
     pub(crate) fn attach(&mut self, device: &Arc<Device>, channel: &str) {
@@ -65,14 +90,16 @@ impl Pipe {
     }
 
     /// Whether this pipe can be the kernel argument that has `channel`.
-    pub fn check_suits(&self, channel: &discovery::DynamicPipe) -> Result<()> {
+    fn check_suits(&self, channel: &discovery::DynamicPipe) -> Result<()> {
         let name = &channel.name;
         if self.item_bytes != channel.item_bytes {
-            Err(ErrorKind::Size.with(format!("`{name}` has items of {} bytes, not {}", channel.item_bytes, self.item_bytes)))
+            Err(ErrorKind::Size
+                .with(format!("`{name}` has items of {} bytes, not {}", channel.item_bytes, self.item_bytes)))
         } else if channel.to_device != (self.direction == Direction::ToDevice) {
             Err(ErrorKind::Direction.with(format!("the pipe given for `{name}` goes the wrong way")))
         } else if self.depth > channel.depth {
-            Err(ErrorKind::Argument.with(format!("`{name}` holds at most {} items, not {}", channel.depth, self.depth)))
+            Err(ErrorKind::Argument
+                .with(format!("`{name}` holds at most {} items, not {}", channel.depth, self.depth)))
         } else {
             Ok(())
         }
@@ -81,13 +108,25 @@ impl Pipe {
     pub(crate) fn bind(&mut self, device: &Arc<Device>, channel: &discovery::DynamicPipe) -> Result<()> {
         self.check_suits(channel)?;
         match (&self.binding, &mut self.transport) {
-            (Some((own, name)), _) if Arc::ptr_eq(own, device) && name.as_bytes() == channel.name.as_bytes() => {}
+            (Some((own, name)), _)
+                if Arc::ptr_eq(own, device) && name.as_bytes() == channel.name.as_bytes() => {}
             (None, Transport::Queue(queue)) => {
-                queue.channel = Some(Channel::create(&device.board, &channel.name, self.depth, self.item_bytes, self.direction)?);
+                queue.channel = Some(Channel::create(
+                    &device.board,
+                    &channel.name,
+                    self.depth,
+                    self.item_bytes,
+                    self.direction,
+                )?);
                 self.name.clone_from(&channel.name);
                 self.attach(device, &channel.name);
             }
-            _ => return Err(ErrorKind::Argument.with(format!("the pipe given for `{}` already serves as `{}`", channel.name, self.name))),
+            _ => {
+                return Err(ErrorKind::Argument.with(format!(
+                    "the pipe given for `{}` already serves as `{}`",
+                    channel.name, self.name
+                )));
+            }
         }
         self.settle()
     }
@@ -116,18 +155,25 @@ impl Pipe {
 
     #[inline]
     fn check(&self, direction: Direction, bytes: usize) -> Result<()> {
-        if direction == self.direction && self.items(bytes) * self.item_bytes == bytes { Ok(()) } else { Err(self.misuse(direction, bytes)) }
+        if direction == self.direction && self.items(bytes) * self.item_bytes == bytes {
+            Ok(())
+        } else {
+            Err(self.misuse(direction, bytes))
+        }
     }
 
     #[cold]
     fn misuse(&self, direction: Direction, bytes: usize) -> Error {
         let name = &self.name;
         match self.direction {
-            own if own == direction => {
-                ErrorKind::Size.with(format!("`{name}` has items of {} bytes, so it cannot move {bytes} bytes", self.item_bytes))
-            }
-            Direction::ToDevice => ErrorKind::Direction.with(format!("`{name}` goes to the device, so the host can only write it")),
-            Direction::ToHost => ErrorKind::Direction.with(format!("`{name}` comes from the device, so the host can only read it")),
+            own if own == direction => ErrorKind::Size.with(format!(
+                "`{name}` has items of {} bytes, so it cannot move {bytes} bytes",
+                self.item_bytes
+            )),
+            Direction::ToDevice => ErrorKind::Direction
+                .with(format!("`{name}` goes to the device, so the host can only write it")),
+            Direction::ToHost => ErrorKind::Direction
+                .with(format!("`{name}` comes from the device, so the host can only read it")),
         }
     }
 
@@ -144,7 +190,7 @@ impl Pipe {
             }
             self.holds.pop_front();
         }
-        self.transport.replay(!self.holds.is_empty())
+        self.transport.replay(!self.holds.is_empty(), &mut self.retired)
     }
 
     /// The next whole items that are not reserved, up to `limit` bytes.
@@ -157,7 +203,11 @@ impl Pipe {
 
     /// Moves the bytes of `wanted` that can move now, and gives where it stopped.
     #[inline(always)]
-    fn transfer(&mut self, wanted: Range<usize>, exchange: &mut impl FnMut(&mut [u8], Range<usize>)) -> Result<usize> {
+    fn transfer(
+        &mut self,
+        wanted: Range<usize>,
+        exchange: &mut impl FnMut(&mut [u8], Range<usize>),
+    ) -> Result<usize> {
         let mut next = wanted.start;
         while next < wanted.end {
             let is_direct = self.holds.is_empty() && !matches!(self.transport, Transport::Queue(_));
@@ -184,7 +234,8 @@ impl Pipe {
 
     /// Waits until an item can move.
     fn block(&mut self, wait: &mut Wait) -> Result<()> {
-        let is_ready = |pipe: &mut Self| Ok(pipe.settle().and_then(|()| pipe.window(pipe.item_bytes))?.len() > 0);
+        let is_ready =
+            |pipe: &mut Self| pipe.settle().and_then(|()| Ok(!pipe.window(pipe.item_bytes)?.is_empty()));
         wait.allowance()?;
         if spin_until(|| is_ready(self).unwrap_or(true)) {
             return Ok(());
@@ -208,16 +259,23 @@ impl Pipe {
     fn explained(&self, mut error: Error, moved: usize, wanted: usize) -> Error {
         let action = if self.direction == Direction::ToDevice { "writing" } else { "reading" };
         error.moved = moved;
-        error.message = format!("{action} `{}` stopped after {moved} of {wanted} items: {}", self.name, error.message);
+        error.message =
+            format!("{action} `{}` stopped after {moved} of {wanted} items: {}", self.name, error.message);
         error
     }
 
     #[inline(never)]
-    fn finish(&mut self, mut left: Range<usize>, patience: &Patience, exchange: &mut impl FnMut(&mut [u8], Range<usize>)) -> Result<()> {
+    fn finish(
+        &mut self,
+        mut left: Range<usize>,
+        patience: &Patience,
+        exchange: &mut impl FnMut(&mut [u8], Range<usize>),
+    ) -> Result<()> {
         let mut wait = Wait::new(patience);
         while !left.is_empty() {
             let moved = self.block(&mut wait).and_then(|()| self.transfer(left.clone(), exchange));
-            left.start = moved.map_err(|error| self.explained(error, self.items(left.start), self.items(left.end)))?;
+            left.start =
+                moved.map_err(|error| self.explained(error, self.items(left.start), self.items(left.end)))?;
         }
         Ok(())
     }
@@ -240,14 +298,28 @@ impl Pipe {
 
     #[inline]
     pub fn write(&mut self, items: &[u8], patience: &Patience) -> Result<()> {
-        let left = self.try_write(items)? * self.item_bytes..items.len();
-        if left.is_empty() { Ok(()) } else { self.finish(left, patience, &mut |window, part| copy(window, &items[part])) }
+        let moved = self.try_write(items)?;
+        if moved * self.item_bytes == items.len() { Ok(()) } else { self.write_from(items, moved, patience) }
     }
 
     #[inline]
     pub fn read(&mut self, items: &mut [u8], patience: &Patience) -> Result<()> {
-        let left = self.try_read(items)? * self.item_bytes..items.len();
-        if left.is_empty() { Ok(()) } else { self.finish(left, patience, &mut |window, part| copy(&mut items[part], window)) }
+        let moved = self.try_read(items)?;
+        if moved * self.item_bytes == items.len() { Ok(()) } else { self.read_from(items, moved, patience) }
+    }
+
+    /// Goes on with a write that has already moved its first `moved` items.
+    pub fn write_from(&mut self, items: &[u8], moved: usize, patience: &Patience) -> Result<()> {
+        self.check(Direction::ToDevice, items.len())?;
+        let left = moved.saturating_mul(self.item_bytes)..items.len();
+        self.finish(left, patience, &mut |window, part| copy(window, &items[part]))
+    }
+
+    /// Goes on with a read that has already moved its first `moved` items.
+    pub fn read_from(&mut self, items: &mut [u8], moved: usize, patience: &Patience) -> Result<()> {
+        self.check(Direction::ToHost, items.len())?;
+        let left = moved.saturating_mul(self.item_bytes)..items.len();
+        self.finish(left, patience, &mut |window, part| copy(&mut items[part], window))
     }
 
     /// Waits until at least one item can move.
@@ -274,24 +346,36 @@ impl Pipe {
         Ok(&mut window[..bytes])
     }
 
-    /// Finishes the next `bytes` of the mapping that begins at `start`.
-    pub fn unmap(&mut self, start: *const u8, bytes: usize) -> Result<()> {
-        let hold = self.holds.iter_mut().find(|hold| hold.start == start.addr() && hold.done < hold.bytes);
-        let hold = hold.ok_or_else(|| ErrorKind::Argument.with(format!("that is not a mapping of `{}`", self.name)))?;
+    fn mapping(&self, start: *const u8) -> Result<usize> {
+        let position =
+            self.holds.iter().position(|hold| hold.start == start.addr() && hold.done < hold.bytes);
+        position.ok_or_else(|| ErrorKind::Argument.with(format!("that is not a mapping of `{}`", self.name)))
+    }
+
+    fn advance(&mut self, position: usize, bytes: usize) -> Result<()> {
+        let hold = &mut self.holds[position];
         if bytes > hold.bytes - hold.done {
-            return Err(ErrorKind::Size.with(format!("the mapping has {} bytes left, not {bytes}", hold.bytes - hold.done)));
+            return Err(ErrorKind::Size
+                .with(format!("the mapping has {} bytes left, not {bytes}", hold.bytes - hold.done)));
         }
         hold.done += bytes;
         self.settle()
     }
 
-    /// Gives back what is left of the mapping at `start`, if nothing stands behind it.
-    pub fn cancel_mapping(&mut self, start: *const u8) -> Result<()> {
-        let hold = self.holds.back_mut().filter(|hold| hold.start == start.addr());
-        let hold = hold.ok_or_else(|| ErrorKind::Argument.with("only the pipe's latest mapping can be left unfinished"))?;
-        hold.done -= hold.done % self.item_bytes;
-        self.reserved -= hold.bytes - hold.done;
-        hold.bytes = hold.done;
-        self.settle()
+    /// Finishes the next `bytes` of the mapping that begins at `start`.
+    pub fn unmap(&mut self, start: *const u8, bytes: usize) -> Result<()> {
+        self.advance(self.mapping(start)?, bytes)
+    }
+
+    /// Unmaps `bytes` of the mapping at `start` and gives back the rest, which only the latest can do.
+    pub fn finish_mapping(&mut self, start: *const u8, bytes: usize) -> Result<()> {
+        let position = self.mapping(start)?;
+        let (is_latest, hold) = (position + 1 == self.holds.len(), &mut self.holds[position]);
+        let spare = (hold.bytes - hold.done).saturating_sub(bytes);
+        if spare > 0 && !(is_latest && spare.is_multiple_of(self.item_bytes)) {
+            return Err(ErrorKind::Argument.with("only the pipe's latest mapping can give items back"));
+        }
+        (hold.bytes, self.reserved) = (hold.bytes - spare, self.reserved - spare);
+        self.advance(position, bytes)
     }
 }

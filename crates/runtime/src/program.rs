@@ -57,7 +57,8 @@ impl Program {
     /// Loads a saved program on a new emulated board. It holds native code: load only what you trust.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let bytes = std::fs::read(path).map_err(|error| ErrorKind::Binary.with(format!("cannot read {}: {error}", path.display())))?;
+        let bytes = std::fs::read(path)
+            .map_err(|error| ErrorKind::Binary.with(format!("cannot read {}: {error}", path.display())))?;
         Self::new(Board::emulator()?, &bytes)
     }
 
@@ -73,7 +74,8 @@ impl Program {
     pub fn resident(board: Board) -> Result<Self> {
         let identity = board.register(0)?;
         if identity != registers::IDENTITY {
-            return Err(ErrorKind::Board.with(format!("the board's kernel interface is of the unknown version {identity:#x}")));
+            return Err(ErrorKind::Board
+                .with(format!("the board's kernel interface is of the unknown version {identity:#x}")));
         }
         let (mut rom, mut page) = (Vec::new(), [1; registers::ROM_PAGE]);
         while !page.contains(&0) && rom.len() < MAX_ROM_PAGES * page.len() {
@@ -84,11 +86,26 @@ impl Program {
     }
 
     fn described(board: Board, autodiscovery: String) -> Result<Self> {
-        let description = autodiscovery.parse::<Description>().map_err(|error| ErrorKind::Binary.with(error.to_string()))?;
-        let control = description.kernels.first().map(|kernel| registers::KERNELS + kernel.register_address as u32 as usize);
-        let control = control.filter(|control| board.register(control + registers::MARK).is_ok_and(|mark| mark == registers::SIGNATURE));
-        let allocator = Mutex::new(Allocator::new(description.memories.first().map_or(0..0, discovery::Memory::range)));
-        Ok(Self(Arc::new(Device { board: Arc::new(board), allocator, autodiscovery, description, control, claimed: false.into() })))
+        let description = autodiscovery
+            .parse::<Description>()
+            .map_err(|error| ErrorKind::Binary.with(error.to_string()))?;
+        let control = description
+            .kernels
+            .first()
+            .map(|kernel| registers::KERNELS + kernel.register_address as u32 as usize);
+        let control = control.filter(|control| {
+            board.register(control + registers::MARK).is_ok_and(|mark| mark == registers::SIGNATURE)
+        });
+        let allocator =
+            Mutex::new(Allocator::new(description.memories.first().map_or(0..0, discovery::Memory::range)));
+        Ok(Self(Arc::new(Device {
+            board: Arc::new(board),
+            allocator,
+            autodiscovery,
+            description,
+            control,
+            claimed: false.into(),
+        })))
     }
 
     pub fn autodiscovery(&self) -> &str {
@@ -117,8 +134,13 @@ impl Program {
     pub fn buffer_for(&self, name: &str) -> Result<Buffer> {
         let arrays = self.kernel()?.arguments.iter().filter(|argument| argument.is_buffer());
         let argument = arrays.clone().find(|argument| argument.name == name);
-        let argument = argument.ok_or_else(|| unknown("array argument", name, arrays.map(|argument| &argument.name)))?;
-        self.buffer(argument.buffer_bytes().ok_or_else(|| ErrorKind::Size.with(format!("the size of `{name}` is left to the host")))?)
+        let argument =
+            argument.ok_or_else(|| unknown("array argument", name, arrays.map(|argument| &argument.name)))?;
+        self.buffer(
+            argument
+                .buffer_bytes()
+                .ok_or_else(|| ErrorKind::Size.with(format!("the size of `{name}` is left to the host")))?,
+        )
     }
 
     /// Opens a program-scope pipe. It outlasts launches; dropping it between them empties it.
@@ -126,16 +148,28 @@ impl Program {
         let pipes = self.description().program_pipes.iter().filter(|pipe| pipe.name != "-");
         let pipe = pipes.clone().find(|pipe| pipe.name == name);
         let pipe = pipe.ok_or_else(|| unknown("pipe", name, pipes.map(|pipe| &pipe.name)))?;
-        let malformed = || ErrorKind::Binary.with(format!("the auto-discovery string's record of `{name}` makes no sense"));
-        let capacity = pipe.item_bytes.checked_mul(pipe.depth.max(1)).filter(|bytes| (1..1 << 40).contains(bytes));
-        if pipe.to_device == pipe.to_host || capacity.is_none() || pipe.in_register && pipe.item_bytes > MAX_ARGUMENT_BYTES {
+        let malformed = || {
+            ErrorKind::Binary.with(format!("the auto-discovery string's record of `{name}` makes no sense"))
+        };
+        let capacity =
+            pipe.item_bytes.checked_mul(pipe.depth.max(1)).filter(|bytes| (1..1 << 40).contains(bytes));
+        if pipe.to_device == pipe.to_host
+            || capacity.is_none()
+            || pipe.in_register && pipe.item_bytes > MAX_ARGUMENT_BYTES
+        {
             return Err(malformed());
         }
         let direction = if pipe.to_device { Direction::ToDevice } else { Direction::ToHost };
         let (board, depth) = (&self.0.board, pipe.depth.max(1));
         let transport = if pipe.in_register {
             let address = pipe.register_address.parse().map_err(|_| malformed())?;
-            Transport::Register(Register::new(board, address, pipe.stall_free == 0, direction, pipe.item_bytes))
+            Transport::Register(Register::new(
+                board,
+                address,
+                pipe.stall_free == 0,
+                direction,
+                pipe.item_bytes,
+            ))
         } else {
             Transport::Channel(Channel::create(board, &pipe.channel, depth, pipe.item_bytes, direction)?)
         };
@@ -149,13 +183,23 @@ impl Program {
         let (device, kernel) = (&self.0, self.kernel()?);
         let offsets = registers::argument_offsets(kernel);
         let control = device.control.filter(|_| offsets[offsets.len() - 1] <= MAX_ARGUMENT_BYTES);
-        let control = control.ok_or_else(|| ErrorKind::Board.with(format!("`{}` was not compiled by alluvion, so it cannot be launched", kernel.name)))?;
+        let control = control.ok_or_else(|| {
+            ErrorKind::Board
+                .with(format!("`{}` was not compiled by alluvion, so it cannot be launched", kernel.name))
+        })?;
         if arguments.len() != kernel.arguments.len() {
-            let problem = format!("`{}` takes {} arguments, but {} were given", kernel.name, kernel.arguments.len(), arguments.len());
+            let problem = format!(
+                "`{}` takes {} arguments, but {} were given",
+                kernel.name,
+                kernel.arguments.len(),
+                arguments.len()
+            );
             return Err(ErrorKind::Argument.with(problem));
         }
         if device.claimed.swap(true, Ordering::Acquire) {
-            return Err(ErrorKind::Busy.with(format!("`{}` is already launched; close that run first", kernel.name)));
+            return Err(
+                ErrorKind::Busy.with(format!("`{}` is already launched; close that run first", kernel.name))
+            );
         }
         let mut run = Run { device: device.clone(), control, buffers: Vec::new() };
         let mut block = vec![0; offsets[offsets.len() - 1]];
@@ -165,15 +209,27 @@ impl Program {
                 (Argument::Pipe(pipe), Some(channel)) => pipe.bind(device, channel)?,
                 (Argument::Buffer(buffer), None) if wanted.is_buffer() => {
                     let address = buffer.address_on(device);
-                    let address = address.ok_or_else(|| ErrorKind::Argument.with(format!("the buffer for `{name}` belongs to another program")))?;
-                    let words = [address, buffer.bytes()].into_iter().flat_map(|word| (word as u64).to_le_bytes());
+                    let address = address.ok_or_else(|| {
+                        ErrorKind::Argument
+                            .with(format!("the buffer for `{name}` belongs to another program"))
+                    })?;
+                    let words =
+                        [address, buffer.bytes()].into_iter().flat_map(|word| (word as u64).to_le_bytes());
                     slot.iter_mut().zip(words).for_each(|(slot, byte)| *slot = byte);
                     run.buffers.push(buffer.clone());
                 }
-                (Argument::Value(bytes), None) if !wanted.is_buffer() && bytes.len() == slot.len() => slot.copy_from_slice(bytes),
+                (Argument::Value(bytes), None) if !wanted.is_buffer() && bytes.len() == slot.len() => {
+                    slot.copy_from_slice(bytes)
+                }
                 (_, Some(_)) => return Err(ErrorKind::Argument.with(format!("`{name}` needs a pipe"))),
-                _ if wanted.is_buffer() => return Err(ErrorKind::Argument.with(format!("`{name}` needs a buffer"))),
-                _ => return Err(ErrorKind::Size.with(format!("`{name}` needs a value of {} bytes", wanted.bytes))),
+                _ if wanted.is_buffer() => {
+                    return Err(ErrorKind::Argument.with(format!("`{name}` needs a buffer")));
+                }
+                _ => {
+                    return Err(
+                        ErrorKind::Size.with(format!("`{name}` needs a value of {} bytes", wanted.bytes))
+                    );
+                }
             }
         }
         device.board.write(Interface::Kernel, control + registers::ARGUMENTS, &block)?;
@@ -225,7 +281,11 @@ impl Run {
     /// Stops the kernels where they are. It is an error if one had failed.
     pub fn stop(&self) -> Result<()> {
         self.command(registers::STOP)?;
-        if self.status()? == Status::Failed { Err(self.device.board.failure("the kernel failed")) } else { Ok(()) }
+        if self.status()? == Status::Failed {
+            Err(self.device.board.failure("the kernel failed"))
+        } else {
+            Ok(())
+        }
     }
 }
 

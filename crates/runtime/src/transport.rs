@@ -33,7 +33,13 @@ pub struct Queue {
 }
 
 impl Register {
-    pub fn new(board: &Arc<Board>, address: usize, has_handshake: bool, direction: Direction, bytes: usize) -> Self {
+    pub fn new(
+        board: &Arc<Board>,
+        address: usize,
+        has_handshake: bool,
+        direction: Direction,
+        bytes: usize,
+    ) -> Self {
         Self { board: board.clone(), address, has_handshake, direction, item: vec![0; bytes], open: false }
     }
 
@@ -60,7 +66,11 @@ impl Register {
             self.board.write(Interface::Kernel, self.address, &self.item)?;
         }
         if self.has_handshake {
-            self.board.write(Interface::Kernel, self.address.saturating_add(HANDSHAKE), &1u64.to_le_bytes())?;
+            self.board.write(
+                Interface::Kernel,
+                self.address.saturating_add(HANDSHAKE),
+                &1u64.to_le_bytes(),
+            )?;
         }
         Ok(())
     }
@@ -99,7 +109,7 @@ impl Transport {
     }
 
     /// Sends on what was queued, in order, and makes way for the channel once nothing is mapped.
-    pub fn replay(&mut self, is_mapped: bool) -> Result<()> {
+    pub fn replay(&mut self, is_mapped: bool, retired: &mut Vec<u8>) -> Result<()> {
         let Self::Queue(queue) = self else { return Ok(()) };
         let Some(channel) = &mut queue.channel else { return Ok(()) };
         while queue.replayed < queue.committed {
@@ -109,6 +119,7 @@ impl Transport {
             }
         }
         if let Some(channel) = queue.channel.take_if(|_| !is_mapped) {
+            *retired = std::mem::take(&mut queue.bytes);
             *self = Self::Channel(channel);
         }
         Ok(())

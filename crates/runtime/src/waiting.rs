@@ -69,7 +69,9 @@ impl<'call> Wait<'call> {
             }
         }
         match self.patience.timeout.map(|timeout| (timeout, timeout.saturating_sub(now - self.started))) {
-            Some((timeout, Duration::ZERO)) => Err(ErrorKind::Timeout.with(format!("the timeout of {timeout:?} has passed"))),
+            Some((timeout, Duration::ZERO)) => {
+                Err(ErrorKind::Timeout.with(format!("the timeout of {timeout:?} has passed")))
+            }
             left => Ok(left.map_or(TICK, |(_, left)| left.min(TICK))),
         }
     }
@@ -80,7 +82,8 @@ impl<'call> Wait<'call> {
         // These come first: what they rule out cannot change the status afterwards.
         let caller = self.patience.caller;
         let expects_launch = caller.expects_launch();
-        let is_alone = self.patience.timeout.is_none() && caller.is_alone();
+        let may_hang = self.patience.timeout.is_none() && device.status()? != Status::Running;
+        let is_alone = may_hang && caller.is_alone();
         let status = device.status()?;
         let (kind, reason) = match status {
             _ if expects_launch => return Ok(status),
@@ -92,9 +95,10 @@ impl<'call> Wait<'call> {
             Status::Stalled => match device.board.explain(Some(channel.unwrap_or_default())) {
                 (outlook::ENDED, reason) => (ErrorKind::Ended, reason),
                 (outlook::DEADLOCKED, reason) => (ErrorKind::Deadlock, reason),
-                (outlook::NEEDS_HOST, reason) if is_alone => {
-                    (ErrorKind::Deadlock, format!("the design waits for the host, and no other thread can serve it\n{reason}"))
-                }
+                (outlook::NEEDS_HOST, reason) if is_alone => (
+                    ErrorKind::Deadlock,
+                    format!("the design waits for the host, and no other thread can serve it\n{reason}"),
+                ),
                 _ => return Ok(status),
             },
         };

@@ -4,6 +4,7 @@ from typing import Any
 
 from alluvion._native import Kernel, Module, with_streams
 from alluvion.backend import hls, llvm
+from alluvion.runtime import Program
 
 __all__ = ["build", "hls", "llvm"]
 
@@ -19,6 +20,10 @@ def build(
         return llvm.LLVMModule(module)
     if target == "simulator":
         return llvm.LLVMModule(with_streams(module))
+    if target == "emulator":
+        return Program(module)
     if target == "interpreter":
         return Kernel(module.interpreter())
-    raise ValueError(f"unknown target {target!r}; choose llvm, simulator, interpreter or vhls")
+    raise ValueError(
+        f"unknown target {target!r}; choose llvm, simulator, emulator, interpreter or vhls"
+    )

@@ -89,6 +89,8 @@ class HLSModule:
         """Runs the C++. Arrays given after the kernel's own arguments receive its results."""
         if self.mode != "csim":
             raise TypeError("this module is only text; build it with mode='csim' to call it")
+        if not self._files["testbench.cpp"]:
+            raise TypeError("this design has stream ports; for host pipes use target='emulator'")
         if self._kernel is None:
             self._kernel = self._compile()
         count = len(self._kernel.parameters)

@@ -2,11 +2,18 @@
 
 import functools
 import itertools
+import os
 import re
+import shlex
+import subprocess
+import tempfile
 import threading
+from pathlib import Path
 from typing import Any
 
 import llvmlite.binding as llvm
+
+from alluvion.errors import ToolError
 
 # llvmlite's objects share one LLVM context.
 _lock = threading.Lock()
@@ -74,3 +81,20 @@ def link(text: str, entry: str, symbols: list[tuple[str, int]]) -> tuple[int, An
         builder.add_current_process().export_symbol(entry)
         library = builder.link(jit, f"alluvion{next(_library_numbers)}")
         return library[entry], library
+
+
+def shared_object(text: str) -> tuple[bytes, str]:
+    """Compiles the text for a saved program. Also gives the processor features that it may use."""
+    with _lock:
+        code = _host()[0].emit_object(optimized(text))
+    compiler = shlex.split(os.environ.get("CC") or "cc")
+    with tempfile.TemporaryDirectory(prefix="alluvion-") as directory:
+        Path(directory, "program.o").write_bytes(code)
+        command = [*compiler, "-shared", "-o", "program.so", "program.o", "-lm"]
+        try:
+            linked = subprocess.run(command, cwd=directory, capture_output=True, text=True)
+        except OSError as error:
+            raise ToolError(f"saving a program needs a C compiler; set CC ({error})") from None
+        if linked.returncode:
+            raise ToolError(f"`{shlex.join(command)}` failed:\n{linked.stderr}")
+        return Path(directory, "program.so").read_bytes(), llvm.get_host_cpu_features().flatten()

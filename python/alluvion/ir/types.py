@@ -269,7 +269,9 @@ class HostPipe(Stream):
     def __class_getitem__(cls, key: Any) -> HostPipe:
         item, *depth = key if isinstance(key, tuple) else (key,)
         if len(depth) != 1 or isinstance(depth[0], str) and depth[0] != "register":
-            raise TypeError('write a host pipe as `HostPipe[T, depth]` or `HostPipe[T, "register"]`')
+            raise TypeError(
+                'write a host pipe as `HostPipe[T, depth]` or `HostPipe[T, "register"]`'
+            )
         register = isinstance(depth[0], str)
         stream = Stream.__class_getitem__((item, 1 if register else depth[0]))
         marker = _StreamMarker(stream._sizes, register)

@@ -81,8 +81,17 @@ fn memory(memory: &Memory) -> Words {
 }
 
 fn global(global: &Global) -> Words {
-    let Global { name, address, bytes, host_access, can_skip_programming, in_register, reset_on_reuse } = global;
-    words![name, format!("{address:#x}"), bytes, host_access, can_skip_programming, in_register, reset_on_reuse]
+    let Global { name, address, bytes, host_access, can_skip_programming, in_register, reset_on_reuse } =
+        global;
+    words![
+        name,
+        format!("{address:#x}"),
+        bytes,
+        host_access,
+        can_skip_programming,
+        in_register,
+        reset_on_reuse
+    ]
 }
 
 fn program_pipe(pipe: &ProgramPipe) -> Words {
@@ -97,7 +106,10 @@ fn argument(argument: &Argument, has_names: bool) -> Words {
         list(&argument.buffer_locations, |name| name.words()),
         when(argument.address_space == Argument::LOCAL_SPACE, words![argument.local.0, argument.local.1]),
         argument.qualifier,
-        when(argument.qualifier == Argument::PIPE_QUALIFIER, flagged(argument.channel.as_deref().map(str::words))),
+        when(
+            argument.qualifier == Argument::PIPE_QUALIFIER,
+            flagged(argument.channel.as_deref().map(str::words))
+        ),
         when(has_names, words![argument.name, type_name, argument.access]),
         flagged(argument.streaming.as_deref().map(str::words)),
     ])

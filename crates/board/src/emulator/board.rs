@@ -15,10 +15,10 @@ use super::memory::Memory;
 use super::{Refusal, saved};
 use crate::cursor::Side;
 use crate::discovery::Kernel;
+use crate::lock;
 use crate::mmd::outlook;
 use crate::registers::{self, HANDSHAKE, Status};
 use crate::ring::{End, Ring};
-use crate::lock;
 
 const STACK_BYTES: usize = 64 << 20;
 const BLOCK: usize = registers::KERNELS + KERNEL;
@@ -60,7 +60,8 @@ impl Program {
         let (name, item_bytes) = (&pipe.port.name, pipe.port.array.bytes());
         let bytes = pipe.depth.min(limit / item_bytes).max(1).saturating_mul(item_bytes);
         let ring = self.rings[number].take().or_else(|| Ring::new(bytes));
-        let ring = self.rings[number].insert(ring.ok_or_else(|| ("memory", format!("no memory for the pipe `{name}`")))?);
+        let ring = self.rings[number]
+            .insert(ring.ok_or_else(|| ("memory", format!("no memory for the pipe `{name}`")))?);
         let side = if pipe.to_device == for_host { Side::Producer } else { Side::Consumer };
         ring.end(side).ok_or_else(|| ("busy", format!("the pipe `{name}` is already open")))
     }
@@ -68,8 +69,11 @@ impl Program {
     /// The host's end of the register pipe at an address, and whether that is its handshake.
     fn register_pipe(&mut self, address: usize) -> Result<(End, bool), Refusal> {
         let pipes = self.executable.host_pipes();
-        let is_there = |number: &usize| pipes[*number].register && register_address(*number) == address & !HANDSHAKE;
-        let number = (0..pipes.len()).find(is_there).ok_or_else(|| ("board", format!("there is no register at {address:#x}")))?;
+        let is_there =
+            |number: &usize| pipes[*number].register && register_address(*number) == address & !HANDSHAKE;
+        let number = (0..pipes.len())
+            .find(is_there)
+            .ok_or_else(|| ("board", format!("there is no register at {address:#x}")))?;
         Ok((self.end(number, true, usize::MAX)?, address & HANDSHAKE != 0))
     }
 }
@@ -80,7 +84,9 @@ impl Board {
     }
 
     fn with_program<T>(&self, action: impl FnOnce(&mut Program) -> Result<T, Refusal>) -> Result<T, Refusal> {
-        action(lock(&self.program).as_mut().ok_or_else(|| ("board", "the board holds no program".to_owned()))?)
+        action(
+            lock(&self.program).as_mut().ok_or_else(|| ("board", "the board holds no program".to_owned()))?,
+        )
     }
 
     pub fn program(&self, binary: &[u8]) -> Result<(), Refusal> {
@@ -89,7 +95,8 @@ impl Board {
         let arguments = vec![0; kernel.register_bytes as usize - registers::ARGUMENTS];
         let rings = vec![None; executable.host_pipes().len()];
         self.stop();
-        *lock(&self.program) = Some(Program { executable, autodiscovery, kernel, arguments, rings, thread: None });
+        *lock(&self.program) =
+            Some(Program { executable, autodiscovery, kernel, arguments, rings, thread: None });
         self.signals.set_status(Status::Idle);
         Ok(())
     }
@@ -102,7 +109,14 @@ impl Board {
             _ => {
                 return self.with_program(|program| {
                     if (registers::ROM..register_address(0)).contains(&address) {
-                        fill(into, program.autodiscovery.as_bytes().get(address - registers::ROM..).unwrap_or_default());
+                        fill(
+                            into,
+                            program
+                                .autodiscovery
+                                .as_bytes()
+                                .get(address - registers::ROM..)
+                                .unwrap_or_default(),
+                        );
                         return Ok(());
                     }
                     let (mut end, is_handshake) = program.register_pipe(address)?;
@@ -123,7 +137,9 @@ impl Board {
         }
         self.with_program(|program| {
             let offset = address.wrapping_sub(BLOCK + registers::ARGUMENTS);
-            if let Some(target) = program.arguments.get_mut(offset..).and_then(|rest| rest.get_mut(..bytes.len())) {
+            if let Some(target) =
+                program.arguments.get_mut(offset..).and_then(|rest| rest.get_mut(..bytes.len()))
+            {
                 target.copy_from_slice(bytes);
             } else if address == BLOCK + registers::CONTROL && bytes == registers::START.to_le_bytes() {
                 self.start(program)?;
@@ -159,12 +175,23 @@ impl Board {
             let needed = port.array.bytes();
             if if port.array.is_dynamic() { bytes % needed != 0 } else { bytes < needed } {
                 let unit = if port.array.is_dynamic() { "a multiple of " } else { "" };
-                return Err(("size", format!("`{}: {}` needs {unit}{needed} bytes, but its buffer has {bytes}", port.name, port.array)));
+                return Err((
+                    "size",
+                    format!(
+                        "`{}: {}` needs {unit}{needed} bytes, but its buffer has {bytes}",
+                        port.name, port.array
+                    ),
+                ));
             }
-            buffers.push((address..address.saturating_add(if port.array.is_dynamic() { bytes } else { needed }), port.written));
+            buffers.push((
+                address..address.saturating_add(if port.array.is_dynamic() { bytes } else { needed }),
+                port.written,
+            ));
         }
         self.memory.arguments(&buffers)?;
-        let ends = (0..program.rings.len()).map(|number| program.end(number, false, usize::MAX)).collect::<Result<_, _>>()?;
+        let ends = (0..program.rings.len())
+            .map(|number| program.end(number, false, usize::MAX))
+            .collect::<Result<_, _>>()?;
         let (signals, memory) = (self.signals.clone(), self.memory.clone());
         let run = move || {
             let link = Some(Link { signals: signals.clone(), ends });
@@ -210,7 +237,8 @@ impl Board {
         self.with_program(|program| {
             let suits = |number: &usize| program.executable.host_pipes()[*number].to_device == to_device;
             let number = program.pipe_named(name).filter(suits);
-            let number = number.ok_or_else(|| ("board", format!("the board has no channel `{name}` that goes that way")))?;
+            let number = number
+                .ok_or_else(|| ("board", format!("the board has no channel `{name}` that goes that way")))?;
             Ok((number, program.end(number, true, bytes)?))
         })
     }
@@ -227,7 +255,10 @@ impl Board {
             let number = program.pipe_named(name?)?;
             Some((program.rings[number].clone()?, host_side(&program.executable.host_pipes()[number])))
         });
-        let is_ready = || self.signals.status() as u32 != status || watched.as_ref().is_some_and(|(ring, side)| ring.is_ready(*side));
+        let is_ready = || {
+            self.signals.status() as u32 != status
+                || watched.as_ref().is_some_and(|(ring, side)| ring.is_ready(*side))
+        };
         self.signals.host.sleep(is_ready, || {}, Some(limit));
     }
 

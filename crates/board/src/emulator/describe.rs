@@ -27,7 +27,13 @@ pub fn is_buffer(port: &Port) -> bool {
 fn argument(port: &Port) -> Argument {
     let name = port.name.clone();
     if !is_buffer(port) {
-        return Argument { name, type_name: type_name(port), bytes: port.array.bytes(), alignment: 1, ..Argument::default() };
+        return Argument {
+            name,
+            type_name: type_name(port),
+            bytes: port.array.bytes(),
+            alignment: 1,
+            ..Argument::default()
+        };
     }
     let size = if port.array.is_dynamic() { String::new() } else { format!(":{}", port.array.bytes()) };
     Argument {
@@ -91,10 +97,21 @@ pub fn describe(signature: &Signature, pipes: &[HostPipe], hash: u32) -> Descrip
         let HostPipe { to_device, depth, register, .. } = *pipe;
         if let Some(position) = pipe.argument {
             kernel.arguments.insert(position.min(kernel.arguments.len()), pipe_argument(pipe));
-            description.dynamic_pipes.push(DynamicPipe { name, to_device, to_host: !to_device, item_bytes, depth });
+            description.dynamic_pipes.push(DynamicPipe {
+                name,
+                to_device,
+                to_host: !to_device,
+                item_bytes,
+                depth,
+            });
             continue;
         }
-        if let Some(width) = HostPipe::packet_data_width(&pipe.port) {
+        if let Some(width) = pipe
+            .port
+            .record
+            .as_ref()
+            .and_then(|record| HostPipe::packet_data_width(record, &pipe.port.array.shape))
+        {
             let signals = [(0, 0, width), (1, width, 1), (2, width + 1, 1)];
             let signals = signals.map(|(port, offset_bits, bits)| Signal { port, offset_bits, bits }).into();
             description.sidebands.push(Sidebands { pipe: name.clone(), signals });

@@ -78,15 +78,28 @@ unsafe fn answer(bytes: &[u8], room: usize, target: *mut c_void, size: *mut usiz
     0
 }
 
-unsafe extern "C" fn get_offline_info(query: c_int, room: usize, target: *mut c_void, size: *mut usize) -> c_int {
+unsafe extern "C" fn get_offline_info(
+    query: c_int,
+    room: usize,
+    target: *mut c_void,
+    size: *mut usize,
+) -> c_int {
     match query {
-        mmd::OFFLINE_BOARD_NAMES => unsafe { answer(format!("{BOARD_NAME}\0").as_bytes(), room, target, size) },
+        mmd::OFFLINE_BOARD_NAMES => unsafe {
+            answer(format!("{BOARD_NAME}\0").as_bytes(), room, target, size)
+        },
         mmd::OFFLINE_USES_YIELD => unsafe { answer(&[0; 4], room, target, size) },
         _ => -1,
     }
 }
 
-unsafe extern "C" fn get_info(_: c_int, query: c_int, room: usize, target: *mut c_void, size: *mut usize) -> c_int {
+unsafe extern "C" fn get_info(
+    _: c_int,
+    query: c_int,
+    room: usize,
+    target: *mut c_void,
+    size: *mut usize,
+) -> c_int {
     match query {
         mmd::INFO_KERNEL_INTERFACES => unsafe { answer(&KERNEL_INTERFACE.to_ne_bytes(), room, target, size) },
         mmd::INFO_MEMORY_INTERFACE => unsafe { answer(&MEMORY_INTERFACE.to_ne_bytes(), room, target, size) },
@@ -125,7 +138,14 @@ extern "C" fn give_time(_: c_int) -> c_int {
     0
 }
 
-unsafe extern "C" fn read(handle: c_int, _: Operation, bytes: usize, target: *mut c_void, interface: c_int, address: usize) -> c_int {
+unsafe extern "C" fn read(
+    handle: c_int,
+    _: Operation,
+    bytes: usize,
+    target: *mut c_void,
+    interface: c_int,
+    address: usize,
+) -> c_int {
     on_board(handle, |board| unsafe {
         match interface {
             MEMORY_INTERFACE => board.memory.at(address, bytes)?.copy_to(target.cast(), bytes),
@@ -135,7 +155,14 @@ unsafe extern "C" fn read(handle: c_int, _: Operation, bytes: usize, target: *mu
     })
 }
 
-unsafe extern "C" fn write(handle: c_int, _: Operation, bytes: usize, source: *const c_void, interface: c_int, address: usize) -> c_int {
+unsafe extern "C" fn write(
+    handle: c_int,
+    _: Operation,
+    bytes: usize,
+    source: *const c_void,
+    interface: c_int,
+    address: usize,
+) -> c_int {
     on_board(handle, |board| unsafe {
         match interface {
             MEMORY_INTERFACE => board.memory.at(address, bytes)?.copy_from(source.cast(), bytes),
@@ -145,7 +172,14 @@ unsafe extern "C" fn write(handle: c_int, _: Operation, bytes: usize, source: *c
     })
 }
 
-unsafe extern "C" fn copy(handle: c_int, _: Operation, bytes: usize, _: c_int, source: usize, target: usize) -> c_int {
+unsafe extern "C" fn copy(
+    handle: c_int,
+    _: Operation,
+    bytes: usize,
+    _: c_int,
+    source: usize,
+    target: usize,
+) -> c_int {
     on_board(handle, |board| {
         unsafe { board.memory.at(target, bytes)?.copy_from(board.memory.at(source, bytes)?, bytes) };
         Ok(0)
@@ -153,15 +187,23 @@ unsafe extern "C" fn copy(handle: c_int, _: Operation, bytes: usize, _: c_int, s
 }
 
 unsafe extern "C" fn program(handle: c_int, binary: *mut c_void, bytes: usize, _: c_int) -> c_int {
-    on_board(handle, |board| board.program(unsafe { slice::from_raw_parts(binary.cast(), bytes) }).map(|()| handle))
+    on_board(handle, |board| {
+        board.program(unsafe { slice::from_raw_parts(binary.cast(), bytes) }).map(|()| handle)
+    })
 }
 
-unsafe extern "C" fn create_channel(handle: c_int, name: *mut c_char, bytes: usize, direction: c_int) -> c_int {
+unsafe extern "C" fn create_channel(
+    handle: c_int,
+    name: *mut c_char,
+    bytes: usize,
+    direction: c_int,
+) -> c_int {
     on_board(handle, |board| {
         let name = unsafe { text(name) }.unwrap_or_default();
         let (pipe, end) = board.open_channel(name, bytes, direction == mmd::HOST_TO_DEVICE)?;
         let channel = Box::into_raw(Box::new(Channel { end, board: board.clone(), pipe }));
-        let claim = |slot: &usize| CHANNELS[*slot].compare_exchange(null_mut(), channel, AcqRel, Relaxed).is_ok();
+        let claim =
+            |slot: &usize| CHANNELS[*slot].compare_exchange(null_mut(), channel, AcqRel, Relaxed).is_ok();
         (1..CHANNELS.len()).find(claim).map(|slot| slot as c_int).ok_or_else(|| {
             drop(unsafe { Box::from_raw(channel) });
             ("board", format!("at most {} pipes can be open at once", CHANNELS.len() - 1))
@@ -185,7 +227,12 @@ unsafe fn channel<'call>(handle: c_int, status: *mut c_int) -> Option<&'call mut
     found
 }
 
-unsafe extern "C" fn get_buffer(_: c_int, handle: c_int, size: *mut usize, status: *mut c_int) -> *mut c_void {
+unsafe extern "C" fn get_buffer(
+    _: c_int,
+    handle: c_int,
+    size: *mut usize,
+    status: *mut c_int,
+) -> *mut c_void {
     let Some(channel) = (unsafe { channel(handle, status) }) else { return null_mut() };
     let window = channel.end.window();
     unsafe { size.write(window.len()) };

@@ -18,9 +18,14 @@ impl Memory {
     pub fn new() -> Result<Self, Refusal> {
         let flags = libc::MAP_PRIVATE | libc::MAP_ANON | libc::MAP_NORESERVE;
         // SAFETY: a new mapping, at an address of the system's choice.
-        let start = unsafe { libc::mmap(std::ptr::null_mut(), BYTES, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0) };
+        let start = unsafe {
+            libc::mmap(std::ptr::null_mut(), BYTES, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0)
+        };
         if start == libc::MAP_FAILED {
-            return Err(("board", format!("cannot reserve the board's memory: {}", std::io::Error::last_os_error())));
+            return Err((
+                "board",
+                format!("cannot reserve the board's memory: {}", std::io::Error::last_os_error()),
+            ));
         }
         Ok(Self(start.cast()))
     }
@@ -33,10 +38,15 @@ impl Memory {
     }
 
     /// Arguments for a kernel, from each one's range and whether it is written.
-    pub fn arguments(&self, buffers: &[(std::ops::Range<usize>, bool)]) -> Result<Vec<Argument<'_>>, Refusal> {
+    pub fn arguments(
+        &self,
+        buffers: &[(std::ops::Range<usize>, bool)],
+    ) -> Result<Vec<Argument<'_>>, Refusal> {
         let argument = |(position, (own, written)): (usize, &(std::ops::Range<usize>, bool))| {
             let start = self.at(own.start, own.len())?;
-            let overlaps = |other: usize| other != position && buffers[other].0.start < own.end && own.start < buffers[other].0.end;
+            let overlaps = |other: usize| {
+                other != position && buffers[other].0.start < own.end && own.start < buffers[other].0.end
+            };
             if *written && (0..buffers.len()).any(overlaps) {
                 return Err(("board", "a buffer that the kernel writes is given for two arguments".into()));
             }

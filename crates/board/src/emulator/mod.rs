@@ -9,9 +9,8 @@ mod memory;
 mod processor;
 mod saved;
 
-pub use describe::describe;
 pub use exports::interface;
-pub use saved::{Linked, saved_module, save, with_resident};
+pub use saved::{Linked, autodiscovery, load, save, with_resident};
 
 /// Why the board refused a call: a word for the kind of mistake, and a message.
 type Refusal = (&'static str, String);

@@ -12,11 +12,15 @@ pub fn check(description: &str) -> Result<(), String> {
     let mut words = description.split(' ');
     let system = words.next().unwrap_or_default();
     if system != format!("{ARCH}-{OS}") {
-        return Err(format!("the program was saved for {system}, and this is {ARCH}-{OS}; save it again here"));
+        return Err(format!(
+            "the program was saved for {system}, and this is {ARCH}-{OS}; save it again here"
+        ));
     }
     match words.filter(|feature| lacks(feature)).collect::<Vec<_>>().join(", ") {
         missing if missing.is_empty() => Ok(()),
-        missing => Err(format!("the program needs a processor with {missing}; save it again on this machine")),
+        missing => {
+            Err(format!("the program needs a processor with {missing}; save it again on this machine"))
+        }
     }
 }
 

@@ -14,10 +14,11 @@ use std::sync::Arc;
 use alluvion_cpu::{ENTRY, Native, Target};
 use alluvion_ir::limits::with_deep_stack;
 use alluvion_ir::text::{self, Style};
-use alluvion_ir::{Diagnostic, Executable, Module};
+use alluvion_ir::{Diagnostic, Executable, HostPipe, Module, Signature};
 use libloading::Library;
 
-use super::{describe, processor};
+use super::describe::describe;
+use super::processor;
 use crate::binary::{AUTODISCOVERY, Binary};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -30,8 +31,8 @@ pub struct Linked {
     pub features: String,
 }
 
-fn autodiscovery(executable: (&alluvion_ir::Signature, &[alluvion_ir::HostPipe]), module: &Module) -> String {
-    describe(executable.0, executable.1, crc32fast::hash(module.to_string().as_bytes())).to_string()
+pub fn autodiscovery(signature: &Signature, pipes: &[HostPipe], module: &Module) -> String {
+    describe(signature, pipes, crc32fast::hash(module.to_string().as_bytes())).to_string()
 }
 
 fn stamp(code: &str) -> String {
@@ -44,13 +45,14 @@ pub fn save<Error>(
     link: impl FnOnce(&str) -> Result<Linked, Error>,
     failed: impl Fn(Diagnostic) -> Error,
 ) -> Result<Vec<u8>, Error> {
-    let (ir, sources) = (text::print(module, Style { locations: true, generic: false }), text::sources(module));
+    let (ir, sources) =
+        (text::print(module, Style { locations: true, generic: false }), text::sources(module));
     let target = Target::host().map_err(&failed)?;
     let compile = || alluvion_cpu::compile_for(&text::parse_located(&ir, &sources)?, &target);
     let (code, image) = with_deep_stack(compile).map_err(&failed)?;
     let Linked { library, features } = link(&code)?;
     Ok(Binary::default()
-        .with(AUTODISCOVERY, &autodiscovery((&image.signature, &image.host_pipes()), module))
+        .with(AUTODISCOVERY, &autodiscovery(&image.signature, &image.host_pipes(), module))
         .with("compiler", &stamp(&code))
         .with("ir", &ir)
         .with("library", &library)
@@ -61,22 +63,28 @@ pub fn save<Error>(
 }
 
 /// Gives `program` a binary that stands for code already in this process. It serves once, on this thread.
-pub fn with_resident<T>(executable: Arc<dyn Executable>, module: &Module, program: impl FnOnce(&[u8]) -> T) -> T {
-    let text = autodiscovery((executable.signature(), executable.host_pipes()), module);
+pub fn with_resident<T>(
+    executable: Arc<dyn Executable>,
+    autodiscovery: &str,
+    program: impl FnOnce(&[u8]) -> T,
+) -> T {
     RESIDENT.set(Some(executable));
-    let outcome = program(&Binary::default().with(AUTODISCOVERY, &text).to_bytes());
+    let outcome = program(&Binary::default().with(AUTODISCOVERY, autodiscovery).to_bytes());
     RESIDENT.take();
     outcome
 }
 
 /// The program's IR, once it is known that this machine and this release can run the program.
-pub fn saved_module(binary: &Binary) -> Result<Module, String> {
+fn saved_module(binary: &Binary) -> Result<Module, String> {
     let version = binary.text("compiler")?.split(' ').next().unwrap_or_default();
     if version != VERSION {
-        return Err(format!("the program was saved by alluvion {version}, and this is {VERSION}; save it again"));
+        return Err(format!(
+            "the program was saved by alluvion {version}, and this is {VERSION}; save it again"
+        ));
     }
     processor::check(binary.text("processor")?)?;
-    text::parse_located(binary.text("ir")?, binary.text("sources")?).map_err(|diagnostic| diagnostic.to_string())
+    text::parse_located(binary.text("ir")?, binary.text("sources")?)
+        .map_err(|diagnostic| diagnostic.to_string())
 }
 
 /// A file with no name, and a path that opens it for as long as it is itself open.
@@ -96,11 +104,14 @@ fn anonymous_file() -> std::io::Result<(File, PathBuf)> {
 
 fn load_native(binary: &Binary) -> Result<Native, String> {
     let (module, target) = (saved_module(binary)?, binary.text("target")?.parse::<Target>()?);
-    let (code, image) = with_deep_stack(|| alluvion_cpu::compile_for(&module, &target)).map_err(|problem| problem.to_string())?;
+    let (code, image) = with_deep_stack(|| alluvion_cpu::compile_for(&module, &target))
+        .map_err(|problem| problem.to_string())?;
     if stamp(&code) != binary.text("compiler")? {
         return Err("the program was saved by another build of alluvion; save it again".into());
     }
-    let cannot_load = |error: &dyn std::error::Error| format!("cannot load the program's code: {}", error.source().unwrap_or(error));
+    let cannot_load = |error: &dyn std::error::Error| {
+        format!("cannot load the program's code: {}", error.source().unwrap_or(error))
+    };
     let (mut file, path) = anonymous_file().map_err(|error| cannot_load(&error))?;
     file.write_all(binary.section("library")?).map_err(|error| cannot_load(&error))?;
     // SAFETY: loading a program trusts it, and its stamp ties the code to this image.
@@ -108,12 +119,13 @@ fn load_native(binary: &Binary) -> Result<Native, String> {
         let library = Library::new(&path).map_err(|error| cannot_load(&error))?;
         let entry = *library.get::<*const ()>(ENTRY).map_err(|error| cannot_load(&error))?;
         // The loader knows a library by its path, so the descriptor must outlive it.
-        Native::new(image, entry.addr(), Box::new((library, file))).map_err(|fault| fault.diagnostic.to_string())
+        Native::new(image, entry.addr(), Box::new((library, file)))
+            .map_err(|fault| fault.diagnostic.to_string())
     }
 }
 
 /// What runs the program, and its auto-discovery string.
-pub(super) fn load(bytes: &[u8]) -> Result<(Arc<dyn Executable>, String), String> {
+pub fn load(bytes: &[u8]) -> Result<(Arc<dyn Executable>, String), String> {
     let binary = Binary::parse(bytes)?;
     let executable = match RESIDENT.take() {
         Some(resident) => resident,

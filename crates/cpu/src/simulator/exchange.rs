@@ -26,8 +26,11 @@ impl Mirror {
             let Channel { ring, mask, .. } = *self.channel;
             let start = (first & mask) * self.item_bytes;
             let (before, after) = host.split_at_mut(host.len().min((mask + 1) * self.item_bytes - start));
-            for (own, host) in [(ring.add(start), before), (ring, after)].into_iter().filter(|part| !part.1.is_empty()) {
-                let (source, target) = if self.to_device { (host.as_mut_ptr(), own) } else { (own, host.as_mut_ptr()) };
+            for (own, host) in
+                [(ring.add(start), before), (ring, after)].into_iter().filter(|part| !part.1.is_empty())
+            {
+                let (source, target) =
+                    if self.to_device { (host.as_mut_ptr(), own) } else { (own, host.as_mut_ptr()) };
                 ptr::copy_nonoverlapping(source, target, host.len());
             }
         }
@@ -66,9 +69,12 @@ impl Exchange {
     /// answer may count on that item's slot being free.
     pub fn publish(&mut self) {
         for to_device in [true, false] {
-            for (number, mirror) in self.mirrors.iter_mut().enumerate().filter(|(_, mirror)| mirror.to_device == to_device) {
+            for (number, mirror) in
+                self.mirrors.iter_mut().enumerate().filter(|(_, mirror)| mirror.to_device == to_device)
+            {
                 // SAFETY: see `attach`. No process is in the middle of a stream call.
-                let count = unsafe { if to_device { (*mirror.channel).head } else { (*mirror.channel).tail } };
+                let count =
+                    unsafe { if to_device { (*mirror.channel).head } else { (*mirror.channel).tail } };
                 let bytes = (count - mirror.published) * mirror.item_bytes;
                 let mut copied = 0;
                 while !to_device && copied < bytes {
@@ -96,7 +102,8 @@ impl Exchange {
             unsafe {
                 let channel = mirror.channel;
                 while mirror.to_device && (*channel).tail - (*channel).head < owned {
-                    let arrived = self.link.run(number, ((*channel).tail - (*channel).head) * mirror.item_bytes);
+                    let arrived =
+                        self.link.run(number, ((*channel).tail - (*channel).head) * mirror.item_bytes);
                     mirror.copy((*channel).tail, arrived);
                     (*channel).tail += arrived.len() / mirror.item_bytes;
                 }

@@ -196,8 +196,9 @@ impl Region {
             let numbers = LazyCell::new(|| handles.into_iter().zip(0..).collect::<FxHashMap<_, _>>());
             let blocked = || channels().iter().filter(|channel| !channel.waiter.is_null());
             let waits = || {
-                let blocked = blocked()
-                    .map(|channel| (numbers[&channel.waiter], Poll { channel, suspension: channel.suspension }));
+                let blocked = blocked().map(|channel| {
+                    (numbers[&channel.waiter], Poll { channel, suspension: channel.suspension })
+                });
                 let polling = ready().map(|handle| (numbers[&handle], polls.add(numbers[&handle]).read()));
                 let mut waits = vec![None; count];
                 for (number, poll) in blocked.chain(polling) {
@@ -209,33 +210,36 @@ impl Region {
             };
             host.exchange.into_iter().for_each(|pipes| (*pipes).attach(&self.network, first_channel, queue));
             loop {
-            let (mut rounds, mut repetition, mut last_moves) = (0usize, Repetition::default(), usize::MAX);
-            while (*queue).head != (*queue).tail {
-                (host.drain)(queue, TURNS);
-                match if (*queue).status == 0 { (host.poll)() } else { (*queue).status as i32 } {
-                    0 => rounds += 1,
-                    status => return Err(Stop::Status(status)),
-                }
-                if self.network.polls && rounds.is_multiple_of(interval) {
-                    let moves = channels().iter().map(|channel| channel.head + channel.tail).sum();
-                    if std::mem::replace(&mut last_moves, moves) == moves {
-                        let mut hasher = DefaultHasher::new();
-                        (moves, ready().collect::<Vec<_>>()).hash(&mut hasher);
-                        memory
-                            .iter()
-                            .for_each(|(start, bytes)| hasher.write(slice::from_raw_parts(*start, *bytes)));
-                        if repetition.repeats(hasher.finish()) {
-                            break;
+                let (mut rounds, mut repetition, mut last_moves) =
+                    (0usize, Repetition::default(), usize::MAX);
+                while (*queue).head != (*queue).tail {
+                    (host.drain)(queue, TURNS);
+                    match if (*queue).status == 0 { (host.poll)() } else { (*queue).status as i32 } {
+                        0 => rounds += 1,
+                        status => return Err(Stop::Status(status)),
+                    }
+                    if self.network.polls && rounds.is_multiple_of(interval) {
+                        let moves = channels().iter().map(|channel| channel.head + channel.tail).sum();
+                        if std::mem::replace(&mut last_moves, moves) == moves {
+                            let mut hasher = DefaultHasher::new();
+                            (moves, ready().collect::<Vec<_>>()).hash(&mut hasher);
+                            memory.iter().for_each(|(start, bytes)| {
+                                hasher.write(slice::from_raw_parts(*start, *bytes))
+                            });
+                            if repetition.repeats(hasher.finish()) {
+                                break;
+                            }
                         }
                     }
                 }
-            }
 
                 let is_polling = ready().next().is_some();
                 if !is_polling && blocked().next().is_none() {
                     return Ok(channels().iter().map(|channel| channel.tail - channel.head).collect());
                 }
-                let Some(pipes) = host.exchange else { return Err(Stop::Fault(self.network.deadlock(&waits()))) };
+                let Some(pipes) = host.exchange else {
+                    return Err(Stop::Fault(self.network.deadlock(&waits())));
+                };
                 if !(*pipes).is_awaited()
                     && let Some(deadlock) = self.network.deadlock_despite_host(&waits())
                 {

@@ -79,9 +79,20 @@ impl Lowering<'_, '_> {
     }
 
     /// A `HostPipe` parameter of the top region is declared like any other, with its position.
-    pub fn declare_dynamic_pipe(&mut self, name: &str, declared: &Annotation, position: usize, span: &Span) -> Compiled<()> {
+    pub fn declare_dynamic_pipe(
+        &mut self,
+        name: &str,
+        declared: &Annotation,
+        position: usize,
+        span: &Span,
+    ) -> Compiled<()> {
         let binding = self.at(span, |lowering| lowering.declare_stream(name, declared, false))?;
-        self.builder.block.last_mut().expect("it was just declared").attributes.set(HostPipe::ARGUMENT, position as i64);
+        self.builder
+            .block
+            .last_mut()
+            .expect("it was just declared")
+            .attributes
+            .set(HostPipe::ARGUMENT, position as i64);
         self.scopes.bind(name, binding, span);
         Ok(())
     }

@@ -46,7 +46,10 @@ pub fn parse(text: &str, path: &str) -> Result<Module, Diagnostic> {
 
 /// Reads text that was printed with locations, and points each operation back into [`sources`].
 pub fn parse_located(text: &str, sources: &str) -> Result<Module, Diagnostic> {
-    read(&Arc::new(Source { path: "<saved>".into(), first_line: 1, text: text.to_owned() }), sources::read(sources))
+    read(
+        &Arc::new(Source { path: "<saved>".into(), first_line: 1, text: text.to_owned() }),
+        sources::read(sources),
+    )
 }
 
 fn read(source: &Arc<Source>, originals: Vec<Arc<Source>>) -> Result<Module, Diagnostic> {

@@ -31,7 +31,11 @@ pub fn read(mut rest: &str) -> Vec<Arc<Source>> {
         let [first_line, length, path] = header.splitn(3, ' ').collect::<Vec<_>>().try_into().ok()?;
         let (text, after) = body.split_at_checked(length.parse().ok()?)?;
         rest = after;
-        Some(Arc::new(Source { path: path.trim_matches('"').into(), first_line: first_line.parse().ok()?, text: text.into() }))
+        Some(Arc::new(Source {
+            path: path.trim_matches('"').into(),
+            first_line: first_line.parse().ok()?,
+            text: text.into(),
+        }))
     };
     std::iter::from_fn(next).collect()
 }

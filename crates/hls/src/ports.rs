@@ -1,0 +1,47 @@
+//! Host pipes, as AXI4-Stream ports of the top function.
+
+use alluvion_ir::{HostPipe, Kind, Module, Operation, Type, Value};
+use rustc_hash::FxHashMap;
+
+#[derive(Default)]
+pub struct Ports {
+    /// The top function's parameters that are host pipes.
+    pub pipes: Vec<Value>,
+    /// The width of the data of each pipe with sidebands, by each function and parameter that holds it.
+    pub packets: FxHashMap<(String, Value), u32>,
+}
+
+/// Turns each host pipe's declaration into a parameter. A dynamic pipe gets its own place back.
+pub fn expose_host_pipes(module: &mut Module) -> Ports {
+    let (name, mut ports) = (module.top().name.clone(), Ports::default());
+    let top = &mut module.functions[&name];
+    let is_pipe = |operation: &mut Operation| {
+        matches!(operation.kind, Kind::StreamConstruct) && operation.attributes.has(HostPipe::NAME)
+    };
+    for pipe in top.body.extract_if(.., is_pipe) {
+        let position =
+            pipe.attributes.integer(HostPipe::ARGUMENT).map_or(usize::MAX, |position| position as usize);
+        top.parameters.insert(position.min(top.parameters.len()), pipe.result());
+        ports.pipes.push(pipe.result());
+    }
+    let width = |pipe: &Value| {
+        let data = &module.top().values[*pipe];
+        let Type::Stream(stream) = &data.value_type else { return None };
+        HostPipe::packet_data_width(data.record.as_deref()?, stream.item.shape())
+    };
+    let mut holders: Vec<_> =
+        ports.pipes.iter().filter_map(|pipe| Some((name.as_str(), *pipe, width(pipe)?))).collect();
+    while let Some((function, value, width)) = holders.pop() {
+        ports.packets.insert((function.to_owned(), value), width);
+        alluvion_ir::walk(&module.functions[function].body, &mut |operation| {
+            if let Kind::Call { callee, arguments } = &operation.kind {
+                let passed = arguments
+                    .iter()
+                    .zip(&module.functions[callee].parameters)
+                    .filter(|(argument, _)| **argument == value);
+                holders.extend(passed.map(|(_, parameter)| (callee.as_str(), *parameter, width)));
+            }
+        });
+    }
+    ports
+}

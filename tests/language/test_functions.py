@@ -146,3 +146,18 @@ def make_sized(SIZE):
 
 def test_a_size_from_a_finished_factory_is_not_mistaken_for_a_global():
     assert agreed(make_sized(3), np.array([4, 5, 6])) == 6
+
+
+def test_a_returned_parameter_is_the_same_array():
+    def bump(X: int32[2]) -> int32[2]:
+        X[0] += 1
+        return X
+
+    def twice(A: int32[2]) -> int32[2]:
+        B = bump(A)
+        B[1] = 7
+        return bump(B)
+
+    A = np.zeros(2, np.int32)
+    assert agreed(twice, A, cpp=True) is A
+    assert A.tolist() == [2, 7]

@@ -293,10 +293,16 @@ impl Lowering<'_, '_> {
             &self.builder.span,
         ));
         copied_back.into_iter().try_for_each(|(view, copy)| self.write_view(view, Term::Array(copy)))?;
+        let returned = self.compiler.module.functions[&instance.name].returned_parameters();
         let mut results =
-            results.into_iter().zip(&instance.results).map(|(value, result)| match result.shape[..] {
-                [] => Self::element_term(value, &result.element),
-                _ => Term::Array(View::whole(value, result.element.clone(), &result.shape)),
+            results.into_iter().zip(&instance.results).zip(returned).map(|((value, result), parameter)| {
+                match parameter.map(|position| &terms[position].0) {
+                    Some(Term::Array(argument)) if argument.element == result.element => {
+                        Term::Array(argument.clone())
+                    }
+                    _ if result.shape.is_empty() => Self::element_term(value, &result.element),
+                    _ => Term::Array(View::whole(value, result.element.clone(), &result.shape)),
+                }
             });
         Ok(if results.len() > 1 {
             Term::Tuple(results.collect())

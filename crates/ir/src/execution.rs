@@ -104,6 +104,8 @@ pub struct Signature {
     pub name: String,
     pub parameters: Vec<Port>,
     pub results: Vec<Port>,
+    /// See [`crate::Function::returned_parameters`].
+    pub returned_parameters: Vec<Option<usize>>,
 }
 
 impl Signature {
@@ -136,6 +138,7 @@ impl Signature {
             .map(|(position, data)| port(data, format!("result{position}"), true));
         Ok(Self {
             name: top.name.clone(),
+            returned_parameters: top.returned_parameters(),
             parameters: parameters.collect::<Result<_, _>>()?,
             results: results.collect::<Result<_, _>>()?,
         })

@@ -97,6 +97,23 @@ pub struct Function {
 }
 
 impl Function {
+    /// For each result, the position of the array parameter that every `Return` gives for it.
+    /// Python's caller would get that very array back, and not a copy.
+    pub fn returned_parameters(&self) -> Vec<Option<usize>> {
+        let mut returns = Vec::new();
+        walk(&self.body, &mut |operation| {
+            if let Kind::Return(values) = &operation.kind {
+                returns.push(values);
+            }
+        });
+        let always = |result: usize, parameter: &Value| {
+            self.values.is_array(*parameter) && returns.iter().all(|values| values[result] == *parameter)
+        };
+        (0..self.results.len())
+            .map(|result| self.parameters.iter().position(|parameter| always(result, parameter)))
+            .collect()
+    }
+
     pub fn callees(&self) -> IndexSet<&str> {
         let mut callees = IndexSet::new();
         walk(&self.body, &mut |operation| {

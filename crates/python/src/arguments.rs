@@ -347,6 +347,11 @@ impl Passage {
         }
     }
 
+    /// Whether the array has the dtype and shape in which this result comes back.
+    pub fn would_give(&self, array: &Array) -> bool {
+        memory::has_dtype(array, &self.dtype) && array.shape() == self.port.array.shape
+    }
+
     pub fn room_for_result<'python>(&self, python: Python<'python>) -> PyResult<Held<'python>> {
         let ArrayType { element, shape } = &self.port.array;
         Ok(match shape[..] {

@@ -169,11 +169,15 @@ impl Kernel {
         drop(slots);
         self.parameters.iter().zip(&held).try_for_each(|(passage, held)| passage.write_back(held))?;
         outcome.map_err(|fault| environment.error.take().unwrap_or_else(|| fault_error(fault)))?;
-        let mut results = self
-            .results
-            .iter()
-            .zip(&held[self.parameters.len()..])
-            .map(|(passage, held)| passage.result(python, held));
+        let returned = &self.executable.signature().returned_parameters;
+        let mut results = self.results.iter().zip(&held[self.parameters.len()..]).zip(returned).map(
+            |((passage, result), parameter)| match parameter.map(|position| &held[position]) {
+                Some(Held::Direct(argument)) if passage.would_give(argument.array()) => {
+                    Ok(argument.array().clone().into_any())
+                }
+                _ => passage.result(python, result),
+            },
+        );
         match self.results.len() {
             0 | 1 => results.next().unwrap_or_else(|| Ok(python.None().into_bound(python))),
             _ => PyTuple::new(python, results.collect::<PyResult<Vec<_>>>()?).map(Bound::into_any),

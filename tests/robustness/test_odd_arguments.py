@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import alluvion as allo
-from alluvion.ir.types import Struct, float32, int8, int32
+from alluvion.ir.types import Struct, float32, int8, int32, uint7
 
 Point = Struct({"x": int8, "y": float32})
 
@@ -70,3 +70,14 @@ def test_errors_name_the_argument(kernel, name, value):
 def test_a_wrong_keyword_is_named(kernel):
     with pytest.raises(TypeError, match="no other parameter `m`"):
         kernel(np.zeros(2, np.int32), m=1, p=(5, 0))
+
+
+def test_a_struct_of_small_fields_is_not_taken_for_a_wide_integer():
+    Pair = Struct({"x": uint7, "y": uint7})
+
+    def swap(pairs: Pair[1]) -> Pair[1]:
+        swapped: Pair[1] = {"x": pairs[0].y, "y": pairs[0].x}
+        return swapped
+
+    pairs = np.array([(1, 9)], [("x", np.uint8), ("y", np.uint8)])
+    assert allo.customize(swap).build()(pairs).tolist() == [(9, 1)]

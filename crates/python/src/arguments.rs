@@ -17,11 +17,11 @@ pub fn contiguous<'python>(array: &Bound<'python, PyAny>) -> PyResult<Array<'pyt
     Ok(helper!(array.py(), "contiguous").call1((array,))?.cast_into()?)
 }
 
-/// A value for a message: a number or a short dictionary itself, and otherwise its type.
+/// A value for a message, or its type if it is long.
 fn brief(value: &Bound<PyAny>) -> String {
-    let is_plain = value.is_instance_of::<pyo3::types::PyDict>() || !value.hasattr("__len__").unwrap_or(true);
-    let text = value.str().ok().map(|text| text.to_string()).filter(|text| is_plain && text.len() <= 200);
-    text.unwrap_or_else(|| format!("this {}", value.get_type()))
+    let text = if value.is_instance_of::<pyo3::types::PyString>() { value.repr() } else { value.str() };
+    let text = text.ok().map(|text| text.to_string()).filter(|text| text.len() <= 200);
+    text.unwrap_or_else(|| format!("of {}", value.get_type()))
 }
 
 /// Whether a dtype's elements can serve as slots of `element`, once their range is checked.
@@ -94,7 +94,8 @@ impl Passage {
     pub fn new(python: Python, port: &Port) -> PyResult<Self> {
         let element = Element { record: port.record.clone(), ..port.array.element.into() };
         let dtype = helper!(python, "dtype_for").call1((PyScalar(element.clone()),))?;
-        let host = scalar_of(&dtype)?;
+        // A struct of small fields has the dtype of a wide integer's bytes, but is packed tighter.
+        let host = scalar_of(&dtype)?.filter(|_| element.record.is_none());
         let direct = host.is_some_and(|host| shares_slots(host, element.scalar));
         let unchecked_bytes = (direct && host == Some(element.scalar) && !port.array.shape.is_empty())
             .then(|| port.array.bytes());
@@ -212,7 +213,11 @@ impl Passage {
                 let names: Vec<_> = record.fields.iter().map(|(name, _)| name.as_str()).collect();
                 format!("a dictionary of numbers with the keys {names:?}")
             });
-            PyTypeError::new_err(format!("{} needs {wanted}, not {}", self.describe(), brief(object)))
+            PyTypeError::new_err(format!(
+                "{} needs {wanted}, not the value {}",
+                self.describe(),
+                brief(object)
+            ))
         })?;
         let mut held = self.cell(object.py())?;
         let slot = match &mut held {

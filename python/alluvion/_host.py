@@ -127,9 +127,9 @@ class Namespace:
         if isinstance(value, type) and issubclass(value, np.number):
             return "type", scalar_of(np.dtype(value)), [], False, False, False, []
         if isinstance(value, BuiltinFunctionType | type | np.ufunc):
-            for module in (builtins, math, np):
+            for name, module in {"builtins": builtins, "math": math, "numpy": np}.items():
                 if vars(module).get(value.__name__) is value:
-                    return "library", module.__name__, value.__name__
+                    return "library", name, value.__name__
         return ("opaque",)
 
 

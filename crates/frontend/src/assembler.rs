@@ -13,8 +13,8 @@ use alluvion_numeric::{FixedFormat, Named};
 use num_traits::ToPrimitive;
 use rustc_hash::FxHashMap;
 
-use crate::arithmetic::{common_type, exact_float, exact_result_type};
 use crate::convert::{encode, literal_type};
+use crate::typing::{common_type, exact_float, exact_result_type};
 use crate::{Compiled, Term};
 
 /// Operands are [`Term::Scalar`]s that this assembler made, or Python's numbers.

@@ -201,7 +201,8 @@ impl Lowering<'_, '_> {
         {
             // Assigning to an array's name overwrites its elements, which the other name must not see.
             if !self.is_whole(view) || !(self.rebound.contains(name) || self.rebound.contains(&owner)) {
-                return Ok(self.scopes.bind_borrowed(name, view.clone(), &span));
+                self.scopes.bind_borrowed(name, view.clone(), &span);
+                return Ok(());
             }
             term = Term::Array(self.copied(view)?);
         }

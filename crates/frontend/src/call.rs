@@ -11,6 +11,7 @@ use crate::syntax::{self, Definition, Expression, ExpressionKind, StatementKind}
 use crate::view::View;
 use crate::{Annotation, Callable, Compiled, Meaning, Term};
 
+type Captures = Vec<(String, Capture)>;
 type Keywords = [(String, Expression)];
 
 /// The names that a function reads from around it.
@@ -207,7 +208,7 @@ impl Lowering<'_, '_> {
     }
 
     /// What an inner function, and the inner functions that it calls, read from this one.
-    pub fn captures(&mut self, definition: &Rc<Definition>) -> Compiled<(Vec<(String, Capture)>, Vec<Term>)> {
+    pub fn captures(&mut self, definition: &Rc<Definition>) -> Compiled<(Captures, Vec<Term>)> {
         let mut names: IndexSet<String> = free_names(definition).into_iter().map(str::to_owned).collect();
         let (mut captures, mut passed, mut next) = (Vec::new(), Vec::new(), 0);
         while let Some(name) = names.get_index(next).cloned() {

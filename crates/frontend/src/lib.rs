@@ -21,10 +21,12 @@ mod loops;
 mod marker;
 mod powers;
 mod scope;
+mod signature;
 mod statement;
 pub mod syntax;
 mod table;
 mod term;
+mod typing;
 mod view;
 
 use alluvion_ir::{Diagnostic, Module, Span};

@@ -80,7 +80,7 @@ impl<'compiler, 'host> Lowering<'compiler, 'host> {
     fn either_annotation(&mut self, chosen: &Term, other: &Term) -> Compiled<Annotation> {
         let scalar = match (chosen, other) {
             (Term::Array(view), Term::Array(second)) if view.shape() == second.shape() => {
-                let scalar = crate::arithmetic::common_type(view.element.scalar, second.element.scalar);
+                let scalar = crate::typing::common_type(view.element.scalar, second.element.scalar);
                 return Ok(Annotation::new(Element { scalar, ..view.element.clone() }, view.shape()));
             }
             (Term::Record(value, record), _) | (_, Term::Record(value, record)) => {

@@ -9,6 +9,9 @@ use crate::syntax::{self, Expression, ExpressionKind, Statement};
 use crate::view::View;
 use crate::{Compiled, Meaning, Term};
 
+/// A function's name, its arguments and its keywords.
+type IteratorCall<'syntax> = (String, &'syntax [Expression], &'syntax [(String, Expression)]);
+
 /// The bounds of one IR loop, and what the user's variable is in each iteration.
 struct Iteration {
     lower: Affine,
@@ -172,10 +175,12 @@ impl Lowering<'_, '_> {
     pub fn bind_target(&mut self, target: &Expression, term: Term, what: &'static str) -> Compiled<()> {
         self.at(&target.span, |lowering| match (&target.kind, term) {
             (ExpressionKind::Name(name), Term::Array(view)) => {
-                Ok(lowering.scopes.bind_borrowed(name, view, &target.span))
+                lowering.scopes.bind_borrowed(name, view, &target.span);
+                Ok(())
             }
             (ExpressionKind::Name(name), term) => {
-                Ok(lowering.scopes.bind(name, Binding::Fixed(term, what), &target.span))
+                lowering.scopes.bind(name, Binding::Fixed(term, what), &target.span);
+                Ok(())
             }
             (ExpressionKind::Tuple(targets) | ExpressionKind::List(targets), term) => {
                 let items = lowering.unpack(term, targets.len())?;
@@ -192,7 +197,7 @@ impl Lowering<'_, '_> {
     fn iterator_call<'syntax>(
         &mut self,
         iterable: &'syntax Expression,
-    ) -> Compiled<Option<(String, &'syntax [Expression], &'syntax [(String, Expression)])>> {
+    ) -> Compiled<Option<IteratorCall<'syntax>>> {
         let ExpressionKind::Call { callee, arguments, keywords } = &iterable.kind else { return Ok(None) };
         if !matches!(callee.kind, ExpressionKind::Name(_) | ExpressionKind::Attribute(..))
             || self.is_method(callee)
@@ -255,7 +260,10 @@ impl Lowering<'_, '_> {
     /// `name=`, or `pipeline=` or `unroll=` for the innermost loop or, as a list, for each.
     fn loop_option(&mut self, nest: &mut Nest, keyword: &str, value: &Expression) -> Compiled<()> {
         let (attribute, when_true, value) = match (keyword, self.constant(value)?) {
-            ("name", Term::Text(name)) => return Ok(nest.name = Some(name)),
+            ("name", Term::Text(name)) => {
+                nest.name = Some(name);
+                return Ok(());
+            }
             ("name", Term::None) => return Ok(()),
             ("pipeline", value) => ("pipeline_ii", 1, value),
             ("unroll", value) => ("unroll", 0, value),

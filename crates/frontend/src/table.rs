@@ -6,8 +6,8 @@ use alluvion_ir::{ArrayType, Element, Function, Global, Kind, Scalar, Value};
 use alluvion_numeric::bulk;
 use rustc_hash::FxHashSet;
 
-use crate::arithmetic::common_type;
 use crate::function::Lowering;
+use crate::typing::common_type;
 use crate::view::View;
 use crate::{Annotation, Compiled, Meaning, Term};
 

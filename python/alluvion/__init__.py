@@ -1,6 +1,6 @@
 """Write a hardware accelerator in Python; run it, simulate it and turn it into HLS C++."""
 
-from alluvion import backend, dataflow, ir, memory, passes
+from alluvion import backend, dataflow, encoding, ir, memory, passes
 from alluvion._native import Module, __version__
 from alluvion.backend.hls import HLSModule
 from alluvion.backend.llvm import LLVMModule
@@ -65,6 +65,7 @@ __all__ = [
     "customize",
     "dataflow",
     "div",
+    "encoding",
     "erf",
     "exp",
     "fma",

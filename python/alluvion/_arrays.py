@@ -8,9 +8,10 @@ from numpy import generic as NumPyScalar
 from numpy import shares_memory
 from numpy.typing import NDArray
 
+from alluvion._image import image_words, is_image, zero_bytes
 from alluvion._native import Scalar
 
-__all__ = ["NumPyScalar", "shares_memory"]
+__all__ = ["NumPyScalar", "image_words", "is_image", "shares_memory", "zero_bytes"]
 
 
 @functools.cache

@@ -20,7 +20,7 @@ from alluvion.ir import types
 from alluvion.ir.types import AlloType, Stateful, TypeAnnotation
 
 _BUILTIN_TYPES: dict[type, AlloType] = {int: types.int32, float: types.float32, bool: types.bool}
-_OWN_MODULES = {dsl.__name__, template.__name__, "alluvion.dataflow"}
+_OWN_MODULES = {dsl.__name__, template.__name__, "alluvion.dataflow", "alluvion.encoding"}
 
 
 def _defined_again(function: FunctionType, names: Mapping[str, Any]) -> bool:

@@ -58,7 +58,7 @@ def _opt(options: argparse.Namespace) -> None:
 
 
 def _translate(options: argparse.Namespace) -> None:
-    module = _read_module(options)
+    module = _read_module(options).lower_encodings(wide=options.to != "llvm")
     _write(options, module.hls_design()[0] if options.to == "hlscpp" else module.llvm_text())
 
 

@@ -126,7 +126,11 @@ class Program:
 
     def __init__(self, source: Module | bytes) -> None:
         self._source = source if isinstance(source, bytes) else source.copy()
-        self._design = Design.load(source) if isinstance(source, bytes) else Design(source)
+        if isinstance(self._source, bytes):
+            self._design = Design.load(self._source)
+        else:
+            self._source = self._source.lower_encodings(wide=False)
+            self._design = Design(self._source)
         self._latest: weakref.ref[Launch] | None = None
         self._launching = threading.Lock()
 

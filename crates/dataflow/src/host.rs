@@ -43,7 +43,13 @@ impl Network {
                 return Err(refuse(problem)
                     .help("one kernel gets from it or puts into it, and the host has the other end"));
             }
-            let port = Port { name: name.to_owned(), array, record: data.record.clone(), written: false };
+            let port = Port {
+                name: name.to_owned(),
+                array,
+                record: data.record.clone(),
+                written: false,
+                image: None,
+            };
             let (depth, to_device) = (stream.stream_type.depth, ends.reader.is_some());
             self.host_pipes
                 .push((stream.first_channel, HostPipe { port, depth, to_device, register, argument }));

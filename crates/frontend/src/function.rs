@@ -344,7 +344,7 @@ impl<'compiler, 'host> Lowering<'compiler, 'host> {
         let binding = if annotation.stream.is_some() {
             self.stream_binding(value, annotation)
         } else if !annotation.shape.is_empty() {
-            self.apply_markers(value, annotation)?;
+            self.at(span, |lowering| lowering.apply_markers(value, annotation))?;
             Binding::Array(View::whole(value, element, &annotation.shape))
         } else if assigned {
             let cell = self.builder.variable(element.scalar, Some(name));
@@ -386,7 +386,7 @@ impl<'compiler, 'host> Lowering<'compiler, 'host> {
             body,
             values,
             span: definition.span.clone(),
-            ..Function::default()
+            attributes: self.result_encodings()?,
         };
         if self.is_region {
             function.attributes.set("dataflow", ());

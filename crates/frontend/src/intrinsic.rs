@@ -80,6 +80,7 @@ impl Lowering<'_, '_> {
             ("scatter", [buffer, streams]) => self.scatter(buffer, streams)?,
             ("len", [Term::Array(view) | Term::Stream(view)]) => self.length(view, 0),
             ("len", [Term::Tuple(items) | Term::List(items)]) => Term::integer(items.len()),
+            ("sizeof", [Term::Array(view)]) => self.size_of(view)?,
             ("copy", [array]) => self.method(array.clone(), "copy", Vec::new())?,
             // These give floats, whatever they are given.
             ("fabs", [_]) | ("divide", [_, _]) => {

@@ -95,6 +95,7 @@ impl Lowering<'_, '_> {
         };
         annotation.array().validate().map_err(|problem| self.error("array-size", problem))?;
         self.read_stream_marker(&mut annotation)?;
+        self.encoding_of(&annotation)?;
         Ok(annotation)
     }
 

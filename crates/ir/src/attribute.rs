@@ -60,3 +60,26 @@ impl From<&str> for Attribute {
         Self::Text(text.to_owned())
     }
 }
+
+impl Attribute {
+    /// A list that starts with a word which says what the rest is.
+    pub fn tagged(tag: &str, items: impl IntoIterator<Item = Self>) -> Self {
+        Self::List([tag.into()].into_iter().chain(items).collect())
+    }
+
+    pub fn as_tagged(&self) -> Option<(&str, &[Self])> {
+        let Self::List(list) = self else { return None };
+        if let [Self::Text(tag), items @ ..] = &list[..] { Some((tag, items)) } else { None }
+    }
+
+    /// A tag and some sizes, such as `["tiles", 4, 16]`.
+    pub fn numbers(tag: &str, numbers: impl IntoIterator<Item = usize>) -> Self {
+        Self::tagged(tag, numbers.into_iter().map(|number| Self::Integer(number as i64)))
+    }
+
+    pub fn as_numbers(&self) -> Option<(&str, Vec<usize>)> {
+        let (tag, items) = self.as_tagged()?;
+        let size = |item: &Self| if let Self::Integer(size) = item { (*size).try_into().ok() } else { None };
+        Some((tag, items.iter().map(size).collect::<Option<_>>()?))
+    }
+}

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::analysis::Effects;
+use crate::encoding::ImageType;
 use crate::{ArrayType, BigInt, Diagnostic, Module, Record, Scalar, Span, Type, ValueData};
 use alluvion_numeric::Named;
 
@@ -97,6 +98,8 @@ pub struct Port {
     pub record: Option<Arc<Record>>,
     /// Whether the program may store to it.
     pub written: bool,
+    /// For an encoded array: what the words of `array` stand for, and how to pack them.
+    pub image: Option<Arc<ImageType>>,
 }
 
 #[derive(Clone, Debug)]
@@ -112,7 +115,7 @@ impl Signature {
     pub fn of(module: &Module) -> Result<Self, Diagnostic> {
         let top = module.top();
         let effects = Effects::new(module);
-        let port = |data: &ValueData, default_name: String, written| {
+        let port = |data: &ValueData, default_name: String, written, position| {
             let name = data.name.clone().unwrap_or(default_name);
             if let Type::Stream(_) = data.value_type {
                 return Err(Diagnostic::new(
@@ -122,20 +125,27 @@ impl Signature {
                 ));
             }
             let array = ArrayType::new(data.value_type.element(), data.value_type.shape());
-            Ok(Port { name, array, record: data.record.clone(), written })
+            let image = top.attributes.get(&ImageType::attribute_name(position)).map(|attribute| {
+                let fits = |image: &ImageType| {
+                    [&image.map, &image.map.narrowed()].iter().any(|map| map.words() == array)
+                };
+                let message = format!("the image of `{name}` does not match its type");
+                let image = ImageType::from_attribute(attribute).filter(fits);
+                image.map(Arc::new).ok_or_else(|| Diagnostic::new("invalid-ir", message, &top.span))
+            });
+            Ok(Port { image: image.transpose()?, name, array, record: data.record.clone(), written })
         };
         let parameters = top.parameters.iter().enumerate().map(|(position, value)| {
             port(
                 &top.values[*value],
                 format!("arg{position}"),
                 effects.of(&top.name).parameters[position].written,
+                position,
             )
         });
-        let results = top
-            .results
-            .iter()
-            .enumerate()
-            .map(|(position, data)| port(data, format!("result{position}"), true));
+        let results = top.results.iter().enumerate().map(|(position, data)| {
+            port(data, format!("result{position}"), true, top.parameters.len() + position)
+        });
         Ok(Self {
             name: top.name.clone(),
             returned_parameters: top.returned_parameters(),

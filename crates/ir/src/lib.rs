@@ -13,6 +13,7 @@ pub mod analysis;
 mod attribute;
 mod builder;
 mod diagnostic;
+pub mod encoding;
 mod execution;
 mod formula;
 mod host_pipe;

@@ -54,6 +54,8 @@ pub enum Held<'python> {
     Direct(Slots<'python>),
     /// A converted copy, and the array that it stands for.
     Converted(Slots<'python>, Option<Array<'python>>),
+    /// The words of the caller's image.
+    Image(Slots<'python>),
 }
 
 #[derive(Default)]
@@ -65,7 +67,9 @@ impl<'python> Held<'python> {
     pub fn argument(&mut self, port: &Port) -> Argument<'_> {
         match self {
             Self::Scalar(word) => Argument::Write(&mut word.0[..port.array.element.storage_bytes()]),
-            Self::Direct(slots) | Self::Converted(slots, _) => slots.argument(port.written),
+            Self::Direct(slots) | Self::Converted(slots, _) | Self::Image(slots) => {
+                slots.argument(port.written)
+            }
         }
     }
 
@@ -73,7 +77,7 @@ impl<'python> Held<'python> {
     pub fn original(&self) -> Option<&Array<'python>> {
         match self {
             Self::Scalar(_) => None,
-            Self::Direct(slots) => Some(slots.array()),
+            Self::Direct(slots) | Self::Image(slots) => Some(slots.array()),
             Self::Converted(_, original) => original.as_ref(),
         }
     }
@@ -92,6 +96,9 @@ impl<'python> Held<'python> {
 
 impl Passage {
     pub fn new(python: Python, port: &Port) -> PyResult<Self> {
+        // The caller passes the array that was declared, not the words that stand for it.
+        let array = port.image.as_ref().map_or(&port.array, |image| &image.array).clone();
+        let port = Port { array, ..port.clone() };
         let element = Element { record: port.record.clone(), ..port.array.element.into() };
         let dtype = helper!(python, "dtype_for").call1((PyScalar(element.clone()),))?;
         // A struct of small fields has the dtype of a wide integer's bytes, but is packed tighter.
@@ -99,14 +106,7 @@ impl Passage {
         let direct = host.is_some_and(|host| shares_slots(host, element.scalar));
         let unchecked_bytes = (direct && host == Some(element.scalar) && !port.array.shape.is_empty())
             .then(|| port.array.bytes());
-        Ok(Self {
-            port: port.clone(),
-            element,
-            dtype: dtype.cast_into()?.unbind(),
-            host,
-            direct,
-            unchecked_bytes,
-        })
+        Ok(Self { port, element, dtype: dtype.cast_into()?.unbind(), host, direct, unchecked_bytes })
     }
 
     /// For an array of open size, the same with that size filled in.
@@ -127,7 +127,7 @@ impl Passage {
         (self.port.name.clone(), self.dtype.clone_ref(python).into_any(), shape.collect())
     }
 
-    fn describe(&self) -> String {
+    pub fn describe(&self) -> String {
         format!("the argument `{}: {}`", self.port.name, self.port.array)
     }
 
@@ -169,14 +169,21 @@ impl Passage {
             return self.accept_scalar(object);
         }
         if let Ok(array) = object.cast_exact::<PyUntypedArray>()
-            && self.direct
-            && memory::has_dtype(array, &self.dtype)
+            && self.is_direct(array)
             && memory::is_plain(array)
         {
             self.check_array(array)?;
             return self.in_place(array.clone(), self.host.unwrap_or(self.element.scalar));
         }
+        if helper!(object.py(), "is_image").call1((object, self.port.image.is_some()))?.is_truthy()? {
+            return self.accept_image(object, self.port.written).map(Held::Image);
+        }
         self.accept_other(object)
+    }
+
+    /// Whether the array's elements need no conversion.
+    pub fn is_direct(&self, array: &Array) -> bool {
+        self.direct && memory::has_dtype(array, &self.dtype)
     }
 
     fn accept_scalar<'python>(&self, object: &Bound<'python, PyAny>) -> PyResult<Held<'python>> {
@@ -222,7 +229,7 @@ impl Passage {
         let mut held = self.cell(object.py())?;
         let slot = match &mut held {
             Held::Scalar(word) => &mut word.0[..],
-            Held::Direct(slots) | Held::Converted(slots, _) => slots.bytes_mut(),
+            Held::Direct(slots) | Held::Converted(slots, _) | Held::Image(slots) => slots.bytes_mut(),
         };
         scalar.write(&raw.ok_or_else(|| self.cannot_hold(object, ""))?, slot);
         Ok(held)
@@ -376,7 +383,7 @@ impl Passage {
     ) -> PyResult<Bound<'python, PyAny>> {
         let ArrayType { element, shape } = &self.port.array;
         match held {
-            Held::Direct(slots) => Ok(slots.array().clone().into_any()),
+            Held::Direct(slots) | Held::Image(slots) => Ok(slots.array().clone().into_any()),
             Held::Converted(slots, _) if shape.is_empty() => {
                 from_raw(python, &element.read(slots.bytes()), &self.element)
             }

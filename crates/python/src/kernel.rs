@@ -161,12 +161,23 @@ impl Kernel {
             held.push(passage.room_for_result(python)?);
         }
         let passages = self.parameters.iter().chain(&self.results);
+        let mut staged = Vec::new();
+        for (position, passage) in
+            passages.clone().enumerate().filter(|(_, passage)| passage.port.image.is_some())
+        {
+            let words = passage.stage(python, &held[position], position < self.parameters.len())?;
+            staged.extend(words.map(|words| (position, passage, words)));
+        }
         let mut slots = SmallVec::<[Argument; 8]>::new();
         held.iter_mut().zip(passages).for_each(|(held, passage)| slots.push(held.argument(&passage.port)));
+        for (position, _, words) in &mut staged {
+            slots[*position] = words.argument(true);
+        }
         let mut environment = PythonEnvironment::default();
         let mut run = || self.executable.run(&mut slots, &mut environment);
         let outcome = if self.executable.is_brief() { run() } else { python.detach(run) };
         drop(slots);
+        staged.iter().for_each(|(position, passage, words)| passage.unstage(words, &mut held[*position]));
         self.parameters.iter().zip(&held).try_for_each(|(passage, held)| passage.write_back(held))?;
         outcome.map_err(|fault| environment.error.take().unwrap_or_else(|| fault_error(fault)))?;
         let returned = &self.executable.signature().returned_parameters;

@@ -5,6 +5,7 @@ mod assembler;
 mod conversion;
 mod errors;
 mod host;
+mod images;
 mod kernel;
 mod memory;
 mod module;
@@ -23,6 +24,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<assembler::Handle>()?;
     module.add_class::<assembler::PyAssembler>()?;
     module.add("BANNER", alluvion_hls::BANNER)?;
+    module.add_class::<images::Ports>()?;
     module.add_class::<kernel::Kernel>()?;
     module.add_class::<kernel::Program>()?;
     module.add_class::<module::PyIrModule>()?;

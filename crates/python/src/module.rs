@@ -5,6 +5,7 @@ use std::sync::Arc;
 use alluvion_interpreter::Interpreter;
 use alluvion_ir::Module;
 use alluvion_ir::text::{self, Style};
+use alluvion_transform::encoding::{Words, has_encodings};
 use pyo3::prelude::*;
 
 use crate::errors::{compiler_stage, contained};
@@ -81,14 +82,36 @@ impl PyIrModule {
     fn run_passes(&self, names: Vec<String>) -> PyResult<Self> {
         compiler_stage(|| {
             let mut module = self.0.clone();
-            alluvion_transform::passes::run_passes(&mut module, &names).map(|()| Self(module))
+            alluvion_transform::passes::run_passes(&mut module, &names, &alluvion_device::Devices)
+                .map(|()| Self(module))
+        })
+    }
+
+    /// The module with each encoded array as an array of words, which are `wide` for hardware.
+    #[pyo3(signature = (*, wide))]
+    fn lower_encodings(module: Bound<'_, Self>, wide: bool) -> PyResult<Bound<'_, Self>> {
+        let lowered = compiler_stage(|| {
+            let Some(mut copy) = Some(&module.borrow().0).filter(|own| has_encodings(own)).cloned() else {
+                return Ok(None);
+            };
+            alluvion_device::lower_encodings(&mut copy, if wide { Words::Wide } else { Words::Narrow })?;
+            Ok(Some(copy))
+        })?;
+        lowered.map_or(Ok(module.clone()), |lowered| Bound::new(module.py(), Self(lowered)))
+    }
+
+    /// A copy that is built for the named device wherever it may run on several.
+    fn for_device(&self, name: &str) -> PyResult<Self> {
+        compiler_stage(|| {
+            let mut module = self.0.clone();
+            alluvion_device::prefer(&mut module, name).map(|()| Self(module))
         })
     }
 
     /// Each pass's name and what it does.
     #[staticmethod]
     fn passes() -> Vec<(&'static str, &'static str)> {
-        alluvion_transform::passes::PASSES.iter().map(|pass| (pass.name, pass.summary)).collect()
+        alluvion_transform::passes::summaries().collect()
     }
 
     /// The LLVM IR for the CPU, before LLVM's own passes.

@@ -1,6 +1,6 @@
 //! Schedule primitives, and the questions that go with them.
 
-use alluvion_ir::{BigInt, Diagnostic, Port, Span};
+use alluvion_ir::{Attribute, BigInt, Diagnostic, Port, Span};
 use alluvion_transform::schedule::{
     self, ArrayName, Comparison, Destination, LoopName, Made, Partition, PartitionKind, Primitive, Proof,
     Schedule,
@@ -34,6 +34,24 @@ fn target((function, name): Target) -> ArrayName {
 enum Reader {
     Named(String),
     Lanes(Vec<usize>),
+}
+
+/// Nested lists of words and numbers.
+#[derive(FromPyObject)]
+enum Description {
+    Integer(i64),
+    Text(String),
+    List(Vec<Description>),
+}
+
+impl From<Description> for Attribute {
+    fn from(description: Description) -> Self {
+        match description {
+            Description::Integer(integer) => Self::Integer(integer),
+            Description::Text(text) => Self::Text(text),
+            Description::List(items) => Self::List(items.into_iter().map(Self::from).collect()),
+        }
+    }
 }
 
 /// What has been done to a module. Each method takes that module.
@@ -104,6 +122,10 @@ impl Scheduler {
 
     fn dataflow(&mut self, module: &mut PyIrModule, function: String) -> PyResult<()> {
         self.apply(module, Primitive::Dataflow(function)).map(drop)
+    }
+
+    fn place(&mut self, module: &mut PyIrModule, function: String, devices: Description) -> PyResult<()> {
+        self.apply(module, Primitive::Place { function, affinity: devices.into() }).map(drop)
     }
 
     fn inline(&mut self, module: &mut PyIrModule, function: String) -> PyResult<()> {

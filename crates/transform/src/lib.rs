@@ -1,5 +1,6 @@
 //! Everything that turns IR into other IR: lowering, optimisation and schedules.
 
+pub mod encoding;
 pub mod lower;
 pub mod optimize;
 pub mod passes;

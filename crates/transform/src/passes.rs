@@ -2,6 +2,7 @@
 
 use alluvion_ir::{Diagnostic, Module, Scalar, Span, verify};
 
+use crate::encoding::{self, AffinityAnalysis, Words};
 use crate::scalar::{Variables, Widths};
 use crate::{lower, safety, scalar};
 
@@ -67,11 +68,44 @@ pub const PASSES: &[Pass] = &[
     },
 ];
 
+/// A pass that may ask about devices, and may refuse the module.
+pub struct DevicePass {
+    pub name: &'static str,
+    pub summary: &'static str,
+    run: fn(&mut Module, &dyn AffinityAnalysis) -> Result<(), Diagnostic>,
+}
+
+pub const DEVICE_PASSES: &[DevicePass] = &[
+    DevicePass {
+        name: "specialize-encodings",
+        summary: "swap each encoding's request for its device's layouts",
+        run: encoding::specialize,
+    },
+    DevicePass {
+        name: "materialize-encodings",
+        summary: "rewrite arrays that have layouts as arrays of words",
+        run: |module, _| encoding::materialize(module, Words::Wide),
+    },
+];
+
+/// Each pass's name and summary.
+pub fn summaries() -> impl Iterator<Item = (&'static str, &'static str)> {
+    let others = DEVICE_PASSES.iter().map(|pass| (pass.name, pass.summary));
+    PASSES.iter().map(|pass| (pass.name, pass.summary)).chain(others)
+}
+
 /// Runs the named passes in order, verifying the module after each.
-pub fn run_passes(module: &mut Module, names: &[String]) -> Result<(), Diagnostic> {
+pub fn run_passes(
+    module: &mut Module,
+    names: &[String],
+    devices: &dyn AffinityAnalysis,
+) -> Result<(), Diagnostic> {
     names.iter().try_for_each(|name| {
+        if let Some(pass) = DEVICE_PASSES.iter().find(|pass| pass.name == name) {
+            return (pass.run)(module, devices).and_then(|()| verify(module));
+        }
         let pass = PASSES.iter().find(|pass| pass.name == name).ok_or_else(|| {
-            let known: Vec<_> = PASSES.iter().map(|pass| pass.name).collect();
+            let known: Vec<_> = summaries().map(|(name, _)| name).collect();
             Diagnostic::new("unknown-name", format!("there is no pass `{name}`"), &Span::default())
                 .help(format!("the passes are {}", known.join(", ")))
         })?;

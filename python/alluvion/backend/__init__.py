@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from alluvion._native import Kernel, Module, with_streams
-from alluvion.backend import hls, llvm
+from alluvion._native import Module, with_streams
+from alluvion.backend import hls, interpreter, llvm
 from alluvion.runtime import Program
 
 __all__ = ["build", "hls", "llvm"]
@@ -12,6 +12,8 @@ __all__ = ["build", "hls", "llvm"]
 def build(
     module: Module, target: str, mode: str | None, project: str | None, options: dict[str, Any]
 ) -> Any:
+    if "device" in options:
+        module = module.for_device(str(options.pop("device")))
     if options:
         raise TypeError(f"the target {target!r} has no option {next(iter(options))!r}")
     if target in hls.TARGETS:
@@ -23,7 +25,7 @@ def build(
     if target == "emulator":
         return Program(module)
     if target == "interpreter":
-        return Kernel(module.interpreter())
+        return interpreter.InterpretedModule(module)
     raise ValueError(
         f"unknown target {target!r}; choose llvm, simulator, emulator, interpreter or vhls"
     )

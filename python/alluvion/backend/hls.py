@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from alluvion._native import BANNER, Kernel, Module, with_streams
+from alluvion.backend.images import Images
 from alluvion.errors import ToolError
 
 TARGETS = ("vhls", "vivado_hls", "vitis_hls")
@@ -52,7 +53,7 @@ def write_files(directory: Path, files: dict[str, str]) -> None:
         (directory / name).write_text(text, encoding="utf-8")
 
 
-class HLSModule:
+class HLSModule(Images):
     """A design's C++, in `hls_code`. With `mode="csim"`, call it as you would the kernel."""
 
     def __init__(
@@ -68,7 +69,7 @@ class HLSModule:
         module = with_streams(mod if top_func_name is None else mod.with_top(top_func_name))
         if mode not in (None, "csim", *_VENDOR_MODES):
             raise ValueError(f"the mode {mode!r} is not supported; pass 'csim', or no mode")
-        self.module = module
+        self.module = module = module.lower_encodings(wide=True)
         self.mode = mode
         self.hls_code, testbench = module.hls_design()
         self._files = {"kernel.cpp": self.hls_code, "testbench.cpp": testbench}

@@ -3,9 +3,10 @@
 from typing import Self
 
 from alluvion._native import Kernel, Module
+from alluvion.backend.images import Images
 
 
-class LLVMModule(Kernel):
+class LLVMModule(Kernel, Images):
     """A module compiled for the CPU. Call it as you would the kernel."""
 
     module: Module
@@ -15,6 +16,7 @@ class LLVMModule(Kernel):
         module = Module.parse(mod) if isinstance(mod, str) else mod
         if top_func_name is not None:
             module = module.with_top(top_func_name)
+        module = module.lower_encodings(wide=False)
         built = super().__new__(cls, module.native())
         built.module = module
         return built

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from alluvion import _native
+from alluvion.encoding import Device
 from alluvion.errors import ScheduleError
 from alluvion.ir.transform import FunctionHandle, LoopBand, LoopWrapper, get_affine_loop_nests
 from alluvion.ir.utils import MockBuffer
@@ -169,6 +170,17 @@ class Primitives:
     def inline(self, axis: str | None = None) -> None:
         """Asks for a function (by default the top one) to be inlined into its callers."""
         self._scheduler.inline(self.module, self._function(axis))
+
+    def place(self, device: Device | Sequence[Device], function: str | None = None) -> None:
+        """Says where a function or kernel (by default the top one) and all that it calls run.
+
+        Several devices are possible targets: buffers are sized for whichever needs the most.
+        """
+        devices = device if isinstance(device, list | tuple) else [device]
+        if not devices or not all(isinstance(each, Device) for each in devices):
+            raise ScheduleError(f"`place` takes a `Device` or a list of them, not {device!r}")
+        described = [each._description() for each in devices]
+        self._scheduler.place(self.module, self._function(function), described)
 
     def partition(
         self,

@@ -34,7 +34,13 @@ fn literal(attribute: &Attribute) -> Literal {
             if i32::try_from(*integer).is_ok() { Scalar::INT32 } else { Scalar::INT64 },
         ),
         Attribute::Text(text) => Literal::Text(text.clone()),
-        Attribute::List(items) => Literal::List(items.iter().map(literal).collect()),
+        Attribute::List(items) => {
+            let item = |item: &Attribute| match item {
+                Attribute::Integer(integer) => Literal::Raw((*integer).into(), Scalar::INT64),
+                other => literal(other),
+            };
+            Literal::List(items.iter().map(item).collect())
+        }
     }
 }
 

@@ -24,7 +24,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::limits::with_deep_stack;
-use crate::{Diagnostic, Module, Source};
+use crate::{Diagnostic, Module, Scalar, Source};
 
 #[derive(Clone, Copy, Default)]
 pub struct Style {
@@ -58,6 +58,19 @@ fn read(source: &Arc<Source>, originals: Vec<Arc<Source>>) -> Result<Module, Dia
         crate::verify(&module)?;
         Ok(module)
     })
+}
+
+/// A scalar type's name with its sign, which MLIR's operations otherwise carry.
+pub(crate) fn signed_scalar_name(scalar: Scalar) -> String {
+    match scalar {
+        Scalar::Integer { width, signed } => format!("{}i{width}", if signed { 's' } else { 'u' }),
+        other => spelling::scalar_name(other),
+    }
+}
+
+pub(crate) fn parse_scalar(text: &str) -> Option<Scalar> {
+    let source = Arc::new(Source { path: String::new(), first_line: 1, text: text.to_owned() });
+    lexer::Cursor::new(&source).scalar_type().ok()
 }
 
 impl fmt::Display for Module {

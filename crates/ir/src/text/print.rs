@@ -203,7 +203,14 @@ impl Printer {
             Literal::Raw(raw, scalar) => format!("{} : {}", number(raw, *scalar), scalar_name(*scalar)),
             Literal::Text(text) => quoted(text),
             Literal::Symbol(name) => format!("@{}", word(name)),
-            Literal::List(items) => format!("[{}]", join(items, |item| self.literal(item))),
+            Literal::List(items) => {
+                // As in MLIR, an `i64` in a list goes without its type.
+                let item = |item: &Literal| match item {
+                    Literal::Raw(raw, Scalar::INT64) => raw.to_string(),
+                    other => self.literal(other),
+                };
+                format!("[{}]", join(items, item))
+            }
             Literal::Type(value_type) => self.types([value_type]),
             Literal::FunctionType(inputs, outputs) => {
                 format!("({}) -> {}", self.types(inputs), self.result_types(outputs))

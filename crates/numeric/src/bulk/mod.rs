@@ -6,11 +6,13 @@
 mod floats;
 mod lanes;
 mod native;
+mod words;
 
 use num_bigint::BigInt;
 
 use crate::{Exact, Overflow, Scalar};
 use native::{Plan, RUN};
+pub use words::Packing;
 
 /// The raw value of `value` in `target`, unless that would change more than its last place.
 pub fn admit(target: Scalar, value: &Exact) -> Option<BigInt> {

@@ -12,7 +12,7 @@
 
 use alluvion_ir::analysis::{Context, Guards, Ranges, may_divide_by_zero};
 use alluvion_ir::{
-    Affine, Atom, Binary, Block, Builder, DYNAMIC, Fault, FaultKind, Kind, Loop, Module, Operation,
+    Affine, Atom, Binary, Block, Builder, DYNAMIC, Fault, FaultKind, Function, Kind, Loop, Module, Operation,
     Predicate, Scalar, Value, clone_block,
 };
 use indexmap::IndexSet;
@@ -39,8 +39,16 @@ pub fn insert_checks(module: &mut Module) {
     }
 }
 
+/// Checks only the subscripts of some arrays of known size, and leaves every loop as it is.
+pub fn check_subscripts(function: &mut Function, arrays: FxHashSet<Value>) {
+    let (ranges, guards) = (Ranges::new(function), Guards::new(function));
+    let mut checker = Checker { ranges, guards, only: Some(arrays), ..Checker::default() };
+    function.rebuild(|builder, body| checker.block(builder, body, false));
+}
+
 #[derive(Default)]
 struct Checker {
+    only: Option<FxHashSet<Value>>,
     ranges: Ranges,
     guards: Guards,
     context: Context,
@@ -116,6 +124,7 @@ impl Checker {
                     builder.push(versions);
                     continue;
                 }
+                _ if self.only.is_some() => {}
                 _ => self.check_divisor(builder, &operation),
             }
             self.inner_blocks(builder, &mut operation, may_version);
@@ -142,7 +151,9 @@ impl Checker {
     }
 
     fn check_subscript(&self, builder: &mut Builder, array: Value, axis: usize, index: &Affine) {
-        if self.unproven(builder, array, axis, index).is_empty() {
+        if self.only.as_ref().is_some_and(|only| !only.contains(&array))
+            || self.unproven(builder, array, axis, index).is_empty()
+        {
             return;
         }
         let details = [index.clone(), self.extent(builder, array, axis)].map(|detail| builder.apply(detail));

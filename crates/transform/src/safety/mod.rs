@@ -3,6 +3,7 @@
 mod checks;
 mod fills;
 
+pub(crate) use checks::check_subscripts;
 pub use checks::insert_checks;
 pub use fills::drop_needless_fills;
 pub(crate) use fills::is_overwritten;

@@ -1,7 +1,10 @@
-//! `unroll`, `pipeline`, `parallel`, `dataflow` and `inline`: requests that back ends read from
+//! `unroll`, `pipeline`, `parallel`, `dataflow`, `inline` and `place`: requests that back ends read from
 //! attributes. They move nothing, so they need no proof here.
 
-use alluvion_ir::Attributes;
+use alluvion_dataflow::{INSTANCE, launches};
+use alluvion_ir::encoding::AFFINITY;
+use alluvion_ir::{Attribute, Attributes};
+use indexmap::IndexSet;
 
 use super::edit::Editor;
 use super::nest::statement_mut;
@@ -31,6 +34,23 @@ impl Editor<'_> {
 
     pub fn mark_loop(&mut self, axis: &LoopName, mark: &str) -> Result {
         self.annotate(axis, |attributes| attributes.set(mark, ()))
+    }
+
+    /// The name of a mapped kernel stands for all its instances.
+    pub fn place(&mut self, function: &str, affinity: &Attribute) -> Result {
+        self.single_out(function);
+        let is_instance = |name: &str| {
+            let position = name.strip_prefix(function).and_then(|rest| rest.strip_prefix('_'));
+            position.is_some_and(|position| position.split('_').all(|part| part.parse::<usize>().is_ok()))
+        };
+        let calls = self.module.functions.values().flat_map(launches);
+        let instances = calls.filter(|(call, ..)| call.attributes.text(INSTANCE).is_some_and(is_instance));
+        let mut placed: IndexSet<_> = instances.map(|(_, callee, _)| callee.to_owned()).collect();
+        if placed.is_empty() || self.module.functions.contains_key(function) {
+            placed.insert(names::function(self.module, function)?.name.clone());
+        }
+        placed.iter().for_each(|name| self.function_attributes(name).set(AFFINITY, affinity.clone()));
+        Ok(())
     }
 
     pub fn mark_function(&mut self, function: &str, mark: &str) -> Result {

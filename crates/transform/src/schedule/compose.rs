@@ -170,7 +170,9 @@ fn functions(step: &mut Primitive) -> Vec<&mut String> {
         }
         Reorder(axes) | Fuse(axes) => axes.iter_mut().map(|axis| &mut axis.function).collect(),
         ComputeAt { from, target } => vec![&mut from.function, &mut target.function],
-        Unfold { function, .. } | Dataflow(function) | Inline(function) => vec![function],
+        Unfold { function, .. } | Place { function, .. } | Dataflow(function) | Inline(function) => {
+            vec![function]
+        }
         Partition { target, .. } | Reshape { target, .. } | To { target, .. } => vec![&mut target.function],
         BufferAt { target, axis } | ReuseAt { target, axis } => {
             vec![&mut target.function, &mut axis.function]

@@ -34,7 +34,7 @@ mod unfold;
 mod unify;
 mod window;
 
-use alluvion_ir::{Diagnostic, Module, Span};
+use alluvion_ir::{Attribute, Diagnostic, Module, Span};
 
 use edit::Editor;
 pub use equivalence::{Proof, prove_equal};
@@ -77,6 +77,7 @@ pub enum Primitive {
     DataflowLoop(LoopName),
     Dataflow(String),
     Inline(String),
+    Place { function: String, affinity: Attribute },
     Partition { target: ArrayName, partition: Partition },
     Reshape { target: ArrayName, shape: Vec<i64> },
     BufferAt { target: ArrayName, axis: LoopName },
@@ -175,6 +176,7 @@ impl Editor<'_> {
             Primitive::DataflowLoop(axis) => self.mark_loop(axis, "dataflow")?,
             Primitive::Dataflow(function) => self.mark_function(function, "dataflow")?,
             Primitive::Inline(function) => self.mark_function(function, "inline")?,
+            Primitive::Place { function, affinity } => self.place(function, affinity)?,
             Primitive::Partition { target, partition } => self.partition(target, *partition)?,
             Primitive::Reshape { target, shape } => self.reshape(target, shape)?,
             Primitive::BufferAt { target, axis } => made = Made::Array(self.buffer_at(target, axis)?),

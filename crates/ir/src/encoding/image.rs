@@ -1,0 +1,110 @@
+//! An array as the bytes that a device holds, and the host's way to and from them.
+
+use std::fmt;
+
+use alluvion_numeric::bulk::{self, Packing};
+
+use super::{Choices, Encoding, Layout, LayoutMap};
+use crate::text::{parse_scalar, signed_scalar_name};
+use crate::{ArrayType, Attribute, Scalar};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ImageType {
+    /// As the program declares it.
+    pub array: ArrayType,
+    /// One for each possible target. The image is in the first.
+    pub layouts: Vec<Layout>,
+    pub map: LayoutMap,
+    /// The size of a buffer that serves any of the layouts. The words are its first `map.bytes()`.
+    pub bytes: usize,
+}
+
+impl ImageType {
+    /// With no layouts it is row-major. The error says why the array cannot have one of them.
+    pub fn new(array: &ArrayType, layouts: &[Layout]) -> Result<Self, String> {
+        let layouts = if layouts.is_empty() { vec![Layout::default()] } else { layouts.to_vec() };
+        let maps = layouts.iter().map(|layout| LayoutMap::new(array, layout));
+        let mut maps = maps.collect::<Result<Vec<_>, _>>()?;
+        let bytes = maps.iter().map(LayoutMap::bytes).max().unwrap_or_default();
+        Ok(Self { array: array.clone(), layouts, map: maps.swap_remove(0), bytes })
+    }
+
+    /// Writes the array's slots into an image that is all zeros. False if a packed element's slot
+    /// is out of its type's range.
+    #[must_use]
+    pub fn encode(&self, slots: &[u8], image: &mut [u8]) -> bool {
+        let map = self.map.narrowed();
+        match (packing(&map), map.is_in_order()) {
+            (None, true) => image[..slots.len()].copy_from_slice(slots),
+            (None, false) => map.scatter(slots, image),
+            (Some(packing), true) => return packing.pack(slots, image),
+            (Some(packing), false) => {
+                let mut ordered = vec![0; map.positions() * map.element.storage_bytes()];
+                map.scatter(slots, &mut ordered);
+                return packing.pack(&ordered, image);
+            }
+        }
+        true
+    }
+
+    pub fn decode(&self, image: &[u8], slots: &mut [u8]) {
+        let map = self.map.narrowed();
+        match (packing(&map), map.is_in_order()) {
+            (None, true) => slots.copy_from_slice(&image[..slots.len()]),
+            (None, false) => map.gather(image, slots),
+            (Some(packing), true) => packing.unpack(image, slots),
+            (Some(packing), false) => {
+                let mut ordered = vec![0; map.positions() * map.element.storage_bytes()];
+                packing.unpack(image, &mut ordered);
+                map.gather(&ordered, slots);
+            }
+        }
+    }
+
+    /// Checks bytes from outside. The error is the first word whose slot is out of range.
+    pub fn check_words(&self, image: &[u8]) -> Result<(), usize> {
+        check_slots(self.map.word, &image[..self.map.bytes()])
+    }
+
+    /// Whether [`ImageType::encode`] can take these slots for granted. It checks packed ones itself.
+    pub fn admits(&self, slots: &[u8]) -> bool {
+        packing(&self.map.narrowed()).is_some() || check_slots(self.array.element, slots).is_ok()
+    }
+
+    /// The attribute of the top function that describes a port, once that is an array of words.
+    pub fn attribute_name(port: usize) -> String {
+        format!("port{port}_image")
+    }
+
+    pub fn to_attribute(&self) -> Attribute {
+        Attribute::List(vec![
+            Attribute::numbers(&signed_scalar_name(self.array.element), self.array.shape.iter().copied()),
+            Encoding::Resolved(self.layouts.clone()).to_attribute(),
+        ])
+    }
+
+    pub fn from_attribute(attribute: &Attribute) -> Option<Self> {
+        let Attribute::List(parts) = attribute else { return None };
+        let [array, encoding] = &parts[..] else { return None };
+        let (element, shape) = array.as_numbers()?;
+        let array = ArrayType::new(parse_scalar(element)?, shape);
+        array.validate().ok()?;
+        Self::new(&array, Encoding::from_attribute(encoding)?.layouts()).ok()
+    }
+}
+
+fn packing(map: &LayoutMap) -> Option<Packing> {
+    (map.word != map.element).then(|| Packing::new(map.element, map.word.width()))
+}
+
+fn check_slots(scalar: Scalar, slots: &[u8]) -> Result<(), usize> {
+    let whole = Scalar::integer(8 * scalar.storage_bytes() as u32, scalar.is_signed());
+    if whole.width() == scalar.width() { Ok(()) } else { bulk::check_range(whole, slots, scalar.raw()) }
+}
+
+/// Two images mean the same if they are described alike.
+impl fmt::Display for ImageType {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{} ({})", self.array, Choices(&self.layouts[..1]))
+    }
+}

@@ -1,0 +1,16 @@
+"""The reference: slow, and the meaning that every other target must match."""
+
+from typing import Self
+
+from alluvion._native import Kernel, Module
+from alluvion.backend.images import Images
+
+
+class InterpretedModule(Kernel, Images):
+    """A module that runs one operation at a time. Call it as you would the kernel."""
+
+    def __new__(cls, module: Module) -> Self:
+        module = module.lower_encodings(wide=True)
+        built = super().__new__(cls, module.interpreter())
+        built.module = module
+        return built

@@ -33,7 +33,7 @@ pub type Work<'job> = dyn Fn(Range<u64>, usize) -> bool + Sync + 'job;
 struct Job<'job> {
     work: &'job Work<'job>,
     iterations: u64,
-    piece: u64,
+    pieces: u64,
     stopped: AtomicBool,
 }
 
@@ -98,14 +98,13 @@ pub fn share(iterations: u64, grain: u64, threads: usize, work: &Work) -> bool {
         drop(history);
         return work(0..iterations, 0);
     }
-    let piece = grain.max(iterations.div_ceil(threads as u64 * PIECES_PER_THREAD));
-    let pieces = iterations.div_ceil(piece);
-    let takers = pieces.min(threads as u64);
+    let takers = iterations.div_ceil(grain).min(threads as u64);
+    let pieces = iterations.min(takers * iterations.div_ceil(grain).div_ceil(takers).min(PIECES_PER_THREAD));
     for (number, seat) in (0..).zip(&pool.seats) {
         let edge = |number: u64| number.min(takers) * pieces / takers;
         seat.0.pieces.store(edge(number) | edge(number + 1) << 32, Relaxed);
     }
-    let job = Job { work, iterations, piece, stopped: AtomicBool::new(false) };
+    let job = Job { work, iterations, pieces, stopped: AtomicBool::new(false) };
     let (offered, count) = &pool.offer.0;
     offered.store(ptr::from_ref(&job).cast_mut().cast(), SeqCst);
     count.fetch_add(1, SeqCst);
@@ -123,10 +122,10 @@ pub fn share(iterations: u64, grain: u64, threads: usize, work: &Work) -> bool {
     let (worked, whole) = (finished - start, start.elapsed());
     let alone = worked.mul_f64(pieces as f64 / done.max(1) as f64);
     if done == 0 || done == pieces || whole > alone {
-        history.wasted += if done == pieces {
-            whole.min(PATIENCE / 50)
-        } else {
-            whole.saturating_sub(alone).max(whole.min(LINGER))
+        history.wasted += match done {
+            0 => whole.min(LINGER),
+            _ if done == pieces => whole.min(PATIENCE / 50).max(whole - worked),
+            _ => whole - alone,
         };
         if history.wasted > PATIENCE {
             history.serial_until =
@@ -201,8 +200,11 @@ impl Pool {
                 (left & 0xFFFF_FFFF < left >> 32 && !job.stopped.load(Relaxed)).then_some(shorter)
             };
             while let Ok(left) = self.seats[owner].0.pieces.fetch_update(Relaxed, Relaxed, take) {
-                let first = job.piece * if owner == number { left & 0xFFFF_FFFF } else { (left >> 32) - 1 };
-                if !(job.work)(first..job.iterations.min(first + job.piece), number) {
+                let piece = if owner == number { left & 0xFFFF_FFFF } else { (left >> 32) - 1 };
+                let start = |piece: u64| {
+                    (u128::from(job.iterations) * u128::from(piece) / u128::from(job.pieces)) as u64
+                };
+                if !(job.work)(start(piece)..start(piece + 1), number) {
                     job.stopped.store(true, Relaxed);
                 }
                 done += 1;

@@ -91,8 +91,7 @@ impl Optimizer<'_> {
             plan.notes.insert(0, Note::Obstacle(format!("{name} keeps its order: it {reason}")));
             return plan;
         }
-        let repeats: f64 =
-            context.loops.iter().map(|outer| outer.counter.map_or(100.0, |at| self.trips(at))).product();
+        let repeats = self.repeats(context);
         if self.machine.stress.is_none() && repeats * self.cycles(slice::from_ref(&operation)) < MIN_CYCLES {
             return Plan { block: vec![operation], notes: Vec::new() };
         }
@@ -170,8 +169,14 @@ impl Optimizer<'_> {
                 plan.noting([format!("{name} is cut around the element that it both reads and writes")]),
             );
         }
-        let Some(&size) = self.widths(counted).first() else { return };
-        if let Some(mut nest) = self.cut_at_diagonal(operation, size as i64, context) {
+        for size in self
+            .widths(counted)
+            .into_iter()
+            .enumerate()
+            .filter(|(rank, size)| *rank == 0 || *size <= 16)
+            .map(|(_, size)| size)
+        {
+            let Some(mut nest) = self.cut_at_diagonal(operation, size as i64, context) else { return };
             let mut notes = Vec::new();
             self.descend(&mut nest, context, |this, body, context| {
                 // What is left within a block may have a diagonal of its own.

@@ -109,6 +109,11 @@ impl<'module> Optimizer<'module> {
         self.typical.get(&counter).map_or(1.0, |(_, trips)| *trips)
     }
 
+    /// How often a place is reached in one run of its function.
+    pub fn repeats(&self, context: &Context) -> f64 {
+        context.loops.iter().map(|outer| outer.counter.map_or(100.0, |at| self.trips(at))).product()
+    }
+
     pub fn accesses(&self, block: &[Operation], context: &Context) -> Vec<Access> {
         accesses(block, context, self.values(), self.effects, &self.guards)
     }

@@ -11,6 +11,8 @@ use super::{LANES, THREADS};
 
 /// Less work than this does not pay for handing it to another core.
 const MIN_CYCLES: f64 = 25_000.0;
+/// The same for a loop that runs again and again, so that the threads are awake and hold their data.
+const MIN_REPEATED_CYCLES: f64 = 8_000.0;
 /// The least work that a thread takes at once.
 const GRAIN_CYCLES: f64 = 3_000.0;
 /// Each thread keeps its own copy of the arrays that the loop declares.
@@ -27,7 +29,8 @@ impl Optimizer<'_> {
             if let Some(counted) = operation.as_loop() {
                 let (cycles, trips) = (self.cycles(slice::from_ref(operation)), self.trips(counted.counter));
                 let stress = self.chance();
-                if stress.is_none() && cycles < MIN_CYCLES {
+                let least = if self.repeats(context) >= 16.0 { MIN_REPEATED_CYCLES } else { MIN_CYCLES };
+                if stress.is_none() && cycles < least {
                     continue;
                 }
                 if trips >= 2.0

@@ -7,15 +7,14 @@ pub struct Machine {
     /// The data caches of one core.
     pub first_cache_bytes: usize,
     pub second_cache_bytes: usize,
-    /// Whether loops may be marked for threads.
-    pub threads: bool,
+    pub threads: usize,
     /// For testing: a seed with which to choose among the legal forms of a nest, whatever they cost.
     pub stress: Option<u64>,
 }
 
 impl Machine {
     /// This processor. `ALLUVION_STRESS` gives the seed for testing.
-    pub fn host() -> Self {
+    pub fn host(threads: usize) -> Self {
         let stress = std::env::var("ALLUVION_STRESS").ok().and_then(|seed| seed.parse::<u64>().ok());
         let (vector_bytes, vector_registers) = vector_unit();
         Self {
@@ -24,7 +23,7 @@ impl Machine {
             vector_registers,
             first_cache_bytes: cache_bytes(0).unwrap_or(32 << 10),
             second_cache_bytes: cache_bytes(2).unwrap_or(512 << 10),
-            threads: true,
+            threads,
             stress,
         }
     }

@@ -27,6 +27,11 @@ pub(super) struct Plan {
 }
 
 impl Plan {
+    fn append(&mut self, other: Self) {
+        self.block.extend(other.block);
+        self.notes.extend(other.notes);
+    }
+
     fn noting(mut self, done: impl IntoIterator<Item = String>) -> Self {
         self.notes.splice(0..0, done.into_iter().map(Note::Done));
         self
@@ -51,8 +56,7 @@ impl Optimizer<'_> {
                 Some(_) => self.plan_loop(operation, context, restructure),
                 None => self.plan_inside(operation, context, restructure),
             };
-            whole.block.extend(plan.block);
-            whole.notes.extend(plan.notes);
+            whole.append(plan);
         }
         whole
     }
@@ -72,9 +76,9 @@ impl Optimizer<'_> {
         self.offer_at(best, plan, 1.0);
     }
 
-    /// `discount` stands for a gain that the estimate does not see.
-    fn offer_at(&self, best: &mut Choice, plan: Plan, discount: f64) {
-        let cycles = self.chance().unwrap_or_else(|| discount * self.cycles(&plan.block));
+    /// `factor` stands for a gain or a loss that the estimate does not see.
+    fn offer_at(&self, best: &mut Choice, plan: Plan, factor: f64) {
+        let cycles = self.chance().unwrap_or_else(|| factor * self.cycles(&plan.block));
         if cycles < best.cycles * MARGIN {
             *best = Choice { plan, cycles };
         }
@@ -115,9 +119,7 @@ impl Optimizer<'_> {
         if let Some((jammed, copies)) = self.jam_rows(&band, context) {
             let mut plan = Plan::default();
             for part in jammed {
-                let part = self.plan_inside(part, context, false);
-                plan.block.extend(part.block);
-                plan.notes.extend(part.notes);
+                plan.append(self.plan_inside(part, context, false));
             }
             self.offer(&mut best, plan.noting([format!("{name} is unrolled and jammed by {copies}")]));
         }
@@ -127,7 +129,7 @@ impl Optimizer<'_> {
             let mut plan = self.plan_block(parts, context, false);
             plan.block.extend(last.block);
             let done = format!("each iteration of {name} has its own {}", self.name(buffer));
-            let for_threads = self.machine.threads && repeats <= 1.0 && best.cycles > 1e5;
+            let for_threads = context.loops.is_empty() && self.is_worth_sharing(best.cycles / 4.0, context);
             self.offer_at(&mut best, plan.noting([done]), if for_threads { 0.7 } else { 1.0 });
         }
         if restructure {
@@ -162,12 +164,21 @@ impl Optimizer<'_> {
     fn offer_cuts(&mut self, best: &mut Choice, operation: &Operation, context: &mut Context) {
         let counted = loop_of(operation);
         let name = self.name(counted.counter);
-        if let Some(parts) = self.cut_around_pivot(operation, context) {
-            let plan = self.plan_block(parts, context, false);
-            self.offer(
-                best,
-                plan.noting([format!("{name} is cut around the element that it both reads and writes")]),
-            );
+        // An innermost loop is cut for the sake of vectors, and any other for threads.
+        let nested = has_loops(&counted.body);
+        if (!nested || self.is_worth_sharing(best.cycles / 2.0, context))
+            && let Some(parts) = self.cut_around_pivot(operation, context)
+            && (!nested || self.carrier(loop_of(&parts[0]), context).is_none())
+        {
+            let mut plan = Plan::default();
+            for (position, part) in parts.into_iter().enumerate() {
+                plan.append(match nested {
+                    true => self.plan_inside(part, context, position != 1),
+                    false => self.plan_loop(part, context, false),
+                });
+            }
+            let done = format!("{name} is cut around the element that it both reads and writes");
+            self.offer_at(best, plan.noting([done]), if nested { 0.6 } else { 1.0 });
         }
         for size in self
             .widths(counted)
@@ -329,8 +340,9 @@ impl Optimizer<'_> {
                 );
                 block = self.plan_block(fills, &mut context.clone(), false).block;
             }
+            let imbalance = self.imbalance(&vectors, context);
             block.push(vectors);
-            self.offer(best, Plan { block, notes }.noting(done.clone()));
+            self.offer_at(best, Plan { block, notes }.noting(done.clone()), imbalance);
         }
         None
     }

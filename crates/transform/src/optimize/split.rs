@@ -10,32 +10,24 @@ use super::band::Band;
 use super::legality::conflicts;
 use super::prepare::only_computes;
 use super::study::{
-    Optimizer, bounds, defined_in, element_mut, element_of, has_loops, loop_mut, loop_of, operation_of,
-    uses_any,
+    Optimizer, bounds, defined_in, element_mut, has_loops, loop_mut, loop_of, operation_of, uses_any,
 };
 
 /// Enough rows in flight to hide the latency of a division.
 const WAVEFRONT_ROWS: i64 = 12;
 
 impl Optimizer<'_> {
-    /// Cuts an innermost loop around the one iteration that writes an element which all the others read.
+    /// Cuts a loop around the one iteration that writes what all the others read.
     pub fn cut_around_pivot(&mut self, operation: &Operation, context: &Context) -> Option<Block> {
         let counted = loop_of(operation);
-        if has_loops(&counted.body) {
-            return None;
-        }
-        let inner = defined_in(&counted.body);
-        let fixed =
-            |index: &Affine| !uses_any(index, |value| value == counted.counter || inner.contains(&value));
-        let (stores, loads): (Vec<_>, Vec<_>) =
-            counted.body.iter().partition(|operation| matches!(operation.kind, Kind::Store { .. }));
-        let mut loads =
-            loads.into_iter().filter_map(element_of).filter(|(_, indices)| indices.iter().all(fixed));
-        let pivot = loads.find_map(|(array, read)| {
-            let stores =
-                stores.iter().filter_map(|store| element_of(store)).filter(|(target, _)| *target == array);
-            let gaps = stores.flat_map(|(_, written)| read.iter().zip(written));
-            gaps.map(|(read, written)| read.clone() - written.clone() + counted.counter).find(fixed)
+        let inner = defined_in(slice::from_ref(operation));
+        let fixed = |index: &Affine| !uses_any(index, |value| inner.contains(&value));
+        let accesses = self.accesses(slice::from_ref(operation), context);
+        let pairs = conflicts(&accesses).map(|(first, second)| (&accesses[first], &accesses[second]));
+        let pivot = pairs.filter(|(load, _)| !load.writes).find_map(|(load, store)| {
+            let subscripts = load.indices.iter().flatten().zip(store.indices.iter().flatten());
+            let candidates = subscripts.filter(|(read, _)| fixed(read));
+            candidates.map(|(read, written)| read.clone() - written.clone() + counted.counter).find(fixed)
         })?;
         crate::schedule::bounds::limits(&pivot, &self.ranges)?;
         let cuts = [None, Some(pivot.clone()), Some(pivot + 1), None];

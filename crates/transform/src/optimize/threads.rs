@@ -2,11 +2,11 @@
 
 use std::slice;
 
-use alluvion_ir::Block;
 use alluvion_ir::analysis::Context;
+use alluvion_ir::{Block, Operation};
 
 use super::report::Note;
-use super::study::Optimizer;
+use super::study::{Optimizer, loop_of};
 use super::{LANES, THREADS};
 
 /// Less work than this does not pay for handing it to another core.
@@ -19,9 +19,27 @@ const GRAIN_CYCLES: f64 = 3_000.0;
 const MAX_PRIVATE_BYTES: usize = 4 << 20;
 
 impl Optimizer<'_> {
+    /// Whether a loop of this many cycles would be shared, were it independent.
+    pub fn is_worth_sharing(&self, cycles: f64, context: &Context) -> bool {
+        let least = if self.repeats(context) >= 16.0 { MIN_REPEATED_CYCLES } else { MIN_CYCLES };
+        self.machine.threads > 1 && (cycles >= least || self.machine.stress.is_some())
+    }
+
+    /// How much longer an outermost loop takes for having too few iterations to go round the threads.
+    pub fn imbalance(&self, operation: &Operation, context: &Context) -> f64 {
+        if !context.loops.is_empty()
+            || !self.is_worth_sharing(self.cycles(slice::from_ref(operation)) / 4.0, context)
+        {
+            return 1.0;
+        }
+        let (trips, threads) =
+            (self.trips(loop_of(operation).counter).max(1.0), self.machine.threads.min(4) as f64);
+        (trips / threads).ceil() * threads / trips
+    }
+
     /// Marks the outermost loops that are independent and long enough.
     pub fn share_among_threads(&mut self, block: &mut Block, context: &mut Context, notes: &mut Vec<Note>) {
-        for operation in block.iter_mut().filter(|_| self.machine.threads) {
+        for operation in block.iter_mut().filter(|_| self.machine.threads > 1) {
             context.define(operation, self.values());
             if operation.attributes.has(LANES) {
                 continue;
@@ -29,8 +47,7 @@ impl Optimizer<'_> {
             if let Some(counted) = operation.as_loop() {
                 let (cycles, trips) = (self.cycles(slice::from_ref(operation)), self.trips(counted.counter));
                 let stress = self.chance();
-                let least = if self.repeats(context) >= 16.0 { MIN_REPEATED_CYCLES } else { MIN_CYCLES };
-                if stress.is_none() && cycles < least {
+                if !self.is_worth_sharing(cycles, context) {
                     continue;
                 }
                 if trips >= 2.0

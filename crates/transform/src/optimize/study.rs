@@ -26,7 +26,7 @@ pub(super) struct Optimizer<'module> {
     typical: FxHashMap<Value, (i64, f64)>,
     /// What the lockstep loop being built defines. Each lane has its own copy of such an array.
     pub in_each_lane: FxHashSet<Value>,
-    /// How many more dependence tests this function may have. Past that, everything depends.
+    /// How much more work the search may do, counted in dependence tests. Past that, everything depends.
     pub fuel: Cell<usize>,
     random: Cell<u64>,
 }
@@ -34,7 +34,7 @@ pub(super) struct Optimizer<'module> {
 impl<'module> Optimizer<'module> {
     pub fn new(values: Values, effects: &'module Effects, machine: &'module Machine) -> Self {
         Self {
-            fuel: Cell::new(20_000 + 20 * values.count()),
+            fuel: Cell::new(20_000 + 100 * values.count().min(20_000)),
             builder: Builder::new(values),
             effects,
             machine,
@@ -140,6 +140,7 @@ impl<'module> Optimizer<'module> {
 
     /// A copy with values of its own. The analyses have yet to learn it.
     pub fn copy_block(&mut self, block: &[Operation]) -> Block {
+        self.fuel.set(self.fuel.get().saturating_sub(size_of(block) / 4));
         clone_block(block, None, &mut self.builder.values, &mut Substitution::default())
     }
 

@@ -14,7 +14,7 @@ pub struct Target {
 impl Target {
     pub fn host() -> Result<Self, Diagnostic> {
         let threads = crate::pool::thread_count()?;
-        Ok(Self { machine: Machine { threads: threads > 1, ..Machine::host() }, threads })
+        Ok(Self { machine: Machine::host(threads), threads })
     }
 }
 
@@ -54,7 +54,7 @@ impl FromStr for Target {
             vector_registers,
             first_cache_bytes,
             second_cache_bytes,
-            threads: threads > 1,
+            threads,
             stress,
         };
         Ok(Self { machine, threads })

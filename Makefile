@@ -3,12 +3,14 @@ PYTHON ?= python3.12
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 export VIRTUAL_ENV := $(CURDIR)/.venv
+export ALLUVION_CARGO_PROFILE := release
+export MATURIN_NO_MISSING_BUILD_BACKEND_WARNING := 1
 export PYO3_PYTHON := $(BIN)/python
 
-TEST_PACKAGES := g++ mlir-22-tools
+TEST_PACKAGES := clinfo ocl-icd-opencl-dev g++ mlir-22-tools
 BENCH_PACKAGES := g++ libsystemc-dev
 
-.PHONY: build demo test lint format bench check-install
+.PHONY: build demo test lint format bench check-install soak autodiscovery-samples
 
 .venv/base: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -21,6 +23,7 @@ BENCH_PACKAGES := g++ libsystemc-dev
 	touch $@
 
 build: .venv/base
+	python tools/build_backend.py
 	maturin develop --release --quiet
 
 demo: build
@@ -48,6 +51,14 @@ format: .venv/group-lint
 bench: build .venv/group-bench .venv/group-test
 	tools/system-packages $(BENCH_PACKAGES)
 	python -m benchmarks $(SUITES)
+
+ITEMS ?= 1000000000
+soak: build .venv/group-test
+	ALLUVION_SOAK_ITEMS=$(ITEMS) pytest --quiet --timeout 0 tests/runtime/test_hosts.py::test_soak
+
+autodiscovery-samples:
+	$(if $(FILE),,$(error name the samples, as in `make autodiscovery-samples FILE=samples.json`))
+	cargo run --quiet --package alluvion-board --example samples -- '$(FILE)'
 
 PYTHONS ?= python3.11 python3.12
 check-install: .venv/base

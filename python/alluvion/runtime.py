@@ -1,5 +1,6 @@
 """Launch a design on the emulated board, and talk to it through its host pipes while it runs."""
 
+import functools
 import os
 import sys
 import threading
@@ -35,7 +36,7 @@ class Run:
         dynamic = self._take_pipes(design, arguments, keywords)
         self._launch = Launch(design)
         kernel = Kernel(self._launch.transfer())
-        self._transfer = lambda: kernel(*arguments, **keywords)
+        self._transfer = functools.partial(kernel, *arguments, **keywords)
         self._transfer()
         named = zip((name for name, _ in design.dynamic_pipes), dynamic, strict=True)
         self.pipes = _Pipes({pipe.name: pipe for pipe in self._launch.start(dynamic)} | dict(named))
@@ -65,7 +66,7 @@ class Run:
         return self._launch.status
 
     def wait(self, timeout: float | None = None) -> Any:
-        """Waits for every kernel to return, fills the arrays that they wrote, and gives any results."""
+        """Waits for every kernel to return, fills the arrays they wrote, and gives any results."""
         self._launch.wait(timeout)
         with self._closing:
             if not self._results:

@@ -40,7 +40,7 @@ class Schedule(Primitives):
         project: str | None = None,
         **options: Any,
     ) -> Any:
-        """Builds for `target`: "llvm" (native code, the default), "interpreter" or "vhls"."""
+        """Builds for "llvm" (native code, the default), "interpreter", "emulator" or "vhls"."""
         return backend.build(self.module, target or "llvm", mode, project, options)
 
 

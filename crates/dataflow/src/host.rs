@@ -57,6 +57,14 @@ impl Network {
         Ok(())
     }
 
+    /// The fault of a run that has no board, if it needs one.
+    pub fn require_no_host(&self) -> Result<(), Fault> {
+        self.host_pipes.first().map_or(Ok(()), |(channel, pipe)| {
+            let problem = format!("`{}` is a host pipe, so build for target=\"emulator\"", pipe.port.name);
+            Err(Fault::new(alluvion_ir::FaultKind::Value, problem, &self.stream_of(*channel).span))
+        })
+    }
+
     pub(crate) fn is_host_pipe(&self, channel: usize) -> bool {
         self.host_pipes.iter().any(|(own, _)| *own == channel)
     }

@@ -36,7 +36,7 @@ pub struct Design {
 pub fn translate(module: &Module) -> Result<Design, Diagnostic> {
     let mut lowered = module.clone();
     pipeline::prepare(&mut lowered)?;
-    let ports = ports::expose_host_pipes(&mut lowered);
+    let ports = ports::expose_host_pipes(&mut lowered, module.top());
     let mut unit = function::Unit { ports, ..function::Unit::new(&lowered)? };
     let mut functions = lowered
         .functions

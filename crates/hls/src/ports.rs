@@ -1,6 +1,6 @@
 //! Host pipes, as AXI4-Stream ports of the top function.
 
-use alluvion_ir::{HostPipe, Kind, Module, Operation, Type, Value};
+use alluvion_ir::{Function, HostPipe, Kind, Module, Operation, Type, Value};
 use rustc_hash::FxHashMap;
 
 #[derive(Default)]
@@ -11,10 +11,18 @@ pub struct Ports {
     pub packets: FxHashMap<(String, Value), u32>,
 }
 
+/// Lowering forgets the fields of structs, so this looks at the function as it was written.
+fn packet_width(written: &Function, name: Option<&str>) -> Option<u32> {
+    let pipe = written.body.iter().find(|operation| operation.attributes.text(HostPipe::NAME) == name)?;
+    let data = &written.values[pipe.result()];
+    let Type::Stream(stream) = &data.value_type else { return None };
+    HostPipe::packet_data_width(data.record.as_deref()?, stream.item.shape())
+}
+
 /// Turns each host pipe's declaration into a parameter. A dynamic pipe gets its own place back.
-pub fn expose_host_pipes(module: &mut Module) -> Ports {
+pub fn expose_host_pipes(module: &mut Module, written: &Function) -> Ports {
     let (name, mut ports) = (module.top().name.clone(), Ports::default());
-    let top = &mut module.functions[&name];
+    let (top, mut holders) = (&mut module.functions[&name], Vec::new());
     let is_pipe = |operation: &mut Operation| {
         matches!(operation.kind, Kind::StreamConstruct) && operation.attributes.has(HostPipe::NAME)
     };
@@ -23,14 +31,9 @@ pub fn expose_host_pipes(module: &mut Module) -> Ports {
             pipe.attributes.integer(HostPipe::ARGUMENT).map_or(usize::MAX, |position| position as usize);
         top.parameters.insert(position.min(top.parameters.len()), pipe.result());
         ports.pipes.push(pipe.result());
+        let width = packet_width(written, pipe.attributes.text(HostPipe::NAME));
+        holders.extend(width.map(|width| (name.as_str(), pipe.result(), width)));
     }
-    let width = |pipe: &Value| {
-        let data = &module.top().values[*pipe];
-        let Type::Stream(stream) = &data.value_type else { return None };
-        HostPipe::packet_data_width(data.record.as_deref()?, stream.item.shape())
-    };
-    let mut holders: Vec<_> =
-        ports.pipes.iter().filter_map(|pipe| Some((name.as_str(), *pipe, width(pipe)?))).collect();
     while let Some((function, value, width)) = holders.pop() {
         ports.packets.insert((function.to_owned(), value), width);
         alluvion_ir::walk(&module.functions[function].body, &mut |operation| {

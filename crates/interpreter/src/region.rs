@@ -104,6 +104,7 @@ impl<'run> Machine<'run> {
     }
 
     fn run_processes(&mut self, network: &Network, processes: &mut [Process<'run>]) -> Result<(), Fault> {
+        network.require_no_host()?;
         let channels = network.channels.iter().map(|_| Channel::default()).collect();
         let mut run = Run { channels, ready: (0..processes.len()).collect(), moves: 0 };
         let (mut turns, mut repetition) = (0usize, Repetition::default());

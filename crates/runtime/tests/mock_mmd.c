@@ -8,7 +8,7 @@
 enum { BOARD = 7, KERNEL = 3, MEMORY = 4, LETTER_IN = 0x500, LETTER_OUT = 0x600 };
 
 static const char rom[4096] =
-    "23 62 hash mock 0 1 6 DDR 2 1 2 4096 16384 0 0 0 0 0 1 4 10 "
+    "23 60 hash mock 0 1 6 DDR 2 1 2 4096 16384 0 0 0 0 0 1 4 10 "
     "numbers ch_in 0 - 1 0 4 8 1 0 successors ch_out 0 - 0 1 4 8 1 0 "
     "letter - 1 1280 1 0 1 1 3 0 swapped - 1 1536 0 1 1 1 3 0 0 "
     "1 23 theirs 0 128 0 0 0 1 1 1 0 0 0 0 0 0 1 1 1 0 0 0 0 0";

@@ -7,7 +7,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::{ptr, slice};
 
 use alluvion_dataflow::{Repetition, Wait};
-use alluvion_ir::{Fault, FaultKind};
+use alluvion_ir::Fault;
 use rustc_hash::FxHashMap;
 
 use super::layout::{Channel, Handle, Poll, Queue};
@@ -57,9 +57,8 @@ impl Region {
     /// # Safety
     /// `host` must come from the code that was emitted with this region.
     pub unsafe fn run(&self, host: &Host, arena: &mut Arena) -> Result<Option<String>, Stop> {
-        if let (Some((_, pipe)), None) = (self.network.host_pipes.first(), host.exchange) {
-            let problem = format!("`{}` is a host pipe, so build for target=\"emulator\"", pipe.port.name);
-            return Err(Stop::Fault(Fault::new(FaultKind::Value, problem, &self.span)));
+        if host.exchange.is_none() {
+            self.network.require_no_host().map_err(Stop::Fault)?;
         }
         arena.release((0, 0));
         // SAFETY: the caller's promise; each written array is as large as the table says.

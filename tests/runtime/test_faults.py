@@ -1,0 +1,256 @@
+"""No call hangs, and each mistake is named."""
+
+import signal
+import struct
+import subprocess
+import sys
+import threading
+import zlib
+
+import numpy as np
+import pytest
+
+import alluvion as allo
+import alluvion.dataflow as df
+from alluvion import runtime
+from alluvion.ir.types import HostPipe, Int, Stream, int32
+from tests.runtime import designs
+from tools.build_backend import ROOT
+
+
+@pytest.fixture(scope="module")
+def echo():
+    return designs.echo()
+
+
+def launch_scale(program, count):
+    pipes = [program.create_pipe(name) for name in ("source", "sink")]
+    return program.launch(pipes[0], [1] * 4, pipes[1], count, np.zeros(1, np.int32))
+
+
+def test_a_timeout_says_how_much_was_moved(echo):
+    with echo.launch() as run:
+        with pytest.raises(TimeoutError, match="after 9 of 20 items") as written:
+            run.pipes["source"].write(np.arange(20), timeout=0.5)
+        with pytest.raises(TimeoutError) as read:
+            run.pipes["sink"].read(20, timeout=0.5)
+        assert (written.value.moved, read.value.items.tolist()) == (9, list(range(9)))
+        with pytest.raises(TimeoutError):
+            run.wait(timeout=0)
+
+
+def test_reading_past_the_end_keeps_what_arrived(saved):
+    with launch_scale(runtime.load(saved["scale"]), 2) as run:
+        run.pipes["source"].write([1, 2])
+        with pytest.raises(allo.PipeError, match="2 of 3 items: the design has finished") as caught:
+            run.pipes["sink"].read(3)
+        assert caught.value.items.tolist() == [1, 2]
+
+
+def test_a_fault_shows_its_line_even_in_a_saved_program(saved):
+    run = launch_scale(runtime.load(saved["scale"]), 3)
+    run.pipes["source"].write([1, -2])
+    assert run.pipes["sink"].read() == 1
+    for call in (run.pipes["sink"].read, run.wait, run.close):
+        with pytest.raises(AssertionError, match=r"(?s)designs.py.*assert item >= 0"):
+            call()
+
+
+def test_one_part_can_end_or_deadlock_while_another_serves():
+    @df.region()
+    def top():
+        source: HostPipe[int32, 2]
+        once: HostPipe[int32, 2]
+        never: HostPipe[int32, 2]
+        there: Stream[int32, 2]
+        back: Stream[int32, 2]
+
+        @df.kernel(mapping=[1])
+        def swallow():
+            source.get()
+
+        @df.kernel(mapping=[1])
+        def brief():
+            once.put(1)
+
+        @df.kernel(mapping=[1])
+        def ping():
+            there.put(back.get())
+            never.put(1)
+
+        @df.kernel(mapping=[1])
+        def pong():
+            back.put(there.get())
+
+    run = df.build(top, target="emulator").launch()
+    with pytest.raises(allo.PipeError, match="`brief_0` has finished"):
+        run.pipes["once"].read(2, timeout=100)
+    with pytest.raises(allo.DeadlockError, match="ping_0 -> pong_0"):
+        run.pipes["never"].read(timeout=100)
+    run.pipes["source"].write(1)
+    with pytest.raises(allo.DeadlockError, match="ping_0 -> pong_0"):
+        run.close()
+
+
+def python(script):
+    """A process of its own, because the test runner may have threads."""
+    code = f"from tests.runtime.designs import echo\nrun = echo().launch()\n{script}"
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "cwd": ROOT}
+    return subprocess.Popen([sys.executable, "-c", code], **options)
+
+
+@pytest.mark.parametrize(
+    "call, reason",
+    [
+        ("run.pipes['source'].write(range(100))", "waits to put into `sink`"),
+        ("run.pipes['sink'].read()", "waits to get from `source`"),
+        ("run.wait()", "waits to get from `source`"),
+    ],
+)
+def test_a_lone_thread_is_told_which_pipe_the_design_waits_on(call, reason):
+    errors = python(call).communicate()[1]
+    assert "DeadlockError" in errors and reason in errors
+
+
+def test_ctrl_c():
+    process = python("print(flush=True)\nrun.pipes['sink'].read(timeout=500)")
+    process.stdout.readline()
+    process.send_signal(signal.SIGINT)
+    assert "KeyboardInterrupt" in process.communicate()[1]
+
+
+def test_closing_frees_a_blocked_thread(echo):
+    errors = []
+
+    def read():
+        with pytest.raises(allo.PipeError) as caught:
+            run.pipes["sink"].read()
+        errors.append(caught.value)
+
+    with echo.launch() as run:
+        readers = [threading.Thread(target=read) for _ in range(2)]
+        [reader.start() for reader in readers]
+    [reader.join() for reader in readers]
+    assert len(errors) == 2
+
+
+def test_misuse(echo):
+    with echo.launch() as run:
+        source, sink = run.pipes["source"], run.pipes["sink"]
+        for call, error, words in [
+            (lambda: run.pipes["sorce"], KeyError, "it has `source`, `sink`"),
+            (source.read, allo.PipeError, "can only write"),
+            (lambda: sink.write(1), allo.PipeError, "can only read"),
+            (lambda: source.write(0.5), ValueError, "cannot hold"),
+            (lambda: source.write(np.zeros((2, 2))), ValueError, "shape"),
+            (lambda: source.write("one"), TypeError, "number"),
+            (lambda: sink.read(-1), ValueError, "negative"),
+            (lambda: sink.read(2**62), (MemoryError, ValueError), None),
+            (lambda: sink.read(timeout=-1), ValueError, "timeout"),
+            (echo.launch, allo.ProgramError, "already running"),
+            (lambda: echo.create_pipe("source"), allo.PipeError, "no pipe parameter"),
+        ]:
+            with pytest.raises(error, match=words):
+                call()
+    with pytest.raises(allo.PipeError, match="closed"):
+        source.write(1)
+
+
+def test_wrong_arguments(saved):
+    program = runtime.load(saved["scale"])
+    source, sink = program.create_pipe("source"), program.create_pipe("sink")
+    total = np.zeros(1, np.int32)
+    for arguments, error, words in [
+        ((1, [1] * 4, sink, 1, total), TypeError, "create_pipe"),
+        ((source, [1] * 5, sink, 1, total), ValueError, "factors"),
+        ((sink, [1] * 4, source, 1, total), allo.PipeError, "wrong way"),
+        ((source, [1] * 4, source, 1, total), ValueError, "in use"),
+    ]:
+        with pytest.raises(error, match=words):
+            program.launch(*arguments)
+    with pytest.raises(allo.DeadlockError, match="no kernel has been launched"):
+        sink.read()
+
+
+def test_wrong_designs():
+    @df.region()
+    def unused():
+        pipe: HostPipe[int32, 2]
+
+    @df.region()
+    def both():
+        pipe: HostPipe[int32, 2]
+
+        @df.kernel(mapping=[1])
+        def loop():
+            pipe.put(pipe.get())
+
+    @df.region()
+    def wide():
+        pipe: HostPipe[Int(65), "register"]
+
+        @df.kernel(mapping=[1])
+        def put():
+            pipe.put(1)
+
+    def outer():
+        both()
+
+    for region, words in [
+        (unused, "used by no kernel"),
+        (both, "both read and written"),
+        (wide, "at most 64 bits"),
+        (outer, "top region"),
+    ]:
+        with pytest.raises(allo.CompileError, match=f"(?s){words}.*pipe: HostPipe"):
+            df.build(region, target="emulator")
+    for target in ("simulator", "interpreter", "vitis_hls"):
+        with pytest.raises((ValueError, TypeError), match="emulator"):
+            df.build(designs.relay, target=target)()
+
+
+def sections(data):
+    """Reads the format as the manual describes it."""
+    fields, rest = [], data[12:-4]
+    while rest:
+        end = 8 + struct.unpack_from("<Q", rest)[0]
+        fields.append(rest[8:end])
+        rest = rest[end:]
+    return dict(zip(fields[::2], fields[1::2], strict=True))
+
+
+def rewritten(data, name, change):
+    contents = sections(data)
+    contents[name] = change(contents[name])
+    fields = [field for pair in contents.items() for field in pair]
+    body = data[:12] + b"".join(struct.pack("<Q", len(field)) + field for field in fields)
+    return body + struct.pack("<I", zlib.crc32(body))
+
+
+@pytest.mark.parametrize(
+    "change, words",
+    [
+        (lambda data: b"", "not a saved"),
+        (lambda data: data[:-100], "damaged"),
+        (lambda data: data[:2000] + bytes([data[2000] ^ 1]) + data[2001:], "damaged"),
+        (lambda data: data[:8] + b"\2" + data[9:], "format 2 by a newer"),
+        (lambda data: rewritten(data, b"compiler", lambda _: b"99.0.0 0"), "alluvion 99.0.0"),
+        (lambda data: rewritten(data, b"processor", lambda _: b"vax-vms"), "saved for vax-vms"),
+        (lambda data: rewritten(data, b"ir", lambda ir: ir.replace(b"addi", b"subi")), "again"),
+        (lambda data: rewritten(data, b"library", lambda _: b"text"), "cannot load"),
+    ],
+)
+def test_a_bad_saved_program_is_refused(saved, tmp_path, change, words):
+    (tmp_path / "bad.alv").write_bytes(change(saved["smooth"].read_bytes()))
+    with pytest.raises(allo.ProgramError, match=words):
+        runtime.load(tmp_path / "bad.alv")
+
+
+def test_a_program_for_a_better_processor_is_refused(saved, tmp_path):
+    # No processor has both of these, which are AMD's old and Intel's new.
+    data = saved["smooth"].read_bytes()
+    (tmp_path / "bad.alv").write_bytes(
+        rewritten(data, b"processor", lambda needs: needs + b" tbm avx512fp16")
+    )
+    with pytest.raises(allo.ProgramError, match="needs a processor with"):
+        runtime.load(tmp_path / "bad.alv")

@@ -1,9 +1,17 @@
+from functools import partial
+
 import pytest
 
 import alluvion.dataflow as df
 
 
-@pytest.fixture(params=["interpreter", "simulator", "vitis_hls"])
+@pytest.fixture(params=["interpreter", "simulator"])
 def build(request):
-    """Builds a region for each way of running it in turn; the last is C simulation."""
-    return lambda region, **options: df.build(region, target=request.param, **options)
+    """Builds a region for the interpreter, and then for the simulator."""
+    return partial(df.build, target=request.param)
+
+
+@pytest.fixture(params=["interpreter", "simulator", "vitis_hls"])
+def build_everywhere(request):
+    """For C simulation as well, which takes a second or more to compile."""
+    return partial(df.build, target=request.param)

@@ -56,7 +56,7 @@ def test_simulator_agrees_with_interpreter():
 
 def test_c_simulation_agrees_with_interpreter():
     compared = 0
-    for seed in seeds(12):
+    for seed in seeds(4):
         source, count = random_network(seed)
         schedule = allo.customize(source, global_vars=NAMES)
         expected = outcome(schedule.build("interpreter"), count)

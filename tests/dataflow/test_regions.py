@@ -91,7 +91,7 @@ def count_calls() -> int32:
     return calls
 
 
-def test_each_instance_has_its_own_state(build):
+def test_each_instance_has_its_own_state(build_everywhere):
     @df.region()
     def top(out: int32[3]):
         @df.kernel(mapping=[3], args=[out])
@@ -101,12 +101,12 @@ def test_each_instance_has_its_own_state(build):
             total += i
             o[i] = total + 1000 * count_calls()
 
-    module = build(top)
+    module = build_everywhere(top)
     assert_array_equal(result(module, shape=3), [1100, 1101, 1102])
     assert_array_equal(result(module, shape=3), [2100, 2102, 2104])
 
 
-def test_items_of_every_kind(build):
+def test_items_of_every_kind(build_everywhere):
     Pair = Struct({"tag": int8, "level": Fixed(12, 4)})
 
     @df.region()
@@ -137,7 +137,7 @@ def test_items_of_every_kind(build):
 
     n = np.arange(20, dtype=np.float32)
     expected = np.stack([-0.75 * n, n, np.sqrt(n + np.float32(0.5)), 0.75 * (n + 1)], axis=1)
-    assert_array_equal(result(build(top), shape=(20, 4), dtype=np.float32), expected)
+    assert_array_equal(result(build_everywhere(top), shape=(20, 4), dtype=np.float32), expected)
 
 
 def test_large_local_arrays_belong_to_their_instance(build):
@@ -161,7 +161,7 @@ def test_large_local_arrays_belong_to_their_instance(build):
     assert_array_equal(result(build(top), shape=1), [4321])
 
 
-def test_gather_scatter_and_layouts(build):
+def test_gather_scatter_and_layouts(build_everywhere):
     @df.region()
     def top(A: int32[4, 6], B: int32[4, 6], C: int32[4, 6]):
         down: Stream[int32[6], 1][2, 2]
@@ -184,7 +184,7 @@ def test_gather_scatter_and_layouts(build):
 
     A = np.arange(24, dtype=np.int32).reshape(4, 6)
     B, C = np.zeros_like(A), np.zeros_like(A)
-    build(top)(A, B, C)
+    build_everywhere(top)(A, B, C)
     assert_array_equal(B, A[[1, 0, 2, 3]] + 1)
     assert_array_equal(C, np.hstack([A[:, :3], 2 * A[:, :3]]))
 
@@ -197,7 +197,7 @@ def next_odd(source: Stream[int32, 2]) -> int32:
     return -1
 
 
-def test_functions_that_block(build):
+def test_functions_that_block(build_everywhere):
     @df.region()
     def top(limit: int32, out: int32[2, 3]):
         link: Stream[int32, 2][2]
@@ -216,7 +216,7 @@ def test_functions_that_block(build):
             for n in range(3):
                 o[df.get_pid(), n] = next_odd(link[df.get_pid()])
 
-    assert_array_equal(result(build(top), 6, shape=(2, 3)), [[1, 3, 5], [101, 103, 105]])
+    assert_array_equal(result(build_everywhere(top), 6, shape=(2, 3)), [[1, 3, 5], [101, 103, 105]])
 
 
 @df.region()
@@ -235,7 +235,7 @@ def add_constant[N, Amount](values: int32[N]):
             v[n] = link.get() + Amount
 
 
-def test_a_region_in_a_loop_in_a_plain_function_and_in_a_kernel(build):
+def test_a_region_in_a_loop_in_a_plain_function_and_in_a_kernel(build_everywhere):
     def repeat(values: int32[5]):
         for n in range(3):
             add_constant[5, 10](values)
@@ -247,9 +247,9 @@ def test_a_region_in_a_loop_in_a_plain_function_and_in_a_kernel(build):
             repeat(o[df.get_pid()])
             add_constant[5, 1](o[df.get_pid()])
 
-    assert_array_equal(result(build(repeat), shape=5), [30] * 5)
-    assert_array_equal(result(build(top), shape=(2, 5)), [[31] * 5] * 2)
-    assert_array_equal(result(build(add_constant, instantiate=[2, 7]), shape=2), [7, 7])
+    assert_array_equal(result(build_everywhere(repeat), shape=5), [30] * 5)
+    assert_array_equal(result(build_everywhere(top), shape=(2, 5)), [[31] * 5] * 2)
+    assert_array_equal(result(build_everywhere(add_constant, instantiate=[2, 7]), shape=2), [7, 7])
 
 
 @df.region()
@@ -267,7 +267,7 @@ def double_twice(source: Stream[int32, 2], target: Stream[int32, 2]):
             target.put(2 * middle.get())
 
 
-def test_regions_joined_by_streams_in_a_feedback_loop(build):
+def test_regions_joined_by_streams_in_a_feedback_loop(build_everywhere):
     @df.region()
     def top(out: int32[1]):
         link: Stream[int32, 2][3]
@@ -283,7 +283,7 @@ def test_regions_joined_by_streams_in_a_feedback_loop(build):
     value = 0
     for _ in range(50):
         value = 16 * (value % 1000 + 1)
-    assert_array_equal(result(build(top), shape=1), [value])
+    assert_array_equal(result(build_everywhere(top), shape=1), [value])
 
 
 def test_calls_that_do_not_block_are_fair_and_repeatable():

@@ -317,7 +317,10 @@ fn narrow(function: &mut Function, position: usize, part: &Part, contested: bool
     });
     function.parameters.splice(position..=position, [old, array].into_iter().chain(changed));
     function.rebuild(|builder, body| {
-        builder.copy(old, array);
+        part.for_each(builder, |builder, own, _| {
+            let value = builder.load(old, own.clone());
+            builder.store(value, array, own)
+        });
         builder.rewrite(body, &mut |builder, operation| {
             if let (Kind::Return(_), Some(changed)) = (&operation.kind, changed) {
                 part.for_each(builder, |builder, own, _| {

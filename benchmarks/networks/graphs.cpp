@@ -1,9 +1,9 @@
 // The graphs of graphs.py. Usage: graphs NAME SIZE ITEMS; prints the seconds and the sum.
 // With -DSYSTEMC each kernel is a thread on sc_fifos of depth 2. Without it the kernels run one
 // after another on unbounded queues, as vendors' C simulation runs them.
-#include <chrono>
 #include <cstdint>
 #include <cstdio>
+#include <ctime>
 #include <deque>
 #include <functional>
 #include <string>
@@ -175,13 +175,13 @@ int main(int, char **arguments) {
   };
 #ifdef SYSTEMC
   for (auto &kernel : kernels) sc_core::sc_spawn([&] { run(kernel); });
-  auto start = std::chrono::steady_clock::now();
+  auto start = std::clock();
   sc_core::sc_start();
 #else
-  auto start = std::chrono::steady_clock::now();
+  auto start = std::clock();
   for (auto &kernel : kernels) run(kernel);
 #endif
-  std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-  std::printf("%.9f %u\n", elapsed.count(), sum);
+  // Processor time, so that other load does not count against these longer runs.
+  std::printf("%.9f %u\n", double(std::clock() - start) / CLOCKS_PER_SEC, sum);
   return 0;
 }

@@ -161,6 +161,7 @@ unsafe extern "C" fn region(context: *mut Context, number: usize, table: *const 
         let host = Host {
             context: context.cast(),
             table,
+            storage: (*context).storage,
             drain,
             suspensions,
             state,

@@ -28,7 +28,8 @@ pub fn prepare(module: &mut Module, machine: &Machine) -> Result<(Report, Networ
     module.functions.values_mut().for_each(|function| scalar::narrow_widths(function, Widths::Machine));
     scalar::remove_dead_code(module);
     safety::drop_needless_fills(module);
+    dataflow::outline_work(module);
     let report = optimize_loops(module, machine);
-    dataflow::add_bursts(module, &networks);
+    dataflow::add_bursts(module);
     verify(module).map(|()| (report, networks))
 }

@@ -13,7 +13,7 @@ use alluvion_ir::{
 use indexmap::IndexSet;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::{Networks, is_region, launches, network_name};
+use crate::EXACT_DEPTH;
 
 /// Shorter loops gain nothing.
 const SHORTEST: u64 = 8;
@@ -28,13 +28,8 @@ struct Port {
 
 /// Gives each suitable loop of a process a second form, which runs when its rings are roomy.
 /// Subscripts must be checked already, because those of the windows need no check.
-pub fn add_bursts(module: &mut Module, networks: &Networks) {
-    let may_be_roomy =
-        |region: &&Function| is_region(region) && networks[network_name(region)].may_have_roomy_rings();
-    let regions = module.functions.values().filter(may_be_roomy);
-    let processes: IndexSet<_> =
-        regions.flat_map(|region| launches(region).map(|(_, callee, _)| callee.to_owned())).collect();
-    processes.iter().for_each(|process| add_bursts_to(module, process));
+pub fn add_bursts(module: &mut Module) {
+    crate::outline::processes(module).iter().for_each(|process| add_bursts_to(module, process));
 }
 
 fn add_bursts_to(module: &mut Module, process: &str) {
@@ -110,7 +105,12 @@ fn ports(counted: &Loop, values: &Values) -> Option<Vec<Port>> {
         };
         let carries_numbers = matches!(&values[*stream].value_type, Type::Stream(stream) if matches!(*stream.item, Type::Scalar(_)));
         let in_order = writes || *action == StreamAction::Get && ports.iter().all(|port| !port.writes);
-        if varies || !carries_numbers || !in_order || ports.iter().any(clashes) {
+        if varies
+            || operation.attributes.has(EXACT_DEPTH)
+            || !carries_numbers
+            || !in_order
+            || ports.iter().any(clashes)
+        {
             return None;
         }
         ports.push(Port { stream: *stream, indices: indices.clone(), writes });

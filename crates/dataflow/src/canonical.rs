@@ -10,12 +10,13 @@ use std::ops::Range;
 use alluvion_ir::analysis::{Effects, Ranges, jumps_out};
 use alluvion_ir::{
     Affine, ArrayType, Block, Builder, Function, Kind, Module, Operation, Predicate, Scalar, Substitution,
-    Value, Values, clone_block, walk, walk_mut,
+    Value, walk, walk_mut,
 };
 use indexmap::{IndexMap, IndexSet};
 use num_traits::ToPrimitive;
 use rustc_hash::FxHashMap;
 
+use crate::outline::outline;
 use crate::region::{is_region, launches, process_name};
 
 /// On a call that runs before all of a region's kernels, or after them all.
@@ -52,33 +53,6 @@ pub fn make_canonical(module: &mut Module) {
         module.functions[&name] = region;
     }
     module.remove_unreachable();
-}
-
-/// Adds a function that runs `body`, whose values `outer` describes, and gives the call to it.
-fn outline(module: &mut Module, name: &str, outer: &Values, mut body: Block) -> Operation {
-    let (span, mut defined, mut free) = (body[0].span.clone(), IndexSet::new(), IndexSet::new());
-    walk(&body, &mut |operation| {
-        defined.extend(
-            operation.results.iter().copied().chain(operation.as_loop().map(|counted| counted.counter)),
-        );
-        free.extend(operation.operands());
-    });
-    let arguments: Vec<_> = free.difference(&defined).copied().collect();
-    let mut values = Values::default();
-    let parameters: Vec<_> =
-        arguments.iter().map(|argument| values.add_like(outer[*argument].clone())).collect();
-    let mut renamed: Substitution = arguments.iter().copied().zip(parameters.iter().copied()).collect();
-    body.push(Operation::new(Kind::Return(Vec::new()), &[], &span));
-    let (body, name) = (clone_block(&body, Some(outer), &mut values, &mut renamed), module.unused_name(name));
-    module.add_callee(Function {
-        name: name.clone(),
-        parameters,
-        body,
-        values,
-        span: span.clone(),
-        ..Function::default()
-    });
-    Operation::new(Kind::Call { callee: name, arguments }, &[], &span)
 }
 
 /// Moves the streams and calls of a region that does other work too into a function of their own.

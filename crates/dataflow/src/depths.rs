@@ -3,7 +3,7 @@
 //! With calls that block, room changes only whether a run finishes, never what it computes.
 
 use crate::Network;
-use crate::replay::Outcome;
+use crate::replay::{Outcome, Scripts};
 
 /// Steps of the replay, in all and for each channel, after which its question stays open.
 const EFFORT: usize = 1 << 24;
@@ -26,29 +26,32 @@ impl Network {
         EFFORT + EFFORT_PER_CHANNEL * self.channels.len()
     }
 
-    /// A process that polls or prints shows the order of the turns, which more room would change.
-    pub(crate) fn may_have_roomy_rings(&self) -> bool {
-        !(self.polls || self.prints || self.aliased || !self.host_pipes.is_empty())
-            && (self.scripts.is_some() || !self.stateful && self.bridges().contains(&true))
+    /// For each channel, whether [`Self::rings`] might give it more room.
+    pub(crate) fn may_be_roomy(&self) -> Vec<bool> {
+        // A process that polls or prints shows the order of the turns, which more room would change.
+        if self.polls || self.prints || self.aliased || !self.host_pipes.is_empty() {
+            vec![false; self.channels.len()]
+        } else if self.scripts.is_some() {
+            self.channels.iter().map(|channel| channel.writer != channel.reader).collect()
+        } else {
+            self.roomy_on_trial()
+        }
+    }
+
+    /// What `Stateful` variables hold could not be taken back after a trial.
+    fn roomy_on_trial(&self) -> Vec<bool> {
+        if self.stateful { vec![false; self.channels.len()] } else { self.bridges() }
     }
 
     /// `None` if the run must keep to the declared depths.
     pub fn rings(&self) -> Option<Rings> {
-        if !self.may_have_roomy_rings() {
-            return None;
-        }
-        let replay = |scripts: &crate::replay::Scripts| {
-            scripts.replay(&self.channels, &self.declared_depths(), &mut self.effort())
-        };
+        let roomy = Some(self.may_be_roomy()).filter(|roomy| roomy.contains(&true))?;
+        let replay =
+            |scripts: &Scripts| scripts.replay(&self.channels, &self.declared_depths(), &mut self.effort());
         let rings = match self.scripts.as_ref().map(replay) {
-            Some(Outcome::Finishes) => Rings {
-                roomy: self.channels.iter().map(|channel| channel.writer != channel.reader).collect(),
-                proven: true,
-            },
-            // A run that turns out not to count could not be taken back.
+            Some(Outcome::Finishes) => Rings { roomy, proven: true },
             Some(Outcome::Sticks(_)) => return None,
-            _ if self.stateful => return None,
-            _ => Rings { roomy: self.bridges(), proven: false },
+            _ => Rings { roomy: self.roomy_on_trial(), proven: false },
         };
         rings.roomy.contains(&true).then_some(rings)
     }

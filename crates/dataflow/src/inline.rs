@@ -8,7 +8,7 @@ use alluvion_ir::{
 };
 use rustc_hash::FxHashMap;
 
-use crate::network::Networks;
+use crate::network::{Network, Networks};
 use crate::region::{is_region, network_name, takes_streams};
 
 /// Gives the processes of every region functions that return nothing, that make all their stream
@@ -18,8 +18,8 @@ pub fn make_processes_whole(module: &mut Module, networks: &Networks) {
     for name in module.bottom_up() {
         let mut function = mem::take(&mut module.functions[&name]);
         if is_region(&function) && !takes_streams(&function) {
-            let checked = !networks[network_name(&function)].in_range;
-            launch_whole(module, &mut function, &whole, checked);
+            let network = &networks[network_name(&function)];
+            launch_whole(module, &mut function, &whole, network);
         } else if takes_streams(&function) {
             whole.insert(name.clone(), with_callees_inlined(function.clone(), &whole));
         }
@@ -71,10 +71,10 @@ fn launch_whole(
     module: &mut Module,
     region: &mut Function,
     whole: &FxHashMap<String, Function>,
-    checked: bool,
+    network: &Network,
 ) {
     let mut made = FxHashMap::<String, String>::default();
-    let (region_name, bounds) = (region.name.clone(), position_bounds(region));
+    let (region_name, facts) = (region.name.clone(), argument_facts(region, network));
     region.rebuild(|builder, body| {
         let (mut calls, mut results) = (Block::new(), Vec::new());
         for mut operation in body {
@@ -84,9 +84,9 @@ fn launch_whole(
                     module.add_callee(process(
                         &module.functions[&*callee],
                         whole.get(callee),
-                        &bounds[callee],
+                        &facts[callee],
                         name.clone(),
-                        checked,
+                        !network.in_range,
                     ));
                     name
                 });
@@ -111,34 +111,58 @@ fn launch_whole(
     });
 }
 
-/// For each function that a region calls, the least and greatest of each argument that is always a constant index.
-fn position_bounds(region: &Function) -> FxHashMap<String, Vec<Option<(i64, i64)>>> {
-    let constant = |operation: &Operation| match &operation.kind {
-        Kind::Constant(raw) if region.values.scalar(operation.result()) == Scalar::Index => {
-            Some((operation.result(), i64::try_from(raw).ok()?))
-        }
-        _ => None,
-    };
-    let constants: FxHashMap<_, _> = region.body.iter().filter_map(constant).collect();
-    let mut bounds = FxHashMap::<String, Vec<_>>::default();
-    for (_, callee, arguments) in crate::launches(region) {
-        let known = bounds
-            .entry(callee.to_owned())
-            .or_insert_with(|| vec![Some((i64::MAX, i64::MIN)); arguments.len()]);
-        for (known, argument) in known.iter_mut().zip(arguments) {
-            *known = known
-                .zip(constants.get(argument))
-                .map(|((low, high), index)| (low.min(*index), high.max(*index)));
-        }
+/// What holds for one argument in every call that a region makes to a function.
+#[derive(Clone, Copy)]
+enum Fact {
+    Unknown,
+    Between(i64, i64),
+    /// Streams that never get more room than they declare.
+    Exact,
+}
+
+fn argument_facts(region: &Function, network: &Network) -> FxHashMap<String, Vec<Fact>> {
+    let (mut varies, mut streams) = (network.may_be_roomy(), network.streams.iter());
+    // The host's side may give a pipe less room than it declares.
+    network.host_pipes.iter().for_each(|(channel, _)| varies[*channel] = true);
+    let (mut values, mut facts) = (FxHashMap::default(), FxHashMap::<String, Vec<Fact>>::default());
+    for operation in &region.body {
+        let fact_of = |value: &Value| values.get(value).copied().unwrap_or(Fact::Unknown);
+        let fact = match &operation.kind {
+            Kind::Constant(raw) if region.values.scalar(operation.result()) == Scalar::Index => {
+                i64::try_from(raw).map_or(Fact::Unknown, |index| Fact::Between(index, index))
+            }
+            Kind::StreamConstruct
+                if streams.next().is_some_and(|stream| !varies[stream.channels()].contains(&true)) =>
+            {
+                Fact::Exact
+            }
+            Kind::Stream { stream, .. } => fact_of(stream),
+            Kind::Call { callee, arguments } => {
+                let known =
+                    facts.entry(callee.clone()).or_insert_with(|| arguments.iter().map(fact_of).collect());
+                for (known, argument) in known.iter_mut().zip(arguments) {
+                    *known = match (*known, fact_of(argument)) {
+                        (Fact::Between(low, high), Fact::Between(index, _)) => {
+                            Fact::Between(low.min(index), high.max(index))
+                        }
+                        (Fact::Exact, Fact::Exact) => Fact::Exact,
+                        _ => Fact::Unknown,
+                    };
+                }
+                continue;
+            }
+            _ => continue,
+        };
+        values.insert(operation.result(), fact);
     }
-    bounds
+    facts
 }
 
 /// The function that the simulator starts for a call to `original`. Its results become parameters.
 fn process(
     original: &Function,
     whole: Option<&Function>,
-    bounds: &[Option<(i64, i64)>],
+    facts: &[Fact],
     name: String,
     checked: bool,
 ) -> Function {
@@ -152,15 +176,15 @@ fn process(
     let results = match whole {
         Some(whole) => {
             // Clamping changes nothing, but lets the analyses prove subscripts in range.
-            let clamp = |(&parameter, bounds): (&Value, &Option<(i64, i64)>)| match *bounds {
-                Some((low, high)) if low == high => builder.constant(Scalar::Index, low),
-                Some((low, high)) => {
+            let clamp = |(&parameter, fact): (&Value, &Fact)| match *fact {
+                Fact::Between(low, high) if low == high => builder.constant(Scalar::Index, low),
+                Fact::Between(low, high) => {
                     let raised = builder.binary_with(Binary::Maximum, parameter, low);
                     builder.binary_with(Binary::Minimum, raised, high)
                 }
-                None => parameter,
+                _ => parameter,
             };
-            let arguments: Vec<_> = parameters.iter().zip(bounds).map(clamp).collect();
+            let arguments: Vec<_> = parameters.iter().zip(facts).map(clamp).collect();
             builder.inline(whole, &arguments)
         }
         None => {
@@ -188,8 +212,13 @@ fn process(
     }
     resolve_elements(&mut function, checked);
     walk_mut(&mut function.body, &mut |operation| {
-        if let Kind::Stream { .. } = operation.kind {
-            operation.attributes.set(crate::IN_RANGE, ());
+        let Kind::Stream { stream, .. } = operation.kind else { return };
+        operation.attributes.set(crate::IN_RANGE, ());
+        let position = function.parameters.iter().position(|parameter| *parameter == stream);
+        if let (Some(Fact::Exact), Type::Stream(stream)) =
+            (position.map(|position| facts[position]), &function.values[stream].value_type)
+        {
+            operation.attributes.set(crate::EXACT_DEPTH, stream.depth as i64);
         }
     });
     function

@@ -2,63 +2,15 @@
 
 use std::mem;
 
-use alluvion_ir::analysis::Effects;
 use alluvion_ir::{
-    Affine, ArrayType, BigInt, Binary, Block, Builder, Diagnostic, Function, Kind, Module, Operation,
-    Predicate, Scalar, StreamAction, StreamType, Type, Value, walk, walk_mut,
+    Affine, ArrayType, Binary, Block, Builder, Diagnostic, Function, Kind, Module, Operation, Predicate,
+    Scalar, StreamAction, StreamType, Type, Value, walk, walk_mut,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::inline::{resolve_elements, with_callees_inlined};
 use crate::network::{Network, elaborate};
 use crate::region::{INSTANCE, is_region, launches, process_name, takes_streams};
-
-/// Makes sure that no two processes of a region share a `Stateful` variable.
-/// The region is not in the module yet.
-pub fn separate_state(module: &mut Module, region: &mut Function, effects: &mut Effects) {
-    let mut owned = FxHashSet::default();
-    for (number, operation) in region.body.iter_mut().enumerate() {
-        if let Kind::Call { callee, .. } = &mut operation.kind {
-            let states = &effects.of(callee).states;
-            if states.iter().any(|state| owned.contains(state)) {
-                *callee = copy_with_own_state(module, effects, callee, number, &mut FxHashMap::default());
-            } else {
-                owned.extend(states.iter().cloned());
-            }
-        }
-    }
-}
-
-fn copy_with_own_state(
-    module: &mut Module,
-    effects: &mut Effects,
-    original: &str,
-    number: usize,
-    copies: &mut FxHashMap<String, String>,
-) -> String {
-    let mut function = module.functions[original].clone();
-    walk_mut(&mut function.body, &mut |operation| {
-        let (Kind::Global(name) | Kind::Call { callee: name, .. }) = &mut operation.kind else { return };
-        let copy = match (copies.get(name), module.globals.get(name).cloned()) {
-            (Some(copy), _) => copy.clone(),
-            (_, Some(global)) if !global.constant => {
-                let copy = module.unused_name(&format!("{name}_of_{number}"));
-                module.globals.insert(copy.clone(), global);
-                copy
-            }
-            (_, None) if !effects.of(name).states.is_empty() => {
-                copy_with_own_state(module, effects, name, number, copies)
-            }
-            _ => return,
-        };
-        copies.insert(mem::replace(name, copy.clone()), copy);
-    });
-    function.name = module.unused_name(&format!("{original}_of_{number}"));
-    let name = function.name.clone();
-    effects.add(module, &function);
-    module.functions.insert(name.clone(), function);
-    name
-}
 
 /// Gives the instance of this name, if it shares its function, a copy under its own name.
 pub fn detach_instance(module: &mut Module, instance: &str) -> bool {
@@ -131,7 +83,7 @@ fn expand_region(
     let (mut ranges, mut singles) =
         (FxHashMap::<Value, std::ops::Range<usize>>::default(), FxHashMap::default());
     let (mut streams, mut ends) = (network.streams.iter(), ends.into_iter().zip(network.ranks()));
-    let mut calls = Vec::new();
+    let (mut calls, mut states) = (Vec::new(), FxHashMap::default());
     for mut operation in body {
         if !matches!(operation.kind, Kind::Call { .. }) {
             calls.sort_by_key(|(rank, _)| *rank);
@@ -140,8 +92,7 @@ fn expand_region(
         match &operation.kind {
             Kind::StreamConstruct => {
                 let stream = streams.next().expect("the network lists every stream");
-                let range = stream.first_channel
-                    ..stream.first_channel + stream.stream_type.shape.iter().product::<usize>();
+                let range = stream.channels();
                 for channel in range.clone().filter(|channel| {
                     network.channels[*channel].writer.or(network.channels[*channel].reader).is_some()
                 }) {
@@ -157,6 +108,10 @@ fn expand_region(
                     singles.insert(channel, single);
                 }
                 ranges.insert(operation.result(), range);
+            }
+            Kind::Global(_) if operation.attributes.has(INSTANCE) => {
+                states.insert(operation.result(), operation.kind.clone());
+                builder.push(operation);
             }
             Kind::Stream { stream, indices, .. } => {
                 let shape = builder.values[*stream].value_type.shape();
@@ -177,7 +132,7 @@ fn expand_region(
                         builder.values[*argument].value_type.shape().is_empty()
                             && singles.contains_key(&range.start)
                     }
-                    None => builder.known(*argument).is_none(),
+                    None => builder.known(*argument).is_none() && !states.contains_key(argument),
                 };
                 let mut idle = original.body.len() == 1;
                 if !is_region(original) && !arguments.iter().all(is_plain) {
@@ -201,8 +156,10 @@ fn expand_region(
                                 own.push((position, function.parameters[function.parameters.len() - 1]));
                                 kept.push(singles[channel]);
                             }
+                        } else if let Some(state) = states.get(argument) {
+                            known.push((parameter, Kind::clone(state)));
                         } else if let Some(raw) = builder.known(*argument) {
-                            known.push((parameter, raw.clone()));
+                            known.push((parameter, Kind::Constant(raw.clone())));
                         } else {
                             function.parameters.push(parameter);
                             kept.push(*argument);
@@ -237,17 +194,17 @@ fn expand_region(
         used
     };
     builder.block.retain(|operation| {
-        !matches!(operation.kind, Kind::Constant(_)) || used.contains(&operation.result())
+        !matches!(operation.kind, Kind::Constant(_) | Kind::Global(_)) || used.contains(&operation.result())
     });
 }
 
 /// For each old parameter that held streams, the position and new parameter of each that is used.
 type Ports = FxHashMap<Value, Vec<(Vec<usize>, Value)>>;
 
-fn specialise(function: &mut Function, known: Vec<(Value, BigInt)>, ports: &Ports) {
+fn specialise(function: &mut Function, known: Vec<(Value, Kind)>, ports: &Ports) {
     function.rebuild(|builder, body| {
-        known.into_iter().for_each(|(parameter, raw)| {
-            builder.push(Operation::new(Kind::Constant(raw), &[parameter], &builder.span.clone()))
+        known.into_iter().for_each(|(parameter, kind)| {
+            builder.push(Operation::new(kind, &[parameter], &builder.span.clone()))
         });
         builder.rewrite(body, &mut |builder, mut operation| {
             operation.for_each_input_mut(&mut |_| {}, &mut |index| {

@@ -11,20 +11,25 @@ mod host;
 mod inline;
 mod instances;
 mod network;
+mod outline;
 mod region;
 mod replay;
 mod report;
 mod sharing;
+mod state;
 mod survey;
 
 pub use burst::add_bursts;
 pub use canonical::{STAGE, make_canonical};
 pub use depths::Rings;
 pub use inline::make_processes_whole;
-pub use instances::{detach_instance, expand_instances, separate_state};
+pub use instances::{detach_instance, expand_instances};
 pub use network::{Channel, Network, Networks, Stream, elaborate};
+pub use outline::outline_work;
 pub use region::{
-    IN_RANGE, INSTANCE, PROCESS, REGION, is_region, launches, network_name, pipeline_innermost_loops,
+    EXACT_DEPTH, IN_RANGE, INSTANCE, PROCESS, REGION, is_region, launches, network_name,
+    pipeline_innermost_loops,
 };
 pub use report::{Repetition, Wait};
 pub use sharing::guard_shared_arrays;
+pub use state::separate_state;

@@ -247,6 +247,10 @@ impl Network {
 }
 
 impl Stream {
+    pub fn channels(&self) -> std::ops::Range<usize> {
+        self.first_channel..self.first_channel + self.stream_type.shape.iter().product::<usize>()
+    }
+
     /// The subscripts of one of its channels.
     pub fn position(&self, channel: usize) -> Vec<usize> {
         let shape = &self.stream_type.shape;

@@ -11,12 +11,14 @@ use crate::inline::name_globals_once;
 
 /// Marks a function that the user wrote as a region.
 pub const REGION: &str = "region";
-/// On a call in a region: the name of that process, such as `gemm_0_1`.
+/// On a call in a region: the name of that process, such as `gemm_0_1`. On a global: whose state it is.
 pub const INSTANCE: &str = "instance";
 /// Marks a function that the simulator starts and resumes, and that nothing calls.
 pub const PROCESS: &str = "process";
 /// On a stream call whose subscripts need no further check.
 pub const IN_RANGE: &str = "in_range";
+/// On a stream call whose channel never gets more room than it declares: that depth.
+pub const EXACT_DEPTH: &str = "exact_depth";
 /// On a copy of a region that has the same processes and streams: the original's name.
 pub const COPY_OF: &str = "copy_of";
 

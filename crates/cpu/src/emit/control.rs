@@ -107,7 +107,10 @@ impl<'module> Emitter<'_, 'module> {
         self.unit.has_plain_loops = true;
         let [head, inside, exit] = ["while", "do", "done"].map(|stem| self.fresh(stem));
         self.enter(&head);
-        self.spend(&(self.cost(test) + self.cost(body)).to_string());
+        let cost = self.cost(test) + self.cost(body);
+        if !self.suspends_soon(test, cost) && !self.suspends_soon(body, cost) {
+            self.spend(&cost.to_string());
+        }
         self.block(test)?;
         instruction!(self, "br i1 {}, label %{inside}, label %{exit}", self.operands[condition]);
         self.start(&inside);
@@ -157,7 +160,8 @@ impl<'module> Emitter<'_, 'module> {
             !Scalar::Index.holds_raw(&(emitter.ranges.of_affine(&counted.counter.into()).high + step))
         };
         let cost = self.cost(&counted.body);
-        let polls = most_iterations(counted, &self.ranges).saturating_mul(cost) > POLLED_COST;
+        let polls = most_iterations(counted, &self.ranges).saturating_mul(cost) > POLLED_COST
+            && !self.suspends_soon(&counted.body, cost);
         // A poll inside would keep the loop from vectorising, so it runs in stretches between polls.
         let stretch = (POLLED_COST / cost).max(1) as i64;
         let Some(span) = stretch.checked_mul(step).filter(|_| polls && cost < 1 << 12) else {

@@ -168,7 +168,11 @@ impl<'unit, 'module> Emitter<'unit, 'module> {
                     self.typed(*argument, &function.values[*parameter].value_type)
                 });
                 let arguments: String = arguments.map(|argument| format!(", {argument}")).collect();
-                let status = compute!(self, "call i32 {}(ptr %context{arguments})", self.unit.symbol(callee));
+                // Inside a coroutine, a loop would reload its values from the frame, and not vectorise.
+                let apart = self.function.attributes.has(alluvion_dataflow::PROCESS)
+                    && self.unit.costs.of_function(callee) > 100;
+                let (symbol, hint) = (self.unit.symbol(callee), if apart { " noinline" } else { "" });
+                let status = compute!(self, "call i32 {symbol}(ptr %context{arguments}){hint}");
                 self.return_if_failed(&status);
             }
             Kind::Assert { condition, fault, message, details } => {

@@ -78,6 +78,14 @@ impl<'module> Emitter<'_, 'module> {
         self.operands[value] = pointer;
     }
 
+    pub fn global_storage(&mut self, operation: &Operation, name: &'module str) -> usize {
+        let (global, known) = (&self.unit.module.globals[name], self.unit.globals.get(name).copied());
+        let kind = StorageKind::Global { initial: global.initial.clone(), constant: global.constant };
+        let position = known.unwrap_or_else(|| self.add_storage(global.array.bytes(), kind, operation));
+        self.unit.globals.insert(name, position);
+        position
+    }
+
     pub fn global(&mut self, operation: &Operation, name: &'module str) {
         let (number, _, global) = self.unit.module.globals.get_full(name).expect("a verified global");
         let bytes = global.array.bytes();
@@ -91,10 +99,7 @@ impl<'module> Emitter<'_, 'module> {
                 .insert(format!("@table{number} = private constant [{bytes} x i8] {data}, align 64"));
             format!("@table{number}")
         } else {
-            let known = self.unit.globals.get(name).copied();
-            let kind = StorageKind::Global { initial: global.initial.clone(), constant: global.constant };
-            let position = known.unwrap_or_else(|| self.add_storage(bytes, kind, operation));
-            self.unit.globals.insert(name, position);
+            let position = self.global_storage(operation, name);
             self.use_storage(position)
         };
     }

@@ -54,6 +54,8 @@ const BRIEF_COST: u64 = 1 << 14;
 pub struct Unit<'module> {
     module: &'module Module,
     networks: FxHashMap<String, Arc<Network>>,
+    /// Whether any process is at both ends of a stream.
+    has_self_loops: bool,
     image: Image,
     text: String,
     declarations: BTreeSet<String>,
@@ -109,6 +111,10 @@ pub fn emit(
     };
     let mut unit = Unit {
         module,
+        has_self_loops: networks
+            .values()
+            .flat_map(|network| &network.channels)
+            .any(|channel| channel.writer.is_some() && channel.writer == channel.reader),
         networks: networks.into_iter().map(|(name, network)| (name, Arc::new(network))).collect(),
         image,
         text: String::new(),

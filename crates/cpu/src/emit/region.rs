@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use alluvion_dataflow::{launches, network_name};
+use alluvion_dataflow::{INSTANCE, launches, network_name};
 use alluvion_ir::analysis::Effects;
 use alluvion_ir::{Diagnostic, Kind, Operation, Type, Value};
 use indexmap::IndexSet;
@@ -23,6 +23,9 @@ declare i8 @llvm.coro.suspend(token, i1)
 declare void @llvm.coro.end(ptr, i1, token)
 declare void @llvm.coro.resume(ptr)";
 
+/// The scheduler polls often enough for turns that cost less than this.
+pub const LONG_TURN: u64 = 1 << 16;
+
 /// What goes into the table that a region's code fills.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Entry<'module> {
@@ -31,43 +34,27 @@ enum Entry<'module> {
 }
 
 fn drain() -> String {
-    let fields = [
-        ("status", QueueField::Status),
-        ("head", QueueField::Head),
-        ("tail", QueueField::Tail),
-        ("mask", QueueField::Mask),
-        ("slots", QueueField::Slots),
-    ];
-    let addresses = fields
-        .map(|(name, field)| {
-            format!("  %{name}.at = getelementptr inbounds i64, ptr %queue, i64 {}\n", field as usize)
-        })
-        .concat();
+    let (head, tail) = (QueueField::Head as usize, QueueField::Tail as usize);
     format!(
         "define internal void @drain(ptr %queue, i64 %turns) nounwind {{
 start:
-{addresses}  %first = load i64, ptr %head.at
-  %mask = load i64, ptr %mask.at
-  %slots = load ptr, ptr %slots.at
-  %last = add i64 %first, %turns
+  %head.at = getelementptr inbounds i64, ptr %queue, i64 {head}
+  %tail.at = getelementptr inbounds i64, ptr %queue, i64 {tail}
+  %first = load ptr, ptr %head.at
+  %last = getelementptr inbounds ptr, ptr %first, i64 %turns
   br label %turn
 turn:
-  %head = phi i64 [%first, %start], [%next, %turn]
-  %position = and i64 %head, %mask
-  %slot = getelementptr inbounds ptr, ptr %slots, i64 %position
-  %handle = load ptr, ptr %slot
+  %head = phi ptr [%first, %start], [%next, %turn]
+  %handle = load ptr, ptr %head
   call void @llvm.coro.resume(ptr %handle)
-  %next = add i64 %head, 1
-  %tail = load i64, ptr %tail.at
-  %status = load i64, ptr %status.at
-  %idle = icmp eq i64 %next, %tail
-  %late = icmp eq i64 %next, %last
-  %failed = icmp ne i64 %status, 0
-  %over = or i1 %idle, %late
-  %stop = or i1 %over, %failed
-  br i1 %stop, label %done, label %turn
+  %next = getelementptr inbounds ptr, ptr %head, i64 1
+  %tail = load ptr, ptr %tail.at
+  %busy = icmp ult ptr %next, %tail
+  %early = icmp ne ptr %next, %last
+  %more = and i1 %busy, %early
+  br i1 %more, label %turn, label %done
 done:
-  store i64 %next, ptr %head.at
+  store ptr %next, ptr %head.at
   ret void
 }}"
     )
@@ -96,6 +83,10 @@ impl<'module> Emitter<'_, 'module> {
                         operation.result(),
                         Operand::Channel(first + self.channel_offset(*stream, indices).constant as usize),
                     );
+                }
+                // Each instance may have one, so they stay out of the code.
+                Kind::Global(name) if operation.attributes.has(INSTANCE) => {
+                    fixed.insert(operation.result(), Operand::Storage(self.global_storage(operation, name)));
                 }
                 kind => {
                     if let Kind::Constant(raw) = kind
@@ -128,7 +119,7 @@ impl<'module> Emitter<'_, 'module> {
             let rows = array_type.shape.first().filter(|_| !array_type.is_dynamic()).unwrap_or(&1);
             (table.get_index_of(&Entry::Value(array)).expect("it is an argument"), array_type.bytes() / rows)
         };
-        let written = written.into_iter().map(place).collect();
+        let written = written.into_iter().filter(|array| !fixed.contains_key(array)).map(place).collect();
         if end > 0 {
             let (rings, span) = (network.rings(), function.span.clone());
             self.unit.image.regions.push(Arc::new(Region {
@@ -199,8 +190,11 @@ impl<'module> Emitter<'_, 'module> {
             };
         }
         self.suspend();
-        // Many short processes make a long run, though none has a loop that polls.
-        self.spend(&self.unit.costs.of_function(&function.name).min(1 << 32).to_string());
+        // Many processes make a long run, though none has a loop that polls.
+        let cost = self.unit.costs.of_function(&function.name).min(1 << 32);
+        if cost > LONG_TURN {
+            self.spend(&cost.to_string());
+        }
         self.block(&function.body)?;
         // A coroutine returns its handle, so its status goes to the queue.
         let body: String = (std::mem::take(&mut self.body).lines())
@@ -227,7 +221,11 @@ impl<'module> Emitter<'_, 'module> {
         self.start("finish");
         let status = compute!(self, "load i32, ptr %status");
         let status = compute!(self, "sext i32 {status} to i64");
-        self.set_queue_field(QueueField::Status, &status);
+        let failed = compute!(self, "icmp ne i64 {status}, 0");
+        self.when(&failed, |emitter| {
+            emitter.set_queue_field(QueueField::Status, &format!("i64 {status}"));
+            emitter.set_queue_field(QueueField::Tail, "ptr null");
+        });
         self.enter("suspended");
         instruction!(self, "call void @llvm.coro.end(ptr %handle, i1 false, token none)");
         instruction!(self, "ret ptr %handle");
@@ -256,8 +254,8 @@ impl<'module> Emitter<'_, 'module> {
         compute!(self, "load {field_type}, ptr {address}")
     }
 
-    pub fn set_queue_field(&mut self, field: QueueField, value: &str) {
+    pub fn set_queue_field(&mut self, field: QueueField, typed_value: &str) {
         let address = compute!(self, "getelementptr inbounds i64, ptr %queue, i64 {}", field as usize);
-        instruction!(self, "store i64 {value}, ptr {address}");
+        instruction!(self, "store {typed_value}, ptr {address}");
     }
 }

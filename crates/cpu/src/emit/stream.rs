@@ -1,16 +1,22 @@
 //! A process's calls on its streams.
 
+use alluvion_ir::analysis::jumps_out;
 use alluvion_ir::{Affine, ArrayType, Kind, Operation, Scalar, StreamAction, Type, Value};
 
 use super::function::Emitter;
+use super::region::LONG_TURN;
 use super::{compute, instruction};
-use crate::simulator::{ChannelField as Field, QueueField, Suspension};
+use crate::simulator::{
+    Channel, ChannelField as Field, QueueField, ROOMY_ITEMS, SMALL_RING_BYTES, Suspension,
+};
 
 /// One end of the channel at an address.
 struct End {
     channel: String,
     writes: bool,
     item_bytes: usize,
+    /// The depth, if the channel is sure to have no more room than that.
+    exact_depth: Option<usize>,
 }
 
 impl End {
@@ -37,7 +43,21 @@ impl<'module> Emitter<'_, 'module> {
     fn field(&mut self, end: &End, field: Field, field_type: &str) -> String {
         let address =
             compute!(self, "getelementptr inbounds i64, ptr {}, i64 {}", end.channel, field as usize);
-        compute!(self, "load {field_type}, ptr {address}")
+        match (field, end.exact_depth) {
+            (Field::Capacity, Some(depth)) => depth.to_string(),
+            (Field::Mask, Some(depth)) => (depth.next_power_of_two() - 1).to_string(),
+            (Field::Ring, Some(depth))
+                if depth.next_power_of_two().saturating_mul(end.item_bytes) <= SMALL_RING_BYTES =>
+            {
+                compute!(
+                    self,
+                    "getelementptr inbounds i64, ptr {}, i64 {}",
+                    end.channel,
+                    Field::SmallRing as usize
+                )
+            }
+            _ => compute!(self, "load {field_type}, ptr {address}"),
+        }
     }
 
     fn set_field(&mut self, end: &End, field: Field, typed_value: &str) {
@@ -47,7 +67,7 @@ impl<'module> Emitter<'_, 'module> {
     }
 
     /// Emits `then` for when the condition holds.
-    fn when(&mut self, condition: &str, then: impl FnOnce(&mut Self)) {
+    pub fn when(&mut self, condition: &str, then: impl FnOnce(&mut Self)) {
         let [inside, after] = ["when", "after"].map(|stem| self.fresh(stem));
         instruction!(self, "br i1 {condition}, label %{inside}, label %{after}");
         self.start(&inside);
@@ -101,16 +121,24 @@ impl<'module> Emitter<'_, 'module> {
     }
 
     fn make_ready(&mut self, handle: &str) {
-        let (tail, mask) =
-            (self.queue_field(QueueField::Tail, "i64"), self.queue_field(QueueField::Mask, "i64"));
-        let (slots, position) =
-            (self.queue_field(QueueField::Slots, "ptr"), compute!(self, "and i64 {tail}, {mask}"));
-        let (slot, next) = (
-            compute!(self, "getelementptr inbounds ptr, ptr {slots}, i64 {position}"),
-            compute!(self, "add i64 {tail}, 1"),
-        );
-        instruction!(self, "store ptr {handle}, ptr {slot}");
-        self.set_queue_field(QueueField::Tail, &next);
+        let tail = self.queue_field(QueueField::Tail, "ptr");
+        let next = compute!(self, "getelementptr inbounds ptr, ptr {tail}, i64 1");
+        instruction!(self, "store ptr {handle}, ptr {tail}");
+        self.set_queue_field(QueueField::Tail, &format!("ptr {next}"));
+    }
+
+    /// Whether a loop has to give up its turn so often that the scheduler's polls are enough.
+    pub fn suspends_soon(&self, body: &[Operation], cost: u64) -> bool {
+        let blocks = |operation: &Operation| match &operation.kind {
+            Kind::Stream { action: StreamAction::Get | StreamAction::Put, stream, .. } => {
+                let Type::Stream(stream) = &self.function.values[*stream].value_type else { return false };
+                cost.saturating_mul(stream.depth.max(ROOMY_ITEMS) as u64) <= LONG_TURN
+            }
+            _ => false,
+        };
+        // A process that is at both ends of a stream need never wait for it.
+        !self.unit.has_self_loops
+            && body.iter().position(blocks).is_some_and(|first| !jumps_out(&body[..first]))
     }
 
     /// This end's count, the position that it stands for in the ring, and that slot's address.
@@ -161,12 +189,20 @@ impl<'module> Emitter<'_, 'module> {
             unreachable!("a stream call")
         };
         let offset = self.affine(&self.channel_offset(stream, indices));
-        let channel =
-            compute!(self, "getelementptr inbounds [8 x i64], ptr {}, i64 {offset}", self.operands[stream]);
+        let channel = compute!(
+            self,
+            "getelementptr inbounds [{} x i8], ptr {}, i64 {offset}",
+            size_of::<Channel>(),
+            self.operands[stream]
+        );
         let end = End {
             channel,
             writes: matches!(action, Put | TryPut | Full | AwaitRoom | Publish),
             item_bytes: self.item_bytes(stream),
+            exact_depth: operation
+                .attributes
+                .integer(alluvion_dataflow::EXACT_DEPTH)
+                .map(|depth| depth as usize),
         };
         let moved = item.unwrap_or_else(|| operation.results[0]);
         let is_block = self.function.values.is_array(moved);

@@ -112,8 +112,8 @@ impl Exchange {
                 }
                 if owned > 0 && !(*channel).waiter.is_null() {
                     let queue = &mut *self.queue;
-                    queue.slots.add(queue.tail & queue.mask).write(std::mem::take(&mut (*channel).waiter));
-                    queue.tail += 1;
+                    queue.tail.write(std::mem::take(&mut (*channel).waiter));
+                    queue.tail = queue.tail.add(1);
                 }
             }
         }

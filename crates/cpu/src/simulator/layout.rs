@@ -1,9 +1,11 @@
-//! The records that compiled processes and the scheduler share. Every field is eight bytes long.
+//! The records that compiled processes and the scheduler share. Fields start every eight bytes.
 
 use super::Arena;
 
 /// A suspended coroutine.
 pub type Handle = *mut u8;
+
+pub const SMALL_RING_BYTES: usize = 64;
 
 #[repr(C, align(64))]
 pub struct Channel {
@@ -18,6 +20,8 @@ pub struct Channel {
     pub waiter: Handle,
     pub suspension: usize,
     pub roomy: usize,
+    /// The ring itself, if it has the declared depth and fits.
+    pub small_ring: [u8; SMALL_RING_BYTES],
 }
 
 #[derive(Clone, Copy)]
@@ -30,17 +34,16 @@ pub enum ChannelField {
     Waiter,
     Suspension,
     Roomy,
+    SmallRing,
 }
 
-/// The processes that can go on. There is a slot for each, so it is never full.
+/// The processes that can go on. The scheduler moves them back before the slots run out.
 #[repr(C)]
 pub struct Queue {
-    /// What the last process to finish returned.
+    /// What a process that failed returned. It also empties the queue.
     pub status: i64,
-    pub head: usize,
-    pub tail: usize,
-    pub mask: usize,
-    pub slots: *mut Handle,
+    pub head: *mut Handle,
+    pub tail: *mut Handle,
     /// Gives a process memory for its frame and its arrays, or null.
     pub allocate: unsafe extern "C" fn(*mut Queue, usize) -> *mut u8,
     pub arena: *mut Arena,
@@ -51,8 +54,6 @@ pub enum QueueField {
     Status,
     Head,
     Tail,
-    Mask,
-    Slots,
     Allocate,
 }
 

@@ -16,8 +16,11 @@ use alluvion_ir::Span;
 
 pub use arena::Arena;
 pub use exchange::Exchange;
-pub use layout::{ChannelField, QueueField};
+pub use layout::{Channel, ChannelField, QueueField, SMALL_RING_BYTES};
 pub use run::{Drain, Host, Stop};
+
+/// The most items that a ring is given beyond its needs.
+pub const ROOMY_ITEMS: usize = 512;
 
 /// What the code of one region's function needs in order to run its processes.
 pub struct Region {
@@ -36,6 +39,8 @@ pub struct Region {
 pub enum Operand {
     /// A position in the table that the region's code fills.
     Table(usize),
+    /// A position in the program's storage.
+    Storage(usize),
     Constant(i64),
     Channel(usize),
 }

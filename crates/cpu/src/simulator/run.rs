@@ -4,13 +4,14 @@
 use std::cell::LazyCell;
 use std::ffi::c_void;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::mem::offset_of;
 use std::{ptr, slice};
 
 use alluvion_dataflow::{Repetition, Wait};
 use alluvion_ir::Fault;
 use rustc_hash::FxHashMap;
 
-use super::layout::{Channel, Handle, Poll, Queue};
+use super::layout::{Channel, Handle, Poll, Queue, SMALL_RING_BYTES};
 use super::{Arena, Exchange, Operand, Region, Suspension};
 use crate::native::Slice;
 
@@ -18,7 +19,7 @@ use crate::native::Slice;
 const TURNS: usize = 1 << 12;
 /// Roomy rings together stay about this large, so that they stay in the cache.
 const RING_BYTES: usize = 1 << 20;
-const RING_ITEMS: std::ops::RangeInclusive<usize> = 64..=512;
+const RING_ITEMS: std::ops::RangeInclusive<usize> = 64..=super::ROOMY_ITEMS;
 const LARGEST_RING_BYTES: usize = 1 << 14;
 
 /// Resumes ready processes, for at most so many turns or until one fails.
@@ -30,6 +31,7 @@ type Start = unsafe extern "C" fn(*mut c_void, *mut Queue, *mut Poll, *const Sli
 pub struct Host<'run> {
     pub context: *mut c_void,
     pub table: *const Slice,
+    pub storage: *const *mut u8,
     pub drain: Drain,
     pub suspensions: &'run [Suspension],
     /// The `Stateful` variables.
@@ -123,7 +125,13 @@ impl Region {
             let slots = wanted.next_power_of_two();
             // An odd line keeps the rings of one loop from falling into the same sets of the cache.
             let bytes = slots.saturating_mul(item_bytes(number)).saturating_add(if roomy { 64 } else { 0 });
-            let ring = if ends.writer.or(ends.reader).is_some() { take(bytes)? } else { ptr::null_mut() };
+            let small =
+                channels.wrapping_add(number).cast::<u8>().wrapping_add(offset_of!(Channel, small_ring));
+            let ring = if bytes > SMALL_RING_BYTES && ends.writer.or(ends.reader).is_some() {
+                take(bytes)?
+            } else {
+                small
+            };
             let capacity = if roomy { slots } else { depth };
             let channel = Channel {
                 head: 0,
@@ -134,6 +142,7 @@ impl Region {
                 waiter: ptr::null_mut(),
                 suspension: 0,
                 roomy: roomy.into(),
+                small_ring: [0; _],
             };
             // SAFETY: room for every channel was just taken.
             unsafe { channels.add(number).write(channel) };
@@ -151,17 +160,11 @@ impl Region {
         let first_channel = self.channels(arena, roomy)?;
         arena.taken.clear();
         let count = self.launches.len();
-        let mut slots = vec![ptr::null_mut(); (count + 1).next_power_of_two()];
+        // At most `count` wait at once, so a drain cannot pass the end if it starts in the first `count`.
+        let mut slots = vec![ptr::null_mut(); 2 * count + TURNS + 1];
+        let slots = slots.as_mut_ptr();
         let mut polls = vec![Poll { channel: ptr::null(), suspension: 0 }; count];
-        let mut queue = Queue {
-            status: 0,
-            head: 0,
-            tail: count,
-            mask: slots.len() - 1,
-            slots: slots.as_mut_ptr(),
-            allocate,
-            arena,
-        };
+        let mut queue = Queue { status: 0, head: slots, tail: slots.wrapping_add(count), allocate, arena };
         let (queue, polls) = (&raw mut queue, polls.as_mut_ptr());
         let (mut handles, mut arguments) = (Vec::with_capacity(count), Vec::new());
         // SAFETY: the launches were recorded while the code was emitted, so each lists a process's
@@ -172,6 +175,7 @@ impl Region {
                 arguments.clear();
                 arguments.extend(launch.iter().map(|operand| match operand {
                     Operand::Table(position) => host.table.add(*position).read(),
+                    Operand::Storage(position) => Slice(host.storage.add(*position).read(), 1),
                     Operand::Constant(raw) => Slice(ptr::from_ref(raw).cast_mut().cast(), 1),
                     Operand::Channel(number) => Slice(first_channel.add(*number).cast(), 1),
                 }));
@@ -180,12 +184,13 @@ impl Region {
                 if handle.is_null() {
                     return Err(self.no_memory((*(*queue).arena).refused));
                 }
-                (*queue).slots.add(number).write(handle);
+                slots.add(number).write(handle);
                 handles.push(handle);
             }
             let channels = || slice::from_raw_parts(first_channel, self.network.channels.len());
-            let ready =
-                || ((*queue).head..(*queue).tail).map(|turn| (*queue).slots.add(turn & (*queue).mask).read());
+            let ready = move || {
+                slice::from_raw_parts((*queue).head, (*queue).tail.offset_from_unsigned((*queue).head)).iter()
+            };
             let mut memory = Vec::new();
             if self.network.polls {
                 memory =
@@ -198,7 +203,7 @@ impl Region {
                 let blocked = blocked().map(|channel| {
                     (numbers[&channel.waiter], Poll { channel, suspension: channel.suspension })
                 });
-                let polling = ready().map(|handle| (numbers[&handle], polls.add(numbers[&handle]).read()));
+                let polling = ready().map(|handle| (numbers[handle], polls.add(numbers[handle]).read()));
                 let mut waits = vec![None; count];
                 for (number, poll) in blocked.chain(polling) {
                     let Suspension { writes, polls, span } = host.suspensions[poll.suspension].clone();
@@ -212,6 +217,11 @@ impl Region {
                 let (mut rounds, mut repetition, mut last_moves) =
                     (0usize, Repetition::default(), usize::MAX);
                 while (*queue).head != (*queue).tail {
+                    if (*queue).head > slots.add(count) {
+                        let waiting = ready().len();
+                        slots.copy_from((*queue).head, waiting);
+                        ((*queue).head, (*queue).tail) = (slots, slots.add(waiting));
+                    }
                     (host.drain)(queue, TURNS);
                     match if (*queue).status == 0 { (host.poll)() } else { (*queue).status as i32 } {
                         0 => rounds += 1,
@@ -221,7 +231,7 @@ impl Region {
                         let moves = channels().iter().map(|channel| channel.head + channel.tail).sum();
                         if std::mem::replace(&mut last_moves, moves) == moves {
                             let mut hasher = DefaultHasher::new();
-                            (moves, ready().collect::<Vec<_>>()).hash(&mut hasher);
+                            (moves, ready().as_slice()).hash(&mut hasher);
                             memory.iter().for_each(|(start, bytes)| {
                                 hasher.write(slice::from_raw_parts(*start, *bytes))
                             });

@@ -29,6 +29,7 @@ build: .venv/base
 demo: build
 	tools/system-packages g++
 	python examples/bitcast.py
+	python examples/systolic.py
 
 test: build .venv/group-test
 	tools/system-packages $(TEST_PACKAGES)

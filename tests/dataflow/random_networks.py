@@ -146,3 +146,42 @@ def random_network(seed: int) -> tuple[str, int]:
         for body in filter(None, network.kernels):
             body[:] = [f"for again in range({repeats}):", *indent(body)]
     return network.source(), len(network.kernels)
+
+
+def random_torus(seed: int) -> tuple[str, int]:
+    """A mapped kernel whose instances pass items right and down, around the edges or not."""
+    pick = random.Random(seed)
+    rows, columns = pick.randint(1, 3), pick.randint(2, 4)
+    count, items, wraps = rows * columns, pick.choice([5, 40, 530]), pick.random() < 0.5
+    calls, before, after = [], [], []
+    for name, index, extent, place in [("a", "j", columns, "i, {}"), ("b", "i", rows, "{}, j")]:
+        own, next_ = (place.format(p) for p in (index, f"({index} + 1) % {extent}"))
+        get, put = f"state = state * 5 + {name}[{own}].get()", f"{name}[{next_}].put(state + k)"
+        if wraps:
+            primed = pick.choice([0, 1, 1, 2, 3])
+            before += [f"for k in range({primed}): {put}"]
+            after += [f"for k in range({primed}): {get}"]
+            calls += [[get], [put]]
+        else:
+            test = pick.choice(["with allo.meta_if({}):", "if {}:"])
+            calls += [[test.format(f"{index} > 0"), *indent([get])]]
+            calls += [[test.format(f"{index} < {extent - 1}"), *indent([put])]]
+    calls = calls[0::2] + calls[1::2]
+    if pick.random() < 0.4:
+        pick.shuffle(calls)
+    if pick.random() < 0.4:
+        calls.insert(2, [f"for n in range({LOG_LENGTH}): log[me, n] += state >> n"])
+        items = min(items, 40)
+    if pick.random() < 0.3:
+        before += ["lanes[me, state % 2].put(state)", "state += lanes[me, state % 2].get()"]
+    bound = pick.choice([f"{items}"] * 3 + [f"{items} * seeds[0]", f"{items} + (me == 1)"])
+    body = ["i, j = df.get_pid()", f"me = {columns} * i + j", "state: uint32 = seeds[me]", *before]
+    body += [f"for k in range({bound}):", *indent([line for call in calls for line in call])]
+    seeds, log = f"uint32[{count}]", f"uint32[{count}, {LOG_LENGTH}]"
+    lines = [f"{name}: Stream[uint32, {pick.randint(1, 3)}][{rows}, {columns}]" for name in "ab"]
+    lines += [f"lanes: Stream[uint32, 1][{count}, 2]"]
+    lines += [f"@df.kernel(mapping=[{rows}, {columns}], args=[inputs, outputs])"]
+    lines += [f"def cell(seeds: {seeds}, log: {log}):"]
+    lines += indent([*body, *after, "log[me, 0] += state"])
+    header = ["@df.region()", f"def top(inputs: {seeds}, outputs: {log}):"]
+    return "\n".join(header + indent(lines)), count

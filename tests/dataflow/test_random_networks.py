@@ -12,7 +12,7 @@ import numpy as np
 import alluvion as allo
 import alluvion.dataflow as df
 from alluvion.ir.types import Fixed, Stream, UInt, float32, int8, uint32
-from tests.dataflow.random_networks import LOG_LENGTH, random_network
+from tests.dataflow.random_networks import LOG_LENGTH, random_network, random_torus
 from tests.differential.running import seeds
 
 NAMES = {"allo": allo, "df": df, "Stream": Stream, "Fixed": Fixed, "UInt": UInt}
@@ -37,27 +37,28 @@ def outcome(module, count):
 def test_simulator_agrees_with_interpreter():
     seen = collections.Counter()
     for seed in seeds(80):
-        source, count = random_network(seed)
+        source, count = (random_torus if seed % 4 == 3 else random_network)(seed)
         schedule = allo.customize(source, global_vars=NAMES)
         expected = outcome(schedule.build("interpreter"), count)
         simulator = schedule.build("simulator")
         for _ in range(2):
             assert outcome(simulator, count) == expected, f"seed {seed}:\n{source}"
         seen[expected[0]] += 1
-        advised = re.findall(r"`(s\d+)` at depth (\d+)", str(expected[1]))
+        advised = re.findall(r"`(\w+)` at depth (\d+)", str(expected[1]))
         if advised:
             seen["advised"] += 1
             for name, depth in advised:
-                source = re.sub(rf"({name}: .*, )\d+\]", rf"\g<1>{depth}]", source)
+                source = re.sub(rf"(\b{name}: Stream.*?, )\d+\]", rf"\g<1>{depth}]", source)
             deeper = allo.customize(source, global_vars=NAMES).build("interpreter")
             assert outcome(deeper, count)[0] != "deadlock", f"seed {seed}:\n{source}"
+    print(seen)
     assert min(seen[kind] for kind in ("finished", "deadlock", "leftovers", "advised")) > 0, seen
 
 
 def test_c_simulation_agrees_with_interpreter():
     compared = 0
     for seed in seeds(4):
-        source, count = random_network(seed)
+        source, count = (random_torus if seed % 4 == 3 else random_network)(seed)
         schedule = allo.customize(source, global_vars=NAMES)
         expected = outcome(schedule.build("interpreter"), count)
         if expected[0] in ("finished", "leftovers"):

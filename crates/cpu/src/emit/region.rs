@@ -19,6 +19,9 @@ const DECLARATIONS: &str = "\
 declare token @llvm.coro.id(i32, ptr, ptr, ptr)
 declare i64 @llvm.coro.size.i64()
 declare ptr @llvm.coro.begin(token, ptr)
+declare token @llvm.coro.save(ptr)
+declare ptr @llvm.coro.noop()
+declare void @llvm.coro.await.suspend.handle(ptr, ptr, ptr)
 declare i8 @llvm.coro.suspend(token, i1)
 declare void @llvm.coro.end(ptr, i1, token)
 declare void @llvm.coro.resume(ptr)";
@@ -33,28 +36,38 @@ enum Entry<'module> {
     Value(Value),
 }
 
+/// `@next` takes the next ready process, or gives a coroutine that does nothing. A process that is
+/// suspended jumps straight to it; one that finishes returns to the loop in `@drain`.
 fn drain() -> String {
-    let (head, tail) = (QueueField::Head as usize, QueueField::Tail as usize);
+    let fields = [("head", QueueField::Head), ("tail", QueueField::Tail), ("last", QueueField::Last)];
+    let load = |(name, field)| {
+        let address = format!("%{name}.at = getelementptr inbounds i64, ptr %queue, i64 {}", field as usize);
+        format!("  {address}\n  %{name} = load ptr, ptr %{name}.at\n")
+    };
+    let test = fields.map(load).concat()
+        + "  %busy = icmp ult ptr %head, %tail
+  %early = icmp ne ptr %head, %last
+  %more = and i1 %busy, %early
+  br i1 %more, label %take, label %done, !prof !{!\"branch_weights\", i32 2000, i32 1}
+take:
+  %next = getelementptr inbounds ptr, ptr %head, i64 1
+  store ptr %next, ptr %head.at
+  %handle = load ptr, ptr %head";
     format!(
-        "define internal void @drain(ptr %queue, i64 %turns) nounwind {{
-start:
-  %head.at = getelementptr inbounds i64, ptr %queue, i64 {head}
-  %tail.at = getelementptr inbounds i64, ptr %queue, i64 {tail}
-  %first = load ptr, ptr %head.at
-  %last = getelementptr inbounds ptr, ptr %first, i64 %turns
+        "define internal ptr @next(ptr %queue, ptr %suspended) alwaysinline nounwind {{
+{test}
+  ret ptr %handle
+done:
+  %nothing = call ptr @llvm.coro.noop()
+  ret ptr %nothing
+}}
+define internal void @drain(ptr %queue) nounwind {{
   br label %turn
 turn:
-  %head = phi ptr [%first, %start], [%next, %turn]
-  %handle = load ptr, ptr %head
+{test}
   call void @llvm.coro.resume(ptr %handle)
-  %next = getelementptr inbounds ptr, ptr %head, i64 1
-  %tail = load ptr, ptr %tail.at
-  %busy = icmp ult ptr %next, %tail
-  %early = icmp ne ptr %next, %last
-  %more = and i1 %busy, %early
-  br i1 %more, label %turn, label %done
+  br label %turn
 done:
-  store ptr %next, ptr %head.at
   ret void
 }}"
     )
@@ -189,7 +202,7 @@ impl<'module> Emitter<'_, 'module> {
                 _ => pointer,
             };
         }
-        self.suspend();
+        self.suspend_with("none");
         // Many processes make a long run, though none has a loop that polls.
         let cost = self.unit.costs.of_function(&function.name).min(1 << 32);
         if cost > LONG_TURN {
@@ -239,9 +252,16 @@ impl<'module> Emitter<'_, 'module> {
         Ok(())
     }
 
+    /// Gives the turn to the next process.
     pub fn suspend(&mut self) {
+        let saved = compute!(self, "call token @llvm.coro.save(ptr %handle)");
+        instruction!(self, "call void @llvm.coro.await.suspend.handle(ptr %queue, ptr %handle, ptr @next)");
+        self.suspend_with(&saved);
+    }
+
+    fn suspend_with(&mut self, saved: &str) {
         let (outcome, resumed) =
-            (compute!(self, "call i8 @llvm.coro.suspend(token none, i1 false)"), self.fresh("resumed"));
+            (compute!(self, "call i8 @llvm.coro.suspend(token {saved}, i1 false)"), self.fresh("resumed"));
         instruction!(
             self,
             "switch i8 {outcome}, label %suspended [i8 0, label %{resumed} i8 1, label %destroyed]"

@@ -44,6 +44,8 @@ pub struct Queue {
     pub status: i64,
     pub head: *mut Handle,
     pub tail: *mut Handle,
+    /// Where the head must stop, for the scheduler to poll.
+    pub last: *mut Handle,
     /// Gives a process memory for its frame and its arrays, or null.
     pub allocate: unsafe extern "C" fn(*mut Queue, usize) -> *mut u8,
     pub arena: *mut Arena,
@@ -54,6 +56,7 @@ pub enum QueueField {
     Status,
     Head,
     Tail,
+    Last,
     Allocate,
 }
 

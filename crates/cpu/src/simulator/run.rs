@@ -22,8 +22,8 @@ const RING_BYTES: usize = 1 << 20;
 const RING_ITEMS: std::ops::RangeInclusive<usize> = 64..=super::ROOMY_ITEMS;
 const LARGEST_RING_BYTES: usize = 1 << 14;
 
-/// Resumes ready processes, for at most so many turns or until one fails.
-pub type Drain = unsafe extern "C" fn(*mut Queue, usize);
+/// Resumes ready processes, up to the queue's last slot or until one fails.
+pub type Drain = unsafe extern "C" fn(*mut Queue);
 /// Makes a process that is ready to begin, from the context and its arguments.
 type Start = unsafe extern "C" fn(*mut c_void, *mut Queue, *mut Poll, *const Slice) -> Handle;
 
@@ -164,7 +164,8 @@ impl Region {
         let mut slots = vec![ptr::null_mut(); 2 * count + TURNS + 1];
         let slots = slots.as_mut_ptr();
         let mut polls = vec![Poll { channel: ptr::null(), suspension: 0 }; count];
-        let mut queue = Queue { status: 0, head: slots, tail: slots.wrapping_add(count), allocate, arena };
+        let mut queue =
+            Queue { status: 0, head: slots, tail: slots.wrapping_add(count), last: slots, allocate, arena };
         let (queue, polls) = (&raw mut queue, polls.as_mut_ptr());
         let (mut handles, mut arguments) = (Vec::with_capacity(count), Vec::new());
         // SAFETY: the launches were recorded while the code was emitted, so each lists a process's
@@ -222,7 +223,8 @@ impl Region {
                         slots.copy_from((*queue).head, waiting);
                         ((*queue).head, (*queue).tail) = (slots, slots.add(waiting));
                     }
-                    (host.drain)(queue, TURNS);
+                    (*queue).last = (*queue).head.add(TURNS);
+                    (host.drain)(queue);
                     match if (*queue).status == 0 { (host.poll)() } else { (*queue).status as i32 } {
                         0 => rounds += 1,
                         status => return Err(Stop::Status(status)),

@@ -372,18 +372,24 @@ impl<'module> Survey<'module> {
         let wanted = |result: &Value| {
             frame.slice.needed[*result] && frame.function.values.scalar(*result).is_integer()
         };
-        let matters = arguments.iter().any(|argument| {
-            frame.is_watched(argument) || matches!(frame.known[*argument], Known::Variable(_))
-        }) || operation.results.iter().any(wanted) && self.effort < WIRING_EFFORT;
+        let matters = arguments.iter().any(|argument| frame.is_watched(argument))
+            || operation.results.iter().any(wanted) && self.effort < WIRING_EFFORT;
+        // A variable that is passed may be changed, so its value is forgotten.
+        for argument in arguments {
+            if let Known::Variable(number) = frame.known[*argument] {
+                self.state.variables[number].0 = Estimate::any(frame.function.values.scalar(*argument), DATA);
+            }
+        }
         let mut results = Vec::new();
         if matters {
             let mut inner = self.frame(&self.module.functions[callee]);
             let function = inner.function;
-            function
-                .parameters
-                .iter()
-                .zip(arguments)
-                .for_each(|(parameter, argument)| inner.known[*parameter] = frame.known[*argument]);
+            function.parameters.iter().zip(arguments).for_each(|(parameter, argument)| {
+                inner.known[*parameter] = match frame.known[*argument] {
+                    Known::Variable(_) => Known::Nothing,
+                    known => known,
+                }
+            });
             let (jumps, depth, count) =
                 (std::mem::take(&mut self.state.jumps), self.state.doubts.len(), self.state.variables.len());
             self.block(&mut inner, &function.body);

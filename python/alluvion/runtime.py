@@ -7,11 +7,13 @@ import threading
 import warnings
 import weakref
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 from types import TracebackType
 from typing import Any, NoReturn, Self
 
-from alluvion._native import Design, Kernel, Launch, Module, Pipe, save_program
+from alluvion._image import Images
+from alluvion._native import Design, Kernel, Launch, Module, Pipe, Ports, save_program
 from alluvion.errors import ProgramError, ToolError
 
 __all__ = ["Pipe", "Program", "Run", "icd_path", "load"]
@@ -122,7 +124,7 @@ def _stop_quietly(launch: Launch) -> None:
         pass
 
 
-class Program:
+class Program(Images):
     """A design that is built for the emulated board, or loaded from a file."""
 
     def __init__(self, source: Module | bytes) -> None:
@@ -134,6 +136,10 @@ class Program:
             self._design = Design(self._source)
         self._latest: weakref.ref[Launch] | None = None
         self._launching = threading.Lock()
+
+    @cached_property
+    def _ports(self) -> Ports:
+        return self._design.ports()
 
     @property
     def autodiscovery(self) -> str:

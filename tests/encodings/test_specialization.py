@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 
 import alluvion as allo
 import alluvion.dataflow as df
-from alluvion import command_line
+from alluvion import command_line, runtime
 from alluvion.encoding import Device, Encoding, Packed, Padded, Tiled
 from alluvion.ir.types import Stateful, Stream, Struct, int4, int8, int16, int32, uint4
 from tests.helpers import draw
@@ -18,7 +18,7 @@ from tests.helpers import draw
 ROOT = Path(__file__).parents[2]
 NPU = Device("npu", Tiled(m=4, n=8, k=16))
 FPGA = Device("fpga", Packed(word_bits=64))
-TARGETS = [("llvm", None), ("interpreter", None), ("vhls", "csim")]
+TARGETS = [("llvm", None), ("interpreter", None), ("emulator", None), ("vhls", "csim")]
 Matrix = int16[6, 10]
 
 
@@ -114,6 +114,13 @@ def test_devices_that_resolve_alike_share_a_copy(rules):
     assert functions(text) == ["increment", "scale", "first", "second", "both"]
     assert "convert" not in text
     check_both(schedule.build())
+
+
+def test_a_saved_program_keeps_its_layouts(tmp_path):
+    on_two_devices(FPGA).build("emulator").save(tmp_path / "both")
+    program = runtime.load(tmp_path / "both")
+    assert program.sizeof("X") == 256
+    check_both(program)
 
 
 def test_a_composed_schedule_brings_its_placement():

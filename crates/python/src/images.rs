@@ -1,8 +1,8 @@
 //! Arrays in a device's layout: `sizeof`, `encode` and `decode`, and their part in a call.
 
 use alluvion_ir::encoding::{ImageType, Location};
-use alluvion_ir::{Signature, closest_name};
-use numpy::PyUntypedArrayMethods;
+use alluvion_ir::{Port, Signature, closest_name};
+use numpy::{PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::exceptions::{PyIndexError, PyValueError};
 use pyo3::prelude::*;
 
@@ -73,6 +73,12 @@ impl Passage {
 pub struct Ports(Vec<Passage>);
 
 impl Ports {
+    pub fn of(python: Python, signature: &Signature) -> PyResult<Self> {
+        // Encoding only reads the array, whatever the kernel does.
+        let read = |port: &Port| Passage::new(python, &Port { written: false, ..port.clone() });
+        signature.ports().map(read).collect::<PyResult<_>>().map(Self)
+    }
+
     fn find(&self, name: &str) -> PyResult<&Passage> {
         let names = || self.0.iter().map(|passage| passage.port.name.as_str());
         self.0.iter().find(|passage| passage.port.name == name).ok_or_else(|| {
@@ -90,11 +96,7 @@ impl Ports {
     #[new]
     fn new(python: Python, module: &PyIrModule) -> PyResult<Self> {
         let signature = compiler_stage(|| Signature::of(&module.0))?;
-        // Encoding only reads the array, whatever the kernel does.
-        let read = |port: &alluvion_ir::Port| {
-            Passage::new(python, &alluvion_ir::Port { written: false, ..port.clone() })
-        };
-        signature.ports().map(read).collect::<PyResult<_>>().map(Self)
+        Self::of(python, &signature)
     }
 
     fn sizeof(&self, name: &str) -> PyResult<usize> {
@@ -130,7 +132,7 @@ impl Ports {
             python.detach(|| image_type.admits(slots) && image_type.encode(slots, image))
         };
         // Packing checks the range as it goes, which saves a pass over the array.
-        let plain = array.cast_exact::<numpy::PyUntypedArray>().ok().filter(|array| {
+        let plain = array.cast_exact::<PyUntypedArray>().ok().filter(|array| {
             passage.is_direct(array) && memory::is_plain(array) && array.shape() == passage.port.array.shape
         });
         if !plain.is_some_and(|plain| encode(&Slots::of(plain.clone()))) {

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from alluvion._image import Images
 from alluvion._native import BANNER, Kernel, Module, with_streams
-from alluvion.backend.images import Images
 from alluvion.errors import ToolError
 
 TARGETS = ("vhls", "vivado_hls", "vitis_hls")

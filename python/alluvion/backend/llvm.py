@@ -2,8 +2,8 @@
 
 from typing import Self
 
+from alluvion._image import Images
 from alluvion._native import Kernel, Module
-from alluvion.backend.images import Images
 
 
 class LLVMModule(Kernel, Images):

@@ -16,6 +16,7 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
 use crate::errors::{compile_error, compiler_stage, fault_of_kind};
+use crate::images::Ports;
 use crate::module::PyIrModule;
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
@@ -100,6 +101,10 @@ pub struct Design {
 
 #[pymethods]
 impl Design {
+    fn ports(&self, python: Python) -> PyResult<Ports> {
+        Ports::of(python, self.executable.signature())
+    }
+
     #[new]
     fn new(python: Python, module: &PyIrModule) -> PyResult<Self> {
         let executable = crate::native::build(python, &module.0)?.0;

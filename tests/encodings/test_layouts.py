@@ -171,6 +171,21 @@ def test_tiles_are_numpys_pad_reshape_and_transpose(shape, operand):
     assert_array_equal(module.decode("A", expected.tobytes()), values)
 
 
+@pytest.mark.parametrize("rules", [[Packed(512)], [Tiled(4, 8, 16), Packed(64)]], ids=str)
+def test_an_array_large_enough_for_threads(rules):
+    module = placed(Int(12)[2100, 2050] @ Encoding("matmul", operand=1), *rules)
+    values = np.random.default_rng(0).integers(-2048, 2048, (2100, 2050), np.int16)
+    image, word_bytes = module.encode("A", values), module.layout("A").word_bytes
+    for index in np.random.default_rng(1).integers(0, 2050, (200, 2)):
+        _, word, bit = module.locate("A", index)
+        found = int.from_bytes(image[word * word_bytes :][:word_bytes].tobytes(), "little") >> bit
+        assert found % 4096 == values[tuple(index)] % 4096
+    assert_array_equal(module.decode("A", image), values)
+    values[-1, -1] = 2048
+    with pytest.raises(ValueError, match="cannot hold the value 2048"):
+        module.encode("A", values)
+
+
 @pytest.mark.parametrize("target", ["llvm", "interpreter"])
 @pytest.mark.parametrize("rule", [Tiled(2, 4, 8), Packed(64), Packed(200)], ids=repr)
 @pytest.mark.parametrize("T", [float16, bfloat16, float32, float64, Fixed(11, 3)], ids=repr)

@@ -12,6 +12,11 @@ use crate::memory::{self, Array, Slots};
 use crate::module::PyIrModule;
 use crate::numbers::helper;
 
+/// As many as a kernel may use. A bad setting is reported when a kernel needs it.
+fn threads() -> usize {
+    alluvion_cpu::pool::thread_count().unwrap_or(1)
+}
+
 fn zeros(python: Python, bytes: usize) -> PyResult<Slots> {
     Ok(Slots::new(helper!(python, "zero_bytes").call1((bytes,))?.cast_into()?, 1))
 }
@@ -54,7 +59,7 @@ impl Passage {
         };
         let mut words = zeros(python, image.map.bytes())?;
         // The slots were checked as they were accepted.
-        _ = fill && image.encode(slots.bytes(), words.bytes_mut());
+        _ = fill && image.encode(slots.bytes(), words.bytes_mut(), threads());
         Ok(Some(words))
     }
 
@@ -63,7 +68,7 @@ impl Passage {
         if let (Some(image), true, Held::Direct(slots) | Held::Converted(slots, _)) =
             (&self.port.image, self.port.written, held)
         {
-            image.decode(words.bytes(), slots.bytes_mut());
+            image.decode(words.bytes(), slots.bytes_mut(), threads());
         }
     }
 }
@@ -129,7 +134,7 @@ impl Ports {
         let mut image = zeros(python, image_type.bytes)?;
         let mut encode = |slots: &Slots| {
             let (slots, image) = (slots.bytes(), image.bytes_mut());
-            python.detach(|| image_type.admits(slots) && image_type.encode(slots, image))
+            python.detach(|| image_type.admits(slots) && image_type.encode(slots, image, threads()))
         };
         // Packing checks the range as it goes, which saves a pass over the array.
         let plain = array.cast_exact::<PyUntypedArray>().ok().filter(|array| {
@@ -150,7 +155,7 @@ impl Ports {
         let mut held = passage.room_for_result(python)?;
         if let Held::Direct(slots) | Held::Converted(slots, _) = &mut held {
             let (words, slots) = (words.bytes(), slots.bytes_mut());
-            python.detach(|| image_type.decode(words, slots));
+            python.detach(|| image_type.decode(words, slots, threads()));
         }
         passage.result(python, &held)
     }

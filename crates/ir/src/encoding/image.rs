@@ -1,12 +1,17 @@
 //! An array as the bytes that a device holds, and the host's way to and from them.
 
-use std::fmt;
+use std::panic::resume_unwind;
+use std::sync::Mutex;
+use std::{fmt, thread};
 
 use alluvion_numeric::bulk::{self, Packing};
 
 use super::{Choices, Encoding, Layout, LayoutMap};
 use crate::text::{parse_scalar, signed_scalar_name};
 use crate::{ArrayType, Attribute, Scalar};
+
+/// The slots that a thread takes at a time: enough to be worth starting it for.
+const PART_BYTES: usize = 4 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ImageType {
@@ -30,33 +35,56 @@ impl ImageType {
     }
 
     /// Writes the array's slots into an image that is all zeros. False if a packed element's slot
-    /// is out of its type's range.
+    /// is out of its type's range. A large array is shared among up to `threads` threads.
     #[must_use]
-    pub fn encode(&self, slots: &[u8], image: &mut [u8]) -> bool {
+    pub fn encode(&self, slots: &[u8], image: &mut [u8], threads: usize) -> bool {
         let map = self.map.narrowed();
+        let pack = |packing: Packing, slots: &[u8], image: &mut [u8]| {
+            let (slot_bytes, word_bytes) = part_sizes(&map);
+            let parts = slots.chunks(slot_bytes).zip(image.chunks_mut(word_bytes));
+            all_parts(parts, threads, |(slots, words)| packing.pack(slots, words))
+        };
         match (packing(&map), map.is_in_order()) {
             (None, true) => image[..slots.len()].copy_from_slice(slots),
             (None, false) => map.scatter(slots, image),
-            (Some(packing), true) => return packing.pack(slots, image),
+            (Some(packing), true) => return pack(packing, slots, image),
             (Some(packing), false) => {
                 let mut ordered = vec![0; map.positions() * map.element.storage_bytes()];
                 map.scatter(slots, &mut ordered);
-                return packing.pack(&ordered, image);
+                return pack(packing, &ordered, image);
             }
         }
         true
     }
 
-    pub fn decode(&self, image: &[u8], slots: &mut [u8]) {
+    pub fn decode(&self, image: &[u8], slots: &mut [u8], threads: usize) {
         let map = self.map.narrowed();
+        let unpack = |packing: Packing, slots: &mut [u8]| {
+            let (slot_bytes, word_bytes) = part_sizes(&map);
+            all_parts(
+                slots.chunks_mut(slot_bytes).zip(image.chunks(word_bytes)),
+                threads,
+                |(slots, words)| {
+                    packing.unpack(words, slots);
+                    true
+                },
+            );
+        };
+        let gather = |ordered: &[u8], slots: &mut [u8]| {
+            let rows = PART_BYTES.div_ceil(map.slot_pitch()).next_multiple_of(64);
+            all_parts(slots.chunks_mut(rows * map.slot_pitch()).enumerate(), threads, |(part, slots)| {
+                map.gather(ordered, part * rows, slots);
+                true
+            });
+        };
         match (packing(&map), map.is_in_order()) {
             (None, true) => slots.copy_from_slice(&image[..slots.len()]),
-            (None, false) => map.gather(image, slots),
-            (Some(packing), true) => packing.unpack(image, slots),
+            (None, false) => gather(image, slots),
+            (Some(packing), true) => unpack(packing, slots),
             (Some(packing), false) => {
                 let mut ordered = vec![0; map.positions() * map.element.storage_bytes()];
-                packing.unpack(image, &mut ordered);
-                map.gather(&ordered, slots);
+                unpack(packing, &mut ordered);
+                gather(&ordered, slots);
             }
         }
     }
@@ -91,6 +119,29 @@ impl ImageType {
         array.validate().ok()?;
         Self::new(&array, Encoding::from_attribute(encoding)?.layouts()).ok()
     }
+}
+
+/// The bytes of the slots, and of the words, in one part of a packed array.
+fn part_sizes(map: &LayoutMap) -> (usize, usize) {
+    let group_bytes = map.lanes * map.element.storage_bytes();
+    let words = PART_BYTES.div_ceil(group_bytes);
+    (words * group_bytes, words * map.word.storage_bytes())
+}
+
+/// Whether `work` succeeds on every part.
+fn all_parts<Parts: ExactSizeIterator + Send>(
+    parts: Parts,
+    threads: usize,
+    work: impl Fn(Parts::Item) -> bool + Sync,
+) -> bool {
+    let (workers, queue) = (threads.min(parts.len()), Mutex::new(parts));
+    let drain = || std::iter::from_fn(|| queue.lock().ok()?.next()).all(&work);
+    thread::scope(|scope| {
+        // The others do the share of a thread that cannot be started.
+        let others: Vec<_> =
+            (1..workers).flat_map(|_| thread::Builder::new().spawn_scoped(scope, drain)).collect();
+        drain() && others.into_iter().all(|other| other.join().unwrap_or_else(|panic| resume_unwind(panic)))
+    })
 }
 
 fn packing(map: &LayoutMap) -> Option<Packing> {

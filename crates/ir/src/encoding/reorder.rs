@@ -1,5 +1,8 @@
 //! Moves slots between row-major order and the order of a map's positions.
 
+use std::array::from_fn;
+use std::ops::Range;
+
 use num_integer::Integer;
 
 use super::LayoutMap;
@@ -11,6 +14,63 @@ const TABLE_RUNS: usize = 1 << 14;
 /// a cache line while they have it.
 const BLOCK_ROWS: usize = 64;
 const BLOCK_RUNS: usize = 64;
+/// The side of a square of elements that is transposed in registers.
+const SIDE: usize = 8;
+
+/// Both memories. A *slot* is an offset in the row-major one, and a *place* is one in the other.
+struct Mover<'memory, const SCATTER: bool> {
+    source: &'memory [u8],
+    target: &'memory mut [u8],
+}
+
+impl<const SCATTER: bool> Mover<'_, SCATTER> {
+    #[inline(always)]
+    fn run(&mut self, slot: usize, place: usize, bytes: usize) {
+        let (from, to) = if SCATTER { (slot, place) } else { (place, slot) };
+        self.target[to..][..bytes].copy_from_slice(&self.source[from..][..bytes]);
+    }
+
+    /// Each slot starts a row of the square, and each place a column.
+    #[inline(always)]
+    fn square<const BYTES: usize>(&mut self, slots: [usize; SIDE], places: [usize; SIDE]) {
+        let (from, to) = if SCATTER { (slots, places) } else { (places, slots) };
+        let mut lines = [[[0; BYTES]; SIDE]; SIDE];
+        for line in 0..SIDE {
+            lines[line].as_flattened_mut().copy_from_slice(&self.source[from[line]..][..SIDE * BYTES]);
+        }
+        for line in 0..SIDE {
+            let crossing: [_; SIDE] = from_fn(|other| lines[other][line]);
+            self.target[to[line]..][..SIDE * BYTES].copy_from_slice(crossing.as_flattened());
+        }
+    }
+
+    /// Some rows, `pitch` bytes apart, and the same runs of each. `KNOWN` is `bytes`, or zero.
+    fn block<const KNOWN: usize>(
+        &mut self,
+        slot: usize,
+        pitch: usize,
+        rows: &[usize],
+        runs: &[usize],
+        bytes: usize,
+    ) {
+        let bytes = if KNOWN == 0 { bytes } else { KNOWN };
+        for (group, rows) in rows.chunks(SIDE).enumerate() {
+            let slot = slot + group * SIDE * pitch;
+            let is_transposed =
+                (1..=8).contains(&KNOWN) && *rows == from_fn::<_, SIDE, _>(|row| rows[0] + row * bytes);
+            let squares = if is_transposed { runs.as_chunks::<SIDE>().0 } else { &[] };
+            for (square, columns) in squares.iter().enumerate() {
+                let slots = from_fn(|row| slot + row * pitch + square * SIDE * bytes);
+                self.square::<KNOWN>(slots, from_fn(|column| rows[0] + columns[column]));
+            }
+            for (row, place) in rows.iter().enumerate() {
+                for (number, column) in runs.iter().enumerate().skip(SIDE * squares.len()) {
+                    self.run(slot + row * pitch + number * bytes, place + column, bytes);
+                }
+            }
+        }
+    }
+}
 
 impl LayoutMap {
     /// Positions in all the banks together.
@@ -26,19 +86,20 @@ impl LayoutMap {
         strides.is_some()
     }
 
-    /// Leaves the padding as it is.
-    pub(super) fn scatter(&self, slots: &[u8], ordered: &mut [u8]) {
-        self.for_each_run(
-            #[inline(always)]
-            |slot, place, bytes| ordered[place..][..bytes].copy_from_slice(&slots[slot..][..bytes]),
-        );
+    /// The bytes of one row's slots.
+    pub(super) fn slot_pitch(&self) -> usize {
+        self.axes.last().map_or(1, |last| last.extent) * self.element.storage_bytes()
     }
 
-    pub(super) fn gather(&self, ordered: &[u8], slots: &mut [u8]) {
-        self.for_each_run(
-            #[inline(always)]
-            |slot, place, bytes| slots[slot..][..bytes].copy_from_slice(&ordered[place..][..bytes]),
-        );
+    /// Leaves the padding as it is.
+    pub(super) fn scatter(&self, slots: &[u8], ordered: &mut [u8]) {
+        self.walk(0..slots.len() / self.slot_pitch(), Mover::<true> { source: slots, target: ordered });
+    }
+
+    /// Fills as many rows as there are slots for.
+    pub(super) fn gather(&self, ordered: &[u8], first_row: usize, slots: &mut [u8]) {
+        let rows = first_row..first_row + slots.len() / self.slot_pitch();
+        self.walk(rows, Mover::<false> { source: ordered, target: slots });
     }
 
     /// An axis's share of an element's offset in bytes.
@@ -47,9 +108,9 @@ impl LayoutMap {
         (bank as usize * self.depth * self.lanes + position as usize) * self.element.storage_bytes()
     }
 
-    /// Gives `copy` both offsets and the length, in bytes, of each run of slots that stay together.
-    fn for_each_run(&self, copy: impl FnMut(usize, usize, usize)) {
-        let last = self.axes.last().expect("an array has an axis");
+    /// Moves the rows in runs of slots that stay together.
+    fn walk<const SCATTER: bool>(&self, rows: Range<usize>, mut mover: Mover<SCATTER>) {
+        let (last, leading) = self.axes.split_last().expect("an array has an axis");
         let run = match *last {
             Axis { cyclic: true, .. } => 1,
             Axis { tile: 1, outer_stride: 1, local, .. } => local,
@@ -57,53 +118,46 @@ impl LayoutMap {
             Axis { inner_stride: 1, tile, local, .. } => tile.gcd(&local),
             _ => 1,
         };
+        let (runs, bytes, pitch) = (last.extent / run, run * self.element.storage_bytes(), self.slot_pitch());
         // A length that the compiler knows is one move instead of a call.
-        match run * self.element.storage_bytes() {
-            1 => self.walk::<1>(run, copy),
-            2 => self.walk::<2>(run, copy),
-            4 => self.walk::<4>(run, copy),
-            8 => self.walk::<8>(run, copy),
-            16 => self.walk::<16>(run, copy),
-            32 => self.walk::<32>(run, copy),
-            64 => self.walk::<64>(run, copy),
-            _ => self.walk::<0>(run, copy),
-        }
-    }
-
-    /// `KNOWN` is the bytes in a run, or zero.
-    fn walk<const KNOWN: usize>(&self, run: usize, mut copy: impl FnMut(usize, usize, usize)) {
-        let (last, leading) = self.axes.split_last().expect("an array has an axis");
-        let run_bytes = if KNOWN == 0 { run * self.element.storage_bytes() } else { KNOWN };
-        let (runs, row_bytes) = (last.extent / run, last.extent * self.element.storage_bytes());
-        let rows: usize = leading.iter().map(|axis| axis.extent).product();
+        let block = match bytes {
+            1 => Mover::block::<1>,
+            2 => Mover::block::<2>,
+            4 => Mover::block::<4>,
+            8 => Mover::block::<8>,
+            16 => Mover::block::<16>,
+            32 => Mover::block::<32>,
+            64 => Mover::block::<64>,
+            _ => Mover::block::<0>,
+        };
         let row_offset = |row: usize| {
             let share = |(sum, rest): (usize, usize), axis: &Axis| {
                 (sum + self.offset(axis, rest % axis.extent), rest / axis.extent)
             };
             leading.iter().rev().fold((0, row), share).0
         };
-        let block_runs = if run == 1 { BLOCK_RUNS } else { TABLE_RUNS };
+        // One row of tiles at a time keeps both sides close to sequential.
+        let (block_rows, block_runs) = match leading.last() {
+            Some(axis) if run > 1 && runs > BLOCK_RUNS => {
+                (axis.tile.min(BLOCK_ROWS), 256usize.div_ceil(bytes))
+            }
+            _ => (BLOCK_ROWS, BLOCK_RUNS),
+        };
         for first_run in (0..runs).step_by(TABLE_RUNS) {
-            let table: Vec<_> = (first_run..runs.min(first_run + TABLE_RUNS))
-                .map(|own| self.offset(last, own * run))
-                .collect();
-            for first_row in (0..rows).step_by(BLOCK_ROWS) {
-                let places: Vec<_> = (first_row..rows.min(first_row + BLOCK_ROWS)).map(row_offset).collect();
-                for (block, columns) in table.chunks(block_runs).enumerate() {
-                    for (row, place) in (first_row..).zip(&places) {
-                        let start = row * row_bytes + (first_run + block * block_runs) * run_bytes;
-                        for (number, column) in columns.iter().enumerate() {
-                            copy(start + number * run_bytes, place + column, run_bytes);
-                        }
-                    }
+            let numbers = first_run..runs.min(first_run + TABLE_RUNS);
+            let table: Vec<_> = numbers.map(|number| self.offset(last, number * run)).collect();
+            for first_row in rows.clone().step_by(block_rows) {
+                let places: Vec<_> =
+                    (first_row..rows.end.min(first_row + block_rows)).map(row_offset).collect();
+                for (number, columns) in table.chunks(block_runs).enumerate() {
+                    let slot = (first_row - rows.start) * pitch + (first_run + number * block_runs) * bytes;
+                    block(&mut mover, slot, pitch, &places, columns, bytes);
                 }
             }
         }
-        let whole = runs * run_bytes;
-        if whole < row_bytes {
-            let column = self.offset(last, runs * run);
-            (0..rows)
-                .for_each(|row| copy(row * row_bytes + whole, row_offset(row) + column, row_bytes - whole));
+        let (whole, column) = (runs * bytes, self.offset(last, runs * run));
+        for row in rows.clone().filter(|_| whole < pitch) {
+            mover.run((row - rows.start) * pitch + whole, row_offset(row) + column, pitch - whole);
         }
     }
 }

@@ -3,6 +3,7 @@
 //! Unlike a cast inside a kernel, [`convert`] never loses a value: one that the target cannot hold
 //! is reported. Rounding to a float or fixed-point target is not a loss.
 
+mod fields;
 mod floats;
 mod lanes;
 mod native;

@@ -2,6 +2,7 @@
 
 use multiversion::multiversion;
 
+use super::fields::{pack_eights, unpack_eights};
 use super::lanes::Lane;
 use crate::Scalar;
 
@@ -12,9 +13,9 @@ const BATCH_BYTES: usize = 16 << 10;
 #[derive(Clone, Copy, Debug)]
 pub struct Packing {
     /// The integer type of the elements' bits.
-    element: Scalar,
-    lanes: usize,
-    word_bytes: usize,
+    pub(super) element: Scalar,
+    pub(super) lanes: usize,
+    pub(super) word_bytes: usize,
 }
 
 /// Calls `$fast` for the packings that it is compiled for, which lets LLVM vectorise across words.
@@ -40,12 +41,12 @@ impl Packing {
         Self { element: element.raw(), lanes, word_bytes: Scalar::unsigned(word_bits).storage_bytes() }
     }
 
-    fn group_bytes(self) -> usize {
+    pub(super) fn group_bytes(self) -> usize {
         self.lanes * self.element.storage_bytes()
     }
 
-    /// Fills one word for each group of slots, the last of which may be short. False if a slot
-    /// holds more than the element's bits.
+    /// Fills one word, which must be zero, for each group of slots. The last may be short. False
+    /// if a slot holds more than the element's bits.
     pub fn pack(self, slots: &[u8], words: &mut [u8]) -> bool {
         let (width, slot_bytes) = (self.element.width(), self.element.storage_bytes());
         let host = Scalar::integer(8 * slot_bytes as u32, self.element.is_signed());
@@ -114,7 +115,7 @@ impl Packing {
 }
 
 #[inline(always)]
-fn low_bits(count: u32) -> u64 {
+pub(super) fn low_bits(count: u32) -> u64 {
     u64::MAX >> (64 - count)
 }
 
@@ -168,109 +169,6 @@ fn unpack_with<Slot: Lane, Word: Lane, const LANES: usize>(
             let field = word >> (lane as u32 * width) & low_bits(width);
             Slot::from_i64((field ^ sign).wrapping_sub(sign) as i64)
                 .write(&mut group[lane * Slot::BYTES..][..Slot::BYTES]);
-        }
-    }
-}
-
-/// `N` bytes from `offset`, with zeros past the end.
-#[inline(always)]
-fn load<const N: usize>(bytes: &[u8], offset: usize) -> [u8; N] {
-    bytes[offset..].first_chunk().copied().unwrap_or_else(|| {
-        let mut padded = [0; N];
-        padded[..bytes.len() - offset].copy_from_slice(&bytes[offset..]);
-        padded
-    })
-}
-
-/// Writes as much of `value` as there is room for.
-#[inline(always)]
-fn store(bytes: &mut [u8], offset: usize, value: u64) {
-    match &mut bytes[offset..] {
-        rest if rest.len() >= 8 => rest[..8].copy_from_slice(&value.to_le_bytes()),
-        rest => rest.copy_from_slice(&value.to_le_bytes()[..rest.len()]),
-    }
-}
-
-/// Closes and opens the gaps between the `COUNT` elements in eight bytes of slots.
-#[derive(Clone, Copy)]
-struct Eight<const COUNT: usize> {
-    width: u32,
-    /// For each halving of the number of fields: the bits of every other field, and how far its
-    /// neighbour moves.
-    steps: [(u64, u32); 3],
-}
-
-impl<const COUNT: usize> Eight<COUNT> {
-    const SLOT_BITS: u32 = 64 / COUNT as u32;
-    const STEPS: usize = COUNT.ilog2() as usize;
-
-    fn new(width: u32) -> Self {
-        let step = |step: usize| match step < Self::STEPS {
-            true => {
-                let fields = u64::MAX / low_bits(Self::SLOT_BITS << (step + 1)) * low_bits(width << step);
-                (fields, (Self::SLOT_BITS - width) << step)
-            }
-            false => (0, 0),
-        };
-        Self { width, steps: std::array::from_fn(step) }
-    }
-
-    #[inline(always)]
-    fn close(self, slots: u64) -> u64 {
-        (0..Self::STEPS).fold(slots, |bits, step| {
-            let (fields, gap) = self.steps[step];
-            bits & fields | (bits & fields << (Self::SLOT_BITS << step)) >> gap
-        })
-    }
-
-    #[inline(always)]
-    fn open(self, packed: u64) -> u64 {
-        (0..Self::STEPS).rev().fold(packed & low_bits(self.width * COUNT as u32), |bits, step| {
-            let (fields, gap) = self.steps[step];
-            bits & fields | bits << gap & fields << (Self::SLOT_BITS << step)
-        })
-    }
-}
-
-/// Stores run past the end of a word, and the next word's then write over them.
-#[multiversion(targets("x86_64+avx2+bmi1+bmi2"))]
-fn pack_eights<const COUNT: usize>(packing: Packing, slots: &[u8], words: &mut [u8]) {
-    let (width, group_bytes) = (packing.element.width(), packing.group_bytes());
-    let (eight, full) = (Eight::<COUNT>::new(width), width * COUNT as u32);
-    let (eights, rest) = (packing.lanes.div_ceil(COUNT), ((packing.lanes - 1) % COUNT + 1) as u32 * width);
-    for word in 0..slots.len() / group_bytes {
-        let (mut pending, mut filled, mut next) = (0, 0, word * packing.word_bytes);
-        let mut append = |position: usize, bits: u32| {
-            let slots = u64::from_le_bytes(load(slots, word * group_bytes + 8 * position));
-            let fields = eight.close(slots) & low_bits(bits);
-            pending |= fields << filled;
-            if filled + bits >= 64 {
-                store(words, next, pending);
-                (pending, next) = (fields >> 1 >> (63 - filled), next + 8);
-            }
-            filled = (filled + bits) % 64;
-        };
-        (0..eights - 1).for_each(|position| append(position, full));
-        append(eights - 1, rest);
-        while next < (word + 1) * packing.word_bytes {
-            store(words, next, std::mem::take(&mut pending));
-            next += 8;
-        }
-    }
-}
-
-#[multiversion(targets("x86_64+avx2+bmi1+bmi2"))]
-fn unpack_eights<const COUNT: usize>(packing: Packing, words: &[u8], slots: &mut [u8]) {
-    let (width, group_bytes) = (packing.element.width(), packing.group_bytes());
-    let (eight, slot) = (Eight::<COUNT>::new(width), low_bits(Eight::<COUNT>::SLOT_BITS));
-    let extension = if packing.element.is_signed() { slot & !low_bits(width) } else { 0 };
-    for word in 0..slots.len() / group_bytes {
-        for position in 0..packing.lanes.div_ceil(COUNT) {
-            let bit = position * COUNT * width as usize;
-            let packed = u128::from_le_bytes(load(words, word * packing.word_bytes + bit / 8)) >> (bit % 8);
-            let fields = eight.open(packed as u64);
-            let signs = (fields >> (width - 1)) & (u64::MAX / slot);
-            store(slots, word * group_bytes + 8 * position, fields | (signs * extension));
         }
     }
 }

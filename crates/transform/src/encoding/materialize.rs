@@ -107,7 +107,7 @@ fn encode_globals(
         for image in uses.into_iter().filter_map(|(image, _)| image) {
             let initial = global.initial.as_ref().map(|slots| {
                 let mut bytes = vec![0; image.map.bytes()];
-                assert!(image.encode(slots, &mut bytes), "a global's elements are in range");
+                assert!(image.encode(slots, &mut bytes, 1), "a global's elements are in range");
                 bytes.into()
             });
             let copy =

@@ -103,3 +103,16 @@ def test_wide_conversions_keep_each_elements_sign():
     values = np.array([8.5, 0.1, -0.9, 1e9, -6.6, -6.1, 3.1, -3.7], np.float32)
     found = allo.customize(kernel).build()(np.repeat(values, 3).reshape(8, 3))
     assert found.tolist() == [int(value) for value in values]
+
+
+def test_state_inside_a_loop_with_a_checked_bound():
+    def kernel(A: int32[4], n: int32):
+        for i in range(n):
+            count: int32 @ allo.ir.types.Stateful = 5
+            count += 1
+            A[i] = count
+
+    built, values = allo.customize(kernel).build(), np.zeros(4, np.int32)
+    built(values, 3)
+    built(values, 1)
+    assert values.tolist() == [9, 7, 8, 0]

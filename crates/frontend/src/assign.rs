@@ -116,12 +116,15 @@ impl Lowering<'_, '_> {
         };
         let count = self.compiler.module.globals.values().filter(|global| !global.constant).count();
         let global = Global { array: declared.array(), initial: initial.map(Arc::from), constant: false };
+        // It is named at the top of the function, so that copies of a loop's body share it.
+        std::mem::swap(&mut self.builder.block, &mut self.prologue);
         let view = self.global(
             &format!("__stateful_{}_{name}_{}", self.name, count + 1),
             Some(name),
             global,
             &declared.element,
         );
+        std::mem::swap(&mut self.builder.block, &mut self.prologue);
         self.apply_markers(view.array, declared).map(|()| view)
     }
 

@@ -63,7 +63,13 @@ def optimized(text: str, vectorize: bool = True) -> Any:
     builder = llvm.create_pass_builder(machine, options)
     # Only the full pipeline lowers coroutines.
     shaped = text.startswith("; every loop is shaped") and "@llvm.coro." not in text
-    (_tidying_passes() if shaped else builder.getModulePassManager()).run(module, builder)
+    # The search for loop idioms takes exponential time after some unrolled loops. LLVM's options
+    # are shared with the rest of the process, so it is turned back on.
+    llvm.set_option("alluvion", "-disable-loop-idiom-all")
+    try:
+        (_tidying_passes() if shaped else builder.getModulePassManager()).run(module, builder)
+    finally:
+        llvm.set_option("alluvion", "-disable-loop-idiom-all=false")
     # With AVX-512, LLVM 22 compiles some selects of `<4 x i128>` to wrong code.
     if vectorize and re.search(f" {_WIDE_INTEGER}", text):
         if re.search(f" x {_WIDE_INTEGER}>", str(module)):

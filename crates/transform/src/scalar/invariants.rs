@@ -26,7 +26,7 @@ pub fn hoist_invariants(module: &mut Module) {
 fn extract(block: &mut Block, values: &Values, varying: &mut FxHashSet<Value>, outside: &mut Block) {
     for mut operation in std::mem::take(block) {
         let movable = match operation.kind {
-            Kind::Constant(_) | Kind::Apply(_) | Kind::Length(_) => true,
+            Kind::Constant(_) | Kind::Apply(_) | Kind::Length(_) | Kind::Global(_) => true,
             Kind::Cast(_) => values.scalar(operation.result()) == Scalar::Index,
             _ => false,
         };

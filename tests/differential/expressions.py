@@ -283,7 +283,7 @@ class Expressions:
     def conversion(self, depth):
         operand = self.expression(depth)
         if self.chance(0.15):
-            return Expression(f"int({operand})", "integer", 64)
+            return Expression(f"int({operand})", "integer", max(64, operand.width))
         return self.cast(operand, self.any_kind())
 
     def bit_range(self, width):

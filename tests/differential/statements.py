@@ -298,13 +298,13 @@ class Statements(Expressions):
                 self.emit(f"{part}: {annotation} = {initial or self.value(parameter.kind)}")
                 self.variables.append(Variable(part, parameter.kind, parameter.shape))
             arguments.append(part)
-        # An undeclared integer cannot be given a fraction, so only arrays are written again.
-        results = [
-            Variable(self.fresh("r"), kind, size, bool(size)) for kind, size in callee.results
-        ]
-        names = ", ".join(result.name for result in results)
-        self.emit(f"{names}{names and ' = '}{callee.name}({', '.join(arguments)})")
-        self.variables += results
+        names = [self.fresh("r") for _ in callee.results]
+        targets = f"{', '.join(names)} = " if names else ""
+        self.emit(f"{targets}{callee.name}({', '.join(arguments)})")
+        # A result may be another name for an argument, so each is copied into a variable.
+        for name, (kind, shape) in zip(names, callee.results, strict=True):
+            self.variables.append(Variable(self.fresh("v"), kind, shape))
+            self.emit(f"{self.variables[-1].name}: {kind.annotation(shape)} = {name}")
 
     def assertion(self):
         if self.risky:

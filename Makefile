@@ -7,10 +7,10 @@ export ALLUVION_CARGO_PROFILE := release
 export MATURIN_NO_MISSING_BUILD_BACKEND_WARNING := 1
 export PYO3_PYTHON := $(BIN)/python
 
-TEST_PACKAGES := clinfo ocl-icd-opencl-dev g++ mlir-22-tools
+TEST_PACKAGES := clinfo ocl-icd-opencl-dev g++ tcl mlir-22-tools
 BENCH_PACKAGES := g++ libsystemc-dev
 
-.PHONY: build demo test lint format bench check-install soak autodiscovery-samples
+.PHONY: build demo test test-intel lint format bench check-install soak autodiscovery-samples
 
 .venv/base: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -35,6 +35,10 @@ test: build .venv/group-test
 	tools/system-packages $(TEST_PACKAGES)
 	cargo test --release --workspace --exclude alluvion-python --quiet
 	pytest --quiet --numprocesses 2
+
+# Downloads Intel's compiler and FPGA emulator (2.9 GB) with micromamba.
+test-intel: build .venv/group-test
+	tools/with-intel-emulator pytest --quiet tests/hls/intel_emulator.py
 
 lint: build .venv/group-lint .venv/group-test
 	cargo fmt --all --check

@@ -3,6 +3,7 @@
 from alluvion import backend, dataflow, encoding, ir, memory, passes
 from alluvion._native import Module, __version__
 from alluvion.backend.hls import HLSModule
+from alluvion.backend.ip import IPModule
 from alluvion.backend.llvm import LLVMModule
 from alluvion.dataflow import get_pid
 from alluvion.dsl import (
@@ -47,6 +48,7 @@ __all__ = [
     "CompileError",
     "DeadlockError",
     "HLSModule",
+    "IPModule",
     "LLVMModule",
     "Module",
     "Partition",

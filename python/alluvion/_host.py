@@ -16,6 +16,7 @@ import numpy as np
 
 from alluvion import dsl, template
 from alluvion._arrays import scalar_of
+from alluvion.backend.ip import IPModule
 from alluvion.ir import types
 from alluvion.ir.types import AlloType, Stateful, TypeAnnotation
 
@@ -117,6 +118,8 @@ class Namespace:
         if isinstance(value, FunctionType):
             if value.__module__ in _OWN_MODULES:
                 return "library", "alluvion", value.__name__
+            return ("function",)
+        if isinstance(value, IPModule):
             return ("function",)
         if isinstance(value, np.ndarray):
             return ("table",)

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from alluvion._native import Module, __version__
+from alluvion.backend.hls import HLSModule
 from alluvion.backend.llvm import LLVMModule
 from alluvion.errors import AlluvionError
 from alluvion.runtime import icd_path
@@ -59,7 +60,7 @@ def _opt(options: argparse.Namespace) -> None:
 
 def _translate(options: argparse.Namespace) -> None:
     module = _read_module(options).lower_encodings(wide=options.to != "llvm")
-    _write(options, module.hls_design()[0] if options.to == "hlscpp" else module.llvm_text())
+    _write(options, HLSModule(module).hls_code if options.to == "hlscpp" else module.llvm_text())
 
 
 def _run(options: argparse.Namespace) -> None:

@@ -12,6 +12,7 @@ from alluvion import backend
 from alluvion._host import Namespace
 from alluvion._native import Module
 from alluvion._source import define_from_text
+from alluvion.backend.ip import mark_calls
 from alluvion.primitives import Primitives
 
 
@@ -57,7 +58,8 @@ def compile_function(
     defined = inspect.unwrap(function)
     if not isinstance(defined, FunctionType):
         raise TypeError(f"expected a function defined with `def`, or its source, not {function!r}")
-    return Module.from_function(defined, list(instantiate), Namespace(caller, extra)), defined
+    module = Module.from_function(defined, list(instantiate), Namespace(caller, extra))
+    return mark_calls(module), defined
 
 
 def customize(

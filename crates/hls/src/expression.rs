@@ -366,9 +366,12 @@ impl Writer<'_, '_> {
             _ if source.is_integer() && target.is_integer() => self.cast(operand, target),
             (Scalar::Fixed(_), _) => {
                 let operand = self.typed(operand);
-                self.unit.support.need(Need::ApInt);
-                let text =
-                    format!("ap_uint<{}>({}.range())", source.width(), operand.operand(Precedence::Postfix));
+                let method = match self.vendor().dialect().is_amd {
+                    true => "range()".to_owned(),
+                    false => format!("template slc<{}>(0)", source.width()),
+                };
+                let unsigned = self.unit.support.bits_type(source.width());
+                let text = format!("{unsigned}({}.{method})", operand.operand(Precedence::Postfix));
                 let bits =
                     Expression::new(text, Precedence::Postfix, Scalar::unsigned(source.width()), &[&operand]);
                 self.bitcast(Expression { actual: None, cheap: operand.cheap, ..bits }, target)

@@ -3,13 +3,19 @@
 //! A value is written out where it is used if it is used once, in its own block, or if it is as
 //! cheap as a name. It is saved in a temporary before anything overwrites what it reads.
 
+use alluvion_dataflow::{is_region, launches};
 use alluvion_ir::analysis::{Effects, Ranges};
-use alluvion_ir::{DYNAMIC, Diagnostic, Function, Kind, Module, Operation, Scalar, Type, Value, walk};
+use alluvion_ir::{
+    DYNAMIC, Diagnostic, External, Function, Kind, Module, Operation, Scalar, Type, Value, walk,
+};
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::dialect::Vendor;
 use crate::expression::Expression;
+use crate::interface::Interface;
 use crate::names::Names;
+use crate::options::Options;
 use crate::pragmas;
 use crate::support::Support;
 use crate::types::MAX_WIDTH;
@@ -29,12 +35,32 @@ pub struct Unit<'module> {
     /// While regions are written for C simulation: whether any kernel makes calls that do not block.
     pub simulating: Option<bool>,
     pub ports: crate::ports::Ports,
+    /// The functions that regions start.
+    pub processes: FxHashSet<&'module str>,
+    pub options: &'module Options,
+    /// Known once the top function is written.
+    pub interface: Interface,
+    /// How many of the top function's parameters were its results.
+    pub result_count: usize,
+    /// What the functions need declared before them all.
+    pub prelude: String,
+    /// Where the user's own C++ finds its headers.
+    pub include_directories: Vec<String>,
 }
 
 impl<'module> Unit<'module> {
     /// Callees must come before their callers.
-    pub fn new(module: &'module Module) -> Result<Self, Diagnostic> {
-        let mut names = Names::default();
+    pub fn new(module: &'module Module, options: &'module Options) -> Result<Self, Diagnostic> {
+        let (vendor, mut names) = (options.target.vendor(), Names::default());
+        module
+            .functions
+            .values()
+            .filter_map(External::of)
+            .for_each(|external| _ = names.claim(external.name));
+        if vendor == Vendor::Intel {
+            // The handler in which a kernel is started.
+            names.claim("h");
+        }
         // The top function has the first claim to its name.
         let function_names =
             module.functions.keys().rev().map(|name| (name.as_str(), names.claim_function(name))).collect();
@@ -77,15 +103,22 @@ impl<'module> Unit<'module> {
                 ));
             }
         }
+        let regions = module.functions.values().filter(|function| is_region(function));
         Ok(Self {
             module,
             effects: Effects::new(module),
-            support: Support::default(),
+            support: Support::new(vendor),
             names,
             function_names,
             measured,
             simulating: None,
             ports: Default::default(),
+            processes: regions.flat_map(launches).map(|(_, callee, _)| callee).collect(),
+            options,
+            interface: Interface::default(),
+            result_count: 0,
+            prelude: String::new(),
+            include_directories: Vec::new(),
         })
     }
 }
@@ -171,7 +204,9 @@ impl<'unit, 'module> Writer<'unit, 'module> {
     }
 
     pub fn pragmas(&mut self, pragmas: Vec<String>) {
-        pragmas.iter().for_each(|pragma| self.line(&format!("#pragma HLS {pragma}")));
+        if self.vendor().dialect().is_amd {
+            pragmas.iter().for_each(|pragma| self.line(&format!("#pragma HLS {pragma}")));
+        }
     }
 
     /// A new identifier: the user's name for the value, or a temporary's.
@@ -201,6 +236,9 @@ impl<'unit, 'module> Writer<'unit, 'module> {
     fn parameter(&mut self, parameter: Value, written: bool) -> String {
         let (name, scalar) = (self.name_for(parameter), self.scalar(parameter));
         let constant = if written { "" } else { "const " };
+        if let Some(declaration) = self.vendor_parameter(parameter, &name, constant) {
+            return declaration;
+        }
         match &self.function.values[parameter].value_type {
             Type::Scalar(_) => {
                 self.bind_name(parameter, name.clone(), scalar);
@@ -235,16 +273,16 @@ impl<'unit, 'module> Writer<'unit, 'module> {
             .zip(usage)
             .map(|(parameter, usage)| self.parameter(*parameter, usage.written))
             .collect::<Vec<_>>();
-        let name = &self.unit.function_names[function.name.as_str()];
-        let header = match parameters.join(", ") {
-            short if name.len() + short.len() < LONGEST_EXPRESSION => format!("void {name}({short}) {{"),
-            _ => format!("void {name}(\n    {}) {{", parameters.join(",\n    ")),
-        };
-        self.line(&header);
-        let pipes = self.unit.ports.pipes.iter().filter(|_| function.name == self.unit.module.top().name);
-        let interfaces = pipes.map(|pipe| format!("interface axis port={}", self.arrays[*pipe]));
-        let pragmas = interfaces.chain(pragmas::for_body(&function.attributes)).collect();
-        self.block(&function.body[..function.body.len() - 1], pragmas)?;
+        let name = self.unit.function_names[function.name.as_str()].clone();
+        let mut pragmas = self.open_function(&name, parameters);
+        // Tasks run together without being told to.
+        if !(self.vendor().dialect().has_tasks && is_region(function)) {
+            pragmas.extend(pragmas::for_body(&function.attributes));
+        }
+        match External::of(function) {
+            Some(external) => self.external(&external)?,
+            None => self.block(&function.body[..function.body.len() - 1], pragmas)?,
+        }
         self.line("}");
         self.unit.names.release(mark);
         Ok(self.text)
@@ -254,6 +292,12 @@ impl<'unit, 'module> Writer<'unit, 'module> {
     pub fn bind_name(&mut self, value: Value, name: String, declared: Scalar) {
         let range = self.ranges.of(value, &self.function.values);
         self.expressions[value] = Some(Expression::name(name, self.scalar(value), declared, range));
+    }
+
+    /// A parameter's identifier.
+    pub fn spelling(&self, parameter: Value) -> String {
+        let scalar = self.expressions[parameter].as_ref().map(|expression| expression.text.as_str());
+        scalar.unwrap_or(self.arrays[parameter].trim_start_matches('*')).to_owned()
     }
 
     pub fn is_used(&self, value: Value) -> bool {

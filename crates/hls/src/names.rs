@@ -14,6 +14,7 @@ const RESERVED: &str = "alignas alignof and and_eq asm auto bitand bitor bool br
     volatile wchar_t while xor xor_eq \
     alloca assert errno i386 linux math_errhandling offsetof stderr stdin stdout unix \
     BUFSIZ EOF INFINITY INLINE MAXFLOAT NAN NDEBUG NULL NZERO WEOF \
+    host_pipes kernels pipes queue states sycl tapa ItemBlock PipeEnd RegisterProtocol TestBlock Top \
     alluvion half hls main std cast_bits floor_divide floor_modulo from_bits reverse_bits saturate Packets";
 
 /// Names that the C library declares, which a function cannot share though a variable may hide them.
@@ -32,15 +33,16 @@ fn words(list: &'static str) -> FxHashSet<&'static str> {
 fn looks_taken(name: &str) -> bool {
     let shouts = !name.contains(|character: char| character.is_ascii_lowercase());
     let families = [
-        "AP_", "M_", "FP_", "LC_", "FLT_", "DBL_", "SEEK_", "EXIT_", "HUGE_", "CLOCK", "SIG", "PTHREAD_",
-        "CHAR_", "BYTE_", "MATH_",
+        "AC_", "AP_", "M_", "FP_", "LC_", "FLT_", "DBL_", "SEEK_", "EXIT_", "HUGE_", "CLOCK", "SIG",
+        "PTHREAD_", "CHAR_", "BYTE_", "MATH_",
     ];
     let is_errno = name.len() > 2
         && name.starts_with('E')
         && name.chars().all(|character| character.is_ascii_alphanumeric());
     let is_limit = ["_MAX", "_MIN", "_WIDTH", "_ENDIAN", "_C"].iter().any(|ending| name.ends_with(ending));
     shouts && (is_errno || is_limit || families.iter().any(|family| name.starts_with(family)))
-        || ["ap_", "M_"].iter().any(|family| name.starts_with(family))
+        || ["ac_", "ap_", "M_"].iter().any(|family| name.starts_with(family))
+        || name.strip_prefix("Port").is_some_and(|number| number.parse::<u32>().is_ok())
         || name.ends_with("_t")
             && ["int", "uint", "size", "float", "double", "time", "div", "key", "id", "mode", "off"]
                 .iter()

@@ -10,22 +10,39 @@ use alluvion_numeric::{FloatFormat, Overflow};
 use alluvion_transform::scalar::{self, Variables, Widths};
 use alluvion_transform::{lower, safety, schedule};
 
+use crate::dialect::Vendor;
+use crate::options::Options;
 use crate::types::{fixed_modes, is_native};
 
-pub fn prepare(module: &mut Module) -> Result<(), Diagnostic> {
+pub fn prepare(module: &mut Module, options: &Options) -> Result<(), Diagnostic> {
+    let vendor = options.target.vendor();
+    let is_amd = vendor.dialect().is_amd;
     module.remove_unreachable();
     schedule::unroll_parallel_loops(module);
     schedule::make_streams(module);
+    let top = module.top();
+    // A dataflow function would take the copies for processes, and already stages what it shares.
+    if options.wrap_io
+        && options.has_axi()
+        && !top.attributes.has("dataflow")
+        && !alluvion_dataflow::is_region(top)
+    {
+        schedule::buffer_arguments(module, &top.name.clone(), false)?;
+    }
     alluvion_dataflow::expand_instances(module)?;
     safety::drop_needless_fills(module);
     lower::results_to_parameters(module);
     lower::lower_math(module, &|function, scalar| {
-        is_native(scalar) && !matches!(function, MathFunction::Modulo | MathFunction::FloorDivide)
+        is_amd && is_native(scalar) && !matches!(function, MathFunction::Modulo | MathFunction::FloorDivide)
     });
-    lower::lower_fixed_operations(module, &ap_fixed_agrees);
+    lower::lower_fixed_operations(module, &|operation, values| {
+        // `ac_fixed` leaves a float that is out of range undefined.
+        let from_float = matches!(operation.kind, Kind::Cast(source) if values.scalar(source).is_float());
+        (is_amd || !from_float) && ap_fixed_agrees(operation, values)
+    });
     // On integers, a narrow format gets a circuit and a memory of its own size.
     lower::lower_floats_to_integers(module, &|format| {
-        matches!(format, FloatFormat::HALF | FloatFormat::SINGLE | FloatFormat::DOUBLE)
+        matches!(format, FloatFormat::SINGLE | FloatFormat::DOUBLE) || is_amd && format == FloatFormat::HALF
     });
     module.functions.values_mut().for_each(define_edge_cases);
     scalar::simplify(module, Variables::KeepNamed);
@@ -33,8 +50,22 @@ pub fn prepare(module: &mut Module) -> Result<(), Diagnostic> {
     scalar::remove_dead_code(module);
     safety::drop_needless_fills(module);
     module.functions.values_mut().for_each(write_out_fills);
-    alluvion_dataflow::make_canonical(module);
-    verify(module)
+    if options.has_axi() || vendor == Vendor::Tapa {
+        crate::interface::drop_port_directives(module.top_mut());
+    }
+    // Tasks share their region's memory, where dataflow functions each need their own part.
+    if !vendor.dialect().has_tasks {
+        alluvion_dataflow::make_canonical(module);
+    }
+    verify(module)?;
+    crate::tasks::check(module, vendor)?;
+    if vendor == Vendor::Xls {
+        crate::xls::check(module)?;
+    }
+    if vendor == Vendor::Tapa || options.has_memories() {
+        crate::tasks::flatten_ports(module);
+    }
+    Ok(())
 }
 
 /// Whether `ap_fixed` computes exactly what the operation means.

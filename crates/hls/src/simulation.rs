@@ -3,6 +3,7 @@
 //! The C++ has no checks, as hardware has none. So each call first runs on a reference back end,
 //! which reports a bad subscript or a division by zero on the user's line, and does the printing.
 
+use std::ffi::OsString;
 use std::io::{self, Read, Write};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
@@ -15,7 +16,8 @@ const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 pub struct Simulation {
     reference: Arc<dyn Executable>,
-    program: PathBuf,
+    command: Vec<OsString>,
+    directory: PathBuf,
     /// It lives between calls, and with it the `Stateful` variables.
     process: Mutex<Option<Process>>,
 }
@@ -30,9 +32,9 @@ impl Drop for Process {
 }
 
 impl Simulation {
-    /// `program` is the compiled test bench of the module that `reference` runs.
-    pub fn new(reference: Arc<dyn Executable>, program: PathBuf) -> Self {
-        Self { reference, program, process: Mutex::default() }
+    /// `command` starts the compiled test bench of the module that `reference` runs.
+    pub fn new(reference: Arc<dyn Executable>, command: Vec<OsString>, directory: PathBuf) -> Self {
+        Self { reference, command, directory, process: Mutex::default() }
     }
 
     fn run_reference(&self, arguments: &[Argument], environment: &mut dyn Environment) -> Result<(), Fault> {
@@ -108,8 +110,12 @@ impl Executable for Simulation {
         let failure = |problem: String| {
             Fault::new(FaultKind::Value, format!("the C++ simulation failed: {problem}"), &Default::default())
         };
-        let start =
-            || Command::new(&self.program).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().map(Process);
+        let start = || {
+            let (program, words) = self.command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+            let mut command = Command::new(program);
+            command.args(words).arg("--serve").current_dir(&self.directory);
+            command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().map(Process)
+        };
         let mut process =
             running.take().map_or_else(start, Ok).map_err(|error| failure(error.to_string()))?;
         match self.call(&mut process.0, arguments, environment) {

@@ -3,6 +3,7 @@
 use alluvion_ir::analysis::Interval;
 use alluvion_ir::{Affine, BigInt, Binary, DYNAMIC, Diagnostic, Kind, Loop, Operation, Scalar, Type, Value};
 
+use crate::dialect::Vendor;
 use crate::expression::{Expression, Precedence};
 use crate::function::Writer;
 use crate::pragmas;
@@ -97,6 +98,8 @@ impl<'module> Writer<'_, 'module> {
             Kind::Continue => self.line("continue;"),
             Kind::Return(_) => self.line("return;"),
             Kind::Call { callee, arguments } => self.call(operation, callee, arguments),
+            // These have no way to stop, and C simulation has already run the checks.
+            Kind::Assert { .. } if matches!(self.vendor(), Vendor::Intel | Vendor::Xls) => {}
             Kind::Assert { condition, message, .. } => {
                 let (assert, condition) = (self.unit.support.need(Need::Assert), self.condition(*condition));
                 // The parentheses keep a template's commas from splitting the macro's argument.
@@ -107,7 +110,7 @@ impl<'module> Writer<'_, 'module> {
                 ));
             }
             Kind::Print { pieces, values } => self.print(pieces, values),
-            Kind::StreamConstruct => self.declare_stream(operation.result()),
+            Kind::StreamConstruct => self.declare_stream(operation),
             Kind::Stream { .. } => self.stream_call(operation),
             other => unreachable!("{other:?} is an expression"),
         }
@@ -124,10 +127,13 @@ impl<'module> Writer<'_, 'module> {
         let own_name = self.function.values[array].name.as_deref().unwrap_or("table");
         // Vendors' reports list state by its name alone, so that says whose it is.
         let is_callee_state = !global.constant && self.function.name != self.unit.module.top().name;
-        let name =
+        let wanted =
             if is_callee_state { format!("{}_{own_name}", self.function.name) } else { own_name.to_owned() };
-        self.arrays[array] = self.unit.names.claim(&name);
-        let element = global.array.element;
+        self.arrays[array] = self.unit.names.claim(&wanted);
+        let (element, is_sycl) = (global.array.element, self.vendor() == Vendor::Intel);
+        if is_sycl && !global.constant {
+            return self.device_global(array, name);
+        }
         let mut items: Vec<_> = match &global.initial {
             Some(bytes) => {
                 element.unpack(bytes).map(|raw| self.unit.support.constant(element, &raw)).collect()
@@ -135,7 +141,7 @@ impl<'module> Writer<'_, 'module> {
             None => vec![self.unit.support.constant(element, &BigInt::ZERO)],
         };
         // Static storage starts as zeros, so one zero stands for all.
-        for extent in global.array.shape.iter().rev() {
+        for extent in self.function.values.array(array).shape.iter().rev() {
             let row = |row: &[String]| {
                 format!(
                     "{{{}}}",
@@ -145,7 +151,9 @@ impl<'module> Writer<'_, 'module> {
             items = items.chunks(*extent).map(row).collect();
         }
         let line = format!(
-            "static {}{} = {};",
+            "{}{}{} = {};",
+            // A SYCL kernel's statics cannot have constructors.
+            if is_sycl && !crate::types::is_native(element) { "" } else { "static " },
             if global.constant { "const " } else { "" },
             self.declarator(array),
             items[0]
@@ -158,7 +166,9 @@ impl<'module> Writer<'_, 'module> {
         let value = self.assigned(value);
         let line = match &value.update {
             _ if self.undeclared.take().is_some() => format!("{} = {};", self.declarator(array), value.text),
-            Some((left, update)) if *left == target => format!("{target} {update};"),
+            Some((left, update)) if *left == target && !self.unit.options.has_memories() => {
+                format!("{target} {update};")
+            }
             _ => format!("{target} = {};", value.text),
         };
         self.effect(operation, &line);
@@ -178,7 +188,7 @@ impl<'module> Writer<'_, 'module> {
                 continue;
             }
             let (name, shape) = (&self.arrays[argument], &values.array(argument).shape);
-            texts.push(if shape.is_empty() {
+            texts.push(if shape.is_empty() && self.vendor() != Vendor::Xls {
                 name.strip_prefix('*').map_or(format!("&{name}"), str::to_owned)
             } else {
                 name.clone()
@@ -191,7 +201,11 @@ impl<'module> Writer<'_, 'module> {
                 });
             }
         }
-        let call = format!("{}({});", self.unit.function_names[callee], texts.join(", "));
+        let name = self.unit.function_names[callee].clone();
+        if self.vendor().dialect().has_tasks && alluvion_dataflow::is_region(self.function) {
+            return self.start_task(operation, &name, &texts);
+        }
+        let call = format!("{name}({});", texts.join(", "));
         self.save_before(operation);
         self.spawn(operation, callee, &call).unwrap_or_else(|| self.line(&call));
     }
@@ -216,7 +230,7 @@ impl<'module> Writer<'_, 'module> {
                 text += &format!(" << {promotion}{}", value.operand(Precedence::Prefix));
             }
         }
-        self.text += "#ifndef __SYNTHESIS__\n";
+        self.text += &format!("#ifndef {}\n", self.vendor().dialect().synthesis);
         self.line(&format!("{text};"));
         self.text += "#endif\n";
     }
@@ -269,6 +283,7 @@ impl<'module> Writer<'_, 'module> {
                 writer.captured(|writer| writer.operations(test).map(|()| writer.condition(condition)));
             let condition = condition?;
             writer.depth -= 1;
+            writer.before_loop(&operation.attributes);
             writer.line(&format!("while ({}) {{", if before.is_empty() { &condition.text } else { "true" }));
             writer.depth += 1;
             writer.pragmas(pragmas::for_body(&operation.attributes));
@@ -315,10 +330,15 @@ impl<'module> Writer<'_, 'module> {
             (self.unit.names.mark(), self.function.values[counted.counter].name.as_deref());
         let name = self.unit.names.claim(own_name.unwrap_or(&format!("n{}", self.depth)));
         self.bind_name(counted.counter, name.clone(), declared);
-        let label = own_name.map_or(String::new(), |own_name| {
-            let nest = operation.attributes.text("op_name").map_or(String::new(), |nest| format!("{nest}_"));
-            format!("{}: ", self.labels.claim(&format!("l_{nest}{own_name}")))
-        });
+        let label = own_name.filter(|_| !matches!(self.vendor(), Vendor::Intel | Vendor::Xls)).map_or(
+            String::new(),
+            |own_name| {
+                let nest =
+                    operation.attributes.text("op_name").map_or(String::new(), |nest| format!("{nest}_"));
+                format!("{}: ", self.labels.claim(&format!("l_{nest}{own_name}")))
+            },
+        );
+        self.before_loop(&operation.attributes);
         let step = if counted.step == 1 { "++".to_owned() } else { format!(" += {}", counted.step) };
         self.line(&format!(
             "{label}for ({} {name} = {lower}; {name} < {upper}; {name}{step}) {{",

@@ -3,6 +3,7 @@
 use alluvion_dataflow::{STAGE, is_region};
 use alluvion_ir::{BigInt, Kind, Module, Operation, Scalar, StreamAction, StreamType, Type, Value, walk};
 
+use crate::dialect::Vendor;
 use crate::expression::{Expression, Precedence};
 use crate::function::Writer;
 use crate::support::Need;
@@ -41,7 +42,7 @@ impl<'module> Writer<'_, 'module> {
         self.unit.ports.packets.get(&(self.function.name.clone(), stream)).copied()
     }
 
-    fn item_type(&mut self, stream: Value) -> String {
+    pub fn item_type(&mut self, stream: Value) -> String {
         if let Some(width) = self.packet_width(stream) {
             return format!("{}<{width}, 1, 0, 0>", self.unit.support.need(Need::Beat));
         }
@@ -67,11 +68,20 @@ impl<'module> Writer<'_, 'module> {
         )
     }
 
-    pub fn declare_stream(&mut self, stream: Value) {
+    pub fn declare_stream(&mut self, operation: &Operation) {
+        let stream = operation.result();
         self.arrays[stream] = self.name_for(stream);
+        if self.vendor().dialect().has_tasks {
+            return self.declare_task_stream(operation, self.stream_type(stream).depth);
+        }
         let (declaration, name) = (self.stream_declarator(stream, ""), self.arrays[stream].clone());
         let depth = self.stream_type(stream).depth;
-        self.line(&format!("{declaration};"));
+        if self.vendor() == Vendor::Catapult && self.unit.simulating.is_none() {
+            self.line(&format!("#pragma hls_fifo_depth {depth}"));
+            self.line(&format!("static {declaration};"));
+        } else {
+            self.line(&format!("{declaration};"));
+        }
         self.pragmas(vec![format!("stream variable={name} depth={depth}")]);
         if let Some(polls) = self.unit.simulating {
             self.line(&format!("{name}.set_depth({});", if polls { depth } else { depth.max(ROOMY_DEPTH) }));
@@ -158,6 +168,7 @@ impl<'module> Writer<'_, 'module> {
 
     pub fn stream_call(&mut self, operation: &Operation) {
         use StreamAction::*;
+        let crate::dialect::Dialect { try_get, try_put, empty, full, .. } = *self.vendor().dialect();
         let Kind::Stream { action, stream, item, .. } = operation.kind else { unreachable!("a stream call") };
         let (name, moved) = (self.stream_name(operation), item.unwrap_or_else(|| operation.results[0]));
         let (is_block, zero) = (
@@ -179,10 +190,18 @@ impl<'module> Writer<'_, 'module> {
                     vector
                 } else {
                     let number = self.take(moved);
-                    self.assigned(number).text
+                    let text = self.assigned(number).text;
+                    // Catapult's `nb_write` takes only a variable.
+                    if action == TryPut && self.vendor() == Vendor::Catapult {
+                        let (item, element) = (self.unit.names.claim("item"), self.item_type(stream));
+                        self.line(&format!("{element} {item} = {text};"));
+                        item
+                    } else {
+                        text
+                    }
                 };
                 match operation.results.first() {
-                    Some(flag) => drop(self.declare_scalar(*flag, &format!("{name}.write_nb({text})"))),
+                    Some(flag) => drop(self.declare_scalar(*flag, &format!("{name}.{try_put}({text})"))),
                     None => self.line(&format!("{name}.write({text});")),
                 }
             }
@@ -190,7 +209,7 @@ impl<'module> Writer<'_, 'module> {
                 let got = operation
                     .results
                     .get(1)
-                    .map(|flag| self.declare_scalar(*flag, &format!("{name}.read_nb({vector})")));
+                    .map(|flag| self.declare_scalar(*flag, &format!("{name}.{try_get}({vector})")));
                 self.arrays[moved] = self.name_for(moved);
                 let (declaration, element_type) =
                     (self.declarator(moved), self.type_name(self.scalar(moved)));
@@ -206,14 +225,17 @@ impl<'module> Writer<'_, 'module> {
             Get => drop(self.declare_scalar(moved, &format!("{name}.read()"))),
             TryGet => {
                 let number = self.declare_scalar(moved, &zero);
-                let got = self.declare_scalar(operation.results[1], &format!("{name}.read_nb({number})"));
+                let got = self.declare_scalar(operation.results[1], &format!("{name}.{try_get}({number})"));
                 self.line(&format!("if (!{got}) {number} = {zero};"));
             }
             Empty | Full => {
                 debug_assert_eq!(self.scalar(moved), Scalar::BOOL);
                 self.declare_scalar(
                     moved,
-                    &format!("{name}.{}()", if action == Empty { "empty" } else { "full" }),
+                    &format!(
+                        "{name}.{}()",
+                        if action == Empty { empty } else { full }.expect("it was checked")
+                    ),
                 );
             }
             _ => self.arrays[moved] = name,

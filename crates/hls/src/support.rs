@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use crate::dialect::Vendor;
+
 /// In the order in which they are written.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Need {
@@ -16,6 +18,7 @@ pub enum Need {
     Stream,
     Vector,
     Beat,
+    RegisterProtocol,
     BitCast,
     FromBits,
     Saturate,
@@ -27,8 +30,26 @@ pub enum Need {
 
 impl Need {
     /// The name that code uses, and the text that defines it.
-    fn definition(self) -> (&'static str, &'static str) {
+    fn definition(self, vendor: Vendor) -> (&'static str, &'static str) {
+        let is_amd = vendor.dialect().is_amd;
         match self {
+            Self::ApInt if vendor == Vendor::Intel => ("ac_int", include_str!("support/ac/intel.h")),
+            Self::ApInt if vendor == Vendor::Xls => ("ac_int", "#include <ac_int.h>\n"),
+            Self::ApFixed if vendor == Vendor::Xls => ("ac_fixed", "#include <ac_fixed.h>\n"),
+            Self::Algorithm if vendor == Vendor::Xls => ("std", ""),
+            Self::Output if vendor == Vendor::Xls => {
+                ("std::cout", "#ifndef __SYNTHESIS__\n#include <iostream>\n#endif\n")
+            }
+            Self::ApInt | Self::ApFixed if !is_amd => ("ac_int", ""),
+            Self::VendorMath if !is_amd => ("std", "#include <cmath>\n"),
+            Self::FromBits if !is_amd => ("from_bits", include_str!("support/ac/from_bits.h")),
+            Self::ReverseBits if !is_amd => ("reverse_bits", include_str!("support/ac/reverse_bits.h")),
+            Self::Vector if vendor != Vendor::Amd => ("ItemBlock", include_str!("support/item_block.h")),
+            Self::RegisterProtocol => (
+                "RegisterProtocol",
+                "using RegisterProtocol = decltype(sycl::ext::oneapi::experimental::properties(\n    \
+                 sycl::ext::intel::experimental::protocol_avalon_mm_uses_ready));\n",
+            ),
             Self::Algorithm => ("std", "#include <algorithm>\n"),
             Self::Assert => ("assert", "#include <cassert>\n"),
             Self::Math => ("std", "#include <cmath>\n"),
@@ -37,7 +58,7 @@ impl Need {
             Self::ApFixed => ("ap_fixed", "#include <ap_fixed.h>\n"),
             Self::Half => ("half", "#include <hls_half.h>\n"),
             Self::VendorMath => ("hls", "#include <hls_math.h>\n"),
-            Self::Stream => ("hls::stream", "#include <hls_stream.h>\n"),
+            Self::Stream => vendor.dialect().stream,
             Self::Vector => ("hls::vector", "#include <hls_vector.h>\n"),
             Self::Beat => ("ap_axiu", "#include <ap_axi_sdata.h>\n"),
             Self::Packets => ("Packets", include_str!("support/packets.h")),
@@ -53,27 +74,41 @@ impl Need {
 
 #[derive(Default)]
 pub struct Support {
+    pub vendor: Vendor,
     needs: BTreeSet<Need>,
     /// The widest `ap_` type in use.
     pub widest: u32,
 }
 
 impl Support {
+    pub fn new(vendor: Vendor) -> Self {
+        Self { vendor, ..Self::default() }
+    }
+
+    pub fn has(&self, need: Need) -> bool {
+        self.needs.contains(&need)
+    }
+
     /// Gives the name under which it is available.
     pub fn need(&mut self, need: Need) -> &'static str {
         self.needs.insert(need);
-        need.definition().0
+        need.definition(self.vendor).0
+    }
+
+    /// What declares the types.
+    pub fn includes(&self) -> String {
+        let mut text = String::from(if self.vendor == Vendor::Xls { "" } else { "#include <cstdint>\n" });
+        // A product is as wide as both operands before it is cut down.
+        if 2 * self.widest + 2 > 1024 && self.vendor.dialect().is_amd {
+            text += &format!("#define AP_INT_MAX_W {}\n", (2 * self.widest + 2).min(crate::types::MAX_WIDTH));
+        }
+        text += self.vendor.dialect().includes;
+        text.extend(self.needs.range(..Need::BitCast).map(|need| need.definition(self.vendor).1));
+        text
     }
 
     pub fn text(&self) -> String {
-        let mut text = String::from("#include <cstdint>\n");
-        // A product is as wide as both operands before it is cut down.
-        if 2 * self.widest + 2 > 1024 {
-            text += &format!("#define AP_INT_MAX_W {}\n", (2 * self.widest + 2).min(crate::types::MAX_WIDTH));
-        }
-        for need in &self.needs {
-            text.extend([if *need >= Need::BitCast { "\n" } else { "" }, need.definition().1]);
-        }
-        text
+        let helpers = self.needs.range(Need::BitCast..);
+        helpers.fold(self.includes(), |text, need| text + "\n" + need.definition(self.vendor).1)
     }
 }

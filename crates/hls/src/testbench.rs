@@ -1,46 +1,133 @@
-//! The program that serves calls to a design's C++ for a [`crate::Simulation`].
+//! The program around a design. It checks `vectors.txt`, or serves calls for a [`crate::Simulation`].
 
+use alluvion_dataflow::is_region;
 use alluvion_ir::{Kind, Signature, walk};
 
 use crate::BANNER;
 use crate::function::Unit;
+use crate::support::Need;
 use crate::types::is_native;
+use crate::xls;
 
 /// Stack for everything but the design's own local arrays.
 const SPARE_STACK: usize = 64 << 20;
 
-pub fn write(unit: &mut Unit, signature: &Signature, design: &str) -> String {
-    let top = unit.module.top();
+/// How the program reaches the top function.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Launch {
+    Call,
+    Xrt,
+    Sycl,
+    Tapa,
+    /// Through the channels and memories of an XLS block.
+    Block,
+}
+
+pub struct Testbench {
+    pub signature: Signature,
+}
+
+fn stack_bytes(unit: &Unit) -> usize {
     let mut stack = SPARE_STACK;
     for function in unit.module.functions.values() {
         walk(&function.body, &mut |operation| {
             if matches!(operation.kind, Kind::Allocate { .. }) {
                 // An `ap_` type may take more room than its slot.
-                stack += 2 * function.values.array(operation.result()).bytes();
+                stack += 4 * function.values.array(operation.result()).bytes();
             }
         });
     }
-    let (mut receive, mut arguments, mut send) = (String::new(), Vec::new(), String::new());
-    for (position, (port, parameter)) in signature.ports().zip(&top.parameters).enumerate() {
-        let scalar = top.values.scalar(*parameter);
-        let codec = if is_native(scalar) { "Bytes" } else { "Bits" };
-        let element = unit.support.type_name(scalar);
-        receive += &format!(
-            "  alluvion::Port<{element}, alluvion::{codec}> port{position}({});\n",
-            scalar.storage_bytes()
-        );
-        arguments
-            .push(format!("port{position}{}", if top.values.is_array(*parameter) { "" } else { ".value()" }));
-        if unit.measured.contains(&(top.name.as_str(), *parameter)) {
-            arguments.push(format!("port{position}.count() / {}", port.array.count()));
+    stack
+}
+
+impl Testbench {
+    /// `design` is the text that declares the top function.
+    pub fn program(&self, unit: &Unit, design: &str, launch: Launch) -> String {
+        let (top, is_amd) = (&unit.interface.name, unit.support.vendor.dialect().is_amd);
+        let (mut receive, mut arguments, mut send) = (String::new(), Vec::new(), String::new());
+        for (position, (seen, port)) in self.signature.ports().zip(&unit.interface.ports).enumerate() {
+            let (scalar, element, name) = (port.scalar(), &port.element, format!("port{position}"));
+            let codec = match is_amd {
+                _ if is_native(scalar) => "Bytes",
+                true => "Ranges",
+                false => "Bits",
+            };
+            receive += &format!("  Port<{element}, {codec}> {name}({});\n", scalar.storage_bytes());
+            let mut argument = if port.is_array() { name.clone() } else { format!("{name}.value()") };
+            match launch {
+                Launch::Block => {
+                    let (each, member) =
+                        (format!("  for (size_t n = 0; n < {name}.count(); n++)"), &port.name);
+                    let (element, is_memory) = (format!("{name}.data()[n]"), xls::is_memory(unit, port));
+                    if is_memory {
+                        receive += &format!("{each} block.{member}_memory[n] = {element};\n");
+                    } else if xls::is_input(unit, position) {
+                        receive += &format!("{each} block.{member}_in.write({element});\n");
+                    }
+                    if port.written {
+                        let source = if is_memory { "memory[n]" } else { "out.read()" };
+                        send += &format!("{each} {element} = block.{member}_{source};\n");
+                    }
+                }
+                _ if !port.is_array() => {}
+                Launch::Call => {}
+                Launch::Xrt | Launch::Sycl => {
+                    let number =
+                        if launch == Launch::Xrt { format!(", {}", arguments.len()) } else { String::new() };
+                    receive +=
+                        &format!("  DeviceCopy copy{position}({name}.data(), {name}.bytes(){number});\n");
+                    argument =
+                        format!("copy{position}{}", if launch == Launch::Xrt { ".buffer" } else { "" });
+                    send +=
+                        &if seen.written { format!("  copy{position}.fetch();\n") } else { String::new() };
+                }
+                Launch::Tapa => {
+                    let (access, constant) = match port.written {
+                        true => ("read_write", ""),
+                        false => ("read_only", if is_region(unit.module.top()) { "" } else { "const " }),
+                    };
+                    argument =
+                        format!("tapa::{access}_mmap<{constant}{element}>({name}.data(), {name}.count())");
+                }
+            }
+            arguments.push(argument);
+            if port.length.is_some() {
+                arguments.push(format!("int64_t({name}.count() / {})", seen.array.count()));
+            }
+            if seen.written {
+                // The vendor's math functions may differ from the CPU's in their last bits.
+                let is_inexact = scalar.is_float() && unit.support.has(Need::VendorMath);
+                let tolerance = match scalar.width() {
+                    _ if !is_inexact => "0",
+                    ..=16 => "1e-2",
+                    _ => "1e-4",
+                };
+                send += &format!("  {name}.send(\"{}\", {tolerance});\n", port.name);
+            }
         }
-        if port.written {
-            send += &format!("  port{position}.send();\n");
-        }
+        let after = |first: &str| {
+            [first.to_owned()].into_iter().chain(arguments.clone()).collect::<Vec<_>>().join(", ")
+        };
+        let (helpers, call) = match launch {
+            Launch::Block => {
+                ("\nnamespace alluvion {\nstatic TestBlock block;\n}\n".into(), "block.run();".into())
+            }
+            Launch::Call => (String::new(), format!("::{top}({});", arguments.join(", "))),
+            Launch::Xrt => (
+                include_str!("support/xrt_host.h").replace("@TOP@", top),
+                format!("finish(card().kernel({}));", arguments.join(", ")),
+            ),
+            Launch::Sycl => (
+                include_str!("support/sycl_host.h").to_owned(),
+                format!("::{top}({});\n  device_queue().wait_and_throw();", after("device_queue()")),
+            ),
+            Launch::Tapa => (String::new(), format!("tapa::invoke(::{top}, {});", after("bitstream()"))),
+        };
+        format!(
+            "{BANNER}\n{design}\n{}{helpers}\nvoid alluvion::call() {{\n{receive}  {call}\n{send}}}\n\n\
+             int main(int count, char **words) {{ return alluvion::start(count, words, {}ULL); }}\n",
+            include_str!("support/harness.h"),
+            stack_bytes(unit)
+        )
     }
-    let call = format!("  ::{}({});\n", unit.function_names[top.name.as_str()], arguments.join(", "));
-    let harness = include_str!("support/harness.h");
-    format!(
-        "{BANNER}\n{design}\n{harness}\nvoid alluvion::call() {{\n{receive}{call}{send}}}\n\nint main() {{ return alluvion::serve({stack}ULL); }}\n"
-    )
 }

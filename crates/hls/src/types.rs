@@ -39,12 +39,43 @@ pub fn fixed_modes(format: FixedFormat) -> Option<String> {
     }
 }
 
+fn ac_type_name(scalar: Scalar) -> String {
+    let (width, signed) = (scalar.width(), scalar.is_signed());
+    let Scalar::Fixed(format) = scalar else { return format!("ac_int<{width}, {signed}>") };
+    let modes = fixed_modes(format).unwrap_or_default().replace("AP_", "AC_");
+    format!("ac_fixed<{width}, {}, {signed}{modes}>", i64::from(width) - i64::from(format.fraction))
+}
+
 impl Support {
+    /// The vendor's own unsigned type, even for a width that C++ has.
+    pub fn bits_type(&mut self, width: u32) -> String {
+        self.need(Need::ApInt);
+        if self.vendor.dialect().is_amd {
+            format!("ap_uint<{width}>")
+        } else {
+            ac_type_name(Scalar::unsigned(width))
+        }
+    }
+
+    fn wide_constant(&mut self, scalar: Scalar, raw: &BigInt) -> String {
+        let name = self.type_name(scalar);
+        if self.vendor.dialect().is_amd {
+            return format!("{name}(\"{raw:#x}\", 16)");
+        }
+        let (_, words) = Scalar::unsigned(scalar.width()).wrap(raw.clone()).to_u64_digits();
+        let words = words.iter().rev().map(|word| format!("{name}({word:#X}ULL)"));
+        words.reduce(|high, low| format!("{name}(({high} << 64) | {low})")).unwrap_or_default()
+    }
+
     pub fn type_name(&mut self, scalar: Scalar) -> String {
         let unsigned = if scalar.is_signed() { "" } else { "u" };
         if !is_native(scalar) {
             self.need(if scalar.is_fixed() { Need::ApFixed } else { Need::ApInt });
             self.widest = self.widest.max(scalar.width());
+            if !self.vendor.dialect().is_amd {
+                self.need(Need::ApInt);
+                return ac_type_name(scalar);
+            }
         }
         match scalar {
             Scalar::BOOL => "bool".into(),
@@ -80,8 +111,7 @@ impl Support {
                 self.type_name(scalar),
                 self.constant(scalar.raw(), raw)
             ),
-            _ => integer_literal(raw)
-                .map_or_else(|| format!("{}(\"{raw:#x}\", 16)", self.type_name(scalar)), |(text, _)| text),
+            _ => integer_literal(raw).map_or_else(|| self.wide_constant(scalar, raw), |(text, _)| text),
         }
     }
 

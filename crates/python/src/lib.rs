@@ -4,6 +4,7 @@ mod arguments;
 mod assembler;
 mod conversion;
 mod errors;
+mod hls;
 mod host;
 mod images;
 mod kernel;
@@ -23,8 +24,8 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<assembler::Handle>()?;
     module.add_class::<assembler::PyAssembler>()?;
-    module.add("BANNER", alluvion_hls::BANNER)?;
     module.add_class::<images::Ports>()?;
+    hls::register(module)?;
     module.add_class::<kernel::Kernel>()?;
     module.add_class::<kernel::Program>()?;
     module.add_class::<module::PyIrModule>()?;

@@ -135,16 +135,6 @@ impl PyIrModule {
         })
     }
 
-    /// The HLS C++, and a test bench that serves calls to it.
-    fn hls_design(&self) -> PyResult<(String, String)> {
-        compiler_stage(|| alluvion_hls::translate(&self.0).map(|design| (design.kernel, design.testbench)))
-    }
-
-    /// Runs the compiled test bench at `path`.
-    fn hls_simulation(&self, python: Python, path: std::path::PathBuf) -> PyResult<Program> {
-        Ok(Program(Arc::new(alluvion_hls::Simulation::new(self.native(python)?.0, path))))
-    }
-
     fn interpreter(&self) -> PyResult<Program> {
         compiler_stage(|| Ok(Program(Arc::new(Interpreter::new(self.0.clone())?))))
     }

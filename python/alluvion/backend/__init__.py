@@ -14,10 +14,12 @@ def build(
 ) -> Any:
     if "device" in options:
         module = module.for_device(str(options.pop("device")))
+    # Allo takes these for every target, and only HLS has a use for them.
+    for_hls = {name: options.pop(name) for name in hls.OPTIONS if name in options}
     if options:
         raise TypeError(f"the target {target!r} has no option {next(iter(options))!r}")
     if target in hls.TARGETS:
-        return hls.HLSModule(module, None, target, mode, project)
+        return hls.HLSModule(module, None, target, mode, project, **for_hls)
     if target == "llvm":
         return llvm.LLVMModule(module)
     if target == "simulator":
@@ -26,6 +28,5 @@ def build(
         return Program(module)
     if target == "interpreter":
         return interpreter.InterpretedModule(module)
-    raise ValueError(
-        f"unknown target {target!r}; choose llvm, simulator, emulator, interpreter or vhls"
-    )
+    known = ", ".join(["llvm", "simulator", "emulator", "interpreter", *hls.TARGETS])
+    raise ValueError(f"unknown target {target!r}; choose from {known}")

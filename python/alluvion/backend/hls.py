@@ -1,60 +1,85 @@
-"""HLS C++, and its simulation with the system's C++ compiler."""
+"""HLS C++ and vendors' projects, and the ways to run them."""
 
-import importlib.util
 import os
-import shlex
-import shutil
-import subprocess
+import re
 import tempfile
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from alluvion._image import Images
-from alluvion._native import BANNER, Kernel, Module, with_streams
+from alluvion._native import (
+    Kernel,
+    Module,
+    external_includes,
+    hls_files,
+    hls_simulation,
+    hls_vectors,
+    with_streams,
+)
+from alluvion.backend import report, toolchain
+from alluvion.backend.vitis import memory_names
 from alluvion.errors import ToolError
 
-TARGETS = ("vhls", "vivado_hls", "vitis_hls")
-# These give the code, but nothing here runs the vendor's tool on it.
-_VENDOR_MODES = ("csyn", "sw_emu", "hw_emu", "hw")
-_STAND_INS = Path(__file__).with_name("include")
-# Contraction would fuse a multiply and an add, and change the bits.
-_FLAGS = ["-std=c++17", "-O1", "-ffp-contract=off", "-fno-strict-aliasing", "-pthread"]
+_BOARD_MODES = ("sw_emu", "hw_emu", "hw")
+_VIVADO_MODES = ("csyn", "cosim", "impl", "debug", "custom")
+# The modes of each target, after `csim`.
+MODES = {
+    "vhls": (*_VIVADO_MODES, *_BOARD_MODES),
+    "vivado_hls": _VIVADO_MODES,
+    "vitis_hls": ("csyn", "cosim", "impl", *_BOARD_MODES),
+    "pynq": ("csyn", "impl"),
+    "tapa": ("csyn", "fast_hw_emu", *_BOARD_MODES),
+    "catapult": ("csyn",),
+    "ihls": ("csyn", *_BOARD_MODES),
+    "xls": ("csyn", "sw_emu"),
+    "xlscc": ("csyn", "sw_emu"),
+}
+TARGETS = tuple(MODES)
+OPTIONS = ("configs", "wrap_io", "use_memory")
+# The last two change nothing: the mode is an argument, and the outputs are known.
+_CONFIGS = ("device", "frequency", "hbm_mapping", "mode", "num_output_args")
+_TOOLS = {"vhls": "vivado_hls", "pynq": "vitis_hls", "ihls": "icpx", "xls": "xlscc"}
+
+
+class Settings(NamedTuple):
+    """What the emitter is asked for."""
+
+    target: str = "vhls"
+    project: bool = False
+    steps: Sequence[str] = ()
+    wrap_io: bool = True
+    use_memory: bool = False
+    device: str | None = None
+    frequency: float | None = None
+    memories: Sequence[tuple[str, str]] = ()
+    includes: Sequence[str] = ()
 
 
 def is_available(backend: str = "vivado_hls") -> bool:
-    """Whether a vendor's tool of this name is on the PATH. C simulation does not need it."""
-    return shutil.which(backend) is not None
+    """Whether the vendor's tool for this target is on the PATH. C simulation does not need it."""
+    return toolchain.locate(_TOOLS.get(backend, backend)) is not None
 
 
 def ap_types_directory() -> Path:
     """Where `ap_int.h` is: in the vendor's installation if there is one, else in hls4ml."""
-    roots = [os.environ.get(name) for name in ("XILINX_HLS", "XILINX_VITIS", "XILINX_VIVADO")]
-    candidates = [Path(root, "include") for root in roots if root]
-    # Importing hls4ml would take seconds, and only its files are needed.
-    package = importlib.util.find_spec("hls4ml")
-    if package is not None and package.origin is not None:
-        candidates.append(Path(package.origin).parent / "templates" / "vivado" / "ap_types")
-    for candidate in candidates:
-        if (candidate / "ap_int.h").is_file():
-            return candidate
-    raise ToolError("this design needs the ap_types headers: pip install 'alluvion[csim]'")
+    return toolchain.types_directory("ap")
 
 
-def write_files(directory: Path, files: dict[str, str]) -> None:
-    """Writes generated files, or none of them if one would replace a file that is not ours."""
-    for name in files:
-        path = directory / name
-        if path.exists() and not path.read_bytes().startswith(BANNER.encode()):
-            raise FileExistsError(f"{path} was not written by alluvion; choose another `project`")
-    directory.mkdir(parents=True, exist_ok=True)
-    for name, text in files.items():
-        (directory / name).write_text(text, encoding="utf-8")
+def _steps(platform: str, mode: str | None) -> list[str]:
+    """Steps of AMD's script may be joined, as in `csim|csyn|cosim`."""
+    steps = [] if mode is None else str(mode).replace("csynth", "csyn").split("|")
+    joinable = ("csim", "csyn", "cosim", "impl") if "cosim" in MODES[platform] else ()
+    known = ("csim", *MODES[platform])
+    if not set(steps) <= set(joinable if len(steps) > 1 else known):
+        raise ValueError(f"{platform} has no mode {mode!r}; choose from {', '.join(known)}")
+    return steps
 
 
 class HLSModule(Images):
-    """A design's C++, in `hls_code`. With `mode="csim"`, call it as you would the kernel."""
+    """A design's C++, in `hls_code`, and its project. Call it to run it in its mode."""
 
     def __init__(
         self,
@@ -63,19 +88,50 @@ class HLSModule(Images):
         platform: str = "vivado_hls",
         mode: str | None = None,
         project: str | os.PathLike[str] | None = None,
+        configs: Mapping[str, Any] | None = None,
+        wrap_io: bool = True,
+        use_memory: bool = False,
     ) -> None:
         if platform not in TARGETS:
             raise ValueError(f"unknown platform {platform!r}; choose from {', '.join(TARGETS)}")
+        steps, configs = _steps(platform, mode), configs or {}
+        if unknown := [key for key in configs if key not in _CONFIGS]:
+            raise ValueError(f"`configs` has no {unknown[0]!r}; it takes {', '.join(_CONFIGS[:3])}")
         module = with_streams(mod if top_func_name is None else mod.with_top(top_func_name))
-        if mode not in (None, "csim", *_VENDOR_MODES):
-            raise ValueError(f"the mode {mode!r} is not supported; pass 'csim', or no mode")
         self.module = module = module.lower_encodings(wide=True)
-        self.mode = mode
-        self.hls_code, testbench = module.hls_design()
-        self._files = {"kernel.cpp": self.hls_code, "testbench.cpp": testbench}
+        self.mode = "csim" if platform.startswith("xls") and mode == "sw_emu" else mode
+        self.platform = "vitis_hls" if platform == "vhls" and mode in _BOARD_MODES else platform
+        self.project = Path(project).absolute() if project else None
+        self.report: report.Report | None = None
+        self._family = "ac" if platform in ("catapult", "ihls", "xls", "xlscc") else "ap"
+        is_project = self.project is not None or self.mode not in (None, "csim")
+        headers = [toolchain.STAND_INS, toolchain.find_types(self._family)] if is_project else []
+        settings = Settings(
+            self.platform,
+            is_project,
+            steps,
+            bool(wrap_io),
+            bool(use_memory),
+            configs.get("device"),
+            configs.get("frequency"),
+            memory_names(configs.get("hbm_mapping") or {}),
+            [str(directory) for directory in headers if directory],
+        )
+        self.files = dict(hls_files(module, settings))
+        self.hls_code = self.files["kernel.cpp"]
         self._kernel: Kernel | None = None
-        if project is not None:
-            write_files(Path(project), self._files)
+        if self.project is not None:
+            self._write(self.project)
+
+    @property
+    def final_cpp(self) -> str:
+        """The name that `hls_code` has in Allo's XLS modules."""
+        return self.hls_code
+
+    @property
+    def rewrites_textproto(self) -> str:
+        """For XLS with `use_memory`: the kind of RAM that each array is."""
+        return self.files.get("rewrites.textproto", "")
 
     def __str__(self) -> str:
         return self.hls_code
@@ -86,14 +142,31 @@ class HLSModule(Images):
     def __contains__(self, text: str) -> bool:
         return text in self.hls_code
 
-    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        """Runs the C++. Arrays given after the kernel's own arguments receive its results."""
-        if self.mode != "csim":
+    def _write(self, project: Path) -> None:
+        # A user's C++ checks nothing, so it is never run on inputs that they did not choose.
+        can_run = "testbench.cpp" in self.files and not external_includes(self.module)
+        vectors = hls_vectors(self.module) if can_run else None
+        toolchain.write_files(project, self.files | ({"vectors.txt": vectors} if vectors else {}))
+        if vectors is None:
+            toolchain.remove_ours(project / "vectors.txt")
+
+    def __call__(self, *arguments: Any, shell: bool = True, **keywords: Any) -> Any:
+        """Runs the design, or synthesises it and gives the report. `shell=False` hides progress.
+
+        Arrays given after the kernel's own arguments receive its results.
+        """
+        if self.mode is None:
             raise TypeError("this module is only text; build it with mode='csim' to call it")
-        if not self._files["testbench.cpp"]:
-            raise TypeError("this design has stream ports; for host pipes use target='emulator'")
+        if self.mode not in ("csim", "fast_hw_emu", *_BOARD_MODES):
+            if arguments or keywords:
+                raise TypeError(f"the mode {self.mode!r} synthesises, so it takes no arguments")
+            return self._synthesise(quiet=not shell)
         if self._kernel is None:
-            self._kernel = self._compile()
+            if "testbench.cpp" not in self.files:
+                raise TypeError(
+                    "this design has stream ports; for host pipes use target='emulator'"
+                )
+            self._kernel = self._compile() if self.mode == "csim" else self._build(not shell)
         count = len(self._kernel.parameters)
         results = self._kernel(*arguments[:count], **keywords)
         if outputs := arguments[count:]:
@@ -107,18 +180,69 @@ class HLSModule(Images):
     def _compile(self) -> Kernel:
         self._directory = tempfile.TemporaryDirectory(prefix="alluvion-")
         directory = Path(self._directory.name)
-        write_files(directory, self._files)
-        includes = [_STAND_INS]
-        if "#include <ap_" in self.hls_code:
-            includes.append(ap_types_directory())
-        command = [*shlex.split(os.environ.get("CXX", "c++")), *_FLAGS]
-        command += [f"-isystem{include}" for include in includes]
-        command += [*shlex.split(os.environ.get("CXXFLAGS", "")), "testbench.cpp", "-o", "csim"]
-        if shutil.which(command[0]) is None:
-            raise ToolError(f"C simulation needs a C++ compiler, and {command[0]} was not found")
-        compiled = subprocess.run(
-            command, cwd=directory, capture_output=True, text=True, errors="replace"
-        )
-        if compiled.returncode != 0:
-            raise ToolError(f"the C++ did not compile:\n{compiled.stderr[:4000]}")
-        return Kernel(self.module.hls_simulation(str(directory / "csim")))
+        toolchain.write_files(directory, self.files)
+        has_types = re.search(r"#include [<\"]a[pc]_", self.hls_code)
+        found = (toolchain.types_directory if has_types else toolchain.find_types)(self._family)
+        includes = [found] if found else []
+        words = [f"-I{each}" for each in external_includes(self.module)]
+        toolchain.compile_cpp(directory, [*words, "testbench.cpp", "-o", "csim"], includes)
+        return Kernel(hls_simulation(self.module, [str(directory / "csim")], directory))
+
+    def _project_for(self, *tools: str) -> Path:
+        """The project's directory, once the tools are known to be there."""
+        if self.project is None:
+            self.project = Path(f"{self.module.top_name}.prj").absolute()
+            self._write(self.project)
+        for tool in tools:
+            toolchain.require(tool, self.project)
+        return self.project
+
+    def _synthesise(self, quiet: bool) -> report.Report:
+        tool = _TOOLS.get(self.platform, self.platform)
+        builds_overlay = self.platform == "pynq" and self.mode == "impl"
+        project = self._project_for(tool, *["vivado"] * builds_overlay)
+        if tool == "catapult":
+            toolchain.run([tool, "-shell", "-f", "run.tcl"], project, quiet)
+            self.report = report.read_catapult(project)
+        elif tool.endswith("_hls"):
+            toolchain.run([tool, "-f", "run.tcl"], project, quiet)
+            self.report = report.read_amd(project)
+        else:
+            toolchain.run(["make", "csyn"], project, quiet)
+            outputs = {"tapa": "work.out", "icpx": "report.prj", "xlscc": "test_block.v"}
+            self.report = report.Report(project / outputs[tool])
+        if builds_overlay:
+            toolchain.run(
+                ["vivado", "-mode", "batch", "-source", "block_design.tcl"], project, quiet
+            )
+        if not quiet:
+            print(self.report)
+        return self.report
+
+    def _build(self, quiet: bool) -> Kernel:
+        """Builds the vendor's emulator or a bitstream, and a host that serves calls to it."""
+        mode, is_tapa = self.mode, self.platform == "tapa"
+        if self.platform == "ihls":
+            project, goals, command = (
+                self._project_for("icpx"),
+                [f"host.{mode}"],
+                [f"./host.{mode}"],
+            )
+        elif is_tapa and mode == "sw_emu":
+            project, goals, command = self._project_for("tapa"), ["host"], ["BITSTREAM=", "./host"]
+        else:
+            [top] = [name.removesuffix(".cfg") for name in self.files if name.endswith(".cfg")]
+            if mode == "fast_hw_emu":
+                project, goals = self._project_for("tapa"), ["host", "csyn", "TARGET=hw_emu"]
+                command = [f"BITSTREAM=build_dir.hw_emu/{top}.xo", "./host"]
+            else:
+                project = self._project_for(*["tapa"] * is_tapa, "v++")
+                if not os.environ.get("XDEVICE"):
+                    raise ToolError("set XDEVICE to the name or the .xpfm file of your platform")
+                goals = ["build", f"TARGET={mode}"]
+                emulation = [
+                    "-uXCL_EMULATION_MODE" if mode == "hw" else f"XCL_EMULATION_MODE={mode}"
+                ]
+                command = [*emulation, f"BITSTREAM=build_dir.{mode}/{top}.xclbin", "./host"]
+        toolchain.run(["make", *goals], project, quiet)
+        return Kernel(hls_simulation(self.module, ["env", *command], project))

@@ -89,7 +89,9 @@ impl<'unit, 'module> Emitter<'unit, 'module> {
             .map(|parameter| self.typed(*parameter, &function.values[*parameter].value_type));
         let parameters =
             ["ptr %context".to_owned()].into_iter().chain(parameters).collect::<Vec<_>>().join(", ");
-        if alluvion_dataflow::is_region(function) {
+        if let Some(external) = alluvion_ir::External::of(function) {
+            self.external(&external)
+        } else if alluvion_dataflow::is_region(function) {
             self.region()?
         } else {
             self.block(&function.body)?

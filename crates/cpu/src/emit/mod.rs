@@ -6,6 +6,7 @@
 
 mod control;
 mod cost;
+mod external;
 mod function;
 mod lane_memory;
 mod lanes;

@@ -1,6 +1,6 @@
 //! Replaces calls to small functions with their bodies, so that the analyses see through them.
 
-use alluvion_ir::{Block, Builder, Function, Kind, Module, walk};
+use alluvion_ir::{Block, Builder, External, Function, Kind, Module, walk};
 use rustc_hash::FxHashSet;
 
 /// The most operations that a callee may have: for a call outside any loop, and inside one.
@@ -40,7 +40,7 @@ fn inline_block(module: &Module, builder: &mut Builder, block: Block, in_loop: b
     }
 }
 
-/// `None` for a function that returns early, keeps state or is a dataflow region.
+/// `None` for a function that returns early, keeps state, is a dataflow region or stands for C++.
 fn inlined_size(module: &Module, function: &Function) -> Option<usize> {
     let (mut size, mut returns, mut globals) = (0, 0, FxHashSet::default());
     walk(&function.body, &mut |operation| {
@@ -52,6 +52,10 @@ fn inlined_size(module: &Module, function: &Function) -> Option<usize> {
         }
     });
     let stateless = globals.into_iter().all(|name| module.globals[name].constant);
-    (returns == 1 && stateless && function.results.is_empty() && !function.attributes.has("dataflow"))
-        .then_some(size)
+    (returns == 1
+        && External::of(function).is_none()
+        && stateless
+        && function.results.is_empty()
+        && !function.attributes.has("dataflow"))
+    .then_some(size)
 }

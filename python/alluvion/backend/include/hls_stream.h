@@ -11,6 +11,9 @@
 
 namespace alluvion {
 
+// For a task whose needs are not known. Only the pages that it touches take memory.
+constexpr size_t TASK_STACK = 16 << 20;
+
 class Region;
 
 struct Process {
@@ -100,6 +103,7 @@ class stream {
   using Region = alluvion::Region;
 
   void wait() {
+    if (!Region::current) std::abort();
     waiter = Region::current;
     Region::suspend();
   }
@@ -110,12 +114,14 @@ class stream {
   }
 
   void give_up_turn() {
+    if (!Region::current) return;
     Region::wake(Region::current);
     Region::suspend();
   }
 
   std::deque<T> queue;
-  size_t depth = 2;
+  // A stream inside a user's own C++ has no limit, as in the vendor's simulation.
+  size_t depth = -1;
   alluvion::Process *waiter = nullptr;
 };
 

@@ -1,0 +1,179 @@
+//! The edges of functions, where vendors differ most: ports, linkage and the marks before them.
+
+use alluvion_dataflow::is_region;
+use alluvion_ir::{Attributes, Function, Kind, Scalar, Type, Value};
+
+use crate::dialect::Vendor;
+use crate::function::Writer;
+use crate::tasks::puts;
+
+/// One parameter of the top function, as C++ has it.
+pub struct Port {
+    pub name: String,
+    pub value_type: Type,
+    pub element: String,
+    pub written: bool,
+    /// The name of the parameter after it that gives its length, if it has one.
+    pub length: Option<String>,
+}
+
+impl Port {
+    pub fn scalar(&self) -> Scalar {
+        self.value_type.element()
+    }
+
+    pub fn is_array(&self) -> bool {
+        matches!(self.value_type, Type::Array(_))
+    }
+}
+
+/// What a project needs to know of the top function.
+#[derive(Default)]
+pub struct Interface {
+    pub name: String,
+    pub prototype: String,
+    pub ports: Vec<Port>,
+}
+
+impl Writer<'_, '_> {
+    pub fn vendor(&self) -> Vendor {
+        self.unit.support.vendor
+    }
+
+    pub fn is_top(&self) -> bool {
+        self.function.name == self.unit.module.top().name
+    }
+
+    fn is_process(&self) -> bool {
+        self.unit.processes.contains(self.function.name.as_str())
+    }
+
+    /// Writes everything up to the opening brace, and gives the pragmas of the ports.
+    pub fn open_function(&mut self, name: &str, mut parameters: Vec<String>) -> Vec<String> {
+        let is_top = self.is_top();
+        let mut linkage = "";
+        match self.vendor() {
+            Vendor::Amd if is_top && self.unit.options.has_axi() => linkage = "extern \"C\" ",
+            Vendor::Catapult if is_top => self.line("#pragma hls_design top"),
+            Vendor::Catapult if self.is_process() => self.line("#pragma hls_design"),
+            Vendor::Intel if is_region(self.function) => parameters.insert(0, "sycl::queue &queue".into()),
+            Vendor::Intel | Vendor::Xls => self.template(),
+            _ => {}
+        }
+        let prototype = match parameters.join(", ") {
+            short if name.len() + short.len() < 90 => format!("{linkage}void {name}({short})"),
+            _ => format!("{linkage}void {name}(\n    {})", parameters.join(",\n    ")),
+        };
+        self.line(&format!("{prototype} {{"));
+        if !is_top {
+            return Vec::new();
+        }
+        let ports = self.function.parameters.iter().enumerate();
+        let ports = ports.map(|(position, parameter)| self.port(position, *parameter)).collect();
+        self.unit.interface = Interface { name: name.to_owned(), prototype, ports };
+        let pipes =
+            self.unit.ports.pipes.iter().map(|pipe| format!("interface axis port={}", self.arrays[*pipe]));
+        let axi = if self.unit.options.has_axi() { axi_pragmas(&self.unit.interface) } else { Vec::new() };
+        pipes.chain(axi).collect()
+    }
+
+    /// A parameter in the form that the vendor needs, if that is not the usual one.
+    pub fn vendor_parameter(&mut self, parameter: Value, name: &str, constant: &str) -> Option<String> {
+        match (self.vendor(), &self.function.values[parameter].value_type) {
+            (Vendor::Intel, Type::Stream(_)) => {
+                self.arrays[parameter] = name.to_owned();
+                Some(format!("Port{} {name}", parameter.as_u32()))
+            }
+            (Vendor::Tapa, Type::Stream(_)) => {
+                self.arrays[parameter] = name.to_owned();
+                let end =
+                    if puts(self.unit.module, self.function, parameter) { "ostream" } else { "istream" };
+                Some(format!("tapa::{end}< {} > &{name}", self.item_type(parameter)))
+            }
+            (Vendor::Tapa, Type::Array(array)) if self.is_top() || self.is_process() => {
+                self.arrays[parameter] =
+                    if array.shape.is_empty() { format!("*{name}") } else { name.to_owned() };
+                // A task's memory has the type that its region gives it, and another task may write there.
+                let constant = if is_region(self.unit.module.top()) { "" } else { constant };
+                Some(format!("tapa::mmap<{constant}{}> {name}", self.type_name(array.element)))
+            }
+            (Vendor::Xls, Type::Array(array))
+                if array.shape.is_empty() || self.unit.options.has_memories() =>
+            {
+                self.arrays[parameter] = name.to_owned();
+                let element = format!("{constant}{}", self.type_name(array.element));
+                let passed =
+                    if array.shape.is_empty() { element } else { format!("Port{}", parameter.as_u32()) };
+                Some(format!("{passed} &{name}"))
+            }
+            _ => None,
+        }
+    }
+
+    /// A SYCL pipe is a type, and so is an XLS memory, so a function that may take one is a template.
+    fn template(&mut self) {
+        let is_generic = |parameter: &&Value| match &self.function.values[**parameter].value_type {
+            Type::Array(array) => !array.shape.is_empty() && self.unit.options.has_memories(),
+            other => matches!(other, Type::Stream(_)),
+        };
+        let generic = self.function.parameters.iter().filter(is_generic);
+        let types: Vec<_> = generic.map(|parameter| format!("typename Port{}", parameter.as_u32())).collect();
+        if !types.is_empty() {
+            self.line(&format!("template <{}>", types.join(", ")));
+        }
+    }
+
+    fn port(&mut self, position: usize, parameter: Value) -> Port {
+        Port {
+            name: self.spelling(parameter),
+            value_type: self.function.values[parameter].value_type.clone(),
+            element: self.type_name(self.scalar(parameter)),
+            written: self.unit.effects.of(&self.function.name).parameters[position].written,
+            length: self.lengths.get(&parameter).cloned(),
+        }
+    }
+
+    /// The lines that some vendors want before a loop, where AMD has pragmas inside it.
+    pub fn before_loop(&mut self, attributes: &Attributes) {
+        let Some([pipeline, unroll, unroll_by]) = self.vendor().dialect().before_loop else { return };
+        let factor = attributes.integer("unroll");
+        if let Some(factor) = factor {
+            self.line(&if factor == 0 {
+                unroll.to_owned()
+            } else {
+                unroll_by.replace("{}", &factor.to_string())
+            });
+        }
+        // Nothing is left to pipeline of a loop that is unrolled in full.
+        // XLS takes no loop that is neither pipelined nor unrolled.
+        let interval = attributes.integer("pipeline_ii").or((self.vendor() == Vendor::Xls).then_some(1));
+        if let Some(interval) = interval.filter(|_| factor != Some(0)) {
+            self.line(&pipeline.replace("{}", &interval.to_string()));
+        }
+    }
+}
+
+/// Each array gets an AXI master of its own, so that its bursts wait for no other.
+fn axi_pragmas(interface: &Interface) -> Vec<String> {
+    let arrays = interface.ports.iter().filter(|port| port.is_array()).enumerate();
+    let masters = arrays.map(|(number, port)| {
+        let depth = match &port.value_type {
+            Type::Array(array) if !array.is_dynamic() => format!(" depth={}", array.count()),
+            _ => String::new(),
+        };
+        format!("interface m_axi port={} offset=slave bundle=gmem{number}{depth}", port.name)
+    });
+    let registers = interface.ports.iter().filter(|port| !matches!(port.value_type, Type::Stream(_)));
+    let registers = registers.flat_map(|port| [Some(port.name.as_str()), port.length.as_deref()]).flatten();
+    let registers =
+        registers.chain(["return"]).map(|name| format!("interface s_axilite port={name} bundle=control"));
+    masters.chain(registers).collect()
+}
+
+/// Memory outside the chip has no banks to choose, and a partition would split its port.
+pub fn drop_port_directives(top: &mut Function) {
+    let ports = top.parameters.clone();
+    top.body.retain(
+        |operation| !matches!(&operation.kind, Kind::Directive { array, .. } if ports.contains(array)),
+    );
+}

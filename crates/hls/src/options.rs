@@ -1,0 +1,127 @@
+//! What the user asks of a build.
+
+use alluvion_ir::{Diagnostic, Span};
+
+use crate::dialect::Vendor;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Target {
+    #[default]
+    Vivado,
+    Vitis,
+    Pynq,
+    Tapa,
+    Catapult,
+    Intel,
+    Xls,
+}
+
+impl Target {
+    pub fn named(name: &str) -> Option<Self> {
+        Some(match name {
+            "vhls" | "vivado_hls" => Self::Vivado,
+            "vitis_hls" => Self::Vitis,
+            "pynq" => Self::Pynq,
+            "tapa" => Self::Tapa,
+            "catapult" => Self::Catapult,
+            "ihls" => Self::Intel,
+            "xls" | "xlscc" => Self::Xls,
+            _ => return None,
+        })
+    }
+
+    pub fn vendor(self) -> Vendor {
+        match self {
+            Self::Vivado | Self::Vitis | Self::Pynq => Vendor::Amd,
+            Self::Tapa => Vendor::Tapa,
+            Self::Catapult => Vendor::Catapult,
+            Self::Intel => Vendor::Intel,
+            Self::Xls => Vendor::Xls,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub target: Target,
+    /// Whether to write a whole project, and not only the kernel and its test bench.
+    pub project: bool,
+    /// The steps of the vendor's script: `csim`, `csyn`, `cosim`, `impl`.
+    pub steps: Vec<String>,
+    /// Whether arrays behind AXI ports are copied on chip in bursts.
+    pub wrap_io: bool,
+    /// A board's name, or a part number.
+    pub device: Option<String>,
+    pub megahertz: Option<f64>,
+    /// An argument's name and its memory, such as `HBM[3]`.
+    pub memories: Vec<(String, String)>,
+    /// Where C simulation finds the open headers.
+    pub simulation_includes: Vec<String>,
+    /// For XLS: whether arrays are memories, and not sent through channels.
+    pub use_memory: bool,
+}
+
+const PARTS: [(&str, &str); 12] = [
+    ("pynqz2", "xc7z020clg400-1"),
+    ("zedboard", "xc7z020clg484-1"),
+    ("ultra96v2", "xczu3eg-sbva484-1-i"),
+    ("zcu102", "xczu9eg-ffvb1156-2-e"),
+    ("zcu104", "xczu7ev-ffvc1156-2-e"),
+    ("zcu106", "xczu7ev-ffvc1156-2-e"),
+    ("zcu111", "xczu28dr-ffvg1517-2-e"),
+    ("vck190", "xcvc1902-vsva2197-2MP-e-S"),
+    ("vhk158", "xcvh1582-vsva3697-2MP-e-S-es1"),
+    ("u200", "xcu200-fsgd2104-2-e"),
+    ("u250", "xcu250-figd2104-2L-e"),
+    ("u280", "xcu280-fsvh2892-2L-e"),
+];
+
+pub fn bad_option(problem: String) -> Diagnostic {
+    Diagnostic::new("option", problem, &Span::default())
+}
+
+impl Options {
+    /// Whether the top function gets AXI ports.
+    pub fn has_axi(&self) -> bool {
+        self.project && matches!(self.target, Target::Vitis | Target::Pynq)
+    }
+
+    pub fn has_memories(&self) -> bool {
+        self.use_memory && self.target == Target::Xls
+    }
+
+    /// The device, as a word that is safe in any script.
+    pub fn device_or<'text>(&'text self, default: &'text str) -> Result<&'text str, Diagnostic> {
+        let device = self.device.as_deref().unwrap_or(default);
+        let is_plain = device.starts_with(|first: char| first.is_ascii_alphanumeric())
+            && device
+                .chars()
+                .all(|character| character.is_ascii_alphanumeric() || "-_.:".contains(character));
+        is_plain
+            .then_some(device)
+            .ok_or_else(|| bad_option(format!("{device:?} is not the name of a device")))
+    }
+
+    /// AMD's part number.
+    pub fn part(&self) -> Result<&str, Diagnostic> {
+        let device = self.device_or(if self.target == Target::Pynq { "ultra96v2" } else { "u280" })?;
+        let known = PARTS.iter().find(|(board, _)| *board == device).map(|(_, part)| *part);
+        known.or(device.starts_with("xc").then_some(device)).ok_or_else(|| {
+            let boards = PARTS.map(|(board, _)| board).join(", ");
+            bad_option(format!("unknown device `{device}`"))
+                .help(format!("give a part number, or one of {boards}"))
+        })
+    }
+
+    pub fn frequency(&self) -> Result<f64, Diagnostic> {
+        match self.megahertz.unwrap_or(if self.target == Target::Pynq { 100.0 } else { 300.0 }) {
+            megahertz @ 1.0..=10_000.0 => Ok(megahertz),
+            other => Err(bad_option(format!("the frequency is in MHz, from 1 to 10000, not {other}"))),
+        }
+    }
+
+    /// In nanoseconds.
+    pub fn period(&self) -> Result<String, Diagnostic> {
+        Ok(format!("{:.3}", 1000.0 / self.frequency()?))
+    }
+}

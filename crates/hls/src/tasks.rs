@@ -1,0 +1,207 @@
+//! Regions for the vendors that start kernels as tasks: SYCL's kernels and pipes, and TAPA's.
+
+use alluvion_dataflow::is_region;
+use alluvion_ir::{
+    Affine, ArrayType, Diagnostic, Function, HostPipe, Kind, Module, Operation, StreamAction, Type, Value,
+    walk, walk_blocks_mut,
+};
+use rustc_hash::FxHashSet;
+
+use crate::dialect::Vendor;
+use crate::function::Writer;
+use crate::interface::Interface;
+use crate::support::Need;
+use crate::types::is_native;
+
+/// Refuses, by name, what the vendor's streams and tasks cannot do.
+pub fn check(module: &Module, vendor: Vendor) -> Result<(), Diagnostic> {
+    let (dialect, top) = (vendor.dialect(), module.top());
+    let mut refused = None;
+    for function in module.functions.values() {
+        let starts_tasks = dialect.has_tasks && is_region(function);
+        if starts_tasks && function.name != top.name {
+            return Err(vendor.refusal("a region that is not the top function", &function.span));
+        }
+        walk(&function.body, &mut |operation| {
+            let what = match &operation.kind {
+                Kind::Stream { action: StreamAction::Empty, .. } if dialect.empty.is_none() => "`empty()`",
+                Kind::Stream { action: StreamAction::Full, .. } if dialect.full.is_none() => "`full()`",
+                Kind::Global(name) if vendor == Vendor::Intel && !module.globals[name].constant => {
+                    let global = &module.globals[name];
+                    let is_zero =
+                        global.initial.as_ref().is_none_or(|bytes| bytes.iter().all(|byte| *byte == 0));
+                    match is_zero && is_native(global.array.element) {
+                        true => return,
+                        false => {
+                            "a `Stateful` variable, unless it has one of C's own types and starts as zeros"
+                        }
+                    }
+                }
+                Kind::StreamConstruct
+                    if vendor == Vendor::Tapa && operation.attributes.has(HostPipe::NAME) =>
+                {
+                    "host pipes"
+                }
+                Kind::Constant(_) | Kind::StreamConstruct | Kind::Call { .. } => return,
+                Kind::Directive { .. } | Kind::Return(_) => return,
+                _ if starts_tasks => "a region that has arrays or work of its own; move them into a kernel",
+                _ => return,
+            };
+            refused.get_or_insert_with(|| vendor.refusal(what, &operation.span));
+        });
+    }
+    let is_stream = |parameter: &Value| matches!(top.values[*parameter].value_type, Type::Stream(_));
+    if dialect.has_tasks && top.parameters.iter().any(is_stream) {
+        return Err(vendor.refusal("a stream as an argument of the top function", &top.span));
+    }
+    let is_open =
+        |parameter: &Value| top.values.is_array(*parameter) && top.values.array(*parameter).is_dynamic();
+    if vendor == Vendor::Tapa && top.parameters.iter().any(is_open) {
+        return Err(vendor.refusal("an array of open size", &top.span));
+    }
+    refused.map_or(Ok(()), Err)
+}
+
+/// Gives one dimension to the top function's arrays, and to all that they meet in calls.
+pub fn flatten_ports(module: &mut Module) {
+    let top = module.functions.len() - 1;
+    let mut flat: FxHashSet<_> = module.top().parameters.iter().map(|parameter| (top, *parameter)).collect();
+    let mut links = Vec::new();
+    for (caller, function) in module.functions.values().enumerate() {
+        walk(&function.body, &mut |operation| {
+            let Kind::Call { callee, arguments } = &operation.kind else { return };
+            let (number, _, callee) = module.functions.get_full(callee).expect("a verified callee");
+            let pairs = arguments.iter().zip(&callee.parameters);
+            links.extend(pairs.map(|(argument, parameter)| [(caller, *argument), (number, *parameter)]));
+        });
+    }
+    while let Some(reached) = Some(
+        links.extract_if(.., |link| link.iter().any(|end| flat.contains(end))).flatten().collect::<Vec<_>>(),
+    )
+    .filter(|reached| !reached.is_empty())
+    {
+        flat.extend(reached);
+    }
+    for (number, function) in module.functions.values_mut().enumerate() {
+        let Function { body, values, .. } = function;
+        let arrays: Vec<_> = (flat.iter().filter(|(owner, _)| *owner == number).map(|(_, array)| *array))
+            .filter(|array| values.is_array(*array) && values.array(*array).shape.len() > 1)
+            .collect();
+        walk_blocks_mut(body, &mut |block| {
+            block.retain_mut(|operation| match &mut operation.kind {
+                Kind::Directive { name, array } => name != "partition" || !arrays.contains(array),
+                Kind::Load { array, indices } | Kind::Store { array, indices, .. }
+                    if arrays.contains(array) =>
+                {
+                    let terms = indices.drain(..).zip(values.array(*array).strides());
+                    let sum =
+                        terms.fold(Affine::default(), |sum, (index, stride)| sum + index * stride as i64);
+                    indices.push(sum);
+                    true
+                }
+                _ => true,
+            })
+        });
+        for array in arrays {
+            let old = values.array(array);
+            values[array].value_type = ArrayType::new(old.element, [old.count()]).into();
+        }
+    }
+}
+
+/// Whether the function, or one that it calls, puts into the stream.
+pub fn puts(module: &Module, function: &Function, stream: Value) -> bool {
+    let mut found = false;
+    walk(&function.body, &mut |operation| {
+        found |= match &operation.kind {
+            Kind::Stream { action, stream: used, .. } => {
+                *used == stream
+                    && matches!(action, StreamAction::Put | StreamAction::TryPut | StreamAction::Full)
+            }
+            Kind::Call { callee, arguments } => {
+                let callee = &module.functions[callee];
+                let mut passed = arguments.iter().zip(&callee.parameters);
+                passed.any(|(argument, parameter)| *argument == stream && puts(module, callee, *parameter))
+            }
+            _ => false,
+        }
+    });
+    found
+}
+
+fn single_task(kernel: &str, call: &str) -> [String; 3] {
+    [
+        "queue.submit([&](sycl::handler &h) {".into(),
+        format!("  h.single_task<{kernel}>([=]() [[intel::kernel_args_restrict]] {{ {call} }});"),
+        "});".into(),
+    ]
+}
+
+/// The host function that starts a top function that is not a region.
+pub fn sycl_launcher(interface: &Interface) -> String {
+    let names = interface.ports.iter().flat_map(|port| [Some(port.name.as_str()), port.length.as_deref()]);
+    let call = format!("{}({});", interface.name, names.flatten().collect::<Vec<_>>().join(", "));
+    let queue = if interface.ports.is_empty() { "(sycl::queue &queue" } else { "(sycl::queue &queue, " };
+    let prototype = interface.prototype.replacen('(', queue, 1);
+    format!("class Top;\n\n{prototype} {{\n  {}\n}}\n", single_task("Top", &call).join("\n  "))
+}
+
+impl Writer<'_, '_> {
+    pub fn declare_task_stream(&mut self, operation: &Operation, depth: usize) {
+        let stream = operation.result();
+        let (name, item) = (self.arrays[stream].clone(), self.item_type(stream));
+        let template = self.unit.support.need(Need::Stream);
+        if self.vendor() == Vendor::Tapa {
+            return self.line(&format!("{template}< {item}, {depth} > {name}(\"{name}\");"));
+        }
+        self.unit.prelude += &format!("namespace pipes {{ class {name}; }}\n");
+        let mut pipe = format!("sycl::ext::intel::pipe<pipes::{name}, {item}, {depth}>");
+        if operation.attributes.has(HostPipe::NAME) {
+            let register =
+                if operation.attributes.has(HostPipe::REGISTER) { ", RegisterProtocol" } else { "" };
+            if !register.is_empty() {
+                self.unit.support.need(Need::RegisterProtocol);
+            }
+            self.unit.prelude += &format!(
+                "namespace host_pipes {{ using {name} = sycl::ext::intel::experimental::pipe<pipes::{name}, {item}, {depth}{register}>; }}\n"
+            );
+            pipe = format!("host_pipes::{name}");
+        }
+        self.line(&format!("using {name} = {template}<{pipe}, {item}>;"));
+        self.arrays[stream] = format!("{name}()");
+    }
+
+    /// Starts one of a region's kernels.
+    pub fn start_task(&mut self, operation: &Operation, callee: &str, arguments: &[String]) {
+        if self.vendor() == Vendor::Intel {
+            let kernel = self.labels.claim(callee);
+            self.unit.prelude += &format!("namespace kernels {{ class {kernel}; }}\n");
+            let call = format!("{callee}({});", arguments.join(", "));
+            return single_task(&format!("kernels::{kernel}"), &call).iter().for_each(|line| self.line(line));
+        }
+        // TAPA takes one chain, after all the streams.
+        let arguments: String = arguments.iter().map(|argument| format!(", {argument}")).collect();
+        *self.region.get_or_insert_with(|| "tapa::task()".into()) +=
+            &format!("\n      .invoke({callee}{arguments})");
+        let last = self.function.body.iter().rfind(|each| matches!(each.kind, Kind::Call { .. }));
+        if last.is_some_and(|last| std::ptr::eq(last, operation)) {
+            let chain = self.region.take().unwrap_or_default();
+            self.line(&format!("{chain};"));
+        }
+    }
+
+    /// A SYCL kernel has no static variables, so its state is declared outside it.
+    pub fn device_global(&mut self, array: Value, name: &str) {
+        let number = self.unit.module.globals.get_index_of(name).expect("a verified global");
+        let sizes: String =
+            self.function.values.array(array).shape.iter().map(|extent| format!("[{extent}]")).collect();
+        let element = self.type_name(self.scalar(array));
+        let declaration = format!(
+            "namespace states {{ sycl::ext::oneapi::experimental::device_global<{element}{sizes}> state{number}; }}\n"
+        );
+        if !self.unit.prelude.contains(&declaration) {
+            self.unit.prelude += &declaration;
+        }
+        self.line(&format!("auto &{} = states::state{number}.get();", self.arrays[array]));
+    }
+}

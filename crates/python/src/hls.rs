@@ -1,0 +1,101 @@
+//! HLS projects, and the programs that run them.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use alluvion_hls::{Files, Options, Simulation, Target};
+use alluvion_ir::External;
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use crate::errors::compiler_stage;
+use crate::kernel::Program;
+use crate::module::PyIrModule;
+
+/// An `alluvion.backend.hls.Settings`.
+#[derive(FromPyObject)]
+struct Settings {
+    target: String,
+    project: bool,
+    steps: Vec<String>,
+    wrap_io: bool,
+    use_memory: bool,
+    device: Option<String>,
+    frequency: Option<f64>,
+    memories: Vec<(String, String)>,
+    includes: Vec<String>,
+}
+
+#[pyfunction]
+fn hls_files(module: &PyIrModule, settings: Settings) -> PyResult<Files> {
+    let Settings { target, project, steps, wrap_io, use_memory, device, frequency, memories, includes } =
+        settings;
+    let target =
+        Target::named(&target).ok_or_else(|| PyValueError::new_err(format!("unknown target {target}")))?;
+    let (megahertz, simulation_includes) = (frequency, includes);
+    let options = Options {
+        target,
+        project,
+        steps,
+        wrap_io,
+        use_memory,
+        device,
+        megahertz,
+        memories,
+        simulation_includes,
+    };
+    compiler_stage(|| alluvion_hls::translate(&module.0, &options))
+}
+
+#[pyfunction]
+fn hls_vectors(python: Python, module: &PyIrModule) -> PyResult<Option<String>> {
+    let reference = crate::native::build(python, &module.0)?.0;
+    Ok(python.detach(|| alluvion_hls::test_vectors(&*reference)))
+}
+
+/// Runs the compiled test bench that `command` starts.
+#[pyfunction]
+fn hls_simulation(
+    python: Python,
+    module: &PyIrModule,
+    command: Vec<OsString>,
+    directory: PathBuf,
+) -> PyResult<Program> {
+    Ok(Program(Arc::new(Simulation::new(crate::native::build(python, &module.0)?.0, command, directory))))
+}
+
+#[pyfunction]
+fn hls_connectivity(kernel: &str, memories: Vec<(String, String)>) -> PyResult<String> {
+    compiler_stage(|| alluvion_hls::connectivity(kernel, &memories))
+}
+
+/// `declared` gives, for the path of a function's source, its C++ name, symbol, file and includes.
+#[pyfunction]
+fn mark_external(module: &mut PyIrModule, declared: HashMap<String, (String, String, String, Vec<String>)>) {
+    for function in module.0.functions.values_mut() {
+        if let Some((name, symbol, path, includes)) =
+            function.span.source().and_then(|source| declared.get(&source.path))
+        {
+            External { name, symbol, path, includes: includes.iter().map(String::as_str).collect() }
+                .mark(function);
+        }
+    }
+}
+
+/// Not empty if the module calls a user's C++.
+#[pyfunction]
+fn external_includes(module: &PyIrModule) -> Vec<&str> {
+    module.0.functions.values().filter_map(External::of).flat_map(|external| external.includes).collect()
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("NOTICE", alluvion_hls::NOTICE)?;
+    module.add_function(wrap_pyfunction!(mark_external, module)?)?;
+    module.add_function(wrap_pyfunction!(external_includes, module)?)?;
+    module.add_function(wrap_pyfunction!(hls_files, module)?)?;
+    module.add_function(wrap_pyfunction!(hls_vectors, module)?)?;
+    module.add_function(wrap_pyfunction!(hls_simulation, module)?)?;
+    module.add_function(wrap_pyfunction!(hls_connectivity, module)?)
+}

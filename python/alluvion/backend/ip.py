@@ -1,0 +1,126 @@
+"""A user's own HLS C++ function, as something that a kernel can call."""
+
+import ctypes
+import hashlib
+import os
+import re
+import tempfile
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from alluvion._native import Module, mark_external
+from alluvion._source import define_from_text
+from alluvion.backend import llvm, toolchain
+from alluvion.errors import CompileError
+from alluvion.ir import types
+
+_ADAPTER = Path(__file__).with_name("include") / "ip_adapter.h"
+# What the front end asks of a function that it compiles.
+_FUNCTION_ATTRIBUTES = ("code", "closure", "globals", "defaults", "kwdefaults", "annotations")
+# For the source path of each declaration: its C++ name, symbol, file and include directories.
+_declared: dict[str, tuple[str, str, str, list[str]]] = {}
+
+
+def mark_calls(module: Module) -> Module:
+    """Tells the back ends which of the module's functions stand for C++."""
+    if _declared:
+        mark_external(module, _declared)
+    return module
+
+
+def _first_extents(source: str, top: str, count: int) -> list[str]:
+    """Each parameter's first size, or `...`. C++ forgets it, so it is read from the text."""
+    source = re.sub(r"//[^\n]*|/\*.*?\*/", " ", source, flags=re.S)
+    constants = dict(re.findall(r"(?:#define|const(?:expr)? \w+) (\w+)[ =]+(\d+)\s*[;\n]", source))
+    found = re.search(rf"\b{top}\s*\(([^;{{}}]*)\)\s*{{", source)
+    parameters = re.sub(r"<[^>]*>", "", found[1]).split(",") if found else []
+    if len(parameters) != count:
+        return ["..."] * count
+    sizes = [re.match(r"[^[(]*\[\s*(\w+)\s*\]", parameter) for parameter in parameters]
+    sizes = [constants.get(size[1], size[1]) if size else "" for size in sizes]
+    return [size if re.fullmatch(r"[1-9]\d*", size) else "..." for size in sizes]
+
+
+class IPModule:
+    """The function `top` of the C++ file `impl`. Call it from Python or from a kernel.
+
+    `link_hls` puts `ap_int.h` and its kin on the include path.
+    """
+
+    def __init__(
+        self,
+        top: str,
+        impl: str | os.PathLike[str],
+        include_paths: Sequence[str | os.PathLike[str]] | None = None,
+        link_hls: bool = True,
+    ) -> None:
+        if not re.fullmatch(r"[A-Za-z_]\w*", top, re.ASCII):
+            raise ValueError(f"{top!r} is not the name of a C++ function")
+        self.top, self.impl = top, Path(impl).expanduser().absolute()
+        source = self.impl.read_text(encoding="utf-8", errors="replace")
+        directories = [
+            str(Path(each).absolute()) for each in (self.impl.parent, *(include_paths or ()))
+        ]
+        # Its headers may have changed since it was last loaded, so each load has its own name.
+        symbol = (
+            f"alluvion_ip_{hashlib.sha256(f'{len(_declared)} {source}'.encode()).hexdigest()[:16]}"
+        )
+        description = self._load(source, symbol, directories, link_hls)
+        text = f"# {symbol}\n{self._declaration(description, source)}"
+        self.declaration = define_from_text(text, dict(vars(types)))
+        for name in _FUNCTION_ATTRIBUTES:
+            setattr(self, f"__{name}__", getattr(self.declaration, f"__{name}__"))
+        _declared[self.declaration.__code__.co_filename] = top, symbol, str(self.impl), directories
+
+    def _load(self, source: str, symbol: str, directories: list[str], link_hls: bool) -> str:
+        """Compiles the file into this process, and gives what the compiler knows of its types."""
+        headers = toolchain.find_types("ap") if link_hls else None
+        with tempfile.TemporaryDirectory(prefix="alluvion-") as directory:
+            name = re.sub(r"[^\w. -]", "_", self.impl.name)
+            text = f'#line 1 "{name}"\n{source}\n#include <{_ADAPTER.name}>\n'
+            text += f"ALLUVION_ADAPT({self.top}, {symbol})\n"
+            Path(directory, "ip.cpp").write_text(text, encoding="utf-8")
+            words = ["-shared", "-fPIC", "-fvisibility=hidden", "ip.cpp", "-o", f"{symbol}.so"]
+            words += [f"-I{each}" for each in directories]
+            toolchain.compile_cpp(Path(directory), words, [headers] if headers else [])
+            library = ctypes.CDLL(os.path.join(directory, f"{symbol}.so"), ctypes.RTLD_GLOBAL)
+        describe = library[f"{symbol}_types"]
+        describe.restype = ctypes.c_char_p
+        return str(describe().decode())
+
+    def _declaration(self, description: str, source: str) -> str:
+        """A kernel with the function's signature, which reads and writes all that it may."""
+        result, *parameters = (line.split() for line in description.splitlines())
+        extents = _first_extents(source, self.top, len(parameters))
+        annotations, body = [], []
+        for number, (passing, element, *inner) in enumerate(parameters):
+            if element == "?":
+                raise self._unsupported(f"parameter {number + 1}")
+            shape = [] if passing == "value" else [extents[number], *inner]
+            annotations.append(f"arg{number}: {element}" + f"[{', '.join(shape)}]" * bool(shape))
+            first = f"arg{number}[{', '.join('0' * len(shape))}]"
+            body += [f"print({first})"] * bool(shape) + [f"{first} = 0"] * (passing == "written")
+        if result[0] != "value" or result[1] == "?":
+            raise self._unsupported("the result")
+        returns = "" if result[1] == "void" else f" -> {result[1]}"
+        lines = [*body, "return 0" if returns else "return"]
+        return f"def {self.top}_ip({', '.join(annotations)}){returns}:\n    " + "\n    ".join(lines)
+
+    def _unsupported(self, what: str) -> CompileError:
+        return CompileError(
+            f"{what} of `{self.top}` has a type that a kernel cannot pass. Use numbers, or arrays "
+            "of bool, float, double, int32_t and its kin, or ap_int of another width below 64",
+            "unsupported",
+            str(self.impl),
+        )
+
+    @cached_property
+    def _kernel(self) -> llvm.LLVMModule:
+        from alluvion.schedule import customize
+
+        return llvm.LLVMModule(customize(self.declaration).module)
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self._kernel(*arguments)

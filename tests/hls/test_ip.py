@@ -1,0 +1,108 @@
+"""A user's own C++ function, called from Python, from kernels and in projects."""
+
+import subprocess
+
+import numpy as np
+import pytest
+
+import alluvion as allo
+import alluvion.dataflow as df
+from alluvion.ir.types import Int, Stream, int32
+
+SOURCE = """
+#include "gain.h"
+#define ROWS 2
+typedef int word;
+// It reads its output too.
+short accumulate(const word in[ROWS][3], word *out, signed char offset, bool twice) {
+  for (int n = 0; n < 6; n++) out[n] += in[n / 3][n % 3] * GAIN * (1 + twice) + offset;
+  return out[5];
+}
+void refer(int &value) { value = 1; }
+"""
+ROWS = np.arange(6, dtype=np.int32).reshape(2, 3)
+
+
+@pytest.fixture(scope="module")
+def directory(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("ip") / "my $files' [#1]"
+    directory.mkdir()
+    (directory / "gain.h").write_text("#define GAIN 10\n")
+    (directory / "mine.cpp").write_text(SOURCE)
+    return directory
+
+
+@pytest.fixture(scope="module")
+def accumulate(directory):
+    return allo.IPModule("accumulate", directory / "mine.cpp")
+
+
+def test_a_call_from_python_is_checked(accumulate):
+    out = np.ones(6, np.int32)
+    assert accumulate(ROWS, out, -3, True) == 98
+    assert out.tolist() == [-2, 18, 38, 58, 78, 98]
+    with pytest.raises((TypeError, ValueError), match="shape"):
+        accumulate(ROWS[:1], out, 0, False)
+
+
+@pytest.mark.parametrize("target", ["llvm", "vitis_hls"])
+def test_a_call_from_a_kernel(accumulate, target, tmp_path):
+    def top(A: int32[2, 3]) -> int32[6]:
+        B: int32[6]
+        for n in range(2):
+            B[0] = accumulate(A, B, -1, n)
+        return B
+
+    schedule = allo.customize(top)
+    assert schedule.build(target, "csim", tmp_path)(ROWS).tolist() == [148, 28, 58, 88, 118, 148]
+    with pytest.raises(ValueError, match=r"`accumulate` is C\+\+"):
+        schedule.build("interpreter")(ROWS)
+    if target == "vitis_hls":
+        made = subprocess.run(["make", "csim"], cwd=tmp_path, capture_output=True, text=True)
+        assert "there is no vectors.txt" in made.stderr
+
+
+def test_a_call_from_a_region(accumulate):
+    @df.region()
+    def top(A: int32[2, 3], B: int32[6]):
+        offsets: Stream[int32, 1]
+
+        @df.kernel(mapping=[1])
+        def choose():
+            offsets.put(4)
+
+        @df.kernel(mapping=[1], args=[A, B])
+        def work(a: int32[2, 3], b: int32[6]):
+            accumulate(a, b, offsets.get(), False)
+
+    out = np.zeros(6, np.int32)
+    df.build(top, target="simulator")(ROWS, out)
+    assert out.tolist() == [4, 14, 24, 34, 44, 54]
+
+
+def test_ap_int_and_streams_inside(tmp_path):
+    (tmp_path / "flip.cpp").write_text("""
+        #include <ap_int.h>
+        #include <hls_stream.h>
+        void flip(ap_int<12> items[4], ap_int<12> by) {
+          hls::stream<ap_int<12> > waiting;
+          for (int n = 0; n < 4; n++) waiting.write(items[n] * by);
+          for (int n = 3; !waiting.empty(); n--) items[n] = waiting.read();
+        }""")
+    flip = allo.IPModule("flip", tmp_path / "flip.cpp")
+
+    def top(A: Int(12)[4]):
+        flip(A, -2)
+
+    items = np.array([1, -2, 3, 1500], np.int16)
+    allo.customize(top).build()(items)
+    assert items.tolist() == [1096, -6, 4, -2]
+
+
+def test_bad_functions(directory):
+    with pytest.raises(allo.CompileError, match="parameter 1 of `refer`"):
+        allo.IPModule("refer", directory / "mine.cpp")
+    with pytest.raises(allo.ToolError, match="absent"):
+        allo.IPModule("absent", directory / "mine.cpp")
+    with pytest.raises(FileNotFoundError):
+        allo.IPModule("refer", directory / "absent.cpp")

@@ -111,6 +111,21 @@ impl Emitter<'_, '_> {
         self.lanes().mask.clone().unwrap_or_else(|| "splat (i1 true)".into())
     }
 
+    /// A load may take in the elements between those of running lanes, which spares a shuffle of masks.
+    fn mask_to_load(&mut self, stride: i64) -> String {
+        let lanes = self.lanes();
+        if stride < 2 || lanes.mask != lanes.leading {
+            return self.spread(self.mask(), "i1", stride);
+        }
+        let (length, count) = (lanes.width * stride as usize, lanes.count.clone());
+        let vector = format!("<{length} x i32>");
+        let count = compute!(self, "trunc i64 {count} to i32");
+        let count = compute!(self, "insertelement {vector} poison, i32 {count}, i64 0");
+        let count = self.shuffle((length, "i32"), [&count, "poison"], &vec![0; length]);
+        let next_lanes = vector_of("i32", (0..length).map(|position| position.div_ceil(stride as usize)));
+        compute!(self, "icmp ult {vector} {next_lanes}, {count}")
+    }
+
     /// Calls `llvm.masked.<name>` on `count` slots. It stores `stored`, or loads if there is none.
     fn masked(
         &mut self,
@@ -152,7 +167,7 @@ impl Emitter<'_, '_> {
                 let wide = if count == width && self.lanes().mask.is_none() {
                     compute!(self, "load <{width} x {slot}>, ptr {address}, align {bytes}")
                 } else {
-                    let mask = self.spread(self.mask(), "i1", stride);
+                    let mask = self.mask_to_load(stride);
                     self.masked("load", (count, scalar), None, &address, &mask)
                 };
                 if stride == 1 {

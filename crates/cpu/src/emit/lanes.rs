@@ -22,6 +22,8 @@ pub struct Lanes {
     pub count: String,
     /// The lanes that are running, unless all are.
     pub mask: Option<String>,
+    /// The mask that the bounds alone give.
+    pub leading: Option<String>,
     /// The mask under which each of the lanes' own arrays was declared.
     pub arrays: FxHashMap<Value, Option<String>>,
     /// The index values that are affine in the counter and in values that all lanes share.
@@ -135,6 +137,7 @@ impl<'module> Emitter<'_, 'module> {
             varying: varying_values(counted),
             count: count.map_or(width.to_string(), str::to_owned),
             mask: None,
+            leading: None,
             arrays: FxHashMap::default(),
             regular: FxHashMap::from_iter([(counted.counter, counted.counter.into())]),
         });
@@ -143,7 +146,7 @@ impl<'module> Emitter<'_, 'module> {
             let narrow = compute!(self, "trunc i64 {count} to i32");
             let limit = self.with_vectors(true, |emitter| emitter.broadcast(Scalar::INT32, &narrow));
             let mask = compute!(self, "icmp ult <{width} x i32> {}, {limit}", vector_of("i32", 0..width));
-            self.lanes_mut().mask = Some(mask);
+            (self.lanes_mut().leading, self.lanes_mut().mask) = (Some(mask.clone()), Some(mask));
         }
         self.block(&counted.body)?;
         self.lanes = None;

@@ -1,7 +1,7 @@
 //! An innermost loop over vectors. Whole vectors run without a mask, and one masked copy of the
 //! body serves both ends: the first stretch up to an aligned address, and what is left at the end.
 
-use alluvion_ir::{Diagnostic, Kind, Loop, Scalar, walk};
+use alluvion_ir::{Diagnostic, Kind, Loop, Operation, Scalar, walk};
 use alluvion_transform::optimize::{LANES, lane_stride, varying_values};
 
 use super::cost::most_iterations;
@@ -99,6 +99,14 @@ impl<'module> Emitter<'_, 'module> {
             let stride = lane_stride(self.function.values.array(*array), indices, lanes.counter, &inner);
             (stride == Some(1) && !inner.contains(array)).then_some((*array, indices))
         })?;
+        // Where neighbouring columns are read too, most accesses stay unaligned whatever is done.
+        let shifted = |operation: &Operation| {
+            matches!(&operation.kind, Kind::Load { indices: read, .. }
+                if read.last().is_some_and(|column| column.uses(lanes.counter)) && read.last() != indices.last())
+        };
+        if lanes.body.iter().any(shifted) {
+            return None;
+        }
         self.operands[lanes.counter] = lower.to_owned();
         let address = self.slot_address(array, &self.flat_index(array, indices));
         let address = compute!(self, "ptrtoint ptr {address} to i64");

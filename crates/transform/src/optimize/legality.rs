@@ -113,7 +113,14 @@ impl Optimizer<'_> {
     }
 
     pub fn carrier_among(&self, accesses: &[Access], level: usize) -> Option<Value> {
-        let mut pairs = conflicts(accesses).map(|(first, second)| [&accesses[first], &accesses[second]]);
+        // Their order does not matter here, so one of each kind will do.
+        let mut kinds = FxHashSet::default();
+        let distinct = accesses.iter().filter(|access| {
+            let innermost = access.context.loops.last().map(|bounds| bounds.counter);
+            kinds.insert((access.array, access.writes, &access.indices, innermost, &access.context.facts))
+        });
+        let accesses: Vec<_> = distinct.cloned().collect();
+        let mut pairs = conflicts(&accesses).map(|(first, second)| [&accesses[first], &accesses[second]]);
         pairs.find(|pair| self.carried(*pair, level, None).is_some()).map(|[first, _]| first.array)
     }
 

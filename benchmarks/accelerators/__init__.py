@@ -1,6 +1,6 @@
 """Kernels of the kind that people build accelerators for, at odd sizes, each with a twin in C.
 
-The loop optimiser's cost model is fitted to PolyBench. These show how it does on other nests.
+The loop optimiser was designed around PolyBench. These show how it does on other nests.
 """
 
 from benchmarks.accelerators import algorithms, layers

@@ -3,7 +3,7 @@
 Environment variables choose what runs. Each takes one value, or several separated by commas:
 
     LOOPS_KERNELS   gemm, convolution and so on (default: all)
-    LOOPS_DATASET   mini, small, medium or large (default: small,medium; large takes half an hour)
+    LOOPS_DATASET   mini, small, medium or large (default: small,medium; large is far slower)
     LOOPS_TYPE      float32 or float64 (default: both)
     LOOPS_THREADS   1 or 2 (default: both)
 """

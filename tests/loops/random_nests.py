@@ -207,7 +207,8 @@ class Writer:
         if self.chance(0.2):
             self.emit(depth + 1, f"{array}[{row}{inner} + 1] = {array}[{row}{inner}] + {term}")
         if self.chance(0.2):
-            term = f"scale * {self.element_of(self.random.choice(sorted(RANKS)), [counters[0], inner])}"
+            scaled = self.random.choice(sorted(RANKS))
+            term = f"scale * {self.element_of(scaled, [counters[0], inner])}"
         factor = f" * {array}[{row}{inner}]" if self.chance(0.3) else ""
         self.emit(depth + 1, f"{total} += {term}{factor}")
         self.emit(depth, f"{target} = {total} - scale")

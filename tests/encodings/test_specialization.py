@@ -302,3 +302,49 @@ def test_banks_are_separate_memories_in_cpp():
 
 def increment_encoded(X: Matrix @ Encoding()):
     increment(X)
+
+
+@pytest.mark.parametrize("device", [NPU, FPGA], ids=lambda device: device.name)
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda s: s.buffer_at(s.B, "i"),
+        lambda s: s.reuse_at(s.A, "j"),
+        lambda s: s.reshape(s.middle, [54]),
+        lambda s: s.to(s.middle, "B"),
+        lambda s: s.parallel("j"),
+    ],
+    ids=["buffer_at", "reuse_at", "reshape", "to", "parallel"],
+)
+def test_other_primitives_work_on_encoded_arrays(change, device):
+    def smooth(A: Matrix @ Encoding(), B: int16[6, 9] @ Encoding()):
+        middle: int16[6, 9] @ Encoding() = 0
+        for x, j in allo.grid(6, 9):
+            middle[x, j] = A[x, j] + A[x, j + 1]
+        for i, y in allo.grid(6, 9):
+            B[i, y] += middle[i, y]
+
+    schedule = allo.customize(smooth)
+    schedule.place(device)
+    change(schedule)
+    A, B = draw(0, -100, 100, (6, 10), np.int16), np.ones((6, 9), np.int16)
+    schedule.build("simulator")(A, B)
+    assert_array_equal(B, A[:, :-1] + A[:, 1:] + 1)
+
+
+def test_kernels_cannot_write_parts_of_one_word():
+    @df.region()
+    def halves(A: int4[2, 3] @ Encoding()):
+        @df.kernel(mapping=[2], args=[A])
+        def fill(a: int4[2, 3]):
+            row = df.get_pid()
+            for j in range(3):
+                a[row, j] = row + 1
+
+    schedule, A = df.customize(halves), np.zeros((2, 3), np.int8)
+    schedule.place(FPGA)
+    with pytest.raises((allo.CompileError, allo.RaceError)):
+        schedule.build("simulator")(A)
+    schedule.place(Device("rows", Packed(64), Padded(8)))
+    schedule.build("simulator")(A)
+    assert A.tolist() == [[1, 1, 1], [2, 2, 2]]

@@ -12,8 +12,10 @@ use super::map::Axis;
 const TABLE_RUNS: usize = 1 << 14;
 /// The rows, and the runs of each, that move together. Both sides of a transposition then use up
 /// a cache line while they have it.
-const BLOCK_ROWS: usize = 64;
-const BLOCK_RUNS: usize = 64;
+const BLOCK_ROWS: usize = 32;
+const BLOCK_RUNS: usize = 256;
+/// How much of each row moves at a time where no transposition is needed.
+const STRIP_BYTES: usize = 256;
 /// The side of a square of elements that is transposed in registers.
 const SIDE: usize = 8;
 
@@ -138,8 +140,8 @@ impl LayoutMap {
         };
         // One row of tiles at a time keeps both sides close to sequential.
         let (block_rows, block_runs) = match leading.last() {
-            Some(axis) if run > 1 && runs > BLOCK_RUNS => {
-                (axis.tile.min(BLOCK_ROWS), 256usize.div_ceil(bytes))
+            Some(axis) if run > 1 && pitch > 4 * STRIP_BYTES => {
+                (axis.tile.min(BLOCK_ROWS), STRIP_BYTES.div_ceil(bytes))
             }
             _ => (BLOCK_ROWS, BLOCK_RUNS),
         };

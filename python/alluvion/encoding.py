@@ -115,7 +115,9 @@ class Packed(Rule):
 
 
 def _combination(rules: Sequence[Rule | Sequence[Rule]]) -> tuple[Rule, ...]:
-    flat = [one for rule in rules for one in (rule if isinstance(rule, list | tuple) else [rule])]
+    flat: list[Rule] = []
+    for given in rules:
+        flat += given if isinstance(given, Sequence) else [given]
     for position, rule in enumerate(flat):
         if type(rule) not in (Identity, Tiled, Padded, Packed):
             raise TypeError(f"expected Identity(), Tiled(), Padded() or Packed(), not {rule!r}")

@@ -176,7 +176,7 @@ class Primitives:
 
         Several devices are possible targets: buffers are sized for whichever needs the most.
         """
-        devices = device if isinstance(device, list | tuple) else [device]
+        devices = device if isinstance(device, Sequence) else [device]
         if not devices or not all(isinstance(each, Device) for each in devices):
             raise ScheduleError(f"`place` takes a `Device` or a list of them, not {device!r}")
         described = [each._description() for each in devices]

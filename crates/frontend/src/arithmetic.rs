@@ -332,7 +332,7 @@ impl Lowering<'_, '_> {
         let scalar = match self.operand_types(&left, &right)? {
             [x, y] if x.is_float() == y.is_float() => self.either_type(&left, &right)?,
             [x, y] => exact_float(x, y).ok_or_else(|| {
-                self.error("too-wide", format!("no float format holds both a {x} and a {y}"))
+                self.error("too-wide", format!("no float format holds both {x} and {y}"))
                     .help("convert one of them first")
             })?,
         };

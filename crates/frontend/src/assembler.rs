@@ -131,7 +131,7 @@ impl Assembler {
                 Ok(self.builder.index(value))
             }
             (_, scalar) => {
-                Err(self.error(format!("a subscript or a bound must be an integer, not a {scalar}")))
+                Err(self.error(format!("a subscript or a bound must be an integer, not {scalar}")))
             }
         }
     }
@@ -151,7 +151,7 @@ impl Assembler {
                 let exact =
                     if x.is_float() == y.is_float() { Some(common_type(x, y)) } else { exact_float(x, y) };
                 let exact =
-                    exact.ok_or_else(|| self.error(format!("no float format holds both a {x} and a {y}")))?;
+                    exact.ok_or_else(|| self.error(format!("no float format holds both {x} and {y}")))?;
                 let values = self.cast_all(operands, exact)?;
                 Ok(self.builder.compare(predicate, values[0], values[1]))
             }
@@ -206,7 +206,7 @@ impl Assembler {
         let result = exact_result_type(operator, x, y).filter(|_| !common.is_float()).unwrap_or(common);
         result.validate().map_err(|problem| self.error(problem))?;
         if !operator.accepts(result) {
-            return Err(self.error(format!("this operator needs integers, not a {x} and a {y}")));
+            return Err(self.error(format!("this operator needs integers, not {x} and {y}")));
         }
         let operand_type = |own: Scalar| match (result.is_fixed(), own.is_fixed()) {
             (true, true) => own,

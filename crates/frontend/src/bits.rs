@@ -32,7 +32,7 @@ impl Lowering<'_, '_> {
         }
         if whole.scalar.is_float() {
             return Err(self
-                .error("subscript", format!("a {} is not an array", whole.scalar))
+                .error("subscript", format!("this {} is not an array", whole.scalar))
                 .help("to read its bits, call `.bitcast()` first"));
         }
         let width = i64::from(whole.scalar.width());
@@ -50,17 +50,17 @@ impl Lowering<'_, '_> {
                 }
             },
             Term::Tuple(_) => {
-                return Err(self.error("subscript", format!("too many subscripts for a {}", whole.scalar)));
+                return Err(self.error("subscript", format!("too many subscripts for one {}", whole.scalar)));
             }
             bit => position(self, bit, 0).map(|bit| (bit.clone(), bit + 1))?,
         };
         let length = high.clone() - low.clone();
         if length.as_constant().is_some_and(|length| !(1..=width).contains(&length)) {
             return Err(self
-                .error("index", format!("a slice of a {} must have 1 to {width} bits", whole.scalar))
+                .error("index", format!("a slice of {} must have 1 to {width} bits", whole.scalar))
                 .help("`x[low:high]` is bits `low` to `high - 1`"));
         }
-        let message = format!("bits {{}}:{{}} are out of range for a {}", whole.scalar);
+        let message = format!("bits {{}}:{{}} are out of range for {}", whole.scalar);
         self.require_non_negative(
             &[low.clone(), length.clone(), Affine::from(width) - high.clone()],
             &message,
@@ -168,7 +168,7 @@ impl Lowering<'_, '_> {
             (None, 32) => Scalar::FLOAT32.into(),
             (None, 64) => Scalar::FLOAT64.into(),
             (None, width) => {
-                return Err(self.error("bitcast", format!("this is a {source}, and no standard float has {width} bits"))
+                return Err(self.error("bitcast", format!("this has the type {source}, and no standard float has {width} bits"))
                     .help("arithmetic widens integers: slice the bits first, as in `x[0:32].bitcast()`, or name the type, as in `x.bitcast(T)`"));
             }
         };
@@ -176,7 +176,7 @@ impl Lowering<'_, '_> {
             return Err(self.error(
                 "bitcast",
                 format!(
-                    "a {source} has {} bits, but a {} has {}",
+                    "{source} has {} bits, but {} has {}",
                     source.width(),
                     target.scalar,
                     target.scalar.width()

@@ -99,7 +99,7 @@ impl Lowering<'_, '_> {
             }
             other => match encode(&other, target) {
                 Some(raw) => Ok(self.builder.constant(target, raw)),
-                None => Err(self.mismatch(&format!("a {target}"), &other)),
+                None => Err(self.mismatch(&format!("one {target}"), &other)),
             },
         }
     }

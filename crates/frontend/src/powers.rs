@@ -35,7 +35,7 @@ impl Lowering<'_, '_> {
                 return Err(self
                     .error(
                         "shift",
-                        format!("a shift keeps its operand's type, so this leaves nothing of a {scalar}"),
+                        format!("a shift keeps its operand's type, so this leaves nothing of its {scalar}"),
                     )
                     .help("widen it first, as in `uint64(x) << n`, or multiply"));
             }

@@ -61,7 +61,7 @@ LANES = "a: Stream[int32, 2][4]"
         (["a[4].put(1)"], {"streams": LANES}, "index 4 is out of range"),
         (["a.put(1)"], {"streams": LANES}, "needs one stream"),
         (["a.putt(1)"], {}, "did you mean `put`"),
-        (["a.put(x)"], {}, "expected a int32"),
+        (["a.put(x)"], {}, "expected one int32"),
         (["y[0] = a + 1"], {}, r"found a `Stream\[int32, 2\]`"),
         (["c: Stream[int32, 2]"], {}, "declared in the body of a region"),
         (["pass"], {"streams": "a: Stream[int32, 0]"}, "depth and sizes"),

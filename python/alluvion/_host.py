@@ -130,9 +130,10 @@ class Namespace:
         if isinstance(value, type) and issubclass(value, np.number):
             return "type", scalar_of(np.dtype(value)), [], False, False, False, []
         if isinstance(value, BuiltinFunctionType | type | np.ufunc):
+            own_name = value.__name__
             for name, module in {"builtins": builtins, "math": math, "numpy": np}.items():
-                if vars(module).get(value.__name__) is value:
-                    return "library", name, value.__name__
+                if vars(module).get(own_name) is value:
+                    return "library", name, own_name
         return ("opaque",)
 
 

@@ -100,7 +100,7 @@ def test_remainder_of_a_product_wider_than_128_bits():
     xs = [2**63 + 11, 2**64 - 59, 123456789012345, 3]
     ms = [2**61 - 1, 1000003, 2**62 + 135, 5]
     got = allo.customize(cube_mod).build()(np.array(xs, np.uint64), np.array(ms, np.uint64))
-    assert [int(v) for v in got] == [pow(x, 3, m) for x, m in zip(xs, ms)]
+    assert [int(v) for v in got] == [pow(x, 3, m) for x, m in zip(xs, ms, strict=True)]
 
 
 def test_single_bit_reads_as_zero_or_one():

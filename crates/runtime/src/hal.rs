@@ -197,7 +197,12 @@ pub struct Channel {
     handle: c_int,
     get_buffer: unsafe extern "C" fn(c_int, c_int, *mut usize, *mut c_int) -> *mut c_void,
     ack_buffer: unsafe extern "C" fn(c_int, c_int, usize, *mut c_int) -> usize,
+    /// What is left of the latest buffer.
+    shown: (*mut u8, usize),
 }
+
+// SAFETY: the buffer belongs to the channel, whichever thread has it.
+unsafe impl Send for Channel {}
 
 impl Channel {
     pub fn create(
@@ -227,22 +232,28 @@ impl Channel {
                 board.failure(&format!("the board could not open the channel `{name}` (status {handle})"))
             );
         }
-        Ok(Self { board: board.clone(), handle, get_buffer, ack_buffer })
+        Ok(Self { board: board.clone(), handle, get_buffer, ack_buffer, shown: (null_mut(), 0) })
     }
 
     /// The next contiguous free space, or waiting data. It consumes nothing.
-    #[inline]
     pub fn get_buffer(&mut self) -> Result<&mut [u8]> {
         let (mut size, mut status) = (0, 0);
         // SAFETY: the channel is open, and `&mut self` keeps other calls out.
         let start = unsafe { (self.get_buffer)(self.board.handle, self.handle, &mut size, &mut status) };
+        self.shown = (start.cast(), if start.is_null() || status < 0 { 0 } else { size });
         self.board.check(status, "show a channel's buffer")?;
+        Ok(self.shown())
+    }
+
+    /// The part of the latest buffer that is not yet acknowledged. This saves asking for each item.
+    #[inline]
+    pub(crate) fn shown(&mut self) -> &mut [u8] {
         // SAFETY: those bytes are the host's until it acknowledges them.
-        Ok(if start.is_null() {
+        if self.shown.1 == 0 {
             &mut []
         } else {
-            unsafe { std::slice::from_raw_parts_mut(start.cast(), size) }
-        })
+            unsafe { std::slice::from_raw_parts_mut(self.shown.0, self.shown.1) }
+        }
     }
 
     /// Commits bytes that [`Self::get_buffer`] has shown.
@@ -251,6 +262,7 @@ impl Channel {
         let mut status = 0;
         // SAFETY: as in `get_buffer`.
         let taken = unsafe { (self.ack_buffer)(self.board.handle, self.handle, bytes, &mut status) };
+        self.shown = (self.shown.0.wrapping_add(taken), self.shown.1.saturating_sub(taken));
         self.board
             .check(if taken == bytes { status } else { status.min(-1) }, "commit a channel's buffer")
             .map(drop)

@@ -208,6 +208,22 @@ impl Pipe {
         wanted: Range<usize>,
         exchange: &mut impl FnMut(&mut [u8], Range<usize>),
     ) -> Result<usize> {
+        if let Transport::Channel(channel) = &mut self.transport
+            && self.reserved == 0
+            && let Some(window) = channel.shown().get_mut(..wanted.len()).filter(|window| !window.is_empty())
+        {
+            exchange(window, wanted.clone());
+            return channel.ack_buffer(wanted.len()).map(|()| wanted.end);
+        }
+        self.transfer_in_parts(wanted, exchange)
+    }
+
+    #[inline(never)]
+    fn transfer_in_parts(
+        &mut self,
+        wanted: Range<usize>,
+        exchange: &mut impl FnMut(&mut [u8], Range<usize>),
+    ) -> Result<usize> {
         let mut next = wanted.start;
         while next < wanted.end {
             let is_direct = self.holds.is_empty() && !matches!(self.transport, Transport::Queue(_));

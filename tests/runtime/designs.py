@@ -1,7 +1,13 @@
 """Designs that several of these tests run."""
 
+import os
+
 import alluvion.dataflow as df
 from alluvion.ir.types import HostPipe, Stream, int32, uint32
+
+SOAK_ITEMS = int(os.environ.get("ALLUVION_SOAK_ITEMS", 2_000_000))
+# Deeper pipes keep a long soak's time from going to the system's scheduler.
+SOAK_DEPTH = max(3001, SOAK_ITEMS // 10_000 + 1)
 
 
 def echo(item=uint32, depth=4):
@@ -20,8 +26,8 @@ def echo(item=uint32, depth=4):
 
 @df.region()
 def relay():
-    source: HostPipe[uint32, 3001]
-    sink: HostPipe[uint32, 1777]
+    source: HostPipe[uint32, SOAK_DEPTH]
+    sink: HostPipe[uint32, SOAK_DEPTH * 3 // 5]
     middle: Stream[uint32, 5]
 
     @df.kernel(mapping=[1])

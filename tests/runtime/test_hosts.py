@@ -1,6 +1,5 @@
 """Hosts in C, Rust and pyopencl, and the ports of the generated C++."""
 
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +11,7 @@ from alluvion import runtime
 from alluvion.backend import hls
 from alluvion.command_line import main
 from alluvion.ir.types import HostPipe, Packet, int16, int32
+from tests.runtime import designs
 from tools.build_backend import ROOT, install_driver
 
 HERE = Path(__file__).parent
@@ -40,7 +40,7 @@ def test_a_saved_program_loads_whatever_the_number_of_threads(saved, monkeypatch
 
 
 def test_soak(saved, run_host, rust_example):
-    items = os.environ.get("ALLUVION_SOAK_ITEMS", "3000000")
+    items = str(designs.SOAK_ITEMS)
     assert run_host(rust_example("soak"), saved["relay"], items).startswith(f"{items} items")
 
 

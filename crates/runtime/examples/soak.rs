@@ -45,7 +45,7 @@ fn move_some(pipe: &mut Pipe, items: &mut [u8], random: &mut Rng) -> Result<usiz
 fn serve(mut pipe: Pipe, total: usize, seed: u64) -> Result<()> {
     let (mut random, mut done, mut batch) = (Rng::with_seed(seed), 0, Vec::new());
     while done < total {
-        let largest = 1 << random.u8(..14);
+        let largest = 1 << random.u32(..pipe.depth().ilog2() + 3);
         let expected =
             (done..total).take(random.usize(1..=largest)).map(|number| (number as u32).to_le_bytes());
         batch.clear();

@@ -31,6 +31,8 @@ def install_driver(profile="release"):
 
 
 def __getattr__(hook):
+    if hook.startswith("_"):
+        raise AttributeError(hook)
     import maturin
 
     if hook not in ("build_wheel", "build_editable"):

@@ -1,5 +1,6 @@
 """Launch a design on the emulated board, and talk to it through its host pipes while it runs."""
 
+import atexit
 import functools
 import os
 import sys
@@ -20,6 +21,8 @@ __all__ = ["Pipe", "Program", "Run", "icd_path", "load"]
 
 # How long closing a run lets a design go on computing, before it is stopped.
 _GRACE_SECONDS = 1.0
+
+_launches: weakref.WeakSet[Launch] = weakref.WeakSet()
 
 
 class _Pipes(dict[str, Pipe]):
@@ -46,6 +49,7 @@ class Run:
         self._results: list[Any] = []
         self._closing = threading.RLock()
         self.closed = False
+        _launches.add(self._launch)
         for pipe in self.pipes.values():
             pipe.keep_running(self._launch)
 
@@ -122,6 +126,13 @@ def _stop_quietly(launch: Launch) -> None:
         launch.stop()
     except Exception:  # A kernel's fault, which is raised elsewhere.
         pass
+
+
+@atexit.register
+def _stop_all() -> None:
+    """Python unloads compiled code as it exits, and no kernel may be running it then."""
+    for launch in list(_launches):
+        _stop_quietly(launch)
 
 
 class Program(Images):

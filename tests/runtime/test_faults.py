@@ -112,6 +112,11 @@ def test_a_lone_thread_is_told_which_pipe_the_design_waits_on(call, reason):
     assert "DeadlockError" in errors and reason in errors
 
 
+def test_python_exits_cleanly_while_a_design_runs():
+    process = python("run.pipes['source'].write(1)")
+    assert (process.communicate()[1], process.returncode) == ("", 0)
+
+
 def test_ctrl_c():
     process = python("print(flush=True)\nrun.pipes['sink'].read(timeout=500)")
     process.stdout.readline()

@@ -30,7 +30,7 @@ pub struct Memory {
 
 pub enum Contents {
     Buffer { start: Bytes, mappings: Mutex<Vec<Address>>, _owned: Vec<u8> },
-    Pipe(PipeObject),
+    Pipe(Box<PipeObject>),
 }
 
 pub struct PipeObject {

@@ -41,7 +41,8 @@ pub extern "C" fn create(
                 .map(|end| (direction, Mutex::new(end)))
         };
         let end = direction.map(end).transpose().map_err(|_| OUT_OF_HOST_MEMORY)?;
-        let contents = Contents::Pipe(PipeObject { packet_bytes, packets, end, argument: OnceLock::new() });
+        let contents =
+            Contents::Pipe(Box::new(PipeObject { packet_bytes, packets, end, argument: OnceLock::new() }));
         Ok(Object::new(Memory { context, flags, size: packet_bytes as usize * packets as usize, contents })
             .hand_over())
     })

@@ -217,7 +217,7 @@ impl Region {
             loop {
                 let (mut rounds, mut repetition, mut last_moves) =
                     (0usize, Repetition::default(), usize::MAX);
-                while (*queue).head != (*queue).tail {
+                while ready().next().is_some() {
                     if (*queue).head > slots.add(count) {
                         let waiting = ready().len();
                         slots.copy_from((*queue).head, waiting);

@@ -83,9 +83,10 @@ fn blocking<T: Send>(
 ) -> Result<T, (PyErr, usize)> {
     let outcome = python.detach(|| {
         let caller = Interpreter::default();
-        call(&Patience { timeout, caller: &caller }).map_err(|error| (error, caller.0.take()))
+        call(&Patience { timeout, caller: &caller }).map_err(|error| Box::new((error, caller.0.take())))
     });
-    outcome.map_err(|(error, raised)| {
+    outcome.map_err(|failure| {
+        let (error, raised) = *failure;
         let moved = error.moved;
         (raised.unwrap_or_else(|| runtime_error(error)), moved)
     })

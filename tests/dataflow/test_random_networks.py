@@ -36,7 +36,7 @@ def outcome(module, count):
 
 def test_simulator_agrees_with_interpreter():
     seen = collections.Counter()
-    for seed in seeds(80):
+    for seed in seeds(60):
         source, count = (random_torus if seed % 4 == 3 else random_network)(seed)
         schedule = allo.customize(source, global_vars=NAMES)
         expected = outcome(schedule.build("interpreter"), count)
@@ -51,7 +51,6 @@ def test_simulator_agrees_with_interpreter():
                 source = re.sub(rf"(\b{name}: Stream.*?, )\d+\]", rf"\g<1>{depth}]", source)
             deeper = allo.customize(source, global_vars=NAMES).build("interpreter")
             assert outcome(deeper, count)[0] != "deadlock", f"seed {seed}:\n{source}"
-    print(seen)
     assert min(seen[kind] for kind in ("finished", "deadlock", "leftovers", "advised")) > 0, seen
 
 

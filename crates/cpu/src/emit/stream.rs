@@ -68,8 +68,18 @@ impl<'module> Emitter<'_, 'module> {
 
     /// Emits `then` for when the condition holds.
     pub fn when(&mut self, condition: &str, then: impl FnOnce(&mut Self)) {
+        self.when_weighted(condition, "", then)
+    }
+
+    /// A ring that may be roomy seldom fills or empties.
+    fn when_at_limit(&mut self, end: &End, condition: &str, then: impl FnOnce(&mut Self)) {
+        let rare = ", !prof !{!\"branch_weights\", i32 1, i32 200}";
+        self.when_weighted(condition, if end.exact_depth.is_none() { rare } else { "" }, then)
+    }
+
+    fn when_weighted(&mut self, condition: &str, weights: &str, then: impl FnOnce(&mut Self)) {
         let [inside, after] = ["when", "after"].map(|stem| self.fresh(stem));
-        instruction!(self, "br i1 {condition}, label %{inside}, label %{after}");
+        instruction!(self, "br i1 {condition}, label %{inside}, label %{after}{weights}");
         self.start(&inside);
         then(self);
         self.enter(&after);
@@ -103,7 +113,7 @@ impl<'module> Emitter<'_, 'module> {
     /// Only the other end's progress wakes a process, so there is no need to look again.
     fn wait(&mut self, end: &End, operation: &Operation) {
         let stuck = self.is_stuck(end);
-        self.when(&stuck, |emitter| {
+        self.when_at_limit(end, &stuck, |emitter| {
             let suspension = emitter.suspension(end, false, operation);
             emitter.set_field(end, Field::Waiter, "ptr %handle");
             emitter.set_field(end, Field::Suspension, &suspension);
@@ -156,7 +166,7 @@ impl<'module> Emitter<'_, 'module> {
         self.set_field(end, end.counter(), &format!("i64 {next}"));
         let waiter = self.field(end, Field::Waiter, "ptr");
         let waits = compute!(self, "icmp ne ptr {waiter}, null");
-        self.when(&waits, |emitter| {
+        self.when_at_limit(end, &waits, |emitter| {
             emitter.set_field(end, Field::Waiter, "ptr null");
             emitter.make_ready(&waiter);
         });

@@ -30,6 +30,8 @@ def scaled(row: Fixed(12, 4)[2, 4], n: int32) -> Fixed(12, 4):
 
 def numbers(A: Int(12)[4], Q: Fixed(12, 4)[2, 4], small: UInt(5)) -> int32:
     calls: int32 @ Stateful = 0
+    history: Int(20)[2] @ Stateful = [-7, 300]
+    history[calls % 2] += small
     weights: int32[2, 2] = WEIGHTS
     calls += 1
     wide: Int(100) = -(1 << 90) - 5
@@ -37,7 +39,7 @@ def numbers(A: Int(12)[4], Q: Fixed(12, 4)[2, 4], small: UInt(5)) -> int32:
         wide += A[n] * (1 << 70)
         A[n] = A[n].reverse() // (small + 1) + weights[n // 2, n % 2]
         Q[0, n] = scaled(Q, n) / 3
-    return (wide >> 68) + calls
+    return (wide >> 68) + calls + history[0] * history[1]
 
 
 def numbers_arguments():

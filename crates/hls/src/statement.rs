@@ -131,14 +131,20 @@ impl<'module> Writer<'_, 'module> {
             if is_callee_state { format!("{}_{own_name}", self.function.name) } else { own_name.to_owned() };
         self.arrays[array] = self.unit.names.claim(&wanted);
         let (element, is_sycl) = (global.array.element, self.vendor() == Vendor::Intel);
-        if is_sycl && !global.constant {
-            return self.device_global(array, name);
+        let is_zero = global.initial.as_ref().is_none_or(|bytes| bytes.iter().all(|byte| *byte == 0));
+        if is_sycl && !global.constant && is_zero {
+            return self.device_global(array, name, None);
         }
+        // A SYCL kernel's statics cannot have constructors.
+        let is_static = !is_sycl || crate::types::is_native(element);
         let mut items: Vec<_> = match &global.initial {
             Some(bytes) => {
                 element.unpack(bytes).map(|raw| self.unit.support.constant(element, &raw)).collect()
             }
-            None => vec![self.unit.support.constant(element, &BigInt::ZERO)],
+            None => {
+                let count = if is_static { 1 } else { global.array.count() };
+                vec![self.unit.support.constant(element, &BigInt::ZERO); count]
+            }
         };
         // Static storage starts as zeros, so one zero stands for all.
         for extent in self.function.values.array(array).shape.iter().rev() {
@@ -150,10 +156,12 @@ impl<'module> Writer<'_, 'module> {
             };
             items = items.chunks(*extent).map(row).collect();
         }
+        if is_sycl && !global.constant {
+            return self.device_global(array, name, Some(&items[0]));
+        }
         let line = format!(
             "{}{}{} = {};",
-            // A SYCL kernel's statics cannot have constructors.
-            if is_sycl && !crate::types::is_native(element) { "" } else { "static " },
+            if is_static { "static " } else { "" },
             if global.constant { "const " } else { "" },
             self.declarator(array),
             items[0]

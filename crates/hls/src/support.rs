@@ -26,6 +26,7 @@ pub enum Need {
     FloorModulo,
     ReverseBits,
     Packets,
+    KeptState,
 }
 
 impl Need {
@@ -60,6 +61,7 @@ impl Need {
             Self::VendorMath => ("hls", "#include <hls_math.h>\n"),
             Self::Stream => vendor.dialect().stream,
             Self::Vector => ("hls::vector", "#include <hls_vector.h>\n"),
+            Self::KeptState => ("KeptState", include_str!("support/state.h")),
             Self::Beat => ("ap_axiu", "#include <ap_axi_sdata.h>\n"),
             Self::Packets => ("Packets", include_str!("support/packets.h")),
             Self::BitCast => ("cast_bits", include_str!("support/cast_bits.h")),

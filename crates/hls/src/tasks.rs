@@ -26,17 +26,6 @@ pub fn check(module: &Module, vendor: Vendor) -> Result<(), Diagnostic> {
             let what = match &operation.kind {
                 Kind::Stream { action: StreamAction::Empty, .. } if dialect.empty.is_none() => "`empty()`",
                 Kind::Stream { action: StreamAction::Full, .. } if dialect.full.is_none() => "`full()`",
-                Kind::Global(name) if vendor == Vendor::Intel && !module.globals[name].constant => {
-                    let global = &module.globals[name];
-                    let is_zero =
-                        global.initial.as_ref().is_none_or(|bytes| bytes.iter().all(|byte| *byte == 0));
-                    match is_zero && is_native(global.array.element) {
-                        true => return,
-                        false => {
-                            "a `Stateful` variable, unless it has one of C's own types and starts as zeros"
-                        }
-                    }
-                }
                 Kind::StreamConstruct
                     if vendor == Vendor::Tapa && operation.attributes.has(HostPipe::NAME) =>
                 {
@@ -190,18 +179,29 @@ impl Writer<'_, '_> {
         }
     }
 
-    /// A SYCL kernel has no static variables, so its state is declared outside it.
-    pub fn device_global(&mut self, array: Value, name: &str) {
+    /// A SYCL kernel has no static variables, so its state is declared outside it. `initial` is
+    /// `None` for zeros.
+    pub fn device_global(&mut self, array: Value, name: &str, initial: Option<&str>) {
         let number = self.unit.module.globals.get_index_of(name).expect("a verified global");
-        let sizes: String =
-            self.function.values.array(array).shape.iter().map(|extent| format!("[{extent}]")).collect();
-        let element = self.type_name(self.scalar(array));
+        let shape = &self.function.values.array(array).shape;
+        let sizes: String = shape.iter().map(|extent| format!("[{extent}]")).collect();
+        let (element, variable) = (self.type_name(self.scalar(array)), self.arrays[array].clone());
+        let (mut held, mut value) = (format!("{element}{sizes}"), format!("states::state{number}.get()"));
+        if initial.is_some() || !is_native(self.scalar(array)) {
+            held = format!("{}<{held}>", self.unit.support.need(Need::KeptState));
+            let table = initial.map_or(String::new(), |initial| {
+                let table = self.unit.names.claim(&format!("{variable}_initial"));
+                self.line(&format!("const {element} {table}{sizes} = {initial};"));
+                table
+            });
+            value += &format!(".value({table})");
+        }
         let declaration = format!(
-            "namespace states {{ sycl::ext::oneapi::experimental::device_global<{element}{sizes}> state{number}; }}\n"
+            "namespace states {{ sycl::ext::oneapi::experimental::device_global<{held}> state{number}; }}\n"
         );
         if !self.unit.prelude.contains(&declaration) {
             self.unit.prelude += &declaration;
         }
-        self.line(&format!("auto &{} = states::state{number}.get();", self.arrays[array]));
+        self.line(&format!("auto &{variable} = {value};"));
     }
 }

@@ -38,8 +38,8 @@ def _first_extents(source: str, top: str, count: int) -> list[str]:
     parameters = re.sub(r"<[^>]*>", "", found[1]).split(",") if found else []
     if len(parameters) != count:
         return ["..."] * count
-    sizes = [re.match(r"[^[(]*\[\s*(\w+)\s*\]", parameter) for parameter in parameters]
-    sizes = [constants.get(size[1], size[1]) if size else "" for size in sizes]
+    matches = [re.match(r"[^[(]*\[\s*(\w+)\s*\]", parameter) for parameter in parameters]
+    sizes = [str(constants.get(size[1], size[1])) if size else "" for size in matches]
     return [size if re.fullmatch(r"[1-9]\d*", size) else "..." for size in sizes]
 
 

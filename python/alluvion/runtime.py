@@ -139,11 +139,17 @@ class Program(Images):
     """A design that is built for the emulated board, or loaded from a file."""
 
     def __init__(self, source: Module | bytes) -> None:
-        self._source = source if isinstance(source, bytes) else source.copy()
+        self._source = source
+        if isinstance(source, Module):
+            self._source = source.copy().lower_encodings(wide=False)
         if isinstance(self._source, bytes):
-            self._design = Design.load(self._source)
-        else:
-            self._source = self._source.lower_encodings(wide=False)
+            try:
+                self._design = Design.load(self._source)
+            except ProgramError:
+                if (module := Design.module_from_another_build(self._source)) is None:
+                    raise
+                self._source = module
+        if isinstance(self._source, Module):
             self._design = Design(self._source)
         self._latest: weakref.ref[Launch] | None = None
         self._launching = threading.Lock()

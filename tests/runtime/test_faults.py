@@ -239,9 +239,7 @@ def rewritten(data, name, change):
         (lambda data: data[:-100], "damaged"),
         (lambda data: data[:2000] + bytes([data[2000] ^ 1]) + data[2001:], "damaged"),
         (lambda data: data[:8] + b"\2" + data[9:], "format 2 by a newer"),
-        (lambda data: rewritten(data, b"compiler", lambda _: b"99.0.0 0"), "alluvion 99.0.0"),
         (lambda data: rewritten(data, b"processor", lambda _: b"vax-vms"), "saved for vax-vms"),
-        (lambda data: rewritten(data, b"ir", lambda ir: ir.replace(b"addi", b"subi")), "again"),
         (lambda data: rewritten(data, b"library", lambda _: b"text"), "cannot load"),
     ],
 )
@@ -249,6 +247,23 @@ def test_a_bad_saved_program_is_refused(saved, tmp_path, change, words):
     (tmp_path / "bad.alv").write_bytes(change(saved["smooth"].read_bytes()))
     with pytest.raises(allo.ProgramError, match=words):
         runtime.load(tmp_path / "bad.alv")
+
+
+def test_a_program_from_another_build_is_compiled_afresh(saved, tmp_path):
+    path = tmp_path / "old.alv"
+    stale = rewritten(saved["scale"].read_bytes(), b"compiler", lambda _: b"0.0.1 0")
+    stale = rewritten(stale, b"library", lambda _: b"code for another runtime")
+    with pytest.raises(allo.ProgramError, match=r"another build of alluvion \(0.0.1\)"):
+        runtime.Design.load(stale)
+    path.write_bytes(stale)
+    for _ in range(2):
+        program = runtime.load(path)
+        with launch_scale(program, 2) as run:
+            run.pipes["source"].write([1, 2])
+            assert run.pipes["sink"].read(2).tolist() == [1, 2]
+        program.save(path)
+    renewed = runtime.Design.load(path.read_bytes())
+    assert renewed.autodiscovery == program.autodiscovery
 
 
 def test_a_program_for_a_better_processor_is_refused(saved, tmp_path):

@@ -10,7 +10,7 @@ mod processor;
 mod saved;
 
 pub use exports::interface;
-pub use saved::{Linked, autodiscovery, load, save, with_resident};
+pub use saved::{Linked, autodiscovery, load, module_from_another_build, save, with_resident};
 
 /// Why the board refused a call: a word for the kind of mistake, and a message.
 type Refusal = (&'static str, String);

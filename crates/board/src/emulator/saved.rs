@@ -11,7 +11,7 @@ use std::panic::catch_unwind;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use alluvion_cpu::{ENTRY, Native, Target};
+use alluvion_cpu::{ENTRY, Image, Native, Target};
 use alluvion_ir::limits::with_deep_stack;
 use alluvion_ir::text::{self, Style};
 use alluvion_ir::{Diagnostic, Executable, HostPipe, Module, Signature};
@@ -74,17 +74,24 @@ pub fn with_resident<T>(
     outcome
 }
 
-/// The program's IR, once it is known that this machine and this release can run the program.
 fn saved_module(binary: &Binary) -> Result<Module, String> {
-    let version = binary.text("compiler")?.split(' ').next().unwrap_or_default();
-    if version != VERSION {
-        return Err(format!(
-            "the program was saved by alluvion {version}, and this is {VERSION}; save it again"
-        ));
-    }
-    processor::check(binary.text("processor")?)?;
     text::parse_located(binary.text("ir")?, binary.text("sources")?)
         .map_err(|diagnostic| diagnostic.to_string())
+}
+
+/// The tables for the saved code, or `None` if this build would have compiled other code.
+fn matching_image(binary: &Binary, module: &Module) -> Result<Option<Image>, String> {
+    let target = binary.text("target")?.parse::<Target>()?;
+    let (code, image) = with_deep_stack(|| alluvion_cpu::compile_for(module, &target))
+        .map_err(|problem| problem.to_string())?;
+    Ok((stamp(&code) == binary.text("compiler")?).then_some(image))
+}
+
+/// The IR of a sound program that another build saved. A host that has LLVM compiles it afresh.
+pub fn module_from_another_build(bytes: &[u8]) -> Option<Module> {
+    let binary = Binary::parse(bytes).ok()?;
+    let module = saved_module(&binary).ok()?;
+    matching_image(&binary, &module).ok()?.is_none().then_some(module)
 }
 
 /// A file with no name, and a path that opens it for as long as it is itself open.
@@ -103,12 +110,13 @@ fn anonymous_file() -> std::io::Result<(File, PathBuf)> {
 }
 
 fn load_native(binary: &Binary) -> Result<Native, String> {
-    let (module, target) = (saved_module(binary)?, binary.text("target")?.parse::<Target>()?);
-    let (code, image) = with_deep_stack(|| alluvion_cpu::compile_for(&module, &target))
-        .map_err(|problem| problem.to_string())?;
-    if stamp(&code) != binary.text("compiler")? {
-        return Err("the program was saved by another build of alluvion; save it again".into());
-    }
+    processor::check(binary.text("processor")?)?;
+    let Some(image) = matching_image(binary, &saved_module(binary)?)? else {
+        let version = binary.text("compiler")?.split(' ').next().unwrap_or_default();
+        return Err(format!(
+            "the program was saved by another build of alluvion ({version}); renew it in Python with `alluvion.runtime.load(path).save(path)`"
+        ));
+    };
     let cannot_load = |error: &dyn std::error::Error| {
         format!("cannot load the program's code: {}", error.source().unwrap_or(error))
     };

@@ -121,6 +121,12 @@ impl Design {
         Ok(Self { executable, autodiscovery })
     }
 
+    /// The IR of a saved program whose code this build cannot use.
+    #[staticmethod]
+    fn module_from_another_build(binary: &[u8]) -> PyResult<Option<PyIrModule>> {
+        compiler_stage(|| Ok(emulator::module_from_another_build(binary).map(PyIrModule)))
+    }
+
     /// Each dynamic pipe's name and its position among the arguments.
     #[getter]
     fn dynamic_pipes(&self) -> Vec<(String, usize)> {

@@ -1,6 +1,7 @@
 # mypy: disable-error-code="valid-type,index"
 """The costs around a kernel: calling it, converting its arrays, importing, and memory."""
 
+import compileall
 import gc
 import mmap
 import subprocess
@@ -94,6 +95,8 @@ def import_seconds(module: str) -> float:
 
 
 def imports() -> list[Target]:
+    # pip compiles what it installs, as it did NumPy, but not a checkout that it only links to.
+    compileall.compile_dir(Path(allo.__file__).parent, quiet=1)
     modules = ("numpy", "alluvion")
     rounds = [{module: import_seconds(module) for module in modules} for _ in range(7)]
     seconds = {module: min(times[module] for times in rounds) for module in modules}

@@ -3,7 +3,6 @@
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from xml.etree import ElementTree
 
 from alluvion.errors import ToolError
 
@@ -44,6 +43,8 @@ def _newest(project: Path, pattern: str) -> Path:
 
 
 def read_amd(project: Path) -> Report:
+    from xml.etree import ElementTree  # Slow to import, and rarely needed.
+
     path = _newest(project, "out.prj/solution1/syn/report/csynth.xml")
     try:
         root = ElementTree.parse(path)

@@ -194,7 +194,7 @@ impl Board {
             .collect::<Result<_, _>>()?;
         let (signals, memory) = (self.signals.clone(), self.memory.clone());
         let run = move || {
-            let link = Some(Link { signals: signals.clone(), ends });
+            let link = Some(Link::new(signals.clone(), ends));
             let outcome = catch_unwind(AssertUnwindSafe(|| {
                 let mut buffers = memory.arguments(&buffers).expect("they were checked").into_iter();
                 let mut values = values.iter().map(|value| Argument::Read(value));

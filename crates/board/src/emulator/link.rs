@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use alluvion_ir::{Environment, HostLink, Outlook};
 
+use super::pace::Pace;
 use crate::doorbell::Doorbell;
 use crate::registers::Status;
 use crate::ring::End;
@@ -39,7 +40,15 @@ impl Signals {
 
 pub struct Link {
     pub signals: Arc<Signals>,
-    pub ends: Vec<End>,
+    ends: Vec<End>,
+    pace: Pace,
+}
+
+impl Link {
+    pub fn new(signals: Arc<Signals>, ends: Vec<End>) -> Self {
+        let pace = Pace::new(ends.iter().map(End::capacity).min().unwrap_or(0));
+        Self { signals, ends, pace }
+    }
 }
 
 impl HostLink for Link {
@@ -48,6 +57,8 @@ impl HostLink for Link {
     }
 
     fn refresh(&mut self, pipe: usize) -> usize {
+        // Only the first pipe of a round finds a turn to end.
+        self.pace.end_turn();
         self.ends[pipe].refresh()
     }
 
@@ -56,6 +67,7 @@ impl HostLink for Link {
     }
 
     fn advance(&mut self, pipe: usize, bytes: usize) {
+        self.pace.record(bytes);
         self.ends[pipe].advance(bytes);
         self.signals.host.ring();
     }

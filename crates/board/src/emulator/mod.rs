@@ -6,6 +6,7 @@ mod describe;
 mod exports;
 mod link;
 mod memory;
+mod pace;
 mod processor;
 mod saved;
 

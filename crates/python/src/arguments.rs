@@ -395,6 +395,9 @@ impl Passage {
                     Scalar::FLOAT32 => {
                         Ok(PyFloat::new(python, f32::from_bits(bits as u32).into()).into_any())
                     }
+                    Scalar::Integer { width, signed: false } if self.element.record.is_none() => {
+                        Ok(PyInt::new(python, bits << (64 - width) >> (64 - width)).into_any())
+                    }
                     Scalar::Integer { width, signed: true } => {
                         Ok(PyInt::new(python, (bits as i64) << (64 - width) >> (64 - width)).into_any())
                     }

@@ -83,7 +83,12 @@ pub fn bad_option(problem: String) -> Diagnostic {
 impl Options {
     /// Whether the top function gets AXI ports.
     pub fn has_axi(&self) -> bool {
-        self.project && matches!(self.target, Target::Vitis | Target::Pynq)
+        self.project && self.has_off_chip_arrays()
+    }
+
+    /// Whether the top function's arrays are in the board's memory.
+    pub fn has_off_chip_arrays(&self) -> bool {
+        matches!(self.target, Target::Vitis | Target::Pynq)
     }
 
     pub fn has_memories(&self) -> bool {

@@ -23,7 +23,7 @@ pub fn prepare(module: &mut Module, options: &Options) -> Result<(), Diagnostic>
     let top = module.top();
     // A dataflow function would take the copies for processes, and already stages what it shares.
     if options.wrap_io
-        && options.has_axi()
+        && options.has_off_chip_arrays()
         && !top.attributes.has("dataflow")
         && !alluvion_dataflow::is_region(top)
     {

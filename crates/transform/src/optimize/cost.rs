@@ -9,6 +9,8 @@ use super::study::{Optimizer, element_of, has_loops, written_in};
 use super::{LANES, SHAPED, TRANSPOSE};
 
 const LINE_BYTES: f64 = 64.0;
+/// No array larger than this is taken to stay in the last cache, which other cores share.
+const CACHED_BYTES: f64 = (24 << 20) as f64;
 
 struct Lanes {
     counter: Value,
@@ -153,6 +155,8 @@ impl Optimizer<'_> {
             Some(stride @ 2..=4) if !stores => {
                 (2.0 * registers * stride as f64, width * bytes * stride as f64 / LINE_BYTES)
             }
+            // Subscripts that come from data must first be taken out of their vector.
+            None => (8.0 * width, width),
             _ => (4.5 * width, width),
         };
         work.memory += share * accesses * if stores { 0.8 } else { 0.5 };
@@ -179,6 +183,8 @@ impl Optimizer<'_> {
                 ..LINE_BYTES if lines == width => lines * along / LINE_BYTES,
                 _ if along <= lines * LINE_BYTES => lines,
                 ..LINE_BYTES => along / LINE_BYTES,
+                // Beyond the caches, each jump waits for memory.
+                _ if footprint > CACHED_BYTES => 12.0 * (lines + 1.0),
                 // A walk that jumps wastes part of each line, and is hard to prefetch.
                 _ => 2.0 * (lines + 1.0),
             };

@@ -1,0 +1,6 @@
+"""Set-up for every test."""
+
+import signal
+
+# A shell starts background jobs with Ctrl-C ignored, and the tests that send one would never end.
+signal.signal(signal.SIGINT, signal.default_int_handler)

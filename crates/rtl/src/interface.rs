@@ -1,0 +1,62 @@
+//! The ports of the top module, for test benches and wrappers.
+//!
+//! Every design has `clock`, a synchronous `reset` that is active high, `start` and `done`. `start` is
+//! high for one cycle while the design is idle, and the cycle after that is cycle 0. `done` is high for
+//! one cycle, whose number is the run's count of cycles; every write has happened by then.
+
+use crate::Layout;
+
+#[derive(Clone, Debug, Default)]
+pub struct Interface {
+    pub module: String,
+    /// One for each port of the signature: the parameters, then the results.
+    pub arguments: Vec<Argument>,
+    /// In the order of the network's host pipes.
+    pub pipes: Vec<Pipe>,
+    /// Whether it has the input `stall`. While that is high, no memory port is enabled and no kernel moves.
+    pub stallable: bool,
+}
+
+/// A scalar or an array, which the outside world stores.
+#[derive(Clone, Debug)]
+pub struct Argument {
+    pub name: String,
+    /// The bits of one element.
+    pub width: u32,
+    pub layout: Layout,
+    pub banks: Vec<Bank>,
+    /// For an array of open size, the 32-bit input that gives its first extent.
+    pub length: Option<String>,
+}
+
+/// It has only the ports that the design uses.
+#[derive(Clone, Debug, Default)]
+pub struct Bank {
+    /// For a bank of one element: the input that shows it, in every cycle of a run.
+    pub value: Option<String>,
+    /// `data` is an input. It shows the element from the cycle after `enable`, until the next `enable`.
+    pub reads: Vec<MemoryPort>,
+    /// No cycle reads an address that it writes.
+    pub writes: Vec<MemoryPort>,
+}
+
+#[derive(Clone, Debug)]
+pub struct MemoryPort {
+    pub enable: String,
+    /// Of [`Layout::address_width`] bits. A bank of one element has none.
+    pub address: Option<String>,
+    pub data: String,
+}
+
+/// An AXI4-Stream port, with a queue of the pipe's depth behind it.
+#[derive(Clone, Debug)]
+pub struct Pipe {
+    /// The signals are `{stem}_tvalid`, `{stem}_tready` and `{stem}_tdata`.
+    pub stem: String,
+    pub to_device: bool,
+    /// The bits of one item: its elements side by side, the first lowest. `tdata` rounds the data up to
+    /// whole bytes.
+    pub width: u32,
+    /// For a packet, the width of its data. Its start is then on `{stem}_tuser` and its end on `{stem}_tlast`.
+    pub packet_data_width: Option<u32>,
+}

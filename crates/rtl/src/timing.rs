@@ -1,0 +1,85 @@
+//! The timing table and the stall rule. The SystemVerilog is written from them, and the timed
+//! simulator reads them, so the two agree to the cycle.
+//!
+//! A function runs one [`Step`] after another. A step is a row of *stages*, through which
+//! *iterations* move: one for straight code, and one for each trip of a pipelined loop. Choosing the
+//! next step takes no time.
+//!
+//! With `enter(n, s)` and `leave(n, s)` the first and last cycle that iteration `n` spends in stage
+//! `s`, the whole rule is:
+//!
+//! ```text
+//! enter(0, 0) = 1 + the cycle in which the step before was left; 0 for the top function's first step
+//! enter(n, 0) = 1 + leave(n - 1, interval - 1)
+//! enter(n, s) = 1 + leave(n, s - 1)
+//! free(n, s)  = max(enter(n, s), leave(n - 1, s + interval))      the second only if that stage exists
+//! call        = max(free(n, s), the stage's call before it, the cycle from which its stream allows it)
+//! leave(n, s) = max(free(n, s), the stage's calls)
+//! ```
+//!
+//! So a stage that waits holds up only the iterations behind it, and those ahead drain. Only the
+//! stream calls that an iteration really makes count. A step is left when its last iteration leaves
+//! its last stage, and a run takes one cycle more than the number of the cycle in which that last happens.
+//!
+//! A stream shows what was done to it from the next cycle on: get number `k` can happen one cycle after
+//! put number `k`, and put number `k` one cycle after get number `k - depth`. A call that does not block
+//! never waits for its stream, and sees the calls of earlier cycles only. The streams of a region are
+//! emptied when it starts.
+//!
+//! A step that [launches](Step::launches) enters the first step of each of its calls in the cycle in
+//! which it is entered itself, and is left one cycle after the last of them leaves its last step.
+
+use alluvion_ir::{Diagnostic, Kind, Operation, Span};
+
+const STEP: &str = "step";
+const STAGE: &str = "stage";
+
+#[derive(Clone, Debug, Default)]
+pub struct Step {
+    /// The number of stages; at least 1, and at least the interval.
+    pub depth: usize,
+    /// Whether it runs the `Call`s that follow its mark, all at once. It does nothing else.
+    pub launches: bool,
+    pub pipeline: Option<Pipeline>,
+    pub span: Span,
+}
+
+/// A step whose iterations overlap. Another step always comes between two runs of it.
+#[derive(Clone, Debug)]
+pub struct Pipeline {
+    /// The loops that were flattened into it, outermost first.
+    pub loops: Vec<String>,
+    /// The least number of stages between one iteration and the next.
+    pub interval: usize,
+    /// What the schedule asked for, or 1.
+    pub wanted: usize,
+    /// The iterations of one run, if that is a constant.
+    pub trips: Option<u64>,
+    /// Why the interval is longer than wanted, on the user's line.
+    pub limit: Option<Diagnostic>,
+}
+
+impl Step {
+    /// In [`crate::Design::program`], each iteration of a step begins with a mark: a directive that gives
+    /// the step's position in its function's table.
+    pub fn begun_by(operation: &Operation) -> Option<usize> {
+        let is_mark = matches!(&operation.kind, Kind::Directive { name, .. } if name == STEP);
+        operation.attributes.integer(STEP).filter(|_| is_mark).map(|position| position as usize)
+    }
+
+    /// The stage of a stream call. Within an iteration, stages never fall from one call to the next.
+    pub fn stage_of(call: &Operation) -> Option<usize> {
+        call.attributes.integer(STAGE).map(|stage| stage as usize)
+    }
+
+    /// `anchor` is any array: a directive needs one.
+    pub fn mark(position: usize, anchor: alluvion_ir::Value, span: &Span) -> Operation {
+        let mut mark = Operation::new(Kind::Directive { name: STEP.into(), array: anchor }, &[], span);
+        mark.attributes.set(STEP, position as i64);
+        mark
+    }
+
+    pub fn set_stage(call: &mut Operation, stage: usize) {
+        call.attributes.set(STAGE, stage as i64);
+    }
+}

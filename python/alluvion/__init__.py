@@ -39,8 +39,41 @@ from alluvion.errors import (
     ToolError,
 )
 from alluvion.primitives import Partition
+
+# A `*` import must not hide Python's functions of these names, so `__all__` leaves them out.
+from alluvion.reductions import all as all
+from alluvion.reductions import any as any
+from alluvion.reductions import argmax, argmin, mean
+from alluvion.reductions import max as max
+from alluvion.reductions import min as min
+from alluvion.reductions import sum as sum
 from alluvion.schedule import Schedule, customize
 from alluvion.template import meta_elif, meta_else, meta_for, meta_if
+from alluvion.tensors import (
+    avgpool,
+    bmm,
+    clip,
+    concat,
+    conv1d,
+    conv2d,
+    conv3d,
+    gelu,
+    layernorm,
+    linear,
+    matmul,
+    maxpool,
+    ones,
+    relu,
+    sigmoid,
+    softmax,
+    sumpool,
+    transpose,
+    tril,
+    triu,
+    view,
+    where,
+    zeros,
+)
 from alluvion.verification import verify
 
 __all__ = [
@@ -61,7 +94,16 @@ __all__ = [
     "__version__",
     "abs",
     "add",
+    "argmax",
+    "argmin",
+    "avgpool",
     "backend",
+    "bmm",
+    "clip",
+    "concat",
+    "conv1d",
+    "conv2d",
+    "conv3d",
     "copy",
     "cos",
     "customize",
@@ -71,25 +113,42 @@ __all__ = [
     "erf",
     "exp",
     "fma",
+    "gelu",
     "get_pid",
     "grid",
     "ir",
+    "layernorm",
+    "linear",
     "log",
     "log2",
     "log10",
+    "matmul",
+    "maxpool",
+    "mean",
     "memory",
     "meta_elif",
     "meta_else",
     "meta_for",
     "meta_if",
     "mul",
+    "ones",
     "passes",
     "power",
     "reduction",
+    "relu",
+    "sigmoid",
     "sin",
+    "softmax",
     "sqrt",
     "sub",
+    "sumpool",
     "tan",
     "tanh",
+    "transpose",
+    "tril",
+    "triu",
     "verify",
+    "view",
+    "where",
+    "zeros",
 ]

@@ -14,14 +14,16 @@ from typing import Any
 
 import numpy as np
 
-from alluvion import dsl, template
+from alluvion import dsl, reductions, template, tensors
 from alluvion._arrays import scalar_of
 from alluvion.backend.ip import IPModule
 from alluvion.ir import types
 from alluvion.ir.types import AlloType, Stateful, TypeAnnotation
 
 _BUILTIN_TYPES: dict[type, AlloType] = {int: types.int32, float: types.float32, bool: types.bool}
-_OWN_MODULES = {dsl.__name__, template.__name__, "alluvion.dataflow", "alluvion.encoding"}
+_OWN_MODULES = {"alluvion.dataflow", "alluvion.encoding"} | {
+    module.__name__ for module in (dsl, reductions, template, tensors)
+}
 
 
 def _defined_again(function: FunctionType, names: Mapping[str, Any]) -> bool:
@@ -129,7 +131,7 @@ class Namespace:
             return "type", _BUILTIN_TYPES[value].scalar, [], False, False, True, []
         if isinstance(value, type) and issubclass(value, np.number):
             return "type", scalar_of(np.dtype(value)), [], False, False, False, []
-        if isinstance(value, BuiltinFunctionType | type | np.ufunc):
+        if isinstance(value, BuiltinFunctionType | type | np.ufunc | type(np.sum)):
             own_name = value.__name__
             for name, module in {"builtins": builtins, "math": math, "numpy": np}.items():
                 if vars(module).get(own_name) is value:

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from alluvion.tensors import *  # noqa: F403  # Allo keeps them in this module.
+
 LoopOption = bool | int | Sequence[bool | int]
 
 

@@ -57,8 +57,8 @@ impl Lowering<'_, '_> {
             return self.python(function, &[operand]);
         }
         if self.any_array(&[&operand]) {
-            return self.elementwise(vec![operand], |lowering, mut operands| {
-                lowering.unary(operator, operands.remove(0))
+            return self.operator_on_arrays(function, [operand], |lowering, [operand]| {
+                lowering.unary(operator, operand)
             });
         }
         let scalar = self.natural_type(&operand)?;
@@ -113,6 +113,17 @@ impl Lowering<'_, '_> {
         self.in_type(scalar, operator, left, right)
     }
 
+    /// NumPy's `minimum` or `maximum`, where a NaN on either side wins.
+    pub fn extreme_or_nan(&mut self, operator: Binary, left: Term, right: Term) -> Compiled<Term> {
+        let extreme = self.extreme(operator, left, right.clone())?;
+        let Some(scalar) = self.type_of(&extreme).filter(|scalar| scalar.is_float()) else {
+            return Ok(extreme);
+        };
+        let (extreme, right) = (self.number(extreme)?, self.convert(right, scalar)?);
+        let is_nan = self.builder.compare(Predicate::NotEqual, right, right);
+        Ok(Term::Scalar(self.builder.select(is_nan, right, extreme)))
+    }
+
     pub fn binary(&mut self, operator: Operator, left: Term, right: Term) -> Compiled<Term> {
         let is_python = |term: &Term| term.is_constant() && !matches!(term, Term::Typed(..));
         if is_python(&left) && is_python(&right) {
@@ -130,14 +141,13 @@ impl Lowering<'_, '_> {
                 .help("write all of its items out, or declare an array and fill it"));
         }
         if operator == Operator::MatrixMultiply {
-            return Err(self
-                .error("unsupported", "`@` is not supported in a kernel")
-                .help("write the product as loops"));
+            let product = self.tensor_operation("alluvion", "matmul", &[left, right], &[])?;
+            return Ok(product.expect("`matmul` is an operation"));
         }
         if self.any_array(&[&left, &right]) {
-            return self.elementwise(vec![left, right], |lowering, mut operands| {
-                let right = operands.remove(1);
-                lowering.scalar_binary(operator, operands.remove(0), right)
+            let function = operator.function().trim_start_matches("true");
+            return self.operator_on_arrays(function, [left, right], |lowering, [left, right]| {
+                lowering.scalar_binary(operator, left, right)
             });
         }
         self.scalar_binary(operator, left, right)

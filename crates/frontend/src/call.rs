@@ -9,7 +9,7 @@ use crate::function::{Capture, Instance, Lowering};
 use crate::scope::Binding;
 use crate::syntax::{self, Definition, Expression, ExpressionKind, StatementKind};
 use crate::view::View;
-use crate::{Annotation, Callable, Compiled, Meaning, Term};
+use crate::{Annotation, Callable, Compiled, Meaning, Term, tensor};
 
 type Captures = Vec<(String, Capture)>;
 type Keywords = [(String, Expression)];
@@ -80,6 +80,11 @@ impl Lowering<'_, '_> {
                         })?;
                         return self.stream_method(&view, name, arguments);
                     }
+                    Term::Array(view) if tensor::METHODS.contains(&name.as_str()) => {
+                        let (arguments, keywords) =
+                            (self.evaluate_all(arguments)?, self.evaluate_keywords(keywords)?);
+                        return self.tensor_method(view, name, arguments, &keywords);
+                    }
                     _ if !keywords.is_empty() => {
                         return Err(self
                             .error("arguments", format!("in a kernel `{name}` takes no keyword arguments")));
@@ -129,10 +134,7 @@ impl Lowering<'_, '_> {
             _ => self.destination,
         };
         let arguments = self.with_destination(destination, |lowering| lowering.evaluate_all(arguments))?;
-        let keywords = keywords
-            .iter()
-            .map(|(name, value)| Ok((name.clone(), self.evaluate(value)?)))
-            .collect::<Compiled<Vec<_>>>()?;
+        let keywords = self.evaluate_keywords(keywords)?;
         let constant = arguments.iter().chain(keywords.iter().map(|(_, value)| value)).all(Term::is_constant);
         let typed =
             !self.compile_time && arguments.iter().any(|argument| matches!(argument, Term::Typed(..)));
@@ -141,7 +143,11 @@ impl Lowering<'_, '_> {
                 self.call_type(&annotation, arguments)
             }
             (_, Some(Meaning::Library { module, name }))
-                if (!constant || typed || name == "print" || name == "get_pid")
+                if (!constant
+                    || typed
+                    || name == "print"
+                    || name == "get_pid"
+                    || !self.compile_time && tensor::always_compiled(&module, &name))
                     && let Some(result) = self.intrinsic(&module, &name, &arguments, &keywords)? =>
             {
                 Ok(result)
@@ -176,6 +182,10 @@ impl Lowering<'_, '_> {
                     .help("write it as a function with annotated parameters, or as a loop"))
             }
         }
+    }
+
+    fn evaluate_keywords(&mut self, keywords: &Keywords) -> Compiled<Vec<(String, Term)>> {
+        keywords.iter().map(|(name, value)| Ok((name.clone(), self.evaluate(value)?))).collect()
     }
 
     /// `int32(x)` converts; so do `int(x)`, `float(x)` and `bool(x)`.

@@ -7,7 +7,7 @@ use crate::view::View;
 use crate::{Annotation, Compiled, Term};
 
 /// The shape that NumPy's rules give two operands.
-fn broadcast(left: &[usize], right: &[usize]) -> Option<Vec<usize>> {
+pub fn broadcast(left: &[usize], right: &[usize]) -> Option<Vec<usize>> {
     let rank = left.len().max(right.len());
     let padded =
         |shape: &[usize], axis: usize| (axis + shape.len()).checked_sub(rank).map_or(1, |axis| shape[axis]);
@@ -19,17 +19,22 @@ fn broadcast(left: &[usize], right: &[usize]) -> Option<Vec<usize>> {
 }
 
 impl Lowering<'_, '_> {
+    pub fn check_sized(&self, shape: &[usize]) -> Compiled<()> {
+        match shape.contains(&DYNAMIC) {
+            true => Err(self
+                .error("array-size", "an array of open size cannot be used whole")
+                .help("loop over `range(len(array))`")),
+            false => Ok(()),
+        }
+    }
+
     /// Loops over every position of a shape.
     pub fn for_each_position<T>(
         &mut self,
         shape: &[usize],
         body: impl FnOnce(&mut Self, &[Affine]) -> Compiled<T>,
     ) -> Compiled<T> {
-        if shape.contains(&DYNAMIC) {
-            return Err(self
-                .error("array-size", "an array of open size cannot be used whole")
-                .help("loop over `range(len(array))`"));
-        }
+        self.check_sized(shape)?;
         let counters = self.builder.counters_for(shape);
         for (counter, extent) in counters.iter().zip(shape) {
             self.ranges.record_counter(*counter, &[0.into()], &[(*extent as i64).into()], 1);
@@ -122,7 +127,7 @@ impl Lowering<'_, '_> {
         let shape = target.shape();
         if shape.is_empty() {
             let value = self.convert_element(term, &target.element)?;
-            self.builder.store(value, target.array, target.subscripts());
+            self.builder.store(value, target.array, self.subscripts(target));
             return Ok(());
         }
         let mut source = match term {

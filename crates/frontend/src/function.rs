@@ -64,6 +64,8 @@ pub struct Lowering<'compiler, 'host> {
     pub loops: Vec<Option<Value>>,
     /// Loops finished so far. It numbers the nests.
     pub finished_loops: usize,
+    /// How often each tensor operation has been used. It numbers their nests.
+    pub operation_counts: FxHashMap<String, usize>,
     /// Operations that go before the body, so that everything can see them.
     pub prologue: Block,
     pub parameter_indices: FxHashMap<Value, Option<Value>>,
@@ -211,6 +213,7 @@ impl<'compiler, 'host> Lowering<'compiler, 'host> {
             certain: true,
             loops: Vec::new(),
             finished_loops: 0,
+            operation_counts: FxHashMap::default(),
             prologue: Vec::new(),
             parameter_indices: FxHashMap::default(),
             tables: FxHashSet::default(),

@@ -8,7 +8,7 @@ use crate::function::Lowering;
 use crate::statement::Template;
 use crate::syntax::Operator;
 use crate::view::View;
-use crate::{Compiled, Term};
+use crate::{Compiled, Term, tensor};
 
 /// A function of numbers. It applies to each element of an array.
 #[derive(Clone, Copy)]
@@ -71,9 +71,24 @@ impl Lowering<'_, '_> {
         if name == "print" {
             return self.print(arguments, keywords).map(|()| Some(Term::None));
         }
-        if keywords.iter().any(|(keyword, _)| keyword != "name" || module != "alluvion") {
-            return Ok(None);
+        if let Some(result) = self.tensor_operation(module, name, arguments, keywords)? {
+            return Ok(Some(result));
         }
+        let label = match keywords {
+            [] => None,
+            [(keyword, label)] if keyword == "name" && module == "alluvion" => Some(label),
+            _ => return Ok(None),
+        };
+        if ["gather", "scatter"].contains(&name) {
+            return self.function_of(module, name, arguments);
+        }
+        self.named_nest(
+            |lowering| lowering.nest_name(name, label),
+            |lowering| lowering.function_of(module, name, arguments),
+        )
+    }
+
+    fn function_of(&mut self, module: &str, name: &str, arguments: &[Term]) -> Compiled<Option<Term>> {
         Ok(Some(match (name, arguments) {
             ("get_pid", []) => self.get_pid()?,
             ("gather", [streams]) => self.gather(streams)?,
@@ -109,7 +124,7 @@ impl Lowering<'_, '_> {
                 self.binary(Operator::Modulo, left.clone(), right.clone())?,
             ]),
             ("min" | "max", [Term::Tuple(operands) | Term::List(operands)]) => {
-                return self.intrinsic(module, name, operands, keywords);
+                return self.function_of(module, name, operands);
             }
             ("min" | "max", [first, rest @ ..]) if !rest.is_empty() => {
                 let extreme = Numeric::Extreme(if name == "min" { Binary::Minimum } else { Binary::Maximum });
@@ -124,13 +139,13 @@ impl Lowering<'_, '_> {
                     .elementwise(arguments.to_vec(), |lowering, operands| {
                         lowering.numeric(function, operands)
                     })?,
-                Some((_, arity)) => {
+                Some((_, arity)) if !arguments.iter().all(Term::is_constant) => {
                     return Err(self.error(
                         "arguments",
                         format!("in a kernel `{name}` takes {arity} arguments, not {}", arguments.len()),
                     ));
                 }
-                None => return Ok(None),
+                _ => return Ok(None),
             },
         }))
     }
@@ -145,13 +160,7 @@ impl Lowering<'_, '_> {
                 return self.extreme(operator, operands.remove(0), operands.remove(0));
             }
             Numeric::ExtremeOrNan(operator) => {
-                let extreme = self.extreme(operator, operands[0].clone(), operands[1].clone())?;
-                let Some(scalar) = self.type_of(&extreme).filter(|scalar| scalar.is_float()) else {
-                    return Ok(extreme);
-                };
-                let (extreme, right) = (self.number(extreme)?, self.convert(operands.remove(1), scalar)?);
-                let is_nan = self.builder.compare(Predicate::NotEqual, right, right);
-                return Ok(Term::Scalar(self.builder.select(is_nan, right, extreme)));
+                return self.extreme_or_nan(operator, operands.remove(0), operands.remove(0));
             }
             Numeric::Absolute => return self.absolute(operands.remove(0)),
             Numeric::Math(function) => return self.math(function, operands, float),
@@ -229,7 +238,8 @@ impl Lowering<'_, '_> {
             (_, count, base) => {
                 let problem =
                     format!("{} has no method `{name}` that takes {count} arguments", self.describe(&base));
-                Err(self.error("unknown-name", problem).suggest(name, ["bitcast", "reverse", "copy"]))
+                let known = ["bitcast", "reverse", "copy"].into_iter().chain(tensor::METHODS);
+                Err(self.error("unknown-name", problem).suggest(name, known))
             }
         }
     }

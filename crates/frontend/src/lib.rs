@@ -25,6 +25,7 @@ mod signature;
 mod statement;
 pub mod syntax;
 mod table;
+mod tensor;
 mod term;
 mod typing;
 mod view;

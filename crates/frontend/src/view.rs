@@ -23,6 +23,8 @@ pub struct View {
     /// The subscripts of its first element.
     origin: Vec<Affine>,
     axes: Vec<Axis>,
+    /// After a reshape, it sees the array as one row-major dimension.
+    reshaped: bool,
 }
 
 impl View {
@@ -32,7 +34,7 @@ impl View {
             .enumerate()
             .map(|(dimension, &extent)| Axis { dimension, step: 1, extent })
             .collect();
-        Self { array, element, origin: vec![0.into(); shape.len()], axes }
+        Self { array, element, origin: vec![0.into(); shape.len()], axes, reshaped: false }
     }
 
     pub fn rank(&self) -> usize {
@@ -45,7 +47,10 @@ impl View {
 
     /// Whether both name the same elements in the same order.
     pub fn same_as(&self, other: &Self) -> bool {
-        self.array == other.array && self.origin == other.origin && self.axes == other.axes
+        self.array == other.array
+            && self.origin == other.origin
+            && self.axes == other.axes
+            && self.reshaped == other.reshaped
     }
 
     /// The sub-array at one position of the first axis, which must be in range.
@@ -81,12 +86,60 @@ impl View {
         self.origin[dimension] = std::mem::take(&mut self.origin[dimension]) + distance * step;
     }
 
-    pub fn subscripts(&self) -> Vec<Affine> {
-        self.origin.clone()
+    pub fn is_reshaped(&self) -> bool {
+        self.reshaped
     }
 }
 
 impl Lowering<'_, '_> {
+    /// The subscripts of the view's first element in its array.
+    pub fn subscripts(&self, view: &View) -> Vec<Affine> {
+        if !view.reshaped {
+            return view.origin.clone();
+        }
+        let mut offset = view.origin[0].clone();
+        let subscript = |stride: usize| {
+            let (whole, rest) = std::mem::take(&mut offset).split_multiples(stride as i64);
+            if self.ranges.of_affine(&rest).is_below(stride) {
+                offset = rest;
+                return whole;
+            }
+            offset = rest.clone().modulo(stride as i64);
+            whole + rest.floor_divide(stride as i64)
+        };
+        self.builder.values.array(view.array).strides().into_iter().map(subscript).collect()
+    }
+
+    /// The same elements in another shape, unless constant steps cannot reach them in that order.
+    /// NumPy shares memory in the same cases.
+    pub fn reshaped(&self, view: &View, shape: &[usize]) -> Option<View> {
+        if shape == view.shape() {
+            return Some(view.clone());
+        }
+        let strides = if view.reshaped { vec![1] } else { self.builder.values.array(view.array).strides() };
+        // Runs of equally spaced elements, as (step, count), with the innermost last.
+        let mut runs: Vec<(i64, usize)> = Vec::new();
+        for axis in view.axes.iter().filter(|axis| axis.extent > 1) {
+            let step = axis.step * strides[axis.dimension] as i64;
+            match runs.last_mut() {
+                Some(run) if run.0 == step * axis.extent as i64 => *run = (step, run.1 * axis.extent),
+                _ => runs.push((step, axis.extent)),
+            }
+        }
+        let mut axes = Vec::new();
+        for &extent in shape.iter().rev() {
+            let (step, count) = runs.pop().unwrap_or((1, 1));
+            if count % extent != 0 {
+                return None;
+            }
+            runs.extend((count > extent).then_some((step * extent as i64, count / extent)));
+            axes.insert(0, Axis { dimension: 0, step, extent });
+        }
+        let offsets = view.origin.iter().zip(strides).map(|(index, stride)| index.clone() * stride as i64);
+        let origin = vec![offsets.fold(Affine::from(0), |sum, offset| sum + offset)];
+        Some(View { origin, axes, reshaped: true, ..view.clone() })
+    }
+
     pub fn is_whole(&self, view: &View) -> bool {
         view.same_as(&View::whole(
             view.array,
@@ -111,7 +164,7 @@ impl Lowering<'_, '_> {
         if view.rank() > 0 {
             return Term::Array(view);
         }
-        Self::element_term(self.builder.load(view.array, view.origin), &view.element)
+        Self::element_term(self.builder.load(view.array, self.subscripts(&view)), &view.element)
     }
 
     /// Evaluates subscripts or bounds, where integer arithmetic is kept affine if it can be.
@@ -264,12 +317,14 @@ impl Lowering<'_, '_> {
     ) -> Compiled<()> {
         let margins = [index.clone(), extent.clone() - index.clone() - 1];
         let Axis { dimension, step, extent: size } = view.axes[axis];
-        let spans_array = step == 1
+        let spans_array = !view.reshaped
+            && step == 1
             && size == self.builder.values[view.array].value_type.shape()[dimension]
             && view.origin[dimension] == 0.into();
         if spans_array && margins.iter().all(|margin| self.certainly_negative(margin).is_none()) {
             return Ok(());
         }
+        let dimension = if view.reshaped { axis } else { dimension };
         let message = Fault::out_of_range(self.builder.values.name(view.array), dimension).join("{}");
         self.require_non_negative(&margins, &message, &[shown, extent])
     }
@@ -328,11 +383,14 @@ impl Lowering<'_, '_> {
             let reach = axis.map_or(0, |axis| axis.step.saturating_mul(axis.extent.min(1 << 48) as i64 - 1));
             (view.origin[dimension].clone() + reach.min(0), view.origin[dimension].clone() + reach.max(0))
         };
-        (0..first.origin.len()).any(|dimension| {
-            let ((low, high), (other_low, other_high)) = (ends(first, dimension), ends(second, dimension));
-            [other_low - high, low - other_high]
-                .into_iter()
-                .any(|gap| self.ranges.of_affine(&(gap - 1)).is_non_negative())
-        })
+        !first.reshaped
+            && !second.reshaped
+            && (0..first.origin.len()).any(|dimension| {
+                let ((low, high), (other_low, other_high)) =
+                    (ends(first, dimension), ends(second, dimension));
+                [other_low - high, low - other_high]
+                    .into_iter()
+                    .any(|gap| self.ranges.of_affine(&(gap - 1)).is_non_negative())
+            })
     }
 }

@@ -116,7 +116,7 @@ impl Lowering<'_, '_> {
                     let kind = Kind::Stream {
                         action: StreamAction::Element,
                         stream: view.array,
-                        indices: view.subscripts(),
+                        indices: self.subscripts(view),
                         item: None,
                     };
                     Ok(self.builder.value(kind, wanted_type))
@@ -165,7 +165,7 @@ impl Lowering<'_, '_> {
             results.push(self.builder.values.add(Scalar::BOOL));
             terms.push(Term::Scalar(results[results.len() - 1]));
         }
-        let kind = Kind::Stream { action, stream: view.array, indices: view.subscripts(), item };
+        let kind = Kind::Stream { action, stream: view.array, indices: self.subscripts(view), item };
         self.builder.push(Operation::new(kind, &results, &self.builder.span));
         Ok(if terms.len() > 1 { Term::Tuple(terms) } else { terms.pop().unwrap_or(Term::None) })
     }

@@ -1,0 +1,235 @@
+//! Activations, normalisations and other functions of each element.
+
+use std::f64::consts::{FRAC_1_SQRT_2, PI};
+
+use alluvion_ir::math::MathFunction;
+use alluvion_ir::{Binary, Element, Scalar, Unary};
+
+use super::arguments::Arguments;
+use super::reductions::Reduction;
+use crate::function::Lowering;
+use crate::syntax::Operator::{Add, Divide, Multiply, Subtract};
+use crate::syntax::UnaryOperator;
+use crate::typing::common_type;
+use crate::view::View;
+use crate::{Compiled, Term};
+
+/// The formats of an operation with several steps. A narrow float could not even hold the count
+/// that a mean divides by, so the steps have at least float32 and only the result is rounded to it.
+pub struct Precision {
+    pub working: Scalar,
+    result: Scalar,
+}
+
+impl Precision {
+    pub fn of(lowering: &mut Lowering, call: &Arguments, operands: &[&Term]) -> Compiled<Self> {
+        match call.dtype(lowering)? {
+            Some(Element { scalar, .. }) if scalar.is_float() => {
+                return Ok(Self { working: scalar, result: scalar });
+            }
+            Some(_) => return Err(call.refuse(lowering, "dtype", "a float type")),
+            None => {}
+        }
+        let mut samples = Vec::new();
+        for operand in operands {
+            let view = lowering.as_view(operand)?;
+            samples.push(view.map_or((*operand).clone(), |view| Term::Typed(view.element.scalar, 0.into())));
+        }
+        let result = lowering.float_type(&samples)?;
+        Ok(Self { working: common_type(result, Scalar::FLOAT32), result })
+    }
+
+    fn enter(&self, lowering: &mut Lowering, number: Term) -> Compiled<Term> {
+        lowering.convert(number, self.working).map(Term::Scalar)
+    }
+
+    fn leave(&self, lowering: &mut Lowering, number: Term) -> Compiled<Term> {
+        lowering.convert(number, self.result).map(Term::Scalar)
+    }
+
+    /// The last step of an operation.
+    pub fn divide(
+        &self,
+        lowering: &mut Lowering,
+        name: &str,
+        dividend: Term,
+        divisor: Term,
+    ) -> Compiled<Term> {
+        lowering.map(name, [dividend, divisor], |lowering, [dividend, divisor]| {
+            let quotient = lowering.scalar_binary(Divide, dividend, divisor)?;
+            self.leave(lowering, quotient)
+        })
+    }
+}
+
+fn array_of(term: Term) -> View {
+    let Term::Array(view) = term else { unreachable!("its operand is an array") };
+    view
+}
+
+pub fn softmax(lowering: &mut Lowering, call: &Arguments) -> Compiled<Term> {
+    let input = call.array(lowering, "x")?;
+    let axes = call.axes(lowering, "axis", input.rank())?.unwrap_or(vec![input.rank() - 1]);
+    let precision = Precision::of(lowering, call, &[&Term::Array(input.clone())])?;
+    let peak =
+        Reduction::new(input.clone(), &axes, true).extreme(lowering, &call.step("max"), Binary::Maximum)?;
+    let powers =
+        lowering.map(&call.step("exp"), [Term::Array(input), peak], |lowering, [number, peak]| {
+            let (number, peak) = (precision.enter(lowering, number)?, precision.enter(lowering, peak)?);
+            let below = lowering.scalar_binary(Subtract, number, peak)?;
+            lowering.math(MathFunction::Exp, vec![below], precision.working)
+        })?;
+    let rows = Reduction::new(array_of(powers.clone()), &axes, true);
+    let total = rows.sum(lowering, &call.step("sum"), precision.working.into())?;
+    precision.divide(lowering, &call.nest, powers, total)
+}
+
+/// Over as many of the last axes as `gamma` or `beta` has.
+pub fn layernorm(lowering: &mut Lowering, call: &Arguments) -> Compiled<Term> {
+    let input = call.array(lowering, "x")?;
+    let (mut operands, mut rank) = ([Term::Array(input.clone()), Term::integer(1), Term::integer(0)], 1);
+    for (position, parameter) in [(1, "gamma"), (2, "beta")] {
+        let Some(given) = call.get(parameter) else { continue };
+        let view = lowering.as_view(given)?;
+        if let Some(shape) = view.as_ref().map(View::shape) {
+            if !input.shape().ends_with(&shape) {
+                let problem = format!(
+                    "needs `{parameter}` to match the last axes of {:?}, not {shape:?}",
+                    input.shape()
+                );
+                return Err(call.shape_error(lowering, problem));
+            }
+            rank = rank.max(shape.len());
+        }
+        operands[position] = view.map_or(given.clone(), Term::Array);
+    }
+    let precision = Precision::of(lowering, call, &operands.each_ref())?;
+    let (working, axes): (_, Vec<_>) = (precision.working, (input.rank() - rank..input.rank()).collect());
+    let epsilon = precision.enter(lowering, call.get("eps").cloned().unwrap_or(Term::Float(1e-5)))?;
+    let rows = Reduction::new(input, &axes, true);
+    let count = Term::integer(rows.count());
+    let total = rows.sum(lowering, &call.step("sum"), working.into())?;
+    let mean = lowering.map(&call.step("mean"), [total], |lowering, [total]| {
+        lowering.scalar_binary(Divide, total, count.clone())
+    })?;
+    let [input, gamma, beta] = operands;
+    let centred = lowering.map(&call.step("centre"), [input, mean], |lowering, [number, mean]| {
+        let number = precision.enter(lowering, number)?;
+        lowering.scalar_binary(Subtract, number, mean)
+    })?;
+    let rows = Reduction::new(array_of(centred.clone()), &axes, true);
+    let squares = rows.fold(
+        lowering,
+        &call.step("squares"),
+        (working.into(), Term::integer(0)),
+        |lowering, total, next| lowering.add_product(total, next.clone(), next),
+    )?;
+    let deviation = lowering.map(&call.step("deviation"), [squares], |lowering, [squares]| {
+        let variance = lowering.scalar_binary(Divide, squares, count)?;
+        let variance = lowering.scalar_binary(Add, variance, epsilon).and_then(|sum| lowering.number(sum))?;
+        Ok(Term::Scalar(lowering.builder.unary(Unary::SquareRoot, variance)))
+    })?;
+    lowering.map(
+        &call.nest,
+        [centred, deviation, gamma, beta],
+        |lowering, [centred, deviation, gamma, beta]| {
+            let (gamma, beta) = (precision.enter(lowering, gamma)?, precision.enter(lowering, beta)?);
+            let standard = lowering.scalar_binary(Divide, centred, deviation)?;
+            let result = lowering.add_product(beta, standard, gamma)?;
+            precision.leave(lowering, result)
+        },
+    )
+}
+
+/// A function of each element, which `formula` computes in the working format.
+fn activation(
+    lowering: &mut Lowering,
+    call: &Arguments,
+    formula: impl FnOnce(&mut Lowering, Term, Scalar) -> Compiled<Term>,
+) -> Compiled<Term> {
+    lowering.map(&call.nest, [call.term("x")], |lowering, [number]| {
+        let precision = Precision::of(lowering, call, &[&number])?;
+        let number = precision.enter(lowering, number)?;
+        let result = formula(lowering, number, precision.working)?;
+        precision.leave(lowering, result)
+    })
+}
+
+pub fn gelu(lowering: &mut Lowering, call: &Arguments) -> Compiled<Term> {
+    let exact = match call.get("approximate") {
+        None => false,
+        Some(Term::Text(form)) if form == "tanh" || form == "none" => form == "none",
+        Some(_) => return Err(call.refuse(lowering, "approximate", "\"tanh\" or \"none\"")),
+    };
+    activation(lowering, call, |lowering, x, working| {
+        let mut apply = |operator, left, right| lowering.scalar_binary(operator, left, right);
+        let half = apply(Multiply, Term::Float(0.5), x.clone())?;
+        let (function, argument) = if exact {
+            (MathFunction::Erf, apply(Multiply, x, Term::Float(FRAC_1_SQRT_2))?)
+        } else {
+            let cubic =
+                (0..3).try_fold(Term::Float(0.044715), |product, _| apply(Multiply, product, x.clone()))?;
+            let sum = apply(Add, x, cubic)?;
+            (MathFunction::Tanh, apply(Multiply, Term::Float((2.0 / PI).sqrt()), sum)?)
+        };
+        let step = lowering.math(function, vec![argument], working)?;
+        let gate = lowering.scalar_binary(Add, Term::integer(1), step)?;
+        lowering.scalar_binary(Multiply, half, gate)
+    })
+}
+
+pub fn sigmoid(lowering: &mut Lowering, call: &Arguments) -> Compiled<Term> {
+    activation(lowering, call, |lowering, x, working| {
+        let negated = lowering.unary(UnaryOperator::Minus, x)?;
+        let power = lowering.math(MathFunction::Exp, vec![negated], working)?;
+        let divisor = lowering.scalar_binary(Add, Term::integer(1), power)?;
+        lowering.scalar_binary(Divide, Term::integer(1), divisor)
+    })
+}
+
+pub fn relu(lowering: &mut Lowering, call: &Arguments) -> Compiled<Term> {
+    lowering.map(&call.nest, [call.term("x")], |lowering, [number]| {
+        let zero = Term::Typed(lowering.natural_type(&number)?, 0.into());
+        lowering.extreme(Binary::Maximum, number, zero)
+    })
+}
+
+pub fn clip(lowering: &mut Lowering, call: &Arguments) -> Compiled<Term> {
+    lowering.map(
+        &call.nest,
+        ["x", "min", "max"].map(|name| call.term(name)),
+        |lowering, [number, low, high]| {
+            let mut limits = [(Binary::Maximum, low), (Binary::Minimum, high)].into_iter();
+            limits.try_fold(number, |number, (operator, limit)| match limit {
+                Term::None => Ok(number),
+                limit => lowering.extreme_or_nan(operator, number, limit),
+            })
+        },
+    )
+}
+
+/// `where(condition, x, y)`
+pub fn choose(lowering: &mut Lowering, call: &Arguments) -> Compiled<Term> {
+    let operands = ["condition", "x", "y"].map(|name| call.term(name));
+    lowering.map(&call.nest, operands, |lowering, [condition, chosen, other]| {
+        lowering.either(condition, chosen, other)
+    })
+}
+
+/// `x.astype(dtype)`
+pub fn convert(lowering: &mut Lowering, call: &Arguments) -> Compiled<Term> {
+    let element = call.dtype(lowering)?.expect("the type is a required argument");
+    lowering.map(&call.nest, [call.term("x")], |lowering, [number]| {
+        lowering.convert_element(number, &element).map(Term::Scalar)
+    })
+}
+
+impl Lowering<'_, '_> {
+    /// One of two numbers that are both computed already.
+    pub(super) fn either(&mut self, condition: Term, chosen: Term, other: Term) -> Compiled<Term> {
+        let scalar = self.either_type(&chosen, &other)?;
+        let truth = self.truth(condition).and_then(|truth| self.convert(truth, Scalar::BOOL))?;
+        let (chosen, other) = (self.convert(chosen, scalar)?, self.convert(other, scalar)?);
+        Ok(Term::Scalar(self.builder.select(truth, chosen, other)))
+    }
+}

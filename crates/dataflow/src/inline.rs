@@ -28,7 +28,8 @@ pub fn make_processes_whole(module: &mut Module, networks: &Networks) {
     module.remove_unreachable();
 }
 
-pub(crate) fn with_callees_inlined(mut function: Function, whole: &FxHashMap<String, Function>) -> Function {
+/// The function with one exit, and with the bodies in `whole`, which have one too, in place of their calls.
+pub fn with_callees_inlined(mut function: Function, whole: &FxHashMap<String, Function>) -> Function {
     function.rewrite(|builder, operation| match &operation.kind {
         Kind::Call { callee, arguments } if let Some(callee) = whole.get(callee) => {
             let results = builder.inline(callee, arguments);

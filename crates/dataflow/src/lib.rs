@@ -22,7 +22,7 @@ mod survey;
 pub use burst::add_bursts;
 pub use canonical::{STAGE, make_canonical};
 pub use depths::Rings;
-pub use inline::make_processes_whole;
+pub use inline::{make_processes_whole, with_callees_inlined};
 pub use instances::{detach_instance, expand_instances};
 pub use network::{Channel, Network, Networks, Stream, elaborate};
 pub use outline::outline_work;
@@ -32,4 +32,4 @@ pub use region::{
 };
 pub use report::{Repetition, Wait};
 pub use sharing::guard_shared_arrays;
-pub use state::separate_state;
+pub use state::{separate_state, state_to_parameters};

@@ -6,6 +6,7 @@ use alluvion_ir::analysis::Effects;
 use alluvion_ir::{Block, Function, Kind, Module, Operation, Value};
 use rustc_hash::FxHashMap;
 
+use crate::inline::name_globals_once;
 use crate::region::{INSTANCE, launches, process_name};
 
 /// The region is not in the module yet.
@@ -36,6 +37,34 @@ pub fn separate_state(module: &mut Module, region: &mut Function, effects: &mut 
         *callee = taking_state(module, effects, callee, &mut copies);
     }
     region.body.splice(0..0, globals);
+}
+
+/// Leaves all state to the top function, which passes it down.
+pub fn state_to_parameters(module: &mut Module) {
+    let (mut effects, mut copies) = (Effects::new(module), FxHashMap::default());
+    let (name, mut top) = module.functions.pop().expect("a module has a function");
+    // Its name must stay taken while the copies get theirs.
+    module.functions.insert(name.clone(), Function::default());
+    top.rewrite(|builder, mut operation| {
+        if let Kind::Call { callee, arguments } = &mut operation.kind
+            && !effects.of(callee).states.is_empty()
+        {
+            for state in &effects.of(callee).states {
+                arguments
+                    .push(builder.value(Kind::Global(state.clone()), module.globals[state].array.clone()));
+            }
+            let original = mem::take(callee);
+            *callee = taking_state(module, &mut effects, &original, &mut copies);
+            if !operation.attributes.has(INSTANCE) {
+                operation.attributes.set(INSTANCE, original.as_str());
+            }
+        }
+        builder.push(operation)
+    });
+    name_globals_once(&mut top);
+    module.functions.shift_remove(&name);
+    module.functions.insert(name, top);
+    module.remove_unreachable();
 }
 
 /// A copy of a function that takes all the state that it reaches after its other parameters.

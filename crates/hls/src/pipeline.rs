@@ -49,7 +49,10 @@ pub fn prepare(module: &mut Module, options: &Options) -> Result<(), Diagnostic>
     module.functions.values_mut().for_each(|function| scalar::narrow_widths(function, Widths::LikeOperands));
     scalar::remove_dead_code(module);
     safety::drop_needless_fills(module);
-    module.functions.values_mut().for_each(write_out_fills);
+    // `= {}` leaves an `ap_int` as it finds it.
+    for function in module.functions.values_mut() {
+        safety::write_out_fills(function, |_, array| !array.shape.is_empty());
+    }
     if options.has_axi() || vendor == Vendor::Tapa {
         crate::interface::drop_port_directives(module.top_mut());
     }
@@ -154,18 +157,4 @@ fn any_shift(builder: &mut Builder, operator: Binary, shifted: Value, count: Val
     let (within, zero) =
         (builder.compare_with(Predicate::Less, count, scalar.width()), builder.constant(scalar, 0));
     builder.select(within, result, zero)
-}
-
-/// `= {}` leaves an `ap_int` as it finds it, so an array that needs its zeros gets a loop.
-fn write_out_fills(function: &mut Function) {
-    function.rewrite(|builder, mut operation| match operation.kind {
-        Kind::Allocate { zeroed: true } if !builder.values.array(operation.result()).shape.is_empty() => {
-            let array = operation.result();
-            operation.kind = Kind::Allocate { zeroed: false };
-            builder.push(operation);
-            let zero = builder.constant(builder.scalar(array), 0);
-            builder.fill(array, zero);
-        }
-        _ => builder.push(operation),
-    });
 }

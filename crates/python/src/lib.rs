@@ -12,6 +12,7 @@ mod memory;
 mod module;
 mod native;
 mod numbers;
+mod rtl;
 mod runtime;
 mod schedule;
 mod syntax;
@@ -30,6 +31,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<kernel::Program>()?;
     module.add_class::<module::PyIrModule>()?;
     module.add_class::<types::PyScalar>()?;
+    module.add_class::<rtl::PyHardware>()?;
     runtime::register(module)?;
     schedule::register(module)?;
     Ok(())

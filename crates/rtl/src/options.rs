@@ -1,5 +1,12 @@
 //! What a user may choose about the hardware.
 
+use alluvion_ir::{Diagnostic, Span};
+
+use crate::lower::Task;
+
+const MAX_MEGAHERTZ: f64 = 2000.0;
+const MAX_LATENCY: usize = 256;
+
 #[derive(Clone, Debug)]
 pub struct Options {
     /// The clock that operators are chained up to.
@@ -13,5 +20,25 @@ pub struct Options {
 impl Default for Options {
     fn default() -> Self {
         Self { megahertz: 100.0, latencies: Vec::new(), stallable: false }
+    }
+}
+
+impl Options {
+    pub(crate) fn validate(&self) -> Result<(), Diagnostic> {
+        let refusal = |problem: String| Diagnostic::new("option", problem, &Span::default());
+        if !(1.0..=MAX_MEGAHERTZ).contains(&self.megahertz) {
+            return Err(refusal(format!(
+                "the frequency must be from 1 to {MAX_MEGAHERTZ} MHz, not {}",
+                self.megahertz
+            )));
+        }
+        self.latencies.iter().try_for_each(|(name, stages)| match stages {
+            _ if !Task::ADJUSTABLE.contains(&name.as_str()) => {
+                Err(refusal(format!("there is no float operator `{name}`"))
+                    .help(format!("the operators are {}", Task::ADJUSTABLE.join(", "))))
+            }
+            1..=MAX_LATENCY => Ok(()),
+            _ => Err(refusal(format!("`{name}` must have from 1 to {MAX_LATENCY} stages, not {stages}"))),
+        })
     }
 }

@@ -195,3 +195,22 @@ impl Search<'_> {
         })
     }
 }
+
+/// Gives a loop to each local array that needs its zeros and that `needs_loop` accepts.
+pub fn write_out_fills(
+    function: &mut alluvion_ir::Function,
+    needs_loop: impl Fn(Value, &alluvion_ir::ArrayType) -> bool,
+) {
+    function.rewrite(|builder, mut operation| match operation.kind {
+        Kind::Allocate { zeroed: true }
+            if needs_loop(operation.result(), builder.values.array(operation.result())) =>
+        {
+            let array = operation.result();
+            operation.kind = Kind::Allocate { zeroed: false };
+            builder.push(operation);
+            let zero = builder.constant(builder.scalar(array), 0);
+            builder.fill(array, zero);
+        }
+        _ => builder.push(operation),
+    });
+}

@@ -5,5 +5,5 @@ mod fills;
 
 pub(crate) use checks::check_subscripts;
 pub use checks::insert_checks;
-pub use fills::drop_needless_fills;
 pub(crate) use fills::is_overwritten;
+pub use fills::{drop_needless_fills, write_out_fills};

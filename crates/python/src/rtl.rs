@@ -1,0 +1,75 @@
+//! Scheduled hardware as a Python object.
+
+use std::sync::Arc;
+
+use alluvion_rtl::{Design, Options};
+use pyo3::prelude::*;
+
+use crate::errors::compiler_stage;
+use crate::module::PyIrModule;
+
+/// The fields of an `alluvion.backend.hardware.Loop`.
+#[derive(IntoPyObject)]
+struct LoopRow {
+    function: String,
+    name: String,
+    line: Option<usize>,
+    interval: usize,
+    depth: usize,
+    trips: Option<u64>,
+    limit: Option<String>,
+    explanation: Option<String>,
+}
+
+#[pyclass(name = "Hardware", module = "alluvion._native", frozen)]
+pub struct PyHardware(pub Arc<Design>);
+
+#[pymethods]
+impl PyHardware {
+    #[new]
+    fn new(
+        module: &PyIrModule,
+        megahertz: f64,
+        latencies: Vec<(String, usize)>,
+        stallable: bool,
+    ) -> PyResult<Self> {
+        let options = Options { megahertz, latencies, stallable };
+        compiler_stage(|| Design::new(&module.0, &options)).map(|design| Self(Arc::new(design)))
+    }
+
+    /// Each module's name and text, the top one first.
+    fn modules(&self) -> PyResult<Vec<(String, String)>> {
+        compiler_stage(|| Ok(self.0.verilog().0))
+    }
+
+    /// The IR that the hardware was made from.
+    fn program(&self) -> PyIrModule {
+        PyIrModule(self.0.program.clone())
+    }
+
+    fn loops(&self) -> Vec<LoopRow> {
+        let steps = self
+            .0
+            .circuits
+            .keys()
+            .flat_map(|function| self.0.steps(function).map(move |step| (function, step)));
+        let rows = steps.filter_map(|(function, step)| {
+            let pipeline = step.pipeline.as_ref()?;
+            Some(LoopRow {
+                function: function.clone(),
+                name: pipeline.loops.join(", "),
+                line: step.span.position().map(|(_, line, _)| line),
+                interval: pipeline.interval,
+                depth: step.depth,
+                trips: pipeline.trips,
+                limit: pipeline.limit.as_ref().map(|limit| limit.message().to_owned()),
+                explanation: pipeline.limit.as_ref().map(ToString::to_string),
+            })
+        });
+        rows.collect()
+    }
+
+    fn remarks(&self) -> Vec<String> {
+        self.0.remarks.iter().map(ToString::to_string).collect()
+    }
+}

@@ -1,0 +1,378 @@
+//! The logic of one step. A node is an exact integer, and its range decides its bits.
+
+use alluvion_ir::analysis::Interval;
+use alluvion_ir::{BigInt, Binary, Scalar, Span, StreamAction};
+use num_traits::{One, Signed, Zero};
+use rustc_hash::FxHashMap;
+
+use super::Cell;
+
+/// A position in a graph. Operands come before their users.
+pub type Id = usize;
+
+/// A condition and the outcome under which something happens.
+pub type Literal = (Id, bool);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Operator {
+    /// The one value of its range.
+    Constant,
+    /// An operand of a unit.
+    Input(usize),
+    Add,
+    Subtract,
+    /// Of factors that fit one hardware multiplier.
+    Multiply,
+    And,
+    Or,
+    Xor,
+    /// The operand's low bits, read with the sign of the node's range.
+    Wrap,
+    ShiftUp(u32),
+    ShiftDown(u32),
+    ShiftLeft,
+    ShiftRight,
+    Equal,
+    Less,
+    Select,
+    /// This many bits of each operand, side by side, the first lowest.
+    Join(u32),
+    /// A pipelined operator, by its position in the library.
+    Unit(usize),
+    /// What a register holds as the iteration reaches it.
+    Read(Cell),
+
+    // The first operand of each of these says whether it happens.
+    Write(Cell),
+    /// The address follows.
+    Load(Cell),
+    /// The address and the element follow.
+    Store(Cell),
+    /// The item follows, if there is one. `TryGet` gives its success above its item.
+    Call(usize, StreamAction),
+    /// Chooses the next step, or asks for another iteration.
+    Choice,
+}
+
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub operator: Operator,
+    pub operands: Vec<Id>,
+    pub range: Interval,
+    /// How many low bits are built, once the graph is trimmed. A node with none is not built at all.
+    pub width: u32,
+    pub name: Option<String>,
+    pub span: Span,
+    /// For an access or a call: all that must hold for it to happen.
+    pub guard: Vec<Literal>,
+    /// Part of a loop's counter, which always fits one cycle.
+    pub instant: bool,
+    /// A store that a later one makes needless.
+    pub cancelled: bool,
+}
+
+impl Node {
+    pub fn scalar(&self) -> Scalar {
+        self.range.scalar()
+    }
+
+    pub fn is_built(&self) -> bool {
+        self.width > 0
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Graph {
+    pub nodes: Vec<Node>,
+    /// The place that new nodes are attributed to.
+    pub span: Span,
+    shared: FxHashMap<(Operator, Vec<Id>, BigInt, BigInt), Id>,
+}
+
+impl std::ops::Index<Id> for Graph {
+    type Output = Node;
+
+    fn index(&self, node: Id) -> &Node {
+        &self.nodes[node]
+    }
+}
+
+impl Graph {
+    /// A node that is never merged with another.
+    pub fn push(&mut self, operator: Operator, operands: Vec<Id>, range: Interval) -> Id {
+        self.nodes.push(Node {
+            operator,
+            operands,
+            range,
+            width: 0,
+            name: None,
+            span: self.span.clone(),
+            guard: Vec::new(),
+            instant: false,
+            cancelled: false,
+        });
+        self.nodes.len() - 1
+    }
+
+    /// A node whose value follows from its operands, so that equal ones are one.
+    pub fn pure(&mut self, operator: Operator, operands: &[Id], range: Interval) -> Id {
+        let (operator, operands) =
+            if range.as_point().is_some() { (Operator::Constant, &[][..]) } else { (operator, operands) };
+        let key = (operator, operands.to_vec(), range.low.clone(), range.high.clone());
+        if let Some(known) = self.shared.get(&key) {
+            return *known;
+        }
+        let node = self.push(operator, operands.to_vec(), range);
+        self.shared.insert(key, node);
+        node
+    }
+
+    pub fn constant(&mut self, value: impl Into<BigInt>) -> Id {
+        self.pure(Operator::Constant, &[], Interval::point(value))
+    }
+
+    pub fn known(&self, node: Id) -> Option<&BigInt> {
+        self[node].range.as_point().filter(|_| self[node].operator == Operator::Constant)
+    }
+
+    fn is(&self, node: Id, value: i32) -> bool {
+        self.known(node).is_some_and(|known| *known == value.into())
+    }
+
+    fn is_flag(&self, node: Id) -> bool {
+        self[node].range.is_below(2)
+    }
+
+    fn combined(&mut self, operator: Operator, binary: Binary, left: Id, right: Id) -> Id {
+        let range = self[left].range.combine(binary, &self[right].range, 0);
+        self.pure(operator, &[left, right], range)
+    }
+
+    pub fn add(&mut self, left: Id, right: Id) -> Id {
+        match (self.known(left), self.known(right)) {
+            (_, Some(term)) if term.is_zero() => left,
+            (Some(_), None) => self.add(right, left),
+            (None, Some(term)) if term.is_negative() => {
+                let opposite = self.constant(-term);
+                self.subtract(left, opposite)
+            }
+            _ => self.combined(Operator::Add, Binary::Add, left, right),
+        }
+    }
+
+    pub fn subtract(&mut self, left: Id, right: Id) -> Id {
+        if self.is(right, 0) {
+            left
+        } else {
+            self.combined(Operator::Subtract, Binary::Subtract, left, right)
+        }
+    }
+
+    pub fn negate(&mut self, operand: Id) -> Id {
+        let zero = self.constant(0);
+        self.subtract(zero, operand)
+    }
+
+    /// One hardware multiplier.
+    pub fn product(&mut self, left: Id, right: Id) -> Id {
+        self.combined(Operator::Multiply, Binary::Multiply, left, right)
+    }
+
+    /// `And`, `Or` or `Xor`.
+    pub fn bitwise(&mut self, binary: Binary, left: Id, right: Id) -> Id {
+        let (left, right) = if self.known(left).is_some() { (right, left) } else { (left, right) };
+        let covers = |mask: &BigInt| {
+            let end: BigInt = mask + 1;
+            (&end & mask).is_zero() && self[left].range.is_below(end)
+        };
+        match (binary, self.known(left), self.known(right)) {
+            (Binary::And, Some(x), Some(y)) => self.constant(x & y),
+            (Binary::Or, Some(x), Some(y)) => self.constant(x | y),
+            (_, Some(x), Some(y)) => self.constant(x ^ y),
+            (Binary::Or | Binary::Xor, _, Some(mask)) if mask.is_zero() => left,
+            (Binary::And, _, Some(mask)) if covers(mask) => left,
+            (Binary::Or, _, Some(mask)) if covers(mask) => right,
+            (Binary::And | Binary::Or, ..) if left == right => left,
+            (Binary::And | Binary::Or, ..) if self.are_opposites(left, right) => {
+                self.constant(binary == Binary::Or)
+            }
+            (Binary::Xor, _, Some(mask)) if mask.is_one() && !self.literal(left, true).1 => {
+                self[left].operands[0]
+            }
+            (Binary::And, ..) => self.combined(Operator::And, binary, left, right),
+            (Binary::Or, ..) => self.combined(Operator::Or, binary, left, right),
+            _ => self.combined(Operator::Xor, binary, left, right),
+        }
+    }
+
+    pub fn and(&mut self, left: Id, right: Id) -> Id {
+        self.bitwise(Binary::And, left, right)
+    }
+
+    pub fn or(&mut self, left: Id, right: Id) -> Id {
+        self.bitwise(Binary::Or, left, right)
+    }
+
+    pub fn not(&mut self, flag: Id) -> Id {
+        let one = self.constant(1);
+        self.bitwise(Binary::Xor, flag, one)
+    }
+
+    /// Whether every literal holds.
+    pub fn all(&mut self, literals: &[Literal]) -> Id {
+        let always = self.constant(1);
+        literals.iter().fold(always, |all, &(flag, outcome)| {
+            let holds = if outcome { flag } else { self.not(flag) };
+            self.and(all, holds)
+        })
+    }
+
+    /// The same literal without a negation in its node.
+    pub fn literal(&self, flag: Id, outcome: bool) -> Literal {
+        match (self[flag].operator, &self[flag].operands[..]) {
+            (Operator::Xor, &[inner, mask]) if self.is(mask, 1) && self.is_flag(inner) => (inner, !outcome),
+            _ => (flag, outcome),
+        }
+    }
+
+    fn are_opposites(&self, left: Id, right: Id) -> bool {
+        self.literal(left, true) == self.literal(right, false)
+    }
+
+    /// Whether two guards can never hold together.
+    pub fn excludes(&self, first: &[Literal], second: &[Literal]) -> bool {
+        let tested = |(flag, outcome): Literal| match (self[flag].operator, &self[flag].operands[..]) {
+            (Operator::Equal, &[subject, value]) if outcome && self.known(value).is_some() => {
+                Some((subject, value))
+            }
+            _ => None,
+        };
+        let clash = |x: Literal, y: Literal| {
+            x == (y.0, !y.1) || tested(x).zip(tested(y)).is_some_and(|(x, y)| x.0 == y.0 && x.1 != y.1)
+        };
+        first.iter().any(|x| second.iter().any(|y| clash(*x, *y)))
+    }
+
+    /// The operand as a type holds it.
+    pub fn wrap(&mut self, operand: Id, scalar: Scalar) -> Id {
+        match self.known(operand) {
+            Some(value) => self.constant(scalar.wrap(value.clone())),
+            None if self[operand].range.fits(scalar) => operand,
+            None => self.pure(Operator::Wrap, &[operand], Interval::of(scalar)),
+        }
+    }
+
+    /// The operand, which is in `range` whenever its value matters.
+    pub fn assume(&mut self, operand: Id, range: &Interval) -> Id {
+        let own = &self[operand].range;
+        let both = Interval::new((&own.low).max(&range.low).clone(), (&own.high).min(&range.high).clone());
+        if both == *own || both.low > both.high {
+            operand
+        } else {
+            self.pure(Operator::Wrap, &[operand], both)
+        }
+    }
+
+    pub fn shift_up(&mut self, operand: Id, count: u32) -> Id {
+        let Interval { low, high } = &self[operand].range;
+        let range = Interval::new(low << count, high << count);
+        if count == 0 { operand } else { self.pure(Operator::ShiftUp(count), &[operand], range) }
+    }
+
+    pub fn shift_down(&mut self, operand: Id, count: u32) -> Id {
+        let Interval { low, high } = &self[operand].range;
+        let range = Interval::new(low >> count, high >> count);
+        if count == 0 { operand } else { self.pure(Operator::ShiftDown(count), &[operand], range) }
+    }
+
+    /// The bits from `low` up, as a type holds them.
+    pub fn field(&mut self, operand: Id, low: u32, scalar: Scalar) -> Id {
+        let shifted = self.shift_down(operand, low);
+        self.wrap(shifted, scalar)
+    }
+
+    pub fn join(&mut self, parts: &[Id], width: u32) -> Id {
+        self.pure(Operator::Join(width), parts, Interval::of(Scalar::unsigned(width * parts.len() as u32)))
+    }
+
+    pub fn equal(&mut self, left: Id, right: Id) -> Id {
+        let (left, right) = if self.known(left).is_some() { (right, left) } else { (left, right) };
+        let (x, y) = (&self[left].range, &self[right].range);
+        match () {
+            () if left == right => self.constant(1),
+            () if x.high < y.low || y.high < x.low => self.constant(0),
+            () if self.is_flag(left) && self.is(right, 1) => left,
+            () if self.is_flag(left) && self.is(right, 0) => self.not(left),
+            () => self.pure(Operator::Equal, &[left, right], Interval::new(0, 1)),
+        }
+    }
+
+    pub fn less(&mut self, left: Id, right: Id) -> Id {
+        let (x, y) = (&self[left].range, &self[right].range);
+        match () {
+            () if left == right || x.low >= y.high => self.constant(0),
+            () if x.high < y.low => self.constant(1),
+            () if self.is(right, 0) => self.field(left, self[left].scalar().width() - 1, Scalar::BOOL),
+            // An equality needs no carry chain.
+            () if y.as_point() == Some(&x.high) || x.as_point() == Some(&y.low) => {
+                let equal = self.equal(left, right);
+                self.not(equal)
+            }
+            () => self.pure(Operator::Less, &[left, right], Interval::new(0, 1)),
+        }
+    }
+
+    pub fn select(&mut self, condition: Id, chosen: Id, otherwise: Id) -> Id {
+        if let (inner, false) = self.literal(condition, true) {
+            return self.select(inner, otherwise, chosen);
+        }
+        let flags = self.is_flag(chosen) && self.is_flag(otherwise);
+        match () {
+            () if chosen == otherwise || self.is(condition, 1) => chosen,
+            () if self.is(condition, 0) => otherwise,
+            () if flags && self.is(otherwise, 0) => self.and(condition, chosen),
+            () if flags && self.is(chosen, 1) => self.or(condition, otherwise),
+            () if flags && self.known(chosen).or(self.known(otherwise)).is_some() => {
+                let opposite = self.not(condition);
+                if self.is(chosen, 0) { self.and(opposite, otherwise) } else { self.or(opposite, chosen) }
+            }
+            () => {
+                let range = self[chosen].range.union(&self[otherwise].range);
+                self.pure(Operator::Select, &[condition, chosen, otherwise], range)
+            }
+        }
+    }
+
+    /// The lesser operand for `Minimum`, and the greater for `Maximum`.
+    pub fn extreme(&mut self, binary: Binary, left: Id, right: Id) -> Id {
+        let range = self[left].range.combine(binary, &self[right].range, 0);
+        let replaces =
+            if binary == Binary::Minimum { self.less(right, left) } else { self.less(left, right) };
+        let chosen = self.select(replaces, right, left);
+        self.assume(chosen, &range)
+    }
+
+    /// The option whose number the selector is. Any other number gives some option.
+    pub fn choose(&mut self, selector: Id, options: &[(i64, Id)]) -> Id {
+        let Some(&(first, only)) = options.first() else { return self.constant(0) };
+        let differences = options.iter().fold(0, |bits, (number, _)| bits | (number ^ first));
+        let Some(place) = (differences as u64).checked_ilog2() else { return only };
+        let (set, clear): (Vec<_>, Vec<_>) = options.iter().partition(|(number, _)| number >> place & 1 == 1);
+        let (set, clear) = (self.choose(selector, &set), self.choose(selector, &clear));
+        let bit = self.field(selector, place, Scalar::BOOL);
+        self.select(bit, set, clear)
+    }
+
+    /// A balanced tree of additions.
+    pub fn sum(&mut self, terms: &[Id]) -> Id {
+        match terms {
+            [] => self.constant(0),
+            [only] => *only,
+            _ => {
+                let (left, right) = terms.split_at(terms.len().div_ceil(2));
+                let (left, right) = (self.sum(left), self.sum(right));
+                self.add(left, right)
+            }
+        }
+    }
+}

@@ -1,0 +1,355 @@
+//! Divides a function into steps, joins them, and counts its loops.
+
+use std::{mem, slice};
+
+use alluvion_ir::analysis::{Interval, jumps_out};
+use alluvion_ir::{Affine, Binary, Block, Kind, Loop, Operation, Span, Type, Value};
+use num_traits::ToPrimitive;
+
+use super::datapath::Open;
+use super::{Lowering, Place};
+use crate::circuit::{Binding, Cell, Home, Id, Launch, Operator, State};
+use crate::timing::{Pipeline, Step};
+
+/// On a loop that holds only a pipelined loop of constant, non-empty bounds: the two are one pipeline.
+pub const FLATTEN: &str = "rtl.flatten";
+/// What a loop is taken to run for, where its bounds do not say.
+const TYPICAL_TRIPS: f64 = 32.0;
+
+/// Whether the block can be one step. A loop that runs once is only something to break out of.
+pub fn is_straight(block: &[Operation]) -> bool {
+    block.iter().all(|operation| match &operation.kind {
+        Kind::For(counted) => counted.trip_count() == Some(1) && is_straight(&counted.body),
+        Kind::While { .. } | Kind::Call { .. } => false,
+        _ => operation.blocks().all(|inner| is_straight(inner)),
+    })
+}
+
+/// A state, and which of its two ways out.
+type Exit = (usize, usize);
+
+pub struct Control {
+    anchor: Value,
+    /// Whether the last state can take more operations.
+    is_open: bool,
+    /// The exits that lead to the next state.
+    loose: Vec<Exit>,
+    loops: Vec<Enclosing>,
+    runs: f64,
+}
+
+struct Enclosing {
+    head: usize,
+    counter: Option<Counter>,
+    exits: Vec<Exit>,
+}
+
+#[derive(Clone, Copy)]
+struct Counter {
+    cell: Cell,
+    first: Place,
+    end: Place,
+    step: i64,
+}
+
+impl Control {
+    pub fn new(anchor: Value) -> Self {
+        Self { anchor, is_open: false, loose: Vec::new(), loops: Vec::new(), runs: 1.0 }
+    }
+}
+
+impl Lowering<'_> {
+    /// Lowers a block, and gives it back with the marks of its steps.
+    pub(super) fn sequence(&mut self, block: Block, begins_with_step: bool) -> Block {
+        let mut marked = Block::new();
+        if begins_with_step {
+            self.open(&mut marked, &block.first().map(|first| first.span.clone()).unwrap_or_default());
+        }
+        let mut operations = block.into_iter().peekable();
+        while let Some(mut operation) = operations.next() {
+            let span = operation.span.clone();
+            let statement = slice::from_ref(&operation);
+            if self.takes_no_step(&operation) {
+                self.declaration(&operation);
+            } else if is_straight(statement) && !jumps_out(statement) {
+                self.open(&mut marked, &span);
+                self.statement(&operation);
+            } else if let Kind::Call { .. } = operation.kind {
+                self.close();
+                self.open(&mut marked, &span);
+                self.state().step.launches = true;
+                let is_region = self.facts.is_region;
+                while let Some(next) =
+                    operations.next_if(|next| is_region && matches!(next.kind, Kind::Call { .. }))
+                {
+                    self.launch(&operation);
+                    marked.push(mem::replace(&mut operation, next));
+                }
+                self.launch(&operation);
+                self.close();
+            } else {
+                self.structure(&mut operation, &mut marked, &span);
+            }
+            marked.push(operation);
+        }
+        marked
+    }
+
+    fn structure(&mut self, operation: &mut Operation, marked: &mut Block, span: &Span) {
+        let overlaps =
+            operation.attributes.has(FLATTEN) || operation.blocks().all(|inner| is_straight(inner));
+        match &mut operation.kind {
+            Kind::For(_) | Kind::While { .. } if overlaps => self.pipeline(operation, marked),
+            Kind::For(counted) => {
+                self.open(marked, span);
+                let counter = self.start_counter(counted);
+                let exits = self.enter_unless_empty(counter);
+                self.repeat(Some(counter), exits, self.typical_trips(counted), |this| {
+                    counted.body = this.sequence(mem::take(&mut counted.body), true);
+                    this.next_trip(&mut counted.body, span);
+                });
+            }
+            Kind::While { test, condition, body } => {
+                self.close();
+                self.repeat(None, Vec::new(), TYPICAL_TRIPS, |this| {
+                    *test = this.sequence(mem::take(test), true);
+                    this.open(test, span);
+                    let holds = this.node(*condition);
+                    let exit = this.branch(holds);
+                    this.innermost().exits.push(exit);
+                    *body = this.sequence(mem::take(body), false);
+                    this.next_trip(body, span);
+                });
+            }
+            Kind::If { condition, then, otherwise } => {
+                self.open(marked, span);
+                let holds = self.node(*condition);
+                let other = self.branch(holds);
+                *then = self.sequence(mem::take(then), false);
+                self.close();
+                let after = mem::replace(&mut self.control.loose, vec![other]);
+                *otherwise = self.sequence(mem::take(otherwise), false);
+                self.close();
+                self.control.loose.extend(after);
+            }
+            Kind::Break => {
+                self.close();
+                let loose = mem::take(&mut self.control.loose);
+                self.innermost().exits.extend(loose);
+            }
+            Kind::Continue => self.next_trip(marked, span),
+            // A prepared function returns only at its end.
+            _ => {}
+        }
+    }
+
+    pub(super) fn state(&mut self) -> &mut State {
+        self.circuit.states.last_mut().expect("a function begins with a step")
+    }
+
+    fn innermost(&mut self) -> &mut Enclosing {
+        self.control.loops.last_mut().expect("a jump is inside a loop")
+    }
+
+    /// Begins a step here, unless one is open.
+    fn open(&mut self, marked: &mut Block, span: &Span) {
+        if !mem::replace(&mut self.control.is_open, true) {
+            let position = self.circuit.states.len();
+            self.lead_to(position);
+            let step = Step { span: span.clone(), ..Step::default() };
+            self.circuit.states.push(State {
+                step,
+                runs: self.control.runs,
+                iterations: 1.0,
+                ..State::default()
+            });
+            marked.push(Step::mark(position, self.control.anchor, span));
+        }
+        self.state().graph.span = span.clone();
+    }
+
+    fn lead_to(&mut self, target: usize) {
+        for (state, way) in self.control.loose.drain(..) {
+            self.circuit.states[state].next[way] = Some(target);
+        }
+    }
+
+    pub(super) fn close(&mut self) {
+        if mem::take(&mut self.control.is_open) {
+            self.write_registers();
+            self.order_accesses();
+            self.order_calls();
+            self.open = Open::default();
+            self.control.loose.push((self.circuit.states.len() - 1, 0));
+        }
+    }
+
+    fn choose(&mut self, condition: Id) {
+        let choice = self.graph().push(Operator::Choice, vec![condition], Interval::new(0, 1));
+        self.state().choice = Some(choice);
+    }
+
+    /// Ends the step with a choice. What follows runs if the condition holds; the other exit is given.
+    fn branch(&mut self, condition: Id) -> Exit {
+        self.choose(condition);
+        self.close();
+        (self.circuit.states.len() - 1, 1)
+    }
+
+    fn repeat(
+        &mut self,
+        counter: Option<Counter>,
+        exits: Vec<Exit>,
+        trips: f64,
+        body: impl FnOnce(&mut Self),
+    ) {
+        let runs = self.control.runs;
+        self.control.loops.push(Enclosing { head: self.circuit.states.len(), counter, exits });
+        self.control.runs *= trips;
+        body(self);
+        self.control.runs = runs;
+        self.control.loose = self.control.loops.pop().expect("just pushed").exits;
+    }
+
+    fn next_trip(&mut self, marked: &mut Block, span: &Span) {
+        if !self.control.is_open && self.control.loose.is_empty() {
+            return;
+        }
+        if let Some(counter) = self.innermost().counter {
+            self.open(marked, span);
+            let always = self.graph().constant(1);
+            let more = self.count(counter, always, false);
+            let exit = self.branch(more);
+            self.innermost().exits.push(exit);
+        }
+        self.close();
+        let head = self.innermost().head;
+        self.lead_to(head);
+    }
+
+    fn bound(&mut self, bounds: &[Affine], extreme: Binary) -> Id {
+        let nodes: Vec<_> = bounds.iter().map(|bound| self.affine(bound)).collect();
+        nodes.into_iter().reduce(|x, y| self.graph().extreme(extreme, x, y)).expect("a loop has bounds")
+    }
+
+    pub(super) fn first_value(&mut self, counted: &Loop) -> Id {
+        self.bound(&counted.lower, Binary::Maximum)
+    }
+
+    fn start_counter(&mut self, counted: &Loop) -> Counter {
+        let range = self.facts.ranges.of(counted.counter, self.values);
+        let cell = self.register(self.values.name(counted.counter), range, Home::Local);
+        let (first, end) = (self.first_value(counted), self.bound(&counted.upper, Binary::Minimum));
+        let always = self.graph().constant(1);
+        self.graph().push(Operator::Write(cell), vec![always, first], Interval::new(0, 1));
+        self.places.insert(counted.counter, Place::Register(cell));
+        let state = self.circuit.states.len() - 1;
+        Counter { cell, first: Place::Node(state, first), end: Place::Node(state, end), step: counted.step }
+    }
+
+    /// Ends the step before a loop, and gives the exits that skip the loop.
+    fn enter_unless_empty(&mut self, counter: Counter) -> Vec<Exit> {
+        let (first, end) = (self.fetch(counter.first), self.fetch(counter.end));
+        let enters = self.graph().less(first, end);
+        if self.graph().known(enters).is_some_and(|known| known.bit(0)) {
+            self.close();
+            return Vec::new();
+        }
+        vec![self.branch(enters)]
+    }
+
+    /// Steps a counter if `moves` holds, and gives whether its loop has another trip.
+    fn count(&mut self, counter: Counter, moves: Id, restarts: bool) -> Id {
+        let (current, end) = (self.fetch(Place::Register(counter.cell)), self.fetch(counter.end));
+        let step = self.graph().constant(counter.step);
+        let (mut next, last) = (self.graph().add(current, step), self.graph().subtract(end, step));
+        let more = self.graph().less(current, last);
+        if restarts {
+            let first = self.fetch(counter.first);
+            next = self.graph().select(more, next, first);
+        }
+        self.graph().push(Operator::Write(counter.cell), vec![moves, next], Interval::new(0, 1));
+        more
+    }
+
+    fn typical_trips(&self, counted: &Loop) -> f64 {
+        let middle = |(upper, lower): (&Affine, &Affine)| {
+            let Interval { low, high } = self.facts.ranges.of_affine(&(upper.clone() - lower.clone()));
+            (low.to_i32().zip(high.to_i32()))
+                .map(|(low, high)| (f64::from(low.max(0)) + f64::from(high)) / 2.0)
+        };
+        let pairs =
+            counted.upper.iter().flat_map(|upper| counted.lower.iter().map(move |lower| (upper, lower)));
+        let bounded = pairs.filter_map(middle).filter(|middle| *middle < 1e6).reduce(f64::min);
+        let trips = counted.trip_count().map(|trips| trips as f64);
+        trips.or(bounded.map(|middle| middle / counted.step as f64)).unwrap_or(TYPICAL_TRIPS).max(1.0)
+    }
+
+    fn pipeline(&mut self, nest: &mut Operation, marked: &mut Block) {
+        let mut levels = vec![&*nest];
+        while let Some(outer) = levels.last().filter(|outer| outer.attributes.has(FLATTEN)) {
+            levels.push(&outer.as_loop().expect("only counted loops flatten").body[0]);
+        }
+        let (innermost, depth) = (levels[levels.len() - 1], levels.len());
+        let loops: Vec<_> = levels.iter().filter_map(|level| level.as_loop()).collect();
+        if !loops.is_empty() {
+            self.open(marked, &nest.span);
+        }
+        let counters: Vec<_> = loops.iter().map(|counted| self.start_counter(counted)).collect();
+        let skips = counters.first().map(|outermost| self.enter_unless_empty(*outermost));
+        self.close();
+
+        let mut mark = Block::new();
+        self.open(&mut mark, &innermost.span);
+        let wanted = innermost.attributes.integer("pipeline_ii").unwrap_or(1).max(1) as usize;
+        let names = loops.iter().map(|counted| self.values.name(counted.counter).to_owned());
+        let trips = loops.iter().try_fold(1u64, |trips, counted| trips.checked_mul(counted.trip_count()?));
+        self.state().step.pipeline = Some(Pipeline {
+            loops: if loops.is_empty() { vec!["while".into()] } else { names.collect() },
+            interval: wanted,
+            wanted,
+            trips: trips.filter(|_| !loops.is_empty() && !innermost.blocks().any(|body| jumps_out(body))),
+            limit: None,
+        });
+        let typical = loops.iter().map(|counted| self.typical_trips(counted)).reduce(|x, y| x * y);
+        self.state().iterations = typical.unwrap_or(TYPICAL_TRIPS);
+
+        let mut carry = self.graph().constant(1);
+        for (level, counter) in counters.iter().enumerate().rev() {
+            let more = self.count(*counter, carry, level > 0);
+            let last = self.graph().not(more);
+            carry = self.graph().and(carry, last);
+        }
+        let remains = if counters.is_empty() { carry } else { self.graph().not(carry) };
+        self.graph().nodes.iter_mut().for_each(|node| node.instant = true);
+        let continues = self.iteration(&levels);
+        let again = self.graph().and(remains, continues);
+        self.choose(again);
+        self.close();
+        self.control.loose.extend(skips.into_iter().flatten());
+
+        let body =
+            (1..depth).fold(nest, |outer, _| &mut outer.as_loop_mut().expect("a flattened loop").body[0]);
+        body.blocks_mut().next().expect("a loop has a block").splice(0..0, mark);
+    }
+
+    fn launch(&mut self, call: &Operation) {
+        let Kind::Call { callee, arguments } = &call.kind else { unreachable!("a call") };
+        let mut bind = |(position, argument): (usize, &Value)| match self.values[*argument].value_type {
+            Type::Stream(_) => Binding::Stream(self.stream(*argument)),
+            Type::Array(_) => {
+                Binding::Storage(self.storage(*argument), crate::prepare::first_banks(call, position))
+            }
+            Type::Scalar(_) => {
+                let node = self.node(*argument);
+                match self.graph()[node].operator {
+                    Operator::Read(cell) => Binding::Storage(cell.storage, Vec::new()),
+                    _ => Binding::Constant(self.graph()[node].range.low.clone()),
+                }
+            }
+        };
+        let arguments = arguments.iter().enumerate().map(&mut bind).collect();
+        let name = call.attributes.text(alluvion_dataflow::INSTANCE).unwrap_or(callee).to_owned();
+        self.state().launches.push(Launch { name, callee: callee.clone(), arguments });
+    }
+}

@@ -1,0 +1,321 @@
+//! If-conversion: straight code, with its branches and jumps, as the graph of the open step.
+
+use alluvion_ir::analysis::{Context, Interval};
+use alluvion_ir::{Affine, Kind, Loop, Operation, Scalar, StreamAction, Value};
+use rustc_hash::FxHashMap;
+
+use super::arithmetic::Arithmetic;
+use super::memory::Touch;
+use super::registers::Pending;
+use super::{Lowering, Place};
+use crate::circuit::{Cell, Graph, Home, Id, Literal, Operator};
+
+/// What is known while one step is built.
+#[derive(Default)]
+pub struct Open {
+    /// The conditions under which the present operation runs.
+    pub guard: Vec<Literal>,
+    pub pending: Pending,
+    /// By storage, in program order.
+    pub touches: FxHashMap<usize, Vec<Touch>>,
+    /// The loops and conditions inside the step.
+    pub context: Context,
+    /// The number of the present iteration, times the last loop's step.
+    pub numbering: Option<(Affine, i64)>,
+}
+
+/// Whether a block was left early, and whether by a `break`.
+#[derive(Clone, Copy)]
+struct Jumps {
+    left: Id,
+    broke: Id,
+}
+
+impl Lowering<'_> {
+    pub(super) fn graph(&mut self) -> &mut Graph {
+        &mut self.state().graph
+    }
+
+    fn arithmetic(&mut self) -> Arithmetic<'_> {
+        let state = self.circuit.states.last_mut().expect("a step is open");
+        Arithmetic { graph: &mut state.graph, library: Some(self.library) }
+    }
+
+    /// A scalar's node in the open step.
+    pub(super) fn node(&mut self, value: Value) -> Id {
+        let range = self.facts.ranges.of(value, self.values);
+        let place = match self.places.get(&value) {
+            Some(place) => *place,
+            None if range.as_point().is_some() => return self.graph().constant(range.low),
+            None if self.is_origin(value) => return self.graph().constant(0),
+            None => Place::Register(self.register(self.values.name(value), range, Home::Outside)),
+        };
+        self.places.insert(value, place);
+        self.fetch(place)
+    }
+
+    pub(super) fn fetch(&mut self, place: Place) -> Id {
+        let cell = match place {
+            Place::Register(cell) => cell,
+            Place::Node(state, node) if state == self.circuit.states.len() - 1 => return node,
+            Place::Node(state, node) => {
+                let source = self.circuit.states[state].graph[node].clone();
+                if source.operator == Operator::Constant {
+                    return self.graph().constant(source.range.low);
+                }
+                self.kept.get(&(state, node)).copied().unwrap_or_else(|| {
+                    let cell = self.register(source.name.as_deref().unwrap_or(""), source.range, Home::Local);
+                    let graph = &mut self.circuit.states[state].graph;
+                    let always = graph.constant(1);
+                    graph.push(Operator::Write(cell), vec![always, node], Interval::new(0, 1));
+                    self.kept.insert((state, node), cell);
+                    cell
+                })
+            }
+        };
+        self.stored(cell)
+    }
+
+    /// What a register holds before the open step writes it.
+    pub(super) fn stored(&mut self, cell: Cell) -> Id {
+        let range = self.circuit.storages[cell.storage].range.clone();
+        self.graph().pure(Operator::Read(cell), &[], range)
+    }
+
+    pub(super) fn affine(&mut self, expression: &Affine) -> Id {
+        let mut nodes = FxHashMap::default();
+        expression.for_each_value(&mut |value| _ = nodes.insert(value, self.node(value)));
+        self.arithmetic().affine(expression, &nodes)
+    }
+
+    fn define(&mut self, value: Value, node: Id) {
+        let name = self.values[value].name.clone();
+        let known = &mut self.graph().nodes[node].name;
+        *known = known.take().or(name);
+        self.places.insert(value, Place::Node(self.circuit.states.len() - 1, node));
+    }
+
+    /// A node that happens only under the present guard and some further literals.
+    pub(super) fn guarded(
+        &mut self,
+        operator: Operator,
+        further: &[Literal],
+        operands: &[Id],
+        range: Interval,
+    ) -> Id {
+        let guard = [&self.open.guard, further].concat();
+        let graph = self.graph();
+        let happens = graph.all(&guard);
+        let node = graph.push(operator, [&[happens], operands].concat(), range);
+        graph.nodes[node].guard = guard;
+        node
+    }
+
+    pub(super) fn takes_no_step(&self, operation: &Operation) -> bool {
+        use Kind::*;
+        matches!(
+            operation.kind,
+            Constant(_)
+                | Allocate { zeroed: false }
+                | Global(_)
+                | Directive { .. }
+                | StreamConstruct
+                | Return(_)
+        )
+    }
+
+    pub(super) fn declaration(&mut self, operation: &Operation) {
+        match &operation.kind {
+            Kind::Allocate { .. } => _ = self.declare(operation.result(), Home::Local),
+            Kind::Global(name) => self.declare_global(operation.result(), name),
+            Kind::StreamConstruct => self.declare_stream(operation),
+            _ => {}
+        }
+    }
+
+    /// Builds one trip of a pipelined nest, and gives whether nothing in it ends the loop.
+    pub(super) fn iteration(&mut self, levels: &[&Operation]) -> Id {
+        for level in levels {
+            self.open.context.enter(level, 0, &self.facts.guards);
+            if let Some(counted) = level.as_loop() {
+                let outer = self.open.numbering.take().map(|(outer, _)| outer).unwrap_or_default();
+                let reach = counted.trip_count().unwrap_or(0) as i64 * counted.step;
+                self.open.numbering = Some((outer * reach + counted.counter, counted.step));
+            }
+        }
+        let stops = match &levels[levels.len() - 1].kind {
+            Kind::While { test, condition, body } => {
+                self.block(test);
+                let holds = self.node(*condition);
+                let stop = |this: &mut Self| Some(this.jump(true));
+                self.alternatives(holds, |this| this.block(body), stop)
+            }
+            Kind::For(counted) => self.block(&counted.body),
+            _ => unreachable!("a loop"),
+        };
+        let broke = stops.unwrap_or_else(|| self.no_jump()).broke;
+        self.graph().not(broke)
+    }
+
+    fn jump(&mut self, breaks: bool) -> Jumps {
+        Jumps { left: self.graph().constant(1), broke: self.graph().constant(breaks) }
+    }
+
+    fn no_jump(&mut self) -> Jumps {
+        let never = self.graph().constant(0);
+        Jumps { left: never, broke: never }
+    }
+
+    /// What follows a jump is the other arm of that jump's condition.
+    fn block(&mut self, block: &[Operation]) -> Option<Jumps> {
+        for (position, operation) in block.iter().enumerate() {
+            if let Some(Jumps { left, broke }) = self.operation(operation) {
+                let jumped = |this: &mut Self| Some(Jumps { broke, ..this.jump(true) });
+                return self.alternatives(left, jumped, |this| this.block(&block[position + 1..]));
+            }
+        }
+        None
+    }
+
+    fn alternatives(
+        &mut self,
+        condition: Id,
+        then: impl FnOnce(&mut Self) -> Option<Jumps>,
+        otherwise: impl FnOnce(&mut Self) -> Option<Jumps>,
+    ) -> Option<Jumps> {
+        let (literal, start) = (self.graph().literal(condition, true), self.open.pending.mark());
+        self.open.guard.push(literal);
+        let first = then(self);
+        let first_changes = self.open.pending.roll_back(start);
+        self.open.guard.pop();
+        self.open.guard.push((literal.0, !literal.1));
+        let second = otherwise(self);
+        let second_changes = self.open.pending.roll_back(start);
+        self.open.guard.pop();
+        self.merge(condition, [first_changes, second_changes]);
+        first.or(second)?;
+        let [first, second] = [first, second].map(|jumps| jumps.unwrap_or_else(|| self.no_jump()));
+        let graph = self.graph();
+        Some(Jumps {
+            left: graph.select(condition, first.left, second.left),
+            broke: graph.select(condition, first.broke, second.broke),
+        })
+    }
+
+    /// A statement that no jump leaves.
+    pub(super) fn statement(&mut self, operation: &Operation) {
+        self.operation(operation);
+    }
+
+    fn inside(&mut self, operation: &Operation, position: usize) -> Option<Jumps> {
+        let mark = self.open.context.enter(operation, position, &self.facts.guards);
+        let jumps = self.block(operation.blocks().nth(position).expect("it has that block"));
+        self.open.context.leave(mark);
+        jumps
+    }
+
+    fn operation(&mut self, operation: &Operation) -> Option<Jumps> {
+        self.graph().span = operation.span.clone();
+        self.open.context.define(operation, self.values);
+        match &operation.kind {
+            Kind::If { condition, .. } => {
+                let condition = self.node(*condition);
+                return self.alternatives(
+                    condition,
+                    |this| this.inside(operation, 0),
+                    |this| this.inside(operation, 1),
+                );
+            }
+            Kind::Break | Kind::Continue => return Some(self.jump(matches!(operation.kind, Kind::Break))),
+            Kind::For(once @ Loop { counter, .. }) => {
+                let first = self.first_value(once);
+                self.define(*counter, first);
+                self.inside(operation, 0);
+            }
+            Kind::Allocate { .. } => {
+                let storage = self.declare(operation.result(), Home::Local);
+                self.clear_registers(storage);
+            }
+            _ if self.takes_no_step(operation) => self.declaration(operation),
+            Kind::Load { array, indices } => {
+                let element = self.load(*array, indices);
+                self.define(operation.result(), element);
+            }
+            Kind::Store { value, array, indices } => {
+                let (element, name) = (self.node(*value), self.values[*array].name.clone());
+                let known = &mut self.graph().nodes[element].name;
+                *known = known.take().or(name.map(|name| format!("{name}_next")));
+                self.store(*array, indices, element);
+            }
+            Kind::Stream { action, stream, item, .. } => {
+                self.call(*action, *stream, *item, &operation.results)
+            }
+            Kind::Apply(expression) => {
+                let exact = self.affine(expression);
+                let index = self.graph().wrap(exact, Scalar::INT64);
+                self.define(operation.result(), index);
+            }
+            Kind::Length(array) => {
+                let storage = self.storage(*array);
+                let length = match self.circuit.storages[storage].length {
+                    Some(storage) => self.stored(Cell { storage, bank: 0 }),
+                    None => self.affine(&(self.values.array(*array).shape[0] as i64).into()),
+                };
+                self.define(operation.result(), length);
+            }
+            _ => {
+                let operands: Vec<_> =
+                    operation.operands().iter().map(|operand| self.node(*operand)).collect();
+                let values = self.values;
+                let result = self.arithmetic().compute(operation, values, &operands);
+                self.define(operation.result(), result);
+            }
+        }
+        None
+    }
+
+    fn call(&mut self, action: StreamAction, stream: Value, item: Option<Value>, results: &[Value]) {
+        let (position, element) = (self.stream(stream), self.values.scalar(stream).raw());
+        let item = item.map(|item| {
+            if !self.values.is_array(item) {
+                return self.node(item);
+            }
+            let storage = self.storage(item);
+            let banks = 0..self.circuit.storages[storage].layout.banks();
+            let elements: Vec<_> = banks.map(|bank| self.read(Cell { storage, bank })).collect();
+            self.graph().join(&elements, element.width())
+        });
+        let ends = &mut self.circuit.streams[position];
+        *if super::order::writes(action) { &mut ends.is_written } else { &mut ends.is_read } = true;
+        let (name, width) = (ends.name.clone(), ends.width);
+        let answer = match action {
+            StreamAction::Get => width,
+            StreamAction::TryGet => width + 1,
+            _ => 1,
+        };
+        let range = Interval::of(Scalar::unsigned(answer));
+        let call = self.guarded(Operator::Call(position, action), &[], item.as_slice(), range);
+        self.graph().nodes[call].name = Some(format!("{name}_item"));
+        self.calls.push((self.circuit.states.len() - 1, call));
+        let (received, flag) = match (action, results) {
+            (StreamAction::Get, &[item]) => (Some((item, call)), None),
+            (StreamAction::TryGet, &[item, success]) => {
+                let (got, nothing) =
+                    (self.graph().field(call, width, Scalar::BOOL), self.graph().constant(0));
+                (Some((item, self.graph().select(got, call, nothing))), Some((success, got)))
+            }
+            _ => (None, results.first().map(|flag| (*flag, call))),
+        };
+        flag.into_iter().for_each(|(result, node)| self.define(result, node));
+        let Some((result, bits)) = received else { return };
+        if !self.values.is_array(result) {
+            let scalar = self.graph().wrap(bits, element);
+            return self.define(result, scalar);
+        }
+        let storage = self.declare(result, Home::Local);
+        for bank in 0..self.circuit.storages[storage].layout.banks() {
+            let part = self.graph().field(bits, bank as u32 * element.width(), element);
+            self.write(Cell { storage, bank }, part);
+        }
+    }
+}

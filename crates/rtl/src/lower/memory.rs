@@ -1,0 +1,200 @@
+//! Loads and stores: which banks they may reach, and which of them need no port at all.
+
+use alluvion_ir::analysis::{Access, Interval};
+use alluvion_ir::{Affine, Value};
+use num_traits::ToPrimitive;
+
+use super::Lowering;
+use crate::Split;
+use crate::circuit::{Cell, Home, Id, Literal, Operator};
+
+/// One access of the open step to a memory.
+pub struct Touch {
+    pub access: Access,
+    /// The subscripts within the part that this function sees.
+    pub indices: Vec<Affine>,
+    pub guard: Vec<Literal>,
+    pub element: Id,
+    /// Its node for each bank that it may reach.
+    pub nodes: Vec<(usize, Id)>,
+}
+
+impl Touch {
+    /// Whether, within one iteration, it may be at these subscripts.
+    pub fn may_be_at(&self, indices: &[Affine]) -> bool {
+        let apart = |(x, y): (&Affine, &Affine)| x.terms() == y.terms() && x.constant != y.constant;
+        !self.indices.iter().zip(indices).any(apart)
+    }
+}
+
+/// The banks that a subscript may name along its axis.
+struct Choices {
+    selector: Id,
+    /// The selector's value, and the bank's share of the number.
+    banks: Vec<(i64, usize)>,
+}
+
+/// The greatest number that divides `start` and every coefficient.
+pub fn common_stride(index: &Affine, start: i64) -> i64 {
+    index.terms().iter().fold(start, |stride, (_, coefficient)| num_integer::gcd(stride, *coefficient))
+}
+
+impl Lowering<'_> {
+    /// The subscripts with what is constant in hardware filled in.
+    fn settled(&mut self, indices: &[Affine]) -> Vec<Affine> {
+        let mut settle = |value: Value| {
+            let node = self.node(value);
+            self.graph().known(node).and_then(ToPrimitive::to_i64).map_or(value.into(), Affine::from)
+        };
+        indices.iter().map(|index| index.map(&mut settle)).collect()
+    }
+
+    fn locate(&mut self, storage: usize, indices: &[Affine]) -> (Vec<Choices>, Id) {
+        let layout = self.circuit.storages[storage].layout.clone();
+        let (mut address, mut choices, mut stride) = (Affine::default(), Vec::new(), layout.banks());
+        for (axis, index) in indices.iter().enumerate() {
+            let (bank, offset) = layout.divide(axis, index.clone());
+            address = address * if axis == 0 { 0 } else { layout.addresses_along(axis) as i64 } + offset;
+            // Without their constants, neighbouring subscripts share a selector, and so exclude each other.
+            let count = layout.banks_along(axis) as i64;
+            let (selector, shift, spacing) = match layout.splits[axis] {
+                Split::Cyclic(_) => (
+                    (index.clone() - index.constant).modulo(count),
+                    index.constant,
+                    common_stride(index, count),
+                ),
+                _ => (bank.clone() - bank.constant, bank.constant, 1),
+            };
+            let selector = self.affine(&selector);
+            let Interval { low, high } = self.graph()[selector].range.clone();
+            let is_cyclic = matches!(layout.splits[axis], Split::Cyclic(_));
+            let value_for =
+                |bank: i64| if is_cyclic { (bank - shift).rem_euclid(count) } else { bank - shift };
+            stride /= count as usize;
+            let banks = (0..count).map(|bank| (value_for(bank), bank as usize * stride));
+            let possible = |(value, _): &(i64, usize)| {
+                (&low..=&high).contains(&&(*value).into()) && value % spacing == 0
+            };
+            choices.push(Choices { selector, banks: banks.filter(possible).collect() });
+        }
+        (choices, self.affine(&address))
+    }
+
+    /// Visits each bank that may be meant, with the literals that say so, and selects among what they give.
+    fn each_bank(
+        &mut self,
+        choices: &[Choices],
+        (bank, literals): (usize, &[Literal]),
+        visit: &mut impl FnMut(&mut Self, usize, &[Literal]) -> Id,
+    ) -> Id {
+        let Some((Choices { selector, banks }, rest)) = choices.split_first() else {
+            return visit(self, bank, literals);
+        };
+        let mut option = |&(value, share): &(i64, usize)| {
+            let wanted = self.graph().constant(value);
+            let matches = self.graph().equal(*selector, wanted);
+            let literal = (banks.len() > 1).then(|| self.graph().literal(matches, true));
+            (value, self.each_bank(rest, (bank + share, &[literals, literal.as_slice()].concat()), visit))
+        };
+        let options: Vec<_> = banks.iter().map(&mut option).collect();
+        self.graph().choose(*selector, &options)
+    }
+
+    pub(super) fn load(&mut self, array: Value, written: &[Affine]) -> Id {
+        let (storage, indices) = (self.storage(array), self.settled(written));
+        if let Some(known) = self.known_element(storage, &indices) {
+            return known;
+        }
+        let (choices, address) = self.locate(storage, &indices);
+        if self.circuit.storages[storage].layout.is_registers() {
+            return self
+                .each_bank(&choices, (0, &[]), &mut |this, bank, _| this.read(Cell { storage, bank }));
+        }
+        let (range, mut nodes) = (self.circuit.storages[storage].range.clone(), Vec::new());
+        let element = self.each_bank(&choices, (0, &[]), &mut |this, bank, literals| {
+            let load =
+                this.guarded(Operator::Load(Cell { storage, bank }), literals, &[address], range.clone());
+            nodes.push((bank, load));
+            load
+        });
+        self.record(array, written, false, (indices, element, nodes));
+        element
+    }
+
+    /// An element of a table, or one that the step has already loaded or stored.
+    fn known_element(&mut self, storage: usize, indices: &[Affine]) -> Option<Id> {
+        let table = &self.circuit.storages[storage];
+        if let Home::Global { constant: true, .. } = table.home {
+            let number = indices.iter().zip(&table.layout.shape).try_fold(0, |number, (index, extent)| {
+                Some(number * extent + index.as_constant()?.to_usize().filter(|index| index < extent)?)
+            });
+            if let Some(element) = number.map(|number| table.initial(number)) {
+                return Some(self.graph().constant(element));
+            }
+        }
+        for touch in self.open.touches.get(&storage)?.iter().rev() {
+            if touch.indices == indices && self.open.guard.starts_with(&touch.guard) {
+                return Some(touch.element);
+            } else if touch.access.writes && touch.may_be_at(indices) {
+                break;
+            }
+        }
+        None
+    }
+
+    pub(super) fn store(&mut self, array: Value, written: &[Affine], element: Id) {
+        let (storage, indices) = (self.storage(array), self.settled(written));
+        let ((choices, address), mut nodes) = (self.locate(storage, &indices), Vec::new());
+        let is_registers = self.circuit.storages[storage].layout.is_registers();
+        self.each_bank(&choices, (0, &[]), &mut |this, bank, literals| {
+            let cell = Cell { storage, bank };
+            if is_registers {
+                let meant = this.graph().all(literals);
+                this.write_if(meant, cell, element);
+            } else {
+                nodes.push((
+                    bank,
+                    this.guarded(Operator::Store(cell), literals, &[address, element], Interval::new(0, 1)),
+                ));
+            }
+            element
+        });
+        if !is_registers {
+            self.cancel_overwritten(storage, &indices);
+            self.record(array, written, true, (indices, element, nodes));
+        }
+    }
+
+    fn cancel_overwritten(&mut self, storage: usize, indices: &[Affine]) {
+        let graph = &mut self.circuit.states.last_mut().expect("a step is open").graph;
+        for touch in self.open.touches.entry(storage).or_default().iter_mut().rev() {
+            if !touch.access.writes && touch.may_be_at(indices) {
+                break;
+            } else if touch.indices == indices && touch.guard.starts_with(&self.open.guard) {
+                touch.nodes.drain(..).for_each(|(_, store)| graph.nodes[store].cancelled = true);
+            }
+        }
+    }
+
+    fn record(
+        &mut self,
+        array: Value,
+        written: &[Affine],
+        writes: bool,
+        built: (Vec<Affine>, Id, Vec<(usize, Id)>),
+    ) {
+        let access = Access {
+            array,
+            writes,
+            indices: Some(written.iter().map(|index| self.facts.guards.expand(index)).collect()),
+            value: None,
+            context: self.open.context.clone(),
+            private_depth: 0,
+            statement: 0,
+            span: self.graph().span.clone(),
+        };
+        let (indices, element, nodes) = built;
+        let touch = Touch { access, indices, guard: self.open.guard.clone(), element, nodes };
+        self.open.touches.entry(self.storages[&array]).or_default().push(touch);
+    }
+}

@@ -1,0 +1,251 @@
+//! From a prepared function to its circuit. Loops that hold loops become control between steps;
+//! everything else is if-converted into the graph of one step.
+
+mod arithmetic;
+mod control;
+mod datapath;
+mod library;
+mod memory;
+mod order;
+mod registers;
+
+use std::mem;
+
+use alluvion_ir::analysis::{Guards, Interval, Ranges};
+use alluvion_ir::{
+    ArrayType, Block, Function, Global, HostPipe, Kind, Operation, Scalar, Type, Value, Values, walk,
+    walk_mut,
+};
+pub use control::{FLATTEN, is_straight};
+use indexmap::IndexMap;
+pub use library::{Library, Purpose, Task};
+pub use memory::common_stride;
+pub use order::writes;
+use rustc_hash::FxHashMap;
+
+use crate::circuit::{Binding, Cell, Circuit, Home, Id, Ports, Storage, Stream};
+use crate::prepare::{Window, windows};
+use crate::timing::Step;
+use crate::{Layout, schedule};
+
+/// What is known about a function's values.
+pub struct Facts {
+    pub ranges: Ranges,
+    pub guards: Guards,
+    pub windows: FxHashMap<Value, Window>,
+    pub is_region: bool,
+    /// Whether any kernel of the design makes stream calls that do not block.
+    pub polls: bool,
+}
+
+impl Facts {
+    pub fn new(function: &Function, polls: bool) -> Self {
+        Self {
+            ranges: Ranges::new(function),
+            guards: Guards::new(function),
+            windows: windows(function),
+            is_region: alluvion_dataflow::is_region(function),
+            polls,
+        }
+    }
+
+    /// Learns about operations that were added to the function.
+    pub fn learn(&mut self, block: &[Operation], values: &Values) {
+        walk(block, &mut |operation| {
+            self.ranges.record(operation, values);
+            self.guards.record(operation, values);
+            self.windows.extend(Window::of(operation, &[]));
+        });
+    }
+}
+
+/// Where the value of a scalar is found.
+#[derive(Clone, Copy)]
+enum Place {
+    /// In the graph of a state.
+    Node(usize, Id),
+    Register(Cell),
+}
+
+struct Lowering<'function> {
+    values: &'function Values,
+    facts: &'function Facts,
+    globals: &'function IndexMap<String, Global>,
+    library: &'function mut Library,
+    circuit: Circuit,
+    places: FxHashMap<Value, Place>,
+    /// The register that takes a node past the end of its state.
+    kept: FxHashMap<(usize, Id), Cell>,
+    storages: FxHashMap<Value, usize>,
+    streams: FxHashMap<Value, usize>,
+    control: control::Control,
+    open: datapath::Open,
+    /// The state and node of each stream call, in the order of the function's text.
+    calls: Vec<(usize, Id)>,
+}
+
+/// Builds and schedules a function's circuit, and marks its steps and stages in the function.
+pub fn lower(
+    function: &mut Function,
+    polls: bool,
+    globals: &IndexMap<String, Global>,
+    library: &mut Library,
+) -> Circuit {
+    let facts = Facts::new(function, polls);
+    let anchor = function.values.add(ArrayType::new(Scalar::BOOL, []));
+    let mut lowering = Lowering::new(&function.values, &facts, globals, library, anchor);
+    lowering.circuit.parameters =
+        function.parameters.iter().map(|parameter| lowering.parameter(*parameter)).collect();
+    function.body = lowering.run(mem::take(&mut function.body));
+    function.body.insert(0, Operation::new(Kind::Allocate { zeroed: false }, &[anchor], &function.span));
+    let Lowering { circuit, calls, .. } = lowering;
+    let mut stages = calls.iter().map(|(state, call)| circuit.states[*state].schedule.stages[*call]);
+    walk_mut(&mut function.body, &mut |operation| {
+        if let Kind::Stream { .. } = operation.kind {
+            Step::set_stage(operation, stages.next().expect("every call was lowered"));
+        }
+    });
+    Circuit { name: function.name.clone(), span: function.span.clone(), ..circuit }
+}
+
+pub struct Estimate {
+    pub cycles: f64,
+    /// Whether some loop misses its interval.
+    pub is_limited: bool,
+}
+
+/// About how long some statements of a function take.
+pub fn estimate(block: Block, values: &Values, facts: &Facts, library: &mut Library) -> Estimate {
+    let globals = IndexMap::new();
+    let mut lowering = Lowering::new(values, facts, &globals, library, Value::from_u32(0));
+    lowering.run(block);
+    let mut pipelines = lowering.circuit.states.iter().flat_map(|state| &state.step.pipeline);
+    Estimate {
+        cycles: lowering.circuit.estimated_cycles(),
+        is_limited: pipelines.any(|each| each.limit.is_some()),
+    }
+}
+
+impl<'function> Lowering<'function> {
+    fn new(
+        values: &'function Values,
+        facts: &'function Facts,
+        globals: &'function IndexMap<String, Global>,
+        library: &'function mut Library,
+        anchor: Value,
+    ) -> Self {
+        Self {
+            values,
+            facts,
+            globals,
+            library,
+            circuit: Circuit::default(),
+            places: FxHashMap::default(),
+            kept: FxHashMap::default(),
+            storages: FxHashMap::default(),
+            streams: FxHashMap::default(),
+            control: control::Control::new(anchor),
+            open: datapath::Open::default(),
+            calls: Vec::new(),
+        }
+    }
+
+    fn run(&mut self, body: Block) -> Block {
+        let marked = self.sequence(body, true);
+        self.close();
+        self.circuit.trim();
+        schedule::schedule(&mut self.circuit, self.library);
+        marked
+    }
+
+    fn parameter(&mut self, parameter: Value) -> Binding {
+        match self.values[parameter].value_type {
+            Type::Stream(_) => Binding::Stream(self.stream(parameter)),
+            Type::Array(_) => Binding::Storage(self.storage(parameter), Vec::new()),
+            Type::Scalar(_) if self.is_origin(parameter) => Binding::Constant(0.into()),
+            Type::Scalar(scalar) => {
+                let cell = self.register(self.values.name(parameter), Interval::of(scalar), Home::Outside);
+                self.places.insert(parameter, Place::Register(cell));
+                Binding::Storage(cell.storage, Vec::new())
+            }
+        }
+    }
+
+    fn is_origin(&self, value: Value) -> bool {
+        self.facts.windows.values().any(|window| window.origins.contains(&Some(value)))
+    }
+
+    fn add_storage(&mut self, name: &str, range: Interval, layout: Layout, home: Home) -> usize {
+        let length = layout.is_dynamic().then(|| {
+            self.register(&format!("{name}_length"), Interval::of(Scalar::unsigned(32)), Home::Outside)
+                .storage
+        });
+        let ports = vec![Ports::default(); layout.banks()];
+        self.circuit.storages.push(Storage { name: name.to_owned(), range, layout, home, length, ports });
+        self.circuit.storages.len() - 1
+    }
+
+    fn register(&mut self, name: &str, range: Interval, home: Home) -> Cell {
+        Cell { storage: self.add_storage(name, range, Layout::whole(&[]), home), bank: 0 }
+    }
+
+    /// An array's storage. One that this code does not declare is outside.
+    fn storage(&mut self, array: Value) -> usize {
+        self.storages.get(&array).copied().unwrap_or_else(|| self.declare(array, Home::Outside))
+    }
+
+    fn declare(&mut self, array: Value, home: Home) -> usize {
+        let ArrayType { element, shape } = self.values.array(array);
+        let layout = self
+            .facts
+            .windows
+            .get(&array)
+            .map_or_else(|| Layout::whole(shape), |window| window.layout.clone());
+        let storage = self.add_storage(self.values.name(array), Interval::of(*element), layout, home);
+        self.storages.insert(array, storage);
+        storage
+    }
+
+    fn declare_global(&mut self, array: Value, name: &str) {
+        let home = self.globals.get(name).map_or(Home::Outside, |global| Home::Global {
+            element: global.array.element,
+            initial: global.initial.clone(),
+            constant: global.constant,
+        });
+        let storage = self.declare(array, home);
+        if self.circuit.storages[storage].name.is_empty() {
+            self.circuit.storages[storage].name = name.to_owned();
+        }
+    }
+
+    fn stream(&mut self, stream: Value) -> usize {
+        *self.streams.entry(stream).or_insert_with(|| {
+            let data = &self.values[stream];
+            let Type::Stream(stream_type) = &data.value_type else { unreachable!("a stream") };
+            let item = ArrayType::new(stream_type.item.element(), stream_type.item.shape());
+            self.circuit.streams.push(Stream {
+                name: self.values.name(stream).to_owned(),
+                width: item.element.width() * item.count() as u32,
+                depth: None,
+                host_pipe: None,
+                packet_data_width: data
+                    .record
+                    .as_ref()
+                    .and_then(|record| HostPipe::packet_data_width(record, &item.shape)),
+                is_read: false,
+                is_written: false,
+            });
+            self.circuit.streams.len() - 1
+        })
+    }
+
+    fn declare_stream(&mut self, operation: &Operation) {
+        let position = self.stream(operation.result());
+        let Type::Stream(stream_type) = &self.values[operation.result()].value_type else {
+            unreachable!("a stream")
+        };
+        let stream = &mut self.circuit.streams[position];
+        stream.depth = Some(stream_type.depth);
+        stream.host_pipe = operation.attributes.text(HostPipe::NAME).map(str::to_owned);
+    }
+}

@@ -1,0 +1,246 @@
+//! Chooses each array's banks. All the functions that see an array agree on them.
+
+use alluvion_dataflow::{is_region, launches};
+use alluvion_ir::analysis::Ranges;
+use alluvion_ir::{Attribute, DYNAMIC, Function, Kind, Module, Operation, Span, Value, walk};
+use alluvion_transform::schedule::{Partition, PartitionKind};
+use indexmap::IndexMap;
+use num_traits::ToPrimitive;
+use rustc_hash::FxHashMap;
+
+use crate::lower::common_stride;
+use crate::{Layout, Split};
+
+const BANKS: &str = "banks";
+
+/// The part of an array that one function has ports to.
+#[derive(Clone)]
+pub struct Window {
+    pub layout: Layout,
+    /// For each axis on which the part starts elsewhere for each caller, the parameter that says where.
+    /// Subscripts include it, so the IR still runs; hardware takes it for zero and is wired to those banks.
+    pub origins: Vec<Option<Value>>,
+}
+
+impl Window {
+    pub fn whole(layout: Layout) -> Self {
+        Self { origins: vec![None; layout.shape.len()], layout }
+    }
+
+    /// The directive that records it. `parameters` are those of its function.
+    pub fn directive(&self, array: Value, parameters: &[Value]) -> Operation {
+        let axis = |axis: usize| {
+            let (kind, size) = match self.layout.splits[axis] {
+                Split::Whole => ("whole", 0),
+                Split::Block(size) => ("block", size),
+                Split::Cyclic(banks) => ("cyclic", banks),
+            };
+            let origin = parameters.iter().position(|parameter| Some(*parameter) == self.origins[axis]);
+            Attribute::numbers(kind, [self.layout.shape[axis], size].into_iter().chain(origin))
+        };
+        let mut directive =
+            Operation::new(Kind::Directive { name: BANKS.into(), array }, &[], &Span::default());
+        directive.attributes.set(BANKS, Attribute::List((0..self.origins.len()).map(axis).collect()));
+        directive
+    }
+
+    /// Reads such a directive.
+    pub fn of(operation: &Operation, parameters: &[Value]) -> Option<(Value, Self)> {
+        let (Kind::Directive { array, .. }, Some(Attribute::List(axes))) =
+            (&operation.kind, operation.attributes.get(BANKS))
+        else {
+            return None;
+        };
+        let mut window = Self::whole(Layout::whole(&[]));
+        for (kind, numbers) in axes.iter().filter_map(Attribute::as_numbers) {
+            window.layout.shape.push(numbers[0]);
+            window.layout.splits.push(match kind {
+                "block" => Split::Block(numbers[1]),
+                "cyclic" => Split::Cyclic(numbers[1]),
+                _ => Split::Whole,
+            });
+            window.origins.push(numbers.get(2).map(|position| parameters[*position]));
+        }
+        Some((*array, window))
+    }
+}
+
+/// The arrays of a function that are not simply one bank.
+pub fn windows(function: &Function) -> FxHashMap<Value, Window> {
+    let mut windows = FxHashMap::default();
+    walk(&function.body, &mut |operation| windows.extend(Window::of(operation, &function.parameters)));
+    windows
+}
+
+/// The positions along one axis that a function may use.
+#[derive(Clone, Copy)]
+pub struct Reach {
+    pub low: usize,
+    pub high: usize,
+    /// Every subscript is `phase` plus a multiple of `stride`.
+    stride: i64,
+    phase: i64,
+}
+
+/// For each array parameter that a function uses, its reach along each axis.
+pub fn reaches(function: &Function) -> FxHashMap<Value, Vec<Reach>> {
+    let (ranges, mut reaches) = (Ranges::new(function), FxHashMap::<Value, Vec<Reach>>::default());
+    walk(&function.body, &mut |operation| {
+        let indices = match &operation.kind {
+            Kind::Directive { .. } => return,
+            Kind::Load { indices, .. } | Kind::Store { indices, .. } => Some(indices),
+            _ => None,
+        };
+        for array in operation.operands().into_iter().filter(|operand| function.values.is_array(*operand)) {
+            let along = |(axis, extent): (usize, &usize)| {
+                let Some(index) = indices.map(|indices| &indices[axis]) else {
+                    return Reach { low: 0, high: extent - 1, stride: 1, phase: 0 };
+                };
+                let range = ranges.of_affine(index);
+                let [low, high] = [range.low, range.high]
+                    .map(|end| end.clamp(0.into(), (extent - 1).into()).to_usize().unwrap_or(0));
+                Reach { low, high, stride: common_stride(index, 0), phase: index.constant }
+            };
+            let found: Vec<_> = function.values.array(array).shape.iter().enumerate().map(along).collect();
+            for (known, new) in reaches.entry(array).or_insert(found.clone()).iter_mut().zip(found) {
+                let stride = shared_stride([known.stride, new.stride, known.phase.wrapping_sub(new.phase)]);
+                *known = Reach { low: known.low.min(new.low), high: known.high.max(new.high), stride, ..new };
+            }
+        }
+    });
+    reaches
+}
+
+fn shared_stride(numbers: impl IntoIterator<Item = i64>) -> i64 {
+    numbers.into_iter().fold(0, num_integer::gcd)
+}
+
+/// Banks along one axis that keep kernels apart, if any do.
+fn separating(reaches: &[Reach], extent: usize) -> Split {
+    let longest = reaches.iter().map(|reach| reach.high - reach.low + 1).max().unwrap_or(1);
+    let starts = shared_stride(reaches.iter().map(|reach| reach.low as i64)) as usize;
+    let separates = |size: &usize| {
+        *size > 0
+            && reaches.iter().all(|reach| reach.low / size == reach.high / size)
+            && reaches.iter().any(|reach| reach.low / size != reaches[0].low / size)
+    };
+    let stride = shared_stride(reaches.iter().map(|reach| reach.stride));
+    let interleaves = (2..extent as i64).contains(&stride)
+        && reaches.iter().any(|reach| (reach.phase - reaches[0].phase) % stride != 0);
+    let cyclic = if interleaves { Split::Cyclic(stride as usize) } else { Split::Whole };
+    // Sparse use would make a great many banks that nobody touches.
+    let sizes = [starts, longest].into_iter().filter(|size| extent / size.max(&1) <= 4 * reaches.len());
+    { sizes }.find(separates).map_or(cyclic, Split::Block)
+}
+
+/// By the function's name and the array, for those that are not simply one bank.
+pub type Layouts = FxHashMap<String, FxHashMap<Value, Layout>>;
+
+/// Arrays that calls make one and the same.
+#[derive(Default)]
+struct Classes<'module> {
+    parents: IndexMap<(&'module str, Value), usize>,
+}
+
+impl<'module> Classes<'module> {
+    fn find(&mut self, function: &'module str, array: Value) -> usize {
+        let fresh = self.parents.len();
+        let mut member = *self.parents.entry((function, array)).or_insert(fresh);
+        while self.parents[member] != member {
+            self.parents[member] = self.parents[self.parents[member]];
+            member = self.parents[member];
+        }
+        member
+    }
+}
+
+/// A stream's items are registers. Then come the user's partitions, and then, on the other axes,
+/// banks that give the kernels of a region ports of their own.
+pub fn choose_layouts(module: &Module) -> Layouts {
+    let mut classes = Classes::default();
+    // The function and array, the axis, the split, and its precedence.
+    let mut wishes = Vec::<(&str, Value, usize, Split, u8)>::new();
+    for function in module.functions.values() {
+        let (name, shape) =
+            (function.name.as_str(), |array: Value| function.values[array].value_type.shape());
+        walk(&function.body, &mut |operation| match &operation.kind {
+            Kind::Call { callee, arguments } => {
+                let pairs = arguments.iter().zip(&module.functions[callee].parameters);
+                for (argument, parameter) in
+                    pairs.filter(|(argument, _)| function.values.is_array(**argument))
+                {
+                    let (outer, inner) = (classes.find(name, *argument), classes.find(callee, *parameter));
+                    classes.parents[inner] = outer;
+                }
+            }
+            Kind::Stream { item, .. } => {
+                for &array in
+                    item.iter().chain(&operation.results).filter(|item| function.values.is_array(**item))
+                {
+                    wishes
+                        .extend((0..shape(array).len()).map(|axis| (name, array, axis, Split::Block(1), 0)));
+                }
+            }
+            Kind::Directive { name: kind, array } if kind == "partition" => {
+                let Some(partition) = Partition::of(&operation.attributes) else { return };
+                for (axis, &extent) in
+                    shape(*array).iter().enumerate().filter(|(axis, _)| partition.covers(*axis))
+                {
+                    let factor = (partition.factor as usize).clamp(1, extent);
+                    let split = match partition.kind {
+                        PartitionKind::Cyclic if factor < extent => Split::Cyclic(factor),
+                        PartitionKind::Block => Split::Block(extent.div_ceil(factor)),
+                        _ => Split::Block(1),
+                    };
+                    wishes.push((name, *array, axis, split, 1));
+                }
+            }
+            _ => {}
+        });
+        for (array, users) in kernel_reaches(module, function) {
+            for (axis, extent) in shape(array).iter().enumerate() {
+                let along: Vec<_> = users.iter().map(|reaches| reaches[axis]).collect();
+                wishes.push((name, array, axis, separating(&along, *extent), 2));
+            }
+        }
+    }
+    wishes.sort_by_key(|wish| wish.4);
+    let mut chosen = FxHashMap::<usize, Layout>::default();
+    for (function, array, axis, split, _) in wishes.into_iter().filter(|wish| wish.3 != Split::Whole) {
+        let shape = module.functions[function].values[array].value_type.shape();
+        let layout = chosen.entry(classes.find(function, array)).or_insert_with(|| Layout::whole(shape));
+        if layout.splits[axis] == Split::Whole {
+            layout.splits[axis] = split;
+        }
+    }
+    // An array of open size is one bank, for every function that sees it.
+    let members: Vec<_> = classes.parents.keys().copied().collect();
+    for &(function, array) in &members {
+        if module.functions[function].values[array].value_type.shape().contains(&DYNAMIC) {
+            chosen.remove(&classes.find(function, array));
+        }
+    }
+    let mut layouts = Layouts::default();
+    for (function, array) in members {
+        let layout = chosen.get(&classes.find(function, array));
+        layouts.entry(function.to_owned()).or_default().extend(layout.map(|layout| (array, layout.clone())));
+    }
+    layouts
+}
+
+/// For each array that a region passes to its kernels, the reaches of those that use it.
+fn kernel_reaches(module: &Module, region: &Function) -> IndexMap<Value, Vec<Vec<Reach>>> {
+    let mut users = IndexMap::<Value, Vec<_>>::new();
+    for (_, callee, arguments) in launches(region).filter(|_| is_region(region)) {
+        let callee = &module.functions[callee];
+        let mut reaches = reaches(callee);
+        for (argument, parameter) in arguments.iter().zip(&callee.parameters) {
+            reaches
+                .remove(parameter)
+                .into_iter()
+                .for_each(|reach| users.entry(*argument).or_default().push(reach));
+        }
+    }
+    users.retain(|array, _| !region.values.array(*array).is_dynamic());
+    users
+}

@@ -1,0 +1,172 @@
+//! Gives each kernel ports to only the banks that it reaches. Instances that then differ only in
+//! where they are wired share one function, and so one module.
+
+use std::fmt::Write;
+use std::mem;
+
+use alluvion_ir::{
+    Affine, Attribute, Builder, Function, Kind, Module, Operation, Scalar, Substitution, Type, Value, walk,
+    walk_blocks_mut, walk_mut,
+};
+use rustc_hash::FxHashMap;
+
+use super::banks::{Layouts, Window, reaches};
+use crate::{Layout, Split};
+
+fn first_banks_name(position: usize) -> String {
+    format!("rtl.first_banks.{position}")
+}
+
+/// For an array that a call passes, the bank along each axis at which the callee's part starts.
+pub fn first_banks(call: &Operation, position: usize) -> Vec<usize> {
+    let banks = call.attributes.get(&first_banks_name(position)).and_then(Attribute::as_numbers);
+    banks.map(|(_, banks)| banks).unwrap_or_default()
+}
+
+pub fn share_instances(module: &mut Module, layouts: &Layouts) {
+    let (none, top) = (FxHashMap::default(), module.top().name.clone());
+    let (mut shared, mut originals) = (Shared::default(), FxHashMap::<String, Function>::default());
+    shared.module.globals = mem::take(&mut module.globals);
+    shared.top.clone_from(&top);
+    for name in module.bottom_up() {
+        let (mut function, own) =
+            (mem::take(&mut module.functions[&name]), layouts.get(&name).unwrap_or(&none));
+        walk_blocks_mut(&mut function.body, &mut |block| {
+            for operation in
+                mem::take(block).into_iter().filter(|each| !matches!(each.kind, Kind::Directive { .. }))
+            {
+                let defined =
+                    operation.results.iter().filter_map(|array| Some((*array, own.get(array)?.clone())));
+                let directives: Vec<_> =
+                    defined.map(|(array, layout)| Window::whole(layout).directive(array, &[])).collect();
+                block.extend([operation].into_iter().chain(directives));
+            }
+        });
+        function.rewrite(|builder, mut operation| {
+            if let Kind::Call { callee, .. } = &operation.kind {
+                let (original, layouts) = (&originals[callee], layouts.get(callee).unwrap_or(&none));
+                let instance = wire(builder, &mut operation, original.clone(), layouts);
+                if let Kind::Call { callee, .. } = &mut operation.kind {
+                    let original = mem::replace(callee, shared.name_for(instance));
+                    if !operation.attributes.has(alluvion_dataflow::INSTANCE) {
+                        operation.attributes.set(alluvion_dataflow::INSTANCE, original.as_str());
+                    }
+                }
+            }
+            builder.push(operation)
+        });
+        originals.insert(name, function);
+    }
+    let (mut function, own) =
+        (originals.remove(&top).expect("it was visited"), layouts.get(&top).unwrap_or(&none));
+    let windows = function
+        .parameters
+        .iter()
+        .filter_map(|array| Some(Window::whole(own.get(array)?.clone()).directive(*array, &[])));
+    function.body.splice(0..0, windows.collect::<Vec<_>>());
+    shared.module.functions.insert(top, function);
+    *module = shared.module;
+}
+
+/// Narrows a callee's arrays to the banks that it reaches, and tells the call where those are.
+fn wire(
+    builder: &mut Builder,
+    call: &mut Operation,
+    mut callee: Function,
+    layouts: &FxHashMap<Value, Layout>,
+) -> Function {
+    let Kind::Call { arguments, .. } = &mut call.kind else { unreachable!("a call") };
+    merge_repeated_streams(&mut callee, arguments);
+    let reaches = if layouts.is_empty() { FxHashMap::default() } else { reaches(&callee) };
+    let mut shifts = FxHashMap::<Value, Vec<Affine>>::default();
+    for (position, array) in callee.parameters.clone().into_iter().enumerate() {
+        let Some(layout) = layouts.get(&array) else { continue };
+        let (mut window, mut first) = (Window::whole(layout.clone()), vec![0; layout.shape.len()]);
+        let shift = shifts.entry(array).or_insert(vec![Affine::default(); first.len()]);
+        for (axis, reach) in reaches.get(&array).into_iter().flatten().enumerate() {
+            let Split::Block(size) = layout.splits[axis] else { continue };
+            let (start, end) =
+                (reach.low / size * size, (reach.high / size * size + size).min(layout.shape[axis]));
+            if end - start < layout.shape[axis] {
+                let origin = callee.values.add_named(Scalar::Index, "origin");
+                callee.parameters.push(origin);
+                arguments.push(builder.constant(Scalar::Index, start));
+                (first[axis], window.layout.shape[axis], window.origins[axis]) =
+                    (start / size, end - start, Some(origin));
+                shift[axis] = Affine::from(origin) - start as i64;
+            }
+        }
+        call.attributes.set(&first_banks_name(position), Attribute::numbers("banks", first));
+        callee.body.insert(0, window.directive(array, &callee.parameters));
+    }
+    walk_mut(&mut callee.body, &mut |operation| {
+        if let Kind::Load { array, indices } | Kind::Store { array, indices, .. } = &mut operation.kind {
+            for (index, shift) in indices.iter_mut().zip(shifts.get(array).into_iter().flatten()) {
+                *index = mem::take(index) + shift.clone();
+            }
+        }
+    });
+    callee
+}
+
+/// A stream has one port for each end, however many parameters name it.
+fn merge_repeated_streams(callee: &mut Function, arguments: &mut Vec<Value>) {
+    let (mut seen, mut merged) = (FxHashMap::default(), Substitution::default());
+    let pairs = mem::take(arguments).into_iter().zip(mem::take(&mut callee.parameters));
+    for (argument, parameter) in pairs {
+        let first = *seen.entry(argument).or_insert(parameter);
+        if first != parameter && matches!(callee.values[parameter].value_type, Type::Stream(_)) {
+            merged.insert(parameter, first);
+        } else {
+            arguments.push(argument);
+            callee.parameters.push(parameter);
+        }
+    }
+    walk_mut(&mut callee.body, &mut |operation| operation.substitute(&merged));
+}
+
+#[derive(Default)]
+struct Shared {
+    module: Module,
+    top: String,
+    names: FxHashMap<String, String>,
+}
+
+impl Shared {
+    fn name_for(&mut self, function: Function) -> String {
+        let mut function = function.renumbered();
+        let entry = self.names.entry(fingerprint(&function)).or_insert_with(|| {
+            function.name = self.module.unused_name(&function.name);
+            while function.name == self.top {
+                function.name = self.module.unused_name(&format!("{}_1", function.name));
+            }
+            self.module.functions.entry(function.name.clone()).or_insert(function).name.clone()
+        });
+        entry.clone()
+    }
+}
+
+/// Equal for renumbered functions that are the same code from the same lines, whatever their names. The depth of a
+/// stream is its queue's, and makes no difference.
+fn fingerprint(function: &Function) -> String {
+    let mut text = format!("{}", alluvion_dataflow::is_region(function));
+    let describe = |text: &mut String, value: &Value| match &function.values[*value].value_type {
+        Type::Stream(stream) => write!(text, "<{:?}>", stream.item),
+        other => write!(text, "{other:?}"),
+    };
+    function.parameters.iter().for_each(|parameter| _ = describe(&mut text, parameter));
+    walk(&function.body, &mut |operation| {
+        let lengths: Vec<_> = operation.blocks().map(Vec::len).collect();
+        _ = match &operation.kind {
+            Kind::For(counted) => write!(text, "for{:?}", (&counted.lower, &counted.upper, counted.step)),
+            Kind::While { condition, .. } => write!(text, "while{condition}"),
+            Kind::If { condition, .. } => write!(text, "if{condition}"),
+            Kind::StreamConstruct => write!(text, "{:?}", function.values[operation.result()].value_type),
+            Kind::Constant(raw) => write!(text, "{raw}"),
+            other => write!(text, "{other:?}{:?}", operation.span.range()),
+        };
+        _ = write!(text, "{lengths:?}{:?}", operation.attributes);
+        operation.results.iter().for_each(|result| _ = describe(&mut text, result));
+    });
+    text
+}

@@ -1,0 +1,64 @@
+//! What hardware cannot be made of.
+
+use alluvion_ir::{Binary, Diagnostic, External, Function, Kind, Module, Operation, Type, walk};
+
+/// Operations in one function, once calls are inlined and loops unrolled.
+pub const MAX_OPERATIONS: usize = 500_000;
+const MAX_ITEM_BITS: usize = 1 << 16;
+/// Of a product or a quotient, whose circuit grows with the square of its bits.
+const MAX_OPERATOR_BITS: u32 = 4096;
+
+pub fn size(block: &[Operation]) -> usize {
+    let mut size = 0;
+    walk(block, &mut |_| size += 1);
+    size
+}
+
+fn refuse(
+    module: &Module,
+    problem: impl Fn(&Function, &Operation) -> Option<Diagnostic>,
+) -> Result<(), Diagnostic> {
+    let mut found = None;
+    for function in module.functions.values() {
+        walk(&function.body, &mut |operation| found = found.take().or_else(|| problem(function, operation)));
+    }
+    found.map_or(Ok(()), Err)
+}
+
+pub fn refuse_foreign_code(module: &Module) -> Result<(), Diagnostic> {
+    refuse(module, |_, operation| {
+        let Kind::Call { callee, .. } = &operation.kind else { return None };
+        let problem = format!(
+            "`{}` is C++, which cannot become SystemVerilog",
+            External::of(&module.functions[callee])?.name
+        );
+        Some(
+            Diagnostic::new("unsupported", problem, &operation.span)
+                .help("build for an HLS target, or write it as a kernel"),
+        )
+    })
+}
+
+pub fn refuse_large_items(module: &Module) -> Result<(), Diagnostic> {
+    refuse(module, |function, operation| {
+        let Type::Stream(stream) = &function.values[*operation.results.first()?].value_type else {
+            return None;
+        };
+        let bits = stream.item.shape().iter().product::<usize>() * stream.item.element().width() as usize;
+        let problem =
+            format!("an item of this stream has {bits} bits, and one wire may have {MAX_ITEM_BITS}");
+        (bits > MAX_ITEM_BITS)
+            .then(|| Diagnostic::new("too-large", problem, &operation.span).help("send it a row at a time"))
+    })
+}
+
+pub fn refuse_wide_operators(module: &Module) -> Result<(), Diagnostic> {
+    refuse(module, |function, operation| {
+        let Kind::Binary(binary, left, _) = operation.kind else { return None };
+        let bits = function.values.scalar(left).width();
+        let problem =
+            format!("this needs {bits} bits, and a multiplier or a divider may have {MAX_OPERATOR_BITS}");
+        ((binary.divides() || binary == Binary::Multiply) && bits > MAX_OPERATOR_BITS)
+            .then(|| Diagnostic::new("too-large", problem, &operation.span))
+    })
+}

@@ -1,0 +1,85 @@
+//! The passes that take a module to what the lowering knows. Afterwards the only calls are those of
+//! regions and their kernels, and instances that are alike share a function.
+
+mod banks;
+mod calls;
+mod flatten;
+mod instances;
+mod interchange;
+mod limits;
+mod promote;
+mod registers;
+mod unroll;
+
+use alluvion_dataflow as dataflow;
+use alluvion_ir::{Diagnostic, Function, Kind, Module, StreamAction, verify, walk, walk_blocks_mut};
+use alluvion_transform::scalar::{self, Variables, Widths};
+use alluvion_transform::{lower, safety, schedule};
+pub use banks::{Window, windows};
+pub use instances::first_banks;
+
+use crate::lower::Library;
+
+/// Gives the remarks about what was asked for and cannot be done.
+pub fn prepare(module: &mut Module, library: &mut Library) -> Result<Vec<Diagnostic>, Diagnostic> {
+    module.remove_unreachable();
+    limits::refuse_foreign_code(module)?;
+    schedule::unroll_parallel_loops(module);
+    schedule::make_streams(module);
+    dataflow::expand_instances(module)?;
+    module.functions.values_mut().for_each(drop_checks);
+    safety::drop_needless_fills(module);
+    lower::results_to_parameters(module);
+    calls::inline_all(module)?;
+    dataflow::state_to_parameters(module);
+    scalar::simplify(module, Variables::Forward);
+    limits::refuse_large_items(module)?;
+    let layouts = banks::choose_layouts(module);
+    instances::share_instances(module, &layouts);
+
+    lower::lower_math(module, &|_, _| false);
+    lower::lower_fixed(module);
+    module.functions.values_mut().for_each(drop_checks);
+    let mut remarks = Vec::new();
+    for function in module.functions.values_mut() {
+        unroll::open_pipelined_loops(function, &mut remarks);
+        unroll::unroll(function)?;
+    }
+    scalar::simplify(module, Variables::Forward);
+    safety::drop_needless_fills(module);
+    for function in module.functions.values_mut() {
+        registers::split_small_arrays(function);
+        registers::write_out_fills(function);
+        registers::widen_copies(function);
+        unroll::unroll(function)?;
+    }
+    scalar::simplify(module, Variables::Forward);
+    module.functions.values_mut().for_each(|function| scalar::narrow_widths(function, Widths::Any));
+    scalar::remove_dead_code(module);
+    limits::refuse_wide_operators(module)?;
+    let (polls, top) = (polls(module), module.top().name.clone());
+    for function in module.functions.values_mut() {
+        calls::gather_launches(function);
+        flatten::shape_loops(function, function.name == top, polls, library);
+    }
+    verify(module).map(|()| remarks)
+}
+
+/// Whether any stream call does not block.
+pub fn polls(module: &Module) -> bool {
+    let mut polls = false;
+    for function in module.functions.values() {
+        walk(
+            &function.body,
+            &mut |operation| polls |= matches!(operation.kind, Kind::Stream { action, .. } if !matches!(action, StreamAction::Get | StreamAction::Put)),
+        );
+    }
+    polls
+}
+
+/// Hardware neither prints nor checks.
+fn drop_checks(function: &mut Function) {
+    walk_blocks_mut(&mut function.body, &mut |block| {
+        block.retain(|operation| !matches!(operation.kind, Kind::Assert { .. } | Kind::Print { .. }))
+    });
+}

@@ -1,0 +1,186 @@
+//! One module's text, and its signals. It keeps track of the bits that nothing reads, so that they can be
+//! named as unused and the module passes a strict lint.
+
+use std::fmt::Write;
+
+use alluvion_ir::{BigInt, Scalar};
+use indexmap::IndexMap;
+
+use super::names::Names;
+
+/// The low `width` bits of a number. They are all of it wherever more are asked for.
+#[derive(Clone, Debug)]
+pub enum Signal {
+    Constant(BigInt),
+    Named { name: String, width: u32, signed: bool },
+}
+
+pub struct Text {
+    pub names: Names,
+    ports: Vec<String>,
+    body: String,
+    unread: IndexMap<String, Vec<bool>>,
+}
+
+/// The range in a declaration.
+pub fn range(width: u32) -> String {
+    if width == 1 { String::new() } else { format!("[{}:0] ", width - 1) }
+}
+
+pub fn literal(value: &BigInt, width: u32) -> String {
+    /// Simulators limit the length of one number.
+    const LONGEST: u32 = 2048;
+    let bits = Scalar::unsigned(width).wrap(value.clone());
+    match width {
+        1 => format!("1'b{bits}"),
+        _ if width > LONGEST => {
+            format!("{{{}, {}}}", literal(&(&bits >> LONGEST), width - LONGEST), literal(&bits, LONGEST))
+        }
+        _ if bits.bits() <= 16 => format!("{width}'d{bits}"),
+        _ => format!("{width}'h{bits:x}"),
+    }
+}
+
+/// Terms joined by an operator, on several lines if there are many, or `empty` if there are none.
+pub fn joined(terms: impl IntoIterator<Item = String>, operator: &str, empty: &str) -> String {
+    let terms: Vec<_> = terms.into_iter().collect();
+    let lines: Vec<_> = terms.chunks(4).map(|line| line.join(operator)).collect();
+    if terms.is_empty() { empty.into() } else { lines.join(&format!("{}\n      ", operator.trim_end())) }
+}
+
+pub fn any(terms: impl IntoIterator<Item = String>) -> String {
+    joined(terms, " | ", "1'b0")
+}
+
+pub fn all(terms: impl IntoIterator<Item = String>) -> String {
+    joined(terms.into_iter().filter(|term| term != "1'b1"), " & ", "1'b1")
+}
+
+/// The value of the option whose condition holds. The last needs no test.
+pub fn one_of(options: impl IntoIterator<Item = (String, String)>) -> String {
+    let mut options: Vec<_> = options.into_iter().collect();
+    let last = options.pop().expect("there is an option").1;
+    let others = options.into_iter().filter(|(_, value)| *value != last);
+    others
+        .map(|(condition, value)| format!("{condition} ? {value} :\n      "))
+        .chain([last.clone()])
+        .collect()
+}
+
+impl Text {
+    pub fn new(names: Names) -> Self {
+        Self { names, ports: Vec::new(), body: String::new(), unread: IndexMap::new() }
+    }
+
+    pub fn line(&mut self, line: impl AsRef<str>) {
+        line.as_ref().lines().for_each(|line| _ = writeln!(self.body, "  {line}"));
+    }
+
+    pub fn heading(&mut self, title: &str) {
+        _ = write!(self.body, "\n  // {title}\n");
+    }
+
+    /// Starts to watch a signal's bits.
+    pub fn watch(&mut self, name: &str, width: u32) {
+        self.unread.insert(name.to_owned(), vec![true; width as usize]);
+    }
+
+    pub fn input(&mut self, name: &str, width: u32) {
+        self.ports.push(format!("input  logic {}{name}", range(width)));
+        self.watch(name, width);
+    }
+
+    pub fn output(&mut self, name: &str, width: u32) {
+        self.ports.push(format!("output logic {}{name}", range(width)));
+    }
+
+    /// A signal that something else drives.
+    pub fn declare(&mut self, name: &str, width: u32) {
+        self.line(format!("logic {}{name};", range(width)));
+        self.watch(name, width);
+    }
+
+    pub fn assign(&mut self, name: &str, value: &str) {
+        self.line(format!("assign {name} = {value};"));
+    }
+
+    pub fn wire(&mut self, wanted: &str, width: u32, value: &str) -> String {
+        let name = self.names.fresh(wanted);
+        self.line(format!("wire {}{name} = {value};", range(width)));
+        self.watch(&name, width);
+        name
+    }
+
+    pub fn clocked(&mut self, statements: &[String]) {
+        if !statements.is_empty() {
+            let clock = self.read("clock");
+            self.line(format!("always_ff @(posedge {clock}) begin"));
+            statements
+                .iter()
+                .flat_map(|statement| statement.lines())
+                .for_each(|line| self.line(format!("  {line}")));
+            self.line("end");
+        }
+    }
+
+    pub fn instance(&mut self, module: &str, wanted: &str, connections: &[(String, String)]) {
+        let name = self.names.fresh(&format!("{wanted}_instance"));
+        let connections: Vec<_> =
+            connections.iter().map(|(port, signal)| format!("  .{port}({signal})")).collect();
+        self.line(format!("{module} {name} (\n{}\n);", connections.join(",\n")));
+    }
+
+    /// The whole of a signal.
+    pub fn read(&mut self, name: &str) -> String {
+        self.unread.get_mut(name).into_iter().for_each(|bits| bits.fill(false));
+        name.to_owned()
+    }
+
+    /// `count` bits of a signal, from `low` up.
+    pub fn part(&mut self, name: &str, low: u32, count: u32) -> String {
+        let bits = &mut self.unread[name];
+        bits[low as usize..][..count as usize].fill(false);
+        select(name, bits.len() as u32, low, count)
+    }
+
+    /// `count` bits of a number, from `low` up, extended as far as that takes.
+    pub fn bits(&mut self, signal: &Signal, low: u32, count: u32) -> String {
+        let (name, width, signed) = match signal {
+            Signal::Constant(value) => return literal(&(value >> low), count),
+            Signal::Named { name, width, signed } => (name, *width, *signed),
+        };
+        let held = width.saturating_sub(low).min(count);
+        let filler = match (count - held, signed) {
+            (0, _) => return self.part(name, low, count),
+            (missing, false) => literal(&BigInt::ZERO, missing),
+            (1, true) => self.part(name, width - 1, 1),
+            (missing, true) => format!("{{{missing}{{{}}}}}", self.part(name, width - 1, 1)),
+        };
+        if held == 0 { filler } else { format!("{{{filler}, {}}}", self.part(name, low, held)) }
+    }
+
+    /// `head` is the module's name, with its parameters if it has any.
+    pub fn finish(mut self, title: &str, head: &str) -> String {
+        let mut unread = Vec::new();
+        for (name, bits) in &self.unread {
+            let mut low = 0;
+            for run in bits.chunk_by(|x, y| x == y) {
+                unread.extend(run[0].then(|| select(name, bits.len() as u32, low, run.len() as u32)));
+                low += run.len() as u32;
+            }
+        }
+        if !unread.is_empty() {
+            self.heading("Bits that nothing needs");
+            self.line(format!("wire unused = &{{1'b0, {}}};", joined(unread, ", ", "")));
+        }
+        format!("// {title}\nmodule {head} (\n  {}\n);\n{}endmodule\n", self.ports.join(",\n  "), self.body)
+    }
+}
+
+fn select(name: &str, width: u32, low: u32, count: u32) -> String {
+    match count {
+        _ if count == width => name.to_owned(),
+        1 => format!("{name}[{low}]"),
+        _ => format!("{name}[{}:{low}]", low + count - 1),
+    }
+}

@@ -1,0 +1,55 @@
+"""What the SystemVerilog and the timed simulator share: one schedule of the hardware."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from alluvion._native import Hardware, Module, with_streams
+
+OPTIONS = ("frequency", "latencies", "stallable")
+
+
+@dataclass(frozen=True)
+class Loop:
+    """One pipeline: a loop, or a nest of loops that was flattened."""
+
+    function: str
+    name: str
+    line: int | None
+    interval: int
+    """The cycles from the start of one trip to the start of the next."""
+    depth: int
+    """The cycles that one trip takes."""
+    trips: int | None
+    limit: str | None
+    """Why the interval is longer than was asked for."""
+    explanation: str | None = field(repr=False)
+    """The same, with the line that causes it and what may help."""
+
+
+class ScheduledHardware:
+    """A module whose every operation has its cycle."""
+
+    def __init__(
+        self,
+        module: Module,
+        frequency: float = 100,
+        latencies: Mapping[str, int] | None = None,
+        stallable: bool = False,
+    ) -> None:
+        self.module = with_streams(module).lower_encodings(wide=True)
+        self.hardware = Hardware(self.module, frequency, list((latencies or {}).items()), stallable)
+
+    @property
+    def loops(self) -> list[Loop]:
+        return [Loop(**row) for row in self.hardware.loops()]
+
+    def loop_report(self) -> str:
+        """Each loop's interval and depth, and why a loop missed what was asked for."""
+        loops = self.loops
+        lines = [
+            f"{loop.function}: loop {loop.name} at line {loop.line}: "
+            f"interval {loop.interval}, depth {loop.depth}"
+            for loop in loops
+        ]
+        causes = dict.fromkeys(loop.explanation for loop in loops if loop.explanation)
+        return "\n\n".join(["\n".join(lines), *causes, *self.hardware.remarks()])

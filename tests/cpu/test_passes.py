@@ -1,9 +1,15 @@
 """What the passes promise about the code, beyond its results."""
 
+import random
 import re
 
+import numpy as np
+import pytest
+
 import alluvion as allo
-from alluvion.ir.types import int32
+from alluvion.ir.types import Int, UInt, int32
+from tests.differential.running import seeds
+from tests.helpers import agreed, draw
 
 
 def after(kernel, *passes):
@@ -51,3 +57,28 @@ def test_a_fill_is_dropped_only_if_no_read_can_see_it():
         return whole[A[0]] + most[A[1]]
 
     assert re.findall(r'"(\w+)", unfilled', after(fills, "drop-fills")) == ["whole"]
+
+
+@pytest.mark.parametrize("seed", seeds(40))
+def test_local_arrays_keep_every_bit_that_is_read(seed):
+    """Arrays of odd widths feed each other in a loop, and only a few bits come out."""
+    pick = random.Random(seed)
+    names = ["P", "Q", "R", "S"]
+
+    def element():
+        return f"{pick.choice(names)}[{pick.choice(['i', '3 - i'])}]"
+
+    def kind(most):
+        return f"{pick.choice(['Int', 'UInt'])}({pick.randint(3, most)})"
+
+    forms = ["{} + {}", "{} * {}", "{} - {}", "{} ^ {}", "({} >> 3) + {}", "({} & 29) * {}"]
+    forms += ["({} << 2) | {}", "{} if A[i] > 0 else {}", "max({} & 255, 9) - {}"]
+    lines = [f"def kernel(A: Int(64)[4]) -> {kind(20)}[4]:"]
+    lines += [f"    {name}: {kind(80)}[4] = A * {pick.getrandbits(20)}" for name in names]
+    lines += ["    for _, i in allo.grid(3, 4):"]
+    lines += [
+        f"        {element()} = {pick.choice(forms).format(element(), element())}" for _ in range(5)
+    ]
+    lines += [f"    return {pick.choice(names)}"]
+    data = draw(seed, -(2**63), 2**63, 4, np.int64)
+    agreed("\n".join(lines), data, cpp=seed == 0, global_vars={"Int": Int, "UInt": UInt})

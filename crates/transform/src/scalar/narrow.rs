@@ -3,11 +3,13 @@
 //! Exact arithmetic widens: `c + a * b` on int32 is 65 bits. Two facts bring it back. A value
 //! whose range is small needs only that range, and a value whose users read only its low bits
 //! needs only those, which for sums, products and bitwise operators holds for their operands too.
+//! The second holds for a local array as well, which then stores only the bits that its loads need.
 
 use alluvion_ir::analysis::{Interval, Ranges};
 use alluvion_ir::{Binary, Builder, Function, Kind, Operation, Scalar, Type, Value, Values, walk};
 use cranelift_entity::SecondaryMap;
 use num_traits::ToPrimitive;
+use rustc_hash::FxHashMap;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Widths {
@@ -27,9 +29,11 @@ pub fn narrow_widths(function: &mut Function, widths: Widths) {
         ranges: Ranges::new(function),
         demands: SecondaryMap::new(),
         working: SecondaryMap::new(),
+        stored: FxHashMap::default(),
     };
     let mut operations = Vec::new();
     walk(&function.body, &mut |operation| operations.push(operation));
+    plan.stored = private_arrays(&operations, &function.values, widths);
     for operation in &operations {
         // Its condition is defined after it in this order, so it must be asked for first.
         if let Kind::While { condition, .. } = operation.kind {
@@ -37,17 +41,61 @@ pub fn narrow_widths(function: &mut Function, widths: Widths) {
         }
     }
     let odd = if widths == Widths::LikeOperands { of_odd_widths(function) } else { SecondaryMap::new() };
-    for operation in operations.iter().rev() {
-        plan.widths = if operation.results.iter().any(|result| odd[*result]) { Widths::Any } else { widths };
-        plan.choose(operation, &function.values);
+    // A load may come before the stores that it reads, so the walk repeats until the arrays' needs
+    // settle. Where they keep growing, as with `x[i] >>= 1`, it gives up on that array, then on all.
+    for round in 1.. {
+        let before = plan.stored.clone();
+        for operation in operations.iter().rev() {
+            plan.widths =
+                if operation.results.iter().any(|result| odd[*result]) { Widths::Any } else { widths };
+            plan.choose(operation, &function.values);
+        }
+        if plan.stored == before {
+            break;
+        }
+        plan.stored.retain(|array, bits| round < 3 || round < 6 && before[array] == *bits);
+    }
+    plan.widths = widths;
+    for (array, bits) in plan.stored.clone() {
+        let element = function.values[array].value_type.element_mut();
+        *element = plan.truncated(*element, bits.max(2)).0;
     }
     let mut narrowed = SecondaryMap::<Value, Option<Value>>::new();
     function.rewrite(|builder, operation| plan.apply(builder, operation, &mut narrowed));
 }
 
+/// The local arrays of integers that are only loaded and stored, each with no bit read so far.
+fn private_arrays(operations: &[&Operation], values: &Values, widths: Widths) -> FxHashMap<Value, u32> {
+    let mut arrays = FxHashMap::default();
+    for operation in operations {
+        match operation.kind {
+            Kind::Allocate { .. } => {
+                let data = &values[operation.result()];
+                let element = data.value_type.element();
+                // In C++, an array of one of C's own types stays as it was declared.
+                let is_declared = widths == Widths::LikeOperands && !is_odd_width(element);
+                if matches!(element, Scalar::Integer { .. })
+                    && !data.value_type.shape().is_empty()
+                    && data.record.is_none()
+                    && !is_declared
+                {
+                    arrays.insert(operation.result(), 0);
+                }
+            }
+            Kind::Load { .. } | Kind::Store { .. } => {}
+            _ => operation.operands().iter().for_each(|operand| _ = arrays.remove(operand)),
+        }
+    }
+    arrays
+}
+
+fn is_odd_width(scalar: Scalar) -> bool {
+    !matches!(scalar.width(), 1 | 8 | 16 | 32 | 64)
+}
+
 /// The values computed from a parameter or an element whose width C does not have.
 fn of_odd_widths(function: &Function) -> SecondaryMap<Value, bool> {
-    let is_odd = |value: Value| !matches!(function.values.scalar(value).width(), 1 | 8 | 16 | 32 | 64);
+    let is_odd = |value: Value| is_odd_width(function.values.scalar(value));
     let mut odd = SecondaryMap::new();
     function.parameters.iter().for_each(|parameter| odd[*parameter] = is_odd(*parameter));
     walk(&function.body, &mut |operation| {
@@ -71,6 +119,8 @@ struct Plan {
     demands: SecondaryMap<Value, u32>,
     /// The type in which the operation that defines a value will work.
     working: SecondaryMap<Value, Option<Scalar>>,
+    /// How many low bits are read of each array that may be narrowed.
+    stored: FxHashMap<Value, u32>,
 }
 
 fn is_plain_integer(value: Value, values: &Values) -> bool {
@@ -106,6 +156,16 @@ impl Plan {
     }
 
     fn choose(&mut self, operation: &Operation, values: &Values) {
+        match operation.kind {
+            Kind::Load { array, .. } if let Some(bits) = self.stored.get_mut(&array) => {
+                *bits = self.demands[operation.result()].max(*bits)
+            }
+            Kind::Store { value, array, .. } if let Some(&bits) = self.stored.get(&array) => {
+                self.demands[value] = self.demands[value].max(bits);
+                return;
+            }
+            _ => {}
+        }
         let (working, demand) = self.working_type(operation, values).unzip();
         if let Some(&result) = operation.results.first() {
             self.working[result] = working;
@@ -188,6 +248,19 @@ impl Plan {
         narrowed: &mut SecondaryMap<Value, Option<Value>>,
     ) {
         let result = operation.results.first().copied();
+        match operation.kind {
+            Kind::Load { array, indices }
+                if builder.scalar(array) != builder.scalar(operation.results[0]) =>
+            {
+                narrowed[operation.results[0]] = Some(builder.load(array, indices));
+                return;
+            }
+            Kind::Store { value, array, indices } if builder.scalar(array) != builder.scalar(value) => {
+                let value = builder.cast(narrowed[value].unwrap_or(value), builder.scalar(array));
+                return builder.store(value, array, indices);
+            }
+            _ => {}
+        }
         let Some((result, working)) = result.and_then(|result| Some((result, self.working[result]?))) else {
             operation.for_each_input_mut(
                 &mut |operand| {

@@ -109,7 +109,7 @@ def maxpool(
 ) -> Any:
     """The greatest in each window. `filter` is the window's size, or an array of its shape."""
     inp = np.asarray(inp)
-    windows = _windows(inp, filter, stride, padding, dilation, border=inp.min())
+    windows = _windows(inp, filter, stride, padding, dilation, border=np.fmin.reduce(inp, None))
     return windows.max(axis=tuple(range(inp.ndim, windows.ndim)))
 
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use alluvion_ir::{Diagnostic, Element, Global, Kind, Scalar};
+use alluvion_ir::{Diagnostic, Element, Global, Kind, Operation, Scalar};
 
 use crate::bits::Field;
 use crate::function::Lowering;
@@ -69,15 +69,33 @@ impl Lowering<'_, '_> {
         } else if declared.stateful {
             binding_for(self.state(name, &declared, value)?, false)
         } else {
+            let start = self.builder.block.len();
             let value = value.map(|value| self.evaluate_for(value, declared.element.scalar)).transpose()?;
             if let Some(outer) = self.redeclared(name, &declared) {
                 self.scopes.mark_assigned(name);
                 return self.write_view(&outer, value.unwrap_or(Term::integer(0)));
             }
-            binding_for(self.local(Some(name), &declared, value)?, false)
+            match value {
+                Some(Term::Array(view)) if self.can_adopt(&view, &declared, start) => {
+                    self.inferred(name, Term::Array(view))?
+                }
+                value => binding_for(self.local(Some(name), &declared, value)?, false),
+            }
         };
         self.scopes.bind(name, binding, &target.span);
         Ok(())
+    }
+
+    /// Whether an array that was made since `start` can be the declared one, which saves a copy.
+    fn can_adopt(&self, view: &View, declared: &Annotation, start: usize) -> bool {
+        let makes_it = |operation: &Operation| {
+            matches!(operation.kind, Kind::Allocate { .. }) && operation.result() == view.array
+        };
+        self.builder.block[start..].iter().any(makes_it)
+            && self.is_whole(view)
+            && (&view.element, &view.shape()) == (&declared.element, &declared.shape)
+            && declared.markers.is_empty()
+            && !self.chosen_arrays.contains(&view.array)
     }
 
     /// A scalar of an enclosing block that is declared again with its own type. In Python that
@@ -197,6 +215,12 @@ impl Lowering<'_, '_> {
             || self.scopes.is_borrowed(name) && self.scopes.get_outer(name).is_none()
     }
 
+    /// `x = A @ B` followed by `x = softmax(x)` must not squeeze the second result into the first.
+    fn outgrows(&self, name: &str, term: &Term) -> bool {
+        matches!((self.scopes.inferred_array(name), term), (Some(old), Term::Array(new))
+            if (old.element.scalar, old.shape()) != (new.element.scalar, new.shape()))
+    }
+
     fn start_name(&mut self, name: &str, mut term: Term) -> Compiled<()> {
         let span = self.builder.span.clone();
         if let Term::Array(view) = &term
@@ -209,7 +233,7 @@ impl Lowering<'_, '_> {
             }
             term = Term::Array(self.copied(view)?);
         }
-        self.inferred(name, term).map(|binding| self.scopes.bind(name, binding, &span))
+        self.inferred(name, term).map(|binding| self.scopes.bind_inferred(name, binding, &span))
     }
 
     /// Evaluates `value` with the type that `target` will give it as its destination.
@@ -270,7 +294,7 @@ impl Lowering<'_, '_> {
                 targets.iter().zip(items).try_for_each(|(target, item)| lowering.assign_term(target, item))
             }
             ExpressionKind::Name(name) if name == "_" => Ok(()),
-            ExpressionKind::Name(name) if lowering.is_free(name) => lowering.start_name(name, term),
+            ExpressionKind::Name(name) if lowering.is_free(name) || lowering.outgrows(name, &term) => lowering.start_name(name, term),
             ExpressionKind::Name(name) if lowering.scopes.is_borrowed(name) => Err(lowering
                 .error("immutable", format!("`{name}` names part of another array, and an inner block cannot make it name something else"))
                 .help(format!("write `{name}[:] = ...` to change the elements, or start `{name}` as a `.copy()`"))),

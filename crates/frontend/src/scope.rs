@@ -27,6 +27,8 @@ struct Entry {
     hidden_by: Option<Span>,
     /// It is a second name for a part of an array, such as a row.
     borrowed: bool,
+    /// Its first value gave it its type.
+    inferred: bool,
     span: Span,
 }
 
@@ -53,14 +55,29 @@ impl Scopes {
 
     pub fn bind(&mut self, name: &str, binding: Binding, span: &Span) {
         let block = self.blocks.last_mut().expect("a function opens a block");
-        block
-            .insert(name.to_owned(), Entry { binding, hidden_by: None, borrowed: false, span: span.clone() });
+        block.insert(
+            name.to_owned(),
+            Entry { binding, hidden_by: None, borrowed: false, inferred: false, span: span.clone() },
+        );
     }
 
     /// Binds a name to elements that already belong to another.
     pub fn bind_borrowed(&mut self, name: &str, view: View, span: &Span) {
         self.bind(name, Binding::Array(view), span);
         self.entry_mut(name).into_iter().for_each(|entry| entry.borrowed = true);
+    }
+
+    pub fn bind_inferred(&mut self, name: &str, binding: Binding, span: &Span) {
+        self.bind(name, binding, span);
+        self.entry_mut(name).into_iter().for_each(|entry| entry.inferred = true);
+    }
+
+    /// The array of a name that the current block started without an annotation.
+    pub fn inferred_array(&self, name: &str) -> Option<&View> {
+        match self.blocks.last()?.get(name)? {
+            Entry { binding: Binding::Array(view), inferred: true, .. } => Some(view),
+            _ => None,
+        }
     }
 
     pub fn is_borrowed(&self, name: &str) -> bool {

@@ -1,5 +1,7 @@
 """Write a hardware accelerator in Python; run it, simulate it and turn it into HLS C++."""
 
+import sys
+
 from alluvion import backend, dataflow, encoding, ir, memory, passes
 from alluvion._native import Module, __version__
 from alluvion.backend.hls import HLSModule
@@ -75,6 +77,9 @@ from alluvion.tensors import (
     zeros,
 )
 from alluvion.verification import verify
+
+if sys.version_info >= (3, 12):
+    from alluvion import library as library
 
 __all__ = [
     "AlluvionError",

@@ -28,7 +28,11 @@ class _Alias(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
     def exec_module(self, module: ModuleType) -> None:
         # The import system returns whatever stands in `sys.modules` afterwards.
-        sys.modules[module.__name__] = importlib.import_module(_own_name(module.__name__))
+        own = _own_name(module.__name__)
+        sys.modules[module.__name__] = importlib.import_module(own)
+        # Importing a submodule again would replace a function of its name in the package.
+        for name in [name for name in sys.modules if name.startswith(f"{own}.")]:
+            sys.modules[module.__name__ + name.removeprefix(own)] = sys.modules[name]
 
 
 if getattr(sys.modules.get("allo"), "__name__", "alluvion") != "alluvion":

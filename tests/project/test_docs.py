@@ -34,5 +34,6 @@ def test_an_example_runs(script, tmp_path):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    links = re.findall(r"\]\((?!http)([\w./-]+)(?:#[\w-]+)?\)", page.read_text())
+    prose = re.sub(r"(`+).*?\1", "code", page.read_text(), flags=re.DOTALL)
+    links = re.findall(r"\]\((?!http)([\w./-]+)(?:#[\w-]+)?\)", prose)
     assert [link for link in links if not (page.parent / link).exists()] == []

@@ -376,6 +376,29 @@ impl Passage {
         })
     }
 
+    /// A caller who passes wide integers as structs of bytes, as Allo's do, gets them back so.
+    pub fn result_like<'python>(
+        &self,
+        python: Python<'python>,
+        held: &Held<'python>,
+        arguments: &[Held<'python>],
+    ) -> PyResult<Bound<'python, PyAny>> {
+        let ArrayType { element, shape } = &self.port.array;
+        if let Held::Converted(slots, _) = held
+            && element.is_integer()
+            && element.width() > 64
+            && !shape.is_empty()
+        {
+            for dtype in arguments.iter().filter_map(Held::original).map(|array| array.dtype()) {
+                let host = self.host_scalar(&dtype)?;
+                if host.is_some_and(|host| shares_slots(host, *element)) {
+                    return self.to_array(slots, shape, &dtype, host);
+                }
+            }
+        }
+        self.result(python, held)
+    }
+
     pub fn result<'python>(
         &self,
         python: Python<'python>,

@@ -186,7 +186,7 @@ impl Kernel {
                 Some(Held::Direct(argument)) if passage.would_give(argument.array()) => {
                     Ok(argument.array().clone().into_any())
                 }
-                _ => passage.result(python, result),
+                _ => passage.result_like(python, result, &held[..self.parameters.len()]),
             },
         );
         match self.results.len() {

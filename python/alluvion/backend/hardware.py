@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from alluvion._native import Hardware, Module, with_streams
+from alluvion.backend.synthesis import Synthesis, synthesize
 
 OPTIONS = ("frequency", "latencies", "stallable")
 
@@ -36,6 +37,7 @@ class ScheduledHardware:
         latencies: Mapping[str, int] | None = None,
         stallable: bool = False,
     ) -> None:
+        self.frequency = frequency
         self.module = with_streams(module).lower_encodings(wide=True)
         self.hardware = Hardware(self.module, frequency, list((latencies or {}).items()), stallable)
 
@@ -53,3 +55,8 @@ class ScheduledHardware:
         ]
         causes = dict.fromkeys(loop.explanation for loop in loops if loop.explanation)
         return "\n\n".join(["\n".join(lines), *causes, *self.hardware.remarks()])
+
+    def synthesize(self, part: str = "ecp5", seed: int = 1, quiet: bool = False) -> Synthesis:
+        """The area in a family (`ecp5`, `xc7`), and for a part (`LFE5U-85F-8`) the clock too."""
+        modules = self.hardware.modules()
+        return synthesize(modules, part, frequency=self.frequency, seed=seed, quiet=quiet)

@@ -1,0 +1,96 @@
+"""Finds Yosys and nextpnr, and runs them with a sign of life."""
+
+import contextlib
+import importlib.util
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from alluvion.errors import ToolError
+
+PROGRESS_SECONDS = 5.0
+# The lines of a log that say what the tool has come to.
+_STAGE = re.compile(
+    r"^[\d.]+ (Executing \w+)|^Info: (Packing|Running \w+ \w+ placer|Routing)|^(Preparing to run)",
+    re.M,
+)
+
+
+@contextlib.contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """Where the tools run. Yosys puts this path in scripts without quoting, so it must be plain."""
+    is_plain = re.fullmatch(r"[\w./+-]+", os.path.realpath(tempfile.gettempdir()))
+    with tempfile.TemporaryDirectory("", "alluvion-", None if is_plain else "/tmp") as folder:
+        yield Path(folder)
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    command: Sequence[str]
+    quiet: bool
+
+    @staticmethod
+    def find(name: str, quiet: bool) -> "Tool":
+        """The one that a variable names, else the one from PyPI, else the one on the PATH."""
+        plain = name.replace("-", "_")
+        if chosen := os.environ.get(plain.upper()):
+            if (path := shutil.which(chosen)) is None:
+                raise ToolError(f"{plain.upper()} names {chosen}, which is not a program")
+        elif importlib.util.find_spec(f"yowasp_{plain}") is not None:
+            # Its script is on the PATH only while the environment is active.
+            code = f"import sys, yowasp_{plain} as tool; sys.exit(tool.run_{plain}(sys.argv[1:]))"
+            return Tool(name, [sys.executable, "-c", code], quiet)
+        elif (path := shutil.which(name) or shutil.which(f"yowasp-{name}")) is None:
+            raise ToolError(
+                f"this needs {name}: pip install 'alluvion[rtl]', or put it on the PATH"
+            )
+        return Tool(name, [os.path.abspath(path)], quiet)
+
+    def log(self, folder: Path) -> str:
+        return (folder / f"{self.name}.log").read_text(encoding="utf-8", errors="replace")
+
+    def run(self, words: Sequence[str], folder: Path) -> str:
+        """Gives the tool's log."""
+        with (folder / f"{self.name}.log").open("wb") as output:
+            process = subprocess.Popen(
+                [*self.command, *words],
+                cwd=folder,
+                # A tool that is stopped leaves files there.
+                env={**os.environ, "TMPDIR": str(folder)},
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+            )
+            try:
+                self._wait(process, folder)
+            finally:
+                if process.poll() is None:
+                    os.killpg(process.pid, signal.SIGKILL)
+                    process.wait()
+        log = self.log(folder)
+        if process.returncode != 0:
+            last = "\n".join(log.splitlines()[-12:])
+            raise ToolError(f"{self.name} failed with status {process.returncode}:\n{last}")
+        return log
+
+    def _wait(self, process: subprocess.Popen[bytes], folder: Path) -> None:
+        began, pause = time.monotonic(), PROGRESS_SECONDS
+        while True:
+            try:
+                process.wait(None if self.quiet else pause)
+                return
+            except subprocess.TimeoutExpired:
+                stage = "".join(["starting", *_STAGE.findall(self.log(folder))][-1]).lower()
+                seconds = time.monotonic() - began
+                print(f"{self.name}: {stage} ({seconds:.0f} s)", file=sys.stderr, flush=True)
+                pause = min(pause * 1.5, 12 * PROGRESS_SECONDS)

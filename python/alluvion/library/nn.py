@@ -219,29 +219,24 @@ def avgpool2d[Ty, B, C, H, W, K, Oh, Ow, S, Pd](inp: "Ty[B, C, H, W]") -> "Ty[B,
     return Z
 
 
-def _scales[Ty, C](gamma: "Ty[C]", var: "Ty[C]", eps: "_real(Ty)") -> "_real(Ty)[C]":
-    """One factor for each channel, so that the main loop neither divides nor takes a root."""
-    return gamma / sqrt(var + eps)
-
-
 def batchnorm1d_2d[Ty, B, C](
     X: "Ty[B, C]", gamma: "Ty[C]", beta: "Ty[C]", eps: "_real(Ty)", mean: "Ty[C]", var: "Ty[C]"
 ) -> "Ty[B, C]":
     """For inference, with the running `mean` and `var`."""
-    scales = _scales[Ty, C](gamma, var, eps)
+    deviations = sqrt(var + eps)
     Z: Ty[B, C]
     for b, c in grid(B, C):
-        Z[b, c] = (X[b, c] - mean[c]) * scales[c] + beta[c]
+        Z[b, c] = (X[b, c] - mean[c]) / deviations[c] * gamma[c] + beta[c]
     return Z
 
 
 def batchnorm1d_3d[Ty, B, C, L](
     X: "Ty[B, C, L]", gamma: "Ty[C]", beta: "Ty[C]", eps: "_real(Ty)", mean: "Ty[C]", var: "Ty[C]"
 ) -> "Ty[B, C, L]":
-    scales = _scales[Ty, C](gamma, var, eps)
+    deviations = sqrt(var + eps)
     Z: Ty[B, C, L]
     for b, c, l in grid(B, C, L):
-        Z[b, c, l] = (X[b, c, l] - mean[c]) * scales[c] + beta[c]
+        Z[b, c, l] = (X[b, c, l] - mean[c]) / deviations[c] * gamma[c] + beta[c]
     return Z
 
 
@@ -253,10 +248,10 @@ def batchnorm2d[Ty, B, C, H, W](
     mean: "Ty[C]",
     var: "Ty[C]",
 ) -> "Ty[B, C, H, W]":
-    scales = _scales[Ty, C](gamma, var, eps)
+    deviations = sqrt(var + eps)
     Z: Ty[B, C, H, W]
     for b, c, h, w in grid(B, C, H, W):
-        Z[b, c, h, w] = (X[b, c, h, w] - mean[c]) * scales[c] + beta[c]
+        Z[b, c, h, w] = (X[b, c, h, w] - mean[c]) / deviations[c] * gamma[c] + beta[c]
     return Z
 
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use alluvion_rtl::{Design, Options};
+use alluvion_rtl::{Design, Options, Resources};
 use pyo3::prelude::*;
 
 use crate::errors::compiler_stage;
@@ -19,6 +19,15 @@ struct LoopRow {
     trips: Option<u64>,
     limit: Option<String>,
     explanation: Option<String>,
+}
+
+/// The fields of an `alluvion.backend.resources.Resources`.
+type Counts = [u64; 5];
+
+fn counts(
+    Resources { lookup_tables, flip_flops, multipliers, block_rams, memory_bits }: Resources,
+) -> Counts {
+    [lookup_tables, flip_flops, multipliers, block_rams, memory_bits]
 }
 
 #[pyclass(name = "Hardware", module = "alluvion._native", frozen)]
@@ -67,6 +76,14 @@ impl PyHardware {
             })
         });
         rows.collect()
+    }
+
+    /// The estimate in total and for the streams, and for each function with its number of instances.
+    fn resources(&self) -> PyResult<(Counts, Counts, Vec<(String, u64, Counts)>)> {
+        let estimate = compiler_stage(|| Ok(self.0.resources()))?;
+        let kernels =
+            estimate.kernels.iter().map(|(name, (count, own))| (name.clone(), *count, counts(*own)));
+        Ok((counts(estimate.total()), counts(estimate.streams), kernels.collect()))
     }
 
     fn remarks(&self) -> Vec<String> {

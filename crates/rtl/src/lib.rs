@@ -9,6 +9,7 @@ mod layout;
 mod lower;
 mod options;
 mod prepare;
+mod resources;
 mod schedule;
 pub mod timing;
 mod verilog;
@@ -20,6 +21,7 @@ pub use interface::{Argument, Bank, Interface, MemoryPort, Pipe};
 pub use layout::{Layout, Split};
 use lower::Library;
 pub use options::Options;
+pub use resources::{Estimate, Resources};
 use timing::Step;
 
 /// A module as scheduled hardware.

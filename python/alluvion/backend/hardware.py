@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from alluvion._native import Hardware, Module, with_streams
+from alluvion.backend.resources import Estimate
 from alluvion.backend.synthesis import Synthesis, synthesize
 
 OPTIONS = ("frequency", "latencies", "stallable")
@@ -55,6 +57,11 @@ class ScheduledHardware:
         ]
         causes = dict.fromkeys(loop.explanation for loop in loops if loop.explanation)
         return "\n\n".join(["\n".join(lines), *causes, *self.hardware.remarks()])
+
+    @cached_property
+    def resources(self) -> Estimate:
+        """What it takes of an FPGA, in total and for each kernel. It needs no tool."""
+        return Estimate.of(self.hardware)
 
     def synthesize(self, part: str = "ecp5", seed: int = 1, quiet: bool = False) -> Synthesis:
         """The area in a family (`ecp5`, `xc7`), and for a part (`LFE5U-85F-8`) the clock too."""

@@ -21,14 +21,18 @@ FAMILIES = {
 }
 
 
-def build_filter(T):
+def fir_of(T):
     def fir(signal: T[SAMPLES + TAPS], taps: T[TAPS]) -> T[SAMPLES]:
         filtered: T[SAMPLES] = 0
         for i, k in allo.grid(SAMPLES, TAPS):
             filtered[i] += signal[i + k] * taps[k]
         return filtered
 
-    return allo.customize(fir).build()
+    return fir
+
+
+def build_filter(T):
+    return allo.customize(fir_of(T)).build()
 
 
 def sweep():

@@ -1,9 +1,10 @@
 """Passes over a module: lowering its numbers, questions about its arguments, buffers for them."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from alluvion import _native
-from alluvion.errors import ScheduleError
+from alluvion.backend.vitis import Movement, checked_mappings
 from alluvion.ir.transform import FunctionHandle
 from alluvion.ir.utils import MockBuffer
 
@@ -40,16 +41,21 @@ def analyze_arg_load_store_in_func(func: FunctionHandle, mapping: Any = None) ->
 
 
 def generate_input_output_buffers(
-    module: _native.Module, top_func_name: str, flatten: bool = False, mappings: Any = None
+    module: _native.Module,
+    top_func_name: str,
+    flatten: bool = False,
+    mappings: Sequence[Movement | None] | None = None,
 ) -> dict[str, list[MockBuffer]]:
     """Makes the top function work on local copies of its arrays, moved by pipelined loops.
 
-    With `flatten`, its arguments and results have one dimension. Returns the buffers that are
-    loaded (`"inputs"`) and stored (`"outputs"`).
+    With `flatten`, its arguments and results have one dimension. `mappings` has the loops that move
+    each argument and then each result, as `(extents, source, target)`; without `flatten`, `target`
+    serves for both. Returns the buffers that are loaded (`"inputs"`) and stored (`"outputs"`).
     """
-    if mappings is not None and any(mapping is not None for mapping in mappings):
-        raise ScheduleError("`mappings` is not supported; buffers are filled in row-major order")
-    inputs, outputs = _native.buffer_arguments(module, top_func_name, bool(flatten))
+    moves = checked_mappings(mappings or ())
+    if not flatten:
+        moves = [move and (move[0], move[2], move[2]) for move in moves]
+    inputs, outputs = _native.buffer_arguments(module, top_func_name, bool(flatten), moves)
     return {
         "inputs": [MockBuffer(top_func_name, name) for name in inputs],
         "outputs": [MockBuffer(top_func_name, name) for name in outputs],

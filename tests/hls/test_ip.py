@@ -1,6 +1,8 @@
 """A user's own C++ function, called from Python, from kernels and in projects."""
 
+import _thread
 import subprocess
+import threading
 
 import numpy as np
 import pytest
@@ -106,3 +108,69 @@ def test_bad_functions(directory):
         allo.IPModule("absent", directory / "mine.cpp")
     with pytest.raises(FileNotFoundError):
         allo.IPModule("refer", directory / "absent.cpp")
+
+
+FRAGILE = """
+#include <cstdlib>
+#include <stdexcept>
+int depth(volatile int n) { volatile char room[999] = {}; return n ? depth(n + 1) + room[0] : 0; }
+int fragile(int how, int *items) {
+  static int calls;
+  if (how == 1) return *(volatile int *)nullptr;
+  if (how == 2) throw std::runtime_error("no");
+  if (how == 3) std::exit(0);
+  if (how == 4) return calls / *(volatile int *)items;
+  if (how == 5) return depth(1);
+  if (how == 6) items[4] = 1;
+  while (how == 7) *(volatile int *)items = 0;
+  return ++calls;
+}
+int main() { return 1; }
+"""
+
+
+@pytest.fixture(scope="module")
+def fragile(directory):
+    (directory / "fragile.cpp").write_text(FRAGILE)
+    return allo.IPModule("fragile", directory / "fragile.cpp")
+
+
+@pytest.mark.parametrize(
+    ("how", "cause"),
+    list(enumerate(["SIGSEGV", "SIGABRT", "exit status: 0", "SIGFPE", "SIGSEGV", "SIGSEGV"], 1)),
+)
+def test_a_crash_is_an_exception_on_the_callers_line(fragile, how, cause):
+    def top(how: int32) -> int32:
+        items: int32[4] = 0
+        return fragile(how, items)
+
+    built = allo.customize(top).build()
+    with pytest.raises(ValueError, match=rf"(?s)`fragile` crashed.*{cause}.*fragile\(how, items\)"):
+        built(how)
+    assert [built(0), built(0)] == [1, 2]
+
+
+def test_a_function_that_never_returns_can_be_interrupted(fragile):
+    items = np.zeros(4, np.int32)
+    fragile(0, items)
+    threading.Timer(0.1, _thread.interrupt_main).start()
+    with pytest.raises(KeyboardInterrupt):
+        fragile(7, items)
+    assert fragile(0, items) == 1
+
+
+def test_a_crash_while_loading(tmp_path):
+    (tmp_path / "early.cpp").write_text("int first = (__builtin_trap(), 0); void late() {}")
+    with pytest.raises(allo.ToolError, match="crashed as it was loaded"):
+        allo.IPModule("late", tmp_path / "early.cpp")
+
+
+def test_one_array_twice_is_refused(tmp_path):
+    (tmp_path / "copy.cpp").write_text("void copy(const int a[2], int b[2]) { b[0] = a[1]; }")
+    copy = allo.IPModule("copy", tmp_path / "copy.cpp")
+
+    def top(A: int32[2]):
+        copy(A, A)
+
+    with pytest.raises(allo.CompileError, match="one array twice"):
+        allo.customize(top)

@@ -13,7 +13,7 @@ import pytest
 import alluvion as allo
 from alluvion.backend import hls
 from alluvion.ir.types import int32
-from tests.hls.designs import check_agrees, gemm, gemm_arguments, numbers
+from tests.hls.designs import check_agrees, gemm, gemm_arguments, numbers, ring
 
 # Tcl itself reads the script, and prints each of the vendor's commands.
 TCL_TOOL = """#!/usr/bin/env tclsh
@@ -32,6 +32,8 @@ proc wait_on_run {run} {
   save build_vivado/system.runs/impl_1/system_wrapper.bit bits
   save build_vivado/system.gen/sources_1/bd/system/hw_handoff/system.hwh ports
 }
+rename exit leave
+proc exit {} {}
 source [lindex $argv end]
 """
 AWKWARD = "a b'c\"$(d) [e]#"
@@ -69,7 +71,7 @@ def test_arrays_are_axi_masters(wrap_io, tmp_path):
     code = allo.customize(gemm).build("vitis_hls", project=tmp_path, wrap_io=wrap_io).hls_code
     assert 'extern "C" void gemm(' in code
     assert "interface m_axi port=B offset=slave bundle=gmem1 depth=6" in code
-    assert "interface s_axilite port=bias bundle=control" in code
+    assert "interface s_axilite port=bias\n" in code
     assert ("load_buf0(A, buf0);" in code) == wrap_io
 
 
@@ -87,6 +89,37 @@ def test_synthesis_shows_progress_and_gives_the_report(target, install, tmp_path
         assert (report.interval, report.period_ns) == (None, 2.25)
         assert report.resources == {"DSP": 3, "LUT": 512}
         assert "ran create_clock -period 4.000" in capsys.readouterr().out
+
+
+def test_the_tool_of_vitis_2025(install, tmp_path):
+    install("vitis-run", f'{TCL_TOOL}\nif {{$argv ne "--mode hls --tcl run.tcl"}} {{ leave 1 }}')
+    assert hls.is_available("vitis_hls")
+    assert (
+        allo.customize(gemm).build("vitis_hls", "csyn", tmp_path / "p")(shell=False).latency == 41
+    )
+    made = subprocess.check_output(["make", "-n", "csyn"], cwd=tmp_path / "p", text=True)
+    assert "vitis-run --mode hls --tcl run.tcl" in made
+
+
+def test_tapas_report(install, tmp_path):
+    report = '{"performance": {"clock_period": "2.5"}, "area": {"total": {"LUT": 7}}}'
+    install("tapa", f"#!/bin/sh\nmkdir work.out\necho '{report}' > work.out/report.json\n")
+    built = allo.customize(gemm).build("tapa", "csyn", tmp_path / "p")
+    assert ".invoke(gemm_task, A, B, bias, " in built
+    report = built(shell=False)
+    assert (report.period_ns, report.resources) == (2.5, {"LUT": 7})
+
+
+def test_catapult_is_told_the_depths_of_channels(tmp_path):
+    script = allo.customize(ring).build("catapult", project=tmp_path).files["run.tcl"]
+    assert "go assembly\ndirective set /ring/there_0:cns -FIFO_DEPTH 1\n" in script
+
+
+def test_the_host_links_with_xrt_itself(tmp_path, monkeypatch):
+    monkeypatch.delenv("XILINX_XRT", raising=False)
+    allo.customize(numbers).build("vitis_hls", project=tmp_path)
+    flags = "CXXFLAGS=-O0 -Wall -Werror $(OPEN_HEADERS)"
+    subprocess.run(["make", "host", flags], cwd=tmp_path, check=True)
 
 
 def test_a_failing_tool_is_quoted(install, tmp_path):

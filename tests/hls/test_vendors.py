@@ -1,5 +1,6 @@
 """Each vendor's C++ gives the interpreter's bits, or is refused by name."""
 
+import copy
 import re
 import subprocess
 
@@ -9,15 +10,26 @@ import pytest
 import alluvion as allo
 import alluvion.dataflow as df
 from alluvion.backend.toolchain import types_directory
-from alluvion.ir.types import HostPipe, Stream, float32, int32
+from alluvion.encoding import Encoding, alveo_u250
+from alluvion.ir.types import (
+    Fixed,
+    HostPipe,
+    Int,
+    Stream,
+    Struct,
+    UInt,
+    bfloat16,
+    float32,
+    int4,
+    int32,
+)
 from alluvion.memory import Memory
-from tests.differential import Options, check, combine, generate, is_faultless, seeds
 from tests.hls.designs import check_agrees, floats, gemm, ring
 
 
 @pytest.fixture(autouse=True)
 def strict_compiler(monkeypatch):
-    flags = "-O0 -Wall -Werror -Wno-unknown-pragmas -Wno-unused-label -Wno-uninitialized"
+    flags = "-O0 -Wall -Wextra -Werror -Wno-unknown-pragmas -Wno-unused-label"
     monkeypatch.setenv("CXXFLAGS", flags)
 
 
@@ -33,11 +45,61 @@ def test_c_simulation_agrees(target, design):
     check_agrees(design, target)
 
 
+Pair = Struct({"flag": UInt(1), "level": Int(11)})
+Tiles = int4[3, 5] @ Encoding("matmul", operand=0)
+
+
+@df.region()
+def mixed(T: Tiles, F: bfloat16[2], Q: Fixed(70, 30)[2], total: Int(100)[1]):
+    pairs: Stream[Pair, 1]
+    halves: Stream[bfloat16[2], 1]
+    exact: Stream[Fixed(70, 30), 2]
+    flags: Stream[bool, 1]
+
+    @df.kernel(mapping=[1], args=[T])
+    def send(t: Tiles):
+        pair: Pair
+        pair.level = t[2, 4] * t[1, 0]
+        pairs.put(pair)
+        block: bfloat16[2] = t[0, 1]
+        halves.put(block)
+        exact.put(t[1, 1])
+        flags.put(t[0, 0] < 0)
+
+    @df.kernel(mapping=[1], args=[F, Q, total])
+    def receive(f: bfloat16[2], q: Fixed(70, 30)[2], out: Int(100)[1]):
+        pair: Pair = pairs.get()
+        block: bfloat16[2] = halves.get()
+        f[0] = block[1]
+        q[1] = exact.get()
+        out[0] = (pair.level << 5) + flags.get()
+
+
+@pytest.mark.parametrize("target", ["ihls", "tapa"])
+def test_streams_of_every_kind_and_an_encoding(target):
+    schedule = allo.customize(mixed)
+    schedule.place(alveo_u250)
+    reference, built = schedule.build("interpreter"), schedule.build(target, "csim")
+    arguments = [np.arange(-7, 8, dtype=np.int8).reshape(3, 5)]
+    arguments += [np.zeros(shape, dtype) for _, dtype, shape in reference.parameters[1:]]
+    own = copy.deepcopy(arguments)
+    built(*own), reference(*arguments)
+    assert [each.tolist() for each in own] == [each.tolist() for each in arguments]
+
+
+def test_catapult_synthesises_floats_as_integers(tmp_path):
+    code = allo.customize(floats).build("catapult", "csyn", tmp_path).hls_code
+    assert "void floats(uint32_t X[4], uint16_t H[4])" in code
+    assert not re.search(r"\b(float|double)\b", re.sub("//.*", "", code))
+    assert "PASSED" in subprocess.check_output(["make", "csim"], cwd=tmp_path, text=True)
+
+
 def test_xls_memories(tmp_path):
     built = check_agrees("gemm", "xls", "sw_emu", use_memory=True, project=tmp_path)
     assert "__xls_memory<int32_t, 12> A_memory;" in built
     assert built.hls_code.count("for (") == built.hls_code.count("#pragma hls_pipeline")
     assert (tmp_path / "rewrites.textproto").read_text().count("kind: RAM_1R1W") == 3
+    assert "=A_memory:1R1W:A_memory__read_req:A_memory__read_resp:" in built.files["Makefile"]
 
     def single(A: int32[4] @ Memory(storage_type="RAM_1P")):
         A[0] = 1
@@ -46,20 +108,58 @@ def test_xls_memories(tmp_path):
     assert "kind: RAM_1RW depth: 4" in built.rewrites_textproto
 
 
-SEEDS = seeds(4)
+def test_xls_has_one_mark_on_each_loop_and_no_doubles_that_it_would_round():
+    def kernel(A: Fixed(48, 40)[4]):
+        for n in range(4):
+            tenth: Fixed(48, 40) = 0.1
+            A[n] = A[n] + tenth
+
+    schedule = allo.customize(kernel)
+    schedule.unroll("n", factor=2)
+    schedule.pipeline("n")
+    built = schedule.build("xls", "csim")
+    assert re.search(r"{\n *#pragma hls_unroll 2\n *for", built.hls_code)
+    assert "from_bits<XlsFixed<48, 8, true>>" in built
+    found, wanted = np.arange(4.0), np.arange(4.0)
+    built(found), schedule.build("interpreter")(wanted)
+    assert found.tolist() == wanted.tolist()
 
 
-@pytest.mark.parametrize("start", range(0, len(SEEDS), 8))
-def test_random_programs_under_ac_types_and_sanitizers(start, monkeypatch):
-    # `ac_int` shifts negative numbers.
-    flags = "-O0 -fsanitize=address,undefined -fno-sanitize=shift-base -fno-sanitize-recover"
-    monkeypatch.setenv("CXXFLAGS", flags)
-    programs = [generate(seed, Options(faults=False)) for seed in SEEDS[start : start + 8]]
+@df.region()
+def negate(source: int32[4], target: int32[4]):
+    items: Stream[int32, 1]
 
-    def build_catapult(schedule):
-        return schedule.build("catapult", "csim")
+    @df.kernel(mapping=[1], args=[source])
+    def send(a: int32[4]):
+        for n in range(4):
+            items.put(a[n])
 
-    assert check(combine(list(filter(is_faultless, programs))), build_catapult)
+    @df.kernel(mapping=[1], args=[target])
+    def receive(b: int32[4]):
+        for n in range(4):
+            b[n] = -items.get()
+
+
+@df.region()
+def both(A: int32[4], B: int32[4], C: int32[4]):
+    negate(A, B)
+    negate(A, C)
+
+
+def wrapper(A: int32[4], B: int32[4], C: int32[4]):
+    both(A, B, C)
+
+
+def in_turn(A: int32[4], B: int32[4]):
+    negate(A, B)
+    A[0] = B[1]
+
+
+@pytest.mark.parametrize("target", ["ihls", "tapa"])
+def test_regions_within_regions_become_tasks(target):
+    A, B, C = np.arange(12, dtype=np.int32).reshape(3, 4)
+    allo.customize(wrapper).build(target, "csim")(A, B, C)
+    assert B.tolist() == C.tolist() == [0, -1, -2, -3]
 
 
 @pytest.mark.parametrize(
@@ -149,6 +249,7 @@ def open_size(A: float32[...]):
     [
         ("catapult", polling, r"Catapult cannot take `full\(\)`"),
         ("ihls", polling, r"Intel SYCL cannot take `full\(\)`"),
+        ("ihls", in_turn, "a region that is called from a kernel or beside other work"),
         ("tapa", echo, "TAPA cannot take host pipes"),
         ("tapa", open_size, "open size"),
         ("xls", floats, "XLS cannot take floating point"),

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use alluvion_ir::{FaultKind, Scalar, Signature, Span, fill_template};
 
+use crate::external::ExternalCall;
 use crate::simulator::{Region, Suspension};
 
 #[derive(Clone, Debug)]
@@ -13,6 +14,7 @@ pub struct Image {
     pub storage: Vec<Storage>,
     /// Where the code can fail or print. It reports one by its position plus one.
     pub sites: Vec<Site>,
+    pub externals: Vec<ExternalCall>,
     pub regions: Vec<Arc<Region>>,
     pub suspensions: Vec<Suspension>,
     /// Whether every run is short and silent.

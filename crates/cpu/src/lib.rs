@@ -4,6 +4,7 @@
 //! gives the entry point's address to [`Native::new`].
 
 mod emit;
+mod external;
 mod image;
 mod native;
 mod pipeline;
@@ -14,6 +15,7 @@ mod target;
 use alluvion_ir::{Diagnostic, Module, Signature};
 use alluvion_transform::optimize::Report;
 
+pub use external::register_external;
 pub use image::Image;
 pub use native::{Native, library_symbols};
 pub use target::Target;

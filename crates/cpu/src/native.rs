@@ -21,7 +21,7 @@ pub const INTERRUPTED: i32 = -1;
 /// The status of a run whose fault is in its context.
 const FAILED: i32 = -2;
 
-/// The emitter finds the first seven fields by [`ContextField`].
+/// The emitter finds the first eight fields by [`ContextField`].
 #[repr(C)]
 struct Context<'run> {
     fuel: i64,
@@ -31,6 +31,7 @@ struct Context<'run> {
     details: *mut u8,
     region: unsafe extern "C" fn(*mut Context, usize, *const Slice, Drain) -> i32,
     share: unsafe extern "C" fn(*mut Context, RangeFunction, *const u8, u64, u64, usize) -> i32,
+    external: unsafe extern "C" fn(*mut Context, usize, *const Slice) -> i32,
     fault: Option<Fault>,
     /// Null unless a region with host pipes is running.
     exchange: *mut Exchange,
@@ -48,6 +49,7 @@ pub enum ContextField {
     Details,
     Region,
     Share,
+    External,
 }
 
 /// One port: where its slots are, and its first extent.
@@ -76,6 +78,34 @@ unsafe extern "C" fn print(context: *mut Context, site: i32) -> i32 {
         0
     } else {
         INTERRUPTED
+    }
+}
+
+/// Calls a user's C++. Here each slice has its size in bytes.
+unsafe extern "C" fn external(context: *mut Context, number: usize, slices: *const Slice) -> i32 {
+    /// About as many operations as would take the time of one call.
+    const COST: i64 = 1 << 14;
+    // SAFETY: as in `poll`. There is a slice for each argument, and a written one overlaps no other.
+    unsafe {
+        let native = (*context).native;
+        let call = &native.image.externals[number];
+        let arguments = call.written.iter().enumerate().map(|(position, written)| {
+            let Slice(start, bytes) = slices.add(position).read();
+            match written {
+                true => Argument::Write(std::slice::from_raw_parts_mut(start, bytes)),
+                false => Argument::Read(std::slice::from_raw_parts(start, bytes)),
+            }
+        });
+        (*context).fuel -= COST;
+        match call.run(&mut arguments.collect::<Vec<_>>(), &mut || poll(context) == 0) {
+            Ok(()) if (*context).fuel < 0 => poll(context),
+            Ok(()) => 0,
+            Err(fault) if fault.kind == FaultKind::Interrupted => INTERRUPTED,
+            Err(fault) => {
+                (*context).fault = Some(fault);
+                FAILED
+            }
+        }
     }
 }
 
@@ -122,6 +152,7 @@ unsafe extern "C" fn share(
             details,
             region,
             share,
+            external,
             fault: None,
             exchange: std::ptr::null_mut(),
             native,
@@ -364,6 +395,7 @@ impl Executable for Native {
             details: details.as_mut_ptr(),
             share,
             region,
+            external,
             fault: None,
             exchange: std::ptr::null_mut(),
             native: self,
@@ -377,7 +409,7 @@ impl Executable for Native {
         match status {
             0 => Ok(()),
             INTERRUPTED => Err(Fault::interrupted()),
-            FAILED => Err(context.fault.expect("a region left its fault")),
+            FAILED => Err(context.fault.expect("a failure leaves its fault")),
             site => {
                 let site = &self.image.sites[site as usize - 1];
                 Err(Fault::new(site.fault.unwrap_or(FaultKind::Value), site.text(&details), &site.span))

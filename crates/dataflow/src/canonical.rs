@@ -18,6 +18,7 @@ use rustc_hash::FxHashMap;
 
 use crate::outline::outline;
 use crate::region::{is_region, launches, process_name};
+use crate::template::common_offsets;
 
 /// On a call that runs before all of a region's kernels, or after them all.
 pub const STAGE: &str = "stage";
@@ -97,9 +98,10 @@ struct Part {
 }
 
 impl Part {
-    fn of(function: &Function, array: Value, effects: &Effects) -> Self {
-        let (known, shape) = (Ranges::new(function), &function.values.array(array).shape);
-        let mut ranges: Vec<_> = shape.iter().map(|extent| *extent as i64 - 1..0).collect();
+    /// `bounds` has the first and the last subscript that each axis can have.
+    fn of(function: &Function, array: Value, bounds: &[(i64, i64)], effects: &Effects) -> Self {
+        let known = Ranges::new(function);
+        let mut ranges: Vec<_> = bounds.iter().map(|(first, last)| *last..*first).collect();
         walk(&function.body, &mut |operation| {
             let indices = match &operation.kind {
                 _ if !operation.operands().contains(&array) => return,
@@ -108,12 +110,12 @@ impl Part {
                 _ => None,
             };
             for (axis, range) in ranges.iter_mut().enumerate() {
-                let last = shape[axis] as i64 - 1;
+                let (first, last) = bounds[axis];
                 let reach = indices.map(|indices| known.of_index(&indices[axis]));
-                let (low, high) = reach.map_or((0, last), |reach| {
-                    (reach.low.to_i64().unwrap_or(0), reach.high.to_i64().unwrap_or(last))
+                let (low, high) = reach.map_or((first, last), |reach| {
+                    (reach.low.to_i64().unwrap_or(first), reach.high.to_i64().unwrap_or(last))
                 });
-                *range = range.start.min(low.clamp(0, last))..range.end.max(high.clamp(0, last) + 1);
+                *range = range.start.min(low.clamp(first, last))..range.end.max(high.clamp(first, last) + 1);
             }
         });
         let usage = effects.usage(&function.body, &function.values)[&array];
@@ -173,20 +175,30 @@ fn divide(
         builder.block = body;
         let (mut first, mut last) = (Block::new(), Block::new());
         for (&array, users) in users {
-            let parts: Vec<_> = users
-                .iter()
-                .map(|user| own_function(module, &mut calls[*user], array, &mut effects, &mut callers))
-                .collect();
+            let mut parts = Vec::new();
+            let groups = groups(&calls, users, array);
+            for group in &groups {
+                let position = own_function(module, &mut calls, group, array, &mut effects, &mut callers);
+                let function = &mut module.functions[call_of(&calls[group[0]]).0];
+                let (own, placed) = place_parts(function, position, &calls, group, builder, &effects);
+                parts.push((own, position, placed));
+            }
+            let mut placed = Vec::new();
+            for (group, (own, position, members)) in groups.iter().zip(&parts) {
+                // Where boxes overlap, the elements are still divided, so only what changed may be copied back.
+                let rivals =
+                    || parts.iter().filter(|(rival, ..)| rival.written).flat_map(|(.., rivals)| rivals);
+                let is_contested =
+                    |part: &Part| rivals().any(|rival| !std::ptr::eq(rival, part) && rival.overlaps(part));
+                let contested = own.written && own.needs_old && members.iter().any(is_contested);
+                narrow(&mut module.functions[call_of(&calls[group[0]]).0], *position, own, contested);
+                placed
+                    .extend(group.iter().zip(members).map(|(user, part)| (user, part, position, contested)));
+            }
+            placed.sort_by_key(|(user, ..)| **user);
             let (mut before, mut after) = (Block::new(), Block::new());
             let (element, stem) = (builder.scalar(array), builder.values.name(array).to_owned());
-            for (number, ((part, position), user)) in parts.iter().zip(users).enumerate() {
-                // Where boxes overlap, the elements are still divided, so only what changed may be copied back.
-                let contested = part.written
-                    && part.needs_old
-                    && parts
-                        .iter()
-                        .enumerate()
-                        .any(|(other, (rival, _))| other != number && rival.written && rival.overlaps(part));
+            for (user, part, position, contested) in placed {
                 let process = process_name(&calls[*user]).to_owned();
                 let mut channel = |wanted: bool, element, role: &str| {
                     let channel = wanted.then(|| {
@@ -221,9 +233,8 @@ fn divide(
                     })
                 });
                 after.extend(collect);
-                let Kind::Call { callee, arguments } = &mut calls[*user].kind else { unreachable!("a call") };
+                let Kind::Call { arguments, .. } = &mut calls[*user].kind else { unreachable!("a call") };
                 arguments.splice(*position..=*position, channels.into_iter().flatten());
-                narrow(&mut module.functions[&*callee], *position, part, contested);
             }
             for (stage, block, verb) in [(&mut first, before, "divide"), (&mut last, after, "collect")] {
                 stage.extend(
@@ -232,42 +243,135 @@ fn divide(
                 );
             }
         }
+        drop_unused_positions(module, &mut calls, &callers);
         first.iter_mut().chain(&mut last).for_each(|call| call.attributes.set(STAGE, ()));
         builder.block.extend([first, calls, last, vec![exit]].concat());
     });
 }
 
-/// Gives a process a function that nothing else calls and that takes the array once. Finds the
-/// part that it uses, and the position of that parameter.
+fn call_of(call: &Operation) -> (&str, &[Value]) {
+    let Kind::Call { callee, arguments } = &call.kind else { unreachable!("a call") };
+    (callee, arguments)
+}
+
+/// The users of an array, by their function and where they pass the array to it.
+fn groups(calls: &[Operation], users: &[usize], array: Value) -> Vec<Vec<usize>> {
+    let mut groups = IndexMap::<_, Vec<_>>::new();
+    for user in users {
+        let (callee, arguments) = call_of(&calls[*user]);
+        let places: Vec<_> = (0..arguments.len()).filter(|place| arguments[*place] == array).collect();
+        groups.entry((callee, places)).or_default().push(*user);
+    }
+    groups.into_values().collect()
+}
+
+/// Gives a group of processes a function that nothing else calls and that takes the array once.
+/// Gives the position of that parameter.
 fn own_function(
     module: &mut Module,
-    call: &mut Operation,
+    calls: &mut [Operation],
+    group: &[usize],
     array: Value,
     effects: &mut Effects,
     callers: &mut FxHashMap<String, usize>,
-) -> (Part, usize) {
-    let instance = process_name(call).to_owned();
-    let Kind::Call { callee, arguments } = &mut call.kind else { unreachable!("a call") };
-    if let Some(count @ 2..) = callers.get_mut(callee) {
-        *count -= 1;
-        let copy = Function { name: module.unused_name(&instance), ..module.functions[&*callee].clone() };
+) -> usize {
+    let (mut name, given) = call_of(&calls[group[0]]);
+    let copy_name = module.unused_name(process_name(&calls[group[0]]));
+    if let Some(count) = callers.get_mut(name).filter(|count| **count > group.len()) {
+        *count -= group.len();
+        let copy = Function { name: copy_name.clone(), ..module.functions[name].clone() };
         copy.callees().into_iter().for_each(|inner| *callers.entry(inner.to_owned()).or_default() += 1);
-        callee.clone_from(&copy.name);
+        callers.insert(copy_name.clone(), group.len());
         module.add_callee(copy);
+        name = &copy_name;
     }
-    let function = &mut module.functions[&*callee];
-    let position = arguments.iter().position(|argument| *argument == array).expect("it uses the array");
-    while let Some(twin) =
-        arguments.iter().rposition(|argument| *argument == array).filter(|twin| *twin != position)
-    {
-        arguments.remove(twin);
+    let (name, places) = (name.to_owned(), (0..given.len()).filter(|place| given[*place] == array));
+    let (function, places) = (&mut module.functions[&name], places.collect::<Vec<_>>());
+    for twin in places[1..].iter().rev() {
         let merged =
-            Substitution::from_iter([(function.parameters.remove(twin), function.parameters[position])]);
+            Substitution::from_iter([(function.parameters.remove(*twin), function.parameters[places[0]])]);
         walk_mut(&mut function.body, &mut |operation| operation.substitute(&merged));
     }
-    let function = &module.functions[&*callee];
-    function.callees().into_iter().for_each(|inner| effects.add(module, &module.functions[inner]));
-    (Part::of(function, function.parameters[position], effects), position)
+    for user in group {
+        let Kind::Call { callee, arguments } = &mut calls[*user].kind else { unreachable!("a call") };
+        callee.clone_from(&name);
+        places[1..].iter().rev().for_each(|twin| _ = arguments.remove(*twin));
+    }
+    module.functions[&name]
+        .callees()
+        .into_iter()
+        .for_each(|inner| effects.add(module, &module.functions[inner]));
+    places[0]
+}
+
+/// Takes the instances' offsets out of a parameter's subscripts. Gives the part that the function
+/// then uses, and where in the array that lies for each instance.
+fn place_parts(
+    function: &mut Function,
+    parameter: usize,
+    calls: &[Operation],
+    group: &[usize],
+    builder: &Builder,
+    effects: &Effects,
+) -> (Part, Vec<Part>) {
+    let (array, parameters) = (function.parameters[parameter], function.parameters.clone());
+    let constant = |user: usize, number: usize| builder.known(call_of(&calls[user]).1[number])?.to_i64();
+    let numbers =
+        (0..parameters.len()).filter(|number| group.iter().all(|user| constant(*user, *number).is_some()));
+    let position: Vec<_> = numbers.map(|number| parameters[number]).collect();
+    let shape = function.values.array(array).shape.clone();
+    let offsets = common_offsets(function, array, &position).unwrap_or(vec![Affine::default(); shape.len()]);
+    walk_mut(&mut function.body, &mut |operation| match &mut operation.kind {
+        Kind::Load { array: used, indices } | Kind::Store { array: used, indices, .. } if *used == array => {
+            indices
+                .iter_mut()
+                .zip(&offsets)
+                .for_each(|(index, offset)| *index = index.clone() - offset.clone())
+        }
+        _ => {}
+    });
+    let start = |user: usize, axis: usize| {
+        offsets[axis].evaluate(&mut |value| {
+            let number = parameters.iter().position(|parameter| *parameter == value);
+            number.and_then(|number| constant(user, number)).expect("an offset is made of constants")
+        })
+    };
+    // A template is taken only where every offset leaves room for every subscript.
+    let bounds = shape.iter().enumerate().map(|(axis, extent)| {
+        let starts = || group.iter().map(|user| start(*user, axis));
+        (-starts().min().unwrap_or(0), *extent as i64 - 1 - starts().max().unwrap_or(0))
+    });
+    let own = Part::of(function, array, &bounds.collect::<Vec<_>>(), effects);
+    let placed = |user: &usize| {
+        let ranges = own.ranges.iter().enumerate();
+        let ranges =
+            ranges.map(|(axis, range)| range.start + start(*user, axis)..range.end + start(*user, axis));
+        Part { ranges: ranges.collect(), ..own }
+    };
+    let placed = group.iter().map(placed).collect();
+    (own, placed)
+}
+
+/// Once its arrays are divided, a shared function need not be told which instance it is.
+fn drop_unused_positions(module: &mut Module, calls: &mut [Operation], callers: &FxHashMap<String, usize>) {
+    let mut users = IndexMap::<String, Vec<usize>>::new();
+    for (number, call) in calls.iter().enumerate() {
+        users.entry(call_of(call).0.to_owned()).or_default().push(number);
+    }
+    for (name, users) in users.iter().filter(|(name, users)| callers[*name] == users.len()) {
+        let (function, mut used) = (&mut module.functions[name], IndexSet::new());
+        walk(&function.body, &mut |operation| used.extend(operation.operands()));
+        for number in (0..function.parameters.len()).rev() {
+            let parameter = function.parameters[number];
+            if function.values[parameter].value_type == Scalar::Index.into() && !used.contains(&parameter) {
+                function.parameters.remove(number);
+                for user in users {
+                    let Kind::Call { arguments, .. } = &mut calls[*user].kind else { unreachable!("a call") };
+                    arguments.remove(number);
+                }
+            }
+        }
+    }
 }
 
 /// Replaces a parameter with the channels for its part: old contents, new contents and what changed.

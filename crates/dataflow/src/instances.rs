@@ -11,6 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::inline::{resolve_elements, with_callees_inlined};
 use crate::network::{Network, elaborate};
 use crate::region::{INSTANCE, is_region, launches, process_name, takes_streams};
+use crate::template::{Passed, Template};
 
 /// Gives the instance of this name, if it shares its function, a copy under its own name.
 pub fn detach_instance(module: &mut Module, instance: &str) -> bool {
@@ -36,6 +37,15 @@ pub fn detach_instance(module: &mut Module, instance: &str) -> bool {
 /// The form for hardware: each instance is a function with its position filled in, each channel is
 /// a stream of its own, writers come before their readers, and what does nothing is gone.
 pub fn expand_instances(module: &mut Module) -> Result<(), Diagnostic> {
+    expand(module, false)
+}
+
+/// As [`expand_instances`], but instances that can take one [`Template`] do.
+pub fn share_instances(module: &mut Module) -> Result<(), Diagnostic> {
+    expand(module, true)
+}
+
+fn expand(module: &mut Module, shares: bool) -> Result<(), Diagnostic> {
     let networks = elaborate(module)?;
     let mut whole = FxHashMap::default();
     for function in
@@ -46,7 +56,13 @@ pub fn expand_instances(module: &mut Module) -> Result<(), Diagnostic> {
     let mut wanted = Vec::new();
     for network in networks.values() {
         let mut region = mem::take(&mut module.functions[&network.name]);
-        region.rebuild(|builder, body| expand_region(module, builder, body, network, &whole, &mut wanted));
+        let mut templates = Templates::default();
+        for (_, callee, _) in launches(&region).filter(|_| shares) {
+            templates.count(callee);
+        }
+        region.rebuild(|builder, body| {
+            expand_region(module, builder, body, network, &whole, &mut wanted, templates)
+        });
         module.functions[&network.name] = region;
     }
     module.remove_unreachable();
@@ -73,6 +89,7 @@ fn expand_region(
     network: &Network,
     whole: &FxHashMap<String, Function>,
     wanted: &mut Vec<(String, String)>,
+    mut templates: Templates,
 ) {
     let mut ends = vec![Vec::new(); network.processes.len()];
     for (number, channel) in network.channels.iter().enumerate() {
@@ -135,7 +152,25 @@ fn expand_region(
                     None => builder.known(*argument).is_none() && !states.contains_key(argument),
                 };
                 let mut idle = original.body.len() == 1;
-                if !is_region(original) && !arguments.iter().all(is_plain) {
+                let is_special = !is_region(original) && !arguments.iter().all(is_plain);
+                let has_state = arguments.iter().any(|argument| states.contains_key(argument));
+                let shared = (is_special && !has_state).then(|| {
+                    let channel = |stream, place| Some(ranges.get(&stream)?.start + place);
+                    let kernel = whole.get(callee).unwrap_or(original);
+                    templates.bind(kernel, builder, arguments, &channels, &channel, &singles)
+                });
+                if let Some((function, kept)) = shared.flatten() {
+                    if function.name.is_empty() {
+                        for (parameter, argument) in function.parameters.iter().zip(&kept) {
+                            function.values[*parameter]
+                                .name
+                                .get_or_insert_with(|| builder.values.name(*argument).into());
+                        }
+                        function.name = name_instance(module, network, &operation, wanted);
+                        module.add_callee(function.clone());
+                    }
+                    operation.kind = Kind::Call { callee: function.name.clone(), arguments: kept };
+                } else if is_special {
                     let (mut function, mut kept) =
                         (whole.get(callee).unwrap_or(original).clone(), Vec::new());
                     let (mut known, mut ports) = (Vec::new(), Ports::default());
@@ -167,13 +202,8 @@ fn expand_region(
                     }
                     resolve_elements(&mut function, false);
                     specialise(&mut function, known, &ports);
-                    idle = true;
-                    walk(&function.body, &mut |inner| {
-                        idle &= inner.is_pure() || inner.is_jump() || inner.as_loop().is_some()
-                    });
-                    function.name =
-                        module.unused_name(&format!("{}_{}", network.name, process_name(&operation)));
-                    wanted.push((function.name.clone(), process_name(&operation).to_owned()));
+                    idle = is_idle(&function);
+                    function.name = name_instance(module, network, &operation, wanted);
                     operation.kind = Kind::Call { callee: function.name.clone(), arguments: kept };
                     module.add_callee(function);
                 }
@@ -196,6 +226,80 @@ fn expand_region(
     builder.block.retain(|operation| {
         !matches!(operation.kind, Kind::Constant(_) | Kind::Global(_)) || used.contains(&operation.result())
     });
+}
+
+fn is_idle(function: &Function) -> bool {
+    let mut idle = true;
+    walk(&function.body, &mut |inner| {
+        idle &= inner.is_pure() || inner.is_jump() || inner.as_loop().is_some()
+    });
+    idle
+}
+
+/// A name for now. `wanted` notes the one that it should have in the end.
+fn name_instance(
+    module: &Module,
+    network: &Network,
+    call: &Operation,
+    wanted: &mut Vec<(String, String)>,
+) -> String {
+    let name = module.unused_name(&format!("{}_{}", network.name, process_name(call)));
+    wanted.push((name.clone(), process_name(call).to_owned()));
+    name
+}
+
+/// For each kernel of a region: its number of instances, and its templates by which arguments are constants.
+#[derive(Default)]
+struct Templates(FxHashMap<String, (usize, Vec<Attempt>)>);
+
+type Attempt = (Vec<bool>, Option<Template>);
+
+impl Templates {
+    fn count(&mut self, kernel: &str) {
+        match self.0.get_mut(kernel) {
+            Some((count, _)) => *count += 1,
+            None => _ = self.0.insert(kernel.to_owned(), (1, Vec::new())),
+        }
+    }
+
+    /// The shared function, nameless until its first use, and the arguments of one instance.
+    /// `None` unless its ports are exactly the instance's `channels`, each once.
+    fn bind(
+        &mut self,
+        kernel: &Function,
+        builder: &Builder,
+        arguments: &[Value],
+        channels: &[usize],
+        channel: &dyn Fn(Value, usize) -> Option<usize>,
+        singles: &FxHashMap<usize, Value>,
+    ) -> Option<(&mut Function, Vec<Value>)> {
+        let (_, made) = self.0.get_mut(&kernel.name).filter(|(count, _)| *count > 1)?;
+        let constant = |argument: &Value| builder.known(*argument).map(|raw| i64::try_from(raw).unwrap_or(0));
+        let constants: Vec<_> = arguments.iter().map(constant).collect();
+        let pattern = || constants.iter().map(Option::is_some);
+        let number =
+            made.iter().position(|(known, _)| known.iter().copied().eq(pattern())).unwrap_or_else(|| {
+                let position =
+                    kernel.parameters.iter().zip(pattern()).filter(|(_, is_constant)| *is_constant);
+                let position: Vec<_> = position.map(|(parameter, _)| *parameter).collect();
+                let mut function = Function { name: String::new(), ..kernel.clone() };
+                resolve_elements(&mut function, false);
+                let template =
+                    Template::new(function, &position).filter(|template| !is_idle(&template.function));
+                made.push((pattern().collect(), template));
+                made.len() - 1
+            });
+        let (template, mut unused) = (made[number].1.as_mut()?, channels.to_vec());
+        let kept = template.bind(arguments, &constants)?.into_iter().map(|passed| match passed {
+            Passed::Value(value) => Some(value),
+            Passed::Channel(stream, place) => {
+                let channel = channel(stream, place)?;
+                Some(singles[&unused.swap_remove(unused.iter().position(|own| *own == channel)?)])
+            }
+        });
+        let kept = kept.collect::<Option<_>>()?;
+        unused.is_empty().then_some((&mut template.function, kept))
+    }
 }
 
 /// For each old parameter that held streams, the position and new parameter of each that is used.

@@ -18,16 +18,17 @@ mod report;
 mod sharing;
 mod state;
 mod survey;
+mod template;
 
 pub use burst::add_bursts;
 pub use canonical::{STAGE, make_canonical};
 pub use depths::Rings;
 pub use inline::{make_processes_whole, with_callees_inlined};
-pub use instances::{detach_instance, expand_instances};
+pub use instances::{detach_instance, expand_instances, share_instances};
 pub use network::{Channel, Network, Networks, Stream, elaborate};
 pub use outline::outline_work;
 pub use region::{
-    EXACT_DEPTH, IN_RANGE, INSTANCE, PROCESS, REGION, is_region, launches, network_name,
+    EXACT_DEPTH, IN_RANGE, INSTANCE, PROCESS, REGION, absorb_regions, is_region, launches, network_name,
     pipeline_innermost_loops,
 };
 pub use report::{Repetition, Wait};

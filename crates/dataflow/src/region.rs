@@ -67,7 +67,7 @@ pub fn normalise(module: &mut Module) -> Result<(), Diagnostic> {
     for name in module.bottom_up() {
         let mut function = mem::take(&mut module.functions[&name]);
         let outcome = if is_region(&function) {
-            absorb_inner_regions(module, &mut function);
+            absorb_regions(module, &mut function, is_open_region);
             gather_launches(&mut function)
         } else {
             check_sequential(module, &function)
@@ -82,12 +82,13 @@ fn is_open_region(function: &Function) -> bool {
     is_region(function) && takes_streams(function)
 }
 
-fn absorb_inner_regions(module: &Module, region: &mut Function) {
-    if !launches(region).any(|(_, callee, _)| is_open_region(&module.functions[callee])) {
+/// Makes the processes of the chosen inner regions the region's own.
+pub fn absorb_regions(module: &Module, region: &mut Function, is_chosen: fn(&Function) -> bool) {
+    if !launches(region).any(|(_, callee, _)| is_chosen(&module.functions[callee])) {
         return;
     }
     region.rewrite(|builder, operation| match &operation.kind {
-        Kind::Call { callee, arguments } if is_open_region(&module.functions[callee]) => {
+        Kind::Call { callee, arguments } if is_chosen(&module.functions[callee]) => {
             let start = builder.block.len();
             let results = builder.inline(&module.functions[callee], arguments);
             operation.results.iter().zip(results).for_each(|(old, new)| builder.replace(*old, new));

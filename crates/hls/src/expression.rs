@@ -213,6 +213,12 @@ impl Writer<'_, '_> {
             Kind::Compare(predicate, ..) => {
                 let (left, right) = self.comparable(first, operands.remove(0));
                 let symbol = ["==", "!=", "<", "<=", ">", ">="][*predicate as usize];
+                if left.text == right.text && !left.scalar.is_float() {
+                    // Compilers warn of a comparison with itself, and of a variable that nothing uses.
+                    let outcome = predicate.holds(Some(std::cmp::Ordering::Equal));
+                    let text = format!("((void){}, {outcome})", left.operand(Precedence::Prefix));
+                    return Expression::new(text, Precedence::Postfix, scalar, &[&left]);
+                }
                 Expression::infix(&left, symbol, &right, scalar)
             }
             Kind::Select(..) => {

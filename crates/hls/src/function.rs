@@ -34,6 +34,8 @@ pub struct Unit<'module> {
     pub measured: FxHashSet<(&'module str, Value)>,
     /// While regions are written for C simulation: whether any kernel makes calls that do not block.
     pub simulating: Option<bool>,
+    /// The stack that each process needs there.
+    pub stacks: FxHashMap<String, usize>,
     pub ports: crate::ports::Ports,
     /// The functions that regions start.
     pub processes: FxHashSet<&'module str>,
@@ -46,6 +48,8 @@ pub struct Unit<'module> {
     pub prelude: String,
     /// Where the user's own C++ finds its headers.
     pub include_directories: Vec<String>,
+    /// For Catapult's script: the name and depth of each of the top function's streams.
+    pub channel_depths: Vec<(String, usize)>,
 }
 
 impl<'module> Unit<'module> {
@@ -112,6 +116,7 @@ impl<'module> Unit<'module> {
             function_names,
             measured,
             simulating: None,
+            stacks: FxHashMap::default(),
             ports: Default::default(),
             processes: regions.flat_map(launches).map(|(_, callee, _)| callee).collect(),
             options,
@@ -119,6 +124,7 @@ impl<'module> Unit<'module> {
             result_count: 0,
             prelude: String::new(),
             include_directories: Vec::new(),
+            channel_depths: Vec::new(),
         })
     }
 }
@@ -128,6 +134,9 @@ struct Uses {
     remaining: usize,
     /// Whether a block inside the defining one uses it.
     nested: bool,
+    /// Whether the C++ names it at all, and whether to do more than store to it.
+    named: bool,
+    read: bool,
 }
 
 pub struct Writer<'unit, 'module> {
@@ -163,6 +172,10 @@ impl<'unit, 'module> Writer<'unit, 'module> {
                 operation.results.iter().for_each(|result| depths[*result] = depth);
                 operation.blocks().for_each(|inner| count(inner, depth + 1, depths, uses));
                 for operand in operation.operands() {
+                    let is_named = !matches!(operation.kind, Kind::Directive { .. });
+                    let is_stored = matches!(operation.kind, Kind::Store { array, .. } if array == operand);
+                    uses[operand].named |= is_named;
+                    uses[operand].read |= is_named && !is_stored;
                     uses[operand].remaining += 1;
                     uses[operand].nested |=
                         depths[operand] < depth + usize::from(operation.as_loop().is_some());
@@ -281,7 +294,17 @@ impl<'unit, 'module> Writer<'unit, 'module> {
         }
         match External::of(function) {
             Some(external) => self.external(&external)?,
-            None => self.block(&function.body[..function.body.len() - 1], pragmas)?,
+            None => {
+                self.depth += 1;
+                self.pragmas(pragmas);
+                for parameter in &function.parameters {
+                    if !self.uses[*parameter].named {
+                        self.line(&format!("(void){};", self.spelling(*parameter)));
+                    }
+                }
+                self.depth -= 1;
+                self.block(&function.body[..function.body.len() - 1], Vec::new())?
+            }
         }
         self.line("}");
         self.unit.names.release(mark);
@@ -304,6 +327,13 @@ impl<'unit, 'module> Writer<'unit, 'module> {
         self.uses[value].remaining > 0
     }
 
+    /// Keeps compilers from warning of a local that nothing reads.
+    pub fn excuse_if_unread(&mut self, local: Value) {
+        if !self.uses[local].read {
+            self.line(&format!("(void){};", self.spelling(local)));
+        }
+    }
+
     /// The expression for one use of a value.
     pub fn take(&mut self, value: Value) -> Expression {
         self.uses[value].remaining = self.uses[value].remaining.saturating_sub(1);
@@ -312,7 +342,7 @@ impl<'unit, 'module> Writer<'unit, 'module> {
 
     /// Records the expression for an operation's result, in a temporary if it needs one.
     pub fn define(&mut self, value: Value, expression: Expression) {
-        let Uses { remaining, nested } = self.uses[value];
+        let Uses { remaining, nested, .. } = self.uses[value];
         let saved =
             !expression.cheap && (remaining > 1 || nested || expression.text.len() > LONGEST_EXPRESSION);
         expression.reads.iter().for_each(|array| self.readers.entry(*array).or_default().push(value));

@@ -55,7 +55,7 @@ impl Writer<'_, '_> {
         match self.vendor() {
             Vendor::Amd if is_top && self.unit.options.has_axi() => linkage = "extern \"C\" ",
             Vendor::Catapult if is_top => self.line("#pragma hls_design top"),
-            Vendor::Catapult if self.is_process() => self.line("#pragma hls_design"),
+            Vendor::Catapult if self.is_process() => self.line("#pragma hls_design block"),
             Vendor::Intel if is_region(self.function) => parameters.insert(0, "sycl::queue &queue".into()),
             Vendor::Intel | Vendor::Xls => self.template(),
             _ => {}
@@ -94,8 +94,7 @@ impl Writer<'_, '_> {
                 self.arrays[parameter] =
                     if array.shape.is_empty() { format!("*{name}") } else { name.to_owned() };
                 // A task's memory has the type that its region gives it, and another task may write there.
-                let constant = if is_region(self.unit.module.top()) { "" } else { constant };
-                Some(format!("tapa::mmap<{constant}{}> {name}", self.type_name(array.element)))
+                Some(format!("tapa::mmap<{}> {name}", self.type_name(array.element)))
             }
             (Vendor::Xls, Type::Array(array))
                 if array.shape.is_empty() || self.unit.options.has_memories() =>
@@ -145,9 +144,12 @@ impl Writer<'_, '_> {
             });
         }
         // Nothing is left to pipeline of a loop that is unrolled in full.
-        // XLS takes no loop that is neither pipelined nor unrolled.
-        let interval = attributes.integer("pipeline_ii").or((self.vendor() == Vendor::Xls).then_some(1));
-        if let Some(interval) = interval.filter(|_| factor != Some(0)) {
+        let mut interval = attributes.integer("pipeline_ii").filter(|_| factor != Some(0));
+        if self.vendor() == Vendor::Xls {
+            // XLS wants exactly one of the two marks on every loop.
+            interval = interval.or(Some(1)).filter(|_| factor.is_none());
+        }
+        if let Some(interval) = interval {
             self.line(&pipeline.replace("{}", &interval.to_string()));
         }
     }
@@ -165,8 +167,7 @@ fn axi_pragmas(interface: &Interface) -> Vec<String> {
     });
     let registers = interface.ports.iter().filter(|port| !matches!(port.value_type, Type::Stream(_)));
     let registers = registers.flat_map(|port| [Some(port.name.as_str()), port.length.as_deref()]).flatten();
-    let registers =
-        registers.chain(["return"]).map(|name| format!("interface s_axilite port={name} bundle=control"));
+    let registers = registers.chain(["return"]).map(|name| format!("interface s_axilite port={name}"));
     masters.chain(registers).collect()
 }
 

@@ -14,7 +14,7 @@ const RESERVED: &str = "alignas alignof and and_eq asm auto bitand bitor bool br
     volatile wchar_t while xor xor_eq \
     alloca assert errno i386 linux math_errhandling offsetof stderr stdin stdout unix \
     BUFSIZ EOF INFINITY INLINE MAXFLOAT NAN NDEBUG NULL NZERO WEOF \
-    host_pipes kernels pipes queue states sycl tapa ItemBlock KeptState PipeEnd RegisterProtocol TestBlock Top \
+    host_pipes kernels pipes queue states sycl tapa ItemBlock KeptState PipeEnd RegisterProtocol TestBlock Top XlsFixed XlsInt \
     alluvion half hls main std cast_bits floor_divide floor_modulo from_bits reverse_bits saturate Packets";
 
 /// Names that the C library declares, which a function cannot share though a variable may hide them.

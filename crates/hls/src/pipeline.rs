@@ -3,8 +3,8 @@
 use alluvion_ir::analysis::Ranges;
 use alluvion_ir::math::MathFunction;
 use alluvion_ir::{
-    Binary, Builder, Diagnostic, FaultKind, Function, Kind, Module, Operation, Predicate, Scalar, Value,
-    Values, verify,
+    Binary, Builder, Diagnostic, External, FaultKind, Function, Kind, Module, Operation, Predicate, Scalar,
+    Value, Values, verify,
 };
 use alluvion_numeric::{FloatFormat, Overflow};
 use alluvion_transform::scalar::{self, Variables, Widths};
@@ -14,7 +14,8 @@ use crate::dialect::Vendor;
 use crate::options::Options;
 use crate::types::{fixed_modes, is_native};
 
-pub fn prepare(module: &mut Module, options: &Options) -> Result<(), Diagnostic> {
+/// With `shares`, instances that are alike may have one function.
+pub fn prepare(module: &mut Module, options: &Options, shares: bool) -> Result<(), Diagnostic> {
     let vendor = options.target.vendor();
     let is_amd = vendor.dialect().is_amd;
     module.remove_unreachable();
@@ -27,9 +28,16 @@ pub fn prepare(module: &mut Module, options: &Options) -> Result<(), Diagnostic>
         && !top.attributes.has("dataflow")
         && !alluvion_dataflow::is_region(top)
     {
-        schedule::buffer_arguments(module, &top.name.clone(), false)?;
+        schedule::buffer_arguments(module, &top.name.clone(), false, &[])?;
     }
-    alluvion_dataflow::expand_instances(module)?;
+    if vendor.dialect().has_tasks {
+        crate::tasks::make_one_region(module);
+    }
+    if shares {
+        alluvion_dataflow::share_instances(module)
+    } else {
+        alluvion_dataflow::expand_instances(module)
+    }?;
     safety::drop_needless_fills(module);
     lower::results_to_parameters(module);
     lower::lower_math(module, &|function, scalar| {
@@ -40,14 +48,19 @@ pub fn prepare(module: &mut Module, options: &Options) -> Result<(), Diagnostic>
         let from_float = matches!(operation.kind, Kind::Cast(source) if values.scalar(source).is_float());
         (is_amd || !from_float) && ap_fixed_agrees(operation, values)
     });
+    // Catapult synthesises neither `float` nor `double`, but a user's C++ must get the types that it declares.
+    let synthesises = options.steps.iter().any(|step| step == "csyn");
+    let has_floats = !(vendor == Vendor::Catapult && synthesises)
+        || module.functions.values().any(|each| External::of(each).is_some());
     // On integers, a narrow format gets a circuit and a memory of its own size.
     lower::lower_floats_to_integers(module, &|format| {
-        matches!(format, FloatFormat::SINGLE | FloatFormat::DOUBLE) || is_amd && format == FloatFormat::HALF
+        has_floats && matches!(format, FloatFormat::SINGLE | FloatFormat::DOUBLE)
+            || is_amd && format == FloatFormat::HALF
     });
     module.functions.values_mut().for_each(define_edge_cases);
     scalar::simplify(module, Variables::KeepNamed);
     module.functions.values_mut().for_each(|function| scalar::narrow_widths(function, Widths::LikeOperands));
-    scalar::remove_dead_code(module);
+    scalar::remove_unchecked_dead_code(module);
     safety::drop_needless_fills(module);
     // `= {}` leaves an `ap_int` as it finds it.
     for function in module.functions.values_mut() {
@@ -64,6 +77,9 @@ pub fn prepare(module: &mut Module, options: &Options) -> Result<(), Diagnostic>
     crate::tasks::check(module, vendor)?;
     if vendor == Vendor::Xls {
         crate::xls::check(module)?;
+    }
+    if vendor == Vendor::Tapa && !alluvion_dataflow::is_region(module.top()) {
+        crate::tasks::wrap_in_region(module);
     }
     if vendor == Vendor::Tapa || options.has_memories() {
         crate::tasks::flatten_ports(module);

@@ -40,13 +40,12 @@ fn storage(attributes: &Attributes, variable: &str) -> Option<String> {
             |text: &&str| text.chars().all(|character| character.is_ascii_alphanumeric() || character == '_');
         attributes.text(name).filter(is_plain).filter(|text| *text != "AUTO").map(str::to_lowercase)
     };
-    let settings: String = [
-        ("type", word("storage_type")),
-        ("impl", word("resource")),
-        ("latency", attributes.integer("latency").map(|cycles| cycles.to_string())),
-    ]
-    .into_iter()
-    .filter_map(|(name, value)| Some(format!(" {name}={}", value?)))
-    .collect();
-    (!settings.is_empty()).then(|| format!("bind_storage variable={variable}{settings}"))
+    let latency = attributes.integer("latency").map(|cycles| cycles.to_string());
+    let settings: String = [("impl", word("resource")), ("latency", latency)]
+        .into_iter()
+        .filter_map(|(name, value)| Some(format!(" {name}={}", value?)))
+        .collect();
+    // The pragma needs a type.
+    let kind = word("storage_type").or((!settings.is_empty()).then(|| "ram_2p".into()))?;
+    Some(format!("bind_storage variable={variable} type={kind}{settings}"))
 }

@@ -78,8 +78,14 @@ impl<'module> Writer<'_, 'module> {
                         self.declare_waiting();
                     }
                 }
+                if self.undeclared.is_none() {
+                    self.excuse_if_unread(array);
+                }
             }
-            Kind::Global(name) => self.global(operation.result(), name),
+            Kind::Global(name) => {
+                self.global(operation.result(), name);
+                self.excuse_if_unread(operation.result());
+            }
             Kind::Store { value, array, indices } => self.store(operation, *value, *array, indices),
             Kind::Directive { name, array } => self.pragmas(pragmas::for_directive(
                 name,
@@ -286,17 +292,13 @@ impl<'module> Writer<'_, 'module> {
         body: &'module [Operation],
     ) -> Written {
         self.save_before(operation);
+        self.before_loop(&operation.attributes);
+        self.line("while (true) {");
         self.scoped(|writer| {
-            let (before, condition) =
-                writer.captured(|writer| writer.operations(test).map(|()| writer.condition(condition)));
-            let condition = condition?;
-            writer.depth -= 1;
-            writer.before_loop(&operation.attributes);
-            writer.line(&format!("while ({}) {{", if before.is_empty() { &condition.text } else { "true" }));
-            writer.depth += 1;
             writer.pragmas(pragmas::for_body(&operation.attributes));
-            if !before.is_empty() {
-                writer.text += &before;
+            writer.operations(test)?;
+            let condition = writer.condition(condition);
+            if condition.text != "true" {
                 writer.line(&format!("if (!{}) break;", condition.operand(Precedence::Prefix)));
             }
             writer.operations(body)

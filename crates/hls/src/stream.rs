@@ -39,7 +39,8 @@ impl<'module> Writer<'_, 'module> {
 
     /// The width of the data, for a host pipe with sidebands.
     fn packet_width(&self, stream: Value) -> Option<u32> {
-        self.unit.ports.packets.get(&(self.function.name.clone(), stream)).copied()
+        let packets = Some(&self.unit.ports.packets).filter(|packets| !packets.is_empty())?;
+        packets.get(&(self.function.name.clone(), stream)).copied()
     }
 
     pub fn item_type(&mut self, stream: Value) -> String {
@@ -77,6 +78,9 @@ impl<'module> Writer<'_, 'module> {
         let (declaration, name) = (self.stream_declarator(stream, ""), self.arrays[stream].clone());
         let depth = self.stream_type(stream).depth;
         if self.vendor() == Vendor::Catapult && self.unit.simulating.is_none() {
+            if self.is_top() {
+                self.unit.channel_depths.push((name.clone(), depth));
+            }
             self.line(&format!("#pragma hls_fifo_depth {depth}"));
             self.line(&format!("static {declaration};"));
         } else {
@@ -102,7 +106,9 @@ impl<'module> Writer<'_, 'module> {
             self.region = Some(region);
         }
         let region = self.region.clone()?;
-        self.line(&format!("{region}.spawn({}, [&] {{ {call} }});", stack_bytes(self.unit.module, callee)));
+        let module = self.unit.module;
+        let stack = *self.unit.stacks.entry(callee.to_owned()).or_insert_with(|| stack_bytes(module, callee));
+        self.line(&format!("{region}.spawn({stack}, [&] {{ {call} }});"));
         if std::ptr::eq(processes.next_back()?, operation) {
             self.line(&format!("{region}.join();"));
         }
@@ -163,6 +169,7 @@ impl<'module> Writer<'_, 'module> {
         let line = format!("{} {name} = {initial};", self.type_name(scalar));
         self.line(&line);
         self.bind_name(value, name.clone(), scalar);
+        self.excuse_if_unread(value);
         name
     }
 
@@ -220,6 +227,7 @@ impl<'module> Writer<'_, 'module> {
                     }
                     None => format!("{element} = {vector}[{position}];"),
                 });
+                self.excuse_if_unread(moved);
             }
             Get if !self.is_used(moved) => self.line(&format!("{name}.read();")),
             Get => drop(self.declare_scalar(moved, &format!("{name}.read()"))),

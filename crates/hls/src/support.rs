@@ -35,13 +35,13 @@ impl Need {
         let is_amd = vendor.dialect().is_amd;
         match self {
             Self::ApInt if vendor == Vendor::Intel => ("ac_int", include_str!("support/ac/intel.h")),
-            Self::ApInt if vendor == Vendor::Xls => ("ac_int", "#include <ac_int.h>\n"),
-            Self::ApFixed if vendor == Vendor::Xls => ("ac_fixed", "#include <ac_fixed.h>\n"),
-            Self::Algorithm if vendor == Vendor::Xls => ("std", ""),
+            Self::ApInt if vendor == Vendor::Xls => ("XlsInt", "#include <xls_int.h>\n"),
+            Self::ApFixed if vendor == Vendor::Xls => ("XlsFixed", "#include <xls_fixed.h>\n"),
             Self::Output if vendor == Vendor::Xls => {
                 ("std::cout", "#ifndef __SYNTHESIS__\n#include <iostream>\n#endif\n")
             }
-            Self::ApInt | Self::ApFixed if !is_amd => ("ac_int", ""),
+            Self::ApInt if !is_amd => ("ac_int", ""),
+            Self::ApFixed if !is_amd => ("ac_fixed", ""),
             Self::VendorMath if !is_amd => ("std", "#include <cmath>\n"),
             Self::FromBits if !is_amd => ("from_bits", include_str!("support/ac/from_bits.h")),
             Self::ReverseBits if !is_amd => ("reverse_bits", include_str!("support/ac/reverse_bits.h")),
@@ -111,6 +111,9 @@ impl Support {
 
     pub fn text(&self) -> String {
         let helpers = self.needs.range(Need::BitCast..);
-        helpers.fold(self.includes(), |text, need| text + "\n" + need.definition(self.vendor).1)
+        let integer = Need::ApInt.definition(self.vendor).0;
+        helpers.fold(self.includes(), |text, need| {
+            text + "\n" + &need.definition(self.vendor).1.replace("ac_int", integer)
+        })
     }
 }

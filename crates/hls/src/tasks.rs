@@ -1,6 +1,6 @@
 //! Regions for the vendors that start kernels as tasks: SYCL's kernels and pipes, and TAPA's.
 
-use alluvion_dataflow::is_region;
+use alluvion_dataflow::{REGION, absorb_regions, is_region};
 use alluvion_ir::{
     Affine, ArrayType, Diagnostic, Function, HostPipe, Kind, Module, Operation, StreamAction, Type, Value,
     walk, walk_blocks_mut,
@@ -13,6 +13,38 @@ use crate::interface::Interface;
 use crate::support::Need;
 use crate::types::is_native;
 
+/// Brings the kernels of regions within regions up to the top function, where tasks are started.
+pub fn make_one_region(module: &mut Module) {
+    for name in module.bottom_up() {
+        let mut function = std::mem::take(&mut module.functions[&name]);
+        // A function that does nothing but call a region is that region.
+        let mut work = function.body.iter().filter(|operation| !matches!(operation.kind, Kind::Constant(_)));
+        if let (Some(Kind::Call { callee, .. }), 1) = (work.next().map(|first| &first.kind), work.count())
+            && is_region(&module.functions[callee])
+        {
+            function.attributes.set(REGION, ());
+        }
+        if is_region(&function) {
+            absorb_regions(module, &mut function, is_region);
+        }
+        module.functions[&name] = function;
+    }
+}
+
+/// TAPA's top function may only start tasks, so one that computes becomes the one task of a region.
+pub fn wrap_in_region(module: &mut Module) {
+    let top = module.top();
+    let (name, span) = (module.unused_name(&format!("{}_task", top.name)), top.span.clone());
+    let mut region = Function { name: top.name.clone(), span: span.clone(), ..Function::default() };
+    region.attributes.set(REGION, ());
+    region.parameters =
+        top.parameters.iter().map(|each| region.values.add_like(top.values[*each].clone())).collect();
+    let call = Kind::Call { callee: name.clone(), arguments: region.parameters.clone() };
+    region.body = [call, Kind::Return(Vec::new())].map(|kind| Operation::new(kind, &[], &span)).into();
+    let task = std::mem::replace(module.top_mut(), region);
+    module.add_callee(Function { name, ..task });
+}
+
 /// Refuses, by name, what the vendor's streams and tasks cannot do.
 pub fn check(module: &Module, vendor: Vendor) -> Result<(), Diagnostic> {
     let (dialect, top) = (vendor.dialect(), module.top());
@@ -20,7 +52,9 @@ pub fn check(module: &Module, vendor: Vendor) -> Result<(), Diagnostic> {
     for function in module.functions.values() {
         let starts_tasks = dialect.has_tasks && is_region(function);
         if starts_tasks && function.name != top.name {
-            return Err(vendor.refusal("a region that is not the top function", &function.span));
+            return Err(
+                vendor.refusal("a region that is called from a kernel or beside other work", &function.span)
+            );
         }
         walk(&function.body, &mut |operation| {
             let what = match &operation.kind {

@@ -1,6 +1,5 @@
 //! The program around a design. It checks `vectors.txt`, or serves calls for a [`crate::Simulation`].
 
-use alluvion_dataflow::is_region;
 use alluvion_ir::{Kind, Signature, walk};
 
 use crate::BANNER;
@@ -82,12 +81,8 @@ impl Testbench {
                         &if seen.written { format!("  copy{position}.fetch();\n") } else { String::new() };
                 }
                 Launch::Tapa => {
-                    let (access, constant) = match port.written {
-                        true => ("read_write", ""),
-                        false => ("read_only", if is_region(unit.module.top()) { "" } else { "const " }),
-                    };
-                    argument =
-                        format!("tapa::{access}_mmap<{constant}{element}>({name}.data(), {name}.count())");
+                    let access = if port.written { "read_write" } else { "read_only" };
+                    argument = format!("tapa::{access}_mmap<{element}>({name}.data(), {name}.count())");
                 }
             }
             arguments.push(argument);

@@ -4,6 +4,7 @@ use alluvion_ir::{BigInt, Scalar};
 use alluvion_numeric::{FixedFormat, Overflow, Rounding};
 use num_traits::ToPrimitive;
 
+use crate::dialect::Vendor;
 use crate::support::{Need, Support};
 
 /// `ap_int.h` allows no more.
@@ -39,21 +40,31 @@ pub fn fixed_modes(format: FixedFormat) -> Option<String> {
     }
 }
 
-fn ac_type_name(scalar: Scalar) -> String {
-    let (width, signed) = (scalar.width(), scalar.is_signed());
-    let Scalar::Fixed(format) = scalar else { return format!("ac_int<{width}, {signed}>") };
-    let modes = fixed_modes(format).unwrap_or_default().replace("AP_", "AC_");
-    format!("ac_fixed<{width}, {}, {signed}{modes}>", i64::from(width) - i64::from(format.fraction))
-}
-
 impl Support {
+    fn ac_type_name(&mut self, scalar: Scalar) -> String {
+        let (width, signed, integer) = (scalar.width(), scalar.is_signed(), self.need(Need::ApInt));
+        let Scalar::Fixed(format) = scalar else { return format!("{integer}<{width}, {signed}>") };
+        let prefix = if self.vendor == Vendor::Xls { "ac_datatypes::AC_" } else { "AC_" };
+        let modes = fixed_modes(format).unwrap_or_default().replace("AP_", prefix);
+        let whole = i64::from(width) - i64::from(format.fraction);
+        format!("{}<{width}, {whole}, {signed}{modes}>", self.need(Need::ApFixed))
+    }
+
+    /// Whether the vendor's fixed point takes each value of the format from a `double`.
+    fn takes_doubles(&self, format: FixedFormat) -> bool {
+        let (width, fraction) = (format.width as i32, format.fraction);
+        // XLS goes by way of 32 bits on each side of the point.
+        let fits_xls = fraction <= 32 && width - fraction < 32;
+        width <= 53 && (0..=width).contains(&fraction) && (fits_xls || self.vendor != Vendor::Xls)
+    }
+
     /// The vendor's own unsigned type, even for a width that C++ has.
     pub fn bits_type(&mut self, width: u32) -> String {
         self.need(Need::ApInt);
         if self.vendor.dialect().is_amd {
             format!("ap_uint<{width}>")
         } else {
-            ac_type_name(Scalar::unsigned(width))
+            self.ac_type_name(Scalar::unsigned(width))
         }
     }
 
@@ -73,8 +84,7 @@ impl Support {
             self.need(if scalar.is_fixed() { Need::ApFixed } else { Need::ApInt });
             self.widest = self.widest.max(scalar.width());
             if !self.vendor.dialect().is_amd {
-                self.need(Need::ApInt);
-                return ac_type_name(scalar);
+                return self.ac_type_name(scalar);
             }
         }
         match scalar {
@@ -100,9 +110,7 @@ impl Support {
         match scalar {
             Scalar::BOOL => (*raw != BigInt::ZERO).to_string(),
             Scalar::Float(_) => self.float_constant(scalar, raw),
-            Scalar::Fixed(format)
-                if format.width <= 53 && (0..=format.width as i32).contains(&format.fraction) =>
-            {
+            Scalar::Fixed(format) if self.takes_doubles(format) => {
                 format!("{:?}", scalar.to_f64(raw))
             }
             Scalar::Fixed(_) => format!(

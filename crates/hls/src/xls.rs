@@ -75,28 +75,51 @@ pub fn block(unit: &Unit) -> String {
     )
 }
 
-/// Tells XLS's optimiser which kind of RAM each memory is.
-pub fn ram_rewrites(unit: &Unit) -> Result<String, Diagnostic> {
-    let (top, mut text) = (unit.module.top(), String::new());
-    for (port, parameter) in
-        unit.interface.ports.iter().zip(&top.parameters).filter(|(port, _)| is_memory(unit, port))
-    {
+/// One of the block's memories.
+pub struct Ram {
+    name: String,
+    depth: usize,
+    is_single_port: bool,
+}
+
+pub fn rams(unit: &Unit) -> Result<Vec<Ram>, Diagnostic> {
+    let top = unit.module.top();
+    let ram = |(port, parameter): (&Port, &Value)| {
         let about = top
             .body
             .iter()
             .filter(|each| matches!(each.kind, Kind::Directive { array, .. } if array == *parameter));
-        let kind = match about.filter_map(|directive| directive.attributes.text("storage_type")).next_back() {
-            Some("RAM_1P" | "ROM_1P") => "RAM_1RW",
-            None | Some("AUTO" | "RAM_2P" | "RAM_S2P") => "RAM_1R1W",
+        let storage = about.filter_map(|directive| directive.attributes.text("storage_type")).next_back();
+        let is_single_port = match storage {
+            Some("RAM_1P" | "ROM_1P") => true,
+            None | Some("AUTO" | "RAM_2P" | "RAM_S2P") => false,
             Some(other) => {
                 let refusal =
                     Vendor::Xls.refusal(&format!("the storage_type {other} of `{}`", port.name), &top.span);
                 return Err(refusal.help("it has RAM_1P, ROM_1P, RAM_2P and RAM_S2P"));
             }
         };
-        let (name, depth) = (format!("{}_memory", port.name), port.value_type.shape()[0]);
-        text += &format!("rewrites {{\n  from_config {{ kind: RAM_ABSTRACT depth: {depth} }}\n");
-        text += &format!("  to_config {{ kind: {kind} depth: {depth} }}\n");
+        Ok(Ram { name: format!("{}_memory", port.name), depth: port.value_type.shape()[0], is_single_port })
+    };
+    unit.interface
+        .ports
+        .iter()
+        .zip(&top.parameters)
+        .filter(|(port, _)| is_memory(unit, port))
+        .map(ram)
+        .collect()
+}
+
+impl Ram {
+    fn kind(&self) -> &'static str {
+        if self.is_single_port { "1RW" } else { "1R1W" }
+    }
+
+    /// Tells XLS's optimiser which kind of RAM it is. xlscc gives every kind the same four channels.
+    pub fn rewrite(&self) -> String {
+        let Self { name, depth, .. } = self;
+        let mut text = format!("rewrites {{\n  from_config {{ kind: RAM_ABSTRACT depth: {depth} }}\n");
+        text += &format!("  to_config {{ kind: RAM_{} depth: {depth} }}\n", self.kind());
         for (logical, physical) in [
             ("abstract_read_req", "read_request"),
             ("abstract_read_resp", "read_response"),
@@ -107,7 +130,18 @@ pub fn ram_rewrites(unit: &Unit) -> Result<String, Diagnostic> {
                 "  from_channels_logical_to_physical {{ key: \"{logical}\" value: \"{name}_{physical}\" }}\n"
             );
         }
-        text += &format!("  to_name_prefix: \"{name}_\"\n}}\n");
+        text + &format!("  to_name_prefix: \"{name}_\"\n}}\n")
     }
-    Ok(text)
+
+    /// Tells XLS's code generator to give the rewritten channels a RAM's ports.
+    pub fn configuration(&self) -> String {
+        let channels: &[_] = match self.is_single_port {
+            true => &["req", "resp", "write_completion"],
+            false => &["read_req", "read_resp", "write_req", "write_completion"],
+        };
+        let name = &self.name;
+        channels
+            .iter()
+            .fold(format!("{name}:{}", self.kind()), |text, channel| format!("{text}:{name}__{channel}"))
+    }
 }

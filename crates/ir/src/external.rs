@@ -13,7 +13,7 @@ const INCLUDES: &str = "external_includes";
 pub struct External<'text> {
     /// Its name in C++.
     pub name: &'text str,
-    /// A function in this process that takes the address of each argument, in an array.
+    /// The name under which the program that serves its calls is known to this process.
     pub symbol: &'text str,
     pub path: &'text str,
     pub includes: Vec<&'text str>,

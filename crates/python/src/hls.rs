@@ -6,11 +6,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use alluvion_hls::{Files, Options, Simulation, Target};
-use alluvion_ir::External;
+use alluvion_ir::{Diagnostic, External};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use crate::errors::compiler_stage;
+use crate::errors::{compile_error, compiler_stage};
 use crate::kernel::Program;
 use crate::module::PyIrModule;
 
@@ -71,17 +71,40 @@ fn hls_connectivity(kernel: &str, memories: Vec<(String, String)>) -> PyResult<S
     compiler_stage(|| alluvion_hls::connectivity(kernel, &memories))
 }
 
-/// `declared` gives, for the path of a function's source, its C++ name, symbol, file and includes.
+/// An `alluvion.backend.ip.Declared`.
+#[derive(FromPyObject)]
+struct Declared {
+    name: String,
+    symbol: String,
+    path: String,
+    includes: Vec<String>,
+    parameter_count: usize,
+}
+
+/// `declared` is by the path of the source of the function that stands for the C++.
 #[pyfunction]
-fn mark_external(module: &mut PyIrModule, declared: HashMap<String, (String, String, String, Vec<String>)>) {
+fn mark_external(module: &mut PyIrModule, declared: HashMap<String, Declared>) -> PyResult<()> {
     for function in module.0.functions.values_mut() {
-        if let Some((name, symbol, path, includes)) =
+        let Some(Declared { name, symbol, path, includes, parameter_count }) =
             function.span.source().and_then(|source| declared.get(&source.path))
-        {
-            External { name, symbol, path, includes: includes.iter().map(String::as_str).collect() }
-                .mark(function);
+        else {
+            continue;
+        };
+        // The front end merges the parameters that are given one array.
+        if function.parameters.len() != *parameter_count {
+            let problem = format!("the C++ function `{name}` is given one array twice, and may write it");
+            let refusal = Diagnostic::new("aliasing", problem, &Default::default()).help("pass a copy");
+            return Err(compile_error(refusal));
         }
+        External { name, symbol, path, includes: includes.iter().map(String::as_str).collect() }
+            .mark(function);
     }
+    Ok(())
+}
+
+#[pyfunction]
+fn register_external(symbol: String, program: PathBuf) {
+    alluvion_cpu::register_external(symbol, program);
 }
 
 /// Not empty if the module calls a user's C++.
@@ -93,6 +116,7 @@ fn external_includes(module: &PyIrModule) -> Vec<&str> {
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("NOTICE", alluvion_hls::NOTICE)?;
     module.add_function(wrap_pyfunction!(mark_external, module)?)?;
+    module.add_function(wrap_pyfunction!(register_external, module)?)?;
     module.add_function(wrap_pyfunction!(external_includes, module)?)?;
     module.add_function(wrap_pyfunction!(hls_files, module)?)?;
     module.add_function(wrap_pyfunction!(hls_vectors, module)?)?;

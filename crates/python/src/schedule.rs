@@ -271,9 +271,25 @@ fn argument_directions(module: &PyIrModule) -> PyResult<Vec<(String, Vec<&'stati
     refusable(|| Ok(schedule::argument_directions(&module.0).into_iter().collect()))
 }
 
+/// An `alluvion.backend.vitis.Movement`.
+type Movement = (Vec<usize>, Option<String>, Option<String>);
+
 #[pyfunction]
-fn buffer_arguments(module: &mut PyIrModule, function: &str, flatten: bool) -> PyResult<[Vec<String>; 2]> {
-    refusable(|| schedule::buffer_arguments(&mut module.0, function, flatten))
+fn buffer_arguments(
+    module: &mut PyIrModule,
+    function: &str,
+    flatten: bool,
+    mappings: Vec<Option<Movement>>,
+) -> PyResult<[Vec<String>; 2]> {
+    let movement = |(extents, source, target)| schedule::Movement { extents, subscripts: [source, target] };
+    let movements: Vec<_> = mappings.into_iter().map(|mapping| mapping.map(movement)).collect();
+    refusable(|| {
+        // A refusal leaves the module as it was.
+        let mut changed = module.0.clone();
+        let buffers = schedule::buffer_arguments(&mut changed, function, flatten, &movements)?;
+        module.0 = changed;
+        Ok(buffers)
+    })
 }
 
 /// How many runs agreed; or else what differed, and each argument's elements.

@@ -13,6 +13,7 @@ from alluvion._image import Images
 from alluvion._native import (
     Kernel,
     Module,
+    buffer_arguments,
     external_includes,
     hls_files,
     hls_simulation,
@@ -20,7 +21,7 @@ from alluvion._native import (
     with_streams,
 )
 from alluvion.backend import report, toolchain
-from alluvion.backend.vitis import memory_names
+from alluvion.backend.vitis import checked_mappings, memory_names
 from alluvion.errors import ToolError
 
 _BOARD_MODES = ("sw_emu", "hw_emu", "hw")
@@ -40,7 +41,7 @@ MODES = {
 TARGETS = tuple(MODES)
 OPTIONS = ("configs", "wrap_io", "use_memory")
 # The last two change nothing: the mode is an argument, and the outputs are known.
-_CONFIGS = ("device", "frequency", "hbm_mapping", "mode", "num_output_args")
+_CONFIGS = ("device", "frequency", "hbm_mapping", "mappings", "mode", "num_output_args")
 _TOOLS = {"vhls": "vivado_hls", "pynq": "vitis_hls", "ihls": "icpx", "xls": "xlscc"}
 
 
@@ -96,9 +97,15 @@ class HLSModule(Images):
             raise ValueError(f"unknown platform {platform!r}; choose from {', '.join(TARGETS)}")
         steps, configs = _steps(platform, mode), configs or {}
         if unknown := [key for key in configs if key not in _CONFIGS]:
-            raise ValueError(f"`configs` has no {unknown[0]!r}; it takes {', '.join(_CONFIGS[:3])}")
+            raise ValueError(
+                f"`configs` has no {unknown[0]!r}; it takes {', '.join(_CONFIGS[:-2])}"
+            )
         module = with_streams(mod if top_func_name is None else mod.with_top(top_func_name))
         self.module = module = module.lower_encodings(wide=True)
+        if wrap_io and (mappings := configs.get("mappings")):
+            # Here, so that the CPU's run and the test vectors move the same elements.
+            buffer_arguments(module, module.top_name, False, checked_mappings(mappings))
+            wrap_io = False
         self.mode = "csim" if platform.startswith("xls") and mode == "sw_emu" else mode
         self.platform = "vitis_hls" if platform == "vhls" and mode in _BOARD_MODES else platform
         self.project = Path(project).absolute() if project else None
@@ -181,7 +188,7 @@ class HLSModule(Images):
         self._directory = tempfile.TemporaryDirectory(prefix="alluvion-")
         directory = Path(self._directory.name)
         toolchain.write_files(directory, self.files)
-        has_types = re.search(r"#include [<\"]a[pc]_", self.hls_code)
+        has_types = re.search(r"#include [<\"](a[pc]_|xls_int)", self.hls_code)
         found = (toolchain.types_directory if has_types else toolchain.find_types)(self._family)
         includes = [found] if found else []
         words = [f"-I{each}" for each in external_includes(self.module)]
@@ -205,11 +212,16 @@ class HLSModule(Images):
             toolchain.run([tool, "-shell", "-f", "run.tcl"], project, quiet)
             self.report = report.read_catapult(project)
         elif tool.endswith("_hls"):
-            toolchain.run([tool, "-f", "run.tcl"], project, quiet)
+            is_unified = toolchain.require(tool, project).endswith("vitis-run")
+            command = ["vitis-run", "--mode", "hls", "--tcl"] if is_unified else [tool, "-f"]
+            toolchain.run([*command, "run.tcl"], project, quiet)
             self.report = report.read_amd(project)
+        elif tool == "tapa":
+            toolchain.run(["make", "csyn"], project, quiet)
+            self.report = report.read_tapa(project)
         else:
             toolchain.run(["make", "csyn"], project, quiet)
-            outputs = {"tapa": "work.out", "icpx": "report.prj", "xlscc": "test_block.v"}
+            outputs = {"icpx": "report.prj", "xlscc": "test_block.v"}
             self.report = report.Report(project / outputs[tool])
         if builds_overlay:
             toolchain.run(
@@ -223,11 +235,9 @@ class HLSModule(Images):
         """Builds the vendor's emulator or a bitstream, and a host that serves calls to it."""
         mode, is_tapa = self.mode, self.platform == "tapa"
         if self.platform == "ihls":
-            project, goals, command = (
-                self._project_for("icpx"),
-                [f"host.{mode}"],
-                [f"./host.{mode}"],
-            )
+            project, goals = self._project_for("icpx"), [f"host.{mode}"]
+            simulator = ["CL_CONTEXT_MPSIM_DEVICE_INTELFPGA=1"] if mode == "hw_emu" else []
+            command = [*simulator, f"./host.{mode}"]
         elif is_tapa and mode == "sw_emu":
             project, goals, command = self._project_for("tapa"), ["host"], ["BITSTREAM=", "./host"]
         else:

@@ -1,26 +1,40 @@
 """A user's own HLS C++ function, as something that a kernel can call."""
 
-import ctypes
 import hashlib
 import os
 import re
+import subprocess
 import tempfile
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from alluvion._native import Module, mark_external
+from alluvion._native import Module, mark_external, register_external
 from alluvion._source import define_from_text
 from alluvion.backend import llvm, toolchain
-from alluvion.errors import CompileError
+from alluvion.errors import CompileError, ToolError
 from alluvion.ir import types
 
 _ADAPTER = Path(__file__).with_name("include") / "ip_adapter.h"
 # What the front end asks of a function that it compiles.
 _FUNCTION_ATTRIBUTES = ("code", "closure", "globals", "defaults", "kwdefaults", "annotations")
-# For the source path of each declaration: its C++ name, symbol, file and include directories.
-_declared: dict[str, tuple[str, str, str, list[str]]] = {}
+
+
+class Declared(NamedTuple):
+    """What the back ends need to know of a C++ function."""
+
+    name: str
+    symbol: str
+    path: str
+    includes: list[str]
+    parameter_count: int
+    # Holds the compiled program for as long as a kernel may call it.
+    directory: tempfile.TemporaryDirectory[str]
+
+
+# By the source path of each declaration.
+_declared: dict[str, Declared] = {}
 
 
 def mark_calls(module: Module) -> Module:
@@ -67,28 +81,37 @@ class IPModule:
         symbol = (
             f"alluvion_ip_{hashlib.sha256(f'{len(_declared)} {source}'.encode()).hexdigest()[:16]}"
         )
-        description = self._load(source, symbol, directories, link_hls)
+        directory = tempfile.TemporaryDirectory(prefix="alluvion-")
+        description = self._compile(source, Path(directory.name), directories, link_hls)
+        register_external(symbol, Path(directory.name, "ip"))
         text = f"# {symbol}\n{self._declaration(description, source)}"
         self.declaration = define_from_text(text, dict(vars(types)))
         for name in _FUNCTION_ATTRIBUTES:
             setattr(self, f"__{name}__", getattr(self.declaration, f"__{name}__"))
-        _declared[self.declaration.__code__.co_filename] = top, symbol, str(self.impl), directories
+        code = self.declaration.__code__
+        _declared[code.co_filename] = Declared(
+            top, symbol, str(self.impl), directories, code.co_argcount, directory
+        )
 
-    def _load(self, source: str, symbol: str, directories: list[str], link_hls: bool) -> str:
-        """Compiles the file into this process, and gives what the compiler knows of its types."""
+    def _compile(self, source: str, directory: Path, includes: list[str], link_hls: bool) -> str:
+        """Builds the program that serves calls, and gives what the compiler knows of its types."""
         headers = toolchain.find_types("ap") if link_hls else None
-        with tempfile.TemporaryDirectory(prefix="alluvion-") as directory:
-            name = re.sub(r"[^\w. -]", "_", self.impl.name)
-            text = f'#line 1 "{name}"\n{source}\n#include <{_ADAPTER.name}>\n'
-            text += f"ALLUVION_ADAPT({self.top}, {symbol})\n"
-            Path(directory, "ip.cpp").write_text(text, encoding="utf-8")
-            words = ["-shared", "-fPIC", "-fvisibility=hidden", "ip.cpp", "-o", f"{symbol}.so"]
-            words += [f"-I{each}" for each in directories]
-            toolchain.compile_cpp(Path(directory), words, [headers] if headers else [])
-            library = ctypes.CDLL(os.path.join(directory, f"{symbol}.so"), ctypes.RTLD_GLOBAL)
-        describe = library[f"{symbol}_types"]
-        describe.restype = ctypes.c_char_p
-        return str(describe().decode())
+        name = re.sub(r"[^\w. -]", "_", self.impl.name)
+        # The file may hold its own test bench.
+        text = f'#define main users_main\n#line 1 "{name}"\n{source}\n#undef main\n'
+        text += f"#include <{_ADAPTER.name}>\n"
+        text += "int main(int count, char **) {\n"
+        text += f"  return alluvion::serve(&::{self.top}, count > 1);\n}}\n"
+        (directory / "ip.cpp").write_text(text, encoding="utf-8")
+        words = ["ip.cpp", "-o", "ip", *(f"-I{each}" for each in includes)]
+        toolchain.compile_cpp(directory, words, [headers] if headers else [])
+        described = subprocess.run(
+            [directory / "ip", "--types"], stdin=subprocess.DEVNULL, capture_output=True
+        )
+        if described.returncode != 0:
+            problem = f"{self.impl} crashed as it was loaded, with status {described.returncode}"
+            raise ToolError(f"{problem}\n{described.stderr.decode(errors='replace')[:4000]}")
+        return described.stdout.decode(errors="replace").split("\n#")[-2].removeprefix("types\n")
 
     def _declaration(self, description: str, source: str) -> str:
         """A kernel with the function's signature, which reads and writes all that it may."""

@@ -1,5 +1,6 @@
 """Reads what a vendor's synthesis says of a design."""
 
+import json
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -66,5 +67,16 @@ def read_catapult(project: Path) -> Report:
     text = path.read_text(errors="replace")
     totals = re.search(r"Design Total:\s+\S+\s+(\S+)\s+(\S+)", text)
     latency, interval = map(_cycles, totals.groups()) if totals else (None, None)
-    area = re.search(r"TOTAL AREA \(After Assignment\):\s+(\d+(?:\.\d+)?)", text)
-    return Report(path, latency, interval, None, {"Area": float(area[1])} if area else {})
+    # Each block has such a line, and the whole design's comes last.
+    areas = re.findall(r"TOTAL AREA \(After Assignment\):\s+(\d+(?:\.\d+)?)", text)
+    return Report(path, latency, interval, None, {"Area": float(areas[-1])} if areas else {})
+
+
+def read_tapa(project: Path) -> Report:
+    path = _newest(project, "work.out/report.json")
+    try:
+        figures = json.loads(path.read_bytes())
+        period, used = figures["performance"]["clock_period"], dict(figures["area"]["total"])
+    except (ValueError, KeyError, TypeError) as error:
+        raise ToolError(f"the report {path} is damaged: {error!r}") from error
+    return Report(path, None, None, _number(str(period)), used)

@@ -91,6 +91,9 @@ def compile_cpp(directory: Path, words: Sequence[str], includes: Sequence[Path])
 
 
 def locate(tool: str) -> str | None:
+    if tool == "vitis_hls":
+        # Vitis 2025 has only the second.
+        return shutil.which(tool) or shutil.which("vitis-run")
     home = os.environ.get("MGC_HOME") if tool == "catapult" else None
     return shutil.which(tool) or (shutil.which(Path(home, "bin", tool)) if home else None)
 

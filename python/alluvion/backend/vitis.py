@@ -1,9 +1,24 @@
-"""Settings for the Vitis linker."""
+"""Settings for the Vitis linker, and for the loops that move arrays on and off the chip."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from numbers import Integral
 
 from alluvion._native import hls_connectivity
+
+# The extents of a nest of loops, and the subscripts that it reads and writes in `d0`, `d1`...
+Movement = tuple[Sequence[int], str | None, str | None]
+
+
+def checked_mappings(mappings: Sequence[Movement | None]) -> list[Movement | None]:
+    def checked(mapping: Movement) -> Movement:
+        match mapping:
+            case [[*extents], str() | None as source, str() | None as target] if all(
+                isinstance(extent, Integral) and 0 < int(extent) < 2**31 for extent in extents
+            ):
+                return extents, source, target
+        raise ValueError(f"a mapping is like ((4, 8), 'd1 * 4 + d0', 'd0, d1'), not {mapping!r}")
+
+    return [None if mapping is None else checked(mapping) for mapping in mappings]
 
 
 def memory_names(hbm_mapping: Mapping[str, int | str]) -> list[tuple[str, str]]:

@@ -90,7 +90,8 @@ impl<'unit, 'module> Emitter<'unit, 'module> {
         let parameters =
             ["ptr %context".to_owned()].into_iter().chain(parameters).collect::<Vec<_>>().join(", ");
         if let Some(external) = alluvion_ir::External::of(function) {
-            self.external(&external)
+            self.external(&external, function, &function.parameters, &Default::default());
+            instruction!(self, "ret i32 0");
         } else if alluvion_dataflow::is_region(function) {
             self.region()?
         } else {
@@ -166,6 +167,10 @@ impl<'unit, 'module> Emitter<'unit, 'module> {
             Kind::Break | Kind::Continue | Kind::Return(_) => self.jump(&operation.kind),
             Kind::Call { callee, arguments } => {
                 let function = &self.unit.module.functions[callee];
+                if let Some(external) = alluvion_ir::External::of(function) {
+                    self.external(&external, function, arguments, &operation.span);
+                    return Ok(());
+                }
                 let arguments = arguments.iter().zip(&function.parameters).map(|(argument, parameter)| {
                     self.typed(*argument, &function.values[*parameter].value_type)
                 });

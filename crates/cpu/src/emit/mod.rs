@@ -105,6 +105,7 @@ pub fn emit(
         signature,
         storage: Vec::new(),
         sites: Vec::new(),
+        externals: Vec::new(),
         regions: Vec::new(),
         suspensions: Vec::new(),
         brief: true,

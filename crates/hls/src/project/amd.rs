@@ -47,10 +47,14 @@ impl Project<'_, '_> {
             ];
             self.set("STEPS", steps.iter().filter(|step| step.0).map(|step| step.1).collect::<String>());
             self.set("FLOW", if target == Target::Vitis { " -flow_target vitis" } else { "" });
-            self.set("TOOL", if target == Target::Vivado { "vivado_hls" } else { "vitis_hls" });
+            // Vivado HLS has an old compiler, and `hls::vector` needs a newer one.
+            self.set("STANDARD", if target == Target::Vivado { "c++0x" } else { "c++14" });
+            // Vitis 2025 has only `vitis-run`.
+            let vitis = "$(if $(shell command -v vitis_hls),vitis_hls -f,vitis-run --mode hls --tcl)";
+            self.set("TOOL", if target == Target::Vivado { "vivado_hls -f" } else { vitis });
             self.script("run.tcl", &[include_str!("templates/hls.tcl")]);
         }
-        let (synthesis, link) = ("csyn:\n\t@TOOL@ -f run.tcl\n", include_str!("templates/link.mk"));
+        let (synthesis, link) = ("csyn:\n\t@TOOL@ run.tcl\n", include_str!("templates/link.mk"));
         match target {
             Target::Vitis => {
                 self.configuration()?;

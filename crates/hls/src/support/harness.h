@@ -17,7 +17,7 @@ namespace alluvion {
 static FILE *replies, *vectors;
 static size_t mismatches;
 
-[[noreturn]] static void stop(const char *problem) {
+__attribute__((noreturn)) static void stop(const char *problem) {
   fprintf(stderr, "%s\n", problem);
   exit(2);
 }

@@ -24,7 +24,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::limits::with_deep_stack;
-use crate::{Diagnostic, Module, Scalar, Source};
+use crate::{Affine, Diagnostic, Module, Scalar, Source, Value};
 
 #[derive(Clone, Copy, Default)]
 pub struct Style {
@@ -50,6 +50,21 @@ pub fn parse_located(text: &str, sources: &str) -> Result<Module, Diagnostic> {
         &Arc::new(Source { path: "<saved>".into(), first_line: 1, text: text.to_owned() }),
         sources::read(sources),
     )
+}
+
+/// Reads subscripts such as `d0 * 4 + d1, d2`, in which `d0`, `d1`... stand for `counters`.
+pub fn parse_subscripts(text: &str, counters: &[Value]) -> Result<Vec<Affine>, Diagnostic> {
+    let source = Arc::new(Source { path: "<subscripts>".into(), first_line: 1, text: text.to_owned() });
+    let mut cursor = lexer::Cursor::new(&source);
+    let subscripts = cursor.separated(|cursor| {
+        cursor.affine(&mut |cursor| {
+            let name = cursor.word()?;
+            let number = (0..counters.len()).find(|number| name == format!("d{number}"));
+            let counter = number.map(|number| counters[number].as_u32() as usize);
+            counter.ok_or_else(|| cursor.error(format!("there is no loop `{name}`")))
+        })
+    })?;
+    if cursor.rest().is_empty() { Ok(subscripts) } else { Err(cursor.expected("a comma")) }
 }
 
 fn read(source: &Arc<Source>, originals: Vec<Arc<Source>>) -> Result<Module, Diagnostic> {

@@ -5,7 +5,12 @@ use alluvion_ir::{Block, DYNAMIC, Function, Kind, Module, Operation, Value, Valu
 use cranelift_entity::SecondaryMap;
 
 pub fn remove_dead_code(module: &mut Module) {
-    module.functions.values_mut().for_each(|function| while sweep_function(function) {});
+    module.functions.values_mut().for_each(|function| while sweep_function(function, true) {});
+}
+
+/// For hardware, which has no faults to keep.
+pub fn remove_unchecked_dead_code(module: &mut Module) {
+    module.functions.values_mut().for_each(|function| while sweep_function(function, false) {});
 }
 
 /// Whether an operation can be skipped, or run when it need not be, without anyone noticing.
@@ -24,9 +29,9 @@ pub fn is_harmless(operation: &Operation, values: &Values, ranges: &Ranges) -> b
 }
 
 /// True if a variable lost its last reader, so that another sweep will drop its stores.
-fn sweep_function(function: &mut Function) -> bool {
+fn sweep_function(function: &mut Function, keeps_faults: bool) -> bool {
     let mut sweep = Sweep {
-        ranges: Ranges::new(function),
+        ranges: keeps_faults.then(|| Ranges::new(function)),
         values: &function.values,
         used: SecondaryMap::new(),
         unread: SecondaryMap::new(),
@@ -42,7 +47,8 @@ fn sweep_function(function: &mut Function) -> bool {
 }
 
 struct Sweep<'function> {
-    ranges: Ranges,
+    /// `None` if faults need not be kept.
+    ranges: Option<Ranges>,
     values: &'function Values,
     used: SecondaryMap<Value, bool>,
     /// Local scalar variables that are only stored to.
@@ -63,7 +69,10 @@ impl Sweep<'_> {
                 Kind::Store { array, .. } => self.unread[*array],
                 Kind::For(_) | Kind::If { .. } => operation.blocks().all(Vec::is_empty),
                 Kind::Allocate { .. } | Kind::Global(_) => true,
-                _ => is_harmless(operation, self.values, &self.ranges),
+                _ => match &self.ranges {
+                    Some(ranges) => is_harmless(operation, self.values, ranges),
+                    None => operation.is_pure() || matches!(operation.kind, Kind::Load { .. }),
+                },
             };
             dropped_load |=
                 dead && matches!(&operation.kind, Kind::Load { indices, .. } if indices.is_empty());

@@ -6,7 +6,7 @@ mod invariants;
 mod narrow;
 mod simplify;
 
-pub use dead_code::remove_dead_code;
+pub use dead_code::{remove_dead_code, remove_unchecked_dead_code};
 pub use inline::inline_small_calls;
 pub use invariants::hoist_invariants;
 pub use narrow::{Widths, narrow_widths};

@@ -38,7 +38,7 @@ use alluvion_ir::{Attribute, Diagnostic, Module, Span};
 
 use edit::Editor;
 pub use equivalence::{Proof, prove_equal};
-pub use io_buffers::{argument_directions, buffer_arguments};
+pub use io_buffers::{Movement, argument_directions, buffer_arguments};
 pub use links::equivalent_variables;
 pub use listing::listing;
 pub use names::{ArrayName, LoopName, bands, function as function_named};

@@ -1,10 +1,16 @@
-// Gives a user's function one calling convention, and describes its types in alluvion's words.
+// Makes a user's function a program, which describes its types in alluvion's words or serves calls.
 #pragma once
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <cstdint>
+#include <cstdio>
+#include <cstdlib>
 #include <string>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 template <int Width> struct ap_int;
 template <int Width> struct ap_uint;
@@ -74,17 +80,49 @@ void call(Result (*function)(Parameters...), void **addresses, std::index_sequen
         function(argument<Parameters>(addresses[Positions])...);
 }
 
-template <typename Result, typename... Parameters> void call(Result (*function)(Parameters...), void **addresses) {
-  call(function, addresses, std::index_sequence_for<Parameters...>());
+// An argument's memory. It ends at a page that cannot be touched, so that an overrun is a crash.
+struct Slot {
+  char *end = nullptr;
+  size_t room = 0;
+  uint64_t bytes = 0;
+  bool written = false;
+
+  void *place() {
+    if (end && bytes <= room) return end - bytes;
+    const size_t page = sysconf(_SC_PAGESIZE);
+    if (end) munmap(end - room - page, room + 2 * page);
+    room = (bytes / page + 1) * page;
+    char *start = (char *)mmap(nullptr, room + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (start == MAP_FAILED || mprotect(start + page, room, PROT_READ | PROT_WRITE)) std::abort();
+    end = start + page + room;
+    return end - bytes;
+  }
+};
+
+// crates/cpu/src/external.rs describes the requests and replies.
+template <typename Result, typename... Parameters> int serve(Result (*function)(Parameters...), bool describes) {
+  if (describes) return std::printf("\n#types\n%s#end\n", signature(function).c_str()) < 0;
+  FILE *requests = fdopen(dup(STDIN_FILENO), "rb"), *replies = fdopen(dup(STDIN_FILENO), "wb");
+  if (!requests || !replies || !std::freopen("/dev/null", "r", stdin)) return 1;
+  const auto receive = [&](void *place, size_t bytes) { return std::fread(place, 1, bytes, requests) == bytes; };
+  std::vector<Slot> slots;
+  std::vector<void *> addresses;
+  for (uint64_t count; receive(&count, sizeof count);) {
+    slots.resize(count);
+    addresses.clear();
+    for (Slot &slot : slots) {
+      if (!receive(&slot.bytes, sizeof slot.bytes) || !receive(&slot.written, 1)) return 1;
+      addresses.push_back(slot.place());
+      if (!receive(addresses.back(), slot.bytes)) return 1;
+    }
+    call(function, addresses.data(), std::index_sequence_for<Parameters...>());
+    std::fflush(stdout);
+    for (Slot &slot : slots)
+      if (slot.written) std::fwrite(slot.place(), 1, slot.bytes, replies);
+    std::fputc(0, replies);
+    std::fflush(replies);
+  }
+  return 0;
 }
 
 }  // namespace alluvion
-
-#define ALLUVION_ADAPT(function, symbol)                                                   \
-  extern "C" __attribute__((visibility("default"))) void symbol(void **addresses) {        \
-    alluvion::call(&::function, addresses);                                                \
-  }                                                                                        \
-  extern "C" __attribute__((visibility("default"))) const char *symbol##_types() {         \
-    static const std::string types = alluvion::signature(&::function);                     \
-    return types.c_str();                                                                  \
-  }

@@ -2,7 +2,8 @@ DEVICE ?= @DEVICE@
 # A design with host pipes needs a host of your own, which includes kernel.cpp.
 HOST ?= testbench.cpp
 AC_TYPES =@AC_TYPES@
-SYCL = icpx -fsycl -fintelfpga -fp-model=precise -ffp-contract=off -fno-strict-aliasing $(INCLUDES) $(AC_TYPES) $(CXXFLAGS) $(HOST)
+# Intel's own `ac_int` comes with its FPGA support package, which sets this variable.
+SYCL = icpx -fsycl -fintelfpga $(if $(INTELFPGAOCLSDKROOT),-qactypes) -fp-model=precise -ffp-contract=off -fno-strict-aliasing $(INCLUDES) $(AC_TYPES) $(CXXFLAGS) $(HOST)
 HARDWARE = -Xstarget=$(DEVICE) -Xsclock=@FREQUENCY@MHz
 
 # Each program checks the design against vectors.txt.

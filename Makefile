@@ -10,7 +10,7 @@ export PYO3_PYTHON := $(BIN)/python
 TEST_PACKAGES := clinfo ocl-icd-opencl-dev g++ tcl libxrt-dev mlir-22-tools
 BENCH_PACKAGES := g++ libsystemc-dev
 
-.PHONY: build demo test test-intel lint format bench check-install soak autodiscovery-samples
+.PHONY: build demo test test-intel test-models lint format bench check-install soak autodiscovery-samples
 
 .venv/base: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -22,6 +22,10 @@ BENCH_PACKAGES := g++ libsystemc-dev
 	pip install --quiet --group $*
 	touch $@
 
+.venv/pytorch: .venv/base tools/cpu-pytorch
+	tools/cpu-pytorch
+	touch $@
+
 build: .venv/base
 	python tools/build_backend.py
 	maturin develop --release --quiet
@@ -31,7 +35,7 @@ demo: build
 	python examples/bitcast.py
 	python examples/systolic.py
 
-test: build .venv/group-test
+test: build .venv/group-test .venv/pytorch
 	tools/system-packages $(TEST_PACKAGES)
 	cargo test --release --workspace --exclude alluvion-python --quiet
 	pytest --quiet --numprocesses 2
@@ -39,6 +43,11 @@ test: build .venv/group-test
 # Downloads Intel's compiler and FPGA emulator (2.9 GB) with micromamba.
 test-intel: build .venv/group-test
 	tools/with-intel-emulator pytest --quiet tests/hls/intel_emulator.py
+
+# Downloads two pretrained models (400 MB) from Hugging Face.
+test-models: build .venv/group-test .venv/pytorch
+	pip install --quiet --group models
+	pytest --quiet --capture no tests/pytorch/pretrained.py
 
 lint: build .venv/group-lint .venv/group-test
 	cargo fmt --all --check
@@ -53,7 +62,7 @@ format: .venv/group-lint
 	ruff format .
 
 # `make bench SUITES="calls polybench"` runs only those.
-bench: build .venv/group-bench .venv/group-test
+bench: build .venv/group-bench .venv/group-test .venv/pytorch
 	tools/system-packages $(BENCH_PACKAGES)
 	python -m benchmarks $(SUITES)
 

@@ -2,7 +2,7 @@
 
 import sys
 
-from alluvion import backend, dataflow, encoding, ir, memory, passes
+from alluvion import backend, dataflow, encoding, frontend, ir, memory, passes
 from alluvion._native import Module, __version__
 from alluvion.backend.hls import HLSModule
 from alluvion.backend.ip import IPModule
@@ -118,6 +118,7 @@ __all__ = [
     "erf",
     "exp",
     "fma",
+    "frontend",
     "gelu",
     "get_pid",
     "grid",

@@ -1,0 +1,129 @@
+"""What the operators share: their table, and the conversion of their operands."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+
+from alluvion.errors import CompileError
+from alluvion.frontend.formats import Formats, rounded
+from alluvion.frontend.network import to_numpy
+from alluvion.frontend.source import Writer
+from alluvion.frontend.tensors import Shape, Tensor, combine, identity
+from alluvion.ir.types import Bool, Float, Number
+
+aten = torch.ops.aten
+Handler = TypeVar("Handler", bound=Callable[..., Any])
+
+HANDLERS: dict[Any, Callable[..., Any]] = {}
+"""Each takes an `Operation`, then all of the operator's arguments in the order of its schema."""
+
+
+def handles(*overloads: Any) -> Callable[[Handler], Handler]:
+    def register(handler: Handler) -> Handler:
+        HANDLERS.update(dict.fromkeys(overloads, handler))
+        return handler
+
+    return register
+
+
+def unsupported(what: str) -> CompileError:
+    return CompileError(f"{what} is not supported", "unsupported-operator")
+
+
+@dataclass(eq=False)
+class Constant:
+    """A tensor that is known on import. Each operator that reads it chooses its format."""
+
+    values: torch.Tensor
+    name: str
+    learned: bool = False
+    converted: dict[Any, Tensor] = field(default_factory=dict)
+    permuted: dict[Shape, "Constant"] = field(default_factory=dict)
+
+    @property
+    def shape(self) -> Shape:
+        return tuple(self.values.shape)
+
+    def changed(self, values: torch.Tensor) -> "Constant":
+        return Constant(values, self.name, self.learned)
+
+    def permute(self, order: Sequence[int]) -> "Constant":
+        """Always the same object, so that a layer that is used twice has its weights once."""
+        if tuple(order) not in self.permuted:
+            self.permuted[tuple(order)] = self.changed(self.values.permute(*order))
+        return self.permuted[tuple(order)]
+
+
+Value = Tensor | Constant
+
+
+@dataclass
+class Operation:
+    """One use of an operator."""
+
+    writer: Writer
+    formats: Formats
+    shape: Shape
+    """That of its first result."""
+    used: Collection[int] = ()
+    """Which of several results are read."""
+
+    def tensor(self, value: Value | float, dtype: Number | None = None) -> Tensor:
+        """An operand in a format. By default, a tensor that has one keeps it."""
+        if isinstance(value, Tensor):
+            return value.to(dtype or value.dtype)
+        dtype = dtype or self.formats.working
+        if not isinstance(value, Constant):
+            held = rounded(
+                np.asarray(value != 0 if isinstance(dtype, Bool) else value), dtype, None
+            )
+            number = held.item()
+            return self.writer.literal(number if isinstance(number, int) else float(number), dtype)
+        if identity(dtype) not in value.converted:
+            value.converted[identity(dtype)] = self._data(value, dtype).expand(value.shape)
+        return value.converted[identity(dtype)]
+
+    def _data(self, constant: Constant, dtype: Number) -> Tensor:
+        """A constant's elements, without the repeats that `expand` and `full` make."""
+        values = constant.values
+        values = values[tuple(slice(None if stride else 1) for stride in values.stride())]
+        first = values.flatten()[0]
+        if not values.ndim or not constant.learned and bool((values == first).all()):
+            return self.tensor(first.item(), dtype)
+        array = to_numpy(values != 0 if isinstance(dtype, Bool) else values)
+        held = rounded(array, dtype, constant.name if constant.learned else None)
+        return self.writer.constant(constant.name, np.array(held, order="C"), dtype).whole()
+
+    def working(self, value: Value | float) -> Tensor:
+        """An operand in the accumulator's format, unless the arithmetic on it is exact."""
+        exact = isinstance(value, Tensor) and not isinstance(value.dtype, Float)
+        return self.tensor(
+            value, None if exact and not self.formats.accumulator else self.formats.working
+        )
+
+    def broadcast(self, tensor: Tensor, shape: Sequence[int]) -> Tensor:
+        if tensor.steps and np.prod(shape) > np.prod(tensor.shape):
+            tensor = self.writer.store(tensor).whole()
+        return tensor.expand(shape)
+
+    def each(self, formula: str, *operands: Value | float, dtype: Number | None = None) -> Tensor:
+        """A formula on each element, in the working format, and rounded to the output's."""
+        return self.each_as_given(formula, *map(self.working, operands), dtype=dtype)
+
+    def each_as_given(self, formula: str, *tensors: Tensor, dtype: Number | None = None) -> Tensor:
+        shape = np.broadcast_shapes(*(tensor.shape for tensor in tensors))
+        operands = [self.broadcast(tensor, shape) for tensor in tensors]
+        return combine(formula, operands, dtype or self.formats.output)
+
+    def call(self, formula: str, *tensors: Tensor) -> Tensor:
+        """An operation on whole arrays that gives this operator's result."""
+        return self.writer.call(formula, tensors, self.shape, self.formats.output)
+
+    @property
+    def accumulating(self) -> str:
+        """The argument that makes an operation add up in the accumulator's format."""
+        accumulator = self.formats.accumulator
+        return f", dtype={self.writer.type_name(accumulator)}" if accumulator else ""

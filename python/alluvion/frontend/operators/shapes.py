@@ -1,0 +1,159 @@
+"""Operators that move elements and leave their format alone."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from alluvion.frontend.operators.operation import (
+    Operation,
+    Value,
+    aten,
+    handles,
+)
+from alluvion.frontend.source import Piece
+from alluvion.frontend.tensors import Position, Shape, Tensor, spread, with_item
+
+
+def _groups(old: Shape, new: Shape) -> list[tuple[list[int], list[int]]]:
+    """The shortest runs of axes in two shapes that hold the same elements, without axes of 1."""
+    left, right = ([axis for axis, size in enumerate(each) if size > 1] for each in (old, new))
+    groups: list[tuple[list[int], list[int]]] = []
+    while left:
+        ours, theirs = [left.pop(0)], [right.pop(0)]
+        while excess := math.prod(old[a] for a in ours) - math.prod(new[a] for a in theirs):
+            short, rest = (theirs, right) if excess > 0 else (ours, left)
+            short.append(rest.pop(0))
+        groups.append((ours, theirs))
+    return groups
+
+
+def _joined(at: Position, shape: Shape, axes: Sequence[int]) -> Any:
+    index = 0
+    for axis in axes:
+        index = index * shape[axis] + at[axis]
+    return index
+
+
+def reshaped(operation: Operation, x: Tensor, sizes: Sequence[int]) -> Tensor:
+    """Splitting an axis is a view. Joining axes is a copy, so that no subscript divides."""
+    old, new = x.shape, tuple(sizes)
+    if old == new:
+        return x
+    groups = _groups(old, new)
+
+    def place(at: Position, shape: Shape, rank: int, pairs: Any) -> Position:
+        found = {axis: _joined(at, shape, parts) for [axis], parts in pairs}
+        return [found.get(axis, 0) for axis in range(rank)]
+
+    if all(len(ours) == 1 for ours, _ in groups):
+        return x.view(new, lambda at: place(at, new, len(old), groups))
+    if all(len(theirs) == 1 for _, theirs in groups):
+        piece = Piece(x, lambda _, at: place(at, old, len(new), [pair[::-1] for pair in groups]))
+        return operation.writer.assemble(new, x.dtype, [piece])
+    runs = [math.prod(old[axis] for axis in ours) for ours, _ in groups]
+    return reshaped(operation, reshaped(operation, x, runs), new)
+
+
+@handles(
+    aten.alias.default,
+    aten.clone.default,
+    aten.squeeze.dim,
+    aten.squeeze.dims,
+    aten.unsqueeze.default,
+    aten.view.default,
+)
+def reshape(operation: Operation, x: Tensor, *settings: Any) -> Tensor:
+    return reshaped(operation, x, operation.shape)
+
+
+@handles(aten.permute.default)
+def permute(operation: Operation, x: Tensor, order: Sequence[int]) -> Tensor:
+    return x.permute(order)
+
+
+@handles(aten.expand.default)
+def expand(operation: Operation, x: Tensor, *settings: Any) -> Tensor:
+    return operation.broadcast(x, operation.shape)
+
+
+@handles(aten.repeat.default)
+def repeat(operation: Operation, x: Tensor, counts: Sequence[int]) -> Tensor:
+    sizes = (1,) * (len(counts) - len(x.shape)) + x.shape
+    apart = reshaped(operation, x, [n for size in sizes for n in (1, size)])
+    tiled = [n for pair in zip(counts, sizes, strict=True) for n in pair]
+    return reshaped(operation, operation.broadcast(apart, tiled), operation.shape)
+
+
+@handles(aten.slice.Tensor)
+def cut(operation: Operation, x: Tensor, axis: int, start: Any, end: Any, step: int) -> Tensor:
+    return x.slice(axis, range(x.shape[axis])[start:end:step])
+
+
+@handles(aten.select.int)
+def select(operation: Operation, x: Tensor, axis: int, index: int) -> Tensor:
+    index %= x.shape[axis]
+    return reshaped(operation, x.slice(axis, range(index, index + 1)), operation.shape)
+
+
+@handles(aten.split_with_sizes.default)
+def split(operation: Operation, x: Tensor, sizes: Sequence[int], axis: int) -> list[Tensor]:
+    ends = np.cumsum(sizes).tolist()
+    return [x.slice(axis, range(end - size, end)) for size, end in zip(sizes, ends, strict=True)]
+
+
+@handles(aten.flip.default)
+def flip(operation: Operation, x: Tensor, axes: Sequence[int]) -> Tensor:
+    for axis in axes:
+        x = x.slice(axis, range(x.shape[axis])[::-1])
+    return x
+
+
+def alike(operation: Operation, parts: Sequence[Value]) -> list[Tensor]:
+    """In the format that the parts share, or else in the operator's."""
+    formats = {part.dtype if isinstance(part, Tensor) else None for part in parts}
+    shared = formats.pop() if len(formats) == 1 else None
+    return [operation.tensor(part, shared or operation.formats.output) for part in parts]
+
+
+def _into(part: Tensor, axis: int, chosen: range) -> Piece:
+    return Piece(part, lambda _, at: spread(at, axis, chosen))
+
+
+@handles(aten.cat.default)
+def concatenate(operation: Operation, values: Sequence[Value], axis: int) -> Tensor:
+    parts = alike(operation, [value for value in values if math.prod(value.shape)])
+    starts = np.cumsum([0, *(part.shape[axis] for part in parts)]).tolist()
+    pieces = [_into(part, axis, range(*starts[n : n + 2])) for n, part in enumerate(parts)]
+    return operation.writer.assemble(operation.shape, parts[0].dtype, pieces)
+
+
+@handles(aten.slice_scatter.default)
+def replace_slice(
+    operation: Operation, old: Value, new: Value, axis: int, start: Any, end: Any, step: int
+) -> Tensor:
+    whole, part = alike(operation, [old, new])
+    piece = _into(part, axis, range(whole.shape[axis])[start:end:step])
+    return operation.writer.assemble(whole.shape, whole.dtype, [Piece(whole), piece])
+
+
+@handles(aten.select_scatter.default)
+def replace_row(operation: Operation, old: Value, new: Value, axis: int, index: int) -> Tensor:
+    whole, part = alike(operation, [old, new])
+    part, index = (
+        reshaped(operation, part, with_item(whole.shape, axis, 1)),
+        index % whole.shape[axis],
+    )
+    return replace_slice(operation, whole, part, axis, index, index + 1, 1)
+
+
+@handles(aten.constant_pad_nd.default)
+def pad(operation: Operation, x: Tensor, amounts: Sequence[int], border: float) -> Tensor:
+    starts = [0] * (len(x.shape) - len(amounts) // 2) + list(amounts[::2])[::-1]
+    for axis, (start, size) in enumerate(zip(starts, operation.shape, strict=True)):
+        x = x.slice(axis, range(max(-start, 0), min(x.shape[axis], size - start)))
+    pieces = [Piece(x, lambda _, at: [i + max(n, 0) for i, n in zip(at, starts, strict=True)])]
+    if border != 0:
+        pieces.insert(0, Piece(operation.tensor(border, x.dtype).expand(operation.shape)))
+    return operation.writer.assemble(operation.shape, x.dtype, pieces)

@@ -132,9 +132,17 @@ impl Lowering<'_> {
                 return Some(self.graph().constant(element));
             }
         }
+        let graph = &mut self.circuit.states.last_mut().expect("a step is open").graph;
+        // The stores that may have come since, the latest first.
+        let mut since = Vec::<&Touch>::new();
         for touch in self.open.touches.get(&storage)?.iter().rev() {
-            if touch.indices == indices && self.open.guard.starts_with(&touch.guard) {
-                return Some(touch.element);
+            if touch.indices == indices && touch.guard.iter().all(|literal| self.open.guard.contains(literal)) {
+                return Some(since.iter().rfold(touch.element, |older, store| {
+                    let happened = graph.all(&store.guard);
+                    graph.select(happened, store.element, older)
+                }));
+            } else if touch.access.writes && touch.indices == indices {
+                since.push(touch);
             } else if touch.access.writes && touch.may_be_at(indices) {
                 break;
             }
@@ -144,36 +152,44 @@ impl Lowering<'_> {
 
     pub(super) fn store(&mut self, array: Value, written: &[Affine], element: Id) {
         let (storage, indices) = (self.storage(array), self.settled(written));
-        let ((choices, address), mut nodes) = (self.locate(storage, &indices), Vec::new());
-        let is_registers = self.circuit.storages[storage].layout.is_registers();
-        self.each_bank(&choices, (0, &[]), &mut |this, bank, literals| {
-            let cell = Cell { storage, bank };
-            if is_registers {
+        let (choices, address) = self.locate(storage, &indices);
+        if self.circuit.storages[storage].layout.is_registers() {
+            self.each_bank(&choices, (0, &[]), &mut |this, bank, literals| {
                 let meant = this.graph().all(literals);
-                this.write_if(meant, cell, element);
-            } else {
-                nodes.push((
-                    bank,
-                    this.guarded(Operator::Store(cell), literals, &[address, element], Interval::new(0, 1)),
-                ));
-            }
+                this.write_if(meant, Cell { storage, bank }, element);
+                element
+            });
+            return;
+        }
+        let (guard, facts) = (self.open.guard.clone(), self.open.context.facts.clone());
+        let (element, mut nodes) = (self.absorb_earlier_store(storage, &indices, element), Vec::new());
+        self.each_bank(&choices, (0, &[]), &mut |this, bank, literals| {
+            let store = Operator::Store(Cell { storage, bank });
+            nodes.push((bank, this.guarded(store, literals, &[address, element], Interval::new(0, 1))));
             element
         });
-        if !is_registers {
-            self.cancel_overwritten(storage, &indices);
-            self.record(array, written, true, (indices, element, nodes));
-        }
+        self.record(array, written, true, (indices, element, nodes));
+        (self.open.guard, self.open.context.facts) = (guard, facts);
     }
 
-    fn cancel_overwritten(&mut self, storage: usize, indices: &[Affine]) {
+    /// Two stores to one element need only one port, if nothing between them may touch it. This cancels the
+    /// first, widens the present guard to cover it, and gives the element that is left.
+    fn absorb_earlier_store(&mut self, storage: usize, indices: &[Affine], element: Id) -> Id {
         let graph = &mut self.circuit.states.last_mut().expect("a step is open").graph;
-        for touch in self.open.touches.entry(storage).or_default().iter_mut().rev() {
-            if !touch.access.writes && touch.may_be_at(indices) {
-                break;
-            } else if touch.indices == indices && touch.guard.starts_with(&self.open.guard) {
-                touch.nodes.drain(..).for_each(|(_, store)| graph.nodes[store].cancelled = true);
-            }
-        }
+        let (touches, guard) = (self.open.touches.entry(storage).or_default(), &mut self.open.guard);
+        let latest = touches.iter().rposition(|touch| touch.may_be_at(indices));
+        let Some(position) = latest.filter(|latest| touches[*latest].access.writes && touches[*latest].indices == indices) else {
+            return element;
+        };
+        let mut earlier = touches.remove(position);
+        earlier.nodes.iter().for_each(|(_, store)| graph.nodes[*store].cancelled = true);
+        self.open.context.facts.retain(|fact| earlier.access.context.facts.contains(fact));
+        let own: Vec<_> = guard.extract_if(.., |literal| !earlier.guard.contains(literal)).collect();
+        earlier.guard.retain(|literal| !guard.contains(literal));
+        let (overwrites, stored) = (graph.all(&own), graph.all(&earlier.guard));
+        let either = graph.or(overwrites, stored);
+        guard.extend(graph.known(either).is_none_or(|known| !known.bit(0)).then(|| graph.literal(either, true)));
+        graph.select(overwrites, element, earlier.element)
     }
 
     fn record(

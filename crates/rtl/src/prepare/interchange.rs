@@ -2,35 +2,54 @@
 //! places with the one around it. The schedule's `reorder` does the work and the proof, and a form that
 //! would reorder a float sum is dropped, so no bit changes.
 
+use std::collections::BTreeSet;
 use std::{mem, slice};
 
-use alluvion_ir::{Block, Function, Kind, Module, Operation, Value, walk};
+use alluvion_ir::analysis::jumps_out;
+use alluvion_ir::{Block, Function, Kind, Loop, Module, Operation, Substitution, Value, clone_block, walk};
 use alluvion_transform::schedule::{LoopName, Primitive, Schedule};
 use indexmap::IndexSet;
+use rustc_hash::FxHashSet;
 
 use super::flatten::Shaper;
 use crate::lower::is_straight;
 
+/// The most inner loops that are tried, and that one is divided into.
+const MAX_PARTS: usize = 4;
+
 impl Shaper<'_> {
     /// The shaped forms of a loop in which it has moved inside one of the innermost loops that it holds.
     pub fn interchanged(&mut self, outer: Operation) -> Vec<Block> {
-        let counted = outer.as_loop().expect("a counted loop");
-        let is_innermost = |inner: &&Operation| {
-            inner.as_loop().is_some_and(|inner| is_straight(&inner.body))
-                && !is_straight(slice::from_ref(inner))
+        let mut divided = outer.clone();
+        let body = &mut divided.as_loop_mut().expect("a counted loop").body;
+        let statements = body.len();
+        *body = mem::take(body).into_iter().flat_map(|inner| self.divide(inner)).collect();
+        let has_more = body.len() > statements;
+        let forms = [Some(outer), has_more.then_some(divided)];
+        let mut candidates = Vec::new();
+        for nest in forms.iter().flatten() {
+            for inner in nest.blocks().flatten().filter_map(innermost).take(MAX_PARTS) {
+                let Some(block) = self.reordered(nest, inner.counter) else { continue };
+                self.facts.learn(&block, &self.builder.values);
+                candidates.push(self.shape_block(block, false));
+            }
+        }
+        candidates
+    }
+
+    /// An innermost loop as one loop for each group of statements that shares nothing written with the
+    /// others. Two sums that run different ways can then each have the order that suits it.
+    fn divide(&mut self, operation: Operation) -> Block {
+        let Some(groups) = innermost(&operation).and_then(|counted| independent_groups(&counted.body)) else {
+            return vec![operation];
         };
-        let inner: Vec<_> = counted
-            .body
-            .iter()
-            .filter(is_innermost)
-            .filter_map(|inner| Some(inner.as_loop()?.counter))
-            .collect();
-        let reordered: Vec<_> = inner.into_iter().filter_map(|inner| self.reordered(&outer, inner)).collect();
-        let shape = |block: Block| {
-            self.facts.learn(&block, &self.builder.values);
-            self.shape_block(block, false)
+        let part = |group: BTreeSet<usize>| {
+            let mut part = operation.clone();
+            let body = &mut part.as_loop_mut().expect("an innermost loop").body;
+            *body = group.into_iter().map(|position| body[position].clone()).collect();
+            clone_block(&[part], None, &mut self.builder.values, &mut Substitution::default())
         };
-        reordered.into_iter().map(shape).collect()
+        groups.into_iter().flat_map(part).collect()
     }
 
     fn reordered(&mut self, nest: &Operation, inner: Value) -> Option<Block> {
@@ -66,4 +85,45 @@ impl Shaper<'_> {
         body.pop();
         Some(body)
     }
+}
+
+fn innermost(operation: &Operation) -> Option<&Loop> {
+    operation.as_loop().filter(|counted| is_straight(&counted.body) && !is_straight(slice::from_ref(operation)))
+}
+
+/// The positions of each group's statements, with what they compute from. `None` if there is but one
+/// group, or too many.
+fn independent_groups(body: &[Operation]) -> Option<Vec<BTreeSet<usize>>> {
+    let (mut written, mut is_ordered) = (IndexSet::new(), jumps_out(body));
+    walk(body, &mut |operation| match operation.kind {
+        Kind::Store { array, .. } => _ = written.insert(array),
+        Kind::Stream { .. } => is_ordered = true,
+        _ => {}
+    });
+    // Each group has its statements, and the values that they use.
+    let mut groups = Vec::<(BTreeSet<usize>, FxHashSet<Value>)>::new();
+    for (position, statement) in body.iter().enumerate().rev() {
+        let (mut uses, mut stores) = (FxHashSet::default(), false);
+        walk(slice::from_ref(statement), &mut |inner| {
+            uses.extend(inner.operands());
+            stores |= matches!(inner.kind, Kind::Store { .. });
+        });
+        let mut fresh = stores.then(Default::default);
+        let needed = groups.iter_mut().filter(|(_, used)| match &statement.kind {
+            Kind::Directive { array, .. } => used.contains(array),
+            _ => statement.results.iter().any(|result| used.contains(result)),
+        });
+        for (members, used) in needed.chain(&mut fresh) {
+            members.insert(position);
+            used.extend(&uses);
+        }
+        groups.extend(fresh);
+        for array in uses.iter().filter(|array| written.contains(*array)) {
+            let sharers = groups.extract_if(.., |(_, used)| used.contains(array));
+            let merged = sharers.reduce(|(members, used), other| (&members | &other.0, &used | &other.1));
+            groups.extend(merged);
+        }
+    }
+    let groups: Vec<_> = groups.into_iter().map(|(members, _)| members).collect();
+    Some(groups).filter(|groups| !is_ordered && (2..=MAX_PARTS).contains(&groups.len()))
 }

@@ -9,6 +9,7 @@ mod interchange;
 mod limits;
 mod promote;
 mod registers;
+mod sums;
 mod unroll;
 
 use alluvion_dataflow as dataflow;
@@ -55,6 +56,8 @@ pub fn prepare(module: &mut Module, library: &mut Library) -> Result<Vec<Diagnos
     }
     scalar::simplify(module, Variables::Forward);
     module.functions.values_mut().for_each(|function| scalar::narrow_widths(function, Widths::Any));
+    scalar::simplify(module, Variables::Forward);
+    module.functions.values_mut().for_each(sums::balance_sums);
     scalar::remove_dead_code(module);
     limits::refuse_wide_operators(module)?;
     let (polls, top) = (polls(module), module.top().name.clone());

@@ -1,0 +1,1 @@
+"""Designs for the SystemVerilog back end, and the hand-written RTL that they are compared with."""

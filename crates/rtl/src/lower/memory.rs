@@ -136,7 +136,8 @@ impl Lowering<'_> {
         // The stores that may have come since, the latest first.
         let mut since = Vec::<&Touch>::new();
         for touch in self.open.touches.get(&storage)?.iter().rev() {
-            if touch.indices == indices && touch.guard.iter().all(|literal| self.open.guard.contains(literal)) {
+            if touch.indices == indices && touch.guard.iter().all(|literal| self.open.guard.contains(literal))
+            {
                 return Some(since.iter().rfold(touch.element, |older, store| {
                     let happened = graph.all(&store.guard);
                     graph.select(happened, store.element, older)
@@ -178,7 +179,9 @@ impl Lowering<'_> {
         let graph = &mut self.circuit.states.last_mut().expect("a step is open").graph;
         let (touches, guard) = (self.open.touches.entry(storage).or_default(), &mut self.open.guard);
         let latest = touches.iter().rposition(|touch| touch.may_be_at(indices));
-        let Some(position) = latest.filter(|latest| touches[*latest].access.writes && touches[*latest].indices == indices) else {
+        let Some(position) =
+            latest.filter(|latest| touches[*latest].access.writes && touches[*latest].indices == indices)
+        else {
             return element;
         };
         let mut earlier = touches.remove(position);
@@ -188,7 +191,9 @@ impl Lowering<'_> {
         earlier.guard.retain(|literal| !guard.contains(literal));
         let (overwrites, stored) = (graph.all(&own), graph.all(&earlier.guard));
         let either = graph.or(overwrites, stored);
-        guard.extend(graph.known(either).is_none_or(|known| !known.bit(0)).then(|| graph.literal(either, true)));
+        guard.extend(
+            graph.known(either).is_none_or(|known| !known.bit(0)).then(|| graph.literal(either, true)),
+        );
         graph.select(overwrites, element, earlier.element)
     }
 

@@ -88,7 +88,9 @@ impl Shaper<'_> {
 }
 
 fn innermost(operation: &Operation) -> Option<&Loop> {
-    operation.as_loop().filter(|counted| is_straight(&counted.body) && !is_straight(slice::from_ref(operation)))
+    operation
+        .as_loop()
+        .filter(|counted| is_straight(&counted.body) && !is_straight(slice::from_ref(operation)))
 }
 
 /// The positions of each group's statements, with what they compute from. `None` if there is but one

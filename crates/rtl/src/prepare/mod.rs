@@ -3,6 +3,7 @@
 
 mod banks;
 mod calls;
+mod constants;
 mod flatten;
 mod instances;
 mod interchange;
@@ -37,6 +38,8 @@ pub fn prepare(module: &mut Module, library: &mut Library) -> Result<Vec<Diagnos
     limits::refuse_large_items(module)?;
     let layouts = banks::choose_layouts(module);
     instances::share_instances(module, &layouts);
+    constants::share_across_constants(module);
+    scalar::simplify(module, Variables::Forward);
 
     lower::lower_math(module, &|_, _| false);
     lower::lower_fixed(module);

@@ -75,7 +75,8 @@ fn plan(function: &Function) -> FxHashMap<Value, (Vec<Term>, Option<Term>)> {
         let mut terms = chains.terms(sum);
         if terms.len() > 2 {
             let target = chains.stored_to(sum);
-            let accumulator = terms.iter().position(|(term, _)| target.is_some() && chains.loaded_from(*term) == target);
+            let accumulator =
+                terms.iter().position(|(term, _)| target.is_some() && chains.loaded_from(*term) == target);
             let last = accumulator.map(|position| terms.remove(position));
             plans.insert(sum, (terms, last));
         }
@@ -89,7 +90,9 @@ impl Chains<'_> {
         while let Some((value, subtracted)) = open.pop() {
             let scalar = self.values.scalar(value);
             // A part that wraps must keep at least the bits that the whole does.
-            let is_exact = |part: &Operation| self.ranges.unwrapped(part, self.values).is_some_and(|range| range.fits(scalar));
+            let is_exact = |part: &Operation| {
+                self.ranges.unwrapped(part, self.values).is_some_and(|range| range.fits(scalar))
+            };
             let part = self.definitions.get(&value).filter(|part| {
                 (value == sum || self.users[&value].is_some()) && (scalar.width() >= width || is_exact(part))
             });

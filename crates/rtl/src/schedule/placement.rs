@@ -87,18 +87,18 @@ impl<'step> Problem<'step> {
     }
 
     /// The schedule of a step that runs once, and the delay of its first stage.
-    pub fn straight(&self) -> (Schedule, Delay) {
-        let placed = self.place(None, &vec![0; self.graph.nodes.len()], true);
+    pub fn straight(&self, spare: usize) -> (Schedule, Delay) {
+        let placed = self.place(None, &vec![0; self.graph.nodes.len()], spare);
         let Placement { schedule, setup, .. } = placed.expect("a later stage is always free");
         (schedule, setup)
     }
 
-    /// `horizon` is the depth of the straight schedule. A `thrifty` one has the fewest ports and units.
-    pub fn overlapped(&self, interval: usize, horizon: usize, thrifty: bool) -> Result<Schedule, Obstacle> {
+    /// `horizon` is the depth of the straight schedule.
+    pub fn overlapped(&self, interval: usize, horizon: usize, spare: usize) -> Result<Schedule, Obstacle> {
         let count = self.graph.nodes.len();
         let (mut earliest, mut pushes) = (vec![0; count], vec![0; count]);
         loop {
-            let Placement { schedule, late, .. } = self.place(Some(interval), &earliest, thrifty)?;
+            let Placement { schedule, late, .. } = self.place(Some(interval), &earliest, spare)?;
             if late.is_empty() {
                 let is_late = |id: &Id| {
                     self.graph[*id].operator == Operator::Choice && schedule.stages[*id] >= interval
@@ -123,12 +123,12 @@ impl<'step> Problem<'step> {
         &self,
         interval: Option<usize>,
         earliest: &[usize],
-        thrifty: bool,
+        spare: usize,
     ) -> Result<Placement, Obstacle> {
         let count = self.graph.nodes.len();
         let (mut stages, mut resources) = (vec![0; count], vec![0; count]);
         let (mut ready, mut depth, mut first_delay) = (vec![(0, 0); count], 1, 0);
-        let mut reservations = Reservations::new(self.graph, &self.built, interval, thrifty);
+        let mut reservations = Reservations::new(self.graph, &self.built, interval, spare);
         let allowed = |edge: &Edge, stages: &[usize]| match (edge.distance, interval) {
             (1.., None) => 0,
             (distance, _) => {

@@ -22,14 +22,15 @@ struct Resource {
 pub struct Reservations<'step> {
     graph: &'step Graph,
     interval: Option<usize>,
-    thrifty: bool,
+    spare: usize,
     drifts: bool,
     uses: FxHashMap<Operator, usize>,
     resources: FxHashMap<Operator, Vec<Resource>>,
 }
 
 impl<'step> Reservations<'step> {
-    pub fn new(graph: &'step Graph, built: &[Id], interval: Option<usize>, thrifty: bool) -> Self {
+    /// `spare` is how many more of each thing there may be than the interval needs.
+    pub fn new(graph: &'step Graph, built: &[Id], interval: Option<usize>, spare: usize) -> Self {
         let (mut uses, mut drifts) = (FxHashMap::default(), false);
         for operator in built.iter().map(|id| graph[*id].operator) {
             match operator {
@@ -40,19 +41,19 @@ impl<'step> Reservations<'step> {
                 _ => {}
             }
         }
-        Self { graph, interval, thrifty, drifts, uses, resources: FxHashMap::default() }
+        Self { graph, interval, spare, drifts, uses, resources: FxHashMap::default() }
     }
 
     /// How many of the thing that a node needs there may be.
     fn supply(&self, operator: Operator) -> usize {
-        let least = self.uses[&operator].div_ceil(self.interval.unwrap_or(usize::MAX));
+        let allowed =
+            self.uses[&operator].div_ceil(self.interval.unwrap_or(usize::MAX)).saturating_add(self.spare);
         let read_ports = |cell: Cell| PORTS - usize::from(self.uses.contains_key(&Operator::Store(cell)));
         match operator {
             Operator::Store(_) => 1,
-            Operator::Load(cell) if self.thrifty => read_ports(cell).min(least),
-            Operator::Load(cell) => read_ports(cell),
-            _ if self.thrifty && self.interval.is_some() && !self.drifts => least,
-            _ => usize::MAX,
+            Operator::Load(cell) => read_ports(cell).min(allowed),
+            _ if self.drifts => usize::MAX,
+            _ => allowed,
         }
     }
 

@@ -1,0 +1,163 @@
+//! Instances that differ only in some numbers, such as their position, take those as inputs. A large
+//! array is then one module. Synthesis flattens it and folds the numbers in again.
+
+use std::mem;
+
+use alluvion_ir::analysis::Interval;
+use alluvion_ir::{
+    Affine, BigInt, Binary, Block, Builder, Function, Kind, Module, Operation, Scalar, Value, walk,
+};
+use indexmap::IndexMap;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::banks::{Window, windows};
+use super::instances::fingerprint;
+use crate::Split;
+
+/// Up to this many variants keep their own modules, in which constants may shorten the schedule.
+const MAX_SEPARATE: usize = 4;
+
+enum Slot<'operation> {
+    /// A `Constant`.
+    Whole(&'operation mut Operation),
+    /// The constant term.
+    Term(&'operation mut Affine),
+}
+
+/// Visits the numbers that hardware of the same shape can take as inputs.
+struct Slots<'visit> {
+    windows: FxHashMap<Value, Window>,
+    /// Counts and divisors, which are mere wiring while they are constant, and what kernels are passed.
+    structural: FxHashSet<Value>,
+    visit: &'visit mut dyn FnMut(Slot),
+}
+
+impl Slots<'_> {
+    fn visit(function: &mut Function, visit: &mut dyn FnMut(Slot)) {
+        let mut structural = FxHashSet::default();
+        walk(&function.body, &mut |operation| match &operation.kind {
+            Kind::Binary(binary, _, right)
+                if binary.divides() || matches!(binary, Binary::ShiftLeft | Binary::ShiftRight) =>
+            {
+                structural.insert(*right);
+            }
+            Kind::Call { arguments, .. } => structural.extend(arguments),
+            _ => {}
+        });
+        Slots { windows: windows(function), structural, visit }.block(&mut function.body, false);
+    }
+
+    fn block(&mut self, block: &mut Block, is_unrolled: bool) {
+        for operation in block {
+            let unrolls = is_unrolled || operation.attributes.has("unroll");
+            match &mut operation.kind {
+                Kind::Constant(_) if !self.structural.contains(&operation.results[0]) => {
+                    (self.visit)(Slot::Whole(operation))
+                }
+                Kind::Apply(expression) => (self.visit)(Slot::Term(expression)),
+                Kind::For(counted) if !unrolls && counted.trip_count() != Some(1) => counted
+                    .lower
+                    .iter_mut()
+                    .chain(&mut counted.upper)
+                    .for_each(|bound| (self.visit)(Slot::Term(bound))),
+                Kind::Load { array, indices } | Kind::Store { array, indices, .. } => {
+                    let is_whole = |axis: usize| {
+                        self.windows
+                            .get(array)
+                            .is_none_or(|window| window.layout.splits[axis] == Split::Whole)
+                    };
+                    for (_, index) in indices.iter_mut().enumerate().filter(|(axis, _)| is_whole(*axis)) {
+                        (self.visit)(Slot::Term(index));
+                    }
+                }
+                _ => {}
+            }
+            let is_opened = is_unrolled || operation.attributes.has("pipeline_ii");
+            operation.blocks_mut().for_each(|inner| self.block(inner, is_opened));
+        }
+    }
+}
+
+pub fn share_across_constants(module: &mut Module) {
+    let mut families = IndexMap::<String, Vec<(String, Vec<BigInt>)>>::new();
+    for function in module.functions.values().take(module.functions.len() - 1) {
+        let mut shape = function.clone();
+        let numbers = extract(&mut shape);
+        families.entry(fingerprint(&shape)).or_default().push((function.name.clone(), numbers));
+    }
+    let mut calls = FxHashMap::default();
+    for family in families.values().filter(|family| family.len() > MAX_SEPARATE) {
+        let inputs = lift(&mut module.functions[&family[0].0], family);
+        for (member, (name, _)) in family.iter().enumerate() {
+            let numbers: Vec<_> =
+                inputs.iter().map(|(column, scalar)| (*scalar, column[member].clone())).collect();
+            calls.insert(name, (&family[0].0, numbers));
+        }
+    }
+    for function in module.functions.values_mut().filter(|_| !calls.is_empty()) {
+        function.rewrite(|builder, mut operation| {
+            if let Kind::Call { callee, arguments } = &mut operation.kind
+                && let Some((shared, numbers)) = calls.get(callee)
+            {
+                callee.clone_from(shared);
+                arguments.extend(numbers.iter().map(|(scalar, raw)| builder.constant(*scalar, raw.clone())));
+            }
+            builder.push(operation)
+        });
+    }
+    module.remove_unreachable();
+}
+
+/// Takes a function's numbers out, and leaves zeros.
+fn extract(function: &mut Function) -> Vec<BigInt> {
+    let mut numbers = Vec::new();
+    Slots::visit(function, &mut |slot| match slot {
+        Slot::Whole(Operation { kind: Kind::Constant(raw), .. }) => numbers.push(mem::take(raw)),
+        Slot::Whole(_) => unreachable!("a constant"),
+        Slot::Term(expression) => numbers.push(mem::take(&mut expression.constant).into()),
+    });
+    numbers
+}
+
+/// Gives a family's first function a parameter for each number that differs among its members. For each
+/// parameter it gives what the members pass, and the type.
+fn lift(function: &mut Function, family: &[(String, Vec<BigInt>)]) -> Vec<(Vec<BigInt>, Scalar)> {
+    let mut prologue = Builder::new(mem::take(&mut function.values));
+    let (mut inputs, mut positions) =
+        (IndexMap::<(Vec<BigInt>, Scalar), (Value, Option<Affine>)>::new(), 0..);
+    Slots::visit(function, &mut |slot| {
+        let position = positions.next().expect("it never ends");
+        let mut column: Vec<_> = family.iter().map(|(_, numbers)| numbers[position].clone()).collect();
+        let [Some(least), Some(most)] = [column.iter().min().cloned(), column.iter().max().cloned()] else {
+            return;
+        };
+        let scalar = match &slot {
+            _ if least == most => return,
+            Slot::Whole(constant) if !prologue.scalar(constant.result()).is_integer() => {
+                prologue.scalar(constant.result())
+            }
+            Slot::Whole(_) => Interval::new(least.clone(), most).scalar(),
+            Slot::Term(_) => {
+                // Terms that keep their distance, such as a loop's two bounds, then share an input.
+                column.iter_mut().for_each(|number| *number -= &least);
+                Interval::new(0, most - &least).scalar()
+            }
+        };
+        let (input, index) = inputs
+            .entry((column, scalar))
+            .or_insert_with(|| (prologue.values.add_named(scalar, "constant"), None));
+        match slot {
+            Slot::Whole(constant) if scalar.is_integer() => constant.kind = Kind::Cast(*input),
+            Slot::Whole(constant) => constant.kind = Kind::Bitcast(*input),
+            Slot::Term(expression) => {
+                expression.constant = least.try_into().expect("it was a constant term");
+                *expression =
+                    mem::take(expression) + index.get_or_insert_with(|| prologue.index(*input)).clone();
+            }
+        }
+    });
+    function.parameters.extend(inputs.values().map(|(input, _)| *input));
+    function.body.splice(0..0, prologue.block);
+    function.values = prologue.values;
+    inputs.into_keys().collect()
+}

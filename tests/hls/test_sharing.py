@@ -9,6 +9,7 @@ from numpy.testing import assert_equal
 import alluvion as allo
 import alluvion.dataflow as df
 from alluvion.ir.types import Stream, int32
+from examples import systolic
 
 N = 4
 
@@ -59,3 +60,10 @@ def test_awkward_subscripts(target, monkeypatch):
     built(*own), reference(*arguments)
     assert_equal(own, arguments)
     assert built.hls_code.count("void windows") == 1
+
+
+def test_each_instance_is_given_only_its_own_part():
+    code = df.build(systolic.systolic, mode=None).hls_code
+    assert code.count("void cell") == 4 and "pid" not in code
+    assert "int8_t A_to_feed_row_31[1][1024];" in code
+    assert "int32_t C_from_cell_30_30[1][1];" in code and "C_to_cell" not in code

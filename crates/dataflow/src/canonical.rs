@@ -172,7 +172,7 @@ fn divide(
         let exit = body.pop().expect("a body ends by returning");
         let mut calls: Block =
             body.extract_if(.., |operation| matches!(operation.kind, Kind::Call { .. })).collect();
-        builder.block = body;
+        body.into_iter().for_each(|declaration| builder.push(declaration));
         let (mut first, mut last) = (Block::new(), Block::new());
         for (&array, users) in users {
             let mut parts = Vec::new();

@@ -87,8 +87,10 @@ pub fn translate(module: &Module, options: &Options) -> Result<Files, Diagnostic
     };
     let mut files = vec![("kernel.cpp".to_owned(), format!("{BANNER}\n{}", text(&unit, &functions)))];
     // A top function that takes streams is for a vendor's tool only; nothing here can call it.
-    let testbench =
-        Signature::of(module).ok().filter(|_| !has_pipes).map(|signature| Testbench { signature });
+    let testbench = Signature::of(module)
+        .ok()
+        .filter(|_| !has_pipes && !options.text_only)
+        .map(|signature| Testbench { signature });
     if options.has_memories() {
         let rewrites: String = xls::rams(&unit)?.iter().map(xls::Ram::rewrite).collect();
         files.push(("rewrites.textproto".to_owned(), format!("# {NOTICE}\n{rewrites}")));

@@ -46,6 +46,8 @@ pub struct Options {
     pub target: Target,
     /// Whether to write a whole project, and not only the kernel and its test bench.
     pub project: bool,
+    /// Whether only the kernel is wanted, as text that nothing will run.
+    pub text_only: bool,
     /// The steps of the vendor's script: `csim`, `csyn`, `cosim`, `impl`.
     pub steps: Vec<String>,
     /// Whether arrays behind AXI ports are copied on chip in bursts.

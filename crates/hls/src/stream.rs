@@ -148,9 +148,9 @@ impl<'module> Writer<'_, 'module> {
 
     /// Makes a `get` part of the assignment that follows it, if one does.
     pub fn read_in_place(&mut self, operation: &Operation, following: &[Operation]) -> bool {
-        let next = following.iter().find(|next| !matches!(next.kind, Kind::Allocate { .. }));
+        let next = || following.iter().find(|next| !matches!(next.kind, Kind::Allocate { .. }));
         let assigned = matches!(operation.kind, Kind::Stream { action: StreamAction::Get, .. })
-            && next.is_some_and(
+            && next().is_some_and(
                 |next| matches!(next.kind, Kind::Store { value, .. } if value == operation.result()),
             );
         if assigned {

@@ -19,6 +19,7 @@ use crate::module::PyIrModule;
 struct Settings {
     target: String,
     project: bool,
+    text_only: bool,
     steps: Vec<String>,
     wrap_io: bool,
     use_memory: bool,
@@ -30,14 +31,25 @@ struct Settings {
 
 #[pyfunction]
 fn hls_files(module: &PyIrModule, settings: Settings) -> PyResult<Files> {
-    let Settings { target, project, steps, wrap_io, use_memory, device, frequency, memories, includes } =
-        settings;
+    let Settings {
+        target,
+        project,
+        text_only,
+        steps,
+        wrap_io,
+        use_memory,
+        device,
+        frequency,
+        memories,
+        includes,
+    } = settings;
     let target =
         Target::named(&target).ok_or_else(|| PyValueError::new_err(format!("unknown target {target}")))?;
     let (megahertz, simulation_includes) = (frequency, includes);
     let options = Options {
         target,
         project,
+        text_only,
         steps,
         wrap_io,
         use_memory,

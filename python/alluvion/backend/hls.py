@@ -50,6 +50,7 @@ class Settings(NamedTuple):
 
     target: str = "vhls"
     project: bool = False
+    text_only: bool = True
     steps: Sequence[str] = ()
     wrap_io: bool = True
     use_memory: bool = False
@@ -116,6 +117,7 @@ class HLSModule(Images):
         settings = Settings(
             self.platform,
             is_project,
+            not is_project and self.mode is None,
             steps,
             bool(wrap_io),
             bool(use_memory),

@@ -6,6 +6,8 @@ import numpy as np
 
 __version__: str
 NOTICE: str
+ICARUS_DRIVER: str
+VERILATOR_DRIVER: list[tuple[str, str]]
 
 class Scalar:
     @staticmethod
@@ -201,6 +203,30 @@ class Hardware:
     def loops(self) -> list[dict[str, Any]]: ...
     def remarks(self) -> list[str]: ...
     def resources(self) -> tuple[list[int], list[int], list[tuple[str, int, list[int]]]]: ...
+
+class Harness:
+    def __new__(cls, module: Module, hardware: Hardware) -> Harness: ...
+    modules: list[tuple[str, str]]
+    name: str
+    text: str
+    has_pipes: bool
+    can_stall: bool
+    is_stateful: bool
+    estimated_cycles: float
+    def project(self, reference: Program | None) -> list[tuple[str, str]]: ...
+
+class Simulation:
+    def __new__(
+        cls,
+        harness: Harness,
+        reference: Program | None,
+        command: list[str],
+        directory: Path,
+        files: object,
+    ) -> Simulation: ...
+    cycles: int | None
+    def program(self) -> Program: ...
+    def set_stalls(self, chance: float, seed: int) -> None: ...
 
 class Launch:
     def __new__(cls, design: Design) -> Launch: ...

@@ -77,20 +77,30 @@ pub fn elaborate(module: &mut Module) -> Result<Networks, Diagnostic> {
 }
 
 impl Network {
-    fn new(module: &Module, region: &Function, effects: &Effects, prints: bool) -> Result<Self, Diagnostic> {
-        let mut network = Self {
-            name: region.name.clone(),
-            processes: launches(region).map(|(call, ..)| process_name(call).to_owned()).collect(),
+    /// One with nothing in it yet.
+    pub fn named(name: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            processes: Vec::new(),
             streams: Vec::new(),
             channels: Vec::new(),
             host_pipes: Vec::new(),
             polls: false,
-            prints,
-            stateful: !effects.of(&region.name).states.is_empty(),
+            prints: false,
+            stateful: false,
             in_range: true,
             aliased: false,
             scripts: None,
             unproven: Vec::new(),
+        }
+    }
+
+    fn new(module: &Module, region: &Function, effects: &Effects, prints: bool) -> Result<Self, Diagnostic> {
+        let mut network = Self {
+            processes: launches(region).map(|(call, ..)| process_name(call).to_owned()).collect(),
+            prints,
+            stateful: !effects.of(&region.name).states.is_empty(),
+            ..Self::named(&region.name)
         };
         let mut survey = Survey::new(module);
         let mut frame = survey.frame(region);

@@ -6,13 +6,10 @@
 use std::ffi::OsString;
 use std::io::{self, Read, Write};
 use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
-use std::sync::{Arc, Mutex, PoisonError, mpsc};
-use std::time::Duration;
+use std::sync::{Arc, Mutex, PoisonError};
 
+use alluvion_child::{Process, run_on_copies};
 use alluvion_ir::{Argument, Environment, Executable, Fault, FaultKind, Signature};
-
-const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 pub struct Simulation {
     reference: Arc<dyn Executable>,
@@ -22,56 +19,11 @@ pub struct Simulation {
     process: Mutex<Option<Process>>,
 }
 
-struct Process(Child);
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        _ = self.0.kill();
-        _ = self.0.wait();
-    }
-}
-
 impl Simulation {
     /// `command` starts the compiled test bench of the module that `reference` runs.
-    pub fn new(reference: Arc<dyn Executable>, command: Vec<OsString>, directory: PathBuf) -> Self {
+    pub fn new(reference: Arc<dyn Executable>, mut command: Vec<OsString>, directory: PathBuf) -> Self {
+        command.push("--serve".into());
         Self { reference, command, directory, process: Mutex::default() }
-    }
-
-    fn run_reference(&self, arguments: &[Argument], environment: &mut dyn Environment) -> Result<(), Fault> {
-        // The spare bytes let each copy start at an aligned address.
-        let mut copies: Vec<_> =
-            arguments.iter().map(|argument| vec![0u8; argument.bytes().len() + 8]).collect();
-        let copies = copies.iter_mut().zip(arguments).map(|(copy, argument)| {
-            let start = copy.as_ptr().align_offset(8);
-            let copy = &mut copy[start..][..argument.bytes().len()];
-            copy.copy_from_slice(argument.bytes());
-            Argument::Write(copy)
-        });
-        self.reference.run(&mut copies.collect::<Vec<_>>(), environment)
-    }
-
-    /// False if the environment stopped the call.
-    fn call(
-        &self,
-        child: &mut Child,
-        arguments: &mut [Argument],
-        environment: &mut dyn Environment,
-    ) -> io::Result<bool> {
-        let (mut requests, mut replies) =
-            child.stdin.take().zip(child.stdout.take()).expect("both are piped");
-        let (finished, waiting) = mpsc::channel();
-        let outcome = std::thread::scope(|scope| {
-            scope.spawn(|| finished.send(self.exchange(&mut requests, &mut replies, arguments)));
-            loop {
-                match waiting.recv_timeout(POLL_INTERVAL) {
-                    Ok(outcome) => return outcome.map(|()| true),
-                    Err(_) if environment.poll() => {}
-                    Err(_) => return child.kill().map(|()| false),
-                }
-            }
-        });
-        (child.stdin, child.stdout) = (Some(requests), Some(replies));
-        outcome
     }
 
     fn exchange(
@@ -106,26 +58,16 @@ impl Executable for Simulation {
 
     fn run(&self, arguments: &mut [Argument], environment: &mut dyn Environment) -> Result<(), Fault> {
         let mut running = self.process.lock().unwrap_or_else(PoisonError::into_inner);
-        self.run_reference(arguments, environment)?;
+        run_on_copies(&*self.reference, arguments, environment)?;
         let failure = |problem: String| {
             Fault::new(FaultKind::Value, format!("the C++ simulation failed: {problem}"), &Default::default())
         };
-        let start = || {
-            let (program, words) = self.command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
-            let mut command = Command::new(program);
-            command.args(words).arg("--serve").current_dir(&self.directory);
-            command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().map(Process)
-        };
+        let start = || Process::start(&self.command, &self.directory);
         let mut process =
             running.take().map_or_else(start, Ok).map_err(|error| failure(error.to_string()))?;
-        match self.call(&mut process.0, arguments, environment) {
-            Ok(true) => *running = Some(process),
-            Ok(false) => return Err(Fault::interrupted()),
-            Err(error) => {
-                _ = process.0.kill();
-                return Err(failure(process.0.wait().map_or(error.to_string(), |status| status.to_string())));
-            }
-        }
+        let talk = |requests: &mut _, replies: &mut _| self.exchange(requests, replies, arguments);
+        process.exchange(environment, talk).map_err(failure)?.ok_or_else(Fault::interrupted)?;
+        *running = Some(process);
         Ok(())
     }
 }

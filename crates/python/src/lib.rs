@@ -4,6 +4,7 @@ mod arguments;
 mod assembler;
 mod conversion;
 mod errors;
+mod harness;
 mod hls;
 mod host;
 mod images;
@@ -26,6 +27,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<assembler::Handle>()?;
     module.add_class::<assembler::PyAssembler>()?;
     module.add_class::<images::Ports>()?;
+    harness::register(module)?;
     hls::register(module)?;
     module.add_class::<kernel::Kernel>()?;
     module.add_class::<kernel::Program>()?;

@@ -4,7 +4,9 @@
 //! high for one cycle while the design is idle, and the cycle after that is cycle 0. `done` is high for
 //! one cycle, whose number is the run's count of cycles; every write has happened by then.
 
-use crate::Layout;
+use indexmap::IndexMap;
+
+use crate::{Layout, Probes};
 
 #[derive(Clone, Debug, Default)]
 pub struct Interface {
@@ -15,6 +17,8 @@ pub struct Interface {
     pub pipes: Vec<Pipe>,
     /// Whether it has the input `stall`. While that is high, no memory port is enabled and no kernel moves.
     pub stallable: bool,
+    /// By the name of the module.
+    pub probes: IndexMap<String, Probes>,
 }
 
 /// A scalar or an array, which the outside world stores.

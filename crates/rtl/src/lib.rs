@@ -9,6 +9,7 @@ mod layout;
 mod lower;
 mod options;
 mod prepare;
+mod probes;
 mod resources;
 mod schedule;
 pub mod timing;
@@ -21,6 +22,7 @@ pub use interface::{Argument, Bank, Interface, MemoryPort, Pipe};
 pub use layout::{Layout, Split};
 use lower::Library;
 pub use options::Options;
+pub use probes::{CallProbe, Probes};
 pub use resources::{Estimate, Resources};
 use timing::Step;
 

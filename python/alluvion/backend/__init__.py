@@ -3,7 +3,7 @@
 from typing import Any
 
 from alluvion._native import Module, with_streams
-from alluvion.backend import hls, interpreter, llvm
+from alluvion.backend import hardware, hls, interpreter, llvm, verilog
 from alluvion.runtime import Program
 
 __all__ = ["build", "hls", "llvm"]
@@ -16,6 +16,11 @@ def build(
         module = module.for_device(str(options.pop("device")))
     # Allo takes these for every target, and only HLS has a use for them.
     for_hls = {name: options.pop(name) for name in hls.OPTIONS if name in options}
+    if target == "verilog":
+        own = [name for name in (*hardware.OPTIONS, *verilog.OPTIONS) if name in options]
+        if len(own) == len(options):
+            return verilog.VerilogModule(module, project, **options)
+        options = {name: value for name, value in options.items() if name not in own}
     if options:
         raise TypeError(f"the target {target!r} has no option {next(iter(options))!r}")
     if target in hls.TARGETS:
@@ -28,5 +33,5 @@ def build(
         return Program(module)
     if target == "interpreter":
         return interpreter.InterpretedModule(module)
-    known = ", ".join(["llvm", "simulator", "emulator", "interpreter", *hls.TARGETS])
+    known = ", ".join(["llvm", "simulator", "emulator", "interpreter", "verilog", *hls.TARGETS])
     raise ValueError(f"unknown target {target!r}; choose from {known}")

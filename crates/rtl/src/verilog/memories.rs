@@ -120,6 +120,7 @@ impl Writer<'_, '_> {
         Some(if storage.home == Home::Local {
             load
         } else {
+            self.text.probes.stateful.push((name.clone(), storage.width()));
             format!("if (reset) {name} <= {first};\nelse {load}")
         })
     }
@@ -146,6 +147,7 @@ impl Writer<'_, '_> {
             let (enable, element) = (self.text.read(&port.enable), format!("{name}[{address}]"));
             let (target, source) =
                 if is_read { (port.data.clone(), element) } else { (element, self.text.read(&port.data)) };
+            self.text.probes.changes.extend((!is_read).then(|| format!("{enable} && {target} !== {source}")));
             statements.push(format!("if ({enable}) {target} <= {source};"));
         }
         self.text.clocked(&statements);

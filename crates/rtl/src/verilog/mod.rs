@@ -17,7 +17,7 @@ use text::Text;
 
 use crate::circuit::{Binding, Cell, Circuit};
 use crate::lower::Library;
-use crate::{Argument, Bank, Interface, Pipe};
+use crate::{Argument, Bank, Interface, Pipe, Probes};
 
 /// The names of a module's signals that are not its own business.
 #[derive(Default)]
@@ -89,7 +89,7 @@ pub fn write(
         units: BTreeMap::new(),
         queue: None,
     };
-    let (mut files, mut pipes) = (Vec::new(), Vec::new());
+    let (mut files, mut pipes, mut probes) = (Vec::new(), Vec::new(), IndexMap::new());
     for (name, circuit) in circuits {
         let module = if name == top_name { top_module.clone() } else { project.module_name(name) };
         let mut writer = Writer {
@@ -105,19 +105,22 @@ pub fn write(
         writer.write();
         let Writer { text, face, .. } = writer;
         pipes = writer.pipes;
-        files
-            .push((module.clone(), text.finish(&format!("The function {}.", names::comment(name)), &module)));
+        let (text, own) = text.finish(&format!("The function {}.", names::comment(name)), &module);
+        probes.insert(module.clone(), Probes { function: Some(name.clone()), ..own });
+        files.push((module, text));
         project.faces.insert(name.clone(), face);
     }
     files.reverse();
     for (unit, module) in &project.units {
-        files.push((module.clone(), units::write(library, *unit, module, names.clone())));
+        let (text, own) = units::write(library, *unit, module, names.clone());
+        probes.insert(module.clone(), own);
+        files.push((module.clone(), text));
     }
     files.extend(
         project.queue.map(|module| (module.clone(), include_str!("queue.sv").replace("QUEUE", &module))),
     );
     let arguments = arguments(top, &project.faces[top_name]);
-    (files, Interface { module: top_module, arguments, pipes, stallable })
+    (files, Interface { module: top_module, arguments, pipes, stallable, probes })
 }
 
 fn arguments(top: &Circuit, face: &Face) -> Vec<Argument> {

@@ -6,6 +6,7 @@ use super::logic::Logic;
 use super::names::comment;
 use super::text::{all, any, joined};
 use super::{Request, Target, Writer};
+use crate::CallProbe;
 use crate::circuit::{Cell, Id, Operator, State};
 use crate::lower::writes;
 
@@ -64,6 +65,7 @@ impl Writer<'_, '_> {
         let interval = state.step.pipeline.as_ref().map_or(depth, |pipeline| pipeline.interval);
         self.text.declare(&valid, depth as u32);
         self.text.declare(&advance, depth as u32);
+        self.text.probes.advances.push(advance.clone());
         let logic = Logic::new(&state.graph, &state.schedule, interval, &advance);
         let mut row = Row { stem, state, logic, calls: Vec::new(), clocked: Vec::new() };
         for id in (0..state.graph.nodes.len()).filter(|id| state.graph[*id].is_built()) {
@@ -186,6 +188,9 @@ impl Writer<'_, '_> {
         let due =
             all([guard].into_iter().chain(made.iter().map(|made| format!("~{}", self.text.read(made)))));
         request.happens = all([self.text.read(&turn), due.clone()]);
+
+        let (tries, span) = (request.happens.clone(), graph[id].span.clone());
+        self.text.probes.calls.push(CallProbe { stream, action, tries, allowed: allowed.clone(), span });
 
         if action != Put {
             let data = format!("{stem}_get_data");

@@ -7,6 +7,7 @@ use alluvion_ir::{BigInt, Scalar};
 use indexmap::IndexMap;
 
 use super::names::Names;
+use crate::Probes;
 
 /// The low `width` bits of a number. They are all of it wherever more are asked for.
 #[derive(Clone, Debug)]
@@ -17,6 +18,7 @@ pub enum Signal {
 
 pub struct Text {
     pub names: Names,
+    pub probes: Probes,
     ports: Vec<String>,
     body: String,
     unread: IndexMap<String, Vec<bool>>,
@@ -69,7 +71,13 @@ pub fn one_of(options: impl IntoIterator<Item = (String, String)>) -> String {
 
 impl Text {
     pub fn new(names: Names) -> Self {
-        Self { names, ports: Vec::new(), body: String::new(), unread: IndexMap::new() }
+        Self {
+            names,
+            probes: Probes::default(),
+            ports: Vec::new(),
+            body: String::new(),
+            unread: IndexMap::new(),
+        }
     }
 
     pub fn line(&mut self, line: impl AsRef<str>) {
@@ -113,6 +121,10 @@ impl Text {
 
     pub fn clocked(&mut self, statements: &[String]) {
         if !statements.is_empty() {
+            let targets = statements.iter().filter_map(|each| each.split_once(" <= ")?.0.rsplit(' ').next());
+            let registers =
+                targets.filter_map(|name| Some((name.into(), self.unread.get(name)?.len() as u32)));
+            self.probes.registers.extend(registers);
             let clock = self.read("clock");
             self.line(format!("always_ff @(posedge {clock}) begin"));
             statements
@@ -128,6 +140,7 @@ impl Text {
         let connections: Vec<_> =
             connections.iter().map(|(port, signal)| format!("  .{port}({signal})")).collect();
         self.line(format!("{module} {name} (\n{}\n);", connections.join(",\n")));
+        self.probes.instances.push((module.to_owned(), name));
     }
 
     /// The whole of a signal.
@@ -160,7 +173,7 @@ impl Text {
     }
 
     /// `head` is the module's name, with its parameters if it has any.
-    pub fn finish(mut self, title: &str, head: &str) -> String {
+    pub fn finish(mut self, title: &str, head: &str) -> (String, Probes) {
         let mut unread = Vec::new();
         for (name, bits) in &self.unread {
             let mut low = 0;
@@ -173,7 +186,14 @@ impl Text {
             self.heading("Bits that nothing needs");
             self.line(format!("wire unused = &{{1'b0, {}}};", joined(unread, ", ", "")));
         }
-        format!("// {title}\nmodule {head} (\n  {}\n);\n{}endmodule\n", self.ports.join(",\n  "), self.body)
+        (
+            format!(
+                "// {title}\nmodule {head} (\n  {}\n);\n{}endmodule\n",
+                self.ports.join(",\n  "),
+                self.body
+            ),
+            self.probes,
+        )
     }
 }
 

@@ -4,6 +4,7 @@ use super::logic::Logic;
 use super::names::Names;
 use super::text::{Text, any};
 use super::{Request, Writer, chosen};
+use crate::Probes;
 use crate::circuit::Operator;
 use crate::lower::{Library, Purpose};
 
@@ -18,7 +19,7 @@ fn describe((task, types, result): &Purpose) -> String {
     format!("{}_{}_to_{result}", task.name(), operands.join("_"))
 }
 
-pub fn write(library: &Library, position: usize, module: &str, names: Names) -> String {
+pub fn write(library: &Library, position: usize, module: &str, names: Names) -> (String, Probes) {
     let (purpose @ (_, types, result), unit) = library.units.get_index(position).expect("it was built");
     let mut text = Text::new(names);
     text.input("clock", 1);

@@ -1,0 +1,77 @@
+//! Runs the SystemVerilog under Verilator or Icarus Verilog.
+//!
+//! The design sits in a generated module, the *harness*, whose only input is the clock. It models the
+//! memories and the host's ends of pipes, and checks the contract of the ports. All that it holds is in
+//! one array of 32-bit `words`. A *driver*, which is the same for every design, lets another process
+//! write and read those words and run the clock, and `session` makes calls out of that.
+
+mod driver;
+mod pipes;
+mod progress;
+mod session;
+mod slots;
+mod testbench;
+mod text;
+mod words;
+
+use alluvion_ir::{Diagnostic, HostPipe, Module, Signature};
+use alluvion_rtl::{Design, Interface};
+pub use driver::{ICARUS_DRIVER, VERILATOR_DRIVER};
+use progress::Watch;
+pub use session::{Simulation, Stalls};
+use words::Map;
+
+/// A design's text, and all that it takes to run it.
+pub struct Harness {
+    /// Each module's name and text, the top one first.
+    pub modules: Vec<(String, String)>,
+    /// The harness's own module.
+    pub name: String,
+    pub text: String,
+    pub signature: Signature,
+    pub host_pipes: Vec<HostPipe>,
+    /// Whether one call can change what the next one gives.
+    pub is_stateful: bool,
+    interface: Interface,
+    map: Map,
+    watch: Watch,
+    /// What each check of the ports says when it fails.
+    complaints: Vec<String>,
+}
+
+impl Harness {
+    /// `design` was made from `module`.
+    pub fn new(module: &Module, design: &Design) -> Result<Self, Diagnostic> {
+        let (signature, (modules, interface)) = (Signature::of(module)?, design.verilog());
+        let network = alluvion_dataflow::elaborate(&mut module.clone())?.swap_remove(&signature.name);
+        let host_pipes: Vec<_> =
+            network.into_iter().flat_map(|network| network.host_pipes).map(|(_, pipe)| pipe).collect();
+        let watch = Watch::new(design, &interface, &host_pipes);
+        let map = Map::new(&interface, &host_pipes, &watch);
+        let name = own_name("harness", &interface);
+        let (text, complaints) = text::write(&name, &interface, &map, &watch);
+        let is_stateful = module.globals.values().any(|global| !global.constant);
+        Ok(Self {
+            modules,
+            name,
+            text,
+            signature,
+            host_pipes,
+            is_stateful,
+            interface,
+            map,
+            watch,
+            complaints,
+        })
+    }
+
+    /// Whether random stalls have anything to act on.
+    pub fn can_stall(&self) -> bool {
+        self.interface.stallable || !self.host_pipes.is_empty()
+    }
+}
+
+/// A name that none of the design's modules has: the others' begin with the top one's, and none ends in `_`.
+fn own_name(wanted: &str, interface: &Interface) -> String {
+    format!("{wanted}{}", if interface.module == wanted { "_" } else { "" })
+}

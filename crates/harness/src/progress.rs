@@ -1,0 +1,168 @@
+//! Tells a design that has stopped from one that is busy, by the signals inside it.
+//!
+//! If no kernel polls, it has stopped once no stage moves. If one does, it has stopped once its registers
+//! come back to values that they had, while no item moved and no memory changed.
+
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+use alluvion_dataflow::{Channel, Network, Stream, Wait};
+use alluvion_ir::{HostPipe, Scalar, StreamAction, StreamType};
+use alluvion_rtl::circuit::{Binding, Circuit};
+use alluvion_rtl::{Design, Interface, Probes};
+
+use crate::words::words_of;
+
+/// A stream call of one instance. Its conditions name signals by their paths from the harness.
+pub struct Call {
+    pub tries: String,
+    /// That it moves an item, for a call that can.
+    pub succeeds: Option<String>,
+    process: usize,
+    wait: Wait,
+}
+
+/// The probes of every instance. Its words are one for progress, one for each call that was made in vain,
+/// and the registers.
+pub struct Watch {
+    /// Every instance is a process, and every queue a stream.
+    pub network: Network,
+    pub calls: Vec<Call>,
+    /// Conditions that count as progress.
+    pub signs: Vec<String>,
+    pub registers: Vec<(String, u32)>,
+    pub stateful: Vec<(String, u32)>,
+}
+
+/// An expression in the names that its signals have from outside the instance at `path`.
+fn seen_from_outside(expression: &str, path: &str) -> String {
+    let (mut text, mut is_in_word) = (String::new(), false);
+    for letter in expression.chars() {
+        if letter.is_ascii_alphabetic() && !is_in_word {
+            text.extend([path, "."]);
+        }
+        is_in_word = letter.is_ascii_alphanumeric() || "_'".contains(letter);
+        text.push(letter);
+    }
+    text
+}
+
+fn blocks(action: StreamAction) -> bool {
+    matches!(action, StreamAction::Get | StreamAction::Put)
+}
+
+struct Survey<'design> {
+    design: &'design Design,
+    interface: &'design Interface,
+    host_pipes: &'design [HostPipe],
+    watch: Watch,
+}
+
+impl Survey<'_> {
+    /// Visits a function's instance. `given` has the channel of each stream that is a parameter.
+    fn function(&mut self, probes: &Probes, name: &str, path: &str, given: &[(usize, usize)]) {
+        let circuit = &self.design.circuits[probes.function.as_ref().expect("it is a function's")];
+        let (channels, process) = (self.channels(circuit, given), self.watch.network.processes.len());
+        self.watch.network.processes.push(name.to_owned());
+        for call in &probes.calls {
+            use StreamAction::*;
+            let (channel, writes) = (channels[call.stream], matches!(call.action, Put | TryPut | Full));
+            let ends = &mut self.watch.network.channels[channel];
+            if !matches!(call.action, Empty | Full) {
+                *if writes { &mut ends.writer } else { &mut ends.reader } = Some(process);
+            }
+            self.watch.calls.push(Call {
+                tries: seen_from_outside(&call.tries, path),
+                succeeds: (!matches!(call.action, Empty | Full))
+                    .then(|| seen_from_outside(&call.allowed, path)),
+                process,
+                wait: Wait { channel, writes, polls: !blocks(call.action), span: call.span.clone() },
+            });
+        }
+        self.signals(probes, path);
+        let mut launches = circuit.states.iter().flat_map(|state| &state.launches);
+        for (module, instance) in &probes.instances {
+            let (Some(inner), path) = (self.interface.probes.get(module), format!("{path}.{instance}"))
+            else {
+                continue;
+            };
+            if inner.function.is_none() {
+                self.signals(inner, &path);
+                continue;
+            }
+            let launch = launches.next().expect("each instance is a launch");
+            let pairs = self.design.circuits[&launch.callee].parameters.iter().zip(&launch.arguments);
+            let given = pairs.filter_map(|pair| match pair {
+                (Binding::Stream(inner), Binding::Stream(outer)) => Some((*inner, channels[*outer])),
+                _ => None,
+            });
+            self.function(inner, &launch.name, &path, &given.collect::<Vec<_>>());
+        }
+    }
+
+    fn channels(&mut self, circuit: &Circuit, given: &[(usize, usize)]) -> Vec<usize> {
+        let (network, mut channels) = (&mut self.watch.network, vec![0; circuit.streams.len()]);
+        given.iter().for_each(|(stream, channel)| channels[*stream] = *channel);
+        for (stream, channel) in circuit.streams.iter().zip(&mut channels) {
+            let Some(depth) = stream.depth else { continue };
+            *channel = network.channels.len();
+            let pipe = self.host_pipes.iter().find(|pipe| stream.host_pipe.as_ref() == Some(&pipe.port.name));
+            network.host_pipes.extend(pipe.map(|pipe| (*channel, pipe.clone())));
+            network.channels.push(Channel { stream: *channel, writer: None, reader: None });
+            network.streams.push(Stream {
+                name: stream.name.clone(),
+                stream_type: StreamType { item: Box::new(Scalar::BOOL.into()), depth, shape: Vec::new() },
+                first_channel: *channel,
+                span: circuit.span.clone(),
+            });
+        }
+        channels
+    }
+
+    fn signals(&mut self, probes: &Probes, path: &str) {
+        let (watch, outside) = (&mut self.watch, |text: &String| seen_from_outside(text, path));
+        let register = |(name, width): &(String, u32)| (outside(name), *width);
+        watch.stateful.extend(probes.stateful.iter().map(register));
+        if watch.network.polls {
+            watch.signs.extend(probes.changes.iter().map(outside));
+            watch.registers.extend(probes.registers.iter().map(register));
+        } else {
+            watch.signs.extend(probes.advances.iter().map(|advance| format!("|{}", outside(advance))));
+        }
+    }
+}
+
+impl Watch {
+    pub fn new(design: &Design, interface: &Interface, host_pipes: &[HostPipe]) -> Self {
+        let (name, mut calls) =
+            (&design.program.top().name, interface.probes.values().flat_map(|own| &own.calls));
+        let mut network = Network::named(name);
+        network.polls = calls.any(|call| !blocks(call.action));
+        let (calls, signs, registers, stateful) = Default::default();
+        let watch = Self { network, calls, signs, registers, stateful };
+        let mut survey = Survey { design, interface, host_pipes, watch };
+        survey.function(&interface.probes[&interface.module], name, "dut", &[]);
+        survey.watch
+    }
+
+    /// The word of the first register.
+    pub fn first_register(&self) -> usize {
+        1 + self.calls.len()
+    }
+
+    pub fn words(&self) -> usize {
+        self.first_register() + self.registers.iter().map(|(_, width)| words_of(*width)).sum::<usize>()
+    }
+
+    pub fn fingerprint(&self, words: &[u32]) -> u64 {
+        BuildHasherDefault::<DefaultHasher>::default().hash_one(&words[self.first_register()..])
+    }
+
+    /// What holds up each process. Of a pipeline's calls, the last is that of its oldest iteration.
+    pub fn waits(&self, words: &[u32]) -> Vec<Option<Wait>> {
+        let mut waits = vec![None; self.network.processes.len()];
+        for (call, _) in self.calls.iter().zip(&words[1..]).filter(|(_, word)| **word != 0) {
+            waits[call.process] = Some(call.wait.clone());
+        }
+        waits
+    }
+}

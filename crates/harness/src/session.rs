@@ -1,0 +1,246 @@
+//! Calls to a design in a simulator. A run goes in stretches, and between them a few cycles are watched.
+//! Their lengths depend only on the run itself, so that one seed always gives the same stalls.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use alluvion_child::run_on_copies;
+use alluvion_dataflow::Repetition;
+use alluvion_ir::{
+    Argument, Environment, Executable, Fault, FaultKind, HostLink, HostPipe, Outlook, Signature, Span,
+};
+
+use crate::Harness;
+use crate::driver::{Driver, failure};
+use crate::pipes::Traffic;
+use crate::slots::Extent;
+use crate::words::*;
+
+/// The cycles of a stretch double from the first of these to the second.
+const STRETCH: (u32, u32) = (256, 1 << 24);
+/// A host waits for the end of each stretch.
+const STRETCH_WITH_PIPES: (u32, u32) = (32, 4096);
+/// The same for watched cycles, which go on while a design only polls.
+const WATCHED: (u32, u32) = (4, 4096);
+
+/// Random stalls of the `stall` input, and of the host's ends of pipes.
+#[derive(Clone, Copy, Default)]
+pub struct Stalls {
+    /// For each cycle: at least 0, and less than 1.
+    pub chance: f64,
+    pub seed: u64,
+}
+
+pub struct Simulation {
+    harness: Arc<Harness>,
+    reference: Option<Arc<dyn Executable>>,
+    command: Vec<OsString>,
+    directory: PathBuf,
+    /// What must exist for as long as the command may be run.
+    _files: Box<dyn Send + Sync>,
+    /// It lives between calls, and with it the `Stateful` variables.
+    driver: Mutex<Option<Driver>>,
+    stalls: Mutex<Stalls>,
+    cycles: Mutex<Option<u64>>,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Simulation {
+    /// `command` starts a driver around the harness. A design with host pipes has no `reference`, since
+    /// its inputs are not known before it runs.
+    pub fn new(
+        harness: Arc<Harness>,
+        reference: Option<Arc<dyn Executable>>,
+        (command, directory): (Vec<OsString>, PathBuf),
+        files: Box<dyn Send + Sync>,
+    ) -> Self {
+        let (driver, stalls, cycles) = Default::default();
+        Self { harness, reference, command, directory, _files: files, driver, stalls, cycles }
+    }
+
+    /// For the calls from now on.
+    pub fn set_stalls(&self, stalls: Stalls) {
+        *lock(&self.stalls) = stalls;
+    }
+
+    /// Of the last call, if it finished.
+    pub fn cycles(&self) -> Option<u64> {
+        *lock(&self.cycles)
+    }
+
+    fn load(&self, driver: &mut Driver, extents: &[Extent], arguments: &[Argument]) {
+        for (extent, argument) in extents.iter().zip(arguments) {
+            driver.write(extent.start, &extent.words(argument.bytes()));
+            if let Some((word, rows)) = extent.open {
+                driver.write(word, &[extent.start as u32, rows as u32]);
+            }
+        }
+        let Stalls { chance, seed } = *lock(&self.stalls);
+        driver.write(CHANCE, &[(chance * 2f64.powi(32)) as u32]);
+        // The generator needs a state other than zero, and near seeds should not start alike.
+        driver.write(SEED, &[(seed.wrapping_add(1).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32) as u32 | 1]);
+        driver.write(COMMAND, &[START]);
+    }
+}
+
+impl Executable for Simulation {
+    fn signature(&self) -> &Signature {
+        &self.harness.signature
+    }
+
+    fn host_pipes(&self) -> &[HostPipe] {
+        &self.harness.host_pipes
+    }
+
+    fn run(&self, arguments: &mut [Argument], environment: &mut dyn Environment) -> Result<(), Fault> {
+        let (harness, mut kept) = (&*self.harness, lock(&self.driver));
+        *lock(&self.cycles) = None;
+        let link = environment.take_host_link().filter(|_| !harness.host_pipes.is_empty());
+        if link.is_none() {
+            harness.watch.network.require_no_host()?;
+        }
+        match self.reference.as_ref().map(|reference| run_on_copies(&**reference, arguments, environment)) {
+            // A pipeline's registers hold items too, so the hardware may finish all the same.
+            Some(Err(fault)) if fault.kind != FaultKind::Deadlock => return Err(fault),
+            _ => {}
+        }
+        let (extents, words) = harness.extents(arguments.iter().map(|argument| argument.bytes().len()))?;
+        let mut driver =
+            kept.take().map_or_else(|| Driver::start(&self.command, &self.directory, environment), Ok)?;
+        driver.clear(words);
+        self.load(&mut driver, &extents, arguments);
+
+        let has_pipes = link.is_some();
+        let outcome =
+            Run { harness, driver: &mut driver, link, environment, cycle: 0, cycles: None }.finish();
+        // Only an interrupt without pipes has ended the process. A reset lets one with pipes start again.
+        let mut fetch = || {
+            for ((extent, argument), port) in
+                extents.iter().zip(&mut *arguments).zip(harness.signature.ports())
+            {
+                if let (Argument::Write(slots), true) = (argument, port.written) {
+                    extent.fill(&driver.read(extent.start, extent.count, None)?, slots);
+                }
+            }
+            if has_pipes {
+                driver.write(COMMAND, &[RESET]);
+                driver.run();
+            }
+            Ok(())
+        };
+        let fetched = fetch();
+        if fetched.is_ok() && (outcome.is_ok() || has_pipes) {
+            *kept = Some(driver);
+        }
+        *lock(&self.cycles) = Some(outcome?);
+        fetched
+    }
+}
+
+struct Run<'call> {
+    harness: &'call Harness,
+    driver: &'call mut Driver,
+    link: Option<Box<dyn HostLink>>,
+    environment: &'call mut dyn Environment,
+    /// The low word of the next cycle's number.
+    cycle: u32,
+    /// Once the design is done.
+    cycles: Option<u64>,
+}
+
+impl Run<'_> {
+    /// Gives the count of cycles.
+    fn finish(mut self) -> Result<u64, Fault> {
+        let (shortest, longest) = if self.link.is_some() { STRETCH_WITH_PIPES } else { STRETCH };
+        let mut length = shortest;
+        loop {
+            let before = self.cycle;
+            let traffic = self.stretch(length, false)?;
+            if let (Some(cycles), None) = (self.cycles, traffic.pending) {
+                return Ok(cycles);
+            }
+            let was_whole = self.cycle.wrapping_sub(before) == length;
+            length = if was_whole { (2 * length).min(longest) } else { shortest };
+            if !traffic.moved
+                && let Some((probes, traffic)) = self.watch()?
+            {
+                self.wait(&probes, &traffic)?;
+                length = shortest;
+            }
+        }
+    }
+
+    /// Runs for `length` cycles, or until the design is done or a pipe needs the host.
+    fn stretch(&mut self, length: u32, is_watched: bool) -> Result<Traffic, Fault> {
+        self.link.iter_mut().for_each(|link| self.harness.offer(&mut **link, self.driver));
+        self.driver.write(LIMIT, &[self.cycle.wrapping_add(length - 1)]);
+        self.driver.write(WATCH, &[is_watched.into()]);
+        self.driver.run();
+        let environment = self.link.is_none().then_some(&mut *self.environment as _);
+        let controls = self.driver.read(0, CONTROLS, environment)?;
+        self.cycle = controls[CYCLE];
+        if let Some(number) = (controls[COMPLAINT] as usize).checked_sub(1) {
+            return Err(self.broken_contract(&self.harness.complaints[number]));
+        }
+        if controls[FINISHED] != 0 {
+            self.cycles = Some(u64::from(controls[CYCLES + 1]) << 32 | u64::from(controls[CYCLES]));
+        }
+        let traffic =
+            self.link.as_mut().map(|link| self.harness.settle(&mut **link, self.driver)).transpose()?;
+        if self.environment.poll() { Ok(traffic.unwrap_or_default()) } else { Err(Fault::interrupted()) }
+    }
+
+    fn broken_contract(&self, complaint: &str) -> Fault {
+        let mut fault = failure(format!("in cycle {}, {complaint}", self.cycle.wrapping_sub(1) as i32));
+        fault.diagnostic = fault.diagnostic.help(
+            "hardware does not check subscripts; if the kernel's are in range, this is a fault in alluvion",
+        );
+        fault
+    }
+
+    /// What the probes saw, if the design has stopped.
+    fn watch(&mut self) -> Result<Option<(Vec<u32>, Traffic)>, Fault> {
+        let Harness { watch, map, .. } = self.harness;
+        let (mut repetition, had_finished) = (Repetition::default(), self.cycles.is_some());
+        for round in 0u32.. {
+            self.driver.write(map.probes, &vec![0; watch.first_register()]);
+            let traffic = self.stretch((WATCHED.0 << (round / 8).min(16)).min(WATCHED.1), true)?;
+            let probes = self.driver.read(map.probes, watch.words(), None)?;
+            if traffic.moved || probes[0] != 0 || self.cycles.is_some() != had_finished {
+                break;
+            } else if !watch.network.polls || repetition.repeats(watch.fingerprint(&probes)) {
+                return Ok(Some((probes, traffic)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Waits for the host, if that can help a design that has stopped.
+    fn wait(&mut self, probes: &[u32], traffic: &Traffic) -> Result<(), Fault> {
+        let Harness { watch, host_pipes, .. } = self.harness;
+        let (network, waits) = (&watch.network, watch.waits(probes));
+        if self.cycles.is_none() {
+            if waits.iter().all(Option::is_none) {
+                let problem =
+                    format!("`{}` has stopped making progress, and waits for no stream", network.name);
+                return Err(Fault::new(FaultKind::Deadlock, problem, &Span::default()));
+            }
+            network.deadlock_despite_host(&waits).map_or(Ok(()), Err)?;
+        }
+        let explain = || {
+            let mut outlooks = network.outlooks(&waits);
+            if let (Some(_), Some(pipe)) = (self.cycles, traffic.pending) {
+                let reason = format!("`{}` holds more items than its depth", host_pipes[pipe].port.name);
+                outlooks[host_pipes.len()] = Outlook::NeedsHost(reason);
+            }
+            outlooks
+        };
+        let pipes: Vec<_> = (0..host_pipes.len()).collect();
+        self.link.iter_mut().for_each(|link| link.wait(&pipes, &explain));
+        Ok(())
+    }
+}

@@ -1,0 +1,105 @@
+//! Between the host's slots and the harness's words.
+
+use alluvion_ir::{Fault, FaultKind, Scalar, Span};
+use alluvion_rtl::{Argument, Layout};
+
+use crate::Harness;
+use crate::words::{MOST_WORDS, Place, words_of};
+
+/// Copies `width` bits. The target's must be zero.
+fn copy_bits(source: &[u8], from: usize, target: &mut [u8], to: usize, width: usize) {
+    let whole = if (from | to).is_multiple_of(8) { width / 8 } else { 0 };
+    target[to / 8..][..whole].copy_from_slice(&source[from / 8..][..whole]);
+    for bit in 8 * whole..width {
+        target[(to + bit) / 8] |= (source[(from + bit) / 8] >> ((from + bit) % 8) & 1) << ((to + bit) % 8);
+    }
+}
+
+/// Puts the elements of some slots side by side in words that are zero, the first lowest.
+pub fn pack(element: Scalar, slots: &[u8], words: &mut [u32]) {
+    let width = element.width() as usize;
+    for (number, slot) in slots.chunks_exact(element.storage_bytes()).enumerate() {
+        copy_bits(slot, 0, bytemuck::cast_slice_mut(words), number * width, width);
+    }
+}
+
+pub fn unpack(element: Scalar, words: &[u32], slots: &mut [u8]) {
+    let width = element.width() as usize;
+    for (number, slot) in slots.chunks_exact_mut(element.storage_bytes()).enumerate() {
+        slot.fill(0);
+        copy_bits(bytemuck::cast_slice(words), number * width, slot, 0, width);
+        let (last, sign) = ((width - 1) / 8, (width - 1) % 8);
+        if element.is_signed() && slot[last] >> sign & 1 == 1 {
+            slot[last] |= 0xFF << sign;
+            slot[last + 1..].fill(0xFF);
+        }
+    }
+}
+
+/// The words of one argument in one call.
+pub struct Extent<'harness> {
+    pub start: usize,
+    pub count: usize,
+    /// For an array of open size: the word that the harness finds it by, and its first extent.
+    pub open: Option<(usize, usize)>,
+    element: Scalar,
+    layout: &'harness Layout,
+}
+
+impl Extent<'_> {
+    /// The words of each element in row-major order, from the argument's start.
+    fn places(&self) -> impl Iterator<Item = std::ops::Range<usize>> {
+        let (size, bank_size) = (words_of(self.element.width()), self.layout.bank_size());
+        let is_whole = self.layout.banks() == 1;
+        (0..).map(move |number| {
+            let (bank, address) = if is_whole { (0, number) } else { self.layout.locate(number) };
+            let start = (bank * bank_size + address) * size;
+            start..start + size
+        })
+    }
+
+    pub fn words(&self, slots: &[u8]) -> Vec<u32> {
+        let mut words = vec![0; self.count];
+        for (slot, place) in slots.chunks_exact(self.element.storage_bytes()).zip(self.places()) {
+            pack(self.element, slot, &mut words[place]);
+        }
+        words
+    }
+
+    pub fn fill(&self, words: &[u32], slots: &mut [u8]) {
+        for (slot, place) in slots.chunks_exact_mut(self.element.storage_bytes()).zip(self.places()) {
+            unpack(self.element, &words[place], slot);
+        }
+    }
+}
+
+impl Harness {
+    /// Where the arguments go, given the bytes of each, and the number of words in all.
+    pub(crate) fn extents(
+        &self,
+        sizes: impl Iterator<Item = usize>,
+    ) -> Result<(Vec<Extent<'_>>, usize), Fault> {
+        let (mut end, mut extents) = (self.map.end, Vec::new());
+        let arguments = self.interface.arguments.iter().zip(&self.map.arguments);
+        for ((Argument { layout, width, .. }, place), (port, bytes)) in
+            arguments.zip(self.signature.ports().zip(sizes))
+        {
+            let (element, size) = (port.array.element, words_of(*width));
+            let (start, count, open) = match *place {
+                Place::At(start) => (start, layout.banks() * layout.bank_size() * size, None),
+                Place::Open(word) => {
+                    let count = bytes / element.storage_bytes() * size;
+                    end += count;
+                    (end - count, count, Some((word, bytes / port.array.bytes().max(1))))
+                }
+            };
+            extents.push(Extent { start, count, open, element, layout });
+        }
+        if end > MOST_WORDS {
+            let problem =
+                format!("the arguments take {end} words of 32 bits, and a simulator holds {MOST_WORDS}");
+            return Err(Fault::new(FaultKind::Memory, problem, &Span::default()));
+        }
+        Ok((extents, end))
+    }
+}

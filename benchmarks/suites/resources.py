@@ -118,6 +118,8 @@ def designs() -> Iterator[tuple[str, Callable[[], Any]]]:
     for T, depth in [(int8, 64), (int32, 512), (int64, 1500)]:
         yield f"stream, {depth} of {T}", lambda: queue(T, depth)
     yield "histogram", histogram
+    yield "AXI wrapper: histogram", histogram
+    yield "AXI wrapper: array, i64[700] in 4", lambda: reverse(int64, 700, 4)
     for source, name, T in [
         (polybench, "gemm", float32),
         (polybench, "jacobi-1d", float32),
@@ -135,7 +137,9 @@ def run() -> list[Target]:
     errors: dict[str, list[float]] = {kind: [] for kind in KINDS}
     latches = 0
     for name, schedule in designs():
-        hardware = ScheduledHardware(schedule().module)
+        hardware = ScheduledHardware(
+            schedule().module, interface="axi" if "AXI" in name else "ports"
+        )
         estimate, area = hardware.resources, hardware.synthesize(quiet=True)
         pairs = {kind: (getattr(estimate, kind), getattr(area, kind)) for kind in KINDS}
         for kind, (guess, count) in pairs.items():

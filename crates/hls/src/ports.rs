@@ -1,6 +1,6 @@
 //! Host pipes, as AXI4-Stream ports of the top function.
 
-use alluvion_ir::{Function, HostPipe, Kind, Module, Operation, Type, Value};
+use alluvion_ir::{Function, HostPipe, Kind, Module, Operation, Value};
 use rustc_hash::FxHashMap;
 
 #[derive(Default)]
@@ -9,14 +9,6 @@ pub struct Ports {
     pub pipes: Vec<Value>,
     /// The width of the data of each pipe with sidebands, by each function and parameter that holds it.
     pub packets: FxHashMap<(String, Value), u32>,
-}
-
-/// Lowering forgets the fields of structs, so this looks at the function as it was written.
-fn packet_width(written: &Function, name: Option<&str>) -> Option<u32> {
-    let pipe = written.body.iter().find(|operation| operation.attributes.text(HostPipe::NAME) == name)?;
-    let data = &written.values[pipe.result()];
-    let Type::Stream(stream) = &data.value_type else { return None };
-    HostPipe::packet_data_width(data.record.as_deref()?, stream.item.shape())
 }
 
 /// Turns each host pipe's declaration into a parameter. A dynamic pipe gets its own place back.
@@ -31,7 +23,8 @@ pub fn expose_host_pipes(module: &mut Module, written: &Function) -> Ports {
             pipe.attributes.integer(HostPipe::ARGUMENT).map_or(usize::MAX, |position| position as usize);
         top.parameters.insert(position.min(top.parameters.len()), pipe.result());
         ports.pipes.push(pipe.result());
-        let width = packet_width(written, pipe.attributes.text(HostPipe::NAME));
+        let width =
+            pipe.attributes.text(HostPipe::NAME).and_then(|name| HostPipe::packet_width(written, name));
         holders.extend(width.map(|width| (name.as_str(), pipe.result(), width)));
     }
     while let Some((function, value, width)) = holders.pop() {

@@ -1,6 +1,6 @@
 //! Streams of the top region whose other end is the host, and how a run reaches that end.
 
-use crate::{Port, Record};
+use crate::{Function, Port, Record, Type};
 
 #[derive(Clone, Debug)]
 pub struct HostPipe {
@@ -28,6 +28,16 @@ impl HostPipe {
             && fields.iter().map(|(name, _)| name).eq(Self::PACKET_FIELDS)
             && fields[1..].iter().all(|(_, flag)| flag.scalar.width() == 1);
         is_packet.then(|| fields[0].1.scalar.width())
+    }
+
+    /// The same for a pipe by its name. Lowering forgets the fields of structs, so this needs the top
+    /// function as it was written.
+    pub fn packet_width(written: &Function, name: &str) -> Option<u32> {
+        let pipe =
+            written.body.iter().find(|operation| operation.attributes.text(Self::NAME) == Some(name))?;
+        let data = &written.values[pipe.result()];
+        let Type::Stream(stream) = &data.value_type else { return None };
+        Self::packet_data_width(data.record.as_deref()?, stream.item.shape())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use alluvion_rtl::{Design, Options, Resources};
+use alluvion_rtl::{Design, Options, Resources, axi};
 use pyo3::prelude::*;
 
 use crate::errors::compiler_stage;
@@ -29,6 +29,8 @@ fn counts(
 ) -> Counts {
     [lookup_tables, flip_flops, multipliers, block_rams, memory_bits]
 }
+
+type AxiParts = (Vec<(String, String)>, Vec<(String, &'static str, u32, u32)>, Option<u32>, Counts);
 
 #[pyclass(name = "Hardware", module = "alluvion._native", frozen)]
 pub struct PyHardware(pub Arc<Design>);
@@ -84,6 +86,14 @@ impl PyHardware {
         let kernels =
             estimate.kernels.iter().map(|(name, (count, own))| (name.clone(), *count, counts(*own)));
         Ok((counts(estimate.total()), counts(estimate.streams), kernels.collect()))
+    }
+
+    /// The AXI wrapper's modules, registers, bus width and resources. `module` is the design's source.
+    fn axi(&self, module: &PyIrModule, bus_width: Option<u32>) -> PyResult<AxiParts> {
+        let wrapper = compiler_stage(|| axi::wrap(&self.0, &module.0, bus_width))?;
+        let registers =
+            wrapper.registers.into_iter().map(|each| (each.name, each.role.name(), each.offset, each.width));
+        Ok((wrapper.modules, registers.collect(), wrapper.bus_width, counts(wrapper.resources)))
     }
 
     fn remarks(&self) -> Vec<String> {

@@ -15,7 +15,7 @@ mod schedule;
 pub mod timing;
 mod verilog;
 
-use alluvion_ir::{Diagnostic, Module, Signature};
+use alluvion_ir::{Diagnostic, HostPipe, Module, Signature};
 use circuit::Circuit;
 use indexmap::IndexMap;
 pub use interface::{Argument, Bank, Interface, MemoryPort, Pipe};
@@ -25,6 +25,7 @@ pub use options::Options;
 pub use probes::{CallProbe, Probes};
 pub use resources::{Estimate, Resources};
 use timing::Step;
+pub use verilog::axi;
 
 /// A module as scheduled hardware.
 #[derive(Clone)]
@@ -53,6 +54,10 @@ impl Design {
             let mut circuit =
                 lower::lower(&mut program.functions[&name], polls, &program.globals, &mut library);
             circuit.count_ports(&circuits);
+            for stream in &mut circuit.streams {
+                let pipe = stream.host_pipe.as_ref();
+                stream.packet_data_width = pipe.and_then(|name| HostPipe::packet_width(module.top(), name));
+            }
             circuits.insert(name, circuit);
         }
         Ok(Self { program, circuits, remarks, library, stallable: options.stallable })

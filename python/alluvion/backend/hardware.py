@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from alluvion._native import Hardware, Module, with_streams
+from alluvion.backend.axi import AxiWrapper
 from alluvion.backend.resources import Estimate
 from alluvion.backend.synthesis import Synthesis, synthesize
 
-OPTIONS = ("frequency", "latencies", "stallable")
+OPTIONS = ("frequency", "latencies", "stallable", "interface", "bus_width")
 
 
 @dataclass(frozen=True)
@@ -38,10 +39,19 @@ class ScheduledHardware:
         frequency: float = 100,
         latencies: Mapping[str, int] | None = None,
         stallable: bool = False,
+        interface: str = "ports",
+        bus_width: int | None = None,
     ) -> None:
+        if interface not in ("ports", "axi"):
+            raise ValueError(f"unknown interface {interface!r}; choose from ports, axi")
+        if interface != "axi" and bus_width is not None:
+            raise ValueError("`bus_width` needs interface='axi'")
         self.frequency = frequency
         self.module = with_streams(module).lower_encodings(wide=True)
         self.hardware = Hardware(self.module, frequency, list((latencies or {}).items()), stallable)
+        self.axi = (
+            AxiWrapper.of(self.hardware, self.module, bus_width) if interface == "axi" else None
+        )
 
     @property
     def loops(self) -> list[Loop]:
@@ -61,9 +71,9 @@ class ScheduledHardware:
     @cached_property
     def resources(self) -> Estimate:
         """What it takes of an FPGA, in total and for each kernel. It needs no tool."""
-        return Estimate.of(self.hardware)
+        return Estimate.of(self.hardware, self.axi.resources if self.axi else None)
 
     def synthesize(self, part: str = "ecp5", seed: int = 1, quiet: bool = False) -> Synthesis:
         """The area in a family (`ecp5`, `xc7`), and for a part (`LFE5U-85F-8`) the clock too."""
-        modules = self.hardware.modules()
+        modules = [*(self.axi.modules.items() if self.axi else ()), *self.hardware.modules()]
         return synthesize(modules, part, frequency=self.frequency, seed=seed, quiet=quiet)

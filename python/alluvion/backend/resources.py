@@ -1,7 +1,7 @@
 """What a design takes of an FPGA, estimated without any tool."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 
 from alluvion._native import Hardware
 
@@ -21,32 +21,38 @@ class Resources:
 
 @dataclass(frozen=True)
 class Estimate(Resources):
-    """The total, which is that of the kernels and the streams. Arguments lie outside the design."""
+    """The total of its parts. Without a wrapper, the arguments lie outside and take nothing."""
 
     kernels: Mapping[str, Resources] = field(repr=False)
     """By the function's name, as in `loops`: what all its instances take together."""
     instances: Mapping[str, int] = field(repr=False)
     streams: Resources = field(repr=False)
+    wrapper: Resources | None = field(repr=False)
 
     @staticmethod
-    def of(hardware: Hardware) -> "Estimate":
+    def of(hardware: Hardware, wrapper: Resources | None) -> "Estimate":
         total, streams, kernels = hardware.resources()
+        if wrapper is not None:
+            total = [own + added for own, added in zip(total, astuple(wrapper), strict=True)]
         return Estimate(
             **vars(Resources(*total)),
             kernels={name: Resources(*counts) for name, _, counts in kernels},
             instances={name: instances for name, instances, _ in kernels},
             streams=Resources(*streams),
+            wrapper=wrapper,
         )
 
     def __str__(self) -> str:
-        rows = {
-            name if self.instances[name] == 1 else f"{name} (x{self.instances[name]})": resources
+        rows: list[tuple[str, Resources | None]] = [
+            (name if self.instances[name] == 1 else f"{name} (x{self.instances[name]})", resources)
             for name, resources in self.kernels.items()
-        }
+        ]
+        rows += [("streams", self.streams), ("wrapper", self.wrapper), ("total", self)]
         headings = {name: name.replace("_", " ") for name in vars(self.streams)}
-        width = max(len(name) for name in [*rows, "streams"])
+        width = max(len(name) for name, _ in rows)
         lines = ["  ".join([" " * width, *headings.values()])]
-        for name, row in [*rows.items(), ("streams", self.streams), ("total", self)]:
-            cells = (f"{getattr(row, key):{len(heading)},}" for key, heading in headings.items())
-            lines.append("  ".join([name.ljust(width), *cells]))
+        for name, row in rows:
+            if row is not None:
+                cells = (f"{getattr(row, key):{len(words)},}" for key, words in headings.items())
+                lines.append("  ".join([name.ljust(width), *cells]))
         return "\n".join(lines)

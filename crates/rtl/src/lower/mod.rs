@@ -228,10 +228,7 @@ impl<'function> Lowering<'function> {
                 width: item.element.width() * item.count() as u32,
                 depth: None,
                 host_pipe: None,
-                packet_data_width: data
-                    .record
-                    .as_ref()
-                    .and_then(|record| HostPipe::packet_data_width(record, &item.shape)),
+                packet_data_width: None,
                 is_read: false,
                 is_written: false,
             });

@@ -77,7 +77,7 @@ pub fn estimate(design: &Design, circuit: &Circuit, fixed: &[(usize, BigInt)]) -
                 size: storage.layout.bank_size() as u64,
                 reads: answers.len() as u64,
                 writes: ports.writes as u64,
-                shows_writes: false,
+                ..Memory::default()
             };
             resources += memory.resources();
         }

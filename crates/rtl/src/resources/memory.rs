@@ -13,7 +13,7 @@ const BYTE: u64 = 9;
 /// Sixteen words of four bits take this many lookup tables.
 const SMALL_TABLES: u64 = 6;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Memory {
     pub width: u64,
     pub size: u64,
@@ -21,6 +21,8 @@ pub struct Memory {
     pub writes: u64,
     /// Whether a read follows its address register, as a queue's does, and has no register of its own.
     pub shows_writes: bool,
+    /// Whether the write has the first read's address, so that the two take one port.
+    pub shares_port: bool,
 }
 
 impl Memory {
@@ -72,7 +74,11 @@ impl Memory {
         let rows = self.size.div_ceil(words);
         // Rows lie side by side in a block's word, as far as write enables can tell them apart.
         let row_bits = self.width.next_multiple_of(if self.writes == 0 { 1 } else { word.min(BYTE) });
-        let copies = if self.writes == 0 && word < 36 { self.reads.div_ceil(2) } else { self.reads };
+        let copies = match word {
+            ..36 if self.writes == 0 => self.reads.div_ceil(2),
+            ..36 if self.shares_port => (self.reads - 1).max(1),
+            _ => self.reads,
+        };
         let (block_rams, (price, tables)) = ((rows * row_bits).div_ceil(word) * copies, self.choosing(rows));
         let bypass = if self.shows_writes { self.width + 1 } else { 0 };
         let selectors = self.reads * u64::from(rows.next_power_of_two().ilog2());

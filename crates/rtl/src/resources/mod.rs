@@ -17,7 +17,7 @@ use rustc_hash::FxHashMap;
 
 use crate::Design;
 use crate::circuit::{Binding, Circuit, Launch};
-use memory::Memory;
+pub(crate) use memory::Memory;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Resources {
@@ -83,7 +83,7 @@ fn constants(launch: &Launch, callee: &Circuit) -> Vec<(usize, alluvion_ir::BigI
 }
 
 impl Resources {
-    fn logic(lookup_tables: u64, flip_flops: u64) -> Self {
+    pub(crate) fn logic(lookup_tables: u64, flip_flops: u64) -> Self {
         Self { lookup_tables, flip_flops, ..Self::default() }
     }
 
@@ -95,7 +95,8 @@ impl Resources {
             ..=1 => Self::logic(2, width + 1),
             2 => Self::logic(width + 4, 2 * width + 2),
             _ => {
-                let items = Memory { width, size, reads: 1, writes: 1, shows_writes: true };
+                let items =
+                    Memory { width, size, reads: 1, writes: 1, shows_writes: true, shares_port: false };
                 items.resources() + Self::logic(7 * pointer + 4, 2 * pointer + 2)
             }
         };

@@ -8,8 +8,6 @@ use rustc_hash::FxHashMap;
 use super::Resources;
 
 const TABLE_INPUTS: usize = 4;
-/// Yosys spends tables to save time: it takes about this many for each that the logic needs.
-const TABLES_FOR_SPEED: f64 = 1.0;
 
 /// Twice a gate's number, plus one for its opposite.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -47,6 +45,8 @@ pub enum Kind {
     And,
     Xor,
     Select,
+    /// A choice of a constant, which a flip-flop's reset makes for free.
+    Force,
     /// One place of a carry chain.
     Carry,
     FlipFlop,
@@ -123,8 +123,10 @@ impl Netlist {
         match (condition, chosen, otherwise) {
             _ if chosen == otherwise => chosen,
             (Bit::ONE, only, _) | (Bit::ZERO, _, only) => only,
-            (_, Bit::ZERO, _) => self.and(!condition, otherwise),
-            (_, Bit::ONE, _) => self.or(condition, otherwise),
+            (_, Bit::ZERO, Bit::ONE) => !condition,
+            (_, Bit::ONE, Bit::ZERO) => condition,
+            (_, Bit::ZERO, _) => self.gate(Kind::Force, &[condition, otherwise]),
+            (_, Bit::ONE, _) => !self.gate(Kind::Force, &[condition, !otherwise]),
             (_, _, Bit::ZERO | Bit::ONE) => self.select(!condition, otherwise, chosen),
             _ => self.gate(Kind::Select, &[condition, chosen, otherwise]),
         }
@@ -173,6 +175,12 @@ impl Netlist {
 
     pub fn count(&self, Uses(uses): &Uses) -> Resources {
         let (mut resources, mut tables) = (Resources::default(), 0u64);
+        let mut resets = vec![false; self.gates.len()];
+        for ((kind, inputs), count) in self.gates.iter().zip(uses) {
+            if *kind == Kind::FlipFlop && *count > 0 {
+                resets[inputs[0].gate()] = uses[inputs[0].gate()] == 1;
+            }
+        }
         // For each gate of logic, the inputs of the table that it is the output of.
         let mut leaves = vec![Vec::<usize>::new(); self.gates.len()];
         for (number, (kind, inputs)) in self.gates.iter().enumerate().filter(|(number, _)| uses[*number] > 0)
@@ -182,7 +190,8 @@ impl Netlist {
                 Kind::Carry => resources.lookup_tables += 1,
                 Kind::FlipFlop => resources.flip_flops += 1,
                 Kind::Multiplier => resources.multipliers += 1,
-                Kind::And | Kind::Xor | Kind::Select => {
+                Kind::Force if resets[number] => {}
+                Kind::And | Kind::Xor | Kind::Select | Kind::Force => {
                     let mut own: Vec<_> = inputs.iter().map(|input| input.gate()).collect();
                     tables += 1;
                     // A table takes in the logic that only it needs, while that fits.
@@ -198,7 +207,7 @@ impl Netlist {
                 }
             }
         }
-        resources.lookup_tables += (tables as f64 * TABLES_FOR_SPEED) as u64;
+        resources.lookup_tables += tables;
         resources
     }
 }

@@ -1,5 +1,6 @@
 //! SystemVerilog text: one module for each function and each unit, and one for every stream's queue.
 
+pub mod axi;
 mod launch;
 mod logic;
 mod memories;

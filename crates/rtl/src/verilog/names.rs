@@ -60,7 +60,7 @@ impl Names {
         if !plain.starts_with(|first: char| first.is_ascii_alphabetic()) {
             plain.insert(0, 'v');
         }
-        let count = self.counts.entry(plain.clone()).or_default();
+        let count = self.counts.entry(format!("{plain}{}", endings[0])).or_default();
         loop {
             let stem = if *count == 0 { plain.clone() } else { format!("{plain}_{count}") };
             *count += 1;

@@ -8,6 +8,15 @@ use rustc_hash::{FxHashMap, FxHashSet};
 type Overwritten = FxHashMap<String, FxHashSet<usize>>;
 
 pub fn drop_needless_fills(module: &mut Module) {
+    drop_fills(module);
+}
+
+/// The positions of the arrays that the top function overwrites before it reads them.
+pub fn overwritten_parameters(module: &Module) -> FxHashSet<usize> {
+    drop_fills(&mut module.clone()).remove(&module.top().name).unwrap_or_default()
+}
+
+fn drop_fills(module: &mut Module) -> Overwritten {
     let mut overwritten = Overwritten::default();
     for name in module.bottom_up() {
         let function = &mut module.functions[&name];
@@ -44,6 +53,7 @@ pub fn drop_needless_fills(module: &mut Module) {
             .collect();
         overwritten.insert(name, positions);
     }
+    overwritten
 }
 
 /// Whether a block without calls writes every element of an array before it reads that element.

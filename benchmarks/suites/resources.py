@@ -74,7 +74,7 @@ def look_up(T: Any, size: int, bound: int) -> Any:
     return allo.customize(kernel)
 
 
-def queue(T: Any, depth: int) -> Any:
+def queue(T: Any, depth: int, mask: int = -1) -> Any:
     @df.region()
     def relay(x: T[64], y: T[64]):
         between: Stream[T, depth]
@@ -82,7 +82,7 @@ def queue(T: Any, depth: int) -> Any:
         @df.kernel(mapping=[1], args=[x])
         def send(a: T[64]):
             for n in range(64):
-                between.put(a[n])
+                between.put(a[n] & mask)
 
         @df.kernel(mapping=[1], args=[y])
         def receive(b: T[64]):
@@ -117,6 +117,7 @@ def designs() -> Iterator[tuple[str, Callable[[], Any]]]:
         yield f"table, {T}[{size}]", lambda: look_up(T, size, bound)
     for T, depth in [(int8, 64), (int32, 512), (int64, 1500)]:
         yield f"stream, {depth} of {T}", lambda: queue(T, depth)
+    yield "stream, 2000 of 9 bits in i32", lambda: queue(int32, 2000, 511)
     yield "histogram", histogram
     yield "AXI wrapper: histogram", histogram
     yield "AXI wrapper: array, i64[700] in 4", lambda: reverse(int64, 700, 4)

@@ -1,11 +1,13 @@
 //! One function's module as gates: its steps, and the registers, memories and units that they share.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use alluvion_ir::{BigInt, StreamAction};
 
 use super::logic::{Logic, constant, select};
-use super::netlist::{Bit, Netlist};
+use super::netlist::{Bit, Netlist, Uses};
+use super::summary::{Summary, include};
 use super::{Memory, Resources};
 use crate::Design;
 use crate::circuit::{Cell, Circuit, Home, Id, Operator, State, Storage};
@@ -19,8 +21,12 @@ enum Shared {
     Read(Cell, usize),
     Write(Cell, usize),
     Put(usize),
+    Get(usize),
     Unit(usize, usize),
 }
+
+/// The element that each write port and each stream is given.
+type Written = BTreeMap<Shared, Vec<Bit>>;
 
 struct Sketch<'design> {
     design: &'design Design,
@@ -35,54 +41,45 @@ struct Sketch<'design> {
     answers: BTreeMap<Shared, Vec<Bit>>,
 }
 
-/// `fixed` gives the parameters that are constants, by their storage.
-pub fn estimate(design: &Design, circuit: &Circuit, fixed: &[(usize, BigInt)]) -> Resources {
+/// `fixed` gives the parameters that are constants, by their storage. `callees` has one for each launch.
+pub fn summarize(
+    design: &Design,
+    circuit: &Circuit,
+    fixed: &[(usize, BigInt)],
+    callees: Vec<Rc<Summary>>,
+) -> Summary {
     let answers = fixed.iter().map(|&(storage, ref value)| {
         (Shared::Read(Cell { storage, bank: 0 }, 0), constant(value, circuit.storages[storage].width()))
     });
     let (netlist, extra, requests) = (Netlist::default(), Resources::logic(1, 1), BTreeMap::new());
     let tables = circuit.storages.iter().map(common_bits).collect();
     let mut sketch = Sketch { design, circuit, tables, netlist, extra, requests, answers: answers.collect() };
+    let mut launched = callees.iter();
     for state in &circuit.states {
         sketch.step(state);
-        sketch.launches(state);
+        sketch.launches(state, &mut launched);
     }
-    let mut written = BTreeMap::<Cell, Vec<Vec<Bit>>>::new();
+    let mut written = Written::new();
     for (shared, requests) in std::mem::take(&mut sketch.requests) {
-        if let (Shared::Write(cell, _), element) = (shared, sketch.serve(shared, requests)) {
-            written.entry(cell).or_default().push(element);
-        }
+        written.insert(shared, sketch.serve(shared, requests));
     }
     let uses = sketch.netlist.uses();
-    let mut resources = sketch.extra + sketch.netlist.count(&uses);
-    for (position, storage) in circuit.storages.iter().enumerate() {
-        if storage.home == Home::Outside || storage.layout.is_registers() {
-            continue;
-        }
-        for (bank, ports) in storage.ports.iter().enumerate() {
-            let cell = Cell { storage: position, bank };
-            let answers = (0..ports.reads).filter_map(|port| sketch.answers.get(&Shared::Read(cell, port)));
-            let answers: Vec<_> = answers.filter(|bits| bits.iter().any(|bit| uses.has(*bit))).collect();
-            // A place in the word needs no memory if nothing reads it, or if it only ever holds one value.
-            let is_stored = |place: &usize| {
-                let mut bits = written.get(&cell).into_iter().flatten().map(|element| element[*place]);
-                let is_fixed = bits.next().is_some_and(|first| {
-                    let starts_so = storage.home == Home::Local || first == Bit::ZERO;
-                    first.is_constant() && starts_so && bits.all(|bit| bit == first)
-                });
-                !is_fixed && answers.iter().any(|bits| uses.has(bits[*place]))
-            };
-            let memory = Memory {
-                width: (0..storage.width() as usize).filter(is_stored).count() as u64,
-                size: storage.layout.bank_size() as u64,
-                reads: answers.len() as u64,
-                writes: ports.writes as u64,
-                ..Memory::default()
-            };
-            resources += memory.resources();
+    let mut summary = Summary::new(circuit, callees);
+    summary.own = sketch.extra + sketch.netlist.count(&uses) + sketch.memories(&written, &uses);
+    for (shared, bits) in &sketch.answers {
+        let needed = bits.iter().map(|bit| uses.has(*bit));
+        match *shared {
+            Shared::Read(cell, _) => include(&mut summary.read[cell.storage], needed),
+            Shared::Get(stream) => include(&mut summary.streams[stream].needed, needed),
+            _ => {}
         }
     }
-    resources
+    for (shared, bits) in &written {
+        if let Shared::Put(stream) = *shared {
+            include(&mut summary.streams[stream].varies, bits.iter().map(|bit| !bit.is_constant()));
+        }
+    }
+    summary
 }
 
 /// For each bank of a table, the bits that are set in every element and those that are set in any.
@@ -158,9 +155,16 @@ impl Sketch<'_> {
                         self.request(&mut logic, state, id, Shared::Put(stream), widths);
                     }
                     if action != StreamAction::Put {
-                        let answer = self.netlist.wires(graph[id].width);
+                        let mut answer = match action {
+                            StreamAction::Get | StreamAction::TryGet => {
+                                self.answer(Shared::Get(stream), self.circuit.streams[stream].width)
+                            }
+                            _ => Vec::new(),
+                        };
+                        answer.push(self.netlist.wire());
+                        let enable = self.netlist.wire();
                         let held: Vec<_> =
-                            answer.iter().map(|bit| self.netlist.register(*bit, guard)).collect();
+                            answer.iter().map(|bit| self.netlist.register(*bit, enable)).collect();
                         logic.define(id, stage, vec![held.clone(), held]);
                     }
                     waiting = waiting.max(stage + 1);
@@ -188,13 +192,13 @@ impl Sketch<'_> {
         self.requests.entry(shared).or_default().push(request);
     }
 
-    /// Launched calls use ports like any stage, and need every bit that they read.
-    fn launches(&mut self, state: &State) {
+    /// Launched calls use ports like any stage.
+    fn launches(&mut self, state: &State, callees: &mut std::slice::Iter<Rc<Summary>>) {
         let connections = self.circuit.connections(&state.launches, &self.design.circuits);
-        for (launch, connections) in state.launches.iter().zip(connections) {
+        for (connections, callee) in connections.into_iter().zip(callees) {
             self.extra += Resources::logic(2, u64::from(state.launches.len() > 1));
             for connection in connections {
-                let own = self.design.circuits[&launch.callee].ports(connection.inner);
+                let own = self.design.circuits[&callee.function].ports(connection.inner);
                 let (cell, first, [address, width]) =
                     (connection.outer, connection.first, self.widths(connection.outer));
                 let reads = (first.reads..).take(own.reads).map(|port| (Shared::Read(cell, port), address));
@@ -205,15 +209,20 @@ impl Sketch<'_> {
                     let request = (self.netlist.wire(), self.netlist.wires(bits));
                     self.requests.entry(shared).or_default().push(request);
                     if let Shared::Read(..) = shared {
-                        let answer = self.answer(shared, width);
-                        self.netlist.outputs.extend(answer);
+                        let answer = self
+                            .answer(shared, width)
+                            .into_iter()
+                            .zip(&callee.read[connection.inner.storage]);
+                        self.netlist
+                            .outputs
+                            .extend(answer.filter(|(_, is_read)| **is_read).map(|(bit, _)| bit));
                     }
                 }
             }
         }
     }
 
-    /// Chooses among the users of one thing, and builds it. For a write it gives the element.
+    /// Chooses among the users of one thing, and builds it. For a write or a put it gives the element.
     fn serve(&mut self, shared: Shared, mut requests: Vec<(Bit, Vec<Bit>)>) -> Vec<Bit> {
         let idle: Vec<_> = requests.iter().map(|(happens, _)| !*happens).collect();
         let enable = !self.netlist.all(&idle);
@@ -234,9 +243,43 @@ impl Sketch<'_> {
                 self.feed_readers(shared, cell, controls, &element);
                 return element;
             }
-            _ => self.netlist.outputs.extend(operands.into_iter().chain([enable])),
+            _ => self.netlist.outputs.extend(operands.iter().chain([&enable])),
         }
-        Vec::new()
+        operands
+    }
+
+    fn memories(&self, written: &Written, uses: &Uses) -> Resources {
+        let bank = |storage: &Storage, cell: Cell| {
+            let answers = self.answers.range(Shared::Read(cell, 0)..=Shared::Read(cell, usize::MAX));
+            let answers: Vec<_> =
+                answers.map(|(_, bits)| bits).filter(|bits| bits.iter().any(|bit| uses.has(*bit))).collect();
+            // A place in the word needs no memory if nothing reads it, or if it only ever holds one value.
+            let is_stored = |place: &usize| {
+                let elements = written.range(Shared::Write(cell, 0)..=Shared::Write(cell, usize::MAX));
+                let mut bits = elements.map(|(_, element)| element[*place]);
+                let is_fixed = bits.next().is_some_and(|first| {
+                    let starts_so = storage.home == Home::Local || first == Bit::ZERO;
+                    first.is_constant() && starts_so && bits.all(|bit| bit == first)
+                });
+                !is_fixed && answers.iter().any(|bits| uses.has(bits[*place]))
+            };
+            let memory = Memory {
+                width: (0..storage.width() as usize).filter(is_stored).count() as u64,
+                size: storage.layout.bank_size() as u64,
+                reads: answers.len() as u64,
+                writes: self.circuit.ports(cell).writes as u64,
+                ..Memory::default()
+            };
+            memory.resources()
+        };
+        let storages = self.circuit.storages.iter().enumerate();
+        let own =
+            storages.filter(|(_, storage)| storage.home != Home::Outside && !storage.layout.is_registers());
+        own.flat_map(|(position, storage)| {
+            (0..storage.ports.len())
+                .map(move |number| bank(storage, Cell { storage: position, bank: number }))
+        })
+        .sum()
     }
 
     /// Makes what a local bank gives depend on a port's signals.

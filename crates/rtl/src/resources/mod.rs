@@ -8,16 +8,17 @@ mod function;
 mod logic;
 mod memory;
 mod netlist;
+mod summary;
 
+use std::collections::VecDeque;
 use std::iter::Sum;
 use std::ops::{Add, AddAssign};
 
 use indexmap::IndexMap;
-use rustc_hash::FxHashMap;
 
 use crate::Design;
-use crate::circuit::{Binding, Circuit, Launch};
 pub(crate) use memory::Memory;
+pub(crate) use summary::Summary;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Resources {
@@ -47,39 +48,16 @@ impl Estimate {
 
 impl Design {
     pub fn resources(&self) -> Estimate {
-        let (mut estimate, mut known) = (Estimate::default(), FxHashMap::default());
-        let top = self.circuits.last().expect("there is a top function").0;
-        let mut instances = std::collections::VecDeque::from([(top, Vec::new())]);
+        let (mut estimate, top) = (Estimate::default(), Summary::of_top(self));
+        let mut instances = VecDeque::from([&top]);
         while let Some(instance) = instances.pop_front() {
-            let (name, circuit) = (instance.0, &self.circuits[instance.0]);
-            let own = known
-                .entry(instance)
-                .or_insert_with_key(|(_, fixed)| function::estimate(self, circuit, fixed));
-            let (count, resources) = estimate.kernels.entry(name.clone()).or_default();
-            (*count, *resources) = (*count + 1, *resources + *own);
-            let queues = circuit.streams.iter();
-            estimate.streams +=
-                queues.filter_map(|stream| Some(Resources::of_stream(stream.width, stream.depth?))).sum();
-            let launches = circuit.states.iter().flat_map(|state| &state.launches);
-            instances.extend(
-                launches.map(|launch| (&launch.callee, constants(launch, &self.circuits[&launch.callee]))),
-            );
+            let (count, resources) = estimate.kernels.entry(instance.function.clone()).or_default();
+            (*count, *resources) = (*count + 1, *resources + instance.own);
+            estimate.streams += instance.queues;
+            instances.extend(&instance.callees);
         }
         estimate
     }
-}
-
-/// The constants that a callee is given and reads, by its storage.
-fn constants(launch: &Launch, callee: &Circuit) -> Vec<(usize, alluvion_ir::BigInt)> {
-    let constant = |pair| match pair {
-        (&Binding::Storage(inner, _), &Binding::Constant(ref value))
-            if callee.storages[inner].ports[0].reads > 0 =>
-        {
-            Some((inner, value.clone()))
-        }
-        _ => None,
-    };
-    callee.parameters.iter().zip(&launch.arguments).filter_map(constant).collect()
 }
 
 impl Resources {

@@ -2,10 +2,16 @@
 
 use super::arrays::{Transfer, is_read};
 use super::{Register, Role};
-use crate::resources::Memory;
-use crate::{Bank, Resources};
+use crate::circuit::Binding;
+use crate::resources::{Memory, Summary};
+use crate::{Bank, Design, Resources};
 
-pub fn estimate(registers: &[Register], transfers: &[Transfer], bus_width: Option<u32>) -> Resources {
+pub fn estimate(
+    design: &Design,
+    registers: &[Register],
+    transfers: &[Transfer],
+    bus_width: Option<u32>,
+) -> Resources {
     let register = |register: &Register| {
         let (width, is_used) =
             (u64::from(register.width), transfers.iter().any(|each| each.position == register.argument));
@@ -20,11 +26,20 @@ pub fn estimate(registers: &[Register], transfers: &[Transfer], bus_width: Optio
         let shifters = 2 * width * u64::from((width / 8).ilog2());
         Resources::logic(350 + 3 * width + shifters, 140 + 5 * width)
     });
-    registers.iter().map(register).chain(mover).chain(transfers.iter().map(array)).sum()
+    let top = Summary::of_top(design);
+    let arrays =
+        transfers.iter().map(|transfer| match design.circuits[&top.function].parameters[transfer.position] {
+            // An array that does not go back needs only the bits that the design reads.
+            Binding::Storage(storage, _) if !transfer.stores => {
+                array(transfer, top.read[storage].iter().filter(|is_read| **is_read).count() as u64)
+            }
+            _ => array(transfer, transfer.argument.width.into()),
+        });
+    registers.iter().map(register).chain(mover).chain(arrays).sum()
 }
 
-fn array(transfer: &Transfer) -> Resources {
-    let (layout, width) = (&transfer.argument.layout, u64::from(transfer.argument.width));
+fn array(transfer: &Transfer, width: u64) -> Resources {
+    let layout = &transfer.argument.layout;
     let address = u64::from(layout.address_width());
     let bank = |bank: &Bank| {
         let (reads, writes) = (bank.reads.len() as u64, bank.writes.len() as u64);

@@ -100,8 +100,8 @@ pub fn wrap(design: &Design, source: &Module, bus_width: Option<u32>) -> Result<
         interface.module,
         registers::describe(&registers)
     );
-    modules.insert(0, (top.clone(), builder.text.finish(&title, &top)));
-    let resources = estimate::estimate(&registers, &transfers, bus_width);
+    modules.insert(0, (top.clone(), builder.text.finish(&title, &top).0));
+    let resources = estimate::estimate(design, &registers, &transfers, bus_width);
     Ok(Wrapper { modules, registers, bus_width, resources })
 }
 

@@ -30,7 +30,7 @@ class Program:
             return generator.integers(0, 100, shape).astype(dtype)
 
         arrays = [draw(*[self.extent] * rank) for rank in RANKS.values()]
-        order = generator.integers(0, 99, self.extent, np.int32)
+        order = generator.integers(0, self.extent, self.extent, np.int32)
         return [*arrays, order, draw(1)[0], np.int32(generator.integers(0, 4))]
 
 
@@ -70,6 +70,7 @@ class Writer:
                 f"{counter} // 2 * 2 + 1",
                 str(self.random.randrange(self.size)),
                 f"order[{counter}] & 3",
+                f"order[{counter}]",
             )
         )
 
@@ -185,6 +186,63 @@ class Writer:
             self.emit(depth + 1, f"for j in range({self.size}):")
             self.emit(depth + 2, f"{element()} = {element()} * scale + {element()} - {element()}")
 
+    def steps(self) -> None:
+        """Time steps over a grid of one to three axes, whose sweeps read each other's arrays."""
+        grids = self.random.choice(("xyz", "ABCD", "ABCD", "UV"))
+        counters = "ijk"[: RANKS.get(grids[0], 3)]
+
+        def element(grid: str, place: list[str]) -> str:
+            shifts = [self.random.randint(0, MARGIN) for _ in place]
+            return f"{grid}[{', '.join(map('{} + {}'.format, place, shifts))}]"
+
+        if grids == "UV":
+            self.emit(1, f"U: T[{self.size + MARGIN}, {self.size + MARGIN}, 5] = scale")
+            self.emit(1, f"V: T[{self.size + MARGIN}, {self.size + MARGIN}, 5] = 1")
+        self.emit(1, f"for step in range({self.random.choice(('7', '1, 6', 'count & 7'))}):")
+        for _ in range(self.random.randint(1, 4)):
+            depth, place = 2, list(counters)
+            for axis in self.random.sample(range(len(place)), len(place)):
+                end = 3 if axis == 2 else self.size
+                if self.chance(0.15):
+                    place[axis] = str(self.random.choice((0, end - 1)))
+                    continue
+                start = self.random.choice(("0", "0", "1", "step"))
+                self.emit(depth, f"for {place[axis]} in range({start}, {end}):")
+                depth += 1
+            target, *others = self.random.sample(grids, len(grids))
+            pool = [target] if self.chance(self.tangle / 2) else others
+            first, second = (element(self.random.choice(pool), place) for _ in range(2))
+            self.emit(depth, f"{element(target, place)} -= {first} * scale - {second} + step")
+        if grids == "UV":
+            self.emit(
+                1, f"for i, j, k in allo.grid({self.size + MARGIN}, {self.size + MARGIN}, 5):"
+            )
+            self.emit(2, "A[i, j] += U[i, j, k] - V[i, j, k]")
+
+    def window(self) -> None:
+        """A small filter with a stride."""
+        stride, side = self.random.randint(1, 4), self.random.randint(1, 3)
+        count = (self.size + MARGIN - side) // stride + 1
+        source = self.random.choice("BBBA")
+        term = f"{source}[{stride} * i + r, {stride} * j + s] * C[r, s]"
+        self.emit(1, f"for i, j in allo.grid({count}, {count}):")
+        self.emit(2, "total: T = x[j]")
+        self.emit(2, f"for r, s in allo.grid({side}, {side}):")
+        self.emit(3, f"{self.random.choice(('total', 'total', 'A[i, j]'))} += {term}")
+        self.emit(2, "A[i, j] -= total")
+
+    def product(self) -> None:
+        """A matrix product, whose sums are in variables or in place."""
+        left, right = (self.random.choice(pair) for pair in (("i, k", "k, i"), ("k, j", "j, k")))
+        total = self.random.choice(("total", "A[i, j]"))
+        self.emit(1, f"for i, j in allo.grid({self.size}, {self.size + 1}):")
+        if total == "total":
+            self.emit(2, "total: T = x[j]")
+        self.emit(2, f"for k in range({self.span(['i', 'j'])}):")
+        self.emit(3, f"{total} += {self.random.choice('BBBA')}[{left}] * C[{right}]")
+        if total == "total":
+            self.emit(2, "A[i, j] = total")
+
     def buffered(self, depth: int, counters: list[str], variables: list[str]) -> None:
         """Fills a row, local or not, and then uses it."""
         row, filling, using = self.random.choice(("row", "z")), self.fresh("k"), self.fresh("k")
@@ -218,14 +276,23 @@ def program(seed: int) -> Program:
     writer = Writer(seed)
     extent = writer.size + MARGIN
     arrays = [f"{name}: T[{', '.join([str(extent)] * rank)}]" for name, rank in RANKS.items()]
+    writer.emit(0, "import alluvion as allo")
     writer.emit(0, f"from alluvion.ir.types import int32, {writer.element} as T")
     writer.emit(
         0, f"def nest({', '.join(arrays)}, order: int32[{extent}], scale: T, count: int32):"
     )
     writer.emit(1, "carried: T = scale")
     writer.emit(1, f"row: T[{extent}]")
-    if writer.chance(0.2):
-        writer.sweeps()
+    if writer.chance(0.35):
+        shapes = (
+            writer.sweeps,
+            writer.sweeps,
+            writer.steps,
+            writer.steps,
+            writer.window,
+            writer.product,
+        )
+        writer.random.choice(shapes)()
     else:
         for _ in range(writer.random.choice((1, 1, 2))):
             writer.loop(1, [], [], writer.random.choice((1, 2, 2, 3, 3, 3)))

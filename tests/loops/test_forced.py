@@ -25,6 +25,11 @@ TRANSFORMATIONS = (
     "has its own",
     "into a table",
     "shared among threads",
+    "written out",
+    "tiled by",
+    "tiled in time",
+    "become arrays",
+    "made ahead",
 )
 
 
@@ -60,7 +65,7 @@ def test_random_nests(start, monkeypatch):
 
 def test_the_random_nests_meet_every_transformation(monkeypatch):
     reports = ""
-    for seed in range(200):
+    for seed in range(600):
         monkeypatch.setenv("ALLUVION_STRESS", str(seed))
         reports += allo.customize(program(seed).source).module.loop_report()
     done = [line for line in reports.splitlines() if line.startswith("  +")]

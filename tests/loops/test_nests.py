@@ -190,3 +190,23 @@ def test_vectors_stay_inside_their_arrays(T, monkeypatch):
             actual = [beside_a_wall(each, wall_first) for each in inputs]
             built(*actual)
             assert all(map(np.array_equal, actual, expected))
+
+
+@pytest.mark.parametrize("narrow", [int8, int16, int32], ids=str)
+@pytest.mark.parametrize("length", [3, 5, 9, 17, 65])
+def test_a_narrowing_store_of_one_lane_writes_one_element(narrow, length, monkeypatch):
+    def kernel(A: int64[length], B: narrow[length + 8], C: narrow[length + 8]):
+        for i in range(length):
+            B[i] = A[i] >> 35
+        for i in range(length):
+            if i == 1:
+                C[i] = A[i] >> 35
+
+    A = generator.integers(0, 2**62, length)
+    for stress in ["", *range(6)]:
+        monkeypatch.setenv("ALLUVION_STRESS", str(stress))
+        built = allo.customize(kernel).build()
+        B, C = np.ones((2, length + 8), built.parameters[1][1])
+        built(A, B, C)
+        assert np.array_equal(B, [*(A >> 35).astype(B.dtype), *[1] * 8])
+        assert np.array_equal(C, [1, B[1], *[1] * (length + 6)])

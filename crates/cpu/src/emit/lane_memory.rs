@@ -155,12 +155,45 @@ impl Emitter<'_, '_> {
         compute!(self, "call {vector} {function}({arguments}, {vector} zeroinitializer)")
     }
 
+    /// Picks every lane's element out of whole vectors. Those stay within what this load and its
+    /// neighbours span, so they need no mask, and neighbours that pick from the same ones share them.
+    fn load_spaced(&mut self, array: Value, position: &Affine, address: &str, stride: i64) -> String {
+        let (width, scalar) = (self.lanes().width as i64, self.scalar(array));
+        let (slot, bytes) = (slot_name(scalar), scalar.storage_bytes());
+        let neighbours = self
+            .lanes()
+            .loaded
+            .iter()
+            .filter(|(other, at)| *other == array && at.terms() == position.terms());
+        let offsets =
+            neighbours.map(|(_, at)| at.constant - position.constant).filter(|offset| offset.abs() < width);
+        let (least, most) =
+            offsets.fold((0, 0), |(least, most), offset| (offset.min(least), offset.max(most)));
+        let last = most + (stride - 1) * (width - 1);
+        let starts: Vec<_> = (0..stride).map(|piece| (least % stride + piece * width).min(last)).collect();
+        let mut picked = "poison".to_owned();
+        for start in starts {
+            let address = compute!(self, "getelementptr {slot}, ptr {address}, i64 {start}");
+            let vector = compute!(self, "load <{width} x {slot}>, ptr {address}, align {bytes}");
+            let pick = |lane: i64| match lane * stride - start {
+                within if (0..width).contains(&within) => (width + within) as usize,
+                _ => lane as usize,
+            };
+            let picks: Vec<_> = (0..width).map(pick).collect();
+            picked = self.shuffle((width as usize, &slot), [&picked, &vector], &picks);
+        }
+        picked
+    }
+
     pub fn load_lanes(&mut self, array: Value, indices: &[Affine]) -> String {
         let (width, scalar) = (self.lanes().width, self.scalar(array));
         let (slot, bytes) = (slot_name(scalar), scalar.storage_bytes());
         let slots = match self.place(array, indices) {
             Place::Own(address) => {
                 compute!(self, "load <{width} x {slot}>, ptr {address}, align {}", (width * bytes).min(64))
+            }
+            Place::Near(address, stride @ 2..) if self.lanes().mask.is_none() => {
+                self.load_spaced(array, &self.flat_index(array, indices), &address, stride)
             }
             Place::Near(address, stride) => {
                 let count = width * stride.unsigned_abs() as usize;
@@ -186,6 +219,20 @@ impl Emitter<'_, '_> {
         self.with_vectors(true, |emitter| {
             emitter.resize(slots, Scalar::unsigned(8 * bytes as u32), carrier(scalar).width())
         })
+    }
+
+    /// The same bits, with their origin hidden. With AVX-512, LLVM 22 folds a truncation into a masked
+    /// store, and if it finds that only one lane runs, stores that lane at its full width.
+    fn fenced(&mut self, value: &str, vector: &str, bytes: usize) -> String {
+        let (floats, suffix) = match bytes / 4 {
+            0 => ("half".to_owned(), "f16".to_owned()),
+            count => (format!("<{count} x float>"), format!("v{count}f32")),
+        };
+        let fence = format!("{floats} @llvm.arithmetic.fence.{suffix}");
+        self.unit.declarations.insert(format!("declare {fence}({floats})"));
+        let hidden = compute!(self, "bitcast {vector} {value} to {floats}");
+        let hidden = compute!(self, "call {fence}({floats} {hidden})");
+        compute!(self, "bitcast {floats} {hidden} to {vector}")
     }
 
     pub fn store_lanes(&mut self, value: Value, array: Value, indices: &[Affine]) {
@@ -215,11 +262,15 @@ impl Emitter<'_, '_> {
                 instruction!(self, "store {vector} {slots}, ptr {address}, align {alignment}");
             }
             Place::Near(address, stride) => {
-                let (count, wide) =
-                    (width * stride.unsigned_abs() as usize, self.spread(slots, &slot, stride));
-                if count == width && self.lanes().mask.is_none() {
-                    instruction!(self, "store {vector} {wide}, ptr {address}, align {bytes}");
+                if stride.abs() == 1 && self.lanes().mask.is_none() {
+                    let ordered = self.spread(slots, &slot, stride);
+                    instruction!(self, "store {vector} {ordered}, ptr {address}, align {bytes}");
                 } else {
+                    if !scalar.is_float() && bytes < 8 && width > 1 {
+                        slots = self.fenced(&slots, &vector, width * bytes);
+                    }
+                    let (count, wide) =
+                        (width * stride.unsigned_abs() as usize, self.spread(slots, &slot, stride));
                     let mask = self.spread(self.mask(), "i1", stride);
                     self.masked("store", (count, scalar), Some(&wide), &address, &mask);
                 }

@@ -26,6 +26,8 @@ pub struct Lanes {
     pub leading: Option<String>,
     /// The mask under which each of the lanes' own arrays was declared.
     pub arrays: FxHashMap<Value, Option<String>>,
+    /// The array and the position of each load that every running lane makes.
+    pub loaded: Vec<(Value, Affine)>,
     /// The index values that are affine in the counter and in values that all lanes share.
     regular: FxHashMap<Value, Affine>,
 }
@@ -131,7 +133,12 @@ impl<'module> Emitter<'_, 'module> {
         count: Option<&str>,
     ) -> Emitted {
         self.unit.has_vectors = true;
+        let loaded = counted.body.iter().filter_map(|operation| match &operation.kind {
+            Kind::Load { array, indices } => Some((*array, self.flat_index(*array, indices))),
+            _ => None,
+        });
         self.lanes = Some(Lanes {
+            loaded: loaded.collect(),
             width,
             counter: counted.counter,
             varying: varying_values(counted),
@@ -157,7 +164,9 @@ impl<'module> Emitter<'_, 'module> {
     pub fn in_lanes(&mut self, operation: &'module Operation) -> Result<bool, Diagnostic> {
         let varies = |value: &Value| self.lanes().varying.contains(value);
         match &operation.kind {
-            Kind::For(counted) if operation.attributes.has(TRANSPOSE) => self.transposing_copy(counted),
+            Kind::For(counted) if let Some(ahead) = operation.attributes.integer(TRANSPOSE) => {
+                self.transposing_copy(counted, ahead)
+            }
             Kind::Allocate { zeroed } => {
                 let mask = self.lanes().mask.clone();
                 self.lanes_mut().arrays.insert(operation.result(), mask);

@@ -11,6 +11,7 @@ mod function;
 mod lane_memory;
 mod lanes;
 mod memory;
+mod prefetch;
 mod region;
 mod scalar;
 mod stream;

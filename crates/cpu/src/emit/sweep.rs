@@ -1,15 +1,18 @@
 //! An innermost loop over vectors. Whole vectors run without a mask, and one masked copy of the
 //! body serves both ends: the first stretch up to an aligned address, and what is left at the end.
+//! A short update in place ends with narrower vectors instead.
 
 use alluvion_ir::{Diagnostic, Kind, Loop, Operation, Scalar, walk};
-use alluvion_transform::optimize::{LANES, lane_stride, varying_values};
+use alluvion_transform::optimize::{LANES, lane_stride, updates_in_place, varying_values};
 
 use super::cost::most_iterations;
 use super::function::Emitter;
 use super::{compute, instruction};
 
 /// A longer body is not worth a second copy.
-const MAX_OPERATIONS: usize = 110;
+const MAX_OPERATIONS: usize = 160;
+/// Nor is a longer one worth a copy for each power of two.
+const MAX_OPERATIONS_IN_PIECES: usize = 24;
 /// Aligning costs one more masked vector.
 const MIN_VECTORS_TO_ALIGN: u64 = 20;
 
@@ -22,6 +25,16 @@ pub fn swept(chunks: &Loop) -> Option<&Loop> {
         size += if operation.as_loop().is_some() { MAX_OPERATIONS + 1 } else { 1 }
     });
     (size <= MAX_OPERATIONS && lanes.lower == [chunks.counter.into()]).then_some(lanes)
+}
+
+/// How many iterations the whole vectors leave, if narrower vectors serve those better than a mask.
+/// In an update in place, a masked store would reach into the next row and hold up its first load.
+fn tail_in_pieces(chunks: &Loop, lanes: &Loop) -> Option<usize> {
+    let ([lower], [upper]) = (&chunks.lower[..], &chunks.upper[..]) else { return None };
+    let count = (upper.clone() - lower.clone()).as_constant()?;
+    let is_short = lanes.body.len() <= MAX_OPERATIONS_IN_PIECES
+        && lanes.body.iter().all(|operation| operation.blocks().next().is_none());
+    (is_short && updates_in_place(&lanes.body)).then_some(count.rem_euclid(chunks.step) as usize)
 }
 
 impl<'module> Emitter<'_, 'module> {
@@ -51,7 +64,13 @@ impl<'module> Emitter<'_, 'module> {
         instruction!(self, "{first} = phi i64 [{stop}, %{rest}]{}", entered(lower));
         instruction!(self, "{count} = phi i64 [{left}, %{rest}]{}", entered(head.as_deref().unwrap_or("")));
         // Without a head, a loop of whole vectors never gets here.
-        if head.is_some() || lanes.upper.len() > 1 {
+        if let Some(left) = tail_in_pieces(chunks, lanes).filter(|_| head.is_none()) {
+            let mut first = first.clone();
+            for piece in (0..width.ilog2()).rev().map(|power| 1 << power).filter(|piece| left & piece != 0) {
+                self.lockstep(lanes, piece, &first, None)?;
+                first = compute!(self, "add nsw i64 {first}, {piece}");
+            }
+        } else if head.is_some() || lanes.upper.len() > 1 {
             self.lockstep(lanes, width, &first, Some(&count))?;
         }
         let ended = self.fresh("ended");
@@ -68,6 +87,7 @@ impl<'module> Emitter<'_, 'module> {
 
         self.start(&whole);
         instruction!(self, "{current} = phi i64 [{start}, %{between}], [{current}.next, %{repeat}]");
+        self.prefetch_rows(chunks, &current);
         self.lockstep(lanes, width, &current, None)?;
         self.enter(&repeat);
         instruction!(self, "{current}.next = add nsw i64 {current}, {width}");

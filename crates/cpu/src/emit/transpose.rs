@@ -3,8 +3,8 @@
 //! Sixteen bytes of each row go into the 128-bit parts of a few registers. Interleaving within
 //! those parts, the cheapest shuffle everywhere, then transposes them all at once.
 
-use alluvion_ir::{Kind, Loop, Scalar};
-use alluvion_transform::optimize::lane_stride;
+use alluvion_ir::{Kind, Loop, Scalar, walk};
+use alluvion_transform::optimize::{lane_stride, transposed_columns};
 
 use super::function::Emitter;
 use super::{compute, instruction};
@@ -18,12 +18,15 @@ struct Shape {
     bytes: usize,
     rows: usize,
     inward: bool,
+    /// How many bytes ahead of the rows to prefetch, or zero.
+    ahead: i64,
 }
 
 impl Emitter<'_, '_> {
-    pub fn transposing_copy(&mut self, counted: &Loop) {
+    pub fn transposing_copy(&mut self, counted: &Loop, ahead: i64) {
+        let (inner_columns, copy) = transposed_columns(counted);
         let (Kind::Load { array: source, indices: from }, Kind::Store { array: target, indices: to, .. }) =
-            (&counted.body[0].kind, &counted.body[1].kind)
+            (&copy.body[0].kind, &copy.body[1].kind)
         else {
             unreachable!("a copy loads and then stores")
         };
@@ -34,13 +37,19 @@ impl Emitter<'_, '_> {
         let stride = lane_stride(self.function.values.array(array), outer, lanes.counter, &lanes.varying);
         let (stride, width, count) =
             (stride.expect("rows are evenly spaced"), lanes.width, lanes.count.clone());
-        let shape = Shape { bytes, rows: width.min(MAX_ROWS).min(64 / bytes), inward };
+        let shape = Shape { bytes, rows: width.min(MAX_ROWS).min(64 / bytes), inward, ahead };
         let helper = self.transposer(shape);
 
         let (lower, upper) = (self.bound(&counted.lower, "smax"), self.bound(&counted.upper, "smin"));
         let columns = compute!(self, "sub i64 {upper}, {lower}");
+        let columns = compute!(self, "mul i64 {columns}, {inner_columns}");
         let last = compute!(self, "sub i64 {count}, 1");
         self.operands[counted.counter] = lower;
+        walk(&counted.body, &mut |operation| {
+            if let Some(inner) = operation.as_loop() {
+                self.operands[inner.counter] = "0".to_owned();
+            }
+        });
         let rows = self.slot_address(array, &self.flat_index(array, outer));
         // Lanes that are not running stand in for the last that is, whose own turn comes after theirs.
         for first in (0..width).step_by(shape.rows).rev() {
@@ -56,7 +65,7 @@ impl Emitter<'_, '_> {
 
     /// The function for a shape. It is shared, because shuffles are slow to compile.
     fn transposer(&mut self, shape: Shape) -> String {
-        let name = format!("@transpose.{}.{}.{}", shape.bytes, shape.rows, shape.inward);
+        let name = format!("@transpose.{}.{}.{}.{}", shape.bytes, shape.rows, shape.inward, shape.ahead);
         if self.unit.helpers.insert(name.clone()) {
             let mut emitter = Emitter::new(self.unit, self.function);
             emitter.transposer_body(shape);
@@ -81,6 +90,9 @@ impl Emitter<'_, '_> {
         let rows: Vec<_> = (0..shape.rows).map(|row| self.row_address(&slot, &row.to_string())).collect();
         let whole = compute!(self, "and i64 %columns, -{side}");
         self.plain_loop("%block", ("0", &whole, side as i64), |emitter| {
+            if shape.ahead > 0 {
+                emitter.prefetch_block(shape, &slot);
+            }
             emitter.transpose_block(shape, &slot, &rows)
         });
         let whole = self.intrinsic("smax", Scalar::Index, &[&whole, "0"]);
@@ -123,6 +135,22 @@ impl Emitter<'_, '_> {
     fn vector_address(&mut self, slot: &str, column: &str) -> String {
         let offset = compute!(self, "mul i64 {column}, %width");
         compute!(self, "getelementptr {slot}, ptr %panel, i64 {offset}")
+    }
+
+    /// A line holds four blocks, so each block asks for a quarter of the rows.
+    fn prefetch_block(&mut self, shape: Shape, slot: &str) {
+        let quarter = shape.rows.div_ceil(4);
+        let turn = compute!(self, "lshr i64 %block, {}", (PART_BYTES / shape.bytes).ilog2());
+        let turn = compute!(self, "and i64 {turn}, 3");
+        let first = compute!(self, "mul i64 {turn}, {quarter}");
+        let first = compute!(self, "add i64 {first}, %first");
+        let position = compute!(self, "mul i64 {first}, %stride");
+        let position = compute!(self, "add i64 {position}, %block");
+        let mut address = compute!(self, "getelementptr {slot}, ptr %array, i64 {position}");
+        for _ in 0..quarter {
+            self.prefetch(&address, shape.ahead);
+            address = compute!(self, "getelementptr {slot}, ptr {address}, i64 %stride");
+        }
     }
 
     fn transpose_block(&mut self, shape: Shape, slot: &str, rows: &[String]) {

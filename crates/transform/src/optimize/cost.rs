@@ -4,11 +4,20 @@ use alluvion_ir::{Affine, Binary, Kind, Loop, Operation, Scalar, Unary, Value, w
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::jam::{JAM, own_values};
-use super::lanes::{lane_stride, varying_values};
+use super::lanes::{lane_stride, updates_in_place, varying_values};
+use super::panels::transposed_columns;
 use super::study::{Optimizer, element_of, has_loops, written_in};
 use super::{LANES, SHAPED, TRANSPOSE};
+use crate::safety::FALLBACK;
 
+/// On a condition that nearly always holds.
+pub(super) const LIKELY: &str = "cpu.likely";
 const LINE_BYTES: f64 = 64.0;
+const PAGE_BYTES: f64 = 4096.0;
+/// How many rows main memory serves at once at full speed.
+const MAX_STREAMS: f64 = 16.0;
+/// What a load loses when it overlaps a masked store that is still under way.
+const STALL_CYCLES: f64 = 20.0;
 /// No array larger than this is taken to stay in the last cache, which other cores share.
 const CACHED_BYTES: f64 = (24 << 20) as f64;
 
@@ -16,6 +25,8 @@ struct Lanes {
     counter: Value,
     width: f64,
     varying: FxHashSet<Value>,
+    /// Whether even whole vectors run under a mask.
+    masked: bool,
 }
 
 /// What surrounds the operations being estimated.
@@ -84,10 +95,15 @@ impl Optimizer<'_> {
         for operation in block {
             let operands = operation.operands();
             match &operation.kind {
+                Kind::For(_) if operation.attributes.has(FALLBACK) => {}
                 Kind::For(counted) => work.nested += self.loop_cycles(operation, counted, setting),
                 Kind::If { .. } | Kind::While { .. } => {
                     work.arithmetic += 1.0;
-                    operation.blocks().for_each(|inner| self.add_block(inner, setting, changing, work));
+                    let counted = if operation.attributes.has(LIKELY) { 1 } else { 2 };
+                    operation
+                        .blocks()
+                        .take(counted)
+                        .for_each(|inner| self.add_block(inner, setting, changing, work));
                 }
                 _ => {
                     if let Some(changing) = changing {
@@ -151,6 +167,9 @@ impl Optimizer<'_> {
         let stores = matches!(operation.kind, Kind::Store { .. });
         let (accesses, lines) = match across {
             Some(1) if private || setting.lanes.is_none() => (registers, width * bytes / LINE_BYTES),
+            Some(1) if stores && setting.lanes.is_some_and(|lanes| lanes.masked) => {
+                (2.5 * registers, width * bytes / LINE_BYTES)
+            }
             Some(1) => (1.5 * registers, width * bytes / LINE_BYTES),
             Some(stride @ 2..=4) if !stores => {
                 (2.0 * registers * stride as f64, width * bytes * stride as f64 / LINE_BYTES)
@@ -161,12 +180,22 @@ impl Optimizer<'_> {
         };
         work.memory += share * accesses * if stores { 0.8 } else { 0.5 };
 
+        // A masked store that reaches into the next row holds up that row's loads.
+        if stores
+            && across == Some(1)
+            && !private
+            && (array_type.shape[indices.len() - 1] as f64) < width / registers
+        {
+            work.nested += STALL_CYCLES;
+        }
+
         let mut row = indices.clone();
         row[indices.len() - 1].constant = 0;
         let Some((counter, step)) = setting.walk.filter(|_| work.rows.insert((array, row))) else { return };
         let along = lane_stride(array_type, indices, counter, &FxHashSet::default());
         let along = along.map_or(LINE_BYTES, |stride| (stride as f64 * step as f64 * bytes).abs());
-        let footprint = array_type.bytes() as f64 * if private { width } else { 1.0 };
+        let footprint =
+            if private { array_type.bytes() as f64 * width } else { self.footprint(array) as f64 };
         let per_line = match footprint as usize {
             size if size <= self.machine.first_cache_bytes / if private { 1 } else { 3 }
                 && !array_type.is_dynamic() =>
@@ -185,6 +214,8 @@ impl Optimizer<'_> {
                 ..LINE_BYTES => along / LINE_BYTES,
                 // Beyond the caches, each jump waits for memory.
                 _ if footprint > CACHED_BYTES => 12.0 * (lines + 1.0),
+                // Jumps of whole pages all land in the same few sets of a cache.
+                _ if along % PAGE_BYTES == 0.0 => 6.0 * (lines + 1.0),
                 // A walk that jumps wastes part of each line, and is hard to prefetch.
                 _ => 2.0 * (lines + 1.0),
             };
@@ -194,8 +225,13 @@ impl Optimizer<'_> {
         let mut work = Work::default();
         let trips = self.trips(counted.counter);
         if let Some(width) = operation.attributes.integer(LANES) {
-            let lanes =
-                Lanes { counter: counted.counter, width: width as f64, varying: varying_values(counted) };
+            let masked = has_loops(&counted.body) && counted.trip_count().is_none();
+            let lanes = Lanes {
+                counter: counted.counter,
+                width: width as f64,
+                varying: varying_values(counted),
+                masked,
+            };
             let mut changing = Some(lanes.varying.clone()).filter(|_| !has_loops(&counted.body));
             let walk = Some((counted.counter, width));
             self.add_block(
@@ -207,9 +243,18 @@ impl Optimizer<'_> {
             return work.cycles(0.0);
         }
         if let Some(lanes) = setting.lanes.filter(|_| operation.attributes.has(TRANSPOSE)) {
-            let bytes = self.values().scalar(counted.body[0].result()).storage_bytes() as f64;
+            let (columns, copy) = transposed_columns(counted);
+            let trips = trips * columns as f64;
+            let bytes = self.values().scalar(copy.body[0].result()).storage_bytes() as f64;
             // Columns that do not fill sixteen bytes move one element at a time.
-            return 30.0 + lanes.width * (trips * bytes / 20.0 + 1.5 * (trips % (16.0 / bytes)));
+            let cycles = 45.0 * (lanes.width / 16.0).max(1.0)
+                + lanes.width * (trips * bytes / 20.0 + 1.5 * (trips % (16.0 / bytes)));
+            let streams = if operation.attributes.integer(TRANSPOSE) > Some(0) {
+                lanes.width / MAX_STREAMS
+            } else {
+                0.0
+            };
+            return cycles * streams.max(1.0).sqrt();
         }
         let own = operation.attributes.integer(JAM).map(|copies| (copies as f64, own_values(counted)));
         let jam = own.as_ref().map(|(copies, own)| (*copies, own)).or(setting.jam);
@@ -237,8 +282,20 @@ impl Optimizer<'_> {
             // The processor overlaps the chain of a short loop with that of its next run.
             latency = self.recurrence(counted, setting.lanes.is_some()) / copies * (trips / 40.0).min(1.0);
         }
-        (counted.lower.len() + counted.upper.len()).pow(2) as f64 / 2.0 / copies
-            + trips * work.cycles(latency)
+        let entry =
+            (counted.lower.len() + counted.upper.len()).pow(2) as f64 / 2.0 + self.forwarding_stall(counted);
+        entry / copies + trips * work.cycles(latency)
+    }
+
+    /// A masked store cannot be forwarded to a load. Where a loop over vectors updates a stretch whose
+    /// ends move, as in a factorisation, the next such stretch soon waits for it.
+    fn forwarding_stall(&self, chunks: &Loop) -> f64 {
+        let in_lanes = matches!(&chunks.body[..], [only] if only.attributes.has(LANES));
+        if in_lanes && chunks.trip_count().is_none() && updates_in_place(&chunks.body) {
+            STALL_CYCLES
+        } else {
+            0.0
+        }
     }
 
     fn is_integer_reduction(&self, counted: &Loop) -> bool {
@@ -262,9 +319,10 @@ impl Optimizer<'_> {
                     operation.is_pure()
                 }
                 Kind::Cast(_)
-                | Kind::Binary(Binary::Add | Binary::Subtract | Binary::Minimum | Binary::Maximum, ..) => {
-                    running.insert(operation.result())
-                }
+                | Kind::Binary(
+                    Binary::Add | Binary::Subtract | Binary::And | Binary::Minimum | Binary::Maximum,
+                    ..,
+                ) => running.insert(operation.result()),
                 _ => false,
             }
         })

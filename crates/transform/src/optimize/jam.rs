@@ -10,6 +10,7 @@ use alluvion_ir::{
 use rustc_hash::FxHashSet;
 
 use super::SHAPED;
+use super::cost::LIKELY;
 use super::lanes::varying_values;
 use super::legality::Turns;
 use super::report::Note;
@@ -134,6 +135,7 @@ impl Optimizer<'_> {
             return [whole].into_iter().chain((left > 0).then_some(rest)).collect();
         }
         loop_mut(&mut rest).lower = vec![counter.into()];
+        loop_mut(&mut rest).upper.push(Affine::from(counter) + (copies - 1));
         let body = self.builder.nested(|builder| {
             let last = Affine::from(counter) + (copies - 1);
             let fits: Vec<_> = upper
@@ -142,11 +144,11 @@ impl Optimizer<'_> {
                 .collect();
             let all =
                 fits.into_iter().reduce(|left, right| builder.binary(alluvion_ir::Binary::And, left, right));
-            builder.effect(Kind::If {
-                condition: all.expect("a loop has an end"),
-                then: body,
-                otherwise: vec![rest],
-            });
+            let condition = all.expect("a loop has an end");
+            builder
+                .effect(Kind::If { condition, then: body, otherwise: vec![rest] })
+                .attributes
+                .set(LIKELY, ());
         });
         vec![operation_of(Loop { counter, lower, upper, step: copies, body }, &span)]
     }

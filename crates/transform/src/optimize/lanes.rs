@@ -6,9 +6,12 @@ use alluvion_ir::analysis::Context;
 use alluvion_ir::{Affine, ArrayType, Block, Kind, Loop, Operation, Predicate, Value, walk, walk_blocks_mut};
 use rustc_hash::FxHashSet;
 
+use super::panels::Packing;
 use super::report::Note;
-use super::study::{Optimizer, bounds, defined_in, has_loops, loop_mut, loop_of, operation_of, uses_any};
-use super::{LANES, SHAPED};
+use super::study::{
+    Optimizer, bounds, defined_in, has_loops, loop_mut, loop_of, operation_of, uses_any, written_in,
+};
+use super::{LANES, PREFETCH, SHAPED};
 
 /// The most that the arrays declared inside a lockstep loop may take for one lane.
 const MAX_PRIVATE_BYTES: usize = 16 << 10;
@@ -16,14 +19,29 @@ const MAX_PRIVATE_BYTES: usize = 16 << 10;
 /// The values that may differ between a loop's iterations in lockstep, with the arrays that each has to itself.
 pub fn varying_values(counted: &Loop) -> FxHashSet<Value> {
     let mut varying = FxHashSet::from_iter([counted.counter]);
-    walk(&counted.body, &mut |operation| {
+    extend_varying(&mut varying, &counted.body);
+    varying
+}
+
+/// Adds those that a block inside the loop defines.
+pub(super) fn extend_varying(varying: &mut FxHashSet<Value>, block: &[Operation]) {
+    walk(block, &mut |operation| {
         if matches!(operation.kind, Kind::Allocate { .. })
             || operation.operands().iter().any(|operand| varying.contains(operand))
         {
             varying.extend(&operation.results);
         }
     });
-    varying
+}
+
+/// Whether a block both loads and stores elements of one array.
+pub fn updates_in_place(block: &[Operation]) -> bool {
+    let (written, mut found) = (written_in(block), false);
+    walk(
+        block,
+        &mut |operation| found |= matches!(&operation.kind, Kind::Load { array, indices } if !indices.is_empty() && written.contains(array)),
+    );
+    found
 }
 
 /// How many elements apart an access is at neighbouring values of `counter`, unless that changes.
@@ -120,6 +138,9 @@ impl Optimizer<'_> {
                 block.drain(..).flat_map(|inner| self.with_uniform_bounds(inner, counter, &ends)).collect();
         });
         let nested = has_loops(&counted.body);
+        if !nested && !self.in_tile {
+            lanes.attributes.set(PREFETCH, self.machine.distant_bytes() as i64);
+        }
         chunks.body = vec![lanes];
         let mut nest = operation_of(chunks, &operation.span);
         nest.attributes.set(SHAPED, ());
@@ -131,7 +152,14 @@ impl Optimizer<'_> {
             self.in_each_lane = defined_in(&counted.body);
             self.promote(&mut counted.body, &mut inside, Some(level));
             self.learn(&counted.body);
-            self.pack_panels(counted, width, &around, &mut notes);
+            let varying = varying_values(counted);
+            let packing = Packing { lane: counter, width, level, varying: &varying, inside: &inside };
+            self.pack_panels(&mut counted.body, &packing, &mut notes);
+            self.learn(&counted.body);
+            self.in_each_lane = defined_in(&counted.body);
+            let varying = varying_values(counted);
+            let packing = Packing { lane: counter, width, level, varying: &varying, inside: &inside };
+            self.pack_parts(&mut counted.body, &packing, &mut notes);
             self.learn(&counted.body);
             self.in_each_lane = defined_in(&counted.body);
             self.choose_jams(&mut counted.body, &mut inside, level, width, &mut notes);

@@ -8,6 +8,8 @@ use rustc_hash::FxHashSet;
 use super::study::{Optimizer, bounds, has_loops};
 use crate::schedule::bounds::limits;
 
+pub(super) const HOLDS_A_CHECK: &str = "holds a check that may fail";
+
 /// How neighbouring iterations of a loop take turns inside its inner loops.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Turns {
@@ -50,7 +52,7 @@ impl Optimizer<'_> {
         let mut reason = None;
         walk(std::slice::from_ref(operation), &mut |inner| {
             reason = reason.or(match &inner.kind {
-                Kind::Assert { .. } => Some("holds a check that may fail"),
+                Kind::Assert { .. } => Some(HOLDS_A_CHECK),
                 Kind::Print { .. } => Some("prints"),
                 Kind::Stream { .. } | Kind::StreamConstruct => Some("uses a stream"),
                 Kind::Call { .. } => Some("holds a call that was not inlined"),

@@ -27,6 +27,11 @@ impl Machine {
             stress,
         }
     }
+
+    /// Arrays of this size or more are taken to come from main memory.
+    pub fn distant_bytes(&self) -> usize {
+        if self.stress.is_some() { 1 << 10 } else { 8 * self.second_cache_bytes }
+    }
 }
 
 #[cfg(target_arch = "x86_64")]

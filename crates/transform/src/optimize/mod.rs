@@ -3,8 +3,8 @@
 //!
 //! Its central move is to run neighbouring iterations of a loop, inner loops and all, in lockstep
 //! as the lanes of a vector. A variable inside that loop then is a register of accumulators, and an
-//! array inside it is a packed panel. `search` builds each legal form of a nest, `cost` estimates
-//! them, and the cheapest stays. The result is ordinary IR: a back end that ignores the attributes
+//! array inside it is a packed panel. `offers` builds each legal form of a nest, `cost` estimates
+//! them, and `search` keeps the cheapest. The result is ordinary IR: a back end that ignores the attributes
 //! below still gets the right answer.
 //!
 //! The input must be checked already, so that only an `Assert` can fault.
@@ -13,10 +13,12 @@ mod band;
 mod cost;
 mod distribute;
 mod fuse;
+mod inspect;
 mod jam;
 mod lanes;
 mod legality;
 mod machine;
+mod offers;
 mod panels;
 mod prepare;
 mod promote;
@@ -26,14 +28,18 @@ mod search;
 mod split;
 mod study;
 mod threads;
+mod tile;
+mod time;
+mod unroll;
 
 use std::mem;
 
 use alluvion_ir::Module;
 use alluvion_ir::analysis::{Context, Effects};
 
-pub use lanes::{lane_stride, varying_values};
+pub use lanes::{lane_stride, updates_in_place, varying_values};
 pub use machine::Machine;
+pub use panels::transposed_columns;
 pub use report::{Nest, Report};
 use study::Optimizer;
 
@@ -41,7 +47,10 @@ use study::Optimizer;
 /// have the same bounds in every lane.
 pub const LANES: &str = "cpu.lanes";
 /// On a loop, directly in lockstep but for other loops, that copies a row for each lane to or from a panel.
+/// Loops inside it cover whole axes of both. Its value is how many bytes ahead to prefetch, or zero.
 pub const TRANSPOSE: &str = "cpu.transpose";
+/// On a lockstep loop with no loop inside: the size in bytes from which an array's rows are prefetched.
+pub const PREFETCH: &str = "cpu.prefetch";
 /// On a loop whose iterations may run on different threads: how many are worth handing over at once.
 pub const THREADS: &str = "cpu.threads";
 /// On a loop that already has the shape that it should run in.

@@ -8,7 +8,7 @@ use num_traits::ToPrimitive;
 use rustc_hash::FxHashSet;
 
 use super::TRANSPOSE;
-use super::lanes::{lane_stride, varying_values};
+use super::lanes::lane_stride;
 use super::report::Note;
 use super::study::{Optimizer, defined_in, element_mut, operation_of, uses_any};
 
@@ -18,11 +18,12 @@ const MIN_REUSE: f64 = 6.0;
 #[derive(Clone)]
 enum Axis {
     Fixed(Affine),
-    /// The subscripts lie in `first..end`, and below `limit` if there is one.
+    /// The subscripts lie within `extent` of `first`, and between the bounds of a loop.
     Free {
-        first: i64,
-        end: i64,
-        limit: Option<Affine>,
+        first: Affine,
+        extent: i64,
+        lower: Vec<Affine>,
+        upper: Vec<Affine>,
     },
 }
 
@@ -31,66 +32,102 @@ fn lane_subscripts(indices: &[Affine], lane: Value) -> Vec<Option<Affine>> {
     indices.iter().map(|index| index.uses(lane).then(|| index.clone())).collect()
 }
 
+/// How many of a slice's last axes lie in one piece of an array with this shape.
+fn row_of(axes: &[Axis], shape: &[usize]) -> usize {
+    let is_whole = |(axis, size): &(&Axis, &usize)| matches!(axis, Axis::Free { extent, upper, .. } if *extent as usize == **size && upper.len() == 1);
+    let whole = axes.iter().zip(shape).rev().take_while(is_whole).count();
+    whole + usize::from(matches!(axes.iter().rev().nth(whole), Some(Axis::Free { .. })))
+}
+
+/// How many elements one iteration of a `TRANSPOSE` loop copies, and its innermost loop.
+pub fn transposed_columns(counted: &Loop) -> (u64, &Loop) {
+    let Some(inner) = counted.body[0].as_loop() else { return (1, counted) };
+    let (columns, innermost) = transposed_columns(inner);
+    (columns * inner.trip_count().expect("an inner loop covers a whole axis"), innermost)
+}
+
 fn subscripts(access: &Access) -> &[Affine] {
     access.indices.as_deref().expect("a lockstep loop has no calls")
 }
 
+/// A place inside a lockstep loop.
+pub(super) struct Packing<'nest> {
+    pub lane: Value,
+    pub width: usize,
+    /// How many loops stand around the lockstep loop.
+    pub level: usize,
+    pub varying: &'nest FxHashSet<Value>,
+    pub inside: &'nest Context,
+}
+
 impl Optimizer<'_> {
-    /// `context` is the one around the lockstep loop.
-    pub fn pack_panels(
-        &mut self,
-        counted: &mut Loop,
-        width: usize,
-        context: &Context,
-        notes: &mut Vec<Note>,
-    ) {
-        let (lane, level) = (counted.counter, context.loops.len());
-        let inside = self.inside(counted, context);
-        let accesses = self.accesses(&counted.body, &inside);
-        let (inner, varying) = (defined_in(&counted.body), varying_values(counted));
+    /// The bytes that the panels of one block may take together.
+    pub fn panel_room(&self) -> usize {
+        self.machine.second_cache_bytes.min(1 << 20) * 3 / 4
+    }
+
+    /// Makes a block work on panels, which it first fills. Gives whether it has any.
+    pub fn pack_panels(&mut self, block: &mut Block, packing: &Packing, notes: &mut Vec<Note>) -> bool {
+        let Packing { lane, width, level, varying, inside } = *packing;
+        let (accesses, inner) = (self.accesses(block, inside), defined_in(block));
         let mut groups = IndexMap::<_, Vec<&Access>>::new();
-        for access in accesses.iter().filter(|access| !inner.contains(&access.array)) {
+        for access in accesses
+            .iter()
+            .filter(|access| !varying.contains(&access.array) && !inner.contains(&access.array))
+        {
             groups.entry((access.array, lane_subscripts(subscripts(access), lane))).or_default().push(access);
         }
-        let mut room = self.machine.second_cache_bytes.min(1 << 20) * 3 / 4;
+        let mut room = self.panel_room();
         for ((array, key), group) in &groups {
             let array_type = self.values().array(*array).clone();
             let strides =
-                group.iter().map(|access| lane_stride(&array_type, subscripts(access), lane, &varying));
+                group.iter().map(|access| lane_stride(&array_type, subscripts(access), lane, varying));
             let Some(stride) =
                 strides.collect::<Option<Vec<_>>>().map(|all| all[0]).filter(|stride| *stride != 0)
             else {
                 continue;
             };
-            let Some(axes) = self.axes(group, lane, &inner, &inside) else { continue };
+            let Some(axes) = self.axes(group, lane, &inner, inside) else { continue };
             let (mut shape, mut copied) = (Vec::new(), 1.0);
             for axis in &axes {
-                if let Axis::Free { first, end, limit } = axis {
-                    shape.push((end - first) as usize);
-                    copied *= (limit.as_ref().map_or(*end, |limit| self.typical(limit).min(*end)) - first)
-                        .max(1) as f64;
+                if let Axis::Free { first, extent, upper, .. } = axis {
+                    shape.push(*extent as usize);
+                    let lengths = upper.iter().map(|end| self.typical(&(end.clone() - first.clone())));
+                    copied *= lengths.fold(*extent, i64::min).max(1) as f64;
                 }
             }
             let panel_type = ArrayType::new(array_type.element, shape);
             let writes = group.iter().any(|access| access.writes);
             let executions = |access: &&Access| -> f64 {
-                access.context.loops[level + 1..]
+                access.context.loops[inside.loops.len()..]
                     .iter()
                     .flat_map(|inner| inner.counter)
                     .map(|at| self.trips(at))
                     .product()
             };
             let reuse = group.iter().map(executions).sum::<f64>() / copied / if writes { 2.0 } else { 1.0 };
-            let transposes = stride.abs() > 1
-                && matches!(axes.last(), Some(Axis::Free { first, end, .. }) if (end - first) as usize * array_type.element.storage_bytes() >= 16)
-                && width * array_type.element.storage_bytes() >= 16;
+            let row = row_of(&axes, &array_type.shape);
+            let row_bytes = panel_type.shape.iter().rev().take(row).product::<usize>()
+                * array_type.element.storage_bytes();
+            let transposes =
+                stride.abs() > 1 && row_bytes >= 16 && width * array_type.element.storage_bytes() >= 16;
             let needed = match stride {
                 _ if transposes => 0.3,
                 1 | -1 => MIN_REUSE,
                 _ => 1.5,
             };
             let bytes = panel_type.bytes().saturating_mul(width);
+            // Rows that are passed over once are better taken in strips, which stay in the first cache.
+            let in_strips = transposes
+                && panel_type.shape.len() == 1
+                && reuse <= 1.1
+                && group.iter().all(|access| {
+                    access.context.loops.len() == level + 2 && access.statement == group[0].statement
+                })
+                && bytes > self.machine.first_cache_bytes * 2 / 3;
             if panel_type.shape.is_empty()
+                || in_strips
+                || writes && self.in_tile
                 || bytes > room
                 || !self.chance().map_or(reuse >= needed, |draw| draw < 0.7)
             {
@@ -99,17 +136,17 @@ impl Optimizer<'_> {
             let mut others = accesses
                 .iter()
                 .filter(|other| other.array == *array && lane_subscripts(subscripts(other), lane) != *key);
-            if others.any(|other| self.disturbs(other, group, &axes, &inside)) {
+            if others.any(|other| self.disturbs(other, group, &axes, packing)) {
                 continue;
             }
             // Lanes must not share a slice that they write.
-            let whole = self.restricted(group[0], &axes, Some(&inside));
+            let whole = self.restricted(group[0], &axes, Some(inside));
             if writes && self.carried([&whole, &whole], level, None).is_some() {
                 continue;
             }
             room -= bytes;
             let panel = self.builder.values.add(panel_type);
-            walk_mut(&mut counted.body, &mut |operation| {
+            walk_mut(block, &mut |operation| {
                 if let Some((target, indices)) = element_mut(operation)
                     && target == array
                     && lane_subscripts(indices, lane) == *key
@@ -119,14 +156,16 @@ impl Optimizer<'_> {
             });
             self.builder.span = group[0].span.clone();
             let allocation = Operation::new(Kind::Allocate { zeroed: false }, &[panel], &group[0].span);
-            let fill = self.copy_slice([*array, panel], &axes, true, transposes);
-            counted.body.splice(0..0, [allocation].into_iter().chain(fill));
+            let ahead = transposes.then(|| self.bytes_ahead(*array, width * stride.unsigned_abs() as usize));
+            let fill = self.copy_slice([*array, panel], &axes, true, ahead);
+            block.splice(0..0, [allocation].into_iter().chain(fill));
             if writes {
-                counted.body.extend(self.copy_slice([*array, panel], &axes, false, transposes));
+                block.extend(self.copy_slice([*array, panel], &axes, false, ahead.map(|_| 0)));
             }
             let how = if transposes { "transposed" } else { "packed" };
             notes.push(Note::Done(format!("{} is {how} into panels", self.name(*array))));
         }
+        room < self.panel_room()
     }
 
     /// The slice that a group of accesses stays within, if all of it exists for every lane.
@@ -150,18 +189,35 @@ impl Optimizer<'_> {
             let range =
                 all().map(|index| self.ranges.of_index(index)).reduce(|left, right| left.union(&right))?;
             let (first, end) = (range.low.to_i64()?.max(0), range.high.to_i64()?.min(extent as i64 - 1) + 1);
-            let limits =
-                group.iter().map(|access| greatest(&subscripts(access)[axis], access, inside.loops.len()));
-            let limit = limits.reduce(|left, right| {
-                let (left, right) = left.zip(right)?;
-                Some(if (left.clone() - right.clone()).as_constant()? > 0 { left } else { right })
-            })?;
-            let limit = limit.filter(|limit| {
-                limit.as_constant().is_none()
-                    && !uses_any(limit, |value| value == lane || inner.contains(&value))
-                    && crate::schedule::bounds::limits(limit, &self.ranges).is_some()
+            let extreme = |greatest: bool| {
+                let each = group
+                    .iter()
+                    .map(|access| extreme(&subscripts(access)[axis], access, inside.loops.len(), greatest));
+                let furthest = each.reduce(|left, right| {
+                    let (left, right) = left.zip(right)?;
+                    Some(if ((left.clone() - right.clone()).as_constant()? > 0) == greatest {
+                        left
+                    } else {
+                        right
+                    })
+                });
+                furthest.flatten().filter(|bound| {
+                    bound.as_constant().is_none()
+                        && !uses_any(bound, |value| value == lane || inner.contains(&value))
+                        && crate::schedule::bounds::limits(bound, &self.ranges).is_some()
+                })
+            };
+            let limit = extreme(true).map(|last| last + 1);
+            // In a tile, the slice is a window that moves along the axis.
+            let window = extreme(false).zip(limit.clone()).and_then(|(start, limit)| {
+                let extent = (limit - start.clone()).as_constant()?;
+                (1..end - first).contains(&extent).then_some((start, extent))
             });
-            (first < end).then(|| Axis::Free { first, end, limit: limit.map(|limit| limit + 1) })
+            let upper = limit.into_iter().chain([end.into()]).collect();
+            let mut lower = vec![Affine::from(first)];
+            lower.splice(0..0, window.iter().map(|(start, _)| start.clone()));
+            let (first, extent) = window.unwrap_or((first.into(), end - first));
+            (extent > 0).then_some(Axis::Free { first, extent, lower, upper })
         };
         subscripts(group[0]).iter().enumerate().map(axis).collect()
     }
@@ -174,8 +230,9 @@ impl Optimizer<'_> {
     }
 
     /// Whether an access outside a group, in any lane, would miss or spoil what is in the group's panel.
-    fn disturbs(&self, other: &Access, group: &[&Access], axes: &[Axis], inside: &Context) -> bool {
-        let meets = |both: [&Access; 2]| self.is_possible(self.meeting(both, inside.loops.len() - 1, None));
+    fn disturbs(&self, other: &Access, group: &[&Access], axes: &[Axis], packing: &Packing) -> bool {
+        let inside = packing.inside;
+        let meets = |both: [&Access; 2]| self.is_possible(self.meeting(both, packing.level, None));
         if group.iter().any(|access| access.writes) {
             meets([&self.restricted(group[0], axes, Some(inside)), &self.restricted(other, axes, None)])
         } else {
@@ -183,20 +240,37 @@ impl Optimizer<'_> {
         }
     }
 
+    /// How far to prefetch while transposing rows that span this many elements: the next vector's
+    /// rows if they can wait in the cache, and else further along the same rows.
+    fn bytes_ahead(&self, array: Value, elements: usize) -> usize {
+        let bytes = elements.saturating_mul(self.values().scalar(array).storage_bytes());
+        match self.footprint(array) {
+            size if size < self.machine.distant_bytes() => 0,
+            _ if bytes <= self.machine.second_cache_bytes / 2 => bytes,
+            _ => 512,
+        }
+    }
+
+    /// `transposing` is the value for a `TRANSPOSE`, if the copy is one.
     fn copy_slice(
         &mut self,
         [array, panel]: [Value; 2],
         axes: &[Axis],
         inward: bool,
-        transposes: bool,
+        transposing: Option<usize>,
     ) -> Block {
-        let mut loops = Vec::new();
+        let (mut loops, row) = (Vec::new(), row_of(axes, &self.values().array(array).shape));
         let mut subscript = |axis: &Axis| match axis {
             Axis::Fixed(index) => index.clone(),
-            Axis::Free { first, end, limit } => {
-                let (counter, upper) =
-                    (self.new_counter(), [(*end).into()].into_iter().chain(limit.clone()).collect());
-                loops.push(Loop { counter, lower: vec![(*first).into()], upper, step: 1, body: Vec::new() });
+            Axis::Free { lower, upper, .. } => {
+                let counter = self.new_counter();
+                loops.push(Loop {
+                    counter,
+                    lower: lower.clone(),
+                    upper: upper.clone(),
+                    step: 1,
+                    body: Vec::new(),
+                });
                 counter.into()
             }
         };
@@ -205,8 +279,8 @@ impl Optimizer<'_> {
         let mut body = if inward { self.transfer(outer, inner) } else { self.transfer(inner, outer) };
         for (depth, counted) in loops.into_iter().rev().enumerate() {
             let mut operation = operation_of(Loop { body, ..counted }, &self.builder.span);
-            if depth == 0 && transposes {
-                operation.attributes.set(TRANSPOSE, ());
+            if let Some(ahead) = transposing.filter(|_| depth + 1 == row) {
+                operation.attributes.set(TRANSPOSE, ahead as i64);
             }
             body = vec![operation];
         }
@@ -216,18 +290,21 @@ impl Optimizer<'_> {
 
 fn panel_subscripts(indices: &[Affine], axes: &[Axis]) -> Vec<Affine> {
     let free = indices.iter().zip(axes).filter_map(|(index, axis)| match axis {
-        Axis::Free { first, .. } => Some(index.clone() - *first),
+        Axis::Free { first, .. } => Some(index.clone() - first.clone()),
         Axis::Fixed(_) => None,
     });
     free.collect()
 }
 
-/// A bound on a subscript over the loops of an access from level `depth` inward.
-fn greatest(index: &Affine, access: &Access, depth: usize) -> Option<Affine> {
+/// A bound on a subscript, from above or below, over the loops of an access from level `depth` inward.
+fn extreme(index: &Affine, access: &Access, depth: usize, greatest: bool) -> Option<Affine> {
     access.context.loops[depth..].iter().rev().try_fold(index.clone(), |bound, inner| {
         let counter = inner.counter?;
-        let end =
-            if bound.coefficient(counter)? > 0 { inner.upper[0].clone() - 1 } else { inner.lower[0].clone() };
+        let end = if (bound.coefficient(counter)? > 0) == greatest {
+            inner.upper[0].clone() - 1
+        } else {
+            inner.lower[0].clone()
+        };
         Some(bound.substitute(counter, &end))
     })
 }

@@ -22,7 +22,14 @@ pub(super) fn prepare(function: &mut Function) {
     function.body.splice(0..0, globals);
     // Only this pass may make the promises that its attributes stand for.
     walk_mut(&mut function.body, &mut |operation| {
-        for name in [super::LANES, super::TRANSPOSE, super::THREADS, super::jam::JAM] {
+        for name in [
+            super::LANES,
+            super::TRANSPOSE,
+            super::THREADS,
+            super::PREFETCH,
+            super::jam::JAM,
+            super::threads::INDEPENDENT,
+        ] {
             operation.attributes.remove(name);
         }
     });

@@ -3,16 +3,19 @@
 use std::{mem, slice};
 
 use alluvion_ir::analysis::{Access, Context};
-use alluvion_ir::{Affine, ArrayType, Block, Kind, Operation, Value, walk_mut};
+use alluvion_ir::{
+    Affine, ArrayType, Block, Kind, Operation, Substitution, Value, walk_blocks_mut, walk_mut,
+};
 use indexmap::IndexSet;
 
 use super::LANES;
 use super::study::{
-    Optimizer, defined_in, element_mut, element_of, has_loops, loop_of, uses_any, written_in,
+    Optimizer, defined_in, element_mut, element_of, has_loops, loop_mut, loop_of, uses_any, written_in,
 };
+use super::threads::INDEPENDENT;
 
 /// More would not stay in registers.
-const MAX_PROMOTED: usize = 16;
+const MAX_PROMOTED: usize = 26;
 
 impl Optimizer<'_> {
     /// `lanes` is the level of the lockstep loop around the block, if there is one.
@@ -23,6 +26,10 @@ impl Optimizer<'_> {
             if operation.as_loop().is_some() && !operation.attributes.has(LANES) {
                 self.builder.span = operation.span.clone();
                 for (array, indices, written) in self.promotable(&operation, context, lanes) {
+                    if !written {
+                        block.extend(self.hoist_load(&mut operation, array, indices));
+                        continue;
+                    }
                     let variable = self.builder.values.add(ArrayType::new(self.values().scalar(array), []));
                     walk_mut(slice::from_mut(&mut operation), &mut |inner| {
                         if let Some((target, place)) = element_mut(inner)
@@ -37,19 +44,34 @@ impl Optimizer<'_> {
                         &operation.span,
                     ));
                     block.extend(self.transfer((array, indices.clone()), (variable, Vec::new())));
-                    if written {
-                        write_backs.extend(self.transfer((variable, Vec::new()), (array, indices)));
-                    }
+                    write_backs.extend(self.transfer((variable, Vec::new()), (array, indices)));
                 }
             }
             if !operation.attributes.has(LANES) {
+                let outside = self.in_tile;
+                self.in_tile |= operation.attributes.has(INDEPENDENT);
                 self.descend(&mut operation, context, |this, inner, context| {
                     this.promote(inner, context, lanes)
                 });
+                self.in_tile = outside;
             }
             block.push(operation);
             block.extend(write_backs);
         }
+    }
+
+    /// One load for all those of an element in a loop. Unlike a variable, it can be shared by lanes.
+    fn hoist_load(&mut self, operation: &mut Operation, array: Value, indices: Vec<Affine>) -> Block {
+        let hoisted = self.builder.nested(|builder| _ = builder.load(array, indices.clone()));
+        let (body, mut renamed) = (&mut loop_mut(operation).body, Substitution::default());
+        walk_blocks_mut(body, &mut |block| {
+            let loads = block.extract_if(.., |inner| element_of(inner) == Some((array, &indices)));
+            renamed.extend(loads.map(|load| (load.result(), hoisted[0].result())));
+        });
+        walk_mut(body, &mut |inner| inner.substitute(&renamed));
+        self.learn(&hoisted);
+        self.learn(body);
+        hoisted
     }
 
     /// A load of one element, and a store of it to another.
@@ -107,8 +129,10 @@ impl Optimizer<'_> {
             let in_range = || {
                 indices.iter().enumerate().all(|(axis, index)| self.is_in_range(array, axis, index, context))
             };
-            ((reached || in_range()) && !others.into_iter().any(meets) && !shared_by_lanes())
-                .then(|| (array, indices.clone(), writes))
+            ((reached || !(writes && self.in_tile) && in_range())
+                && !others.into_iter().any(meets)
+                && !shared_by_lanes())
+            .then(|| (array, indices.clone(), writes))
         });
         promotable.collect()
     }

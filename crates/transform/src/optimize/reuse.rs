@@ -31,7 +31,7 @@ fn are_distinct(left: &[Affine], right: &[Affine]) -> bool {
 
 /// Drops the loads of straight-line code whose value is at hand, and the stores that no load sees.
 /// Gives the share of the accesses that went.
-fn forward_elements(block: &mut Block) -> f64 {
+pub(super) fn forward_elements(block: &mut Block) -> f64 {
     // Each known element, its value, and the position of its store while nothing may have read that.
     let mut known = Vec::<(Value, Vec<Affine>, Value, Option<usize>)>::new();
     let (mut renamed, mut dropped) = (Substitution::default(), FxHashSet::default());
@@ -69,7 +69,7 @@ impl Optimizer<'_> {
         // Too many streams from beyond the cache defeat the prefetcher.
         let cached = written_in(&band.body)
             .iter()
-            .all(|array| self.values().array(*array).bytes() <= self.machine.second_cache_bytes);
+            .all(|array| self.footprint(*array) <= self.machine.second_cache_bytes);
         let copies = (MAX_ROWS_SIZE / size_of(&band.body).max(1))
             .min(if cached { 4 } else { 2 })
             .min(self.trips(rows.counter) as usize / 2);

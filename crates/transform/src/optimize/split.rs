@@ -71,8 +71,8 @@ impl Optimizer<'_> {
         loop_mut(&mut counted.body[position]).upper = vec![cut];
         counted.body.insert(position + 1, rest);
         let head = counted.body[..=position].iter().filter(|inner| !only_computes(inner)).count();
-        chunks.body =
-            self.expand_variables(counted, position, Affine::from(counted.counter) - chunks.counter, size);
+        let row = Affine::from(counted.counter) - chunks.counter;
+        chunks.body = self.expand_variables(&mut counted.body, position, &[row], &[size as usize]);
         chunks.body.push(rows);
         let mut nest = operation_of(chunks, &operation.span);
         self.learn(slice::from_ref(&nest));
@@ -90,20 +90,26 @@ impl Optimizer<'_> {
         nest.pop()
     }
 
-    /// Turns the variables among a loop's first operations into arrays with an element for each
+    /// Turns the variables among a loop body's first operations into arrays with an element for each
     /// iteration, and gives their allocations.
-    fn expand_variables(&mut self, counted: &mut Loop, before: usize, element: Affine, size: i64) -> Block {
+    pub fn expand_variables(
+        &mut self,
+        body: &mut Block,
+        before: usize,
+        element: &[Affine],
+        shape: &[usize],
+    ) -> Block {
         let values = &mut self.builder.values;
         let is_variable = |operation: &mut Operation| {
             matches!(operation.kind, Kind::Allocate { .. })
                 && values.array(operation.result()).shape.is_empty()
         };
-        let allocations: Block = counted.body.extract_if(..before, is_variable).collect();
+        let allocations: Block = body.extract_if(..before, is_variable).collect();
         for variable in allocations.iter().map(Operation::result) {
-            values[variable].value_type = ArrayType::new(values.scalar(variable), [size as usize]).into();
-            walk_mut(&mut counted.body, &mut |operation| {
+            values[variable].value_type = ArrayType::new(values.scalar(variable), shape).into();
+            walk_mut(body, &mut |operation| {
                 if let Some((_, indices)) = element_mut(operation).filter(|(array, _)| **array == variable) {
-                    indices.push(element.clone());
+                    indices.extend_from_slice(element);
                 }
             });
         }

@@ -26,6 +26,9 @@ pub(super) struct Optimizer<'module> {
     typical: FxHashMap<Value, (i64, f64)>,
     /// What the lockstep loop being built defines. Each lane has its own copy of such an array.
     pub in_each_lane: FxHashSet<Value>,
+    /// Whether what is being planned is a tile in time. It stays in the second-level cache, and must
+    /// not write back an element that it did not change, which may be another thread's.
+    pub in_tile: bool,
     /// How much more work the search may do, counted in dependence tests. Past that, everything depends.
     pub fuel: Cell<usize>,
     random: Cell<u64>,
@@ -42,6 +45,7 @@ impl<'module> Optimizer<'module> {
             guards: Guards::default(),
             typical: FxHashMap::default(),
             in_each_lane: FxHashSet::default(),
+            in_tile: false,
             random: Cell::new(machine.stress.unwrap_or(0)),
         }
     }
@@ -107,6 +111,12 @@ impl<'module> Optimizer<'module> {
     /// The mean number of iterations of the loop with this counter.
     pub fn trips(&self, counter: Value) -> f64 {
         self.typical.get(&counter).map_or(1.0, |(_, trips)| *trips)
+    }
+
+    /// How much of an array has to stay in a cache for a walk over it to find it there.
+    pub fn footprint(&self, array: Value) -> usize {
+        let bytes = self.values().array(array).bytes();
+        if self.in_tile { bytes.min(self.machine.second_cache_bytes) } else { bytes }
     }
 
     /// How often a place is reached in one run of its function.

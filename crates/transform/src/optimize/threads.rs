@@ -9,6 +9,8 @@ use super::report::Note;
 use super::study::{Optimizer, loop_of};
 use super::{LANES, THREADS};
 
+/// On a loop whose iterations were built to be independent, which need not be proven again.
+pub(super) const INDEPENDENT: &str = "cpu.independent";
 /// Less work than this does not pay for handing it to another core.
 const MIN_CYCLES: f64 = 25_000.0;
 /// The same for a loop that runs again and again, so that the threads are awake and hold their data.
@@ -17,6 +19,11 @@ const MIN_REPEATED_CYCLES: f64 = 8_000.0;
 const GRAIN_CYCLES: f64 = 3_000.0;
 /// Each thread keeps its own copy of the arrays that the loop declares.
 const MAX_PRIVATE_BYTES: usize = 4 << 20;
+
+/// Whether a block is only loops around one that was built to be shared.
+fn holds_independent(block: &[Operation]) -> bool {
+    matches!(block, [only] if only.attributes.has(INDEPENDENT) || only.as_loop().is_some_and(|inner| holds_independent(&inner.body)))
+}
 
 impl Optimizer<'_> {
     /// Whether a loop of this many cycles would be shared, were it independent.
@@ -51,12 +58,14 @@ impl Optimizer<'_> {
                     continue;
                 }
                 if trips >= 2.0
+                    && !holds_independent(&counted.body)
                     && stress.is_none_or(|draw| draw < 0.5)
                     && self.fixed_order(operation).is_none()
                     && self.private_bytes(&counted.body) <= MAX_PRIVATE_BYTES
                 {
                     let name = self.name(counted.counter);
-                    if let Some(array) = self.carrier(counted, context) {
+                    let known = operation.attributes.has(INDEPENDENT);
+                    if let Some(array) = (!known).then(|| self.carrier(counted, context)).flatten() {
                         let array = self.name(array);
                         notes.push(Note::Obstacle(format!(
                             "{name} stays on one thread: its iterations share {array}"

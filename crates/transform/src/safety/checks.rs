@@ -20,6 +20,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 /// The most tests in front of one loop.
 const MAX_TESTS: usize = 16;
+/// On the copy of a loop that keeps its checks, and runs only when one of them is likely to fail.
+pub const FALLBACK: &str = "cpu.fallback";
 
 pub fn insert_checks(module: &mut Module) {
     for function in module.functions.values_mut() {
@@ -102,12 +104,13 @@ impl Checker {
                 Kind::For(_)
                     if may_version && let Some(condition) = self.test_extremes(builder, &operation) =>
                 {
-                    let otherwise = clone_block(
+                    let mut otherwise = clone_block(
                         std::slice::from_ref(&operation),
                         None,
                         &mut builder.values,
                         &mut FxHashMap::default(),
                     );
+                    otherwise[0].attributes.set(FALLBACK, ());
                     let otherwise = builder.nested(|builder| {
                         self.emit_known(builder, |builder| builder.block.extend(otherwise))
                     });

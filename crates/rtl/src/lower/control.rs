@@ -11,7 +11,8 @@ use super::{Lowering, Place};
 use crate::circuit::{Binding, Cell, Home, Id, Launch, Operator, State};
 use crate::timing::{Pipeline, Step};
 
-/// On a loop that holds only a pipelined loop of constant, non-empty bounds: the two are one pipeline.
+/// On a loop that holds only a pipelined loop, which starts at a constant and is never empty: the two are
+/// one pipeline.
 pub const FLATTEN: &str = "rtl.flatten";
 /// What a loop is taken to run for, where its bounds do not say.
 const TYPICAL_TRIPS: f64 = 32.0;
@@ -315,8 +316,15 @@ impl Lowering<'_> {
         self.state().iterations = typical.unwrap_or(TYPICAL_TRIPS);
 
         let mut carry = self.graph().constant(1);
-        for (level, counter) in counters.iter().enumerate().rev() {
-            let more = self.count(*counter, carry, level > 0);
+        for (level, mut counter) in counters.iter().copied().enumerate().rev() {
+            if level > 0 {
+                // A row's length may follow the counters around it.
+                counter.end = Place::Node(
+                    self.circuit.states.len() - 1,
+                    self.bound(&loops[level].upper, Binary::Minimum),
+                );
+            }
+            let more = self.count(counter, carry, level > 0);
             let last = self.graph().not(more);
             carry = self.graph().and(carry, last);
         }

@@ -20,8 +20,8 @@ pub struct Open {
     pub touches: FxHashMap<usize, Vec<Touch>>,
     /// The loops and conditions inside the step.
     pub context: Context,
-    /// The number of the present iteration, times the last loop's step.
-    pub numbering: Option<(Affine, i64)>,
+    /// How many of those loops are the step's own.
+    pub levels: usize,
 }
 
 /// Whether a block was left early, and whether by a `break`.
@@ -137,12 +137,8 @@ impl Lowering<'_> {
     pub(super) fn iteration(&mut self, levels: &[&Operation]) -> Id {
         for level in levels {
             self.open.context.enter(level, 0, &self.facts.guards);
-            if let Some(counted) = level.as_loop() {
-                let outer = self.open.numbering.take().map(|(outer, _)| outer).unwrap_or_default();
-                let reach = counted.trip_count().unwrap_or(0) as i64 * counted.step;
-                self.open.numbering = Some((outer * reach + counted.counter, counted.step));
-            }
         }
+        self.open.levels = levels.len();
         let stops = match &levels[levels.len() - 1].kind {
             Kind::While { test, condition, body } => {
                 self.block(test);

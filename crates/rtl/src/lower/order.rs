@@ -1,7 +1,7 @@
 //! The order that a step's accesses and stream calls must keep, within an iteration and between two.
 
-use alluvion_ir::StreamAction;
-use alluvion_ir::analysis::{Direction, Linear, Pair};
+use alluvion_ir::analysis::{Bounds, Direction, Linear, Pair};
+use alluvion_ir::{Affine, StreamAction};
 use indexmap::IndexMap;
 
 use super::Lowering;
@@ -15,6 +15,24 @@ const FAR: usize = 1024;
 /// Whether the call belongs to a stream's writer.
 pub fn writes(action: StreamAction) -> bool {
     matches!(action, StreamAction::Put | StreamAction::TryPut | StreamAction::Full)
+}
+
+/// The least that a gap can be, in steps, if the pair is possible at all.
+fn nearest(gap: Linear, pair: Pair, step: i64) -> Option<usize> {
+    let is_within = |distance: usize| {
+        let mut near = pair.clone();
+        near.system.require_non_negative(Linear::constant(distance as i128 * i128::from(step)).minus(&gap));
+        near.is_possible()
+    };
+    if !pair.clone().is_possible() {
+        return None;
+    }
+    let (mut apart, mut near) = if is_within(1) { (0, 1) } else { (1, FAR) };
+    while near - apart > 1 {
+        let middle = (apart + near) / 2;
+        *if is_within(middle) { &mut near } else { &mut apart } = middle;
+    }
+    Some(near)
 }
 
 impl Lowering<'_> {
@@ -53,27 +71,39 @@ impl Lowering<'_> {
 
     /// The fewest iterations after which `second` may touch an element that `first` did.
     fn distance(&self, first: &Touch, second: &Touch) -> Option<usize> {
-        let mut pair = Pair::overlapping(&first.access, &second.access, 0, &self.facts.ranges);
-        let Some((number, step)) = &self.open.numbering else { return pair.is_possible().then_some(1) };
-        pair.order(number, Direction::Earlier, number);
-        let gap = pair.linear(1, number).minus(&pair.linear(0, number));
-        let within = |distance: usize| {
-            let mut near = pair.clone();
-            near.system
-                .require_non_negative(Linear::constant(distance as i128 * i128::from(*step)).minus(&gap));
-            near.is_possible()
+        let overlapping =
+            |shared| Pair::overlapping(&first.access, &second.access, shared, &self.facts.ranges);
+        let loops = &first.access.context.loops[..self.open.levels];
+        let Some(counters) =
+            loops.iter().map(|bounds| bounds.counter.map(Affine::from)).collect::<Option<Vec<_>>>()
+        else {
+            return overlapping(0).is_possible().then_some(1);
         };
-        if !pair.clone().is_possible() {
-            return None;
-        } else if within(1) {
-            return Some(1);
+        let length = |bounds: &Bounds| match (&bounds.lower[..], &bounds.upper[..]) {
+            ([lower], [upper]) => Some(upper.clone() - lower.clone()),
+            _ => None,
+        };
+        // Iterations can be numbered within one run of the innermost loop whose length varies.
+        let (mut level, mut stride) = (loops.len() - 1, 1);
+        let mut number = counters[level].clone();
+        while let Some(trips) =
+            length(&loops[level]).and_then(|trips| trips.as_constant()).filter(|_| level > 0)
+        {
+            (level, stride) = (level - 1, stride * trips);
+            number = number + counters[level].clone() * stride;
         }
-        let (mut apart, mut near) = (1, FAR);
-        while near - apart > 1 {
-            let middle = (apart + near) / 2;
-            *if within(middle) { &mut near } else { &mut apart } = middle;
-        }
-        Some(near)
+        let gap = |pair: &mut Pair| pair.linear(1, &number).minus(&pair.linear(0, &number));
+        let mut same_run = overlapping(level);
+        same_run.order(&number, Direction::Earlier, &number);
+        let within_run = nearest(gap(&mut same_run), same_run, loops[level].step);
+        let across_runs = (0..level).filter_map(|outer| {
+            let mut later_run = overlapping(outer);
+            later_run.order(&counters[outer], Direction::Earlier, &counters[outer]);
+            let so_far = counters[level].clone() - loops[level].lower[0].clone() + 1;
+            let run = later_run.linear(0, &(length(&loops[level]).unwrap_or(so_far) * stride));
+            nearest(gap(&mut later_run).plus(1, &run), later_run, 1)
+        });
+        across_runs.chain(within_run).min()
     }
 
     /// Calls keep the program's order within an iteration, and those on one end of a stream keep it

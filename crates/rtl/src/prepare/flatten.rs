@@ -1,102 +1,44 @@
-//! Shapes each nest for its pipeline. Every choice is made by scheduling the candidates and keeping
-//! the one with the fewest cycles.
-//!
-//! Flattening joins a loop to the pipeline inside it, which then does not drain between rows.
-//! Statements beside the inner loop move into it, under guards for its first and last trips.
+//! Joins a loop to the pipeline inside it, which then does not drain between rows. Statements beside the
+//! inner loop move into it, under guards for its first and last trips.
 
 use std::{mem, slice};
 
 use alluvion_ir::analysis::{Context, jumps_out};
 use alluvion_ir::{
-    Binary, Block, Builder, Function, Kind, Loop, Operation, Predicate, Scalar, Substitution, Value, walk,
-    walk_mut,
+    Affine, Binary, Block, Builder, Kind, Loop, Operation, Predicate, Scalar, Substitution, Value,
+    substitute_counter, walk, walk_mut,
 };
 use rustc_hash::FxHashSet;
 
-use super::limits::size;
-use crate::lower::{Estimate, FLATTEN, Facts, Library, estimate, is_straight};
+use super::shape::Shaper;
+use crate::lower::{FLATTEN, is_straight};
 
-/// A nest with more operations is left as it is, because each candidate is scheduled afresh.
-const MAX_SHAPED: usize = 20_000;
-/// A candidate must bring the cycles down to this share. Guards and wider counters are not free.
-const WORTH_FLATTENING: f64 = 0.999;
-const WORTH_REORDERING: f64 = 0.85;
-
-pub struct Shaper<'pass> {
-    pub builder: &'pass mut Builder,
-    pub facts: Facts,
-    /// The loops and conditions around the statement being shaped.
-    pub context: Context,
-    /// The arrays that other kernels may use at the same time.
-    pub shared: &'pass [Value],
-    library: &'pass mut Library,
-}
-
-pub fn shape_loops(function: &mut Function, is_top: bool, polls: bool, library: &mut Library) {
-    walk_mut(&mut function.body, &mut |operation| _ = operation.attributes.remove(FLATTEN));
-    let facts = Facts::new(function, polls);
-    let shared = if is_top { Vec::new() } else { function.parameters.clone() };
-    function.rebuild(|builder, body| {
-        let shaped = Shaper { builder, facts, context: Context::default(), shared: &shared, library }
-            .shape_block(body, true);
-        builder.block = shaped;
-    });
-}
+/// The iterations of a pipeline are numbered in 64 bits.
+const MAX_TRIPS: i64 = 1 << 40;
 
 impl Shaper<'_> {
-    /// The shaped block. Loops trade places only if it `reorders`.
-    pub fn shape_block(&mut self, block: Block, reorders: bool) -> Block {
-        block.into_iter().flat_map(|operation| self.shape(operation, reorders)).collect()
-    }
-
-    fn shape(&mut self, mut operation: Operation, reorders: bool) -> Block {
-        let statement = slice::from_ref(&operation);
-        self.context.define(&operation, &self.builder.values);
-        if is_straight(statement) {
-            return vec![operation];
-        }
-        let is_plain = operation.as_loop().is_some() && size(statement) <= MAX_SHAPED && !launches(statement);
-        if is_plain && operation.blocks().all(|body| is_straight(body)) {
-            return self.promote(operation);
-        }
-        let original = (is_plain && reorders).then(|| operation.clone());
-        for position in 0..operation.blocks().count() {
-            let mark = self.context.enter(&operation, position, &self.facts.guards);
-            let inner = operation.blocks_mut().nth(position).expect("it was counted");
-            *inner = self.shape_block(mem::take(inner), reorders);
-            self.context.leave(mark);
-        }
-        if !is_plain {
-            return vec![operation];
-        }
-        let mut candidates = vec![vec![operation.clone()]];
-        candidates.extend(self.flattened(operation));
-        let best = self.cheapest(None, candidates);
-        // A trade of places may cost memory, and helps only a loop that misses its interval.
-        let others = original.filter(|_| best.0.is_limited).map(|original| self.interchanged(original));
-        self.cheapest(Some(best), others.unwrap_or_default()).1
-    }
-
-    fn cheapest(&mut self, best: Option<(Estimate, Block)>, candidates: Vec<Block>) -> (Estimate, Block) {
-        let margin = if best.is_some() { WORTH_REORDERING } else { WORTH_FLATTENING };
-        let costed = candidates.into_iter().map(|candidate| {
-            self.facts.learn(&candidate, &self.builder.values);
-            (estimate(candidate.clone(), &self.builder.values, &self.facts, self.library), candidate)
-        });
-        let choose = |best: (Estimate, _), next: (Estimate, _)| {
-            if next.0.cycles < best.0.cycles * margin { next } else { best }
-        };
-        best.into_iter().chain(costed).reduce(choose).expect("there is a candidate")
-    }
-
     /// The loop as part of the one pipeline in its body, after the declarations that move out.
-    fn flattened(&mut self, mut outer: Operation) -> Option<Block> {
+    pub fn flattened(&mut self, mut outer: Operation) -> Option<Block> {
         self.builder.span = outer.span.clone();
+        let mut inside = self.context.clone();
+        inside.enter(&outer, 0, &self.facts.guards);
         let counted = outer.as_loop_mut().filter(|counted| counted.step == 1 && !jumps_out(&counted.body))?;
         let position = counted.body.iter().position(|each| !is_straight(slice::from_ref(each)))?;
         let after = counted.body.split_off(position + 1);
         let (mut inner, before) = (counted.body.pop()?, mem::take(&mut counted.body));
-        let levels = pipeline_levels(&inner).filter(|_| is_straight(&after))?;
+        let mut declarations = Block::new();
+        let mut levels = pipeline_levels(&inner).filter(|_| is_straight(&after))?;
+        let is_early =
+            |bound: &Affine| before.iter().flat_map(|each| &each.results).all(|value| !bound.uses(*value));
+        let trips = levels
+            .iter()
+            .try_fold(1, |trips: i64, level| trips.checked_mul(level.constant_trips().unwrap_or(1)));
+        if !levels.iter().flat_map(|level| level.lower.iter().chain(&level.upper)).all(is_early)
+            || trips? > MAX_TRIPS
+        {
+            return None;
+        }
+        levels[0] = self.make_regular(&mut inner, &inside, &mut declarations)?;
         let body = &mut (1..levels.len())
             .fold(inner.as_loop_mut()?, |level, _| level.body[0].as_loop_mut().expect("flattened"))
             .body;
@@ -105,12 +47,11 @@ impl Shaper<'_> {
         [&*body, &after]
             .into_iter()
             .for_each(|block| walk(block, &mut |each| used_later.extend(each.operands())));
-        let mut declarations = Block::new();
         let joined = self.builder.nested(|builder| {
             let renamed = push_first_trip(builder, before, &levels, &used_later, &mut declarations);
             let start = builder.block.len();
             builder.block.append(body);
-            push_at_end(builder, after, &levels, |(_, _, end)| end - 1);
+            push_at_end(builder, after, &levels, true);
             walk_mut(&mut builder.block[start..], &mut |each| each.substitute(&renamed));
         });
         *body = joined;
@@ -119,36 +60,104 @@ impl Shaper<'_> {
         declarations.push(outer);
         Some(declarations)
     }
+
+    /// Makes a pipeline start at a constant and run at least once, if need be with a trip that does nothing.
+    fn make_regular(
+        &mut self,
+        inner: &mut Operation,
+        inside: &Context,
+        declarations: &mut Block,
+    ) -> Option<Level> {
+        let is_nest = inner.attributes.has(FLATTEN);
+        let counted = inner.as_loop_mut()?;
+        let [start] = &counted.lower[..] else { return None };
+        let lengths: Vec<_> = counted.upper.iter().map(|upper| upper.clone() - start.clone()).collect();
+        let has = |trips: i64| {
+            lengths
+                .iter()
+                .all(|length| inside.proves_non_negative(&(length.clone() - trips), &self.facts.ranges))
+        };
+        if has(1) && start.as_constant().is_some() {
+            return Some(Level::of(counted));
+        }
+        let outer = inside.loops.last()?.counter?;
+        let padded = match &lengths[..] {
+            _ if is_nest => return None,
+            _ if has(1) => None,
+            [length] if has(0) => Some(length.clone() + 1),
+            [length] if !length.uses(outer) => {
+                let mut end = None;
+                declarations.extend(self.builder.nested(|builder| {
+                    let length = builder.apply(length.clone());
+                    end = Some(builder.binary_with(Binary::Maximum, length, 1).into());
+                }));
+                end
+            }
+            _ => return None,
+        };
+        let counter = self.builder.values.add_like(self.builder.values[counted.counter].clone());
+        let mut body = mem::take(&mut counted.body);
+        substitute_counter(&mut body, &mut self.builder.values, counted.counter, &(start.clone() + counter));
+        if padded.is_some() {
+            body = self.builder.nested(|builder| {
+                let is_real = builder.compare_affine(Predicate::Less, counter.into(), lengths[0].clone());
+                builder.if_then(is_real, |builder| builder.block = body);
+            });
+        }
+        *counted = Loop {
+            counter,
+            lower: vec![0.into()],
+            upper: padded.map_or(lengths, |end| vec![end]),
+            step: 1,
+            body,
+        };
+        Some(Level::of(counted))
+    }
 }
 
-fn launches(block: &[Operation]) -> bool {
-    let mut found = false;
-    walk(block, &mut |operation| found |= matches!(operation.kind, Kind::Call { .. }));
-    found
+/// One loop of a pipeline.
+struct Level {
+    counter: Value,
+    lower: Vec<Affine>,
+    upper: Vec<Affine>,
 }
 
-/// A loop's counter, its first value and its end.
-type Level = (Value, i64, i64);
+impl Level {
+    fn of(counted: &Loop) -> Self {
+        Self { counter: counted.counter, lower: counted.lower.clone(), upper: counted.upper.clone() }
+    }
 
-/// The loops of a pipeline that always runs the same trips, and at least one.
+    fn constant_trips(&self) -> Option<i64> {
+        (self.upper[0].clone() - self.lower[0].clone()).as_constant()
+    }
+}
+
+/// The loops of a pipeline that nothing leaves early.
 fn pipeline_levels(operation: &Operation) -> Option<Vec<Level>> {
-    let counted @ Loop { counter, step: 1, body, .. } = operation.as_loop()? else { return None };
-    let (first, end) = counted.constant_bounds().filter(|(first, end)| first < end)?;
+    let counted @ Loop { step: 1, body, .. } = operation.as_loop()? else { return None };
     let inner = match operation.attributes.has(FLATTEN) {
         true => pipeline_levels(&body[0])?,
         false => (is_straight(body) && !jumps_out(body)).then(Vec::new)?,
     };
-    Some([(*counter, first, end)].into_iter().chain(inner).collect())
+    Some([Level::of(counted)].into_iter().chain(inner).collect())
 }
 
-/// Appends a block that runs only when every counter is at one of its ends.
-fn push_at_end(builder: &mut Builder, block: Block, levels: &[Level], end: fn(Level) -> i64) {
+/// Appends a block that runs only on the pipeline's first trip, or on its last.
+fn push_at_end(builder: &mut Builder, block: Block, levels: &[Level], is_last: bool) {
     if block.is_empty() {
         return;
     }
     let mut all = builder.constant(Scalar::BOOL, 1);
-    for level in levels {
-        let is_there = builder.compare_with(Predicate::Equal, level.0, end(*level));
+    for Level { counter, lower, upper } in levels {
+        let mut is_there = builder.constant(Scalar::BOOL, 0);
+        for bound in if is_last { upper } else { lower } {
+            let meets = builder.compare_affine(
+                Predicate::Equal,
+                (*counter).into(),
+                bound.clone() - i64::from(is_last),
+            );
+            is_there = builder.binary(Binary::Or, is_there, meets);
+        }
         all = builder.binary(Binary::And, all, is_there);
     }
     builder.if_then(all, |builder| builder.block = block);
@@ -205,7 +214,7 @@ fn push_first_trip(
         }
         handed.push((value, holder));
     }
-    push_at_end(builder, guarded, levels, |(_, first, _)| first);
+    push_at_end(builder, guarded, levels, false);
     let stand_in = |(value, holder): (Value, Value)| {
         (value, if builder.values.is_array(value) { holder } else { builder.load(holder, Vec::new()) })
     };
@@ -213,7 +222,7 @@ fn push_first_trip(
 }
 
 /// The constant subscripts of every element.
-fn positions(shape: &[usize]) -> Vec<Vec<alluvion_ir::Affine>> {
+fn positions(shape: &[usize]) -> Vec<Vec<Affine>> {
     shape.iter().fold(vec![Vec::new()], |heads, extent| {
         let extend =
             |head: Vec<_>| (0..*extent as i64).map(move |index| [head.clone(), vec![index.into()]].concat());

@@ -11,7 +11,7 @@ use alluvion_transform::schedule::{LoopName, Primitive, Schedule};
 use indexmap::IndexSet;
 use rustc_hash::FxHashSet;
 
-use super::flatten::Shaper;
+use super::shape::Shaper;
 use crate::lower::is_straight;
 
 /// The most inner loops that are tried, and that one is divided into.

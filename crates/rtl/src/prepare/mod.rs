@@ -10,6 +10,7 @@ mod interchange;
 mod limits;
 mod promote;
 mod registers;
+mod shape;
 mod sums;
 mod unroll;
 
@@ -66,7 +67,7 @@ pub fn prepare(module: &mut Module, library: &mut Library) -> Result<Vec<Diagnos
     let (polls, top) = (polls(module), module.top().name.clone());
     for function in module.functions.values_mut() {
         calls::gather_launches(function);
-        flatten::shape_loops(function, function.name == top, polls, library);
+        shape::shape_loops(function, function.name == top, polls, library);
     }
     verify(module).map(|()| remarks)
 }

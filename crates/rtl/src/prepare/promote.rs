@@ -8,7 +8,7 @@ use alluvion_ir::{Affine, ArrayType, Block, Kind, Operation, Value, walk, walk_m
 use indexmap::IndexSet;
 use rustc_hash::FxHashSet;
 
-use super::flatten::Shaper;
+use super::shape::Shaper;
 
 type Element = (Value, Vec<Affine>);
 

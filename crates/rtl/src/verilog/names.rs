@@ -72,9 +72,17 @@ impl Names {
     }
 }
 
-/// Users' text as part of a one-line comment.
+/// Users' text as part of a one-line comment. It ends before anything that a tool might take for a
+/// directive.
 pub fn comment(text: &str) -> String {
-    text.chars()
-        .map(|letter| if letter.is_alphanumeric() || "_., ".contains(letter) { letter } else { '?' })
-        .collect()
+    let is_plain = |letter: &char| letter.is_alphanumeric() || " _.,:=+-*/%&|^~<>!@()[]".contains(*letter);
+    let plain: String = text.trim().chars().take_while(is_plain).take(MAX_LENGTH).collect();
+    plain.trim_end().replace("//", "/ /").replace("/*", "/ *").replace("*/", "* /")
+}
+
+/// The number and text of the line on which a span starts.
+pub fn source_line(span: &alluvion_ir::Span) -> Option<(usize, String)> {
+    let (text, start) = (&span.source()?.text, span.range().start);
+    let line = text[text[..start].rfind('\n').map_or(0, |end| end + 1)..].lines().next()?;
+    Some((span.position()?.1, comment(line)))
 }

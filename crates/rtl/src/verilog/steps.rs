@@ -3,7 +3,7 @@
 use alluvion_ir::StreamAction;
 
 use super::logic::Logic;
-use super::names::comment;
+use super::names::{comment, source_line};
 use super::text::{all, any, joined};
 use super::{Request, Target, Writer};
 use crate::CallProbe;
@@ -68,9 +68,14 @@ impl Writer<'_, '_> {
         self.text.probes.advances.push(advance.clone());
         let logic = Logic::new(&state.graph, &state.schedule, interval, &advance);
         let mut row = Row { stem, state, logic, calls: Vec::new(), clocked: Vec::new() };
-        for id in (0..state.graph.nodes.len()).filter(|id| state.graph[*id].is_built()) {
+        let mut quoted = None;
+        for (id, node) in state.graph.nodes.iter().enumerate().filter(|(_, node)| node.is_built()) {
+            if quoted.replace(node.span.range()) != Some(node.span.range()) {
+                self.text.quote(source_line(&node.span));
+            }
             self.write_node(&mut row, id);
         }
+        self.text.quote(None);
         let stalls = if state.step.launches {
             let finished = self.write_launches(state, stem);
             self.text.assign(&advance, &format!("{valid} & {finished}"));

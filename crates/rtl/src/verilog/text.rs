@@ -9,6 +9,9 @@ use indexmap::IndexMap;
 use super::names::Names;
 use crate::Probes;
 
+/// Of the terms on one line.
+const LINE_LENGTH: usize = 80;
+
 /// The low `width` bits of a number. They are all of it wherever more are asked for.
 #[derive(Clone, Debug)]
 pub enum Signal {
@@ -21,6 +24,9 @@ pub struct Text {
     pub probes: Probes,
     ports: Vec<String>,
     body: String,
+    /// The line of the source that the next text comes from, and the number of the last one shown.
+    quote: Option<(usize, String)>,
+    quoted: usize,
     unread: IndexMap<String, Vec<bool>>,
 }
 
@@ -46,7 +52,11 @@ pub fn literal(value: &BigInt, width: u32) -> String {
 /// Terms joined by an operator, on several lines if there are many, or `empty` if there are none.
 pub fn joined(terms: impl IntoIterator<Item = String>, operator: &str, empty: &str) -> String {
     let terms: Vec<_> = terms.into_iter().collect();
-    let lines: Vec<_> = terms.chunks(4).map(|line| line.join(operator)).collect();
+    let longest = terms.iter().map(String::len).max().unwrap_or(1);
+    let lines: Vec<_> = terms
+        .chunks((LINE_LENGTH / (longest + operator.len())).max(1))
+        .map(|line| line.join(operator))
+        .collect();
     if terms.is_empty() { empty.into() } else { lines.join(&format!("{}\n      ", operator.trim_end())) }
 }
 
@@ -62,11 +72,11 @@ pub fn all(terms: impl IntoIterator<Item = String>) -> String {
 pub fn one_of(options: impl IntoIterator<Item = (String, String)>) -> String {
     let mut options: Vec<_> = options.into_iter().collect();
     let last = options.pop().expect("there is an option").1;
-    let others = options.into_iter().filter(|(_, value)| *value != last);
-    others
-        .map(|(condition, value)| format!("{condition} ? {value} :\n      "))
-        .chain([last.clone()])
-        .collect()
+    let tests = options
+        .into_iter()
+        .filter(|(_, value)| *value != last)
+        .map(|(condition, value)| format!("{condition} ? {value}"));
+    joined(tests.chain([last.clone()]), " : ", "")
 }
 
 impl Text {
@@ -76,11 +86,22 @@ impl Text {
             probes: Probes::default(),
             ports: Vec::new(),
             body: String::new(),
+            quote: None,
+            quoted: 0,
             unread: IndexMap::new(),
         }
     }
 
+    /// Shows a line of the source before whatever is written next, unless it was just shown.
+    pub fn quote(&mut self, line: Option<(usize, String)>) {
+        self.quote = line.filter(|(number, _)| *number != self.quoted);
+    }
+
     pub fn line(&mut self, line: impl AsRef<str>) {
+        if let Some((number, text)) = self.quote.take() {
+            _ = writeln!(self.body, "  // Line {number}: {text}");
+            self.quoted = number;
+        }
         line.as_ref().lines().for_each(|line| _ = writeln!(self.body, "  {line}"));
     }
 

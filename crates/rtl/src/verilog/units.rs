@@ -38,7 +38,7 @@ pub fn write(library: &Library, position: usize, module: &str, names: Names) -> 
     text.assign("result", &value);
     logic.finish(&mut text);
     let stages = format!(
-        "{} in {} stages, each of which moves when its bit of `advance` is set.",
+        "{}, of depth {}. Each stage moves when its bit of `advance` is set.",
         purpose.0.name(),
         unit.latency
     );

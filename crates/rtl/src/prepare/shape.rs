@@ -1,0 +1,90 @@
+//! Shapes each nest for its pipeline. Every choice is made by scheduling the candidates and keeping
+//! the one with the fewest cycles.
+
+use std::{mem, slice};
+
+use alluvion_ir::analysis::Context;
+use alluvion_ir::{Block, Builder, Function, Kind, Operation, Value, walk, walk_mut};
+
+use super::limits::size;
+use crate::lower::{Estimate, FLATTEN, Facts, Library, estimate, is_straight};
+
+/// A nest with more operations is left as it is, because each candidate is scheduled afresh.
+const MAX_SHAPED: usize = 20_000;
+/// A candidate must bring the cycles down to this share. Guards and wider counters are not free.
+const WORTH_FLATTENING: f64 = 0.999;
+const WORTH_REORDERING: f64 = 0.85;
+
+pub struct Shaper<'pass> {
+    pub builder: &'pass mut Builder,
+    pub facts: Facts,
+    /// The loops and conditions around the statement being shaped.
+    pub context: Context,
+    /// The arrays that other kernels may use at the same time.
+    pub shared: &'pass [Value],
+    library: &'pass mut Library,
+}
+
+pub fn shape_loops(function: &mut Function, is_top: bool, polls: bool, library: &mut Library) {
+    walk_mut(&mut function.body, &mut |operation| _ = operation.attributes.remove(FLATTEN));
+    let facts = Facts::new(function, polls);
+    let shared = if is_top { Vec::new() } else { function.parameters.clone() };
+    function.rebuild(|builder, body| {
+        let shaped = Shaper { builder, facts, context: Context::default(), shared: &shared, library }
+            .shape_block(body, true);
+        builder.block = shaped;
+    });
+}
+
+impl Shaper<'_> {
+    /// The shaped block. Loops trade places only if it `reorders`.
+    pub fn shape_block(&mut self, block: Block, reorders: bool) -> Block {
+        block.into_iter().flat_map(|operation| self.shape(operation, reorders)).collect()
+    }
+
+    fn shape(&mut self, mut operation: Operation, reorders: bool) -> Block {
+        let statement = slice::from_ref(&operation);
+        self.context.define(&operation, &self.builder.values);
+        if is_straight(statement) {
+            return vec![operation];
+        }
+        let is_plain = operation.as_loop().is_some() && size(statement) <= MAX_SHAPED && !launches(statement);
+        if is_plain && operation.blocks().all(|body| is_straight(body)) {
+            return self.promote(operation);
+        }
+        let original = (is_plain && reorders).then(|| operation.clone());
+        for position in 0..operation.blocks().count() {
+            let mark = self.context.enter(&operation, position, &self.facts.guards);
+            let inner = operation.blocks_mut().nth(position).expect("it was counted");
+            *inner = self.shape_block(mem::take(inner), reorders);
+            self.context.leave(mark);
+        }
+        if !is_plain {
+            return vec![operation];
+        }
+        let mut candidates = vec![vec![operation.clone()]];
+        candidates.extend(self.flattened(operation));
+        let best = self.cheapest(None, candidates);
+        // A trade of places may cost memory, and helps only a loop that misses its interval.
+        let others = original.filter(|_| best.0.is_limited).map(|original| self.interchanged(original));
+        self.cheapest(Some(best), others.unwrap_or_default()).1
+    }
+
+    fn cheapest(&mut self, best: Option<(Estimate, Block)>, candidates: Vec<Block>) -> (Estimate, Block) {
+        let margin = if best.is_some() { WORTH_REORDERING } else { WORTH_FLATTENING };
+        let costed = candidates.into_iter().map(|candidate| {
+            self.facts.learn(&candidate, &self.builder.values);
+            (estimate(candidate.clone(), &self.builder.values, &self.facts, self.library), candidate)
+        });
+        let choose = |best: (Estimate, _), next: (Estimate, _)| {
+            if next.0.cycles < best.0.cycles * margin { next } else { best }
+        };
+        best.into_iter().chain(costed).reduce(choose).expect("there is a candidate")
+    }
+}
+
+fn launches(block: &[Operation]) -> bool {
+    let mut found = false;
+    walk(block, &mut |operation| found |= matches!(operation.kind, Kind::Call { .. }));
+    found
+}

@@ -2,11 +2,15 @@
 
 use std::mem;
 
-use alluvion_ir::{Block, Function, Kind, Operation, Value, Values, walk, walk_blocks_mut};
+use alluvion_ir::analysis::Effects;
+use alluvion_ir::{
+    Affine, Block, Builder, Function, Kind, Loop, Operation, Scalar, Value, Values, walk, walk_blocks_mut,
+};
 use rustc_hash::FxHashMap;
 
 use super::banks::{Window, windows};
 use super::unroll::UNROLL;
+use crate::lower::is_straight;
 use crate::{Layout, Split};
 
 /// An array of at most this many elements is registers, however it is used.
@@ -79,29 +83,87 @@ pub fn write_out_fills(function: &mut Function) {
     });
 }
 
-/// Marks copies to be unrolled as far as the banks of all their arrays allow.
+/// Makes each copy move a whole tile in a trip, as large as the banks of all its arrays allow.
 pub fn widen_copies(function: &mut Function) {
     let windows = windows(function);
-    walk_blocks_mut(&mut function.body, &mut |block: &mut Block| {
-        for operation in block.iter_mut().filter(|operation| is_copy(operation, &function.values)) {
-            let counted = operation.as_loop().expect("a copy is a loop");
-            // Zero stands for any factor.
-            let mut factor = 0;
-            walk(&counted.body, &mut |inner| match &inner.kind {
-                Kind::Load { array, indices } | Kind::Store { array, indices, .. } => {
-                    for axis in (0..indices.len()).filter(|axis| indices[*axis].uses(counted.counter)) {
-                        let banks = match windows.get(array).map(|window| window.layout.splits[axis]) {
-                            Some(Split::Block(1)) => 0,
-                            Some(Split::Cyclic(banks)) => banks as i64,
-                            _ => 1,
-                        };
-                        factor = num_integer::gcd(factor, banks);
-                    }
-                }
-                Kind::For(_) if inner.attributes.integer(UNROLL) != Some(0) => factor = 1,
-                _ => {}
-            });
-            operation.attributes.set(UNROLL, factor);
+    function.rebuild(|builder, body| widen_block(builder, body, &windows));
+}
+
+fn widen_block(builder: &mut Builder, block: Block, windows: &FxHashMap<Value, Window>) {
+    for mut operation in block {
+        builder.span = operation.span.clone();
+        if is_copy(&operation, &builder.values) && widen(builder, &operation, windows).is_some() {
+            continue;
+        }
+        for inner in operation.blocks_mut() {
+            *inner = builder.nested(|builder| widen_block(builder, mem::take(inner), windows));
+        }
+        builder.push(operation);
+    }
+}
+
+/// How many neighbouring trips of a loop use different banks in every access.
+fn width(counted: &Loop, windows: &FxHashMap<Value, Window>) -> Option<i64> {
+    // Zero stands for any width.
+    let mut width = 0;
+    walk(&counted.body, &mut |inner| {
+        let (Kind::Load { array, indices } | Kind::Store { array, indices, .. }) = &inner.kind else {
+            return;
+        };
+        for axis in (0..indices.len()).filter(|axis| indices[*axis].uses(counted.counter)) {
+            let banks = match windows.get(array).map(|window| window.layout.splits[axis]) {
+                Some(Split::Block(1)) => 0,
+                Some(Split::Cyclic(banks)) => banks as i64,
+                _ => 1,
+            };
+            width = num_integer::gcd(width, banks);
         }
     });
+    let trips = counted.trip_count().filter(|trips| *trips > 0 && counted.step == 1)? as i64;
+    Some(if width == 0 { trips } else { width.min(trips) })
+}
+
+/// Appends a perfect nest as loops over tiles, around loops over one tile that are to be unrolled.
+fn widen(builder: &mut Builder, nest: &Operation, windows: &FxHashMap<Value, Window>) -> Option<()> {
+    let mut loops = vec![nest.as_loop()?];
+    while let [Operation { kind: Kind::For(inner), .. }] = &loops[loops.len() - 1].body[..] {
+        loops.push(inner);
+    }
+    let widths: Vec<_> = loops.iter().map(|counted| width(counted, windows)).collect::<Option<_>>()?;
+    let mut body = loops[loops.len() - 1].body.clone();
+    // Tiles change the order, which matters if an element may be written twice or read afterwards.
+    let usage = Effects::default().usage(&body, &builder.values);
+    let is_plain = |each: &Operation| match &each.kind {
+        Kind::Store { array, indices, .. } => {
+            let alone = |counted: &&Loop| {
+                indices.iter().any(|index| index.terms() == Affine::from(counted.counter).terms())
+            };
+            !usage[array].read && loops.iter().all(alone)
+        }
+        _ => each.as_loop().is_none(),
+    };
+    let stores = body.iter().filter(|each| matches!(each.kind, Kind::Store { .. })).count();
+    let keeps_order =
+        widths.iter().zip(&loops).skip(1).all(|(width, counted)| counted.trip_count() == Some(*width as u64));
+    let may_reorder =
+        body.iter().all(is_plain) && stores == usage.values().filter(|usage| usage.written).count();
+    if widths.iter().all(|width| *width == 1) || !is_straight(&body) || !(keeps_order || may_reorder) {
+        return None;
+    }
+    let (mut tiles, mut counts) = (Vec::new(), Vec::new());
+    for (counted, &width) in loops.iter().zip(&widths).rev() {
+        let (first, end) = counted.constant_bounds()?;
+        let count = ((end - first) as usize).div_ceil(width as usize);
+        let tile = (count > 1).then(|| builder.values.add(Scalar::Index));
+        let start = tile.map_or(first.into(), |tile| Affine::from(tile) * width + first);
+        let cut_short = ((end - first) % width != 0).then_some(end.into());
+        let upper = [start.clone() + width].into_iter().chain(cut_short).collect();
+        let within = Loop { counter: counted.counter, lower: vec![start], upper, step: 1, body };
+        body = vec![Operation::new(Kind::For(within), &[], &nest.span)];
+        body[0].attributes.set(UNROLL, 0);
+        tiles.splice(0..0, tile);
+        counts.splice(0..0, tile.map(|_| count));
+    }
+    builder.push_nest(&tiles, &counts, body);
+    Some(())
 }

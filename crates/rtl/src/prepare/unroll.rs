@@ -164,6 +164,10 @@ fn push_copy(builder: &mut Builder, counted: &Loop, position: &Affine, is_inside
     if is_inside && !copy.last().is_some_and(Operation::is_jump) {
         return builder.block.extend(copy);
     }
+    push_guarded(builder, counted, position, copy);
+}
+
+fn push_guarded(builder: &mut Builder, counted: &Loop, position: &Affine, copy: Block) {
     let bounds = counted.lower.iter().map(|lower| (Predicate::GreaterEqual, lower));
     let mut inside = builder.constant(Scalar::BOOL, 1);
     for (predicate, bound) in bounds.chain(counted.upper.iter().map(|upper| (Predicate::Less, upper))) {
@@ -190,11 +194,15 @@ fn unroll_by(builder: &mut Builder, counted: &mut Loop, copies: usize) {
     let counter = builder.values.add_like(builder.values[counted.counter].clone());
     let (start, stride) = (counted.lower[0].clone(), counted.step * copies as i64);
     let certain = counted.trip_count().map_or(1, |trips| (trips as usize + copies - 1) % copies + 1);
+    let position = |copy: usize| Affine::from(counter) * stride + start.clone() + copy as i64 * counted.step;
     let body = builder.nested(|builder| {
-        for copy in 0..copies {
-            let position = Affine::from(counter) * stride + start.clone() + copy as i64 * counted.step;
-            push_copy(builder, counted, &position, copy < certain);
-        }
+        (0..certain).for_each(|copy| push_copy(builder, counted, &position(copy), true));
+        // With a known length the rest are all inside or all outside, and under one guard they share loads.
+        let is_known = counted.trip_count().is_some();
+        let rest = builder.nested(|builder| {
+            (certain..copies).for_each(|copy| push_copy(builder, counted, &position(copy), is_known))
+        });
+        push_guarded(builder, counted, &position(certain), rest);
     });
     let upper =
         counted.upper.iter().map(|upper| (upper.clone() - start.clone()).ceiling_divide(stride)).collect();

@@ -79,6 +79,11 @@ impl Expression {
             "&&" | "||" => (Logical, Comparison, Comparison),
             _ => (Comparison, Sum, Sum),
         };
+        if precedence == Comparison && left.text == right.text && !left.scalar.is_float() {
+            // Compilers warn of a comparison with itself, and of a variable that nothing uses.
+            let text = format!("((void){}, {})", left.operand(Prefix), matches!(symbol, "==" | "<=" | ">="));
+            return Self::new(text, Postfix, scalar, &[left]);
+        }
         let text = format!("{} {symbol} {}", left.operand(on_left), right.operand(on_right));
         let update = (!matches!(precedence, Comparison | Logical))
             .then(|| (left.text.clone(), format!("{symbol}= {}", right.text)));
@@ -213,12 +218,6 @@ impl Writer<'_, '_> {
             Kind::Compare(predicate, ..) => {
                 let (left, right) = self.comparable(first, operands.remove(0));
                 let symbol = ["==", "!=", "<", "<=", ">", ">="][*predicate as usize];
-                if left.text == right.text && !left.scalar.is_float() {
-                    // Compilers warn of a comparison with itself, and of a variable that nothing uses.
-                    let outcome = predicate.holds(Some(std::cmp::Ordering::Equal));
-                    let text = format!("((void){}, {outcome})", left.operand(Precedence::Prefix));
-                    return Expression::new(text, Precedence::Postfix, scalar, &[&left]);
-                }
                 Expression::infix(&left, symbol, &right, scalar)
             }
             Kind::Select(..) => {

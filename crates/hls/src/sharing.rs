@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use alluvion_dataflow::{is_region, launches};
+use alluvion_dataflow::{STAGE, is_region, launches};
 use alluvion_ir::{Affine, Function, Kind, Module, Operation, Scalar, Value, walk, walk_mut};
 use indexmap::IndexMap;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -42,8 +42,8 @@ fn form(function: &Function) -> String {
 /// are told where. That suits memory behind a bus; in a partitioned array it would hide the bank.
 pub fn share_processes(module: &mut Module, pass_offsets: bool) {
     let regions = module.functions.values().filter(|function| is_region(function));
-    let mut processes: FxHashSet<_> =
-        regions.flat_map(launches).map(|(_, callee, _)| callee.to_owned()).collect();
+    let kernels = regions.flat_map(launches).filter(|(call, ..)| !call.attributes.has(STAGE));
+    let mut processes: FxHashSet<_> = kernels.map(|(_, callee, _)| callee.to_owned()).collect();
     for function in module.functions.values().filter(|function| !is_region(function)) {
         function.callees().into_iter().for_each(|callee| _ = processes.remove(callee));
     }

@@ -15,7 +15,19 @@ import alluvion as allo
 import alluvion.dataflow as df
 from alluvion.backend.hardware import ScheduledHardware
 from alluvion.encoding import alveo_u250
-from alluvion.ir.types import BFloat, Fixed, Int, Stream, float32, int8, int16, int32, int64, uint8
+from alluvion.ir.types import (
+    BFloat,
+    Fixed,
+    Int,
+    Stream,
+    float16,
+    float32,
+    int8,
+    int16,
+    int32,
+    int64,
+    uint8,
+)
 from benchmarks import accelerators, polybench
 from benchmarks.harness import Target, format_table
 
@@ -49,11 +61,11 @@ def fir(T: Any) -> Any:
     return allo.customize(accelerators.BENCHMARKS["fir"].factory(T, 2048, 31))
 
 
-def reverse(T: Any, size: int, banks: int = 1) -> Any:
+def reverse(T: Any, size: int, banks: int = 1, mask: int = -1) -> Any:
     def kernel(x: T[size], y: T[size]):
         local: T[size]
         for n in range(size):
-            local[n] = x[n]
+            local[n] = x[n] & mask
         for n in range(size):
             y[n] = local[size - 1 - n] * local[n]
 
@@ -103,6 +115,15 @@ def histogram() -> Any:
     return allo.customize(kernel)
 
 
+def functions() -> Any:
+    def kernel(x: float16[64], y: float16[64], a: int16[64], b: int16[64]):
+        for n in range(64):
+            y[n] = allo.exp(x[n])
+            b[n] = a[n] // b[n]
+
+    return allo.customize(kernel)
+
+
 def designs() -> Iterator[tuple[str, Callable[[], Any]]]:
     """Each one's name, and what gives its schedule."""
     yield "example: systolic, 3x3", small_systolic
@@ -113,6 +134,7 @@ def designs() -> Iterator[tuple[str, Callable[[], Any]]]:
         yield f"example: filter, {T}", lambda: fir(T)
     for T, size, banks in [(int8, 100, 1), (int16, 3000, 1), (int32, 2048, 4), (Int(40), 600, 1)]:
         yield f"array, {T}[{size}] in {banks}", lambda: reverse(T, size, banks)
+    yield "array, 9 bits in i32[2000]", lambda: reverse(int32, 2000, mask=511)
     for T, size, bound in [(uint8, 64, 256), (int32, 2048, 1000), (int16, 5000, 30000)]:
         yield f"table, {T}[{size}]", lambda: look_up(T, size, bound)
     for T, depth in [(int8, 64), (int32, 512), (int64, 1500)]:
@@ -121,6 +143,7 @@ def designs() -> Iterator[tuple[str, Callable[[], Any]]]:
     yield "histogram", histogram
     yield "AXI wrapper: histogram", histogram
     yield "AXI wrapper: array, i64[700] in 4", lambda: reverse(int64, 700, 4)
+    yield "exp and a quotient", functions
     for source, name, T in [
         (polybench, "gemm", float32),
         (polybench, "jacobi-1d", float32),
@@ -128,6 +151,9 @@ def designs() -> Iterator[tuple[str, Callable[[], Any]]]:
         (polybench, "floyd-warshall", int32),
         (accelerators, "convolution-int8", int32),
         (accelerators, "alignment", int32),
+        (accelerators, "dense-fixed", int32),
+        (accelerators, "k-means", BFloat(5, 10)),
+        (polybench, "trisolv", BFloat(8, 7)),
     ]:
         each = source.BENCHMARKS[name]
         yield f"{name}, {T}", lambda: allo.customize(each.factory(T, *each.datasets["mini"]))

@@ -4,8 +4,6 @@ import os
 import pickle
 import random
 import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,6 +12,7 @@ from cocotb_tools.runner import get_runner
 import alluvion as allo
 import alluvion.dataflow as df
 from alluvion.backend.hardware import ScheduledHardware
+from alluvion.backend.simulators import find_verilator
 from alluvion.encoding import Device, Encoding, Packed, Padded, Tiled
 from alluvion.errors import CompileError
 from alluvion.ir.types import HostPipe, Int, Packet, UInt, float32, int4, int8, int16, int32, uint8
@@ -27,14 +26,14 @@ class Board:
     """A wrapped design, and memory in which its arrays lie at awkward addresses."""
 
     def __init__(self, schedule, folder, **options):
-        hardware = ScheduledHardware(schedule.module, interface="axi", **options)
-        self.axi, self.folder, self.random = hardware.axi, folder, random.Random(1)
-        self.files = []
-        for name, text in [*self.axi.modules.items(), *hardware.hardware.modules()]:
-            self.files.append(folder / f"{name}.sv")
-            self.files[-1].write_text(text)
-        lint = [Path(sys.executable).with_name("verilator-cli"), "--lint-only", "-Wall"]
-        linted = subprocess.run([*lint, *self.files], capture_output=True, text=True)
+        module = schedule.build(target="verilog", project=folder, interface="axi", **options)
+        self.axi, self.folder, self.random = module.axi, folder, random.Random(1)
+        self.files = [folder / f"{name}.sv" for name in module.modules]
+        verilator = find_verilator()
+        command = [verilator.program, "--lint-only", "-Wall", "-f", "design.f"]
+        linted = subprocess.run(
+            command, cwd=folder, env=verilator.environment(), capture_output=True, text=True
+        )
         assert linted.returncode == 0 and "%Warning" not in linted.stderr, linted.stderr
 
     def prepare(self, arguments, **fields):
@@ -259,8 +258,11 @@ def test_names_that_the_wrapper_uses_itself(tmp_path):
 
 
 def test_the_banks_are_block_ram_with_no_latch():
-    area = ScheduledHardware(allo.customize(scale).module, interface="axi").synthesize()
+    module = allo.customize(scale).build(target="verilog", interface="axi")
+    area, estimate = module.synthesize(), module.resources
     assert (area.block_rams, area.latches) == (3, 0)
+    assert (estimate.block_rams, estimate.wrapper.block_rams) == (3, 3)
+    assert estimate.flip_flops == pytest.approx(area.flip_flops, rel=0.15)
 
 
 def test_refusals():

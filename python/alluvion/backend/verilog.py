@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from alluvion._image import Images
-from alluvion._native import Harness, Kernel, Module, Program, Simulation
+from alluvion._native import NOTICE, Harness, Kernel, Module, Program, Simulation
 from alluvion.backend import simulators, toolchain
 from alluvion.backend.hardware import ScheduledHardware
 
@@ -57,7 +57,7 @@ class VerilogModule(ScheduledHardware, Images):
     @property
     def modules(self) -> dict[str, str]:
         """Each module's text by its name, the top one first."""
-        return dict(self._harness.modules)
+        return {**(self.axi.modules if self.axi else {}), **dict(self._harness.modules)}
 
     def __str__(self) -> str:
         return "\n".join(self.modules.values())
@@ -73,6 +73,9 @@ class VerilogModule(ScheduledHardware, Images):
     def _write(self, project: Path) -> None:
         # A run changes the `Stateful` variables, so this is not the reference that calls use.
         files = dict(self._harness.project(self._new_reference()))
+        for name, text in self.axi.modules.items() if self.axi else ():
+            files[f"{name}.sv"] = f"// {NOTICE}\n{text}"
+            files["design.f"] += f"{name}.sv\n"
         toolchain.write_files(project, files)
         for name in _TEST_BENCH_FILES:
             if name not in files:

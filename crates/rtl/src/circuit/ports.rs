@@ -1,7 +1,7 @@
 //! Counts the ports that each bank needs, and finds those that each launched call connects to.
 
 use indexmap::IndexMap;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Binding, Cell, Circuit, Launch, Operator};
 
@@ -23,6 +23,34 @@ pub struct Connection {
 impl Circuit {
     pub fn ports(&self, cell: Cell) -> Ports {
         self.storages[cell.storage].ports[cell.bank]
+    }
+
+    /// The banks whose second read port is never busy in the same step as their one write port. The two can
+    /// be one port of a block RAM, which spares a second copy. Small banks are not block RAM.
+    pub fn banks_with_a_shared_port(&self) -> FxHashSet<Cell> {
+        const SMALL: usize = 128;
+        let passed: FxHashSet<_> =
+            self.states.iter().flat_map(|state| &state.launches).flat_map(Launch::storages).collect();
+        let (mut candidates, mut clashes) = (FxHashSet::default(), FxHashSet::default());
+        for state in &self.states {
+            let (mut stored, mut loaded) = (FxHashSet::default(), FxHashSet::default());
+            for (node, port) in state.graph.nodes.iter().zip(&state.schedule.resources) {
+                match node.operator {
+                    Operator::Store(cell) if node.is_built() => _ = stored.insert(cell),
+                    Operator::Load(cell) if node.is_built() && *port == 1 => _ = loaded.insert(cell),
+                    _ => {}
+                }
+            }
+            clashes.extend(stored.intersection(&loaded).copied());
+            candidates.extend(loaded);
+        }
+        candidates.retain(|cell: &Cell| {
+            self.ports(*cell) == Ports { reads: 2, writes: 1 }
+                && self.storages[cell.storage].layout.bank_size() > SMALL
+                && !clashes.contains(cell)
+                && !passed.contains(&cell.storage)
+        });
+        candidates
     }
 
     /// For each of a step's calls, its connections.

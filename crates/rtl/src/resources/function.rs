@@ -14,6 +14,7 @@ use crate::circuit::{Cell, Circuit, Home, Id, Operator, State, Storage};
 
 /// The lookup tables that a stream call adds to its step's stall logic.
 const CALL_TABLES: u64 = 3;
+const MAX_ROUNDS: usize = 6;
 
 /// Something that stages take turns at, with the number of its port or its copy.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,20 +26,19 @@ enum Shared {
     Unit(usize, usize),
 }
 
-/// The element that each write port and each stream is given.
-type Written = BTreeMap<Shared, Vec<Bit>>;
-
 struct Sketch<'design> {
     design: &'design Design,
     circuit: &'design Circuit,
     /// For each storage, its [`common_bits`].
-    tables: Vec<Vec<(BigInt, BigInt)>>,
+    tables: &'design [Vec<(BigInt, BigInt)>],
     netlist: Netlist,
     /// What is counted without gates.
     extra: Resources,
     /// For each use, when it happens and its operands side by side.
     requests: BTreeMap<Shared, Vec<(Bit, Vec<Bit>)>>,
     answers: BTreeMap<Shared, Vec<Bit>>,
+    /// The answers that are known to be constants.
+    constants: BTreeMap<Shared, Vec<Bit>>,
 }
 
 /// `fixed` gives the parameters that are constants, by their storage. `callees` has one for each launch.
@@ -48,35 +48,34 @@ pub fn summarize(
     fixed: &[(usize, BigInt)],
     callees: Vec<Rc<Summary>>,
 ) -> Summary {
-    let answers = fixed.iter().map(|&(storage, ref value)| {
+    let fixed = fixed.iter().map(|&(storage, ref value)| {
         (Shared::Read(Cell { storage, bank: 0 }, 0), constant(value, circuit.storages[storage].width()))
     });
-    let (netlist, extra, requests) = (Netlist::default(), Resources::logic(1, 1), BTreeMap::new());
-    let tables = circuit.storages.iter().map(common_bits).collect();
-    let mut sketch = Sketch { design, circuit, tables, netlist, extra, requests, answers: answers.collect() };
-    let mut launched = callees.iter();
-    for state in &circuit.states {
-        sketch.step(state);
-        sketch.launches(state, &mut launched);
-    }
-    let mut written = Written::new();
-    for (shared, requests) in std::mem::take(&mut sketch.requests) {
-        written.insert(shared, sketch.serve(shared, requests));
-    }
+    let (mut known, tables): (BTreeMap<_, _>, Vec<_>) =
+        (fixed.collect(), circuit.storages.iter().map(common_bits).collect());
+    // A register or a unit that proves constant may make others so, and then the sketch is drawn again.
+    let mut rounds = 0;
+    let sketch = loop {
+        let (netlist, extra, requests) = (Netlist::default(), Resources::logic(1, 1), BTreeMap::new());
+        let (answers, constants) = (known.clone(), known.clone());
+        let mut sketch =
+            Sketch { design, circuit, tables: &tables, netlist, extra, requests, answers, constants };
+        sketch.draw(&callees);
+        rounds += 1;
+        if sketch.constants.len() == known.len() || rounds == MAX_ROUNDS {
+            break sketch;
+        }
+        known = sketch.constants;
+    };
     let uses = sketch.netlist.uses();
     let mut summary = Summary::new(circuit, callees);
-    summary.own = sketch.extra + sketch.netlist.count(&uses) + sketch.memories(&written, &uses);
+    summary.own = sketch.extra + sketch.netlist.count(&uses) + sketch.memories(&uses);
     for (shared, bits) in &sketch.answers {
         let needed = bits.iter().map(|bit| uses.has(*bit));
         match *shared {
             Shared::Read(cell, _) => include(&mut summary.read[cell.storage], needed),
-            Shared::Get(stream) => include(&mut summary.streams[stream].needed, needed),
+            Shared::Get(stream) => include(&mut summary.taken[stream], needed),
             _ => {}
-        }
-    }
-    for (shared, bits) in &written {
-        if let Shared::Put(stream) = *shared {
-            include(&mut summary.streams[stream].varies, bits.iter().map(|bit| !bit.is_constant()));
         }
     }
     summary
@@ -95,6 +94,23 @@ fn common_bits(storage: &Storage) -> Vec<(BigInt, BigInt)> {
 }
 
 impl Sketch<'_> {
+    fn draw(&mut self, callees: &[Rc<Summary>]) {
+        let mut callees = callees.iter();
+        for state in &self.circuit.states {
+            self.step(state);
+            self.launches(state, &mut callees);
+        }
+        for (shared, requests) in std::mem::take(&mut self.requests) {
+            self.serve(shared, requests);
+        }
+    }
+
+    fn note_if_constant(&mut self, shared: Shared, bits: &[Bit]) {
+        if bits.iter().all(|bit| bit.is_constant()) {
+            self.constants.insert(shared, bits.to_vec());
+        }
+    }
+
     fn answer(&mut self, shared: Shared, width: u32) -> Vec<Bit> {
         let table =
             if let Shared::Read(cell, _) = shared { self.tables[cell.storage].get(cell.bank) } else { None };
@@ -222,8 +238,8 @@ impl Sketch<'_> {
         }
     }
 
-    /// Chooses among the users of one thing, and builds it. For a write or a put it gives the element.
-    fn serve(&mut self, shared: Shared, mut requests: Vec<(Bit, Vec<Bit>)>) -> Vec<Bit> {
+    /// Chooses among the users of one thing, and builds it.
+    fn serve(&mut self, shared: Shared, mut requests: Vec<(Bit, Vec<Bit>)>) {
         let idle: Vec<_> = requests.iter().map(|(happens, _)| !*happens).collect();
         let enable = !self.netlist.all(&idle);
         let last = requests.pop().expect("it has a user").1;
@@ -232,7 +248,14 @@ impl Sketch<'_> {
                 select(&mut self.netlist, *happens, operands, &rest)
             });
         match shared {
-            Shared::Unit(unit, _) => self.unit(unit, &operands, &self.answers[&shared].clone(), &idle),
+            Shared::Unit(unit, _) => {
+                let result = self.unit(unit, &operands, idle.len());
+                self.note_if_constant(shared, &result);
+                self.answers[&shared]
+                    .iter()
+                    .zip(result)
+                    .for_each(|(wire, bit)| self.netlist.connect(*wire, &[bit]));
+            }
             Shared::Read(cell, _) | Shared::Write(cell, _)
                 if self.circuit.storages[cell.storage].home != Home::Outside =>
             {
@@ -241,34 +264,25 @@ impl Sketch<'_> {
                 let controls = self.netlist.wire();
                 self.netlist.connect(controls, &operands);
                 self.feed_readers(shared, cell, controls, &element);
-                return element;
             }
             _ => self.netlist.outputs.extend(operands.iter().chain([&enable])),
         }
-        operands
     }
 
-    fn memories(&self, written: &Written, uses: &Uses) -> Resources {
+    fn memories(&self, uses: &Uses) -> Resources {
+        let sharing = self.circuit.banks_with_a_shared_port();
         let bank = |storage: &Storage, cell: Cell| {
             let answers = self.answers.range(Shared::Read(cell, 0)..=Shared::Read(cell, usize::MAX));
             let answers: Vec<_> =
                 answers.map(|(_, bits)| bits).filter(|bits| bits.iter().any(|bit| uses.has(*bit))).collect();
-            // A place in the word needs no memory if nothing reads it, or if it only ever holds one value.
-            let is_stored = |place: &usize| {
-                let elements = written.range(Shared::Write(cell, 0)..=Shared::Write(cell, usize::MAX));
-                let mut bits = elements.map(|(_, element)| element[*place]);
-                let is_fixed = bits.next().is_some_and(|first| {
-                    let starts_so = storage.home == Home::Local || first == Bit::ZERO;
-                    first.is_constant() && starts_so && bits.all(|bit| bit == first)
-                });
-                !is_fixed && answers.iter().any(|bits| uses.has(bits[*place]))
-            };
+            let is_stored = |place: &usize| answers.iter().any(|bits| uses.has(bits[*place]));
             let memory = Memory {
                 width: (0..storage.width() as usize).filter(is_stored).count() as u64,
                 size: storage.layout.bank_size() as u64,
                 reads: answers.len() as u64,
                 writes: self.circuit.ports(cell).writes as u64,
-                ..Memory::default()
+                shares_port: sharing.contains(&cell),
+                shows_writes: false,
             };
             memory.resources()
         };
@@ -285,6 +299,9 @@ impl Sketch<'_> {
     /// Makes what a local bank gives depend on a port's signals.
     fn feed_readers(&mut self, port: Shared, cell: Cell, controls: Bit, element: &[Bit]) {
         let is_register = self.widths(cell)[0] == 0;
+        if is_register && !element.is_empty() && self.circuit.storages[cell.storage].home == Home::Local {
+            self.note_if_constant(Shared::Read(cell, 0), element);
+        }
         let readers = match port {
             Shared::Read(..) => port..=port,
             _ => Shared::Read(cell, 0)..=Shared::Read(cell, usize::MAX),
@@ -300,7 +317,7 @@ impl Sketch<'_> {
         }
     }
 
-    fn unit(&mut self, position: usize, operands: &[Bit], answer: &[Bit], users: &[Bit]) {
+    fn unit(&mut self, position: usize, operands: &[Bit], users: usize) -> Vec<Bit> {
         let ((_, types, result), unit) = self.design.library.units.get_index(position).expect("it was built");
         let mut logic = Logic::new(&unit.graph, &unit.schedule, 1, self.netlist.wires(unit.latency as u32));
         for (id, node) in unit.graph.nodes.iter().enumerate().filter(|(_, node)| node.is_built()) {
@@ -311,11 +328,7 @@ impl Sketch<'_> {
                 logic.compute(&mut self.netlist, id);
             }
         }
-        for (wire, bit) in
-            answer.iter().zip(logic.at(&mut self.netlist, unit.result, unit.latency, result.width()))
-        {
-            self.netlist.connect(*wire, &[bit]);
-        }
-        self.extra += Resources::logic((unit.latency * (users.len() - 1).div_ceil(3)) as u64, 0);
+        self.extra += Resources::logic((unit.latency * (users - 1).div_ceil(3)) as u64, 0);
+        logic.at(&mut self.netlist, unit.result, unit.latency, result.width())
     }
 }

@@ -20,6 +20,11 @@ pub fn constant(value: &BigInt, width: u32) -> Vec<Bit> {
     (0..width).map(|place| Bit::constant(value.bit(place.into()))).collect()
 }
 
+fn value(bits: &[Bit]) -> Option<BigInt> {
+    let append = |high: BigInt, bit: &Bit| bit.is_constant().then(|| 2 * high + u8::from(*bit == Bit::ONE));
+    bits.iter().rev().try_fold(BigInt::ZERO, append)
+}
+
 impl<'step> Logic<'step> {
     pub fn new(graph: &'step Graph, schedule: &'step Schedule, interval: usize, advance: Vec<Bit>) -> Self {
         Self { graph, schedule, interval, advance, chains: vec![Default::default(); graph.nodes.len()] }
@@ -60,7 +65,8 @@ impl<'step> Logic<'step> {
         let needed = |position: usize| match (node.operator, position) {
             (Select, 0) => 1,
             (Equal | Less, _) => {
-                graph[node.operands[0]].range.union(&graph[node.operands[1]].range).scalar().width()
+                u32::from(node.operator == Less)
+                    + graph[node.operands[0]].range.union(&graph[node.operands[1]].range).scalar().width()
             }
             (ShiftLeft | ShiftRight, 1) => whole(1),
             (ShiftDown(count), _) => node.width + count,
@@ -84,9 +90,8 @@ impl<'step> Logic<'step> {
             }
             (Add | Subtract, [x, y]) => add(netlist, x, y, node.operator == Subtract),
             (Less, [x, y]) => {
-                // Whatever the signs, the outcome needs the whole chain.
                 let difference = add(netlist, x, y, true);
-                vec![netlist.gate(Kind::Wire(1), &difference)]
+                vec![difference[difference.len() - 1]]
             }
             (Multiply, [x, y]) => multiply(netlist, x, y),
             (Select, [condition, x, y]) => select(netlist, condition[0], x, y),
@@ -121,6 +126,9 @@ fn add(netlist: &mut Netlist, left: &[Bit], right: &[Bit], subtracts: bool) -> V
 }
 
 fn multiply(netlist: &mut Netlist, left: &[Bit], right: &[Bit]) -> Vec<Bit> {
+    if let [Some(x), Some(y)] = [left, right].map(value) {
+        return constant(&(x * y), left.len() as u32);
+    }
     let zeros = |factor: &[Bit]| factor.iter().take_while(|bit| **bit == Bit::ZERO).count();
     for (factor, other) in [(left, right), (right, left)] {
         // A factor with at most one bit that may be set needs no multiplier.
@@ -131,8 +139,7 @@ fn multiply(netlist: &mut Netlist, left: &[Bit], right: &[Bit]) -> Vec<Bit> {
         }
     }
     let (inputs, low) = ([left.min(right), left.max(right)].concat(), zeros(left) + zeros(right));
-    let is_known = inputs.iter().all(|bit| bit.is_constant());
-    let product = if is_known { Bit::ZERO } else { netlist.gate(Kind::Multiplier, &inputs) };
+    let product = netlist.gate(Kind::Multiplier, &inputs);
     let place =
         |place| if place < low { Bit::ZERO } else { netlist.gate(Kind::Wire(place as u32), &[product]) };
     (0..left.len()).map(place).collect()

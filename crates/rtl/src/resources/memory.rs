@@ -13,7 +13,7 @@ const BYTE: u64 = 9;
 /// Sixteen words of four bits take this many lookup tables.
 const SMALL_TABLES: u64 = 6;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Memory {
     pub width: u64,
     pub size: u64,
@@ -21,7 +21,7 @@ pub struct Memory {
     pub writes: u64,
     /// Whether a read follows its address register, as a queue's does, and has no register of its own.
     pub shows_writes: bool,
-    /// Whether the write has the first read's address, so that the two take one port.
+    /// Whether the write has a read's address, so that the two take one port.
     pub shares_port: bool,
 }
 

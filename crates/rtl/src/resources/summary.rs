@@ -1,5 +1,5 @@
 //! What an instance takes, and which bits of its arrays and streams matter to it. Synthesis flattens the
-//! design, so a caller's memory keeps only the bits that its callees send and need.
+//! design, so a caller's memory keeps only the bits that its callees need.
 
 use std::rc::Rc;
 
@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Resources, function};
 use crate::Design;
-use crate::circuit::{Binding, Circuit, Launch};
+use crate::circuit::{Binding, Circuit, Launch, Stream};
 
 pub struct Summary {
     pub function: String,
@@ -19,13 +19,8 @@ pub struct Summary {
     pub callees: Vec<Rc<Summary>>,
     /// For each storage, the places in an element that it reads.
     pub read: Vec<Vec<bool>>,
-    pub streams: Vec<Traffic>,
-}
-
-/// For each place in a stream's item.
-pub struct Traffic {
-    pub varies: Vec<bool>,
-    pub needed: Vec<bool>,
+    /// For each stream, the places in an item that it needs.
+    pub taken: Vec<Vec<bool>>,
 }
 
 /// A function, and the constants that it is given and reads, by its storage.
@@ -77,18 +72,16 @@ impl Summary {
 
     /// With nothing counted yet.
     pub fn new(circuit: &Circuit, callees: Vec<Rc<Self>>) -> Self {
-        let streams = circuit.streams.iter().map(|stream| {
-            // The host may send anything, and needs everything.
-            let host = |is_free: bool| vec![is_free && stream.host_pipe.is_some(); stream.width as usize];
-            Traffic { varies: host(!stream.is_written), needed: host(stream.is_written) }
-        });
+        // The host needs every bit.
+        let taken =
+            |stream: &Stream| vec![stream.is_written && stream.host_pipe.is_some(); stream.width as usize];
         Self {
             function: String::new(),
             own: Resources::default(),
             queues: Resources::default(),
             callees,
             read: circuit.storages.iter().map(|storage| vec![false; storage.width() as usize]).collect(),
-            streams: streams.collect(),
+            taken: circuit.streams.iter().map(taken).collect(),
         }
     }
 
@@ -96,14 +89,12 @@ impl Summary {
         for (launch, callee) in launches(circuit).zip(&self.callees) {
             for pair in design.circuits[&launch.callee].parameters.iter().zip(&launch.arguments) {
                 if let (Binding::Stream(inner), Binding::Stream(outer)) = pair {
-                    let (inner, outer) = (&callee.streams[*inner], &mut self.streams[*outer]);
-                    include(&mut outer.varies, inner.varies.iter().copied());
-                    include(&mut outer.needed, inner.needed.iter().copied());
+                    include(&mut self.taken[*outer], callee.taken[*inner].iter().copied());
                 }
             }
         }
-        for (stream, Traffic { varies, needed }) in circuit.streams.iter().zip(&self.streams) {
-            let width = varies.iter().zip(needed).filter(|(varies, needed)| **varies && **needed).count();
+        for (stream, taken) in circuit.streams.iter().zip(&self.taken) {
+            let width = taken.iter().filter(|is_taken| **is_taken).count();
             self.queues +=
                 stream.depth.map(|depth| Resources::of_stream(width as u32, depth)).unwrap_or_default();
         }

@@ -67,7 +67,7 @@ impl Writer<'_, '_> {
 
     pub(super) fn write_storages(&mut self) {
         self.text.heading("Memories and variables");
-        let mut registers = Vec::new();
+        let (mut registers, sharing) = (Vec::new(), self.circuit.banks_with_a_shared_port());
         for (position, storage) in self.circuit.storages.iter().enumerate() {
             let contents = initial_contents(storage);
             for bank in (0..storage.ports.len()).filter(|bank| storage.ports[*bank] != Ports::default()) {
@@ -79,7 +79,7 @@ impl Writer<'_, '_> {
                     registers.extend(self.write_register(cell, storage, contents));
                 } else {
                     self.serve_ports(cell, storage);
-                    self.write_memory(cell, storage, contents);
+                    self.write_memory(cell, storage, contents, sharing.contains(&cell));
                 }
             }
         }
@@ -125,8 +125,25 @@ impl Writer<'_, '_> {
         })
     }
 
-    fn write_memory(&mut self, cell: Cell, storage: &Storage, contents: &[(usize, String)]) {
-        let (Bank { reads, writes, .. }, size) = (self.bank(cell).clone(), storage.layout.bank_size());
+    fn write_memory(
+        &mut self,
+        cell: Cell,
+        storage: &Storage,
+        contents: &[(usize, String)],
+        shares_port: bool,
+    ) {
+        let (Bank { mut reads, mut writes, .. }, size) =
+            (self.bank(cell).clone(), storage.layout.bank_size());
+        if let (true, [write], [_, read]) = (shares_port, &mut writes[..], &mut reads[..]) {
+            let [written, fetched] = [&write, &read]
+                .map(|port| self.text.read(port.address.as_ref().expect("a memory has addresses")));
+            let (wanted, either) = (
+                format!("{}_shared_address", storage.name),
+                format!("{} ? {written} : {fetched}", write.enable),
+            );
+            write.address = Some(self.text.wire(&wanted, storage.layout.address_width(), &either));
+            read.address = write.address.clone();
+        }
         let name = self.text.names.fresh(&format!("{}_memory", storage.name));
         // The schedule never reads an address in the cycle that writes it, so synthesis need not provide for that.
         self.text.line(format!("(* no_rw_check *) logic {}{name}[{size}];", range(storage.width())));

@@ -72,15 +72,15 @@ def synthesize(
             "tee -q -o mapped.json stat -json",
             *(["write_json netlist.json"] if nextpnr else []),
         ]
+        # The Yosys from PyPI prints nothing once it has run ABC, but it still writes its log.
+        words, commands = ["-q", "-L", "yosys.log", "-p"], "; ".join(script)
         try:
-            log = yosys.run(["-p", "; ".join(script)], folder)
+            log = yosys.run([*words, commands], folder)
         except ToolError as error:
             if not re.search("is a latch|Latch inferred", str(error)):
                 raise
             # Only the versions of Yosys that refuse latches know this option.
-            log = yosys.run(
-                ["-p", "; ".join(script).replace(" -run ", " -latches warn -run ")], folder
-            )
+            log = yosys.run([*words, commands.replace(" -run ", " -latches warn -run ")], folder)
         inferred, cells = (_cells(folder / name) for name in ("inferred.json", "mapped.json"))
         area = Synthesis(part, **count(cells), latches=_latches(inferred), cells=cells, log=log)
         if nextpnr is None:

@@ -56,11 +56,13 @@ class Tool:
         return Tool(name, [os.path.abspath(path)], quiet)
 
     def log(self, folder: Path) -> str:
-        return (folder / f"{self.name}.log").read_text(encoding="utf-8", errors="replace")
+        """What it printed, and then what it wrote to a log file of its name."""
+        files = [folder / f"{self.name}.{ending}" for ending in ("out", "log")]
+        return "".join(file.read_text("utf-8", "replace") for file in files if file.exists())
 
     def run(self, words: Sequence[str], folder: Path) -> str:
         """Gives the tool's log."""
-        with (folder / f"{self.name}.log").open("wb") as output:
+        with (folder / f"{self.name}.out").open("wb") as output:
             process = subprocess.Popen(
                 [*self.command, *words],
                 cwd=folder,
@@ -79,7 +81,8 @@ class Tool:
                     process.wait()
         log = self.log(folder)
         if process.returncode != 0:
-            last = "\n".join(log.splitlines()[-12:])
+            printed = (folder / f"{self.name}.out").read_text("utf-8", "replace")
+            last = "\n".join(dict.fromkeys(log.splitlines()[-6:] + printed.splitlines()[-12:]))
             raise ToolError(f"{self.name} failed with status {process.returncode}:\n{last}")
         return log
 

@@ -12,6 +12,7 @@ import numpy as np
 from alluvion._native import Module, __version__
 from alluvion.backend.hls import HLSModule
 from alluvion.backend.llvm import LLVMModule
+from alluvion.backend.verilog import VerilogModule
 from alluvion.errors import AlluvionError
 from alluvion.runtime import icd_path
 
@@ -60,7 +61,8 @@ def _opt(options: argparse.Namespace) -> None:
 
 def _translate(options: argparse.Namespace) -> None:
     module = _read_module(options).lower_encodings(wide=options.to != "llvm")
-    _write(options, HLSModule(module).hls_code if options.to == "hlscpp" else module.llvm_text())
+    writers = {"hlscpp": HLSModule, "verilog": VerilogModule, "llvm": Module.llvm_text}
+    _write(options, str(writers[options.to](module)))
 
 
 def _run(options: argparse.Namespace) -> None:
@@ -89,7 +91,9 @@ def _parser() -> argparse.ArgumentParser:
         return added
 
     opt = command("opt", "run passes over IR text, then print or run it", _opt)
-    translate = command("translate", "turn IR text into HLS C++ or LLVM IR", _translate)
+    translate = command(
+        "translate", "turn IR text into HLS C++, SystemVerilog or LLVM IR", _translate
+    )
     for reader in (opt, translate):
         reader.add_argument("file", metavar="FILE", help="MLIR text, or - for standard input")
         reader.add_argument("--top", metavar="NAME", help="the top function (default: the last)")
@@ -105,7 +109,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar="NPY",
         help="the next argument for --jit; those not given are zeros",
     )
-    translate.add_argument("--to", required=True, choices=["hlscpp", "llvm"])
+    translate.add_argument("--to", required=True, choices=["hlscpp", "verilog", "llvm"])
 
     run = command("run", "run a Python script in which `import allo` means alluvion", _run)
     run.add_argument("script")

@@ -14,7 +14,7 @@ from types import TracebackType
 from typing import Any, NoReturn, Self
 
 from alluvion._image import Images
-from alluvion._native import Design, Kernel, Launch, Module, Pipe, Ports, save_program
+from alluvion._native import Design, Kernel, Launch, Module, Pipe, Ports, add_hardware, save_program
 from alluvion.errors import ProgramError, ToolError
 
 __all__ = ["Pipe", "Program", "Run", "icd_path", "load"]
@@ -135,22 +135,22 @@ def _stop_all() -> None:
         _stop_quietly(launch)
 
 
-class Program(Images):
-    """A design that is built for the emulated board, or loaded from a file."""
+def saved_bytes(module: Module, hardware: dict[str, Any] | None = None) -> bytes:
+    """A saved program. With the settings of `hardware`, its board runs the SystemVerilog."""
+    from alluvion.backend import jit, simulators  # Slow to import, and not needed to load one.
 
-    def __init__(self, source: Module | bytes) -> None:
-        self._source = source
-        if isinstance(source, Module):
-            self._source = source.copy().lower_encodings(wide=False)
-        if isinstance(self._source, bytes):
-            try:
-                self._design = Design.load(self._source)
-            except ProgramError:
-                if (module := Design.module_from_another_build(self._source)) is None:
-                    raise
-                self._source = module
-        if isinstance(self._source, Module):
-            self._design = Design(self._source)
+    saved = save_program(module, jit.shared_object)
+    if hardware is None:
+        return saved
+    return add_hardware(saved, hardware, lambda own: simulators.verilate(own).read_bytes())
+
+
+class Launcher(Images):
+    """Launches a design on an emulated board, whatever runs it there."""
+
+    _design: Design
+
+    def __init__(self) -> None:
         self._latest: weakref.ref[Launch] | None = None
         self._launching = threading.Lock()
 
@@ -178,6 +178,28 @@ class Program(Images):
             self._latest = weakref.ref(run._launch)
             return run
 
+
+class Program(Launcher):
+    """A design that is built for the emulated board, or loaded from a file."""
+
+    def __init__(self, source: Module | bytes) -> None:
+        super().__init__()
+        self._source = source
+        if isinstance(source, Module):
+            self._source = source.copy().lower_encodings(wide=False)
+        if isinstance(self._source, bytes):
+            try:
+                self._design = Design.load(self._source)
+            except ProgramError:
+                if (found := Design.module_from_another_build(self._source)) is None:
+                    raise
+                self._source, hardware = found
+                if hardware is not None:
+                    self._source = saved_bytes(self._source, hardware)
+                    self._design = Design.load(self._source)
+        if isinstance(self._source, Module):
+            self._design = Design(self._source, self._source.native())
+
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         """Launches the design and waits for it to finish."""
         with self.launch(*arguments, **keywords) as run:
@@ -186,9 +208,7 @@ class Program(Images):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the program for `load`, Rust and OpenCL. This needs the system's C compiler."""
         if not isinstance(self._source, bytes):
-            from alluvion.backend import jit  # Slow to import, and not needed to load a program.
-
-            self._source = save_program(self._source, jit.shared_object)
+            self._source = saved_bytes(self._source)
         Path(path).write_bytes(self._source)
 
 

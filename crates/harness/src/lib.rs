@@ -9,12 +9,14 @@ mod driver;
 mod pipes;
 mod progress;
 mod session;
+mod shadow;
 mod slots;
 mod testbench;
 mod text;
 mod words;
 
 use alluvion_ir::{Diagnostic, HostPipe, Module, Signature};
+use alluvion_rtl::circuit::Circuit;
 use alluvion_rtl::{Design, Interface};
 pub use driver::{ICARUS_DRIVER, VERILATOR_DRIVER};
 use progress::Watch;
@@ -27,11 +29,13 @@ pub struct Harness {
     pub modules: Vec<(String, String)>,
     /// The harness's own module.
     pub name: String,
-    pub text: String,
     pub signature: Signature,
     pub host_pipes: Vec<HostPipe>,
     /// Whether one call can change what the next one gives.
     pub is_stateful: bool,
+    /// About how long a call takes, as far as the bounds of its loops say.
+    pub estimated_cycles: f64,
+    text: String,
     interface: Interface,
     map: Map,
     watch: Watch,
@@ -43,13 +47,15 @@ impl Harness {
     /// `design` was made from `module`.
     pub fn new(module: &Module, design: &Design) -> Result<Self, Diagnostic> {
         let (signature, (modules, interface)) = (Signature::of(module)?, design.verilog());
-        let network = alluvion_dataflow::elaborate(&mut module.clone())?.swap_remove(&signature.name);
-        let host_pipes: Vec<_> =
-            network.into_iter().flat_map(|network| network.host_pipes).map(|(_, pipe)| pipe).collect();
-        let watch = Watch::new(design, &interface, &host_pipes);
+        let networks = alluvion_dataflow::elaborate(&mut module.clone())?;
+        let pipes = networks.get(&signature.name).into_iter().flat_map(|network| &network.host_pipes);
+        let host_pipes: Vec<_> = pipes.map(|(_, pipe)| pipe.clone()).collect();
+        let mut watch = Watch::new(design, &interface, &host_pipes);
+        watch.name_streams(&networks);
         let map = Map::new(&interface, &host_pipes, &watch);
         let name = own_name("harness", &interface);
         let (text, complaints) = text::write(&name, &interface, &map, &watch);
+        let estimated_cycles = design.circuits.values().map(Circuit::estimated_cycles).fold(0.0, f64::max);
         let is_stateful = module.globals.values().any(|global| !global.constant);
         Ok(Self {
             modules,
@@ -58,11 +64,17 @@ impl Harness {
             signature,
             host_pipes,
             is_stateful,
+            estimated_cycles,
             interface,
             map,
             watch,
             complaints,
         })
+    }
+
+    /// The design and the harness as one text.
+    pub fn source(&self) -> String {
+        self.modules.iter().map(|(_, text)| text).chain([&self.text]).map(String::as_str).collect()
     }
 
     /// Whether random stalls have anything to act on.

@@ -1,11 +1,11 @@
 //! Moves items between a board's rings and the harness's ends of the host pipes.
 
-use alluvion_ir::{Fault, HostLink};
+use alluvion_ir::{Environment, Fault, HostLink};
 
 use crate::Harness;
 use crate::driver::Driver;
+use crate::shadow::Shadow;
 use crate::slots::{pack, unpack};
-use crate::words::words_of;
 
 #[derive(Default)]
 pub struct Traffic {
@@ -15,47 +15,57 @@ pub struct Traffic {
     pub pending: Option<usize>,
 }
 
-impl Harness {
+/// The host of a run that has pipes.
+pub struct Host {
+    pub link: Box<dyn HostLink>,
+    pub shadow: Shadow,
+}
+
+impl Host {
     /// Tells the harness what the host has sent, and has room for.
-    pub(crate) fn offer(&self, link: &mut dyn HostLink, driver: &mut Driver) {
-        for (number, (pipe, words)) in self.host_pipes.iter().zip(&self.map.pipes).enumerate() {
-            let (bytes, size) = (pipe.port.array.bytes(), words_of(self.interface.pipes[number].width));
-            let count = (link.refresh(number) / bytes).min(words.capacity);
+    pub fn offer(&mut self, harness: &Harness, driver: &mut Driver) {
+        for (number, (pipe, words)) in harness.host_pipes.iter().zip(&harness.map.pipes).enumerate() {
+            let bytes = pipe.port.array.bytes();
+            let count = (self.link.refresh(number) / bytes).min(words.capacity);
             driver.write(words.count, &[count as u32]);
             driver.write(words.moved, &[0]);
             if pipe.to_device {
-                let mut items = vec![0; count * size];
-                for (position, item) in items.chunks_exact_mut(size).enumerate() {
-                    pack(pipe.port.array.element, &link.run(number, position * bytes)[..bytes], item);
+                let mut items = vec![0; count * words.item];
+                for (position, item) in items.chunks_exact_mut(words.item).enumerate() {
+                    pack(pipe.port.array.element, &self.link.run(number, position * bytes)[..bytes], item);
                 }
                 driver.write(words.items, &items);
             }
         }
     }
 
-    /// Shows the host what has crossed since the offer.
-    pub(crate) fn settle(&self, link: &mut dyn HostLink, driver: &mut Driver) -> Result<Traffic, Fault> {
-        let mut traffic = Traffic::default();
-        for (number, (pipe, words)) in self.host_pipes.iter().zip(&self.map.pipes).enumerate() {
-            let (bytes, size) = (pipe.port.array.bytes(), words_of(self.interface.pipes[number].width));
-            let state = driver.read(words.moved, words.items - words.moved, None)?;
-            let moved = state[0] as usize;
-            if state[words.pending - words.moved] != 0 {
-                traffic.pending = Some(number);
-            }
-            if moved == 0 {
-                continue;
-            }
-            if !pipe.to_device {
-                for (position, item) in
-                    driver.read(words.items, moved * size, None)?.chunks_exact(size).enumerate()
-                {
-                    unpack(pipe.port.array.element, item, &mut link.run(number, position * bytes)[..bytes]);
+    /// Shows the host what has crossed since the offer, once the CPU has found no fault on the way there.
+    pub fn settle(
+        &mut self,
+        harness: &Harness,
+        words: &[u32],
+        environment: &mut dyn Environment,
+    ) -> Result<Traffic, Fault> {
+        let (mut crossed, places) = (Vec::new(), &harness.map.pipes);
+        for (number, (pipe, place)) in harness.host_pipes.iter().zip(places).enumerate() {
+            let (bytes, mut slots) = (pipe.port.array.bytes(), Vec::new());
+            let items = words[place.items..].chunks_exact(place.item).take(words[place.moved] as usize);
+            for item in items {
+                let slot = &mut self.link.run(number, slots.len())[..bytes];
+                if !pipe.to_device {
+                    unpack(pipe.port.array.element, item, slot);
                 }
+                slots.extend_from_slice(slot);
             }
-            link.advance(number, moved * bytes);
-            traffic.moved = true;
+            crossed.push(slots);
         }
-        Ok(traffic)
+        let sizes: Vec<_> =
+            crossed.iter().map(Vec::len).enumerate().filter(|(_, bytes)| *bytes > 0).collect();
+        self.shadow.follow(crossed, environment)?;
+        sizes.iter().for_each(|(pipe, bytes)| self.link.advance(*pipe, *bytes));
+        Ok(Traffic {
+            moved: !sizes.is_empty(),
+            pending: places.iter().position(|place| words[place.pending] != 0),
+        })
     }
 }

@@ -3,9 +3,10 @@
 //! If no kernel polls, it has stopped once no stage moves. If one does, it has stopped once its registers
 //! come back to values that they had, while no item moved and no memory changed.
 
+use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-use alluvion_dataflow::{Channel, Network, Stream, Wait};
+use alluvion_dataflow::{Channel, Network, Networks, Stream, Wait};
 use alluvion_ir::{HostPipe, Scalar, StreamAction, StreamType};
 use alluvion_rtl::circuit::{Binding, Circuit};
 use alluvion_rtl::{Design, Interface, Probes};
@@ -142,6 +143,17 @@ impl Watch {
         let mut survey = Survey { design, interface, host_pipes, watch };
         survey.function(&interface.probes[&interface.module], name, "dut", &[]);
         survey.watch
+    }
+
+    /// Hardware has a stream for each channel, and calls `fifo[1, 2]` `fifo_1_2`. Reports use the first.
+    pub fn name_streams(&mut self, written: &Networks) {
+        let channels =
+            written.values().flat_map(|own| (0..own.channels.len()).map(|each| own.channel_name(each)));
+        let names: HashMap<_, _> =
+            channels.map(|name| (name.replace('[', "_").replace(", ", "_").replace(']', ""), name)).collect();
+        for stream in &mut self.network.streams {
+            names.get(&stream.name).into_iter().for_each(|name| stream.name.clone_from(name));
+        }
     }
 
     /// The word of the first register.

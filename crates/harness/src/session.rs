@@ -7,13 +7,12 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use alluvion_child::run_on_copies;
 use alluvion_dataflow::Repetition;
-use alluvion_ir::{
-    Argument, Environment, Executable, Fault, FaultKind, HostLink, HostPipe, Outlook, Signature, Span,
-};
+use alluvion_ir::{Argument, Environment, Executable, Fault, FaultKind, HostPipe, Outlook, Signature, Span};
 
 use crate::Harness;
 use crate::driver::{Driver, failure};
-use crate::pipes::Traffic;
+use crate::pipes::{Host, Traffic};
+use crate::shadow::Shadow;
 use crate::slots::Extent;
 use crate::words::*;
 
@@ -34,7 +33,7 @@ pub struct Stalls {
 
 pub struct Simulation {
     harness: Arc<Harness>,
-    reference: Option<Arc<dyn Executable>>,
+    reference: Arc<dyn Executable>,
     command: Vec<OsString>,
     directory: PathBuf,
     /// What must exist for as long as the command may be run.
@@ -50,11 +49,10 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Simulation {
-    /// `command` starts a driver around the harness. A design with host pipes has no `reference`, since
-    /// its inputs are not known before it runs.
+    /// `command` starts a driver around the harness, and `reference` runs the same module on the CPU.
     pub fn new(
         harness: Arc<Harness>,
-        reference: Option<Arc<dyn Executable>>,
+        reference: Arc<dyn Executable>,
         (command, directory): (Vec<OsString>, PathBuf),
         files: Box<dyn Send + Sync>,
     ) -> Self {
@@ -70,6 +68,22 @@ impl Simulation {
     /// Of the last call, if it finished.
     pub fn cycles(&self) -> Option<u64> {
         *lock(&self.cycles)
+    }
+
+    /// Runs the call on the CPU, or for a design with host pipes starts to.
+    fn run_reference(
+        &self,
+        arguments: &[Argument],
+        environment: &mut dyn Environment,
+    ) -> Result<Option<Host>, Fault> {
+        if let Some(link) = environment.take_host_link().filter(|_| !self.harness.host_pipes.is_empty()) {
+            return Ok(Some(Host { link, shadow: Shadow::start(self.reference.clone(), arguments)? }));
+        }
+        match run_on_copies(&*self.reference, arguments, environment) {
+            // A pipeline's registers hold items too, so the hardware may finish where the CPU cannot.
+            Err(fault) if fault.kind != FaultKind::Deadlock => Err(fault),
+            _ => Ok(None),
+        }
     }
 
     fn load(&self, driver: &mut Driver, extents: &[Extent], arguments: &[Argument]) {
@@ -99,24 +113,16 @@ impl Executable for Simulation {
     fn run(&self, arguments: &mut [Argument], environment: &mut dyn Environment) -> Result<(), Fault> {
         let (harness, mut kept) = (&*self.harness, lock(&self.driver));
         *lock(&self.cycles) = None;
-        let link = environment.take_host_link().filter(|_| !harness.host_pipes.is_empty());
-        if link.is_none() {
-            harness.watch.network.require_no_host()?;
-        }
-        match self.reference.as_ref().map(|reference| run_on_copies(&**reference, arguments, environment)) {
-            // A pipeline's registers hold items too, so the hardware may finish all the same.
-            Some(Err(fault)) if fault.kind != FaultKind::Deadlock => return Err(fault),
-            _ => {}
-        }
         let (extents, words) = harness.extents(arguments.iter().map(|argument| argument.bytes().len()))?;
+        let host = self.run_reference(arguments, environment)?;
         let mut driver =
             kept.take().map_or_else(|| Driver::start(&self.command, &self.directory, environment), Ok)?;
         driver.clear(words);
         self.load(&mut driver, &extents, arguments);
 
-        let has_pipes = link.is_some();
+        let has_pipes = host.is_some();
         let outcome =
-            Run { harness, driver: &mut driver, link, environment, cycle: 0, cycles: None }.finish();
+            Run { harness, driver: &mut driver, host, environment, cycle: 0, cycles: None }.finish();
         // Only an interrupt without pipes has ended the process. A reset lets one with pipes start again.
         let mut fetch = || {
             for ((extent, argument), port) in
@@ -144,7 +150,7 @@ impl Executable for Simulation {
 struct Run<'call> {
     harness: &'call Harness,
     driver: &'call mut Driver,
-    link: Option<Box<dyn HostLink>>,
+    host: Option<Host>,
     environment: &'call mut dyn Environment,
     /// The low word of the next cycle's number.
     cycle: u32,
@@ -155,7 +161,7 @@ struct Run<'call> {
 impl Run<'_> {
     /// Gives the count of cycles.
     fn finish(mut self) -> Result<u64, Fault> {
-        let (shortest, longest) = if self.link.is_some() { STRETCH_WITH_PIPES } else { STRETCH };
+        let (shortest, longest) = if self.host.is_some() { STRETCH_WITH_PIPES } else { STRETCH };
         let mut length = shortest;
         loop {
             let before = self.cycle;
@@ -176,12 +182,17 @@ impl Run<'_> {
 
     /// Runs for `length` cycles, or until the design is done or a pipe needs the host.
     fn stretch(&mut self, length: u32, is_watched: bool) -> Result<Traffic, Fault> {
-        self.link.iter_mut().for_each(|link| self.harness.offer(&mut **link, self.driver));
+        self.host.iter_mut().for_each(|host| host.offer(self.harness, self.driver));
         self.driver.write(LIMIT, &[self.cycle.wrapping_add(length - 1)]);
         self.driver.write(WATCH, &[is_watched.into()]);
         self.driver.run();
-        let environment = self.link.is_none().then_some(&mut *self.environment as _);
-        let controls = self.driver.read(0, CONTROLS, environment)?;
+        let environment = self.host.is_none().then_some(&mut *self.environment as _);
+        let controls = self.driver.read(0, self.harness.map.probes, environment)?;
+        let traffic = self
+            .host
+            .as_mut()
+            .map(|host| host.settle(self.harness, &controls, self.environment))
+            .transpose()?;
         self.cycle = controls[CYCLE];
         if let Some(number) = (controls[COMPLAINT] as usize).checked_sub(1) {
             return Err(self.broken_contract(&self.harness.complaints[number]));
@@ -189,8 +200,6 @@ impl Run<'_> {
         if controls[FINISHED] != 0 {
             self.cycles = Some(u64::from(controls[CYCLES + 1]) << 32 | u64::from(controls[CYCLES]));
         }
-        let traffic =
-            self.link.as_mut().map(|link| self.harness.settle(&mut **link, self.driver)).transpose()?;
         if self.environment.poll() { Ok(traffic.unwrap_or_default()) } else { Err(Fault::interrupted()) }
     }
 
@@ -240,7 +249,7 @@ impl Run<'_> {
             outlooks
         };
         let pipes: Vec<_> = (0..host_pipes.len()).collect();
-        self.link.iter_mut().for_each(|link| link.wait(&pipes, &explain));
+        self.host.iter_mut().for_each(|host| host.link.wait(&pipes, &explain));
         Ok(())
     }
 }

@@ -10,13 +10,12 @@ fn hexadecimal(words: &[u32]) -> String {
 }
 
 impl Harness {
-    /// Each file's name and text. There is no test bench without a `reference` that runs on some input.
-    pub fn project(&self, reference: Option<&dyn Executable>) -> Vec<(String, String)> {
+    /// Each file's name and text. There is a test bench only if `reference` finishes on some input, with no host.
+    pub fn project(&self, reference: &dyn Executable) -> Vec<(String, String)> {
         let mut files: Vec<_> =
             self.modules.iter().map(|(name, text)| (format!("{name}.sv"), text.clone())).collect();
         let list: String = files.iter().map(|(name, _)| format!("{name}\n")).collect();
-        if let Some((testbench, vectors)) =
-            reference.and_then(sample_call).and_then(|sample| self.testbench(&sample))
+        if let Some((testbench, vectors)) = sample_call(reference).and_then(|sample| self.testbench(&sample))
         {
             let sources =
                 [&self.name, &own_name("testbench", &self.interface)].map(|name| format!("{name}.sv"));

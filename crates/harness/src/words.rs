@@ -1,4 +1,4 @@
-//! Where everything is in the harness's words: controls, then probes, pipes and arguments.
+//! Where everything is in the harness's words: controls, then pipes, probes and arguments.
 
 use alluvion_ir::HostPipe;
 use alluvion_rtl::{Argument, Interface};
@@ -23,7 +23,7 @@ pub const FINISHED: usize = 7;
 pub const CYCLES: usize = 8;
 /// One more than the number of the check that failed.
 pub const COMPLAINT: usize = 10;
-pub const CONTROLS: usize = 11;
+const CONTROLS: usize = 11;
 
 pub const START: u32 = 1;
 pub const RESET: u32 = 2;
@@ -45,7 +45,7 @@ pub const NAMES: [(&str, usize); 10] = [
 /// Simulators index with signed 32-bit numbers.
 pub const MOST_WORDS: usize = 1 << 30;
 /// The most items that cross a pipe between two pauses.
-const BATCH: usize = 4096;
+const BATCH: usize = 256;
 
 pub fn words_of(width: u32) -> usize {
     width.div_ceil(32) as usize
@@ -59,6 +59,8 @@ pub struct PipeWords {
     /// Whether the design offers an item that has not.
     pub pending: usize,
     pub items: usize,
+    /// The words of one item.
+    pub item: usize,
     pub capacity: usize,
 }
 
@@ -85,12 +87,13 @@ impl Map {
             end += words;
             end - words
         };
-        let probes = take(watch.words());
         let pipe = |(pipe, host): (&alluvion_rtl::Pipe, &HostPipe)| {
             let (capacity, [count, moved, pending]) = (host.depth.clamp(1, BATCH), [1; 3].map(&mut take));
-            PipeWords { count, moved, pending, items: take(capacity * words_of(pipe.width)), capacity }
+            let item = words_of(pipe.width);
+            PipeWords { count, moved, pending, items: take(capacity * item), item, capacity }
         };
         let pipes = interface.pipes.iter().zip(host_pipes).map(pipe).collect();
+        let probes = take(watch.words());
         let place = |Argument { layout, width, .. }: &Argument| match layout.is_dynamic() {
             true => Place::Open(take(2)),
             false => Place::At(take(layout.banks() * layout.bank_size() * words_of(*width))),

@@ -1,66 +1,67 @@
 //! A design's SystemVerilog, and its runs in a simulator.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use alluvion_board::emulator::{self, Settings};
 use alluvion_harness::{Harness, ICARUS_DRIVER, Simulation, Stalls, VERILATOR_DRIVER};
+use alluvion_rtl::Options;
 use pyo3::prelude::*;
 
 use crate::errors::compiler_stage;
 use crate::kernel::Program;
 use crate::module::PyIrModule;
 use crate::rtl::PyHardware;
+use crate::runtime::our_error;
 
 #[pyclass(name = "Harness", module = "alluvion._native", frozen)]
-pub struct PyHarness {
-    pub harness: Arc<Harness>,
-    /// About how long a call takes, if the loops' bounds say.
-    #[pyo3(get)]
-    estimated_cycles: f64,
-}
+pub struct PyHarness(pub Arc<Harness>);
 
 #[pymethods]
 impl PyHarness {
     #[new]
     fn new(module: &PyIrModule, hardware: &PyHardware) -> PyResult<Self> {
-        let harness = Arc::new(compiler_stage(|| Harness::new(&module.0, &hardware.0))?);
-        let cycles = hardware.0.circuits.values().map(|circuit| circuit.estimated_cycles());
-        Ok(Self { harness, estimated_cycles: cycles.fold(0.0, f64::max) })
+        compiler_stage(|| Harness::new(&module.0, &hardware.0)).map(|harness| Self(Arc::new(harness)))
     }
 
     #[getter]
     fn modules(&self) -> Vec<(String, String)> {
-        self.harness.modules.clone()
+        self.0.modules.clone()
     }
 
     #[getter]
     fn name(&self) -> &str {
-        &self.harness.name
+        &self.0.name
     }
 
-    #[getter]
-    fn text(&self) -> &str {
-        &self.harness.text
+    fn source(&self) -> String {
+        self.0.source()
     }
 
     #[getter]
     fn has_pipes(&self) -> bool {
-        !self.harness.host_pipes.is_empty()
+        !self.0.host_pipes.is_empty()
     }
 
     #[getter]
     fn can_stall(&self) -> bool {
-        self.harness.can_stall()
+        self.0.can_stall()
     }
 
     #[getter]
     fn is_stateful(&self) -> bool {
-        self.harness.is_stateful
+        self.0.is_stateful
     }
 
-    fn project(&self, python: Python, reference: Option<&Program>) -> Vec<(String, String)> {
-        python.detach(|| self.harness.project(reference.map(|reference| &*reference.0)))
+    #[getter]
+    fn estimated_cycles(&self) -> f64 {
+        self.0.estimated_cycles
+    }
+
+    fn project(&self, python: Python, reference: &Program) -> Vec<(String, String)> {
+        python.detach(|| self.0.project(&*reference.0))
     }
 }
 
@@ -73,12 +74,12 @@ impl PySimulation {
     #[new]
     fn new(
         harness: &PyHarness,
-        reference: Option<&Program>,
+        reference: &Program,
         command: Vec<OsString>,
         directory: PathBuf,
         files: Py<PyAny>,
     ) -> Self {
-        let (harness, reference) = (harness.harness.clone(), reference.map(|reference| reference.0.clone()));
+        let (harness, reference) = (harness.0.clone(), reference.0.clone());
         Self(Arc::new(Simulation::new(harness, reference, (command, directory), Box::new(files))))
     }
 
@@ -96,7 +97,42 @@ impl PySimulation {
     }
 }
 
+/// The options of `target="verilog"` that a saved program keeps.
+#[derive(FromPyObject, IntoPyObject)]
+#[pyo3(from_item_all)]
+pub struct HardwareSettings {
+    frequency: f64,
+    latencies: BTreeMap<String, usize>,
+    stallable: bool,
+    stalls: f64,
+    seed: u64,
+}
+
+impl From<Settings> for HardwareSettings {
+    fn from(Settings { options, stalls: Stalls { chance, seed } }: Settings) -> Self {
+        let Options { megahertz, latencies, stallable } = options;
+        Self {
+            frequency: megahertz,
+            latencies: latencies.into_iter().collect(),
+            stallable,
+            stalls: chance,
+            seed,
+        }
+    }
+}
+
+/// `verilate` takes a `Harness`, and gives the bytes of its simulator.
+#[pyfunction]
+fn add_hardware(saved: &[u8], settings: HardwareSettings, verilate: &Bound<PyAny>) -> PyResult<Vec<u8>> {
+    let HardwareSettings { frequency, latencies, stallable, stalls, seed } = settings;
+    let options = Options { megahertz: frequency, latencies: latencies.into_iter().collect(), stallable };
+    let settings = Settings { options, stalls: Stalls { chance: stalls, seed } };
+    let verilate = |harness| verilate.call1((PyHarness(Arc::new(harness)),))?.extract();
+    emulator::add_hardware(saved, &settings, verilate, |problem| our_error("ProgramError", problem))
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(add_hardware, module)?)?;
     module.add("ICARUS_DRIVER", ICARUS_DRIVER)?;
     module.add("VERILATOR_DRIVER", VERILATOR_DRIVER)?;
     module.add_class::<PyHarness>()?;

@@ -7,10 +7,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from alluvion._image import Images
-from alluvion._native import NOTICE, Harness, Kernel, Module, Program, Simulation
+from alluvion._native import NOTICE, Design, Harness, Kernel, Module, Program, Simulation
 from alluvion.backend import simulators, toolchain
 from alluvion.backend.hardware import ScheduledHardware
+from alluvion.runtime import Launcher, Run, saved_bytes
 
 OPTIONS = ("simulator", "waveform", "stalls", "seed", "optimize")
 _SIMULATORS = ("verilator", "icarus")
@@ -20,7 +20,7 @@ _CYCLES_WORTH_OPTIMIZING = 100_000
 _TEST_BENCH_FILES = ("testbench.f", "testbench.sv", "harness.sv", "vectors.txt")
 
 
-class VerilogModule(ScheduledHardware, Images):
+class VerilogModule(ScheduledHardware, Launcher):
     """A design as SystemVerilog, which `str` gives. Call it as you would the kernel."""
 
     stalls: float
@@ -43,7 +43,10 @@ class VerilogModule(ScheduledHardware, Images):
             raise ValueError(
                 f"unknown simulator {simulator!r}; choose from {', '.join(_SIMULATORS)}"
             )
-        super().__init__(module, **options)
+        ScheduledHardware.__init__(self, module, **options)
+        Launcher.__init__(self)
+        self._options = {"frequency": self.frequency, "latencies": {}, "stallable": False}
+        self._options |= {name: value for name, value in options.items() if value}
         self.simulator, self.stalls, self.seed = simulator, stalls, seed
         self.project = Path(project).absolute() if project else None
         self.waveform = Path(waveform).absolute() if waveform else None
@@ -72,7 +75,7 @@ class VerilogModule(ScheduledHardware, Images):
 
     def _write(self, project: Path) -> None:
         # A run changes the `Stateful` variables, so this is not the reference that calls use.
-        files = dict(self._harness.project(self._new_reference()))
+        files = dict(self._harness.project(self.module.native()))
         for name, text in self.axi.modules.items() if self.axi else ():
             files[f"{name}.sv"] = f"// {NOTICE}\n{text}"
             files["design.f"] += f"{name}.sv\n"
@@ -81,12 +84,9 @@ class VerilogModule(ScheduledHardware, Images):
             if name not in files:
                 toolchain.remove_ours(project / name)
 
-    def _new_reference(self) -> Program | None:
-        return None if self._harness.has_pipes else self.module.native()
-
     @cached_property
-    def _reference(self) -> Program | None:
-        return self._new_reference()
+    def _reference(self) -> Program:
+        return self.module.native()
 
     def _check_stalls(self) -> None:
         if not 0 <= self.stalls < 1:
@@ -129,7 +129,27 @@ class VerilogModule(ScheduledHardware, Images):
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         """Runs on the CPU for its checks and its printing, and then in the simulator."""
+        if self._harness.has_pipes:
+            raise TypeError("this design has host pipes; start it with `launch`")
         simulation, kernel = self._ready()
         results = kernel(*arguments, **keywords)
         self._cycles_run += simulation.cycles or 0
         return results
+
+    @cached_property
+    def _design(self) -> Design:  # type: ignore[override]
+        simulation = self._ready()[0]
+        # The board holds this simulation from now on.
+        self._optimize = self._is_optimized
+        return Design(self.module, simulation.program())
+
+    def launch(self, /, *arguments: Any, **keywords: Any) -> Run:
+        """Starts the design on a board whose hardware is the simulator, as `Program.launch` does."""
+        self._ready()
+        return super().launch(*arguments, **keywords)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes a program for `runtime.load`, Rust and OpenCL, which runs as Verilator compiled it."""
+        self._check_stalls()
+        settings = {**self._options, "stalls": self.stalls, "seed": self.seed % 2**64}
+        Path(path).write_bytes(saved_bytes(self.module, settings))

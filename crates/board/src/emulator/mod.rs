@@ -4,6 +4,7 @@
 mod board;
 mod describe;
 mod exports;
+mod hardware;
 mod link;
 mod memory;
 mod pace;
@@ -11,6 +12,7 @@ mod processor;
 mod saved;
 
 pub use exports::interface;
+pub use hardware::{Settings, add_hardware};
 pub use saved::{Linked, autodiscovery, load, module_from_another_build, save, with_resident};
 
 /// Why the board refused a call: a word for the kind of mistake, and a message.

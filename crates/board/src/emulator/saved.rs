@@ -18,6 +18,7 @@ use alluvion_ir::{Diagnostic, Executable, HostPipe, Module, Signature};
 use libloading::Library;
 
 use super::describe::describe;
+use super::hardware::{self, Settings};
 use super::processor;
 use crate::binary::{AUTODISCOVERY, Binary};
 
@@ -35,7 +36,7 @@ pub fn autodiscovery(signature: &Signature, pipes: &[HostPipe], module: &Module)
     describe(signature, pipes, crc32fast::hash(module.to_string().as_bytes())).to_string()
 }
 
-fn stamp(code: &str) -> String {
+pub(super) fn stamp(code: &str) -> String {
     format!("{VERSION} {:08x}", crc32fast::hash(code.as_bytes()))
 }
 
@@ -74,7 +75,7 @@ pub fn with_resident<T>(
     outcome
 }
 
-fn saved_module(binary: &Binary) -> Result<Module, String> {
+pub(super) fn saved_module(binary: &Binary) -> Result<Module, String> {
     text::parse_located(binary.text("ir")?, binary.text("sources")?)
         .map_err(|diagnostic| diagnostic.to_string())
 }
@@ -87,16 +88,29 @@ fn matching_image(binary: &Binary, module: &Module) -> Result<Option<Image>, Str
     Ok((stamp(&code) == binary.text("compiler")?).then_some(image))
 }
 
-/// The IR of a sound program that another build saved. A host that has LLVM compiles it afresh.
-pub fn module_from_another_build(bytes: &[u8]) -> Option<Module> {
+/// The IR of a sound program that another build saved, and its hardware's settings if it has any. A host
+/// that has LLVM compiles it afresh.
+pub fn module_from_another_build(bytes: &[u8]) -> Option<(Module, Option<Settings>)> {
     let binary = Binary::parse(bytes).ok()?;
-    let module = saved_module(&binary).ok()?;
-    matching_image(&binary, &module).ok()?.is_none().then_some(module)
+    let (module, settings) = (saved_module(&binary).ok()?, Settings::of(&binary).ok()?);
+    let harness = settings.as_ref().map(|settings| settings.matching_harness(&binary, &module));
+    let differs = matches!(harness, Some(Ok(None))) || matching_image(&binary, &module).ok()?.is_none();
+    differs.then_some((module, settings))
 }
 
-/// A file with no name, and a path that opens it for as long as it is itself open.
-fn anonymous_file() -> std::io::Result<(File, PathBuf)> {
-    use std::os::fd::AsRawFd;
+pub(super) fn another_build(binary: &Binary) -> String {
+    let version = binary.text("compiler").ok().and_then(|stamp| stamp.split(' ').next()).unwrap_or_default();
+    format!(
+        "the program was saved by another build of alluvion ({version}); renew it in Python with `alluvion.runtime.load(path).save(path)`"
+    )
+}
+
+/// Opens a file for as long as it is itself open.
+pub(super) fn path_of(file: &File) -> PathBuf {
+    format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(file)).into()
+}
+
+pub(super) fn anonymous_file() -> std::io::Result<File> {
     #[cfg(target_os = "linux")]
     // SAFETY: the name ends in a zero, and a descriptor that is given is ours alone.
     let file: File = match unsafe { libc::memfd_create(c"alluvion".as_ptr(), libc::MFD_CLOEXEC) } {
@@ -105,26 +119,20 @@ fn anonymous_file() -> std::io::Result<(File, PathBuf)> {
     };
     #[cfg(not(target_os = "linux"))]
     let file: File = Err(std::io::Error::other("saved programs load only on Linux"))?;
-    let path = format!("/proc/self/fd/{}", file.as_raw_fd());
-    Ok((file, path.into()))
+    Ok(file)
 }
 
 fn load_native(binary: &Binary) -> Result<Native, String> {
     processor::check(binary.text("processor")?)?;
-    let Some(image) = matching_image(binary, &saved_module(binary)?)? else {
-        let version = binary.text("compiler")?.split(' ').next().unwrap_or_default();
-        return Err(format!(
-            "the program was saved by another build of alluvion ({version}); renew it in Python with `alluvion.runtime.load(path).save(path)`"
-        ));
-    };
+    let image = matching_image(binary, &saved_module(binary)?)?.ok_or_else(|| another_build(binary))?;
     let cannot_load = |error: &dyn std::error::Error| {
         format!("cannot load the program's code: {}", error.source().unwrap_or(error))
     };
-    let (mut file, path) = anonymous_file().map_err(|error| cannot_load(&error))?;
+    let mut file = anonymous_file().map_err(|error| cannot_load(&error))?;
     file.write_all(binary.section("library")?).map_err(|error| cannot_load(&error))?;
     // SAFETY: loading a program trusts it, and its stamp ties the code to this image.
     unsafe {
-        let library = Library::new(&path).map_err(|error| cannot_load(&error))?;
+        let library = Library::new(path_of(&file)).map_err(|error| cannot_load(&error))?;
         let entry = *library.get::<*const ()>(ENTRY).map_err(|error| cannot_load(&error))?;
         // The loader knows a library by its path, so the descriptor must outlive it.
         Native::new(image, entry.addr(), Box::new((library, file)))
@@ -132,12 +140,20 @@ fn load_native(binary: &Binary) -> Result<Native, String> {
     }
 }
 
+fn load_saved(binary: &Binary) -> Result<Arc<dyn Executable>, String> {
+    let native = Arc::new(load_native(binary)?);
+    Ok(match Settings::of(binary)? {
+        Some(settings) => Arc::new(hardware::load(binary, &settings, native)?),
+        None => native,
+    })
+}
+
 /// What runs the program, and its auto-discovery string.
 pub fn load(bytes: &[u8]) -> Result<(Arc<dyn Executable>, String), String> {
     let binary = Binary::parse(bytes)?;
     let executable = match RESIDENT.take() {
         Some(resident) => resident,
-        None => Arc::new(catch_unwind(|| load_native(&binary)).map_err(|_| "the saved program is damaged")??),
+        None => catch_unwind(|| load_saved(&binary)).map_err(|_| "the saved program is damaged")??,
     };
     Ok((executable, binary.text(AUTODISCOVERY)?.to_owned()))
 }

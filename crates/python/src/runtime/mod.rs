@@ -16,7 +16,9 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
 use crate::errors::{compile_error, compiler_stage, fault_of_kind};
+use crate::harness::HardwareSettings;
 use crate::images::Ports;
+use crate::kernel::Program;
 use crate::module::PyIrModule;
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
@@ -27,7 +29,7 @@ pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
 }
 
 /// An instance of a class in `alluvion.errors`.
-fn our_error(class: &str, message: String) -> PyErr {
+pub fn our_error(class: &str, message: String) -> PyErr {
     let make = |python: Python| {
         python.import("alluvion.errors")?.getattr(class)?.call1((message,)).map(PyErr::from_value)
     };
@@ -106,9 +108,10 @@ impl Design {
         Ports::of(python, self.executable.signature())
     }
 
+    /// `program` runs the module.
     #[new]
-    fn new(python: Python, module: &PyIrModule) -> PyResult<Self> {
-        let executable = crate::native::build(python, &module.0)?.0;
+    fn new(module: &PyIrModule, program: &Program) -> PyResult<Self> {
+        let executable = program.0.clone();
         let describe =
             || Ok(emulator::autodiscovery(executable.signature(), executable.host_pipes(), &module.0));
         Ok(Self { autodiscovery: compiler_stage(describe)?, executable })
@@ -121,10 +124,11 @@ impl Design {
         Ok(Self { executable, autodiscovery })
     }
 
-    /// The IR of a saved program whose code this build cannot use.
+    /// The IR of a saved program whose code this build cannot use, and its hardware's settings.
     #[staticmethod]
-    fn module_from_another_build(binary: &[u8]) -> PyResult<Option<PyIrModule>> {
-        compiler_stage(|| Ok(emulator::module_from_another_build(binary).map(PyIrModule)))
+    fn module_from_another_build(binary: &[u8]) -> PyResult<Option<(PyIrModule, Option<HardwareSettings>)>> {
+        let found = compiler_stage(|| Ok(emulator::module_from_another_build(binary)))?;
+        Ok(found.map(|(module, settings)| (PyIrModule(module), settings.map(HardwareSettings::from))))
     }
 
     /// Each dynamic pipe's name and its position among the arguments.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use alluvion_ir::{FaultKind, Scalar, Signature, Span, fill_template};
+use alluvion_ir::{BigInt, FaultKind, Scalar, Signature, Span, fill_template};
 
 use crate::external::ExternalCall;
 use crate::simulator::{Region, Suspension};
@@ -42,13 +42,15 @@ pub enum StorageKind {
     /// A local array too large for the stack. Each concurrent run has its own.
     Scratch,
     /// A table or a `Stateful` variable; `None` starts as zeros.
-    Global { initial: Option<Arc<[u8]>>, constant: bool },
+    Global { name: String, initial: Option<Arc<[u8]>>, constant: bool },
 }
 
 #[derive(Clone, Debug)]
 pub struct Site {
     /// `None` for a `print`.
     pub fault: Option<FaultKind>,
+    /// Whether it is a `print` that goes to the supervisor.
+    pub signals: bool,
     pub pieces: Vec<String>,
     /// The types of the values that the code leaves in the context's details.
     pub details: Vec<Scalar>,
@@ -65,11 +67,12 @@ impl Site {
         offsets
     }
 
-    pub fn text(&self, details: &[u8]) -> String {
+    pub fn values(&self, details: &[u8]) -> impl Iterator<Item = (Scalar, BigInt)> {
         let slots = self.details.iter().zip(self.offsets());
-        fill_template(
-            &self.pieces,
-            slots.map(|(scalar, start)| (*scalar, scalar.read(&details[start..][..scalar.storage_bytes()]))),
-        )
+        slots.map(|(scalar, start)| (*scalar, scalar.read(&details[start..][..scalar.storage_bytes()])))
+    }
+
+    pub fn text(&self, details: &[u8]) -> String {
+        fill_template(&self.pieces, self.values(details))
     }
 }

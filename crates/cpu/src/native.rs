@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 
 use crate::image::{Image, Storage, StorageKind};
 use crate::pool;
-use crate::simulator::{Arena, Drain, Exchange, Host, Stop};
+use crate::simulator::{Arena, Drain, Exchange, Host, Stop, Supervisor};
 
 /// Estimated operations between two polls of the environment.
 pub const FUEL: i64 = 1 << 22;
@@ -35,6 +35,7 @@ struct Context<'run> {
     fault: Option<Fault>,
     /// Null unless a region with host pipes is running.
     exchange: *mut Exchange,
+    supervisor: Option<*mut (dyn Supervisor + 'run)>,
     native: &'run Native,
     environment: &'run mut dyn Environment,
 }
@@ -74,11 +75,14 @@ unsafe extern "C" fn print(context: *mut Context, site: i32) -> i32 {
     let (context, details) = unsafe {
         (&mut *context, std::slice::from_raw_parts((*context).details, (*context).native.details_bytes))
     };
-    if context.environment.print(&context.native.image.sites[site as usize - 1].text(details)) {
-        0
-    } else {
-        INTERRUPTED
+    let site = &context.native.image.sites[site as usize - 1];
+    if let Some(supervisor) = context.supervisor.filter(|_| site.signals) {
+        let values = site.values(details).map(|(_, raw)| i64::try_from(raw).unwrap_or_default());
+        // SAFETY: the supervisor outlives the run, and is not serving while compiled code runs.
+        unsafe { (*supervisor).signal(&values.collect::<SmallVec<[_; 4]>>()) };
+        return 0;
     }
+    if context.environment.print(&site.text(details)) { 0 } else { INTERRUPTED }
 }
 
 /// Calls a user's C++. Here each slice has its size in bytes.
@@ -155,6 +159,7 @@ unsafe extern "C" fn share(
             external,
             fault: None,
             exchange: std::ptr::null_mut(),
+            supervisor: None,
             native,
             environment,
         };
@@ -197,6 +202,7 @@ unsafe extern "C" fn region(context: *mut Context, number: usize, table: *const 
             suspensions,
             state,
             exchange,
+            supervisor: (*context).supervisor.map(|supervisor| supervisor as _),
             poll: &|| poll(context),
         };
         let idle = || native.idle_arenas.lock().unwrap_or_else(PoisonError::into_inner);
@@ -379,6 +385,32 @@ impl Executable for Native {
     }
 
     fn run(&self, arguments: &mut [Argument], environment: &mut dyn Environment) -> Result<(), Fault> {
+        self.run_under(None, arguments, environment)
+    }
+}
+
+impl Native {
+    /// The name and memory of each `Stateful` variable, which no run uses while `visit` does.
+    pub fn visit_state(&self, mut visit: impl FnMut(&str, &mut [u8])) {
+        let _state = self.state.as_ref().map(|state| state.lock().unwrap_or_else(PoisonError::into_inner));
+        let globals =
+            self.image.storage.iter().filter(|storage| !matches!(storage.kind, StorageKind::Scratch));
+        for (storage, buffer) in globals.zip(&self.globals) {
+            if let StorageKind::Global { name, constant: false, .. } = &storage.kind {
+                // SAFETY: the buffer was filled when it was made, and the lock is held.
+                visit(name, unsafe { std::slice::from_raw_parts_mut(buffer.start, storage.bytes) });
+            }
+        }
+    }
+
+    /// [`Executable::run`], for a program whose regions may be supervised.
+    #[inline]
+    pub fn run_under(
+        &self,
+        supervisor: Option<&mut dyn Supervisor>,
+        arguments: &mut [Argument],
+        environment: &mut dyn Environment,
+    ) -> Result<(), Fault> {
         let mut slices = SmallVec::new();
         self.gather(arguments, &mut slices).ok_or_else(|| {
             Fault::new(FaultKind::Value, "the arguments do not match the signature", &Default::default())
@@ -398,6 +430,7 @@ impl Executable for Native {
             external,
             fault: None,
             exchange: std::ptr::null_mut(),
+            supervisor: supervisor.map(|supervisor| &raw mut *supervisor as _),
             native: self,
             environment,
         };

@@ -29,7 +29,7 @@ impl Network {
     /// For each channel, whether [`Self::rings`] might give it more room.
     pub(crate) fn may_be_roomy(&self) -> Vec<bool> {
         // A process that polls or prints shows the order of the turns, which more room would change.
-        if self.polls || self.prints || self.aliased || !self.host_pipes.is_empty() {
+        if self.polls || self.prints || self.supervised || self.aliased || !self.host_pipes.is_empty() {
             vec![false; self.channels.len()]
         } else if self.scripts.is_some() {
             self.channels.iter().map(|channel| channel.writer != channel.reader).collect()
@@ -96,12 +96,21 @@ impl Network {
     /// New depths for some declarations with which the run finishes, none of which can be less;
     /// an empty list if no depths will do. `None` if that is not known.
     pub(crate) fn sufficient_depths(&self) -> Option<Vec<(usize, u32)>> {
-        let (scripts, mut effort) = (self.scripts.as_ref()?, self.effort());
+        let (scripts, own, mut effort) = (self.scripts.as_ref()?, self.declared_depths(), self.effort());
         let mut replay = |depths: &[u32]| {
-            let depths: Vec<_> = self.channels.iter().map(|channel| depths[channel.stream]).collect();
+            let depths: Vec<_> = self
+                .channels
+                .iter()
+                .zip(&own)
+                .map(|(channel, own)| depths[channel.stream].max(*own))
+                .collect();
             scripts.replay(&self.channels, &depths, &mut effort)
         };
-        let declared: Vec<_> = self.streams.iter().map(|stream| stream.stream_type.depth as u32).collect();
+        let declared: Vec<_> = self
+            .streams
+            .iter()
+            .map(|stream| own[stream.channels()].iter().copied().min().unwrap_or(1))
+            .collect();
         let mut depths = declared.clone();
         loop {
             match replay(&depths) {

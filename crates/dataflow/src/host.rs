@@ -19,7 +19,7 @@ impl Network {
             let (data, ends) = (&region.values[operation.result()], self.channels[stream.first_channel]);
             let register = operation.attributes.has(HostPipe::REGISTER);
             let argument = operation.attributes.integer(HostPipe::ARGUMENT).map(|position| position as usize);
-            let item = &stream.stream_type.item;
+            let (item, depth) = (&stream.stream_type.item, self.depth(stream.first_channel));
             let array = ArrayType::new(item.element(), item.shape());
             if region.name != module.top().name {
                 return Err(refuse("must belong to the top region")
@@ -30,7 +30,7 @@ impl Network {
                 );
             } else if self.host_pipes.iter().any(|(_, other)| other.port.name == name) {
                 return Err(refuse("is declared twice"));
-            } else if register && (array.bytes() > 8 || stream.stream_type.depth != 1 || argument.is_some()) {
+            } else if register && (array.bytes() > 8 || depth != 1 || argument.is_some()) {
                 return Err(refuse(
                     "is a register, so it holds one item of at most 64 bits and cannot be a parameter",
                 ));
@@ -50,7 +50,7 @@ impl Network {
                 written: false,
                 image: None,
             };
-            let (depth, to_device) = (stream.stream_type.depth, ends.reader.is_some());
+            let to_device = ends.reader.is_some();
             self.host_pipes
                 .push((stream.first_channel, HostPipe { port, depth, to_device, register, argument }));
         }

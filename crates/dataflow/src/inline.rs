@@ -133,7 +133,11 @@ fn argument_facts(region: &Function, network: &Network) -> FxHashMap<String, Vec
                 i64::try_from(raw).map_or(Fact::Unknown, |index| Fact::Between(index, index))
             }
             Kind::StreamConstruct
-                if streams.next().is_some_and(|stream| !varies[stream.channels()].contains(&true)) =>
+                if streams.next().is_some_and(|stream| {
+                    !network.supervised
+                        && stream.depths.is_empty()
+                        && !varies[stream.channels()].contains(&true)
+                }) =>
             {
                 Fact::Exact
             }

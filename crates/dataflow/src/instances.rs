@@ -3,14 +3,14 @@
 use std::mem;
 
 use alluvion_ir::{
-    Affine, ArrayType, Binary, Block, Builder, Diagnostic, Function, Kind, Module, Operation, Predicate,
-    Scalar, StreamAction, StreamType, Type, Value, walk, walk_mut,
+    Affine, ArrayType, Attribute, Binary, Block, Builder, Diagnostic, Function, Kind, Module, Operation,
+    Predicate, Scalar, StreamAction, StreamType, Type, Value, walk, walk_mut,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::inline::{resolve_elements, with_callees_inlined};
 use crate::network::{Network, elaborate};
-use crate::region::{INSTANCE, is_region, launches, process_name, takes_streams};
+use crate::region::{CHANNEL, DEPTHS, INSTANCE, is_region, launches, process_name, takes_streams};
 use crate::template::{Passed, Template};
 
 /// Gives the instance of this name, if it shares its function, a copy under its own name.
@@ -110,6 +110,7 @@ fn expand_region(
             Kind::StreamConstruct => {
                 let stream = streams.next().expect("the network lists every stream");
                 let range = stream.channels();
+                operation.attributes.remove(DEPTHS);
                 for channel in range.clone().filter(|channel| {
                     network.channels[*channel].writer.or(network.channels[*channel].reader).is_some()
                 }) {
@@ -118,10 +119,18 @@ fn expand_region(
                         .iter()
                         .fold(stream.name.clone(), |name, index| format!("{name}_{index}"));
                     let single = builder.values.add_named(
-                        Type::Stream(StreamType { shape: Vec::new(), ..stream.stream_type.clone() }),
+                        Type::Stream(StreamType {
+                            shape: Vec::new(),
+                            depth: network.depth(channel),
+                            ..stream.stream_type.clone()
+                        }),
                         &name,
                     );
-                    builder.push(Operation { results: [single].into(), ..operation.clone() });
+                    let mut declaration = Operation { results: [single].into(), ..operation.clone() };
+                    declaration
+                        .attributes
+                        .set(CHANNEL, Attribute::Text(stream.subscripted(&stream.key, channel)));
+                    builder.push(declaration);
                     singles.insert(channel, single);
                 }
                 ranges.insert(operation.result(), range);
@@ -145,10 +154,9 @@ fn expand_region(
                 let (channels, rank) = ends.next().expect("the network lists every process");
                 let original = &module.functions[callee];
                 let is_plain = |argument: &Value| match ranges.get(argument) {
-                    Some(range) => {
-                        builder.values[*argument].value_type.shape().is_empty()
-                            && singles.contains_key(&range.start)
-                    }
+                    Some(range) => singles.get(&range.start).is_some_and(|single| {
+                        builder.values[*single].value_type == builder.values[*argument].value_type
+                    }),
                     None => builder.known(*argument).is_none() && !states.contains_key(argument),
                 };
                 let mut idle = original.body.len() == 1;

@@ -12,9 +12,11 @@ mod inline;
 mod instances;
 mod network;
 mod outline;
+mod period;
 mod region;
 mod replay;
 mod report;
+mod resize;
 mod sharing;
 mod state;
 mod survey;
@@ -25,12 +27,16 @@ pub use canonical::{STAGE, make_canonical};
 pub use depths::Rings;
 pub use inline::{make_processes_whole, with_callees_inlined};
 pub use instances::{detach_instance, expand_instances, share_instances};
-pub use network::{Channel, Network, Networks, Stream, elaborate};
+pub use network::{Channel, MAX_DEPTH, Network, Networks, Stream, elaborate};
 pub use outline::outline_work;
+pub use period::{Trips, Watchers};
 pub use region::{
-    EXACT_DEPTH, IN_RANGE, INSTANCE, PROCESS, REGION, absorb_regions, is_region, launches, network_name,
-    pipeline_innermost_loops,
+    CHANNEL, EXACT_DEPTH, IN_RANGE, INSTANCE, PROCESS, REGION, SUPERVISED, absorb_regions, is_region,
+    launches, network_name, pipeline_innermost_loops,
 };
+pub use replay::Step;
 pub use report::{Repetition, Wait};
+pub use resize::{deepen, set_depths};
 pub use sharing::guard_shared_arrays;
 pub use state::{separate_state, state_to_parameters};
+pub use survey::script_of;

@@ -1,22 +1,30 @@
 //! Works out which process is at each end of each channel, and refuses wiring that hardware cannot have.
 
 use alluvion_ir::analysis::Effects;
-use alluvion_ir::{Diagnostic, Function, Kind, Module, Span, StreamType, Type, Value, walk};
+use alluvion_ir::{
+    Attribute, Diagnostic, Function, Kind, Module, Operation, Span, StreamType, Type, Value, walk,
+};
 use indexmap::IndexMap;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::region::{is_region, is_stream, launches, normalise, process_name, takes_streams};
+use crate::region::{
+    DEPTHS, SUPERVISED, is_region, is_stream, launches, normalise, process_name, takes_streams,
+};
 use crate::replay::Scripts;
 use crate::sharing::{Claims, shared_arrays};
 use crate::survey::{Known, Survey, Touch};
 
 const MAX_CHANNELS: usize = 1 << 24;
-const MAX_DEPTH: usize = 1 << 30;
+pub const MAX_DEPTH: usize = 1 << 30;
 
 /// One declaration, which may be of an array of streams.
 pub struct Stream {
     pub name: String,
+    /// A name that no other stream of the module has, such as `link`, `inner:link` or `link#2`.
+    pub key: String,
     pub stream_type: StreamType,
+    /// For each channel, or empty if all have the type's.
+    pub depths: Vec<usize>,
     pub first_channel: usize,
     pub span: Span,
 }
@@ -39,6 +47,7 @@ pub struct Network {
     /// Whether a process can tell when the others run, because it makes calls that do not block.
     pub polls: bool,
     pub prints: bool,
+    pub supervised: bool,
     /// Whether a process has `Stateful` variables.
     pub stateful: bool,
     /// Whether every subscript of an array of streams is sure to be in range.
@@ -87,6 +96,7 @@ impl Network {
             host_pipes: Vec::new(),
             polls: false,
             prints: false,
+            supervised: false,
             stateful: false,
             in_range: true,
             aliased: false,
@@ -113,7 +123,7 @@ impl Network {
         for operation in &region.body {
             if let Kind::StreamConstruct = operation.kind {
                 frame.known[operation.result()] = Known::Channels(network.channels.len());
-                network.declare(region, operation.result(), &operation.span)?;
+                network.declare(region, operation)?;
                 uses.resize(network.channels.len(), Default::default());
                 continue;
             }
@@ -146,8 +156,12 @@ impl Network {
                 claims.add(region, &network.processes, process, footprint)?;
             }
         }
+        network.supervised = region.attributes.has(SUPERVISED);
+        network.choose_keys(region.name == module.top().name);
         network.find_host_pipes(module, region)?;
-        for (channel, ([writer, reader], named)) in uses.into_iter().enumerate() {
+        for (channel, ([writer, reader], named)) in
+            uses.into_iter().enumerate().filter(|_| !network.supervised)
+        {
             if let (Some(span), true) = (writer.xor(reader), named && !network.is_host_pipe(channel)) {
                 return Err(network.loose_end(channel, span));
             }
@@ -159,7 +173,8 @@ impl Network {
         Ok(network)
     }
 
-    fn declare(&mut self, region: &Function, value: Value, span: &Span) -> Result<(), Diagnostic> {
+    fn declare(&mut self, region: &Function, declaration: &Operation) -> Result<(), Diagnostic> {
+        let (value, span) = (declaration.result(), &declaration.span);
         let Type::Stream(stream_type) = region.values[value].value_type.clone() else {
             unreachable!("a stream")
         };
@@ -171,8 +186,44 @@ impl Network {
         let (stream, first_channel) = (self.streams.len(), self.channels.len());
         let name = region.values[value].name.clone().unwrap_or_else(|| format!("stream{stream}"));
         self.channels.resize(first_channel + count, Channel { stream, writer: None, reader: None });
-        self.streams.push(Stream { name, stream_type, first_channel, span: span.clone() });
+        let depths = match declaration.attributes.get(DEPTHS).map(Attribute::as_numbers) {
+            None => Vec::new(),
+            Some(Some((_, depths)))
+                if depths.len() == count && depths.iter().all(|depth| (1..=MAX_DEPTH).contains(depth)) =>
+            {
+                depths
+            }
+            _ => {
+                return Err(Diagnostic::new(
+                    "invalid-ir",
+                    format!("`{name}` needs a depth for each stream"),
+                    span,
+                ));
+            }
+        };
+        self.streams.push(Stream {
+            key: name.clone(),
+            name,
+            stream_type,
+            depths,
+            first_channel,
+            span: span.clone(),
+        });
         Ok(())
+    }
+
+    /// A region that joins another twice brings its streams' names twice.
+    fn choose_keys(&mut self, is_top: bool) {
+        let mut counts = FxHashMap::<&str, usize>::default();
+        for Stream { name, key, .. } in &mut self.streams {
+            let count = counts.entry(name).and_modify(|count| *count += 1).or_insert(1);
+            if *count > 1 {
+                *key += &format!("#{count}");
+            }
+            if !is_top {
+                *key = format!("{}:{key}", self.name);
+            }
+        }
     }
 
     fn connect<'module>(
@@ -243,22 +294,27 @@ impl Network {
     }
 
     pub fn depth(&self, channel: usize) -> usize {
-        self.stream_of(channel).stream_type.depth
+        let stream = self.stream_of(channel);
+        stream.depths.get(channel - stream.first_channel).copied().unwrap_or(stream.stream_type.depth)
     }
 
     /// Such as `fifo[1, 2]`.
     pub fn channel_name(&self, channel: usize) -> String {
         let stream = self.stream_of(channel);
-        match stream.position(channel) {
-            position if position.is_empty() => stream.name.clone(),
-            position => format!("{}{position:?}", stream.name),
-        }
+        stream.subscripted(&stream.name, channel)
     }
 }
 
 impl Stream {
     pub fn channels(&self) -> std::ops::Range<usize> {
         self.first_channel..self.first_channel + self.stream_type.shape.iter().product::<usize>()
+    }
+
+    pub(crate) fn subscripted(&self, name: &str, channel: usize) -> String {
+        match self.position(channel) {
+            position if position.is_empty() => name.to_owned(),
+            position => format!("{name}{position:?}"),
+        }
     }
 
     /// The subscripts of one of its channels.

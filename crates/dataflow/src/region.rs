@@ -19,6 +19,12 @@ pub const PROCESS: &str = "process";
 pub const IN_RANGE: &str = "in_range";
 /// On a stream call whose channel never gets more room than it declares: that depth.
 pub const EXACT_DEPTH: &str = "exact_depth";
+/// On a declaration of streams: the depth of each channel, in place of the type's.
+pub const DEPTHS: &str = "depths";
+/// On the declaration of a stream that expansion made: the name by which `depths=` knows it.
+pub const CHANNEL: &str = "channel";
+/// Marks a region whose streams may lack an end, and whose depths a supervisor answers for.
+pub const SUPERVISED: &str = "supervised";
 /// On a copy of a region that has the same processes and streams: the original's name.
 pub const COPY_OF: &str = "copy_of";
 

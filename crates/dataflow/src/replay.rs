@@ -1,12 +1,14 @@
 //! Runs a network with counts in place of items, to learn whether it finishes at given depths.
 //! Once the counts repeat, it jumps over the rest of the steady state.
 
-use crate::Channel;
+use crate::{Channel, Trips, Watchers};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Step {
     Get(u32),
     Put(u32),
+    /// An operation that the survey's caller asked about, by the caller's number for it.
+    Labelled(u32),
     Repeat(u64),
     /// Closes the `Repeat` that stands this many steps before it.
     End(u32),
@@ -14,8 +16,6 @@ pub enum Step {
 
 /// Steps that one process may take before the others have their turn.
 const QUANTUM: usize = 1 << 12;
-/// Each watcher sees the period of one more level of loops.
-const WATCHERS: usize = 3;
 
 pub struct Scripts {
     steps: Vec<Step>,
@@ -34,46 +34,21 @@ pub enum Outcome {
 struct State {
     positions: Vec<usize>,
     counts: Vec<u32>,
-    /// For each `Repeat`, the iterations left and the time at which it last began.
-    loops: Vec<(u64, usize)>,
+    /// For each `Repeat`.
+    loops: Vec<Trips>,
     time: usize,
 }
 
-/// Finds a period by comparing with a state that it renews at doubling intervals.
-#[derive(Default)]
-struct Watcher {
-    seen: Option<State>,
-    age: usize,
-    patience: usize,
-}
-
-impl Watcher {
-    /// Repeats what has happened since the state that it saw, as often as every loop allows.
-    fn jump(&mut self, state: &mut State) -> bool {
-        if let Some(seen) =
-            self.seen.as_ref().filter(|seen| seen.positions == state.positions && seen.counts == state.counts)
-        {
-            let moved = || seen.loops.iter().zip(&state.loops).filter(|(then, now)| then.0 != now.0);
-            let allowed =
-                moved().map(
-                    |(then, now)| {
-                        if then.1 == now.1 { now.0.saturating_sub(1) / (then.0 - now.0) } else { 0 }
-                    },
-                );
-            if let Some(periods @ 1..) = allowed.min() {
-                state
-                    .loops
-                    .iter_mut()
-                    .zip(&seen.loops)
-                    .for_each(|(now, then)| now.0 -= periods * (then.0 - now.0));
-                return true;
-            }
-        }
-        self.age += 1;
-        if self.age > self.patience {
-            *self = Self { seen: Some(state.clone()), age: 0, patience: 2 * self.patience + 1 };
-        }
-        false
+impl State {
+    /// Repeats what has happened since an earlier state, as often as every loop allows.
+    fn jump(&mut self, seen: &Self) -> bool {
+        let alike = seen.positions == self.positions && seen.counts == self.counts;
+        let Some(periods) = alike.then(|| Trips::periods(seen.loops.iter().zip(&self.loops))).flatten()
+        else {
+            return false;
+        };
+        self.loops.iter_mut().zip(&seen.loops).for_each(|(now, then)| now.skip(then, periods));
+        true
     }
 }
 
@@ -86,12 +61,12 @@ impl Scripts {
     /// Takes the steps that it runs out of `effort`.
     pub fn replay(&self, channels: &[Channel], depths: &[u32], effort: &mut usize) -> Outcome {
         let count = self.starts.len() - 1;
-        let (positions, loops) = (self.starts[..count].to_vec(), vec![(0, 0); self.steps.len()]);
+        let (positions, loops) = (self.starts[..count].to_vec(), vec![Trips::default(); self.steps.len()]);
         let mut state = State { positions, counts: vec![0; channels.len()], loops, time: 0 };
         // Sweeps in the order of declaration mostly follow the data, so they soon repeat.
         let mut ready = vec![0u64; count.div_ceil(64)];
         (0..count).for_each(|process| ready[process / 64] |= 1 << (process % 64));
-        let (mut watchers, mut watched) = (<[Watcher; WATCHERS]>::default(), 0);
+        let (mut watchers, mut watched) = (Watchers::default(), 0);
         while ready.iter().any(|word| *word != 0) {
             for word in 0..ready.len() {
                 let mut ahead = u64::MAX;
@@ -109,9 +84,7 @@ impl Scripts {
             }
             if state.time - watched >= self.steps.len() / 2 {
                 watched = state.time;
-                if let Some(level) = watchers.iter_mut().position(|watcher| watcher.jump(&mut state)) {
-                    watchers[..=level].fill_with(Watcher::default);
-                }
+                watchers.watch(&mut state, State::jump);
             }
         }
         *effort -= state.time;
@@ -154,11 +127,12 @@ impl Scripts {
                     state.counts[channel as usize] += 1;
                     wake(channels[channel as usize].reader);
                 }
-                Step::Repeat(count) => state.loops[position] = (count, state.time),
+                Step::Labelled(_) => {}
+                Step::Repeat(left) => state.loops[position] = Trips { left, began: state.time },
                 Step::End(distance) => {
                     let start = position - distance as usize;
-                    state.loops[start].0 -= 1;
-                    if state.loops[start].0 > 0 {
+                    state.loops[start].left -= 1;
+                    if state.loops[start].left > 0 {
                         position = start;
                     }
                 }

@@ -110,6 +110,8 @@ impl Survey<'_> {
             network.host_pipes.extend(pipe.map(|pipe| (*channel, pipe.clone())));
             network.channels.push(Channel { stream: *channel, writer: None, reader: None });
             network.streams.push(Stream {
+                key: String::new(),
+                depths: Vec::new(),
                 name: stream.name.clone(),
                 stream_type: StreamType { item: Box::new(Scalar::BOOL.into()), depth, shape: Vec::new() },
                 first_channel: *channel,

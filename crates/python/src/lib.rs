@@ -17,6 +17,7 @@ mod rtl;
 mod runtime;
 mod schedule;
 mod syntax;
+mod timed;
 mod types;
 
 use pyo3::prelude::*;
@@ -34,6 +35,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<module::PyIrModule>()?;
     module.add_class::<types::PyScalar>()?;
     module.add_class::<rtl::PyHardware>()?;
+    module.add_class::<timed::PyTimed>()?;
     runtime::register(module)?;
     schedule::register(module)?;
     Ok(())

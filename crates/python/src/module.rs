@@ -108,6 +108,15 @@ impl PyIrModule {
         })
     }
 
+    /// A copy in which the named streams have other depths.
+    fn with_depths(&self, depths: Vec<(String, i64)>) -> PyResult<Self> {
+        compiler_stage(|| {
+            let mut module = self.0.clone();
+            alluvion_transform::schedule::make_streams(&mut module);
+            alluvion_dataflow::set_depths(&mut module, &depths).map(|()| Self(module))
+        })
+    }
+
     /// Each pass's name and what it does.
     #[staticmethod]
     fn passes() -> Vec<(&'static str, &'static str)> {

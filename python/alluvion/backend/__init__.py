@@ -3,10 +3,12 @@
 from typing import Any
 
 from alluvion._native import Module, with_streams
-from alluvion.backend import hardware, hls, interpreter, llvm, verilog
+from alluvion.backend import hardware, hls, interpreter, llvm, sizing, timed, verilog
 from alluvion.runtime import Program
 
 __all__ = ["build", "hls", "llvm"]
+
+_TARGETS = ("llvm", "simulator", "timed", "emulator", "interpreter", "verilog")
 
 
 def build(
@@ -14,6 +16,8 @@ def build(
 ) -> Any:
     if "device" in options:
         module = module.for_device(str(options.pop("device")))
+    if (depths := options.pop("depths", None)) is not None:
+        module = module.with_depths(sizing.listed(depths))
     # Allo takes these for every target, and only HLS has a use for them.
     for_hls = {name: options.pop(name) for name in hls.OPTIONS if name in options}
     if target == "verilog":
@@ -21,6 +25,10 @@ def build(
         if len(own) == len(options):
             return verilog.VerilogModule(module, project, **options)
         options = {name: value for name, value in options.items() if name not in own}
+    if target == "timed":
+        if options.keys() <= set(hardware.OPTIONS):
+            return timed.TimedModule(module, **options)
+        options = {name: value for name, value in options.items() if name not in hardware.OPTIONS}
     if options:
         raise TypeError(f"the target {target!r} has no option {next(iter(options))!r}")
     if target in hls.TARGETS:
@@ -33,5 +41,5 @@ def build(
         return Program(module)
     if target == "interpreter":
         return interpreter.InterpretedModule(module)
-    known = ", ".join(["llvm", "simulator", "emulator", "interpreter", "verilog", *hls.TARGETS])
+    known = ", ".join([*_TARGETS, *hls.TARGETS])
     raise ValueError(f"unknown target {target!r}; choose from {known}")

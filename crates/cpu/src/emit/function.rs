@@ -221,6 +221,7 @@ impl<'unit, 'module> Emitter<'unit, 'module> {
     ) -> usize {
         let site = Site {
             fault,
+            signals: operation.attributes.has(crate::SIGNAL),
             pieces: pieces.to_vec(),
             details: values.iter().map(|value| self.scalar(*value)).collect(),
             span: operation.span.clone(),

@@ -80,7 +80,11 @@ impl<'module> Emitter<'_, 'module> {
 
     pub fn global_storage(&mut self, operation: &Operation, name: &'module str) -> usize {
         let (global, known) = (&self.unit.module.globals[name], self.unit.globals.get(name).copied());
-        let kind = StorageKind::Global { initial: global.initial.clone(), constant: global.constant };
+        let kind = StorageKind::Global {
+            name: name.to_owned(),
+            initial: global.initial.clone(),
+            constant: global.constant,
+        };
         let position = known.unwrap_or_else(|| self.add_storage(global.array.bytes(), kind, operation));
         self.unit.globals.insert(name, position);
         position

@@ -103,7 +103,8 @@ impl<'module> Emitter<'_, 'module> {
                 }
                 kind => {
                     if let Kind::Constant(raw) = kind
-                        && self.scalar(operation.result()) == alluvion_ir::Scalar::Index
+                        && self.scalar(operation.result()).is_integer()
+                        && self.scalar(operation.result()).width() <= 64
                     {
                         fixed.extend(raw.to_i64().map(|raw| (operation.result(), Operand::Constant(raw))));
                     }

@@ -12,7 +12,7 @@ use alluvion_ir::Fault;
 use rustc_hash::FxHashMap;
 
 use super::layout::{Channel, Handle, Poll, Queue, SMALL_RING_BYTES};
-use super::{Arena, Exchange, Operand, Region, Suspension};
+use super::{Arena, Exchange, Operand, Region, Supervisor, Suspension, Taps};
 use crate::native::Slice;
 
 /// Turns between two polls of the environment.
@@ -38,6 +38,7 @@ pub struct Host<'run> {
     pub state: Vec<(*mut u8, usize)>,
     /// The other ends of the region's host pipes. `poll` synchronises it.
     pub exchange: Option<*mut Exchange>,
+    pub supervisor: Option<*mut (dyn Supervisor + 'run)>,
     /// Gives a status, as compiled code does.
     pub poll: &'run dyn Fn() -> i32,
 }
@@ -112,7 +113,7 @@ impl Region {
 
     fn channels(&self, arena: &mut Arena, roomy: Option<&[bool]>) -> Result<*mut Channel, Stop> {
         let network = &self.network;
-        let is_roomy = |number: usize| roomy.is_some_and(|roomy| roomy[number]);
+        let is_roomy = |number: usize| network.supervised || roomy.is_some_and(|roomy| roomy[number]);
         let item_bytes = |number: usize| self.item_bytes[network.channels[number].stream];
         let row: usize = (0..network.channels.len()).filter(|number| is_roomy(*number)).map(item_bytes).sum();
         let items = (RING_BYTES / row.max(1)).clamp(*RING_ITEMS.start(), *RING_ITEMS.end());
@@ -141,7 +142,7 @@ impl Region {
                 ring,
                 waiter: ptr::null_mut(),
                 suspension: 0,
-                roomy: roomy.into(),
+                roomy: (roomy && !network.supervised).into(),
                 small_ring: [0; _],
             };
             // SAFETY: room for every channel was just taken.
@@ -193,7 +194,7 @@ impl Region {
                 slice::from_raw_parts((*queue).head, (*queue).tail.offset_from_unsigned((*queue).head)).iter()
             };
             let mut memory = Vec::new();
-            if self.network.polls {
+            if self.network.polls || self.network.supervised {
                 memory =
                     [(*(*queue).arena).taken.clone(), self.written_memory(host), host.state.clone()].concat();
             }
@@ -213,6 +214,13 @@ impl Region {
                 }
                 waits
             };
+            let fingerprint = || {
+                let mut hasher = DefaultHasher::new();
+                ready().as_slice().hash(&mut hasher);
+                memory.iter().for_each(|(start, bytes)| hasher.write(slice::from_raw_parts(*start, *bytes)));
+                hasher.finish()
+            };
+            let supervisor = host.supervisor.filter(|_| self.network.supervised);
             host.exchange.into_iter().for_each(|pipes| (*pipes).attach(&self.network, first_channel, queue));
             loop {
                 let (mut rounds, mut repetition, mut last_moves) =
@@ -231,16 +239,18 @@ impl Region {
                     }
                     if self.network.polls && rounds.is_multiple_of(interval) {
                         let moves = channels().iter().map(|channel| channel.head + channel.tail).sum();
-                        if std::mem::replace(&mut last_moves, moves) == moves {
-                            let mut hasher = DefaultHasher::new();
-                            (moves, ready().as_slice()).hash(&mut hasher);
-                            memory.iter().for_each(|(start, bytes)| {
-                                hasher.write(slice::from_raw_parts(*start, *bytes))
-                            });
-                            if repetition.repeats(hasher.finish()) {
-                                break;
-                            }
+                        if std::mem::replace(&mut last_moves, moves) == moves
+                            && repetition.repeats(fingerprint() ^ moves as u64)
+                        {
+                            break;
                         }
+                    }
+                }
+                if let Some(supervisor) = supervisor {
+                    let mut taps = Taps::new(self, first_channel, queue, &fingerprint, interval);
+                    (*supervisor).serve(&mut taps).map_err(Stop::Fault)?;
+                    if taps.any_ready() {
+                        continue;
                     }
                 }
 

@@ -25,6 +25,7 @@ impl<'module> Survey<'module> {
         let slice = frame.slice.clone();
         let facts = slice.of_loop(operation);
         if !facts.returns
+            && self.label.is_none()
             && facts.variables.is_empty()
             && !facts.operands.iter().any(|operand| frame.is_watched(operand))
         {

@@ -7,7 +7,7 @@ mod slice;
 use std::rc::Rc;
 
 use alluvion_ir::{
-    Affine, Function, Global, Kind, Module, Operation, Scalar, Span, StreamAction, Type, Value,
+    Affine, BigInt, Function, Global, Kind, Module, Operation, Scalar, Span, StreamAction, Type, Value,
 };
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
@@ -20,6 +20,7 @@ use slice::Slice;
 /// Operations after which ranges are no longer halved to find the exact order of stream calls.
 const ORDER_EFFORT: usize = 1 << 19;
 const ORDER_EFFORT_PER_PROCESS: usize = 1 << 10;
+const SCRIPT_EFFORT: usize = 1 << 16;
 /// The same, to find which streams of an array are used.
 const WIRING_EFFORT: usize = 1 << 25;
 
@@ -90,9 +91,30 @@ struct State {
     may_miss: bool,
 }
 
+type Label = fn(&Operation) -> Option<u32>;
+
+/// The labelled operations of a function in the order in which they run, if no data decides that.
+/// `constants` are the parameters that are known.
+pub fn script_of(
+    module: &Module,
+    function: &Function,
+    constants: &[(Value, BigInt)],
+    label: Label,
+) -> Option<Vec<Step>> {
+    let mut survey = Survey { label: Some(label), order_effort: SCRIPT_EFFORT, ..Survey::new(module) };
+    let mut frame = survey.frame(function);
+    for (parameter, raw) in constants {
+        frame.known[*parameter] = Known::Number(Estimate::of_raw(function.values.scalar(*parameter), raw));
+    }
+    survey.block(&mut frame, &function.body);
+    (survey.state.order == 0).then_some(survey.steps)
+}
+
 pub struct Survey<'module> {
     module: &'module Module,
     slices: FxHashMap<&'module str, Rc<Slice>>,
+    /// Numbers the operations that `steps` is to list, if those are not the stream calls.
+    label: Option<Label>,
     state: State,
     level: u32,
     effort: usize,
@@ -134,6 +156,7 @@ impl<'module> Survey<'module> {
         Self {
             module,
             slices: FxHashMap::default(),
+            label: None,
             state: State::default(),
             level: 0,
             effort: 0,
@@ -200,6 +223,10 @@ impl<'module> Survey<'module> {
 
     fn operation(&mut self, frame: &mut Frame<'module>, operation: &'module Operation) -> Flow {
         let values = &frame.function.values;
+        if let Some(label) = self.label.and_then(|label| label(operation)) {
+            self.steps.push(Step::Labelled(label));
+            self.state.order |= self.doubt();
+        }
         match &operation.kind {
             Kind::If { condition, then, otherwise } => match frame.number(*condition) {
                 known if known.low == known.high => {

@@ -121,6 +121,8 @@ impl Lowering<'_> {
                 | Directive { .. }
                 | StreamConstruct
                 | Return(_)
+                | Assert { .. }
+                | Print { .. }
         )
     }
 

@@ -108,12 +108,12 @@ impl Lowering<'_> {
 
     /// Calls keep the program's order within an iteration, and those on one end of a stream keep it
     /// between iterations too. A kernel that polls could see more, so in its design all the calls that
-    /// read keep their order, and so do all that write.
+    /// read keep their order, and so do all that write, and no call overtakes one that gives an answer.
     pub(super) fn order_calls(&mut self) {
         let polls = self.facts.polls;
         let state = self.state();
         let mut groups = IndexMap::<(Option<usize>, Option<bool>), Vec<Id>>::new();
-        let mut previous = None;
+        let (mut previous, mut first, mut last_answer) = (None, None, None);
         for (call, node) in state.graph.nodes.iter().enumerate() {
             let Operator::Call(stream, action) = node.operator else { continue };
             let edge =
@@ -126,8 +126,13 @@ impl Lowering<'_> {
             state.edges.extend(previous.replace(call).map(|previous| edge(previous, 0)));
             same_end.push(call);
             if polls {
+                first.get_or_insert(call);
+                last_answer = Some(call).filter(|_| action != StreamAction::Put).or(last_answer);
                 groups.entry((None, Some(writes(action)))).or_default().push(call);
             }
+        }
+        if let Some((from, to)) = last_answer.zip(first).filter(|(from, to)| from != to) {
+            state.edges.push(Edge { from, to, latency: 0, distance: 1, cause: Cause::Polling });
         }
         for ((stream, _), calls) in groups {
             let cause = stream.map_or(Cause::Polling, Cause::Stream);

@@ -15,7 +15,7 @@ mod sums;
 mod unroll;
 
 use alluvion_dataflow as dataflow;
-use alluvion_ir::{Diagnostic, Function, Kind, Module, StreamAction, verify, walk, walk_blocks_mut};
+use alluvion_ir::{Diagnostic, Kind, Module, StreamAction, verify, walk, walk_blocks_mut};
 use alluvion_transform::scalar::{self, Variables, Widths};
 use alluvion_transform::{lower, safety, schedule};
 pub use banks::{Window, windows};
@@ -30,7 +30,7 @@ pub fn prepare(module: &mut Module, library: &mut Library) -> Result<Vec<Diagnos
     schedule::unroll_parallel_loops(module);
     schedule::make_streams(module);
     dataflow::expand_instances(module)?;
-    module.functions.values_mut().for_each(drop_checks);
+    drop_checks(module);
     safety::drop_needless_fills(module);
     lower::results_to_parameters(module);
     calls::inline_all(module)?;
@@ -44,7 +44,7 @@ pub fn prepare(module: &mut Module, library: &mut Library) -> Result<Vec<Diagnos
 
     lower::lower_math(module, &|_, _| false);
     lower::lower_fixed(module);
-    module.functions.values_mut().for_each(drop_checks);
+    drop_checks(module);
     let mut remarks = Vec::new();
     for function in module.functions.values_mut() {
         unroll::open_pipelined_loops(function, &mut remarks);
@@ -84,9 +84,15 @@ pub fn polls(module: &Module) -> bool {
     polls
 }
 
-/// Hardware neither prints nor checks.
-fn drop_checks(function: &mut Function) {
-    walk_blocks_mut(&mut function.body, &mut |block| {
-        block.retain(|operation| !matches!(operation.kind, Kind::Assert { .. } | Kind::Print { .. }))
-    });
+/// Hardware neither prints nor checks. Where time decides values, only this program can tell the timed
+/// simulator what to print and when to fail, so there they stay, and the lowering passes over them.
+fn drop_checks(module: &mut Module) {
+    if polls(module) {
+        return;
+    }
+    for function in module.functions.values_mut() {
+        walk_blocks_mut(&mut function.body, &mut |block| {
+            block.retain(|operation| !matches!(operation.kind, Kind::Assert { .. } | Kind::Print { .. }))
+        });
+    }
 }

@@ -1,0 +1,358 @@
+//! One instance as it works through its words.
+
+use alluvion_dataflow::Trips;
+use smallvec::SmallVec;
+
+use super::queue::NOBODY;
+use super::stalls::Stalls;
+use super::{Engine, Record, State, Stop};
+use crate::plan::{Action, Site};
+use crate::script::{Scripts, Word, parts};
+
+/// Trips of its loops after which an instance lets the others have a turn.
+const QUANTUM: usize = 1 << 8;
+
+/// A call whose word has been read, and which has not happened yet.
+#[derive(Clone, Copy)]
+pub struct Waiting {
+    pub site: usize,
+    pub position: u64,
+    pub delay: u64,
+}
+
+#[derive(Clone, Default)]
+pub struct Process {
+    /// The next word.
+    pub cursor: usize,
+    /// The position at which the last word's iteration starts.
+    pub clock: u64,
+    pub(super) stalls: Stalls,
+    /// The loops around the cursor, each with the first word of its body.
+    pub(super) loops: SmallVec<[(usize, Trips); 2]>,
+    /// In program order. It is empty but for polls and launches, and while later calls overtake one that waits.
+    pub window: Vec<Waiting>,
+    /// The cycle from which a stall goes into the timeline; never, if none is kept.
+    pub(super) next_point: u64,
+    pub is_running: bool,
+    pub(super) overtakes: bool,
+    /// Which of its group's lists have it.
+    pub is_starved: bool,
+    is_overtaker: bool,
+    is_poller: bool,
+    /// Whether its poll is known to find nothing.
+    is_refused: bool,
+    /// The launch that native code is about to make, and its cycle.
+    pub launch: (usize, u64),
+}
+
+impl Process {
+    /// No call to come happens before this cycle.
+    pub fn now(&self) -> u64 {
+        self.clock + self.stalls.floor
+    }
+
+    pub(super) fn overtake(&mut self) {
+        (self.overtakes, self.is_overtaker) = (true, false);
+    }
+
+    /// Holds a call until `cycle`, and gives the cycles that this adds to the run.
+    #[inline(always)]
+    fn stall(&mut self, position: u64, cycle: u64, late: bool, records: &mut [Record], own: usize) -> u64 {
+        let (delay, added) = (cycle - position, self.stalls.hold(position, cycle - position, late));
+        if cycle >= self.next_point && added > 0 {
+            self.add_points(&mut records[own], position, &[delay - added, delay]);
+        }
+        added
+    }
+
+    /// Adds a position to the timeline, at each of some delays.
+    #[cold]
+    pub(super) fn add_points(&mut self, record: &mut Record, position: u64, delays: &[u64]) {
+        for delay in delays {
+            if self.next_point != u64::MAX {
+                record.timeline.add(position + delay, (record.busy + position).saturating_sub(record.began));
+                self.next_point = position + delay + record.timeline.resolution;
+            }
+        }
+    }
+
+    /// Follows a `REPEAT` or an `END`, and gives the next cursor.
+    #[inline(always)]
+    fn follow(&mut self, action: Action, cursor: usize, words: &[Word], work: usize) -> usize {
+        if action == Action::Repeat {
+            self.loops.push((cursor + 2, Trips { left: words[cursor + 1] as u64, began: work }));
+            return cursor + 2;
+        }
+        let (start, trips) = self.loops.last_mut().expect("a loop is open");
+        trips.left -= 1;
+        if trips.left > 0 {
+            return *start;
+        }
+        self.loops.pop();
+        cursor + 1
+    }
+}
+
+impl Engine<'_> {
+    pub(super) fn begin(&mut self, instance: usize, start: u64) {
+        let (process, record) = (&mut self.state.processes[instance], &mut self.records[instance]);
+        let next_point = if self.rules.keeps_timelines { 0 } else { u64::MAX };
+        *process = Process {
+            cursor: process.cursor,
+            clock: start,
+            next_point,
+            is_running: true,
+            ..Process::default()
+        };
+        if record.runs == 0 {
+            record.start = start;
+        }
+        (record.runs, record.began) = (record.runs + 1, start);
+        process.add_points(record, start, &[0]);
+    }
+
+    /// Goes on until a call must wait, or the words run out.
+    #[inline(always)]
+    pub fn advance(&mut self, instance: usize, scripts: &Scripts) -> Result<(), Stop> {
+        let (words, first_site) = (scripts.of(instance), self.plan.instances[instance].first_site);
+        let sites = &self.plan.sites[first_site..];
+        let State { processes, queues, slots, stalled, .. } = &mut self.state;
+        let process = &mut processes[instance];
+        if !process.window.is_empty() || process.overtakes || !process.is_running {
+            return self.advance_slowly(instance, scripts);
+        }
+        let (mut cursor, mut clock, mut work) = (process.cursor, process.clock, self.work);
+        let deadline = work + QUANTUM;
+        // Leaves with the site at which it must stop, if any.
+        let stopped = loop {
+            let Some((gap, number)) = words.get(cursor).copied().map(parts) else { break None };
+            let (site, base) = (sites[number], clock.wrapping_add_signed(gap));
+            work += 1;
+            macro_rules! call {
+                ($writes:literal) => {{
+                    let queue = &mut queues[site.target as usize];
+                    let Some(allowed) = queue.allows($writes, slots) else { break Some(site) };
+                    let position = base + u64::from(site.stage);
+                    let mut cycle = position + process.stalls.delay(base, position, site.late);
+                    (cursor, clock) = (cursor + 1, base);
+                    if allowed > cycle {
+                        cycle = allowed;
+                        stalled[first_site + number] +=
+                            process.stall(position, cycle, site.late, &mut self.records, instance);
+                    }
+                    queue.call($writes, cycle, slots);
+                    if queue.waiter != NOBODY {
+                        self.group.wake(std::mem::replace(&mut queue.waiter, NOBODY) as usize);
+                    }
+                }};
+            }
+            match site.action {
+                Action::Get => call!(false),
+                Action::Put => call!(true),
+                Action::Repeat | Action::End => {
+                    (cursor, clock) = (process.follow(site.action, cursor, words, work), base);
+                    if work > deadline {
+                        break None;
+                    }
+                }
+                _ => break Some(site),
+            }
+        };
+        (process.cursor, process.clock, self.work) = (cursor, clock, work);
+        match stopped {
+            Some(site @ Site { action: Action::Get | Action::Put, .. }) => self.wait(instance, site),
+            Some(_) => return self.advance_slowly(instance, scripts),
+            None if cursor < words.len() => self.group.wake(instance),
+            None => self.starve(instance),
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn wait(&mut self, instance: usize, site: Site) {
+        let queue = &mut self.state.queues[site.target as usize];
+        queue.waiter = instance as u32;
+        if !queue.is_listed && queue.is_cramped() {
+            queue.is_listed = true;
+            self.group.cramped.push(site.target as usize);
+        }
+        if site.late
+            && self.rules.overtakes
+            && !std::mem::replace(&mut self.state.processes[instance].is_overtaker, true)
+        {
+            self.group.overtakers.push(instance);
+        }
+    }
+
+    fn starve(&mut self, instance: usize) {
+        if !std::mem::replace(&mut self.state.processes[instance].is_starved, true) {
+            self.group.starved.push(instance);
+        }
+    }
+
+    /// Takes calls through the window until it is empty, which is when the usual way can go on.
+    #[inline(never)]
+    fn advance_slowly(&mut self, instance: usize, scripts: &Scripts) -> Result<(), Stop> {
+        let (words, first_site) = (scripts.of(instance), self.plan.instances[instance].first_site);
+        let (sites, deadline) = (&self.plan.sites[first_site..], self.work + QUANTUM);
+        let mut has_begun = !self.state.processes[instance].window.is_empty();
+        self.state.processes[instance].overtakes = false;
+        while self.state.processes[instance].is_running {
+            // The least position at which a call waits, and whether calls to come can be before it.
+            let (mut barrier, mut is_open, mut place) = (u64::MAX, self.rules.overtakes, 0);
+            while let Some(&call) = self.state.processes[instance].window.get(place) {
+                if call.position < barrier && self.attempt(instance, place, scripts)? {
+                    continue;
+                }
+                (barrier, place) = (barrier.min(call.position), place + 1);
+                is_open &= sites[call.site].late;
+            }
+            let process = &mut self.state.processes[instance];
+            if has_begun && place == 0 || self.work > deadline {
+                self.group.wake(instance);
+                break;
+            } else if place > 0 && !is_open {
+                break;
+            }
+            let Some((gap, site)) = words.get(process.cursor).copied().map(parts) else {
+                self.starve(instance);
+                break;
+            };
+            let (base, Site { action, stage, late, .. }) =
+                (process.clock.wrapping_add_signed(gap), sites[site]);
+            self.work += 1;
+            if matches!(action, Action::Repeat | Action::End) {
+                (process.cursor, process.clock) =
+                    (process.follow(action, process.cursor, words, self.work), base);
+            } else if base < barrier {
+                let position = base + u64::from(stage);
+                let delay = process.stalls.delay(base, position, late);
+                process.window.push(Waiting { site, position, delay });
+                (process.cursor, process.clock, has_begun) = (process.cursor + 1, base, true);
+            } else {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes a call of the window if its cycle is known, and takes it out.
+    fn attempt(&mut self, instance: usize, place: usize, scripts: &Scripts) -> Result<bool, Stop> {
+        let Waiting { site: number, position, delay } = self.state.processes[instance].window[place];
+        let number = self.plan.instances[instance].first_site + number;
+        let (site, mut cycle) = (self.plan.sites[number], position + delay);
+        let (writes, target) = (site.action.writes(), site.target as usize);
+        let moves = match site.action {
+            Action::Get | Action::Put => {
+                let Some(allowed) = self.state.queues[target].allows(writes, &self.state.slots) else {
+                    self.wait(instance, Site { late: false, ..site });
+                    return Ok(false);
+                };
+                cycle = cycle.max(allowed);
+                true
+            }
+            Action::Poll { moves, .. } => match self.poll(instance, site, cycle) {
+                Some(allowed) => moves && allowed,
+                None => return Ok(false),
+            },
+            _ => false,
+        };
+        let process = &mut self.state.processes[instance];
+        process.window.remove(place);
+        if cycle > position + delay {
+            let later = process.window[place..].iter_mut().filter(|later| later.position >= position);
+            later.for_each(|later| later.delay = later.delay.max(cycle - position));
+            self.state.stalled[number] +=
+                process.stall(position, cycle, site.late, &mut self.records, instance);
+        }
+        match site.action {
+            Action::Launch => self.launch(instance, target, cycle, scripts)?,
+            Action::Finish => self.finish(instance, position, delay, scripts),
+            _ if moves => {
+                let queue = &mut self.state.queues[target];
+                queue.call(writes, cycle, &mut self.state.slots);
+                if queue.waiter != NOBODY {
+                    self.group.wake(std::mem::replace(&mut queue.waiter, NOBODY) as usize);
+                }
+            }
+            _ => {}
+        }
+        Ok(true)
+    }
+
+    /// Whether the stream allows a call in this cycle, if that is known.
+    fn poll(&mut self, instance: usize, site: Site, cycle: u64) -> Option<bool> {
+        let (queue, process) =
+            (&mut self.state.queues[site.target as usize], &mut self.state.processes[instance]);
+        if site.action.writes() && queue.is_cramped() {
+            queue.grow(&mut self.state.slots);
+        }
+        let from = queue.allows(site.action.writes(), &self.state.slots);
+        if !std::mem::take(&mut process.is_refused) && from.is_none() {
+            queue.waiter = instance as u32;
+            if !std::mem::replace(&mut process.is_poller, true) {
+                self.group.pollers.push(instance);
+            }
+            return None;
+        }
+        self.changes += usize::from(from.is_some_and(|from| from > cycle));
+        let allowed = from.is_some_and(|from| from <= cycle);
+        self.answers.push((instance, allowed));
+        Some(allowed)
+    }
+
+    /// The cycle of the poll at which an instance waits for its stream.
+    pub fn poll_cycle(&self, instance: usize) -> Option<u64> {
+        let first_site = self.plan.instances[instance].first_site;
+        let (window, mut barrier) = (&self.state.processes[instance].window, u64::MAX);
+        let poll = window.iter().find(|call| {
+            let is_first = call.position < barrier;
+            barrier = barrier.min(call.position);
+            is_first && matches!(self.plan.sites[first_site + call.site].action, Action::Poll { .. })
+        });
+        poll.map(|poll| poll.position + poll.delay)
+    }
+
+    /// When nothing else can happen, all that is unknown comes after the earliest poll, which therefore
+    /// finds nothing. Gives the cycles of that poll and of the latest.
+    pub fn refuse_earliest_polls(&mut self) -> Option<(u64, u64)> {
+        let mut pollers = std::mem::take(&mut self.group.pollers);
+        let cycles = pollers.iter().filter_map(|instance| self.poll_cycle(*instance));
+        let extremes =
+            cycles.map(|cycle| (cycle, cycle)).reduce(|all, each| (all.0.min(each.0), all.1.max(each.1)));
+        pollers.retain(|&instance| {
+            let cycle = self.poll_cycle(instance);
+            let process = &mut self.state.processes[instance];
+            process.is_refused = cycle.is_some() && cycle == extremes.map(|(earliest, _)| earliest);
+            process.is_poller = cycle.is_some() && !process.is_refused;
+            if process.is_refused {
+                self.group.wake(instance);
+            }
+            process.is_poller
+        });
+        self.group.pollers = pollers;
+        extremes
+    }
+
+    fn launch(&mut self, instance: usize, launch: usize, cycle: u64, scripts: &Scripts) -> Result<(), Stop> {
+        if self.environment.is_none() {
+            self.state.processes[instance].launch = (launch, cycle);
+            self.answers.extend(self.plan.code(instance).takes_streams.then_some((instance, true)));
+            return Ok(());
+        }
+        self.open(Some(instance), self.plan.children(instance, launch), cycle);
+        self.replay(scripts).map(|()| self.close())
+    }
+
+    fn finish(&mut self, instance: usize, position: u64, delay: u64, scripts: &Scripts) {
+        let (process, record) = (&mut self.state.processes[instance], &mut self.records[instance]);
+        process.add_points(record, position, &[delay]);
+        (record.finish, record.busy) = (position + delay, record.busy + position - record.began);
+        (self.group.finish, self.group.running) =
+            (self.group.finish.max(record.finish), self.group.running - 1);
+        process.is_running = false;
+        if scripts.are_static {
+            process.cursor = 0;
+        }
+    }
+}

@@ -1,0 +1,263 @@
+//! Makes the hardware's program tell what it does, for [`crate::live`] to time.
+//!
+//! A function that takes streams puts a word into a *trace* before each call, and gets the answer to a
+//! call that does not block from a second stream. Other functions never wait, and send signals.
+
+use std::mem;
+
+use alluvion_cpu::SIGNAL;
+use alluvion_dataflow::{SUPERVISED, is_region};
+use alluvion_ir::{
+    Affine, Binary, Block, Builder, Function, Kind, Module, Operation, Scalar, StreamAction, StreamType,
+    Type, Value,
+};
+use alluvion_rtl::timing::Step;
+
+use crate::plan::{Code, FINISH, Plan, site_of};
+use crate::script::SITE_BITS;
+
+/// The first value of a signal. The second is the instance, and the third a word.
+pub const WORD: i64 = 0;
+pub const CHILDREN_START: i64 = 1;
+pub const CHILDREN_FINISHED: i64 = 2;
+
+/// A region's first channels are the trace and the answers of each child in turn.
+pub fn taps(child: usize) -> [usize; 2] {
+    [2 * child, 2 * child + 1]
+}
+
+fn tap_types() -> [Type; 2] {
+    [Scalar::INT64, Scalar::BOOL]
+        .map(|item| Type::Stream(StreamType { item: Box::new(item.into()), depth: 1, shape: Vec::new() }))
+}
+
+pub fn instrument(plan: &Plan) -> Module {
+    let mut module = plan.program.clone();
+    for (function, code) in module.functions.values_mut().zip(&plan.codes) {
+        instrument_function(plan, function, code);
+    }
+    module
+}
+
+struct Instrumenter<'plan> {
+    plan: &'plan Plan,
+    code: &'plan Code,
+    /// The numbers of this instance and of its first child.
+    own: Value,
+    first_child: Value,
+    taps: Option<[Value; 2]>,
+    /// The trace and the answers of each child of the launch that shares the region's streams.
+    child_taps: Vec<[Value; 2]>,
+    children_seen: usize,
+    /// Variables: the cycles that no word has told of, and how many more there are before the next
+    /// iteration of this step and before another step. None counts from the start, so a loop that
+    /// polls forever comes back to the same state.
+    gap: Value,
+    interval: Value,
+    depth: Value,
+}
+
+fn instrument_function(plan: &Plan, function: &mut Function, code: &Code) {
+    let (is_top, mut parameters) = (function.name == plan.program.top().name, Vec::new());
+    let is_declaration = |operation: &Operation| matches!(operation.kind, Kind::StreamConstruct);
+    let joined = match function.body.iter().any(is_declaration) {
+        true => function.body.iter().filter(|operation| matches!(operation.kind, Kind::Call { .. })).count(),
+        false => 0,
+    };
+    if is_region(function) {
+        function.attributes.set(SUPERVISED, ());
+    }
+    function.rebuild(|builder, body| {
+        let mut parameter = |builder: &mut Builder, value_type: Type| {
+            parameters.push(builder.values.add(value_type));
+            parameters[parameters.len() - 1]
+        };
+        let [own, first_child] = [0, 1].map(|number| match is_top {
+            true => builder.constant(Scalar::Index, number),
+            false => parameter(builder, Scalar::Index.into()),
+        });
+        let taps = code.takes_streams.then(|| tap_types().map(|tap| parameter(builder, tap)));
+        let child_taps =
+            (0..joined).map(|_| tap_types().map(|tap| builder.value(Kind::StreamConstruct, tap))).collect();
+        let [gap, interval, depth] = [(); 3].map(|()| builder.variable(Scalar::INT64, None));
+        Instrumenter {
+            plan,
+            code,
+            own,
+            first_child,
+            taps,
+            child_taps,
+            children_seen: 0,
+            gap,
+            interval,
+            depth,
+        }
+        .block(builder, body);
+    });
+    function.parameters.extend(parameters);
+}
+
+fn stream_call(action: StreamAction, stream: Value, item: Option<Value>) -> Kind {
+    Kind::Stream { action, stream, indices: Vec::new(), item }
+}
+
+fn set(builder: &mut Builder, variable: Value, number: i64) {
+    let number = builder.constant(Scalar::INT64, number);
+    builder.store(number, variable, Vec::new());
+}
+
+impl Instrumenter<'_> {
+    fn block(&mut self, builder: &mut Builder, block: Block) {
+        let mut operations = block.into_iter().peekable();
+        while let Some(mut operation) = operations.next() {
+            builder.span = operation.span.clone();
+            match (&operation.kind, Step::begun_by(&operation), site_of(&operation)) {
+                (_, Some(step), site) => {
+                    self.mark(builder, step);
+                    let is_call = |next: &Operation| matches!(next.kind, Kind::Call { .. });
+                    if let Some(site) = site {
+                        let count = self.code.launches[self.code.sites[site].target as usize].len();
+                        let calls = std::iter::from_fn(|| operations.next_if(is_call)).take(count).collect();
+                        self.launch(builder, site, calls);
+                    }
+                }
+                (Kind::Stream { .. }, _, Some(site)) => self.call(builder, operation, site),
+                (Kind::Return(_), ..) => {
+                    self.pass(builder, self.depth);
+                    self.tell(builder, FINISH);
+                    builder.push(operation);
+                }
+                _ => {
+                    if self.is_pipeline(&operation, 1) {
+                        let depth = builder.load(self.depth, Vec::new());
+                        builder.store(depth, self.interval, Vec::new());
+                    }
+                    for inner in operation.blocks_mut() {
+                        *inner = builder.nested(|builder| self.block(builder, mem::take(inner)));
+                    }
+                    builder.push(operation);
+                }
+            }
+        }
+    }
+
+    /// Whether it is the outermost loop of a pipeline, if that is `level` loops out from the body.
+    fn is_pipeline(&self, operation: &Operation, level: usize) -> bool {
+        let is_loop = matches!(operation.kind, Kind::For(_) | Kind::While { .. });
+        let first = operation.blocks().next().filter(|_| is_loop).and_then(|body| body.first());
+        first.is_some_and(|first| match Step::begun_by(first) {
+            Some(step) => self.code.paces[step].levels == level,
+            None => self.is_pipeline(first, level + 1),
+        })
+    }
+
+    fn pass(&self, builder: &mut Builder, variable: Value) {
+        let [gap, more] = [self.gap, variable].map(|variable| builder.load(variable, Vec::new()));
+        let sum = builder.binary(Binary::Add, gap, more);
+        builder.store(sum, self.gap, Vec::new());
+    }
+
+    fn mark(&self, builder: &mut Builder, step: usize) {
+        let pace = self.code.paces[step];
+        self.pass(builder, if pace.interval.is_some() { self.interval } else { self.depth });
+        pace.interval.into_iter().for_each(|interval| set(builder, self.interval, interval));
+        set(builder, self.depth, pace.depth);
+    }
+
+    fn signal(&self, builder: &mut Builder, kind: i64, word: Option<Value>) {
+        let values: Vec<_> =
+            [builder.constant(Scalar::INT64, kind), self.own].into_iter().chain(word).collect();
+        builder
+            .effect(Kind::Print { pieces: vec![String::new(); values.len() + 1], values })
+            .attributes
+            .set(SIGNAL, ());
+    }
+
+    fn tell(&self, builder: &mut Builder, site: usize) {
+        let gap = builder.load(self.gap, Vec::new());
+        let shifted = builder.binary_with(Binary::ShiftLeft, gap, SITE_BITS);
+        let word = builder.binary_with(Binary::Or, shifted, site);
+        set(builder, self.gap, 0);
+        match self.taps {
+            Some([trace, _]) => _ = builder.effect(stream_call(StreamAction::Put, trace, Some(word))),
+            None => self.signal(builder, WORD, Some(word)),
+        }
+    }
+
+    fn answer(&self, builder: &mut Builder) -> Option<Value> {
+        self.taps
+            .map(|[_, answers]| builder.value(stream_call(StreamAction::Get, answers, None), Scalar::BOOL))
+    }
+
+    fn call(&self, builder: &mut Builder, call: Operation, site: usize) {
+        use StreamAction::*;
+        let Kind::Stream { action, stream, item, .. } = call.kind else { unreachable!("a stream call") };
+        self.tell(builder, site);
+        if matches!(action, Get | Put) {
+            return builder.push(call);
+        }
+        let allowed = self.answer(builder).expect("it takes streams");
+        let flag = if matches!(action, Empty | Full) { builder.not(allowed) } else { allowed };
+        builder.push(Operation::new(
+            Kind::Bitcast(flag),
+            &call.results[call.results.len() - 1..],
+            &call.span,
+        ));
+        match action {
+            TryPut => builder.if_then(allowed, |builder| _ = builder.effect(stream_call(Put, stream, item))),
+            TryGet => {
+                let (result, span) = (call.results[0], &call.span);
+                let (item_type, is_block) =
+                    (builder.values[result].value_type.clone(), builder.values.is_array(result));
+                let holder = match is_block {
+                    true => {
+                        builder.push(Operation::new(Kind::Allocate { zeroed: true }, &[result], span));
+                        result
+                    }
+                    false => builder.variable(item_type.element(), None),
+                };
+                builder.if_then(allowed, |builder| {
+                    let item = builder.value(stream_call(Get, stream, None), item_type);
+                    if is_block {
+                        builder.copy(item, holder)
+                    } else {
+                        builder.store(item, holder, Vec::new())
+                    }
+                });
+                if !is_block {
+                    builder.push(Operation::new(
+                        Kind::Load { array: holder, indices: Vec::new() },
+                        &[result],
+                        span,
+                    ));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// An instance with streams waits for an answer first, by which its children's start is known.
+    fn launch(&mut self, builder: &mut Builder, site: usize, mut calls: Block) {
+        self.tell(builder, site);
+        self.answer(builder);
+        for (position, call) in calls.iter_mut().enumerate() {
+            let Kind::Call { callee, arguments } = &mut call.kind else { unreachable!("a call") };
+            let callee = &self.plan.codes
+                [self.plan.program.functions.get_index_of(callee).expect("a verified callee")];
+            let child = self.children_seen;
+            self.children_seen += 1;
+            // Only an instance that launches needs the second.
+            let grandchildren = if callee.launches.is_empty() { 0 } else { self.code.grandchildren[child] };
+            arguments.extend(
+                [child, grandchildren]
+                    .map(|offset| builder.apply(Affine::from(self.first_child) + offset as i64)),
+            );
+            if callee.takes_streams {
+                arguments.extend(self.child_taps[position]);
+            }
+        }
+        self.signal(builder, CHILDREN_START, None);
+        builder.block.extend(calls);
+        self.signal(builder, CHILDREN_FINISHED, None);
+    }
+}

@@ -1,0 +1,324 @@
+//! The hardware as tables: its instances, their stream calls and its channels.
+
+use std::ops::Range;
+
+use alluvion_dataflow::{CHANNEL, INSTANCE};
+use alluvion_ir::{
+    BigInt, Diagnostic, Function, Kind, Module, Operation, Span, StreamAction, Type, Value, walk_mut,
+};
+use alluvion_rtl::Design;
+use alluvion_rtl::timing::Step;
+use rustc_hash::FxHashMap;
+
+use crate::script::MAX_SITES;
+
+/// On a stream call or the mark of a launch: its place among its function's sites.
+const SITE: &str = "site";
+const MAX_INSTANCES: usize = 1 << 24;
+
+/// The sites that every function begins with.
+pub const REPEAT: usize = 0;
+pub const END: usize = 1;
+pub const FINISH: usize = 2;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Action {
+    Get,
+    Put,
+    /// A call that does not block, and whether it moves an item when it can.
+    Poll {
+        writes: bool,
+        moves: bool,
+    },
+    Launch,
+    Finish,
+    Repeat,
+    End,
+}
+
+impl Action {
+    pub fn of(action: StreamAction) -> Self {
+        use StreamAction::*;
+        match action {
+            Get => Self::Get,
+            Put => Self::Put,
+            _ => Self::Poll {
+                writes: matches!(action, TryPut | Full),
+                moves: matches!(action, TryPut | TryGet),
+            },
+        }
+    }
+
+    pub fn writes(self) -> bool {
+        matches!(self, Self::Put | Self::Poll { writes: true, .. })
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Site {
+    pub action: Action,
+    /// Whether the next iteration may make a call before this one is made.
+    pub late: bool,
+    pub stage: u32,
+    /// A channel, or which of its function's launches it is. In [`Code`], a parameter stands for the channel.
+    pub target: u32,
+}
+
+/// One step, as far as time goes.
+#[derive(Clone, Copy)]
+pub struct Pace {
+    pub depth: i64,
+    pub interval: Option<i64>,
+    /// How many loops make up its pipeline.
+    pub levels: usize,
+}
+
+/// What the instances of one function share.
+pub struct Code {
+    pub sites: Vec<Site>,
+    pub spans: Vec<Span>,
+    pub paces: Vec<Pace>,
+    /// The children that each launch starts.
+    pub launches: Vec<Range<usize>>,
+    launch_steps: Vec<usize>,
+    /// For each child, how far its own children come after this instance's first.
+    pub grandchildren: Vec<usize>,
+    descendants: usize,
+    pub takes_streams: bool,
+}
+
+pub struct Instance {
+    pub name: String,
+    /// The position of its function in the program.
+    pub function: usize,
+    pub parent: Option<usize>,
+    /// The parameters that it is passed constants for.
+    pub constants: Vec<(Value, BigInt)>,
+    pub first_child: usize,
+    pub first_site: usize,
+    /// Those that it declares.
+    pub channels: Range<usize>,
+}
+
+pub struct Channel {
+    /// What `depths=` calls it. The instances of one region share their names.
+    pub name: String,
+    pub depth: usize,
+    pub width: usize,
+    pub writer: Option<usize>,
+    pub reader: Option<usize>,
+    pub span: Span,
+}
+
+pub struct Plan {
+    /// The design's program, with its sites numbered and its streams under the user's names.
+    pub program: Module,
+    /// For each function of the program.
+    pub codes: Vec<Code>,
+    /// The top function is the first, and the children of an instance stand together.
+    pub instances: Vec<Instance>,
+    pub channels: Vec<Channel>,
+    /// Those of every instance.
+    pub sites: Vec<Site>,
+}
+
+pub fn site_of(operation: &Operation) -> Option<usize> {
+    operation.attributes.integer(SITE).map(|site| site as usize)
+}
+
+pub fn is_stream(function: &Function, value: Value) -> bool {
+    matches!(function.values[value].value_type, Type::Stream(_))
+}
+
+impl Plan {
+    pub fn new(design: &Design) -> Result<Self, Diagnostic> {
+        let (mut program, mut codes) = (design.program.clone(), FxHashMap::default());
+        for name in program.bottom_up() {
+            let code =
+                Code::new(&mut program.functions[&name], &design.steps(&name).collect::<Vec<_>>(), &codes);
+            if code.sites.len() > MAX_SITES || code.descendants > MAX_INSTANCES {
+                let problem = format!("`{name}` has too many kernels or stream calls to time");
+                return Err(Diagnostic::new(
+                    "too-large",
+                    problem,
+                    &program.functions[&name].span.first_line(),
+                ));
+            }
+            codes.insert(name, code);
+        }
+        program.functions.retain(|name, _| codes.contains_key(name));
+        let codes = program.functions.keys().filter_map(|name| codes.remove(name)).collect();
+        let mut plan = Self {
+            program: Module::default(),
+            codes,
+            instances: Vec::new(),
+            channels: Vec::new(),
+            sites: Vec::new(),
+        };
+        plan.add_instance(&program, &program.top().name, &program.top().name, None, &[]);
+        plan.add_children(&program, 0);
+        Ok(Self { program, ..plan })
+    }
+
+    /// `channels` has an entry for each parameter.
+    fn add_instance(
+        &mut self,
+        program: &Module,
+        name: &str,
+        function: &str,
+        parent: Option<usize>,
+        channels: &[u32],
+    ) {
+        let (function, own) =
+            (program.functions.get_index_of(function).expect("a verified callee"), self.instances.len());
+        let first_site = self.sites.len();
+        for mut site in self.codes[function].sites.iter().copied() {
+            if matches!(site.action, Action::Get | Action::Put | Action::Poll { .. }) {
+                site.target = channels[site.target as usize];
+                let channel = &mut self.channels[site.target as usize];
+                *if site.action.writes() { &mut channel.writer } else { &mut channel.reader } = Some(own);
+            }
+            self.sites.push(site);
+        }
+        self.instances.push(Instance {
+            name: name.to_owned(),
+            function,
+            parent,
+            constants: Vec::new(),
+            first_child: 0,
+            first_site,
+            channels: 0..0,
+        });
+    }
+
+    fn add_children(&mut self, program: &Module, parent: usize) {
+        let (first_child, first_channel) = (self.instances.len(), self.channels.len());
+        let (function, mut declared) =
+            (&program.functions[self.instances[parent].function], FxHashMap::default());
+        if !self.code(parent).launches.is_empty() {
+            let mut constants = FxHashMap::<Value, &BigInt>::default();
+            alluvion_ir::walk(&function.body, &mut |operation| match &operation.kind {
+                Kind::StreamConstruct => {
+                    let stream = &function.values[operation.result()];
+                    let Type::Stream(stream_type) = &stream.value_type else { unreachable!("a stream") };
+                    let elements: usize = stream_type.item.shape().iter().product();
+                    declared.insert(operation.result(), self.channels.len() as u32);
+                    self.channels.push(Channel {
+                        name: function.values.name(operation.result()).to_owned(),
+                        depth: stream_type.depth,
+                        width: elements * stream_type.item.element().width() as usize,
+                        writer: None,
+                        reader: None,
+                        span: operation.span.clone(),
+                    });
+                }
+                Kind::Call { callee, arguments } => {
+                    let channels: Vec<_> =
+                        arguments.iter().map(|each| declared.get(each).copied().unwrap_or(0)).collect();
+                    let name = operation.attributes.text(INSTANCE).unwrap_or(callee);
+                    self.add_instance(program, name, callee, Some(parent), &channels);
+                    let known = |(parameter, argument): (&Value, &Value)| {
+                        Some((*parameter, BigInt::clone(constants.get(argument)?)))
+                    };
+                    let passed = program.functions[callee].parameters.iter().zip(arguments).filter_map(known);
+                    self.instances.last_mut().expect("just added").constants = passed.collect();
+                }
+                Kind::Constant(raw) => _ = constants.insert(operation.result(), raw),
+                _ => {}
+            });
+        }
+        let children = first_child..self.instances.len();
+        self.instances[parent].first_child = first_child;
+        self.instances[parent].channels = first_channel..self.channels.len();
+        children.for_each(|child| self.add_children(program, child));
+    }
+
+    pub fn code(&self, instance: usize) -> &Code {
+        &self.codes[self.instances[instance].function]
+    }
+
+    /// The instances that one launch of a parent starts.
+    pub fn children(&self, parent: usize, launch: usize) -> Range<usize> {
+        let (first, own) = (self.instances[parent].first_child, &self.code(parent).launches[launch]);
+        first + own.start..first + own.end
+    }
+
+    pub fn declared_depths(&self) -> Vec<usize> {
+        self.channels.iter().map(|channel| channel.depth).collect()
+    }
+
+    pub fn polls(&self) -> bool {
+        self.codes.iter().flat_map(|code| &code.sites).any(|site| matches!(site.action, Action::Poll { .. }))
+    }
+
+    /// The most items that pipelines can hold for one stream, beyond its depth.
+    pub fn slack(&self) -> usize {
+        let late = self.codes.iter().flat_map(|code| &code.sites).filter(|site| site.late);
+        late.map(|site| 2 * site.stage as usize).max().unwrap_or(0)
+    }
+}
+
+impl Code {
+    pub fn step_of_launch(&self, site: usize) -> Option<usize> {
+        let Site { action, target, .. } = self.sites[site];
+        (action == Action::Launch).then(|| self.launch_steps[target as usize])
+    }
+
+    fn new(function: &mut Function, steps: &[&Step], callees: &FxHashMap<String, Self>) -> Self {
+        let plain = |action, target: usize| Site { action, late: false, stage: 0, target: target as u32 };
+        let pace = |step: &&Step| Pace {
+            depth: step.depth as i64,
+            interval: step.pipeline.as_ref().map(|pipeline| pipeline.interval as i64),
+            levels: step.pipeline.as_ref().map_or(0, |pipeline| pipeline.loops.len()),
+        };
+        let mut code = Self {
+            sites: [Action::Repeat, Action::End, Action::Finish].map(|action| plain(action, 0)).into(),
+            spans: vec![function.span.clone(); 3],
+            paces: steps.iter().map(pace).collect(),
+            launches: Vec::new(),
+            launch_steps: Vec::new(),
+            grandchildren: Vec::new(),
+            descendants: 0,
+            takes_streams: function.parameters.iter().any(|parameter| is_stream(function, *parameter)),
+        };
+        let positions: FxHashMap<_, _> = function.parameters.iter().copied().zip(0..).collect();
+        // The open step, and the stage of its first call.
+        let (mut step, mut first) = (0, None);
+        walk_mut(&mut function.body, &mut |operation| {
+            let site = match &operation.kind {
+                Kind::Stream { action, stream, .. } => {
+                    let stage = Step::stage_of(operation).expect("every call has a stage") as i64;
+                    let first = *first.get_or_insert(stage);
+                    let late = code.paces[step].interval.is_some_and(|interval| stage > first + interval);
+                    Site { action: Action::of(*action), late, stage: stage as u32, target: positions[stream] }
+                }
+                Kind::Call { callee, .. } => {
+                    code.launches.last_mut().expect("a mark comes first").end += 1;
+                    code.grandchildren.push(code.descendants);
+                    return code.descendants = code.descendants.saturating_add(callees[callee].descendants);
+                }
+                Kind::StreamConstruct => {
+                    return function.values[operation.result()].name =
+                        operation.attributes.text(CHANNEL).map(str::to_owned);
+                }
+                _ => {
+                    let Some(begun) = Step::begun_by(operation) else { return };
+                    (step, first) = (begun, None);
+                    if !steps[step].launches {
+                        return;
+                    }
+                    code.launch_steps.push(step);
+                    code.launches.push(code.grandchildren.len()..code.grandchildren.len());
+                    plain(Action::Launch, code.launches.len() - 1)
+                }
+            };
+            operation.attributes.set(SITE, code.sites.len() as i64);
+            code.sites.push(site);
+            code.spans.push(operation.span.clone());
+        });
+        let children = code.grandchildren.len();
+        code.grandchildren.iter_mut().for_each(|offset| *offset = offset.saturating_add(children));
+        code.descendants = code.descendants.saturating_add(children);
+        code
+    }
+}

@@ -1,0 +1,172 @@
+//! What a run leaves for people to read.
+
+use alluvion_dataflow::{SUPERVISED, Wait, elaborate, is_region};
+use alluvion_ir::{Fault, FaultKind, Span};
+
+use crate::engine::{Engine, Record};
+use crate::plan::{Action, Plan};
+use crate::script::{Scripts, parts};
+
+pub struct Profile {
+    pub cycles: u64,
+    /// The top function is the first, and a parent comes before its children.
+    pub kernels: Vec<KernelProfile>,
+    pub streams: Vec<StreamProfile>,
+}
+
+/// One instance of a function, over all its runs.
+pub struct KernelProfile {
+    /// Unique. Below the top function's children, it begins with the parent's name and a dot.
+    pub name: String,
+    /// Its function in the design's program.
+    pub function: String,
+    pub parent: Option<usize>,
+    pub span: Span,
+    pub runs: u64,
+    /// The first cycle of its first run, and the cycle after its last.
+    pub start: u64,
+    pub finish: u64,
+    /// The cycles that it would take if no stream held it up, with those of its children.
+    pub busy: u64,
+    /// The cycles that streams added, the most first.
+    pub stalls: Vec<Stall>,
+    /// Some cycles, each with the busy cycles before it.
+    pub timeline: Vec<(u64, u64)>,
+}
+
+pub struct Stall {
+    pub stream: usize,
+    /// It waited for room, and not for an item.
+    pub writes: bool,
+    pub cycles: u64,
+    pub span: Span,
+}
+
+pub struct StreamProfile {
+    /// What `depths=` calls it. The instances of one region share their names.
+    pub name: String,
+    pub depth: usize,
+    /// The bits of an item.
+    pub width: usize,
+    pub writer: Option<usize>,
+    pub reader: Option<usize>,
+    pub items: u64,
+    /// The most places in use at once. At this depth no put would have come later.
+    pub peak: usize,
+    pub span: Span,
+}
+
+/// The numbers of a profile, which are cheap to keep after every run.
+pub struct Tally {
+    pub cycles: u64,
+    records: Vec<Record>,
+    stalled: Vec<u64>,
+    pub items: Vec<u64>,
+    pub peaks: Vec<usize>,
+}
+
+impl Engine<'_> {
+    pub fn tally(self) -> Tally {
+        let queues = self.state.queues.iter();
+        Tally {
+            cycles: self.cycles(),
+            items: queues.clone().map(|queue| queue.puts as u64 + queue.skipped).collect(),
+            peaks: queues.map(|queue| queue.final_peak(&self.state.slots)).collect(),
+            records: self.records,
+            stalled: self.state.stalled,
+        }
+    }
+
+    /// The call at which an instance of a group that is stuck waits.
+    pub fn wait_of(&self, instance: usize, scripts: &Scripts) -> Option<Wait> {
+        let process = Some(&self.state.processes[instance]).filter(|process| process.is_running)?;
+        let next = || scripts.of(instance).get(process.cursor).map(|word| parts(*word).1);
+        let number = process.window.first().map(|call| call.site).or_else(next)?;
+        let site = self.plan.sites[self.plan.instances[instance].first_site + number];
+        Some(Wait {
+            channel: site.target as usize,
+            writes: site.action.writes(),
+            polls: matches!(site.action, Action::Poll { .. }),
+            span: self.plan.code(instance).spans[number].clone(),
+        })
+    }
+
+    /// Explains why the present group is stuck, as the untimed simulator would.
+    pub fn deadlock(&self, scripts: &Scripts) -> Fault {
+        let region = &self.plan.instances[self.group.parent.expect("the top function has no streams")];
+        let mut program = self.plan.program.clone();
+        let regions = program.functions.values_mut().filter(|function| is_region(function));
+        regions.for_each(|region| region.attributes.set(SUPERVISED, ()));
+        let name = &self.plan.program.functions[region.function].name;
+        let mut network = match elaborate(&mut program) {
+            Ok(mut networks) => networks.swap_remove(name).expect("a region has a network"),
+            Err(diagnostic) => return Fault { kind: FaultKind::Deadlock, diagnostic },
+        };
+        for (stream, queue) in network.streams.iter_mut().zip(&self.state.queues[region.channels.clone()]) {
+            stream.stream_type.depth = queue.depth;
+        }
+        let wait = |instance| {
+            self.wait_of(instance, scripts)
+                .map(|wait| Wait { channel: wait.channel - region.channels.start, ..wait })
+        };
+        network.deadlock(&self.group.members.clone().map(wait).collect::<Vec<_>>())
+    }
+}
+
+impl Tally {
+    pub fn profile(&self, plan: &Plan) -> Profile {
+        let (mut kernels, mut taken) = (Vec::<KernelProfile>::new(), rustc_hash::FxHashMap::default());
+        for (number, (instance, record)) in plan.instances.iter().zip(&self.records).enumerate() {
+            let mut name = match instance.parent.filter(|parent| *parent > 0) {
+                Some(parent) => format!("{}.{}", kernels[parent].name, instance.name),
+                None => instance.name.clone(),
+            };
+            match taken.entry(name.clone()).and_modify(|count| *count += 1).or_insert(1) {
+                1 => {}
+                count => name += &format!("#{count}"),
+            }
+            let mut stalls = Vec::<Stall>::new();
+            for (span, site) in plan
+                .code(number)
+                .spans
+                .iter()
+                .zip(instance.first_site..)
+                .filter(|(_, site)| self.stalled[*site] > 0)
+            {
+                let (stream, writes) = (plan.sites[site].target as usize, plan.sites[site].action.writes());
+                stalls.push(Stall { stream, writes, cycles: self.stalled[site], span: span.clone() });
+            }
+            // Unrolling makes several calls of one.
+            let place = |stall: &Stall| (stall.stream, stall.writes, stall.span.range().start);
+            stalls.sort_by_key(place);
+            stalls.dedup_by(|next, kept| {
+                (place(next) == place(kept)).then(|| kept.cycles += next.cycles).is_some()
+            });
+            stalls.sort_by_key(|stall| std::cmp::Reverse(stall.cycles));
+            let function = &plan.program.functions[instance.function];
+            kernels.push(KernelProfile {
+                name,
+                function: function.name.clone(),
+                parent: instance.parent,
+                span: function.span.first_line(),
+                runs: record.runs,
+                start: record.start,
+                finish: record.finish,
+                busy: record.busy,
+                stalls,
+                timeline: record.timeline.points.clone(),
+            });
+        }
+        let streams = plan.channels.iter().enumerate().map(|(number, channel)| StreamProfile {
+            name: channel.name.clone(),
+            depth: channel.depth,
+            width: channel.width,
+            writer: channel.writer,
+            reader: channel.reader,
+            items: self.items[number],
+            peak: self.peaks[number],
+            span: channel.span.clone(),
+        });
+        Profile { cycles: self.cycles, kernels, streams: streams.collect() }
+    }
+}

@@ -1,0 +1,204 @@
+//! What an instance does, as a list of words. A word names a site, and says how many cycles lie
+//! between the start of its iteration and that of the word before, if nothing stalls.
+//!
+//! Native code writes such words as it runs. Where no data decides them they come from a survey
+//! instead, with loops: a `REPEAT`, a plain count, the body and an `END`.
+
+use alluvion_dataflow::{Step as Surveyed, script_of};
+use alluvion_ir::Operation;
+use alluvion_rtl::timing::Step;
+use indexmap::IndexSet;
+use rustc_hash::FxHashMap;
+
+use crate::plan::{Code, END, FINISH, Plan, REPEAT, site_of};
+
+pub type Word = i64;
+
+pub const SITE_BITS: u32 = 20;
+pub const MAX_SITES: usize = 1 << SITE_BITS;
+/// So that no count of cycles or items can overflow.
+const MAX_CYCLES: i64 = 1 << 56;
+
+pub fn word(gap: i64, site: usize) -> Option<Word> {
+    Some(gap.checked_mul(MAX_SITES as i64)? | site as i64)
+}
+
+/// The gap and the site.
+pub fn parts(word: Word) -> (i64, usize) {
+    (word >> SITE_BITS, word as usize % MAX_SITES)
+}
+
+pub struct Scripts {
+    pub lists: Vec<Vec<Word>>,
+    /// Which list each instance follows.
+    choices: Vec<usize>,
+    /// Whether every run of an instance follows the whole list. If not, the list has its runs in turn.
+    pub are_static: bool,
+}
+
+impl Scripts {
+    pub fn empty(plan: &Plan) -> Self {
+        let count = plan.instances.len();
+        Self { lists: vec![Vec::new(); count], choices: (0..count).collect(), are_static: false }
+    }
+
+    /// `None` if data decides some control.
+    pub fn surveyed(plan: &Plan) -> Option<Self> {
+        if plan.polls() {
+            return None;
+        }
+        let (mut lists, mut surveyed) = (IndexSet::new(), FxHashMap::default());
+        let mut survey = |function: usize, constants| {
+            *surveyed.entry((function, constants)).or_insert_with(|| {
+                let (steps, code) = (
+                    script_of(&plan.program, &plan.program.functions[function], constants, label)?,
+                    &plan.codes[function],
+                );
+                let mut writer = Writer { code, words: Vec::new(), gap: 0, step: None };
+                writer.write(&events(&mut steps.into_iter(), code))?;
+                writer.pass(None)?;
+                writer.push(FINISH).map(|()| lists.insert_full(writer.words).0)
+            })
+        };
+        // Most instances of a function need no survey of their own.
+        let choices = plan
+            .instances
+            .iter()
+            .map(|each| survey(each.function, &[][..]).or_else(|| survey(each.function, &each.constants)));
+        let choices = choices.collect::<Option<_>>()?;
+        Some(Self { lists: lists.into_iter().collect(), choices, are_static: true })
+    }
+
+    pub fn of(&self, instance: usize) -> &[Word] {
+        &self.lists[self.choices[instance]]
+    }
+}
+
+/// Odd for a site, and even for the mark of a step that has none.
+fn label(operation: &Operation) -> Option<u32> {
+    site_of(operation)
+        .map(|site| 2 * site + 1)
+        .or_else(|| Some(2 * Step::begun_by(operation)?))
+        .map(|label| label as u32)
+}
+
+#[derive(PartialEq)]
+enum Event {
+    Mark(usize),
+    Site(usize),
+    Loop(u64, Vec<Event>),
+}
+
+/// The survey halves a loop until its parts are alike inside. Neighbours that are alike join again here.
+fn events(steps: &mut impl Iterator<Item = Surveyed>, code: &Code) -> Vec<Event> {
+    let (mut list, mut last_loop) = (Vec::new(), None::<usize>);
+    while let Some(step) = steps.next() {
+        match step {
+            Surveyed::Labelled(label) if label % 2 == 0 => list.push(Event::Mark(label as usize / 2)),
+            Surveyed::Labelled(label) => {
+                let site = label as usize / 2;
+                list.extend(code.step_of_launch(site).map(Event::Mark));
+                list.push(Event::Site(site));
+            }
+            Surveyed::Repeat(mut count) => {
+                let mut body = events(steps, code);
+                if let [Event::Loop(inner, _)] = body[..]
+                    && let Some(product) = count.checked_mul(inner)
+                    && let Some(Event::Loop(_, inner)) = body.pop()
+                {
+                    (count, body) = (product, inner);
+                }
+                while list.ends_with(&body) {
+                    list.truncate(list.len() - body.len());
+                    count = count.saturating_add(1);
+                }
+                match list.last_mut() {
+                    Some(Event::Loop(earlier, same)) if *same == body => {
+                        *earlier = earlier.saturating_add(count)
+                    }
+                    _ => list.push(Event::Loop(count, body)),
+                }
+                last_loop = Some(list.len());
+            }
+            _ => break,
+        }
+        if let Some(end) = last_loop
+            && let ([.., Event::Loop(count, body)], rest) = list.split_at_mut(end)
+            && body == rest
+        {
+            *count = count.saturating_add(1);
+            list.truncate(end);
+        }
+    }
+    list
+}
+
+struct Writer<'plan> {
+    code: &'plan Code,
+    words: Vec<Word>,
+    /// Cycles that no word has told of yet.
+    gap: i64,
+    step: Option<usize>,
+}
+
+impl Writer<'_> {
+    /// From the start of an iteration of the open step to that of the next.
+    fn distance(&self, next: Option<usize>) -> i64 {
+        let Some(pace) = self.step.map(|step| self.code.paces[step]) else { return 0 };
+        pace.interval.filter(|_| self.step == next).unwrap_or(pace.depth)
+    }
+
+    fn pass(&mut self, next: Option<usize>) -> Option<()> {
+        self.gap = self.gap.checked_add(self.distance(next))?;
+        self.step = next;
+        Some(())
+    }
+
+    fn push(&mut self, site: usize) -> Option<()> {
+        self.words.push(word(std::mem::take(&mut self.gap), site)?);
+        Some(())
+    }
+
+    /// Gives the cycles that the events take. `None` if there are too many.
+    fn write(&mut self, events: &[Event]) -> Option<i64> {
+        events.iter().try_fold(0, |total: i64, event| {
+            let cycles = match event {
+                Event::Mark(step) => {
+                    let distance = self.distance(Some(*step));
+                    self.pass(Some(*step)).map(|()| distance)
+                }
+                Event::Site(site) => self.push(*site).map(|()| 0),
+                Event::Loop(count, body) => self.write_loop(i64::try_from(*count).ok()?, body),
+            };
+            Some(total + cycles?).filter(|total| *total < MAX_CYCLES)
+        })
+    }
+
+    /// Every trip is written as if another had come before it, and the `REPEAT` corrects for the first.
+    fn write_loop(&mut self, count: i64, body: &[Event]) -> Option<i64> {
+        let (first, last) = (mark_at_end(body, false), mark_at_end(body, true));
+        let (before, start, entry) = (self.gap, self.words.len(), self.distance(first));
+        self.step = last;
+        let correction = entry - self.distance(first);
+        self.gap += correction;
+        self.push(REPEAT)?;
+        self.words.push(count);
+        let cycles = self.write(body)?.checked_mul(count).filter(|cycles| *cycles < MAX_CYCLES)? + correction;
+        if self.words.len() == start + 2 {
+            self.words.truncate(start);
+            self.gap = before + cycles;
+        } else {
+            self.push(END)?;
+        }
+        Some(cycles)
+    }
+}
+
+fn mark_at_end(events: &[Event], last: bool) -> Option<usize> {
+    let mark = |event: &Event| match event {
+        Event::Mark(step) => Some(*step),
+        Event::Site(_) => None,
+        Event::Loop(_, body) => mark_at_end(body, last),
+    };
+    if last { events.iter().rev().find_map(mark) } else { events.iter().find_map(mark) }
+}

@@ -127,6 +127,7 @@ MODULES = {
         nn.AvgPool2d(3, 2, 1, count_include_pad=False),
         nn.AvgPool2d(2, divisor_override=3),
         nn.AdaptiveAvgPool2d(1),
+        nn.Sequential(Function(lambda x: x.permute(0, 3, 1, 2)), nn.AdaptiveAvgPool2d(1)),
         nn.AdaptiveAvgPool2d((3, 2)),
         nn.AdaptiveAvgPool2d((4, 11)),
         nn.AdaptiveMaxPool2d((3, 4)),

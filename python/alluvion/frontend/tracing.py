@@ -88,6 +88,6 @@ def _located(message: str, code: str, frames: Iterable[Frame]) -> CompileError:
     """Shows the innermost line that is neither PyTorch's nor ours."""
     for path, line, text in reversed(list(frames)):
         file = Path(path)
-        if file.name != "contextlib.py" and not any(map(file.is_relative_to, _LIBRARIES)):
+        if text and file.name != "contextlib.py" and not any(map(file.is_relative_to, _LIBRARIES)):
             return CompileError(f"{message}\n --> {path}:{line}\n  | {text}", code, path, line)
     return CompileError(message, code)

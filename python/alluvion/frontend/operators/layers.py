@@ -237,10 +237,13 @@ def attention(
     factor = operation.tensor(query.shape[-1] ** -0.5 if scale is None else scale, wide)
     scores = operation.each_as_given("{0} * {1}", products, factor, dtype=wide)
     blocked = operation.tensor(-math.inf, wide)
+    may_block_a_row = mask is not None
     if is_causal:
         mask = Tensor(shape, Bool(), lambda layer, at: f"{at[-1]} <= {at[-2]}")
     if isinstance(mask, Constant):
-        mask = operation.tensor(mask, Bool() if mask.values.dtype == torch.bool else wide)
+        is_boolean = mask.values.dtype == torch.bool
+        may_block_a_row = not (mask.values if is_boolean else mask.values > -1e30).any(-1).all()
+        mask = operation.tensor(mask, Bool() if is_boolean else wide)
     if mask is not None and isinstance(mask.dtype, Bool):
         scores = operation.each_as_given(
             "allo.where({0}, {1}, {2})", mask, scores, blocked, dtype=wide
@@ -248,7 +251,7 @@ def attention(
     elif mask is not None:
         scores = operation.each_as_given("{0} + {1}", scores, mask.to(wide), dtype=wide)
     shares = operation.writer.call("allo.softmax({0})", [scores], scores.shape, wide)
-    if mask is not None and not is_causal:
+    if may_block_a_row:
         # PyTorch gives zeros for a row in which everything is masked.
         peak = reduced(operation, "max", scores, -1, wide)
         shares = operation.each_as_given(

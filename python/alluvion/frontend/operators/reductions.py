@@ -191,8 +191,10 @@ def _adaptive_windows(operation: Operation, x: Tensor) -> tuple[Tensor, Tensor, 
     return x, operation.tensor(Constant(both, "real"), Bool()), both.sum((1, 3))
 
 
-@handles(aten._adaptive_avg_pool2d.default)
+@handles(aten.adaptive_avg_pool2d.default, aten._adaptive_avg_pool2d.default)
 def adaptive_average(operation: Operation, x: Tensor, sizes: Sequence[int]) -> Tensor:
+    if operation.shape[-2:] == (1, 1):
+        return mean(operation, x, (-2, -1), True)
     window, left = np.divmod(x.shape[-2:], sizes)
     if not left.any():
         return _average_pool(2, operation, x, window.tolist(), [], [0], False, True, None)

@@ -1,4 +1,4 @@
-"""Trains a small CNN in PyTorch, and turns it into a design with 8-bit weights and activations."""
+"""Trains a small CNN in PyTorch, and turns it into SystemVerilog that computes in 8 bits."""
 
 import numpy as np
 import torch
@@ -46,6 +46,6 @@ if __name__ == "__main__":
     print(f"float32 accuracy: {(model(pictures).argmax(1) == labels).float().mean():.1%}")
     print(f"8-bit accuracy:   {np.mean(scores.argmax(1) == labels.numpy()):.1%}")
 
-    hardware = schedule.build(target="vhls", mode="csim")
+    hardware = schedule.build(target="verilog")
     assert np.array_equal(hardware(pictures[:1]), scores[:1])
-    print("The HLS C++ gives the same bits.")
+    print(f"The SystemVerilog gives the same bits, in {hardware.cycles} cycles for a picture.")

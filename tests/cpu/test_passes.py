@@ -25,6 +25,23 @@ def test_a_multiply_add_is_narrowed_to_its_destination():
     assert set(re.findall(r"i\d+\b", after(accumulate, "narrow-widths"))) == {"i32"}
 
 
+def test_a_loop_over_large_arrays_is_compiled_once_for_all_its_calls():
+    def shared(A: int32[1000]):
+        for i in range(1000):
+            A[i] *= 3
+
+    def single(A: int32[1000]):
+        for i in range(1000):
+            A[i] += 1
+
+    def stages(A: int32[1000]):
+        shared(A)
+        single(A)
+        shared(A)
+
+    assert re.findall(r"call @(\w+)", after(stages, "inline")) == ["shared", "shared"]
+
+
 def test_triangular_and_guarded_subscripts_need_no_check():
     def fold(A: int32[8]):
         for i in range(8):

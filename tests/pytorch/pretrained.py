@@ -41,7 +41,6 @@ FORMATS = {
 
 @pytest.fixture(autouse=True)
 def inference():
-    torch.set_num_threads(1)
     with torch.no_grad():
         yield
 

@@ -75,12 +75,26 @@ def quantised():
     return schedule, pictures, x.numpy()
 
 
-@pytest.mark.parametrize("target", ["llvm", "interpreter", "vhls"])
+@pytest.mark.parametrize("target", ["llvm", "interpreter", "vhls", "verilog"])
 def test_the_quantised_example_has_exactly_the_bits_of_pytorch(quantised, target):
     schedule, pictures, expected = quantised
     network = schedule.build(target=target, mode="csim")
     assert_equal(np.concatenate([network(each[None]) for each in pictures[:20]]), expected[:20])
     assert "f32" not in str(schedule.module) and "f64" not in str(schedule.module)
+
+
+def test_systemverilog_takes_large_weights_as_data():
+    model = randomised(nn.Sequential(nn.Linear(40, 32), nn.ReLU(), nn.Linear(32, 3)))
+    x = torch.randn(1, 40)
+    op_dtypes = {"default": E4, "accumulators": B}
+    hardware = from_pytorch(model, [x], target="verilog", op_dtypes=op_dtypes, stallable=True)
+    hidden = np.maximum(linear(x.numpy(), model[0], E4, E4, E4, B), 0)
+    assert_equal(hardware(x).astype(float), linear(hidden, model[2], E4, E4, E4, B).astype(float))
+    hardware.weights["layer_0_weight"] = np.zeros((40, 32))
+    hardware.stalls = 0.25
+    hidden = np.maximum(linear(0 * x.numpy(), model[0], E4, E4, E4, B), 0)
+    assert_equal(hardware(x).astype(float), linear(hidden, model[2], E4, E4, E4, B).astype(float))
+    assert hardware.kernel.stalls == 0.25
 
 
 def test_integers_are_exact():
@@ -98,6 +112,15 @@ def test_a_fixed_point_mean_is_rounded_once():
     model = Function(lambda x: [x.mean((1, 2)), F.avg_pool2d(x, 3, 2, 1), x.mean(0)])
     results = from_pytorch(model, [x], op_dtypes={"default": T})(x)
     assert_equal(results, [T.round(each.numpy()) for each in model(x)])
+
+
+def test_fixed_point_quotients_and_comparisons_are_those_of_exact_numbers():
+    T = Fixed(8, 4, rounding="nearest_even", overflow="saturate")
+    x = torch.arange(-128, 128).double() / 16
+    y, whole = x[x != 0, None], torch.arange(1, 9)
+    model = Function(lambda x, y, n: [x / y, 1 / y, n / n[:, None], x / n[:, None], x < 100])
+    results = from_pytorch(model, [x, y, whole], op_dtypes={"default": T})(x, y, whole)
+    assert_equal(results, [T.round(each.double().numpy()) for each in model(x, y, whole)])
 
 
 def test_a_mean_of_more_elements_than_the_format_can_count():
@@ -133,6 +156,9 @@ def test_a_model_keeps_its_own_dtype():
     result = from_pytorch(model, [x])(x)
     assert result.dtype == bfloat16.dtype
     assert_allclose(result.astype(float), model(x).detach().float(), atol=0.05)
+    doubled = 2 * x
+    from_pytorch(Function(lambda x: x.mul_(2)), [x])(x)
+    assert torch.equal(x, doubled)
 
 
 @pytest.mark.parametrize("dtype", [Fixed(8, 6), E4, float16, int8])

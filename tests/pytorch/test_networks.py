@@ -65,6 +65,44 @@ def test_a_decoder_with_padding_and_attention_weights():
     assert_matches(randomised(Decoder()), [torch.randn(4, 2, 8), torch.randn(3, 2, 8), padding])
 
 
+class KVCache(nn.Module):
+    def forward(self, new, cache, position):
+        cache[:, :, position] = new[:, :, 0]
+        return cache
+
+
+class CoreAttention(nn.Module):
+    scale = 1
+
+    def forward(self, query, keys, values, position):
+        scores = query @ keys[:, :, : position + 1].mT * self.scale
+        return scores.softmax(-1) @ values[:, :, : position + 1]
+
+
+def test_a_cache_is_written_and_read_at_a_run_time_position():
+    class Step(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.write, self.attend = KVCache(), CoreAttention()
+
+        def forward(self, x, caches, position):
+            keys, values = (self.write(x * n, each, position) for n, each in enumerate(caches, 1))
+            return self.attend(x, keys, values, position)
+
+    model, steps = Step(), torch.randn(5, 1, 2, 1, 3, generator=torch.manual_seed(0))
+    example = [steps[0], list(torch.randn(2, 1, 2, 5, 3)), 3]
+    network = from_pytorch(model, example, leaf_modules=(KVCache, CoreAttention))
+    ours, theirs = torch.full((2, 2, 1, 2, 5, 3), torch.nan)
+    for position, x in enumerate(steps):
+        assert_allclose(network(x, *ours, position), model(x, theirs, position), atol=1e-5)
+    assert_equal(ours.numpy(), theirs.numpy())
+    with pytest.raises(IndexError):
+        network(x, *ours, 5)
+    model.attend.scale = 0.5
+    with pytest.raises(allo.CompileError, match="does not compute what Allo's leaf module"):
+        from_pytorch(model, example, leaf_modules=(KVCache, CoreAttention))
+
+
 def test_a_recurrent_network_is_unrolled():
     assert_matches(randomised(nn.LSTM(3, 4)), [torch.randn(2, 1, 3)])
 
@@ -127,6 +165,14 @@ def test_weights_as_arguments_can_be_replaced():
     network = assert_matches(first, [x], weights_as_args=True)
     assert_equal(network.weight_data, [each.numpy() for each in first.state_dict().values()])
     assert_allclose(network(x, *second.state_dict().values()), second(x).detach(), rtol=1e-5)
+
+
+def test_a_large_constant_is_data_but_no_weight_to_replace():
+    ramp = torch.arange(2000.0)
+    model, x = nn.Sequential(nn.Linear(1, 1), Function(lambda x: x + ramp)), torch.ones(1)
+    network = from_pytorch(model, [x], weights_as_args=True)
+    assert (len(network.weights), len(network.weight_data)) == (3, 2)
+    assert_equal(network(x, [[2]], [3]), ramp.numpy() + 5)
 
 
 def test_the_import_is_a_snapshot_at_inference():

@@ -35,6 +35,7 @@ FUNCTIONS = {
         *(x + y, x - y[0], x * y[:, :1], x / y, 2 - x, 1 / x, -x, torch.add(x, y, alpha=3)),
         *(x**2, x**3, x.abs() ** 0.5, x.abs() ** y, 2**x, x.abs() ** -1.5, x % 0.7, x // 0.3),
         *(x.floor(), x.ceil(), (3 * x).round(), x.trunc(), x.sign(), x.square()),
+        torch.fake_quantize_per_tensor_affine(x, 0.1, 3, -8, 7),
     ],
     "functions": lambda x, y: [
         *(x.exp(), x.expm1(), x.abs().log(), x.abs().log1p(), x.abs().log2(), x.abs().log10()),

@@ -10,6 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from alluvion._source import define_from_text
+from alluvion.backend.hls import HLSModule
+from alluvion.ir import types
 from alluvion.schedule import Schedule, customize
 
 
@@ -24,7 +26,8 @@ class Source:
     fixed: dict[str, Any]
     """Those of the `inputs` that are not tensors, with the values that the model was traced on."""
     weights: dict[str, NDArray[Any]]
-    weights_as_args: bool
+    replaceable: int
+    """How many of the first `weights` a call may bring itself."""
 
 
 def to_numpy(value: Any) -> Any:
@@ -32,8 +35,11 @@ def to_numpy(value: Any) -> Any:
     torch = sys.modules["torch"]
     if not isinstance(value, torch.Tensor):
         return value
-    is_foreign = value.is_floating_point() and value.dtype not in (torch.half, torch.double)
-    return (value.float() if is_foreign else value).numpy(force=True)
+    narrow = getattr(types, str(value.dtype).removeprefix("torch."), None)
+    if isinstance(narrow, types.Float) and narrow.bits <= 16:
+        bits = value.detach().view(getattr(torch, f"uint{narrow.bits}"))
+        return bits.numpy(force=True).view(narrow.dtype)
+    return value.numpy(force=True)
 
 
 class NetworkSchedule(Schedule):
@@ -59,16 +65,19 @@ class NetworkSchedule(Schedule):
 class Network:
     """A built model. It has the attributes of `kernel`, which takes `weights` after the inputs."""
 
+    kernel: Any
+    source: str
+    weights: dict[str, NDArray[Any]]
+    _imported: Source
+
     def __init__(self, kernel: Any, source: Source) -> None:
-        self.kernel = kernel
-        self.source = source.text
-        self.weights = dict(source.weights)
-        self._imported = source
+        weights = dict(source.weights)
+        vars(self).update(kernel=kernel, source=source.text, weights=weights, _imported=source)
 
     @property
     def weight_data(self) -> list[NDArray[Any]]:
-        """The values of `weights`, in order."""
-        return list(self.weights.values())
+        """The values of `weights`. With `weights_as_args`, only those that a call may bring."""
+        return list(self.weights.values())[: self._imported.replaceable or None]
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         """Runs the model on its inputs. What follows them goes to the kernel after the weights."""
@@ -92,21 +101,29 @@ class Network:
                     "make this input a tensor, or import the model again"
                 )
         rest = [to_numpy(argument) for argument in arguments[len(names) :]]
-        has_weights = self._imported.weights_as_args and len(rest) >= len(self.weights)
-        if rest and not has_weights and not hasattr(self.kernel, "mode"):
+        weights, count = list(self.weights.values()), self._imported.replaceable
+        if len(rest) >= count:
+            weights[:count], rest = rest[:count], rest[count:]
+        # Only C++ takes room for its results.
+        if rest and not isinstance(self.kernel, HLSModule):
             raise TypeError(f"{self._expected()}, and was given {len(arguments)}")
-        weights = [] if has_weights else self.weight_data
         return [*given.values(), *weights, *rest]
 
     def _expected(self) -> str:
-        names = self._imported.inputs
-        weights = f", then its {len(self.weights)} weights or none" * self._imported.weights_as_args
+        names, count = self._imported.inputs, self._imported.replaceable
+        weights = f", then its {count} weights or none" * bool(count)
         return f"the model takes {len(names)} inputs ({', '.join(names)}){weights}"
 
     def __getattr__(self, name: str) -> Any:
         if name == "kernel":  # A copy is asked for attributes before it has any.
             raise AttributeError(name)
         return getattr(self.kernel, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in vars(self):
+            vars(self)[name] = value
+        else:
+            setattr(self.kernel, name, value)
 
     def __str__(self) -> str:
         return str(self.kernel)

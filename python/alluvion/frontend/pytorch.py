@@ -30,14 +30,16 @@ def from_pytorch(
 
     The result is called with the inputs. With `target="mlir"` it is a schedule, to `build` later.
     `op_dtypes` chooses number formats, `weights_as_args` lets each call bring other weights,
-    `verbose` prints the kernel, and `options` go to `build`. Every module is traced through, so
-    `leaf_modules` changes nothing, and neither does `enable_tensor`.
+    `verbose` prints the kernel, and `options` go to `build`. Among `leaf_modules`, Allo's
+    `KVCache` and `CoreAttention` take a position at run time. `enable_tensor` changes nothing.
     """
     if importlib.util.find_spec("torch") is None:
         raise ToolError("`from_pytorch` needs PyTorch: pip install 'alluvion[torch]'")
     from alluvion.frontend.translation import translate  # It imports PyTorch, which is slow.
 
-    source = translate(model, example_inputs, op_dtypes or {}, weights_as_args)
+    source = translate(
+        model, example_inputs, tuple(leaf_modules or ()), op_dtypes or {}, weights_as_args
+    )
     if verbose:
         print(source.text)
     schedule = NetworkSchedule(source)

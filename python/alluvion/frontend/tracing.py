@@ -3,7 +3,8 @@
 import re
 import traceback
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -39,14 +40,24 @@ def examples_of(example_inputs: Any) -> tuple[Any, ...]:
     return tuple(tree_map(copied, list(example_inputs)))
 
 
+@contextmanager
+def evaluating(model: torch.nn.Module) -> Iterator[None]:
+    modes = [(module, module.training) for module in model.modules()]
+    try:
+        model.eval()
+        with torch.no_grad():
+            yield
+    finally:
+        for module, training in modes:
+            module.training = training
+
+
 def trace(
     model: torch.nn.Module, examples: tuple[Any, ...], kept: Collection[Any]
 ) -> torch.export.ExportedProgram:
     """The model at inference, in core ATen operators and those that are to be `kept` whole."""
-    modes = [(module, module.training) for module in model.modules()]
     try:
-        model.eval()
-        with torch.no_grad(), warnings.catch_warnings():
+        with evaluating(model), warnings.catch_warnings():
             # PyTorch warns of its own use of what it has deprecated.
             warnings.simplefilter("ignore", FutureWarning)
             table = torch.export.default_decompositions()
@@ -62,9 +73,6 @@ def trace(
             cause = "what it does depends on the values in a tensor; use `torch.where` for an `if`"
         message = f"PyTorch cannot trace `{type(model).__name__}`: {cause}"
         raise _located(message, "untraceable", frames) from error
-    finally:
-        for module, training in modes:
-            module.training = training
 
 
 def modules_of(node: torch.fx.Node) -> list[tuple[str, str]]:

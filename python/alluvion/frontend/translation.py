@@ -11,6 +11,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 
 from alluvion.errors import CompileError
 from alluvion.frontend.formats import Choices, Formats, native_format
+from alluvion.frontend.leaves import with_leaves_replaced
 from alluvion.frontend.network import Source, to_numpy
 from alluvion.frontend.operators.kinds import all_kinds, kinds_of
 from alluvion.frontend.operators.operation import HANDLERS, Constant, Operation, aten, unsupported
@@ -196,12 +197,17 @@ class _Translator:
 
 
 def translate(
-    model: torch.nn.Module, example_inputs: Any, op_dtypes: Mapping[str, Any], weights_as_args: bool
+    model: torch.nn.Module,
+    example_inputs: Any,
+    leaf_modules: tuple[type, ...],
+    op_dtypes: Mapping[str, Any],
+    weights_as_args: bool,
 ) -> Source:
     if not isinstance(model, torch.nn.Module):
         raise TypeError(f"expected a `torch.nn.Module`, not {model!r}")
-    translator, examples = _Translator(model, op_dtypes), examples_of(example_inputs)
-    program = trace(model, examples, HANDLERS)
+    translator = _Translator(model, op_dtypes)
+    with with_leaves_replaced(model, examples_of(example_inputs), leaf_modules) as examples:
+        program = trace(model, examples, HANDLERS)
     translator.add_placeholders(program, iter(tree_leaves(examples)))
     if weights_as_args:
         translator.make_weights_parameters()
@@ -210,4 +216,4 @@ def translate(
             translator.add_operator(node)
     text, writer = translator.finish(program), translator.writer
     inputs, fixed = translator.inputs, translator.fixed
-    return Source(text, writer.names, inputs, fixed, writer.weights, weights_as_args)
+    return Source(text, writer.names, inputs, fixed, writer.weights, len(writer.given_weights))

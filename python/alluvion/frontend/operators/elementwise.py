@@ -3,6 +3,8 @@
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from alluvion.frontend.formats import native_format
 from alluvion.frontend.operators.operation import (
     HANDLERS,
@@ -13,7 +15,7 @@ from alluvion.frontend.operators.operation import (
     handles,
 )
 from alluvion.frontend.tensors import Tensor
-from alluvion.ir.types import Bool, Fixed, Float, UFixed, float64
+from alluvion.ir.types import Bool, Float, float32, float64
 
 _FUNCTIONS = "exp expm1 log log2 log10 log1p sqrt sin cos tan asin acos atan sinh cosh tanh erf"
 _FORMULAS = {
@@ -25,8 +27,6 @@ _FORMULAS = {
     aten.bitwise_xor.Tensor: "{0} ^ {1}",
     aten.bitwise_not.default: "~{0}",
     aten.ceil.default: "np.ceil({0})",
-    aten.div.Scalar: "{0} / {1}",
-    aten.div.Tensor: "{0} / {1}",
     aten.floor.default: "np.floor({0})",
     aten.leaky_relu.default: "{0} if {0} > 0 else {0} * {1}",
     aten.logical_and.default: "{0} & {1}",
@@ -40,7 +40,6 @@ _FORMULAS = {
     aten.neg.default: "-{0}",
     aten.pow.Scalar: "{0} ** {1}",
     aten.pow.Tensor_Tensor: "{0} ** {1}",
-    aten.reciprocal.default: "1 / {0}",
     aten.relu.default: "allo.relu({0})",
     aten.remainder.Scalar: "{0} % {1}",
     aten.remainder.Tensor: "{0} % {1}",
@@ -64,7 +63,8 @@ def _test(formula: str, operation: Operation, *operands: Value | float) -> Tenso
     def converted(operand: Value | float) -> Tensor:
         if isinstance(operand, Tensor):
             return operand
-        if isinstance(own, Float | Fixed | UFixed):
+        # Fixed point meets an integer exactly, but would meet any other number as a float.
+        if isinstance(own, Float) or own.fracs and not isinstance(operand, int):
             return operation.tensor(operand, own)
         if isinstance(operand, Constant):
             return operation.tensor(operand, native_format(operand.values.dtype))
@@ -90,10 +90,25 @@ handles(aten.add.Tensor, aten.add.Scalar)(partial(_sum, "+"))
 handles(aten.sub.Tensor, aten.sub.Scalar)(partial(_sum, "-"))
 
 
-@handles(aten.div.Tensor_mode, aten.div.Scalar_mode)
-def divide(operation: Operation, left: Value, right: Value, mode: str | None) -> Tensor:
-    formulas = {None: "{0} / {1}", "floor": "{0} // {1}", "trunc": "np.trunc({0} / {1})"}
-    return operation.each(formulas[mode], left, right)
+@handles(aten.div.Tensor, aten.div.Scalar, aten.div.Tensor_mode, aten.div.Scalar_mode)
+def divide(
+    operation: Operation, left: Value | float, right: Value | float, mode: str | None = None
+) -> Tensor:
+    if mode is None:
+        return operation.quotient(operation.working(left), operation.working(right))
+    return operation.each("{0} // {1}" if mode == "floor" else "np.trunc({0} / {1})", left, right)
+
+
+@handles(aten.reciprocal.default)
+def reciprocal(operation: Operation, x: Tensor) -> Tensor:
+    return divide(operation, 1, x)
+
+
+@handles(aten.fake_quantize_per_tensor_affine.default)
+def fake_quantize(operation: Operation, x: Tensor, scale: float, zero: int, *limits: int) -> Tensor:
+    inverse, (low, high) = float(np.float32(1) / np.float32(scale)), (n - zero for n in limits)
+    formula = f"min(max(np.rint({{0}} * {inverse!r}), {low}), {high}) * {scale!r}"
+    return operation.each_as_given(formula, x.to(float32))
 
 
 @handles(aten.pow.Tensor_Scalar)

@@ -12,7 +12,7 @@ from alluvion.frontend.formats import Formats, rounded
 from alluvion.frontend.network import to_numpy
 from alluvion.frontend.source import Writer
 from alluvion.frontend.tensors import Shape, Tensor, combine, identity
-from alluvion.ir.types import Bool, Float, Number
+from alluvion.ir.types import Bool, Fixed, Float, Number
 
 aten = torch.ops.aten
 Handler = TypeVar("Handler", bound=Callable[..., Any])
@@ -117,6 +117,14 @@ class Operation:
         shape = np.broadcast_shapes(*(tensor.shape for tensor in tensors))
         operands = [self.broadcast(tensor, shape) for tensor in tensors]
         return combine(formula, operands, dtype or self.formats.output)
+
+    def quotient(self, left: Tensor, right: Tensor, dtype: Number | None = None) -> Tensor:
+        """Without floats, `/` truncates. So the dividend gains enough bits to round as if exact."""
+        dtype = dtype or self.formats.output
+        if not isinstance(left.dtype, Float) and not isinstance(right.dtype, Float):
+            fracs = max(left.dtype.fracs, dtype.fracs + right.dtype.fracs + 1)
+            left = left.to(Fixed(left.dtype.bits - left.dtype.fracs + 1 + fracs, fracs))
+        return self.each_as_given("{0} / {1}", left, right, dtype=dtype)
 
     def call(self, formula: str, *tensors: Tensor) -> Tensor:
         """An operation on whole arrays that gives this operator's result."""

@@ -42,11 +42,10 @@ def reduced(
 
 
 def _sum_format(operation: Operation, x: Tensor, count: int) -> Number:
-    """The accumulator's format, or else one that is exact, and fine enough to be divided."""
+    """The accumulator's format, or else one that is exact."""
     if operation.formats.accumulator:
         return operation.formats.accumulator
-    fracs = max(x.dtype.fracs, operation.formats.output.fracs) + count.bit_length() + 1
-    return Fixed(x.dtype.bits - x.dtype.fracs + count.bit_length() + 1 + fracs, fracs)
+    return Fixed(x.dtype.bits + count.bit_length() + 1, x.dtype.fracs)
 
 
 def total(operation: Operation, x: Tensor, axes: Axes) -> Tensor:
@@ -69,7 +68,7 @@ def _divided(operation: Operation, x: Tensor, counts: Any, dtype: Number | None 
     else:
         own = Fixed(int(counts.max()).bit_length() + 1, 0)
     divisor = operation.tensor(Constant(counts, "counts"), own)
-    return operation.each_as_given("{0} / {1}", x, divisor, dtype=dtype)
+    return operation.quotient(x, divisor, dtype)
 
 
 @handles(aten.sum.dim_IntList, aten.sum.default)

@@ -37,7 +37,9 @@ def run() -> list[Target]:
         counts, clock = measure(name, ours, name)
         hand_counts, hand_clock = measure(f"{name}, by hand", by_hand, name)
         worst = max(own / other for own, other in zip(counts, hand_counts, strict=True))
-        targets.append(Target(f"{name}: area over hand-written, worst count", worst, 1.25, at_most=True))
+        targets.append(
+            Target(f"{name}: area over hand-written, worst count", worst, 1.25, at_most=True)
+        )
         targets.append(Target(f"{name}: clock over hand-written", clock / hand_clock, 0.9))
     systolic = streaming.array_region().build(target="verilog", frequency=MEGAHERTZ)
     measure("cells, as kernels joined by streams", str(systolic), "systolic")

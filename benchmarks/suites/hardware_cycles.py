@@ -58,7 +58,9 @@ def float_kernels() -> list[Target]:
         plain = checked(s, arguments, reference, latencies=LATENCIES).cycles
         SCHEDULES[name](s)
         scheduled = checked(s, arguments, reference, latencies=LATENCIES)
-        units = max(len(re.findall(rf"_{kind}_float32 \w+ \(", str(scheduled))) for kind in LATENCIES)
+        units = max(
+            len(re.findall(rf"_{kind}_float32 \w+ \(", str(scheduled))) for kind in LATENCIES
+        )
         rows.append([name, plain, vitis, scheduled.cycles, stream_hls, units])
         plain_gains.append(vitis / plain)
         scheduled_gains.append(stream_hls / scheduled.cycles)
@@ -101,7 +103,8 @@ def streams() -> list[Target]:
     for name, (s, items) in designs.items():
         reference, generator = s.build(target="simulator"), np.random.default_rng(0)
         arguments = [
-            generator.integers(0, 128, shape).astype(dtype) for _, dtype, shape in reference.parameters
+            generator.integers(0, 128, shape).astype(dtype)
+            for _, dtype, shape in reference.parameters
         ]
         busy = 100 * items / checked(s, arguments, reference).cycles
         targets.append(Target(f"{name}: cycles that take an item", busy, 98, "%"))

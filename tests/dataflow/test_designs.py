@@ -5,12 +5,20 @@ returns seeded inputs and one that returns the expected outputs.
 """
 
 import zlib
+from functools import partial
 
 import numpy as np
+import pytest
 from numpy.testing import assert_array_equal
 
 import alluvion.dataflow as df
 from alluvion.ir.types import Fixed, Int, Stream, UInt, float32, int16, int32, uint32
+
+
+@pytest.fixture(params=["interpreter", "simulator", "verilog", "timed"])
+def build(request):
+    return partial(df.build, target=request.param)
+
 
 # ------------------------------------------- fixed-point FIR and decimator
 

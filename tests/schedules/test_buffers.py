@@ -212,8 +212,9 @@ def edge_reference(pixels):
     return np.where(size >= EDGE_FLOOR, np.minimum(size, 255), 0).astype(np.uint8)
 
 
+@pytest.mark.parametrize("target", ["llvm", "verilog"])
 @pytest.mark.parametrize("line_buffers", [False, True])
-def test_edge_detector(line_buffers):
+def test_edge_detector(line_buffers, target):
     top = allo.customize(edge_detector)
     for stage, source in ((blur, "image"), (sobel, "smooth")) if line_buffers else ():
         s = allo.customize(stage)
@@ -232,7 +233,7 @@ def test_edge_detector(line_buffers):
     want = edge_reference(pixels)
     assert want.min() == 0 and want.max() == 255
     got = np.zeros_like(want)
-    top.build()(pixels, got)
+    top.build(target)(pixels, got)
     assert_array_equal(got, want)
     if line_buffers:
         got = np.zeros_like(want)

@@ -43,7 +43,9 @@ def test_every_way_to_divide():
     generator = np.random.default_rng(0)
     for bits, dtype in ((8, np.int8), (40, np.int64)):
         low, high = -(2 ** (bits - 1)), 2 ** (bits - 1) - 1
-        A, B = (generator.integers(low, high, 256) >> generator.integers(0, bits, 256) for _ in "AB")
+        A, B = (
+            generator.integers(low, high, 256) >> generator.integers(0, bits, 256) for _ in "AB"
+        )
         A[:4], B[:4] = [low, low, high, high], [-1, low, low, 1]
         B[B == 0] = 3
         s = allo.customize(divide, instantiate=[Int(bits)])
@@ -60,7 +62,8 @@ def test_arithmetic_on_random_bit_patterns(T):
 
     patterns = np.random.default_rng(0).integers(0, 2**T.bits, (2, 2000))
     patterns[1, :1000] = patterns[0, :1000] ^ patterns[1, :1000] % 8
-    A, B = (np.asarray(T.from_bits(row), np.float64) for row in patterns)
+    with np.errstate(invalid="ignore"):  # Some are signalling NaNs.
+        A, B = (np.asarray(T.from_bits(row), np.float64) for row in patterns)
     agrees(allo.customize(operate), A, B, np.zeros((2000, 5)))
 
 

@@ -255,5 +255,3 @@ def test_instances_that_use_their_position_share_one_module():
                     link[p + 1].put(x)
 
     assert len([name for name in run(chain).modules if "stage" in name]) == 3
-
-

@@ -76,6 +76,7 @@ struct Details {
     span: Span,
     notes: Vec<(Span, String)>,
     help: Option<String>,
+    is_remark: bool,
 }
 
 impl Diagnostic {
@@ -87,7 +88,15 @@ impl Diagnostic {
             span: span.clone(),
             notes: Vec::new(),
             help: None,
+            is_remark: false,
         }))
+    }
+
+    /// Something to know about a program that has nothing wrong with it.
+    pub fn remark(code: &'static str, message: impl Into<String>, span: &Span) -> Self {
+        let mut remark = Self::new(code, message, span);
+        remark.0.is_remark = true;
+        remark
     }
 
     /// Marks another place that bears on the mistake.
@@ -139,9 +148,9 @@ pub fn closest_name<Name: AsRef<str>>(
 impl fmt::Display for Diagnostic {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         let details = &self.0;
-        let mut group = annotate_snippets::Group::with_title(
-            Level::ERROR.primary_title(&details.message).id(details.code),
-        );
+        let level = if details.is_remark { Level::NOTE } else { Level::ERROR };
+        let mut group =
+            annotate_snippets::Group::with_title(level.primary_title(&details.message).id(details.code));
         let notes = details.notes.iter().map(|(span, label)| (span, AnnotationKind::Context, label.as_str()));
         for (span, kind, label) in [(&details.span, AnnotationKind::Primary, "")].into_iter().chain(notes) {
             group = match span.source() {

@@ -65,7 +65,7 @@ pub fn open_pipelined_loops(function: &mut Function, remarks: &mut Vec<Diagnosti
                 "this takes an unknown time"
             };
             return remarks
-                .push(Diagnostic::new("interval", problem, &operation.span).note(&obstacle.span, reason));
+                .push(Diagnostic::remark("interval", problem, &operation.span).note(&obstacle.span, reason));
         }
         walk_mut(&mut counted.body, &mut |inner| {
             if inner.as_loop().is_some() {

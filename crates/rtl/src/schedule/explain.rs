@@ -13,7 +13,7 @@ pub fn explain(circuit: &Circuit, position: usize, obstacle: Obstacle, interval:
     let subject = name.map_or("the loop".into(), |name| format!("loop `{name}`"));
     let named = |name: &str| if name.is_empty() { "a temporary".into() } else { format!("`{name}`") };
     let because = |cause: String, node: &Node| {
-        Diagnostic::new(
+        Diagnostic::remark(
             "interval",
             format!("{subject} starts every {interval} cycles, because {cause}"),
             &node.span,
@@ -43,7 +43,7 @@ pub fn explain(circuit: &Circuit, position: usize, obstacle: Obstacle, interval:
         }
         Obstacle::Exit => {
             let cause = "that long passes before it knows whether to go on";
-            Diagnostic::new(
+            Diagnostic::remark(
                 "interval",
                 format!("{subject} starts every {interval} cycles, because {cause}"),
                 &step.span,

@@ -7,7 +7,7 @@ export ALLUVION_CARGO_PROFILE := release
 export MATURIN_NO_MISSING_BUILD_BACKEND_WARNING := 1
 export PYO3_PYTHON := $(BIN)/python
 
-TEST_PACKAGES := clinfo ocl-icd-opencl-dev g++ iverilog tcl libxrt-dev mlir-22-tools
+TEST_PACKAGES := chromium clinfo ocl-icd-opencl-dev g++ iverilog tcl libxrt-dev mlir-22-tools
 BENCH_PACKAGES := g++ libsystemc-dev
 
 .PHONY: build demo test test-intel test-models lint format bench check-install soak autodiscovery-samples

@@ -50,6 +50,7 @@ from alluvion.reductions import max as max
 from alluvion.reductions import min as min
 from alluvion.reductions import sum as sum
 from alluvion.schedule import Schedule, customize
+from alluvion.search import explore
 from alluvion.template import meta_elif, meta_else, meta_for, meta_if
 from alluvion.tensors import (
     avgpool,
@@ -117,6 +118,7 @@ __all__ = [
     "encoding",
     "erf",
     "exp",
+    "explore",
     "fma",
     "frontend",
     "gelu",

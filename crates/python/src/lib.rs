@@ -13,6 +13,7 @@ mod memory;
 mod module;
 mod native;
 mod numbers;
+mod report;
 mod rtl;
 mod runtime;
 mod schedule;
@@ -36,6 +37,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<types::PyScalar>()?;
     module.add_class::<rtl::PyHardware>()?;
     module.add_class::<timed::PyTimed>()?;
+    report::register(module)?;
     runtime::register(module)?;
     schedule::register(module)?;
     Ok(())

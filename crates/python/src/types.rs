@@ -7,7 +7,7 @@ use alluvion_numeric::{FixedFormat, FloatFormat, Named, bulk};
 use numpy::{PyArrayDescr, PyArrayDescrMethods, PyUntypedArrayMethods};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
+use pyo3::types::{PyDict, PyTuple};
 
 use crate::memory::{self, Array, Slots};
 use crate::numbers::{from_raw, to_exact};
@@ -192,6 +192,28 @@ impl PyScalar {
         let mut output = Slots::of(memory::empty(array.shape(), dtype)?);
         bulk::cast(source.0.scalar, Slots::of(array).bytes(), self.0.scalar, output.bytes_mut());
         Ok(output.array().clone())
+    }
+
+    /// How `pickle` and `copy` make it again.
+    fn __reduce__<'python>(&self, python: Python<'python>) -> PyResult<Bound<'python, PyTuple>> {
+        let (mut options, signed) = (self.options(python)?.values().to_tuple(), self.signed());
+        let maker = match self.0.scalar {
+            _ if self.0.record.is_some() => {
+                options = (self.fields(),).into_pyobject(python)?;
+                "record"
+            }
+            _ if self.0.truth => "boolean",
+            Scalar::Float(_) => "floating",
+            Scalar::Fixed(FixedFormat { width, fraction, rounding, overflow, .. }) => {
+                options = (width, fraction, signed, rounding.name(), overflow.name()).into_pyobject(python)?;
+                "fixed"
+            }
+            _ => {
+                options = (self.width(), signed).into_pyobject(python)?;
+                "integer"
+            }
+        };
+        (python.get_type::<Self>().getattr(maker)?, options).into_pyobject(python)
     }
 
     fn __repr__(&self) -> String {

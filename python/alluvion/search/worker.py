@@ -1,0 +1,85 @@
+"""The child process in which points run, one after another."""
+
+import dataclasses
+import faulthandler
+import math
+import numbers
+import os
+import signal
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Mapping
+from multiprocessing.connection import Connection
+from typing import Any
+
+from alluvion.backend.resources import Resources
+from alluvion.search.parcel import unpack
+
+RESOURCES = [field.name for field in dataclasses.fields(Resources)]
+
+
+def _number(name: Any, value: Any) -> int | float:
+    if not isinstance(name, str):
+        raise TypeError(f"a measure's name must be a string, not {name!r}")
+    if isinstance(value, numbers.Integral):
+        return int(value)
+    if not hasattr(value, "__float__") or math.prod(getattr(value, "shape", ())) != 1:
+        raise TypeError(f"the measure `{name}` must be one number, not a {type(value).__name__}")
+    return float(value.item() if hasattr(value, "item") else value)
+
+
+def measures_of(result: Any) -> dict[str, int | float]:
+    """What a design function returned: a module, an error or named measures, or a tuple of them."""
+    measures: dict[str, Any] = {}
+    for part in result if isinstance(result, tuple) else [result]:
+        if isinstance(part, Mapping):
+            measures.update(part)
+        elif hasattr(type(part), "resources"):
+            if getattr(part, "cycles", None) is None:
+                raise ValueError("the module has no cycle count yet: call it before returning it")
+            measures["cycles"] = part.cycles
+            measures.update({name: getattr(part.resources, name) for name in RESOURCES})
+        elif hasattr(part, "__float__") and "error" not in measures:
+            measures["error"] = part
+        else:
+            raise TypeError(
+                'a design function returns a module built for target="timed", with an error or '
+                f"a dict of measures, as in `return mod, error`; it gave a {type(part).__name__}"
+            )
+    return {name: _number(name, value) for name, value in measures.items()}
+
+
+def _end_with(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os.killpg(0, signal.SIGKILL)
+
+
+def serve(descriptor: int, parent: int) -> None:
+    connection = Connection(descriptor)
+    # A tool that the design starts must not keep the connection open after a crash.
+    os.set_inheritable(descriptor, False)
+    threading.Thread(target=_end_with, args=[parent], daemon=True).start()
+    faulthandler.enable(all_threads=False)
+    # It shows where a point hangs, even in native code, and then ends the process.
+    faulthandler.register(signal.SIGTERM, all_threads=False, chain=True)
+    try:
+        connection.send(None)
+        design = connection.recv()
+        while True:
+            connection.send(_run(design, connection.recv()))
+    except (EOFError, OSError):
+        return
+
+
+def _run(design: bytes, parameters: bytes) -> tuple[dict[str, int | float], str | None]:
+    try:
+        # A fresh copy, so that what one point does to a global cannot reach the next.
+        return measures_of(unpack(design)(**unpack(parameters))), None
+    except BaseException as error:
+        traceback.print_exc()
+        return {}, f"{type(error).__name__}: {error}"
+    finally:
+        sys.stdout.flush()

@@ -1,0 +1,92 @@
+"""The table, the Pareto front, and what a search refuses."""
+
+import csv
+import math
+
+import numpy as np
+import pytest
+
+import alluvion as allo
+from alluvion.search import Exploration, Point
+
+
+def exploration(rows, objectives=None):
+    points = [
+        Point({"n": n}, row or {}, None if row else "ValueError: no\nmore", "", 0, False)
+        for n, row in enumerate(rows)
+    ]
+    return Exploration("design", points, objectives)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_front_is_what_its_definition_says(seed):
+    values = np.random.default_rng(seed).integers(0, 5, (40, 3)).astype(float)
+    values[seed, seed % 3], values[seed + 1, 0] = math.nan, math.inf
+    results = exploration([dict(zip("abc", row, strict=True)) for row in values])
+    scores = values * [1, -1, 1]
+    expected = {
+        n
+        for n, own in enumerate(scores)
+        if n != seed and not ((scores <= own).all(1) & (scores < own).any(1)).any()
+    }
+    assert {point["n"] for point in results.pareto("a", "-b", "c")} == expected
+
+
+def test_the_table_and_the_best_point(tmp_path):
+    rows = [{"cycles": 1000, "error": 0.5}, None, {"cycles": 2000, "error": 0.125}]
+    results = exploration([*rows, {"cycles": 3000, "error": 0.125}])
+    assert str(results).splitlines() == [
+        "  n  cycles  error",
+        "* 0   1,000    0.5",
+        "  1  failed: ValueError: no",
+        "* 2   2,000  0.125",
+        "  3   3,000  0.125",
+        "* on the Pareto front of cycles, error",
+    ]
+    assert results.best("cycles")["n"] == 0
+    assert results.best("error", "-cycles")["n"] == 3
+    assert results.best("cycles", where=lambda point: point["error"] < 0.2)["n"] == 2
+    with pytest.raises(ValueError, match="no point that succeeded"):
+        results.best("cycles", where=lambda point: False)
+    with pytest.raises(ValueError, match="`area`; there are: cycles, error"):
+        results.pareto("area")
+    results.to_csv(tmp_path / "points.csv")
+    with (tmp_path / "points.csv").open() as file:
+        assert [row["cycles"] for row in csv.DictReader(file)] == ["1000", "", "2000", "3000"]
+
+
+def test_a_slip_in_an_objective_keeps_the_results():
+    with pytest.warns(UserWarning, match="`cyles`"):
+        assert exploration([{"cycles": 1}], ["cyles"]).objectives == ["cycles"]
+
+
+def test_a_search_in_which_all_failed_still_shows():
+    results = exploration([None], ["cycles"])
+    assert "failed: ValueError" in str(results) and "ValueError" in results.html
+    assert results.pareto() == []
+
+
+@pytest.mark.parametrize(
+    "grid, options, message",
+    [
+        ({"size": 4}, {}, "a list of values for `size`"),
+        ({"size": "abc"}, {}, "a list of values for `size`"),
+        ({"size": []}, {}, "no points"),
+        ([1, 2], {}, "a dict of lists"),
+        ({"size": [1], "sise": [1]}, {}, "does not fit.*sise"),
+        ({"size": [1]}, {"workers": 0}, "positive integer"),
+        ({"size": [1]}, {"timeout": -1}, "positive number"),
+        ({"size": [1]}, {"executor": 4}, "Executor"),
+    ],
+)
+def test_bad_arguments(grid, options, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        allo.explore(lambda size: 0, grid, **options)
+
+
+def test_bad_results_are_failures():
+    returned = [None, {"error": np.zeros(3)}, {"error": "low"}, np.float32(0.5)]
+    results = allo.explore(lambda n: returned[n], [{"n": n} for n in range(4)], workers=1)
+    assert "as in `return mod, error`" in results[0].failure
+    assert all("`error` must be one number" in results[n].failure for n in (1, 2))
+    assert results[3].measures == {"error": 0.5}

@@ -1,0 +1,147 @@
+"""A checkpoint saves finished points, and never passes for those of another design."""
+
+import os
+import runpy
+import signal
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+
+import alluvion as allo
+from alluvion.search.reach import Reach
+
+SCRIPT = """
+import os, pathlib, time
+import alluvion as allo
+
+def design(number):
+    if number == 2 and os.environ.get("LINGER"):
+        pathlib.Path("lingering").touch()
+        time.sleep(1000)
+    return {"square": number * number}
+
+results = allo.explore(design, {"number": range(4)}, checkpoint="search.jsonl", workers=1)
+print([(point["square"], point.resumed) for point in results])
+"""
+
+
+@pytest.mark.parametrize("interruption", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "kill"])
+def test_an_interrupted_search_goes_on(interruption, tmp_path):
+    (tmp_path / "search.py").write_text(SCRIPT)
+    command = [sys.executable, "search.py"]
+    with subprocess.Popen(command, cwd=tmp_path, env={**os.environ, "LINGER": "1"}) as search:
+        while not (tmp_path / "lingering").exists():
+            assert search.poll() is None
+            time.sleep(0.05)
+        [worker] = psutil.Process(search.pid).children()
+        search.send_signal(interruption)
+        assert search.wait(30) == -interruption
+    psutil.wait_procs([worker], timeout=5)
+    assert not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE
+
+    with (tmp_path / "search.jsonl").open("a") as file:
+        file.write('{"key": "half a li')
+    for later in (False, True):
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        assert done.stdout == f"{[(0, True), (1, True), (4, later), (9, later)]}\n"
+
+
+def test_only_successes_of_the_same_design_are_reused(tmp_path):
+    def search(factor, numbers):
+        design = lambda number: {"value": factor // number}  # noqa: E731
+        results = allo.explore(design, {"number": numbers}, checkpoint=tmp_path / "f", workers=1)
+        return [(point.measures.get("value"), point.resumed) for point in results]
+
+    assert search(6, [0, 1]) == [(None, False), (6, False)]
+    assert search(6, [0, 1, 2, 1.0]) == [(None, False), (6, True), (3, False), (6, False)]
+    assert search(8, [1]) == [(8, False)]
+    assert search(6, [2]) == [(3, True)]
+
+
+def test_another_file_is_left_alone(tmp_path):
+    (tmp_path / "notes").write_text("mine")
+    with pytest.raises(ValueError, match="not a checkpoint"):
+        allo.explore(lambda size: 0, {"size": [1]}, checkpoint=tmp_path / "notes")
+    assert (tmp_path / "notes").read_text() == "mine"
+
+
+HELPERS = """
+import threading
+import alluvion as allo
+from alluvion.ir.types import int8
+GAIN = 11
+def gain():
+    return GAIN
+def kernel(x: int8) -> int8:
+    return x + 21
+SCHEDULE = allo.customize(kernel)
+def scheduled():
+    return SCHEDULE
+"""
+DESIGN = """
+import functools
+import numpy as np
+from alluvion.ir.types import Fixed, Int
+from search_helpers import gain, scheduled
+
+WEIGHTS = np.arange(5000) % 12
+NAMES = {"a", "b", "c"}
+Local = Int(13)
+Textual = Fixed(14, 2)
+TEXT = "def kernel(x: Textual): pass"
+unrelated = 1
+
+class Model:
+    def __init__(self):
+        self.offset = 15
+    @property
+    def scale(self):
+        return 16
+
+@functools.cache
+def cached(depth=17):
+    return depth and cached(depth - 1)
+
+def make(hidden, model=Model()):
+    def design(size):
+        # A remark
+        import search_late
+        def kernel():
+            value: Local = 0
+            other: Int(18) = 0
+        return gain(), scheduled(), WEIGHTS, NAMES, TEXT, model, cached(), hidden
+    return design
+
+design = functools.partial(make(19), size=20)
+"""
+FILES = {"design.py": DESIGN, "search_helpers.py": HELPERS, "search_late.py": "LATE = 22"}
+
+
+@pytest.fixture
+def digest(tmp_path_factory, monkeypatch):
+    def of(old="", new=""):
+        folder = tmp_path_factory.mktemp("design")
+        for name, text in FILES.items():
+            (folder / name).write_text(text.replace(old, new))
+        monkeypatch.syspath_prepend(folder)
+        try:
+            return Reach().digest(runpy.run_path(str(folder / "design.py"))["design"])
+        finally:
+            del sys.modules["search_helpers"], sys.modules["search_late"]
+
+    return of
+
+
+@pytest.mark.parametrize("number", range(11, 23))
+def test_a_change_to_anything_that_a_design_uses_is_seen(number, digest):
+    assert digest(str(number), str(number + 1)) != digest()
+
+
+@pytest.mark.parametrize(
+    "change", [("# A remark", "# Another\n"), ("unrelated = 1", "unrelated = 2\n\nmore = 3")]
+)
+def test_other_changes_keep_the_results(change, digest):
+    assert digest(*change) == digest()

@@ -251,6 +251,9 @@ class Launch:
 def add_hardware(
     saved: bytes, settings: dict[str, Any], verilate: Callable[[Harness], bytes]
 ) -> bytes: ...
+def report_run(
+    timed: Timed, hardware: Hardware, megahertz: float
+) -> tuple[str, str, dict[str, Any]] | None: ...
 def pareto_front(scores: list[list[float]]) -> list[int]: ...
 def search_page(
     name: str,

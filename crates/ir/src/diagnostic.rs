@@ -126,6 +126,11 @@ impl Diagnostic {
         &self.0.message
     }
 
+    /// What [`Self::help`] gave it.
+    pub fn advice(&self) -> Option<&str> {
+        self.0.help.as_deref()
+    }
+
     pub fn span(&self) -> &Span {
         &self.0.span
     }

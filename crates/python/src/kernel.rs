@@ -28,9 +28,9 @@ pub struct Kernel {
 }
 
 #[derive(Default)]
-struct PythonEnvironment {
+pub struct PythonEnvironment {
     last_check: Option<Instant>,
-    error: Option<PyErr>,
+    pub error: Option<PyErr>,
 }
 
 impl Environment for PythonEnvironment {

@@ -1,9 +1,52 @@
 //! The pages and summaries of `alluvion-report`.
 
-use alluvion_report::Trial;
+use alluvion_report::{Report, Trial};
 use pyo3::prelude::*;
 
-use crate::errors::contained;
+use crate::errors::{compiler_stage, contained, fault_error};
+use crate::kernel::PythonEnvironment;
+use crate::rtl::PyHardware;
+use crate::timed::{Place, PyTimed, place};
+
+/// The fields of an `alluvion.backend.explanation.Bottleneck`.
+#[derive(IntoPyObject)]
+struct BottleneckRow {
+    cause: &'static str,
+    text: String,
+    advice: Option<String>,
+    place: Option<Place>,
+    kernels: Vec<String>,
+    streams: Vec<String>,
+}
+
+/// The page, the summary and the bottleneck of the last call, if that finished or deadlocked.
+#[pyfunction]
+fn report_run(
+    python: Python,
+    timed: &PyTimed,
+    hardware: &PyHardware,
+    megahertz: f64,
+) -> PyResult<Option<(String, String, BottleneckRow)>> {
+    let module = compiler_stage(|| Ok(timed.0.program_to_study()))?;
+    let program = module.map(|module| crate::native::link(python, &module)).transpose()?;
+    let mut environment = PythonEnvironment::default();
+    let study = python.detach(|| contained(|| Ok(timed.0.study(program.as_ref(), &mut environment))))?;
+    let study = study.map_err(|fault| environment.error.take().unwrap_or_else(|| fault_error(fault)))?;
+    let Some(study) = study else { return Ok(None) };
+    compiler_stage(|| {
+        let (report, profile) = (Report::new(&hardware.0, &study, megahertz), &study.actual.profile);
+        let found = &report.bottleneck;
+        let bottleneck = BottleneckRow {
+            cause: found.cause.name(),
+            text: found.headline.clone(),
+            advice: found.advice.clone(),
+            place: place(&found.span),
+            kernels: found.kernels.iter().map(|kernel| profile.kernels[*kernel].name.clone()).collect(),
+            streams: found.streams.iter().map(|stream| profile.streams[*stream].name.clone()).collect(),
+        };
+        Ok(Some((report.page(), report.summary(), bottleneck)))
+    })
+}
 
 #[pyfunction]
 fn pareto_front(scores: Vec<Vec<f64>>) -> Vec<usize> {
@@ -14,13 +57,19 @@ fn pareto_front(scores: Vec<Vec<f64>>) -> Vec<usize> {
 type Row = (String, Vec<String>, Vec<f64>, Option<String>);
 
 #[pyfunction]
-fn search_page(name: &str, columns: Vec<String>, objectives: Vec<String>, rows: Vec<Row>) -> PyResult<String> {
+fn search_page(
+    name: &str,
+    columns: Vec<String>,
+    objectives: Vec<String>,
+    rows: Vec<Row>,
+) -> PyResult<String> {
     let trial = |(label, cells, scores, failure)| Trial { label, cells, scores, failure };
     let trials: Vec<_> = rows.into_iter().map(trial).collect();
     contained(|| Ok(alluvion_report::search_page(name, &columns, &objectives, &trials)))
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(report_run, module)?)?;
     module.add_function(wrap_pyfunction!(pareto_front, module)?)?;
     module.add_function(wrap_pyfunction!(search_page, module)?)
 }

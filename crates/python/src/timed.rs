@@ -46,14 +46,14 @@ struct StreamRow {
     place: Option<Place>,
 }
 
-type Place = (String, usize, String);
+pub type Place = (String, usize, String);
 
-fn place(span: &Span) -> Option<Place> {
+pub fn place(span: &Span) -> Option<Place> {
     span.position().map(|(path, line, _)| (path.to_owned(), line, span.first_line().text().to_owned()))
 }
 
 #[pyclass(name = "Timed", module = "alluvion._native", frozen)]
-pub struct PyTimed(Arc<Simulator>);
+pub struct PyTimed(pub Arc<Simulator>);
 
 #[pymethods]
 impl PyTimed {

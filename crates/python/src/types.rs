@@ -205,7 +205,8 @@ impl PyScalar {
             _ if self.0.truth => "boolean",
             Scalar::Float(_) => "floating",
             Scalar::Fixed(FixedFormat { width, fraction, rounding, overflow, .. }) => {
-                options = (width, fraction, signed, rounding.name(), overflow.name()).into_pyobject(python)?;
+                options =
+                    (width, fraction, signed, rounding.name(), overflow.name()).into_pyobject(python)?;
                 "fixed"
             }
             _ => {

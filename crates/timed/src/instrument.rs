@@ -13,13 +13,17 @@ use alluvion_ir::{
 };
 use alluvion_rtl::timing::Step;
 
-use crate::plan::{Code, FINISH, Plan, site_of};
+use crate::plan::{Action, Code, FINISH, Plan, site_of};
 use crate::script::SITE_BITS;
 
 /// The first value of a signal. The second is the instance, and the third a word.
 pub const WORD: i64 = 0;
 pub const CHILDREN_START: i64 = 1;
 pub const CHILDREN_FINISHED: i64 = 2;
+/// Only for a study. The third value is a step, or -1 at the end; for the other two, a site.
+pub const STEP: i64 = 3;
+pub const ALLOWED: i64 = 4;
+pub const REFUSED: i64 = 5;
 
 /// A region's first channels are the trace and the answers of each child in turn.
 pub fn taps(child: usize) -> [usize; 2] {
@@ -32,9 +36,14 @@ fn tap_types() -> [Type; 2] {
 }
 
 pub fn instrument(plan: &Plan) -> Module {
+    instrument_with(plan, false)
+}
+
+/// With `details`, it also tells of each step that it begins, and of how each stream call ends.
+pub fn instrument_with(plan: &Plan, details: bool) -> Module {
     let mut module = plan.program.clone();
     for (function, code) in module.functions.values_mut().zip(&plan.codes) {
-        instrument_function(plan, function, code);
+        instrument_function(plan, function, code, details);
     }
     module
 }
@@ -42,6 +51,7 @@ pub fn instrument(plan: &Plan) -> Module {
 struct Instrumenter<'plan> {
     plan: &'plan Plan,
     code: &'plan Code,
+    details: bool,
     /// The numbers of this instance and of its first child.
     own: Value,
     first_child: Value,
@@ -57,7 +67,7 @@ struct Instrumenter<'plan> {
     depth: Value,
 }
 
-fn instrument_function(plan: &Plan, function: &mut Function, code: &Code) {
+fn instrument_function(plan: &Plan, function: &mut Function, code: &Code, details: bool) {
     let (is_top, mut parameters) = (function.name == plan.program.top().name, Vec::new());
     let is_declaration = |operation: &Operation| matches!(operation.kind, Kind::StreamConstruct);
     let joined = match function.body.iter().any(is_declaration) {
@@ -83,6 +93,7 @@ fn instrument_function(plan: &Plan, function: &mut Function, code: &Code) {
         Instrumenter {
             plan,
             code,
+            details,
             own,
             first_child,
             taps,
@@ -124,6 +135,7 @@ impl Instrumenter<'_> {
                 (Kind::Stream { .. }, _, Some(site)) => self.call(builder, operation, site),
                 (Kind::Return(_), ..) => {
                     self.pass(builder, self.depth);
+                    self.detail(builder, STEP, -1);
                     self.tell(builder, FINISH);
                     builder.push(operation);
                 }
@@ -162,6 +174,16 @@ impl Instrumenter<'_> {
         self.pass(builder, if pace.interval.is_some() { self.interval } else { self.depth });
         pace.interval.into_iter().for_each(|interval| set(builder, self.interval, interval));
         set(builder, self.depth, pace.depth);
+        self.detail(builder, STEP, step as i64);
+    }
+
+    fn detail(&self, builder: &mut Builder, kind: i64, number: i64) {
+        if self.details
+            && (kind == STEP || self.code.sites.iter().any(|site| matches!(site.action, Action::Poll { .. })))
+        {
+            let number = builder.constant(Scalar::INT64, number);
+            self.signal(builder, kind, Some(number));
+        }
     }
 
     fn signal(&self, builder: &mut Builder, kind: i64, word: Option<Value>) {
@@ -194,9 +216,15 @@ impl Instrumenter<'_> {
         let Kind::Stream { action, stream, item, .. } = call.kind else { unreachable!("a stream call") };
         self.tell(builder, site);
         if matches!(action, Get | Put) {
+            self.detail(builder, ALLOWED, site as i64);
             return builder.push(call);
         }
         let allowed = self.answer(builder).expect("it takes streams");
+        if self.details {
+            let refused = builder.not(allowed);
+            builder.if_then(allowed, |builder| self.detail(builder, ALLOWED, site as i64));
+            builder.if_then(refused, |builder| self.detail(builder, REFUSED, site as i64));
+        }
         let flag = if matches!(action, Empty | Full) { builder.not(allowed) } else { allowed };
         builder.push(Operation::new(
             Kind::Bitcast(flag),

@@ -11,6 +11,8 @@ mod plan;
 mod profile;
 mod script;
 mod simulator;
+mod study;
 
 pub use profile::{KernelProfile, Profile, Stall, StreamProfile};
 pub use simulator::Simulator;
+pub use study::{Deadlock, Run, StepTime, Study};

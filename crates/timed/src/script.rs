@@ -5,7 +5,7 @@
 //! instead, with loops: a `REPEAT`, a plain count, the body and an `END`.
 
 use alluvion_dataflow::{Step as Surveyed, script_of};
-use alluvion_ir::Operation;
+use alluvion_ir::{BigInt, Operation, Value};
 use alluvion_rtl::timing::Step;
 use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
@@ -50,12 +50,9 @@ impl Scripts {
         let (mut lists, mut surveyed) = (IndexSet::new(), FxHashMap::default());
         let mut survey = |function: usize, constants| {
             *surveyed.entry((function, constants)).or_insert_with(|| {
-                let (steps, code) = (
-                    script_of(&plan.program, &plan.program.functions[function], constants, label)?,
-                    &plan.codes[function],
-                );
+                let code = &plan.codes[function];
                 let mut writer = Writer { code, words: Vec::new(), gap: 0, step: None };
-                writer.write(&events(&mut steps.into_iter(), code))?;
+                writer.write(&surveyed_events(plan, function, constants)?)?;
                 writer.pass(None)?;
                 writer.push(FINISH).map(|()| lists.insert_full(writer.words).0)
             })
@@ -74,6 +71,12 @@ impl Scripts {
     }
 }
 
+/// `None` if data, or a parameter that is not among the constants, decides some control.
+pub fn surveyed_events(plan: &Plan, function: usize, constants: &[(Value, BigInt)]) -> Option<Vec<Event>> {
+    let steps = script_of(&plan.program, &plan.program.functions[function], constants, label)?;
+    Some(events(&mut steps.into_iter(), &plan.codes[function]))
+}
+
 /// Odd for a site, and even for the mark of a step that has none.
 fn label(operation: &Operation) -> Option<u32> {
     site_of(operation)
@@ -83,7 +86,7 @@ fn label(operation: &Operation) -> Option<u32> {
 }
 
 #[derive(PartialEq)]
-enum Event {
+pub enum Event {
     Mark(usize),
     Site(usize),
     Loop(u64, Vec<Event>),
@@ -194,7 +197,7 @@ impl Writer<'_> {
     }
 }
 
-fn mark_at_end(events: &[Event], last: bool) -> Option<usize> {
+pub fn mark_at_end(events: &[Event], last: bool) -> Option<usize> {
     let mark = |event: &Event| match event {
         Event::Mark(step) => Some(*step),
         Event::Site(_) => None,

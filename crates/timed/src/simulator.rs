@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use alluvion_cpu::Native;
+use alluvion_cpu::{Native, Supervisor};
 use alluvion_dataflow::{deepen, elaborate};
 use alluvion_ir::{
     Argument, Diagnostic, Environment, Executable, Fault, FaultKind, Kind, Module, Signature, walk,
@@ -16,6 +16,7 @@ use crate::live::Live;
 use crate::plan::Plan;
 use crate::profile::{Profile, Tally};
 use crate::script::Scripts;
+use crate::study::Call;
 
 /// The programs that a design needs: as modules, and then as native code.
 enum Programs<Program> {
@@ -35,9 +36,11 @@ pub struct Simulator<Program = Native> {
     last: Mutex<Option<Arc<Tally>>>,
     /// The outcome of every run, if no data decides it.
     known: Mutex<Option<Arc<Tally>>>,
+    /// The last call, if it finished or deadlocked.
+    pub(crate) call: Mutex<Option<Arc<Call>>>,
 }
 
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -71,7 +74,15 @@ impl Simulator<Module> {
             None if plan.polls() || !checks => Programs::Traced { traced: instrument(&plan) },
             None => Programs::Both { original, traced: instrument(&plan) },
         };
-        Ok(Self { plan, scripts, signature, programs, last: Mutex::default(), known: Mutex::default() })
+        Ok(Self {
+            plan,
+            scripts,
+            signature,
+            programs,
+            last: Mutex::default(),
+            known: Mutex::default(),
+            call: Mutex::default(),
+        })
     }
 
     pub fn link<Error>(
@@ -85,12 +96,13 @@ impl Simulator<Module> {
                 Programs::Both { original: native(original)?, traced: native(traced)? }
             }
         };
-        let Self { plan, scripts, signature, last, known, .. } = self;
-        Ok(Simulator { plan, scripts, signature, programs, last, known })
+        let Self { plan, scripts, signature, last, known, call, .. } = self;
+        Ok(Simulator { plan, scripts, signature, programs, last, known, call })
     }
 }
 
 /// All that a run may change, as it was before.
+#[derive(Default)]
 pub(crate) struct Inputs {
     /// Aligned copies of the written arguments, with their lengths in bytes.
     written: Vec<Option<(Vec<u64>, usize)>>,
@@ -112,6 +124,32 @@ impl Environment for Quiet<'_> {
 
 /// The written arguments after a run.
 pub(crate) type Outputs = Vec<Option<(Vec<u64>, usize)>>;
+
+impl Inputs {
+    pub(crate) fn rehearse(
+        &self,
+        traced: &Native,
+        supervisor: &mut dyn Supervisor,
+        arguments: &[Argument],
+        environment: &mut dyn Environment,
+    ) -> Result<Outputs, Fault> {
+        let restore = || {
+            traced.visit_state(|name, bytes| {
+                self.state.get(name).into_iter().for_each(|saved| bytes.copy_from_slice(saved))
+            })
+        };
+        let mut written = self.written.clone();
+        let copies = written.iter_mut().zip(arguments).map(|(copy, argument)| match copy {
+            Some((words, length)) => Argument::Write(&mut bytemuck::cast_slice_mut(words)[..*length]),
+            None => Argument::Read(argument.bytes()),
+        });
+        restore();
+        let outcome =
+            traced.run_under(Some(supervisor), &mut copies.collect::<Vec<_>>(), &mut Quiet(environment));
+        restore();
+        outcome.map(|()| written)
+    }
+}
 
 impl Simulator {
     /// Of the last run, if that finished.
@@ -154,20 +192,7 @@ impl Simulator {
         let (Programs::Traced { traced } | Programs::Both { traced, .. }) = &self.programs else {
             unreachable!("a regular design has scripts")
         };
-        let restore = || {
-            traced.visit_state(|name, bytes| {
-                inputs.state.get(name).into_iter().for_each(|saved| bytes.copy_from_slice(saved))
-            })
-        };
-        let mut written = inputs.written.clone();
-        let copies = written.iter_mut().zip(arguments).map(|(copy, argument)| match copy {
-            Some((words, length)) => Argument::Write(&mut bytemuck::cast_slice_mut(words)[..*length]),
-            None => Argument::Read(argument.bytes()),
-        });
-        restore();
-        let outcome = traced.run_under(Some(live), &mut copies.collect::<Vec<_>>(), &mut Quiet(environment));
-        restore();
-        outcome.map(|()| written)
+        inputs.rehearse(traced, live, arguments, environment)
     }
 
     fn replay(&self, scripts: &Scripts, environment: &mut dyn Environment) -> Result<Arc<Tally>, Fault> {
@@ -220,7 +245,10 @@ impl Executable for Simulator {
     }
 
     fn run(&self, arguments: &mut [Argument], environment: &mut dyn Environment) -> Result<(), Fault> {
+        let call = self.keep(arguments);
         let outcome = self.time(arguments, environment);
+        let is_timed = outcome.as_ref().err().is_none_or(|fault| fault.kind == FaultKind::Deadlock);
+        *locked(&self.call) = is_timed.then(|| Arc::new(call));
         *locked(&self.last) = outcome.as_ref().ok().cloned();
         outcome.map(drop)
     }

@@ -1,9 +1,11 @@
 """The hardware's values and cycles, at the speed of native code."""
 
+from os import PathLike
 from typing import Any, Self
 
 from alluvion._image import Images
-from alluvion._native import Kernel, Module, Timed
+from alluvion._native import Kernel, Module, Timed, report_run
+from alluvion.backend.explanation import Report
 from alluvion.backend.hardware import ScheduledHardware
 from alluvion.backend.profile import Profile, profile_of
 
@@ -35,3 +37,13 @@ class TimedModule(Kernel, ScheduledHardware, Images):
         if rows is None:
             raise RuntimeError("there is no profile until a call of the module has finished")
         return profile_of(*rows)
+
+    def report(self, path: str | PathLike[str] | None = None) -> Report:
+        """Explains the last call, even one that deadlocked. `path` is a file for the page."""
+        parts = report_run(self._timed, self.hardware, self.frequency)
+        if parts is None:
+            raise RuntimeError("there is no report until a call has finished or deadlocked")
+        report = Report(*parts)
+        if path is not None:
+            report.save(path)
+        return report

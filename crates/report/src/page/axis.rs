@@ -4,11 +4,12 @@ pub struct Axis {
     logarithmic: bool,
     low: f64,
     high: f64,
+    least_step: f64,
 }
 
 impl Axis {
-    pub fn linear(low: f64, high: f64) -> Self {
-        Self { logarithmic: false, low, high }
+    pub fn cycles(count: u64) -> Self {
+        Self { logarithmic: false, low: 0.0, high: count.max(1) as f64, least_step: 1.0 }
     }
 
     /// One that holds the finite values with a margin. It is logarithmic if they span decades.
@@ -20,7 +21,7 @@ impl Axis {
         let (low, high) = if logarithmic { (low.log10(), high.log10()) } else { (low, high) };
         let differ = high - low > (high.abs() * 1e-12).max(1e-300);
         let margin = if differ { (high - low) * 0.06 } else { (high.abs() * 0.1).max(1.0) };
-        Self { logarithmic, low: low - margin, high: high + margin }
+        Self { logarithmic, low: low - margin, high: high + margin, least_step: f64::from(logarithmic) }
     }
 
     /// From 0 to 1. What lies outside goes to the nearer end.
@@ -34,7 +35,7 @@ impl Axis {
         let rough = (self.high - self.low) / 6.0;
         let decade = 10f64.powf(rough.log10().floor());
         let step = [1.0, 2.0, 5.0].map(|factor| factor * decade).into_iter().find(|step| *step >= rough);
-        let step = step.unwrap_or(10.0 * decade).max(if self.logarithmic { 1.0 } else { 0.0 });
+        let step = step.unwrap_or(10.0 * decade).max(self.least_step);
         let counts = (self.low / step).ceil() as i64..=(self.high / step).floor() as i64;
         let tick = |count| match count as f64 * step {
             power if self.logarithmic => (self.place(10f64.powf(power)), label(10f64.powf(power))),

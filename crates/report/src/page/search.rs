@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 
 use super::axis::Axis;
-use super::{document, short};
+use super::{document, legend, short};
 use crate::pareto_front;
 use crate::words::grouped;
 
@@ -58,7 +58,7 @@ pub fn search_page(name: &str, columns: &[String], objectives: &[String], trials
         @if !front.is_empty() {
             section #front {
                 h2 { "Pareto front" }
-                p.legend { span { i.front {} "on the front" } span { i.beaten {} "beaten by another point" } }
+                (legend(&[("front", "on the front"), ("beaten", "beaten by another point")]))
                 div.plots { @for pair in pairs { (plot(pair, objectives, trials, &ranks, &front)) } }
             }
         }
@@ -89,10 +89,15 @@ fn plot(
     front: &[usize],
 ) -> Markup {
     let value = |trial: &Trial, objective: usize| {
-        if objectives[objective].starts_with('-') { -trial.scores[objective] } else { trial.scores[objective] }
+        if objectives[objective].starts_with('-') {
+            -trial.scores[objective]
+        } else {
+            trial.scores[objective]
+        }
     };
     let [across, up] = pair.map(|objective| Axis::around(trials.iter().map(|trial| value(trial, objective))));
-    let [across_name, up_name] = pair.map(|objective| objectives[objective].trim_start_matches('-').replace('_', " "));
+    let [across_name, up_name] =
+        pair.map(|objective| objectives[objective].trim_start_matches('-').replace('_', " "));
     let (right, bottom) = (SIZE[0] - 16.0, SIZE[1] - MARGIN[1]);
     let x = |place: f64| short(MARGIN[0] + place * (right - MARGIN[0]));
     let y = |place: f64| short(bottom - place * (bottom - 10.0));
@@ -100,10 +105,12 @@ fn plot(
 
     let flat: Vec<_> = trials.iter().map(|trial| pair.map(|objective| trial.scores[objective])).collect();
     let steps = pareto_front(&flat).into_iter().map(|trial| spot(&trials[trial])).enumerate();
-    let staircase: String =
-        steps.map(|(step, (x, y))| if step == 0 { format!("M{x} {y}") } else { format!("H{x}V{y}") }).collect();
+    let staircase: String = steps
+        .map(|(step, (x, y))| if step == 0 { format!("M{x} {y}") } else { format!("H{x}V{y}") })
+        .collect();
     let beaten = (0..trials.len()).filter(|trial| ranks[*trial].is_none());
-    let shown = beaten.chain(front.iter().copied()).filter(|trial| !flat[*trial].iter().any(|score| score.is_nan()));
+    let shown =
+        beaten.chain(front.iter().copied()).filter(|trial| !flat[*trial].iter().any(|score| score.is_nan()));
     let mut numbered: Vec<(usize, (f64, f64))> = Vec::new();
     for (rank, trial) in front.iter().enumerate().filter(|_| front.len() <= MOST_NUMBERED) {
         let (x, y) = spot(&trials[*trial]);

@@ -1,6 +1,7 @@
 //! Gives every word of the scripts its cycle. No clock ticks: each instance runs on as far as the times
 //! of its streams are known, in any order, because the result does not depend on it.
 
+mod halt;
 mod process;
 mod queue;
 mod stalls;

@@ -1,0 +1,112 @@
+//! Runs that the depths of their streams slow down or stop.
+
+use alluvion_timed::{Deadlock, Study};
+use indexmap::IndexMap;
+
+use super::{Bottleneck, Cause};
+use crate::families::Families;
+use crate::words::{at_line, counted, grouped, listed, percent, sentence, share};
+
+/// Lines of a deadlock's message that are kept.
+const WAITS_SHOWN: usize = 8;
+
+/// For each declaration that is too shallow, its channel that needs the most and how much, the neediest first.
+fn needs(study: &Study, families: &Families) -> Vec<(usize, usize)> {
+    let mut needs = IndexMap::<usize, (usize, usize)>::new();
+    for &(stream, depth) in &study.needs {
+        let known = needs.entry(families.of_stream[stream]).or_insert((stream, depth));
+        if depth > known.1 {
+            *known = (stream, depth);
+        }
+    }
+    let mut needs: Vec<_> = needs.into_values().collect();
+    needs.sort_by_key(|(stream, depth)| {
+        std::cmp::Reverse(depth - study.actual.profile.streams[*stream].depth)
+    });
+    needs
+}
+
+fn remedy(needs: &[(usize, usize)], families: &Families) -> String {
+    let change = |(stream, depth): &(usize, usize)| {
+        format!(
+            "`{}` a depth of {}",
+            families.streams[families.of_stream[*stream]].name,
+            grouped(*depth as u64)
+        )
+    };
+    format!(
+        "give {}; `size_streams` finds the least depth for every stream",
+        listed(needs.iter().map(change))
+    )
+}
+
+/// `next` is what limits the run of `best` cycles that deep streams give.
+pub fn shallow(study: &Study, best: u64, families: &Families, next: &Bottleneck) -> Bottleneck {
+    let (profile, needs) = (&study.actual.profile, needs(study, families));
+    let name =
+        |(stream, _): &(usize, usize)| format!("`{}`", families.streams[families.of_stream[*stream]].name);
+    let subject = match needs[..] {
+        [] => "The streams are too shallow".into(),
+        [only] => {
+            format!("The stream {} is too shallow at depth {}", name(&only), profile.streams[only.0].depth)
+        }
+        _ => format!("The streams {} are too shallow", listed(needs.iter().map(name))),
+    };
+    let stream = needs.first().map(|(stream, _)| *stream);
+    let writer = stream.and_then(|stream| profile.streams[stream].writer);
+    let held_up = writer.and_then(|writer| {
+        let stall = profile.kernels[writer]
+            .stalls
+            .iter()
+            .find(|stall| Some(stall.stream) == stream && stall.writes)?;
+        let (writer, waits) = (&profile.kernels[writer].name, counted(stall.cycles, "cycle"));
+        Some(format!(
+            "`{writer}` waits {waits} for room in `{}`{}.",
+            profile.streams[stall.stream].name,
+            at_line(&stall.span)
+        ))
+    });
+    let saved = percent(share(profile.cycles - best, profile.cycles));
+    Bottleneck {
+        cause: Cause::ShallowStream,
+        headline: format!(
+            "{subject}: with more depth the run takes {}, {saved} fewer.",
+            counted(best, "cycle")
+        ),
+        details: held_up
+            .into_iter()
+            .chain([format!("After that, this is the limit. {}", next.headline)])
+            .collect(),
+        advice: (!needs.is_empty()).then(|| remedy(&needs, families)),
+        span: stream.map_or(&profile.kernels[0].span, |stream| &profile.streams[stream].span).clone(),
+        kernels: Vec::new(),
+        streams: study.needs.iter().map(|(stream, _)| *stream).collect(),
+    }
+}
+
+pub fn deadlock(deadlock: &Deadlock, study: &Study, families: &Families) -> Bottleneck {
+    let (diagnostic, needs) = (&deadlock.diagnostic, needs(study, families));
+    let mut lines = diagnostic.message().lines().map(sentence);
+    let headline = lines.next().unwrap_or_default();
+    let mut details: Vec<_> = lines.by_ref().take(WAITS_SHOWN).collect();
+    details.extend(lines.next().map(|_| "More kernels wait behind these.".into()));
+    let advice = match &study.roomy {
+        Some(roomy) if !needs.is_empty() => {
+            details.push(format!(
+                "With more depth the run finishes in {}.",
+                counted(roomy.profile.cycles, "cycle")
+            ));
+            Some(remedy(&needs, families))
+        }
+        _ => diagnostic.advice().map(Into::into),
+    };
+    Bottleneck {
+        cause: Cause::Deadlock,
+        headline,
+        details,
+        advice,
+        span: diagnostic.span().clone(),
+        kernels: deadlock.waits.iter().map(|(kernel, _)| *kernel).collect(),
+        streams: deadlock.waits.iter().map(|(_, stream)| *stream).collect(),
+    }
+}

@@ -1,0 +1,181 @@
+//! Runs the last call again, to learn what a report needs and an ordinary run should not pay for: the time in
+//! each step, the time spent polling, how far a deadlock got, and what deeper streams would change.
+
+mod steps;
+
+use std::ops::Range;
+
+use alluvion_cpu::Native;
+use alluvion_ir::{Argument, Diagnostic, Environment, Fault, FaultKind, Module};
+
+use crate::engine::{Engine, Rules, Stop};
+use crate::instrument::instrument_with;
+use crate::live::Live;
+use crate::profile::{Profile, Stall};
+use crate::script::Scripts;
+use crate::simulator::{Inputs, Simulator, locked};
+pub use steps::StepTime;
+use steps::{Counter, Counts, surveyed_steps};
+
+/// The items that deep streams hold at most, each and together.
+const DEEP: usize = 1 << 20;
+const DEEP_TOGETHER: usize = 1 << 24;
+
+pub struct Run {
+    /// Here a kernel that polls until a stream is ready waits, and is not busy.
+    pub profile: Profile,
+    /// For each instance, by its function's steps. After a deadlock they are all zero.
+    pub steps: Vec<Vec<StepTime>>,
+    /// For each instance, the children that start together.
+    pub launches: Vec<Vec<Range<usize>>>,
+}
+
+pub struct Deadlock {
+    pub diagnostic: Diagnostic,
+    /// The instances that are stuck, each with its channel.
+    pub waits: Vec<(usize, usize)>,
+}
+
+pub struct Study {
+    /// After a deadlock, as far as it got.
+    pub actual: Run,
+    pub deadlock: Option<Deadlock>,
+    /// With deep streams, if there are streams and it then finishes.
+    pub roomy: Option<Run>,
+    /// If that is better, the channels that must be deeper for it, and how deep.
+    pub needs: Vec<(usize, usize)>,
+}
+
+/// What is needed to make a call again. It is empty if no data decides the time.
+#[derive(Default)]
+pub(crate) struct Call {
+    inputs: Inputs,
+    /// An aligned copy of each argument that is only read, with its length in bytes.
+    read: Vec<(Vec<u64>, usize)>,
+}
+
+impl Call {
+    fn arguments(&self) -> Vec<Argument<'_>> {
+        self.read
+            .iter()
+            .map(|(words, length)| Argument::Read(&bytemuck::cast_slice(words)[..*length]))
+            .collect()
+    }
+}
+
+impl Simulator {
+    pub(crate) fn keep(&self, arguments: &[Argument]) -> Call {
+        let copy = |argument: &Argument| {
+            let Argument::Read(bytes) = argument else { return Default::default() };
+            (bytemuck::pod_collect_to_vec(bytes), bytes.len())
+        };
+        match self.scripts {
+            Some(_) => Call::default(),
+            None => Call { inputs: self.inputs(arguments), read: arguments.iter().map(copy).collect() },
+        }
+    }
+
+    /// The program that [`Self::study`] needs as native code, if any.
+    pub fn program_to_study(&self) -> Option<Module> {
+        self.scripts.is_none().then(|| instrument_with(&self.plan, true))
+    }
+
+    /// `None` unless the last call finished or deadlocked.
+    pub fn study(
+        &self,
+        program: Option<&Native>,
+        environment: &mut dyn Environment,
+    ) -> Result<Option<Study>, Fault> {
+        let Some(call) = locked(&self.call).clone() else { return Ok(None) };
+        let declared = self.plan.declared_depths();
+        let (actual, deadlock) = self.rerun(&call, program, &declared, environment)?;
+        let deep = DEEP.min(DEEP_TOGETHER / declared.len().max(1));
+        let depths: Vec<_> = declared.iter().map(|depth| deep.max(*depth)).collect();
+        let roomy = match (!declared.is_empty()).then(|| self.rerun(&call, program, &depths, environment)) {
+            Some(Err(fault)) if fault.kind == FaultKind::Interrupted => return Err(fault),
+            Some(Ok((run, None))) => Some(run),
+            _ => None,
+        };
+        let better =
+            roomy.iter().filter(|roomy| deadlock.is_some() || roomy.profile.cycles < actual.profile.cycles);
+        let peaks = better.flat_map(|roomy| &roomy.profile.streams).map(|stream| stream.peak).enumerate();
+        let needs = peaks.filter(|(channel, depth)| *depth > declared[*channel]).collect();
+        Ok(Some(Study { actual, deadlock, roomy, needs }))
+    }
+
+    fn rerun(
+        &self,
+        call: &Call,
+        program: Option<&Native>,
+        depths: &[usize],
+        environment: &mut dyn Environment,
+    ) -> Result<(Run, Option<Deadlock>), Fault> {
+        if let Some(scripts) = &self.scripts {
+            let mut engine = Engine::new(&self.plan, depths, Rules::HARDWARE, Some(environment));
+            return match engine.replay(scripts) {
+                Ok(()) => Ok((self.finished(engine, surveyed_steps(&self.plan)), None)),
+                Err(Stop::Deadlock) => Ok(self.stuck(engine.deadlock(scripts), engine, scripts)),
+                Err(_) => Err(Fault::interrupted()),
+            };
+        }
+        let mut counter =
+            Counter::new(Live::new(Engine::new(&self.plan, depths, Rules::HARDWARE, None), false));
+        let program = program.expect("data decides the time");
+        match call.inputs.rehearse(program, &mut counter, &call.arguments(), environment) {
+            Ok(_) => Ok((self.finished(counter.live.engine, counter.counts), None)),
+            Err(fault) if fault.kind == FaultKind::Deadlock => {
+                Ok(self.stuck(fault, counter.live.engine, &counter.live.scripts))
+            }
+            Err(fault) => Err(fault),
+        }
+    }
+
+    fn finished(&self, engine: Engine, counts: Vec<Counts>) -> Run {
+        let mut profile = engine.tally().profile(&self.plan);
+        for (number, (kernel, counts)) in profile.kernels.iter_mut().zip(&counts).enumerate() {
+            for (&site, &cycles) in &counts.polling {
+                let call = self.plan.sites[self.plan.instances[number].first_site + site];
+                let span = self.plan.code(number).spans[site].clone();
+                kernel.stalls.push(Stall {
+                    stream: call.target as usize,
+                    writes: call.action.writes(),
+                    cycles,
+                    span,
+                });
+            }
+            kernel.stalls.sort_by_key(|stall| std::cmp::Reverse(stall.cycles));
+            // When it polled is not recorded, so the timeline spreads that over its busy time.
+            let with_polling = u128::from(kernel.busy.max(1));
+            kernel.busy = kernel.busy.saturating_sub(counts.polling.values().sum());
+            for (_, busy) in &mut kernel.timeline {
+                *busy = (u128::from(*busy) * u128::from(kernel.busy) / with_polling) as u64;
+            }
+        }
+        let launches = |parent| {
+            (0..self.plan.code(parent).launches.len()).map(move |each| self.plan.children(parent, each))
+        };
+        Run {
+            launches: (0..counts.len()).map(|parent| launches(parent).collect()).collect(),
+            steps: counts.into_iter().map(|counts| counts.steps).collect(),
+            profile,
+        }
+    }
+
+    fn stuck(&self, fault: Fault, mut engine: Engine, scripts: &Scripts) -> (Run, Option<Deadlock>) {
+        let wait = |instance| Some((instance, engine.wait_of(instance, scripts)?));
+        let waits: Vec<_> = engine.group.members.clone().filter_map(wait).collect();
+        let waited = engine.halt(scripts);
+        let mut run = self.finished(engine, Counts::none(&self.plan));
+        for (instance, wait) in &waits {
+            let stall = Stall {
+                stream: wait.channel,
+                writes: wait.writes,
+                cycles: waited[*instance],
+                span: wait.span.clone(),
+            };
+            run.profile.kernels[*instance].stalls.push(stall);
+        }
+        let waits = waits.into_iter().map(|(instance, wait)| (instance, wait.channel)).collect();
+        (run, Some(Deadlock { diagnostic: fault.diagnostic, waits }))
+    }
+}

@@ -1,7 +1,8 @@
 """Cycles of our SystemVerilog under Verilator, against published figures for other compilers.
 
-Float32 figures are RTL cycles from Stream-HLS's artefact (UCLA-VAST/Stream-HLS at 5e20bcf), for Vitis
-HLS 2023.2. Integer figures are from cucapra/calyx-evaluation at 65556cf, for Vivado HLS 2019.2 at 7 ns.
+Float32 figures are RTL cycles from Stream-HLS's artefact (UCLA-VAST/Stream-HLS at 5e20bcf), for
+Vitis HLS 2023.2. Integer figures are from cucapra/calyx-evaluation at 65556cf, for Vivado HLS
+2019.2 at 7 ns. Those programs also copy their arrays to local memories and back.
 """
 
 import re

@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks.hardware import streaming
 
-# Each design's ports, the memories' behaviour, and the elements that it reads from `first` and `second`.
+# Each design, with memories that read from `first` and `second`.
 BENCHES = {
     "mac": """
         wire [9:0] a, b; wire [39:0] total; logic [15:0] x, y;
@@ -28,7 +28,8 @@ BENCHES = {
         always @(posedge clock) if (writes) $display("%0d %0d", to, $signed(c));""",
 }
 FRAME = """module bench;
-    logic clock = 0, reset = 1, start = 0; wire done, writes; logic [15:0] first[1024], second[1024];
+    logic clock = 0, reset = 1, start = 0; wire done, writes;
+    logic [15:0] first[1024], second[1024];
     always #1 clock = ~clock;
     {design}
     initial begin

@@ -112,6 +112,17 @@ def test_loops_trade_places_to_hide_a_float_sum_and_keep_its_order():
     assert (copies_of("add", hardware), copies_of("multiply", hardware)) == (1, 1)
 
 
+def test_a_variable_that_starts_at_zero_still_does_when_loops_trade_places():
+    def row_sums(A: float32[2, 12, 12], sums: float32[2, 12]):
+        for plane, i in allo.grid(2, 12):
+            total: float32
+            for j in range(12):
+                total += A[plane, i, j]
+            sums[plane, i] = total
+
+    assert ("j, i", 1) in intervals(run(row_sums, latencies=LATENCIES))
+
+
 def test_a_sum_over_a_whole_nest_is_never_reordered():
     def total(A: float32[6, 6], out: float32[1]):
         for i, j in allo.grid(6, 6):

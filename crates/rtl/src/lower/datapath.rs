@@ -230,8 +230,12 @@ impl Lowering<'_> {
                 self.define(*counter, first);
                 self.inside(operation, 0);
             }
-            Kind::Allocate { .. } => {
+            Kind::Allocate { zeroed } => {
                 let storage = self.declare(operation.result(), Home::Local);
+                assert!(
+                    !zeroed || self.circuit.storages[storage].layout.is_registers(),
+                    "a memory lacks its fill"
+                );
                 self.clear_registers(storage);
             }
             _ if self.takes_no_step(operation) => self.declaration(operation),

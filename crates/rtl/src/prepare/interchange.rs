@@ -73,6 +73,8 @@ impl Shaper<'_> {
         if schedule.reorders_float_reduction() {
             return None;
         }
+        // A variable may have become an array, with an element for each trip.
+        super::registers::write_out_fills(module.top_mut());
         let Function { mut body, mut values, .. } = mem::take(module.top_mut());
         for data in values.iter_mut() {
             if let Some(level) =
@@ -83,7 +85,8 @@ impl Shaper<'_> {
         }
         self.builder.values = values;
         body.pop();
-        Some(body)
+        // Values of its own, so that what is learnt about one form does not hold for another.
+        Some(clone_block(&body, None, &mut self.builder.values, &mut Substitution::default()))
     }
 }
 

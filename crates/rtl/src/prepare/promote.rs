@@ -3,7 +3,7 @@
 
 use std::slice;
 
-use alluvion_ir::analysis::{Access, Context, Effects, Pair, accesses};
+use alluvion_ir::analysis::{Access, Context, Effects, Pair, accesses, jumps_out};
 use alluvion_ir::{Affine, ArrayType, Block, Kind, Operation, Value, walk, walk_mut};
 use indexmap::IndexSet;
 use rustc_hash::FxHashSet;
@@ -27,9 +27,11 @@ impl Shaper<'_> {
         for ((array, indices), is_written) in self.promotable(&operation) {
             let variable = self.builder.values.add(ArrayType::new(self.builder.scalar(array), []));
             self.builder.values[variable].name = self.builder.values[array].name.clone();
+            let guards = &self.facts.guards;
             walk_mut(slice::from_mut(&mut operation), &mut |inner| {
                 if let Some((target, place)) = element_of(inner)
-                    && (*target, &*place) == (array, &indices)
+                    && *target == array
+                    && place.iter().zip(&indices).all(|(own, other)| guards.expand(own) == *other)
                 {
                     (*target, *place) = (variable, Vec::new());
                 }
@@ -70,20 +72,19 @@ impl Shaper<'_> {
                     .take_while(|operand| *operand != array)
                     .chain([array])
                     .any(|used| inner.contains(used));
-                (is_memory && !varies).then(|| (*array, indices.clone()))
+                (is_memory && !varies)
+                    .then(|| (*array, indices.iter().map(|index| facts.guards.expand(index)).collect()))
             }
             _ => None,
         };
-        let reached =
-            counted.body.iter().take_while(|each| !alluvion_ir::analysis::jumps_out(slice::from_ref(each)));
+        let reached = counted.body.iter().take_while(|each| !jumps_out(slice::from_ref(each)));
         let elements: IndexSet<Element> = reached.filter_map(is_fixed).collect();
         let runs = counted.trip_count().is_some_and(|trips| trips > 0);
         let choose = |(array, indices): Element| {
-            let expanded: Vec<_> = indices.iter().map(|index| facts.guards.expand(index)).collect();
             let (own, others): (Vec<&Access>, Vec<_>) = all
                 .iter()
                 .filter(|access| access.array == array)
-                .partition(|access| access.indices.as_ref() == Some(&expanded));
+                .partition(|access| access.indices.as_ref() == Some(&indices));
             let writes = own.iter().any(|access| access.writes);
             // The register stands for the element throughout, even in a run with no trips.
             let held = Access { context: self.context.clone(), writes, ..Access::clone(own.first()?) };
@@ -91,7 +92,7 @@ impl Shaper<'_> {
                 held.conflicts_with(other)
                     && Pair::overlapping(&held, other, self.context.loops.len(), &facts.ranges).is_possible()
             };
-            let is_own = || self.is_private(array, &expanded, &self.context);
+            let is_own = || self.is_private(array, &indices, &self.context);
             ((writes || !others.is_empty()) && (runs || is_own()) && !others.iter().any(meets))
                 .then_some(((array, indices), writes))
         };

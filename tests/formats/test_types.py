@@ -130,3 +130,23 @@ def test_the_example_plots_errors_that_fall_with_width(tmp_path):
         assert values == sorted(values, reverse=True) and 0 < values[-1] < 1e-4
     example["plot"](errors, tmp_path / "errors.png")
     assert (tmp_path / "errors.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    "narrow, wide, lossy",
+    [
+        (Int(8), Fixed(8, 0, overflow="saturate"), Fixed(8, 0, overflow="saturate_symmetric")),
+        (Fixed(4, 20), BFloat(5, 10), BFloat(5, 10, flush_subnormals=True)),
+    ],
+)
+def test_an_array_is_written_only_through_a_type_that_keeps_its_values(narrow, wide, lossy):
+    source = """
+    def clear(X: Taken[2]):
+        X[0] = 0
+
+    def top(A: Given[2]):
+        clear(A)
+    """
+    allo.customize(source, global_vars={"Given": narrow, "Taken": wide})
+    with pytest.raises(allo.CompileError, match="writes this argument"):
+        allo.customize(source, global_vars={"Given": narrow, "Taken": lossy})

@@ -100,6 +100,11 @@ impl FloatFormat {
         1 - self.bias as i64 - self.mantissa_bits as i64
     }
 
+    /// The same for the smallest value that is not flushed to zero.
+    pub(crate) const fn least_kept_exponent(self) -> i64 {
+        if self.flush_subnormals { 1 - self.bias as i64 } else { self.least_exponent() }
+    }
+
     /// The largest finite value is below two to this power.
     pub const fn exponent_limit(self) -> i64 {
         (self.max_finite_bits() >> self.mantissa_bits) as i64 - self.bias as i64 + 1
@@ -134,10 +139,9 @@ impl FloatFormat {
     /// Whether every value of `other`, finite or not, is a value of this format.
     pub fn contains(self, other: Self) -> bool {
         let largest = |format: Self| format.decode(&format.max_finite_bits().into());
-        let least = if self.flush_subnormals { 1 - i64::from(self.bias) } else { self.least_exponent() };
         self == other
             || self.mantissa_bits >= other.mantissa_bits
-                && least <= other.least_exponent()
+                && self.least_kept_exponent() <= other.least_exponent()
                 && largest(self).compare(&largest(other)).is_some_and(|order| order.is_ge())
                 && (self.specials == Specials::Ieee
                     || self.specials == other.specials

@@ -42,14 +42,15 @@ pub fn holds_every_value(target: Scalar, source: Scalar) -> bool {
             let magnitude = source.width() - u32::from(source.is_signed());
             let fraction = i64::from(source.fraction());
             magnitude <= format.precision()
-                && -fraction >= format.least_exponent()
+                && -fraction >= format.least_kept_exponent()
                 && i64::from(source.width()) - fraction < format.exponent_limit()
         }
         _ => {
+            let comes_through = |bound: &BigInt| {
+                target.convert(source, bound) == bound << (target.fraction() - source.fraction()) as u32
+            };
             target.fraction() >= source.fraction()
-                && [source.min_raw(), source.max_raw()]
-                    .iter()
-                    .all(|bound| target.holds_raw(&(bound << (target.fraction() - source.fraction()) as u32)))
+                && [source.min_raw(), source.max_raw()].iter().all(comes_through)
         }
     }
 }

@@ -4,6 +4,7 @@ Every design has a function that returns it, one that
 returns seeded inputs and one that returns the expected outputs.
 """
 
+import resource
 import zlib
 from functools import partial
 
@@ -12,6 +13,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import alluvion.dataflow as df
+from alluvion import CompileError
 from alluvion.ir.types import Fixed, Int, Stream, UInt, float32, int16, int32, uint32
 
 
@@ -296,3 +298,37 @@ def test_packet_parser(build):
         assert got_count[0] == len(want_log)
         assert_array_equal(got_log[: len(want_log)], want_log)
         assert_array_equal(got_bytes, want_bytes)
+
+
+def dealer(items, stray=0):
+    """Deals items round two lanes. With `stray`, the last one goes to a lane that nobody reads."""
+
+    @df.region()
+    def top(totals: int32[2]):
+        lanes: Stream[int32, 2][3]
+
+        @df.kernel(mapping=[1])
+        def deal():
+            for i in range(items):
+                lanes[i % 2 + stray * (i // (items - 1))].put(i % 5)
+
+        @df.kernel(mapping=[2])
+        def take():
+            lane = df.get_pid()
+            for i in range(items // 2):
+                totals[lane] += lanes[lane].get()
+
+    return df.build(top, target="simulator")
+
+
+def test_a_long_loop_round_a_few_streams():
+    dealer(10)
+    # Following this one turn by turn takes over 100 MB.
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    dealer(10**9)
+    assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before < 64 << 10
+    totals = np.zeros(2, np.int32)
+    dealer(10**6)(totals)
+    assert_array_equal(totals, [10**6, 10**6])
+    with pytest.raises(CompileError, match=r"writes the stream `lanes\[2\]`, but no kernel reads"):
+        dealer(10**9, stray=1)

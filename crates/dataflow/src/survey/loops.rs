@@ -128,9 +128,15 @@ impl<'module> Survey<'module> {
             }
             self.settle(before.0.doubts.len());
             let State { order, wiring, .. } = self.state;
+            // A loop that goes round and round the same streams shows them all in its first turn.
+            let may_teach = || {
+                self.effort < self.order_effort
+                    || !self.touches[before.2..].iter().all(|touch| self.was_named(touch, before.2))
+            };
             let halve = wiring & own != 0
                 && self.effort < WIRING_EFFORT
                 && (wiring & DATA == 0 || count <= SHORT_LOOP)
+                && may_teach()
                 || order & (own | DATA) == own && self.regular && self.effort < self.order_effort;
             if !halve {
                 self.forget(frame, facts, DATA);

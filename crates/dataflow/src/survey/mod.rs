@@ -121,6 +121,8 @@ pub struct Survey<'module> {
     order_effort: usize,
     pub steps: Vec<Step>,
     pub touches: Vec<Touch<'module>>,
+    /// Where in `touches` each end of a channel is first named, unless that touch has since been dropped.
+    named_at: FxHashMap<(usize, bool), usize>,
     pub footprints: Vec<Footprint<'module>>,
     /// Whether any process makes a call that does not block.
     pub polls: bool,
@@ -163,6 +165,7 @@ impl<'module> Survey<'module> {
             order_effort: ORDER_EFFORT,
             steps: Vec::new(),
             touches: Vec::new(),
+            named_at: FxHashMap::default(),
             footprints: Vec::new(),
             polls: false,
             regular: true,
@@ -391,8 +394,20 @@ impl<'module> Survey<'module> {
             (StreamAction::Get | StreamAction::Put, None) => {}
             _ => (self.polls, self.state.order) = (true, DATA),
         }
-        let touch = |channel| Touch { channel, writes, named: sources == 0, span: &operation.span };
-        self.touches.extend(channels.into_iter().map(touch));
+        for channel in channels {
+            let touch = Touch { channel, writes, named: sources == 0, span: &operation.span };
+            if touch.named && !self.was_named(&touch, self.touches.len()) {
+                self.named_at.insert((channel, writes), self.touches.len());
+            }
+            self.touches.push(touch);
+        }
+    }
+
+    /// Whether one of the first `count` touches names the same end of the same channel.
+    fn was_named(&self, touch: &Touch, count: usize) -> bool {
+        let end = (touch.channel, touch.writes);
+        let first = self.named_at.get(&end).and_then(|position| self.touches[..count].get(*position));
+        first.is_some_and(|first| first.named && (first.channel, first.writes) == end)
     }
 
     fn call(&mut self, frame: &mut Frame<'module>, operation: &Operation, callee: &str, arguments: &[Value]) {

@@ -24,6 +24,8 @@ pub mod outlook {
 }
 
 pub type Operation = *mut c_void;
+/// A write only reads through its pointer.
+pub type Transfer = unsafe extern "C" fn(c_int, Operation, usize, *mut c_void, c_int, usize) -> c_int;
 pub type InterruptHandler = Option<unsafe extern "C" fn(c_int, *mut c_void)>;
 pub type StatusHandler = Option<unsafe extern "C" fn(c_int, *mut c_void, Operation, c_int)>;
 
@@ -66,8 +68,8 @@ interface! {
         set_interrupt_handler = "aocl_mmd_set_interrupt_handler": unsafe extern "C" fn(c_int, InterruptHandler, *mut c_void) -> c_int,
         set_status_handler = "aocl_mmd_set_status_handler": unsafe extern "C" fn(c_int, StatusHandler, *mut c_void) -> c_int,
         give_time = "aocl_mmd_yield": unsafe extern "C" fn(c_int) -> c_int,
-        read = "aocl_mmd_read": unsafe extern "C" fn(c_int, Operation, usize, *mut c_void, c_int, usize) -> c_int,
-        write = "aocl_mmd_write": unsafe extern "C" fn(c_int, Operation, usize, *const c_void, c_int, usize) -> c_int,
+        read = "aocl_mmd_read": Transfer,
+        write = "aocl_mmd_write": Transfer,
         copy = "aocl_mmd_copy": unsafe extern "C" fn(c_int, Operation, usize, c_int, usize, usize) -> c_int,
     }
     optional {

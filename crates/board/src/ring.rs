@@ -22,11 +22,10 @@ unsafe impl Sync for Ring {}
 impl Ring {
     /// `None` if there is no memory for it.
     pub fn new(bytes: usize) -> Option<Arc<Self>> {
-        let mut storage = Vec::new();
-        storage.try_reserve_exact(bytes.div_ceil(16)).ok()?;
-        storage.resize_with(bytes.div_ceil(16), UnsafeCell::default);
+        // Pages that come zeroed cost nothing until an item reaches them.
+        let storage = bytemuck::try_zeroed_slice_box(bytes.div_ceil(16)).ok()?;
         let parked = Mutex::new([Side::Producer, Side::Consumer].map(|side| Some(Cursor::new(side))));
-        Some(Arc::new(Self { counters: Counters::new(bytes), storage: storage.into(), parked }))
+        Some(Arc::new(Self { counters: Counters::new(bytes), storage, parked }))
     }
 
     /// `None` while that end is held.

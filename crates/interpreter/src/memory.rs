@@ -16,11 +16,8 @@ struct Storage {
 
 impl Array {
     pub fn zeros(array_type: &ArrayType, span: &Span) -> Result<Self, Fault> {
-        let mut bytes = Vec::new();
-        bytes
-            .try_reserve_exact(array_type.bytes())
-            .map_err(|_| Fault::out_of_memory(array_type.bytes(), span))?;
-        bytes.resize(array_type.bytes(), 0);
+        let bytes = bytemuck::allocation::try_zeroed_vec(array_type.bytes())
+            .map_err(|()| Fault::out_of_memory(array_type.bytes(), span))?;
         Ok(Self(Arc::new(Storage { array_type: array_type.clone(), bytes: Mutex::new(bytes) })))
     }
 

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use crate::codes::*;
-use crate::foreign::{Address, Bytes, Info, List, Out, answer, created, string};
+use crate::foreign::{Address, Answer, Info, List, Out, created, string};
 use crate::handles::{Kind, Object, find};
 use crate::platform::{DEVICE, check_device, check_device_type, check_platform};
 
@@ -66,15 +66,13 @@ pub extern "C" fn create_from_type(
     created(code, || check_device_type(wanted).and_then(|()| new(properties, notify, user_data)))
 }
 
-pub extern "C" fn info(context: Address, query: u32, room: usize, target: Bytes, size: Out<usize>) -> Code {
-    answer(room, target, size, || {
-        let context = find::<Context>(context)?;
-        Ok(match query {
-            0x1080 => context.references().bytes(),
-            0x1081 => DEVICE.bytes(),
-            0x1082 => context.properties.bytes(),
-            0x1083 => 1u32.bytes(), // The number of devices.
-            _ => return Err(INVALID_VALUE),
-        })
+pub fn info(context: Address, query: u32) -> Answer {
+    let context = find::<Context>(context)?;
+    Ok(match query {
+        0x1080 => context.references().bytes(),
+        0x1081 => DEVICE.bytes(),
+        0x1082 => context.properties.bytes(),
+        0x1083 => 1u32.bytes(), // The number of devices.
+        _ => return Err(INVALID_VALUE),
     })
 }

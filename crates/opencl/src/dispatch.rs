@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use crate::codes::{Code, INVALID_OPERATION};
-use crate::foreign::{Address, Out, Text};
+use crate::foreign::{Address, Bytes, Out, Text, answer};
 use crate::handles::{release, retain};
 use crate::{context, event, kernel, memory, pipes, platform, program, queue};
 
@@ -39,6 +39,23 @@ refusal!(refuse_9: _ _ _ _ _ _ _ _);
 refusal!(refuse_10: _ _ _ _ _ _ _ _ _);
 refusal!(refuse_12: _ _ _ _ _ _ _ _ _ _ _);
 
+/// The `clGet...Info` for a function of a handle, any other arguments that are listed, and the query.
+macro_rules! query {
+    ($function:path $(, $name:ident: $argument:ty)*) => {{
+        extern "C" fn entry(
+            handle: Address,
+            $($name: $argument,)*
+            query: u32,
+            room: usize,
+            target: Bytes,
+            size: Out<usize>,
+        ) -> Code {
+            answer(room, target, size, || $function(handle, $($name,)* query))
+        }
+        entry
+    }};
+}
+
 macro_rules! addresses {
     ($($name:ident: $function:expr,)*) => {
         [$((stringify!($name), ($function as *const ()).expose_provenance())),*]
@@ -48,7 +65,7 @@ macro_rules! addresses {
 pub extern "C" fn extension(name: Text) -> Address {
     let extensions = addresses! {
         clIcdGetPlatformIDsKHR: platform::platform_ids,
-        clGetPlatformInfo: platform::platform_info,
+        clGetPlatformInfo: query!(platform::platform_info),
         clEnqueueReadHostPipeINTEL: pipes::enqueue::<false>,
         clEnqueueWriteHostPipeINTEL: pipes::enqueue::<true>,
         clReadPipeIntelFPGA: pipes::read_packet,
@@ -75,18 +92,18 @@ pub fn table() -> &'static [Address; SLOTS] {
 fn entry_points() -> [(&'static str, Address); 150] {
     addresses! {
         clGetPlatformIDs: platform::platform_ids,
-        clGetPlatformInfo: platform::platform_info,
+        clGetPlatformInfo: query!(platform::platform_info),
         clGetDeviceIDs: platform::device_ids,
-        clGetDeviceInfo: platform::device_info,
+        clGetDeviceInfo: query!(platform::device_info),
         clCreateContext: context::create,
         clCreateContextFromType: context::create_from_type,
         clRetainContext: retain::<context::Context>,
         clReleaseContext: release::<context::Context>,
-        clGetContextInfo: context::info,
+        clGetContextInfo: query!(context::info),
         clCreateCommandQueue: queue::create,
         clRetainCommandQueue: retain::<queue::Queue>,
         clReleaseCommandQueue: release::<queue::Queue>,
-        clGetCommandQueueInfo: queue::info,
+        clGetCommandQueueInfo: query!(queue::info),
         clSetCommandQueueProperty: refuse,
         clCreateBuffer: memory::create,
         clCreateImage2D: refuse_8,
@@ -94,7 +111,7 @@ fn entry_points() -> [(&'static str, Address); 150] {
         clRetainMemObject: retain::<memory::Memory>,
         clReleaseMemObject: release::<memory::Memory>,
         clGetSupportedImageFormats: refuse,
-        clGetMemObjectInfo: memory::info,
+        clGetMemObjectInfo: query!(memory::info),
         clGetImageInfo: refuse,
         clCreateSampler: refuse_5,
         clRetainSampler: refuse,
@@ -107,19 +124,19 @@ fn entry_points() -> [(&'static str, Address); 150] {
         clBuildProgram: program::build,
         clUnloadCompiler: refuse,
         clGetProgramInfo: program::info,
-        clGetProgramBuildInfo: program::build_info,
+        clGetProgramBuildInfo: query!(program::build_info, device: Address),
         clCreateKernel: kernel::create,
         clCreateKernelsInProgram: kernel::create_all,
         clRetainKernel: retain::<kernel::Kernel>,
         clReleaseKernel: release::<kernel::Kernel>,
         clSetKernelArg: kernel::set_argument,
-        clGetKernelInfo: kernel::info,
-        clGetKernelWorkGroupInfo: kernel::work_group_info,
+        clGetKernelInfo: query!(kernel::info),
+        clGetKernelWorkGroupInfo: query!(kernel::work_group_info, device: Address),
         clWaitForEvents: event::wait,
-        clGetEventInfo: event::info,
+        clGetEventInfo: query!(event::info),
         clRetainEvent: retain::<event::Event>,
         clReleaseEvent: release::<event::Event>,
-        clGetEventProfilingInfo: event::profiling_info,
+        clGetEventProfilingInfo: query!(event::profiling_info),
         clFlush: queue::flush,
         clFinish: queue::finish,
         clEnqueueReadBuffer: memory::transfer::<false>,
@@ -175,7 +192,7 @@ fn entry_points() -> [(&'static str, Address); 150] {
         clCompileProgram: refuse,
         clLinkProgram: refuse_9,
         clUnloadPlatformCompiler: refuse,
-        clGetKernelArgInfo: kernel::argument_info,
+        clGetKernelArgInfo: query!(kernel::argument_info, position: u32),
         clEnqueueFillBuffer: memory::fill,
         clEnqueueFillImage: refuse,
         clEnqueueMigrateMemObjects: refuse,
@@ -199,7 +216,7 @@ fn entry_points() -> [(&'static str, Address); 150] {
         clCreateEventFromEGLSyncKHR: refuse_4,
         clCreateCommandQueueWithProperties: queue::create_with_properties,
         clCreatePipe: pipes::create,
-        clGetPipeInfo: pipes::info,
+        clGetPipeInfo: query!(pipes::info),
         clSVMAlloc: nothing,
         clSVMFree: nothing,
         clEnqueueSVMFree: refuse,

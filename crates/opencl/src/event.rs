@@ -7,7 +7,7 @@ use alluvion_runtime::lock;
 
 use crate::codes::*;
 use crate::context::Context;
-use crate::foreign::{Address, Bytes, Info, List, Out, answer, created, status};
+use crate::foreign::{Address, Answer, Info, List, Out, created, status};
 use crate::handles::{Kind, Object, Shared, find};
 use crate::platform::PROFILING;
 use crate::queue::Queue;
@@ -131,35 +131,23 @@ pub extern "C" fn set_callback(
     })
 }
 
-pub extern "C" fn info(event: Address, query: u32, room: usize, target: Bytes, size: Out<usize>) -> Code {
-    answer(room, target, size, || {
-        let event = find::<Event>(event)?;
-        Ok(match query {
-            0x11D0 => event.queue.as_ref().map_or(0, |queue| queue.handle).bytes(),
-            0x11D1 => event.command.bytes(),
-            0x11D2 => event.references().bytes(),
-            0x11D3 => lock(&event.progress).status.bytes(),
-            0x11D4 => event.context.handle.bytes(),
-            _ => return Err(INVALID_VALUE),
-        })
+pub fn info(event: Address, query: u32) -> Answer {
+    let event = find::<Event>(event)?;
+    Ok(match query {
+        0x11D0 => event.queue.as_ref().map_or(0, |queue| queue.handle).bytes(),
+        0x11D1 => event.command.bytes(),
+        0x11D2 => event.references().bytes(),
+        0x11D3 => lock(&event.progress).status.bytes(),
+        0x11D4 => event.context.handle.bytes(),
+        _ => return Err(INVALID_VALUE),
     })
 }
 
-pub extern "C" fn profiling_info(
-    event: Address,
-    query: u32,
-    room: usize,
-    target: Bytes,
-    size: Out<usize>,
-) -> Code {
-    answer(room, target, size, || {
-        let event = find::<Event>(event)?;
-        let (progress, is_timed) = (
-            lock(&event.progress),
-            event.queue.as_ref().is_some_and(|queue| queue.properties & PROFILING != 0),
-        );
-        require(is_timed && progress.status == COMPLETE, PROFILING_INFO_NOT_AVAILABLE)?;
-        require((0x1280..=0x1284).contains(&query), INVALID_VALUE)?;
-        Ok(progress.times[(query as usize - 0x1280).min(3)].bytes())
-    })
+pub fn profiling_info(event: Address, query: u32) -> Answer {
+    let event = find::<Event>(event)?;
+    let (progress, is_timed) =
+        (lock(&event.progress), event.queue.as_ref().is_some_and(|queue| queue.properties & PROFILING != 0));
+    require(is_timed && progress.status == COMPLETE, PROFILING_INFO_NOT_AVAILABLE)?;
+    require((0x1280..=0x1284).contains(&query), INVALID_VALUE)?;
+    Ok(progress.times[(query as usize - 0x1280).min(3)].bytes())
 }

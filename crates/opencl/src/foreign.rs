@@ -107,6 +107,9 @@ impl Bytes {
     }
 }
 
+/// The bytes that a query gives.
+pub type Answer = Outcome<Vec<u8>>;
+
 /// What a query can answer with.
 pub trait Info {
     fn bytes(&self) -> Vec<u8>;
@@ -135,12 +138,7 @@ pub fn string(text: &str) -> Vec<u8> {
 }
 
 /// The end of every `clGet...Info`.
-pub fn answer(
-    room: usize,
-    target: Bytes,
-    size: Out<usize>,
-    value: impl FnOnce() -> Outcome<Vec<u8>>,
-) -> Code {
+pub fn answer(room: usize, target: Bytes, size: Out<usize>, value: impl FnOnce() -> Answer) -> Code {
     status(|| {
         let value = value()?;
         if !target.is_null() {

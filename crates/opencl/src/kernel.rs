@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use alluvion_runtime::{Argument, Buffer, Caller, ErrorKind, Patience, discovery, lock};
 
 use crate::codes::*;
-use crate::foreign::{Address, Bytes, Info, List, Out, Text, answer, created, status, string};
+use crate::foreign::{Address, Answer, Bytes, Info, List, Out, Text, created, status, string};
 use crate::handles::{Kind, Object, Shared, find};
 use crate::memory::Memory;
 use crate::platform::check_device;
@@ -200,59 +200,39 @@ pub extern "C" fn enqueue_range(
     })
 }
 
-pub extern "C" fn info(kernel: Address, query: u32, room: usize, target: Bytes, size: Out<usize>) -> Code {
-    answer(room, target, size, || {
-        let kernel = find::<Kernel>(kernel)?;
-        Ok(match query {
-            0x1190 => string(&kernel.program.kernel().name),
-            0x1191 => (kernel.program.kernel().arguments.len() as u32).bytes(),
-            0x1192 => kernel.references().bytes(),
-            0x1193 => kernel.program.context.handle.bytes(),
-            0x1194 => kernel.program.handle.bytes(),
-            0x1195 => string(""), // Its attributes.
-            _ => return Err(INVALID_VALUE),
-        })
+pub fn info(kernel: Address, query: u32) -> Answer {
+    let kernel = find::<Kernel>(kernel)?;
+    Ok(match query {
+        0x1190 => string(&kernel.program.kernel().name),
+        0x1191 => (kernel.program.kernel().arguments.len() as u32).bytes(),
+        0x1192 => kernel.references().bytes(),
+        0x1193 => kernel.program.context.handle.bytes(),
+        0x1194 => kernel.program.handle.bytes(),
+        0x1195 => string(""), // Its attributes.
+        _ => return Err(INVALID_VALUE),
     })
 }
 
-pub extern "C" fn argument_info(
-    kernel: Address,
-    position: u32,
-    query: u32,
-    room: usize,
-    target: Bytes,
-    size: Out<usize>,
-) -> Code {
-    answer(room, target, size, || {
-        let kernel = find::<Kernel>(kernel)?;
-        let argument = kernel.program.kernel().arguments.get(position as usize).ok_or(INVALID_ARG_INDEX)?;
-        Ok(match query {
-            0x1196 => if argument.address_space == 0 { 0x119Eu32 } else { 0x119B }.bytes(), // Private or global.
-            0x1197 => (0x11A0 + (argument.access + 3) % 4).bytes(), // Read, write, both or none.
-            0x1198 => string(argument.type_name.split(':').next().unwrap_or_default()),
-            0x1199 => u64::from(argument.qualifier).bytes(),
-            0x119A => string(&argument.name),
-            _ => return Err(INVALID_VALUE),
-        })
+pub fn argument_info(kernel: Address, position: u32, query: u32) -> Answer {
+    let kernel = find::<Kernel>(kernel)?;
+    let argument = kernel.program.kernel().arguments.get(position as usize).ok_or(INVALID_ARG_INDEX)?;
+    Ok(match query {
+        0x1196 => if argument.address_space == 0 { 0x119Eu32 } else { 0x119B }.bytes(), // Private or global.
+        0x1197 => (0x11A0 + (argument.access + 3) % 4).bytes(), // Read, write, both or none.
+        0x1198 => string(argument.type_name.split(':').next().unwrap_or_default()),
+        0x1199 => u64::from(argument.qualifier).bytes(),
+        0x119A => string(&argument.name),
+        _ => return Err(INVALID_VALUE),
     })
 }
 
-pub extern "C" fn work_group_info(
-    kernel: Address,
-    device: Address,
-    query: u32,
-    room: usize,
-    target: Bytes,
-    size: Out<usize>,
-) -> Code {
-    answer(room, target, size, || {
-        find::<Kernel>(kernel)?;
-        check_device(device).or_else(|code| require(device == 0, code))?;
-        Ok(match query {
-            0x11B0 | 0x11B3 => 1usize.bytes(), // The largest size, and the preferred multiple.
-            0x11B1 => [1usize; 3].bytes(),
-            0x11B2 | 0x11B4 => 0u64.bytes(), // Local and private memory.
-            _ => return Err(INVALID_VALUE),
-        })
+pub fn work_group_info(kernel: Address, device: Address, query: u32) -> Answer {
+    find::<Kernel>(kernel)?;
+    check_device(device).or_else(|code| require(device == 0, code))?;
+    Ok(match query {
+        0x11B0 | 0x11B3 => 1usize.bytes(), // The largest size, and the preferred multiple.
+        0x11B1 => [1usize; 3].bytes(),
+        0x11B2 | 0x11B4 => 0u64.bytes(), // Local and private memory.
+        _ => return Err(INVALID_VALUE),
     })
 }

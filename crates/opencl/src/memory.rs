@@ -6,7 +6,7 @@ use alluvion_runtime::{Direction, Pipe, lock};
 
 use crate::codes::*;
 use crate::context::Context;
-use crate::foreign::{Address, Bytes, Info, List, Out, answer, created, status};
+use crate::foreign::{Address, Answer, Bytes, Info, List, Out, created, status};
 use crate::handles::{Kind, Object, Shared, find};
 use crate::platform::LARGEST_BUFFER;
 use crate::queue::Command;
@@ -96,10 +96,11 @@ pub extern "C" fn create(context: Address, flags: u64, size: usize, host: Bytes,
         require(host.is_null() == (flags & (USE_HOST_POINTER | COPY_HOST_POINTER) == 0), INVALID_HOST_PTR)?;
         let (mut owned, mut start) = (Vec::new(), host);
         if flags & USE_HOST_POINTER == 0 {
-            owned.try_reserve_exact(size).map_err(|_| OUT_OF_HOST_MEMORY)?;
-            owned.extend_from_slice(host.read(size).unwrap_or_default());
-            owned.resize(size, 0);
+            owned = bytemuck::allocation::try_zeroed_vec(size).map_err(|()| OUT_OF_HOST_MEMORY)?;
             start = Bytes::of(&mut owned);
+            if flags & COPY_HOST_POINTER != 0 {
+                start.copy_from(host, size)?;
+            }
         }
         let contents = Contents::Buffer { start, mappings: Mutex::default(), _owned: owned };
         Ok(Object::new(Memory { context, flags, size, contents }).hand_over())
@@ -121,22 +122,20 @@ pub extern "C" fn create_with_properties(
     }
 }
 
-pub extern "C" fn info(memory: Address, query: u32, room: usize, target: Bytes, size: Out<usize>) -> Code {
-    answer(room, target, size, || {
-        let memory = find::<Memory>(memory)?;
-        Ok(match query {
-            0x1100 => if memory.pipe().is_ok() { 0x10F7u32 } else { 0x10F0 }.bytes(), // Its type.
-            0x1101 => memory.flags.bytes(),
-            0x1102 => memory.size.bytes(),
-            0x1103 if memory.flags & USE_HOST_POINTER != 0 => memory.part(0, 1)?.address().bytes(),
-            0x1104 => memory.mappings().map_or(0, |mappings| lock(mappings).len() as u32).bytes(),
-            0x1105 => memory.references().bytes(),
-            0x1106 => memory.context.handle.bytes(),
-            0x1103 | 0x1107 | 0x1108 => 0usize.bytes(), // No host pointer, no parent and no offset.
-            0x1109 => 0u32.bytes(),                     // It is not shared virtual memory.
-            0x110A => Vec::new(),                       // Its properties.
-            _ => return Err(INVALID_VALUE),
-        })
+pub fn info(memory: Address, query: u32) -> Answer {
+    let memory = find::<Memory>(memory)?;
+    Ok(match query {
+        0x1100 => if memory.pipe().is_ok() { 0x10F7u32 } else { 0x10F0 }.bytes(), // Its type.
+        0x1101 => memory.flags.bytes(),
+        0x1102 => memory.size.bytes(),
+        0x1103 if memory.flags & USE_HOST_POINTER != 0 => memory.part(0, 1)?.address().bytes(),
+        0x1104 => memory.mappings().map_or(0, |mappings| lock(mappings).len() as u32).bytes(),
+        0x1105 => memory.references().bytes(),
+        0x1106 => memory.context.handle.bytes(),
+        0x1103 | 0x1107 | 0x1108 => 0usize.bytes(), // No host pointer, no parent and no offset.
+        0x1109 => 0u32.bytes(),                     // It is not shared virtual memory.
+        0x110A => Vec::new(),                       // Its properties.
+        _ => return Err(INVALID_VALUE),
     })
 }
 

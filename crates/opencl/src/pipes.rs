@@ -6,7 +6,7 @@ use std::sync::{Mutex, OnceLock, TryLockError};
 use alluvion_runtime::{Caller, Direction, Patience, Pipe, lock};
 
 use crate::codes::*;
-use crate::foreign::{Address, Bytes, Info, List, Out, Text, answer, created, status};
+use crate::foreign::{Address, Answer, Bytes, Info, List, Out, Text, created, status};
 use crate::handles::{Object, find};
 use crate::memory::{
     Contents, HOST_NO_ACCESS, HOST_READ_ONLY, HOST_WRITE_ONLY, Memory, PipeObject, READ_ONLY, READ_WRITE,
@@ -48,16 +48,14 @@ pub extern "C" fn create(
     })
 }
 
-pub extern "C" fn info(pipe: Address, query: u32, room: usize, target: Bytes, size: Out<usize>) -> Code {
-    answer(room, target, size, || {
-        let memory = find::<Memory>(pipe)?;
-        let pipe = memory.pipe()?;
-        Ok(match query {
-            0x1120 => pipe.packet_bytes.bytes(),
-            0x1121 => pipe.packets.bytes(),
-            0x1122 => Vec::new(), // Its properties.
-            _ => return Err(INVALID_VALUE),
-        })
+pub fn info(pipe: Address, query: u32) -> Answer {
+    let memory = find::<Memory>(pipe)?;
+    let pipe = memory.pipe()?;
+    Ok(match query {
+        0x1120 => pipe.packet_bytes.bytes(),
+        0x1121 => pipe.packets.bytes(),
+        0x1122 => Vec::new(), // Its properties.
+        _ => return Err(INVALID_VALUE),
     })
 }
 

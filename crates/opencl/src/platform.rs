@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use crate::codes::*;
-use crate::foreign::{Address, Bytes, Info, Out, answer, status, string};
+use crate::foreign::{Address, Answer, Bytes, Info, Out, status, string};
 use crate::handles::new_cell;
 
 pub static PLATFORM: LazyLock<Address> = LazyLock::new(new_cell);
@@ -48,26 +48,18 @@ pub extern "C" fn platform_ids(room: u32, platforms: Bytes, count: Out<u32>) -> 
     status(|| list_one(*PLATFORM, room, platforms, count))
 }
 
-pub extern "C" fn platform_info(
-    platform: Address,
-    query: u32,
-    room: usize,
-    target: Bytes,
-    size: Out<usize>,
-) -> Code {
-    answer(room, target, size, || {
-        check_platform(platform)?;
-        Ok(match query {
-            0x0900 => string(PROFILE),
-            0x0901 => string(VERSION),
-            0x0902 | 0x0903 => string("alluvion"), // Name and vendor.
-            0x0904 => string(&EXTENSIONS.join(" ")),
-            0x0905 => 0u64.bytes(), // The host timer's resolution: there is none.
-            0x0906 => NUMERIC_VERSION.bytes(),
-            0x0907 => extensions_with_versions(),
-            0x0920 => string("ALV"), // The loader's suffix.
-            _ => return Err(INVALID_VALUE),
-        })
+pub fn platform_info(platform: Address, query: u32) -> Answer {
+    check_platform(platform)?;
+    Ok(match query {
+        0x0900 => string(PROFILE),
+        0x0901 => string(VERSION),
+        0x0902 | 0x0903 => string("alluvion"), // Name and vendor.
+        0x0904 => string(&EXTENSIONS.join(" ")),
+        0x0905 => 0u64.bytes(), // The host timer's resolution: there is none.
+        0x0906 => NUMERIC_VERSION.bytes(),
+        0x0907 => extensions_with_versions(),
+        0x0920 => string("ALV"), // The loader's suffix.
+        _ => return Err(INVALID_VALUE),
     })
 }
 
@@ -90,60 +82,47 @@ pub extern "C" fn keep_device(device: Address) -> Code {
     status(|| check_device(device))
 }
 
-pub extern "C" fn device_info(
-    device: Address,
-    query: u32,
-    room: usize,
-    target: Bytes,
-    size: Out<usize>,
-) -> Code {
-    answer(room, target, size, || {
-        check_device(device)?;
-        Ok(match query {
-            0x1000 => ACCELERATOR.bytes(),
-            0x1003 => 3u32.bytes(), // Dimensions of work, in each of which a kernel has one item.
-            0x1004 | 0x1025 | 0x1067 => 1usize.bytes(), // Work-group size, timer resolution, size multiple.
-            0x1005 => [1usize; 3].bytes(),
-            0x100D => 64u32.bytes(),                            // Address bits.
-            0x1010 | 0x1020 => (LARGEST_BUFFER as u64).bytes(), // Largest buffer, and constant buffer.
-            0x1017 => (1usize << 20).bytes(),                   // Bytes of arguments.
-            0x1019 | 0x101A => 128u32.bytes(),                  // Alignments.
-            0x101B | 0x1032 => 0b111u64.bytes(), // Floats have subnormals and NaNs, and round to nearest.
-            0x101F => (2 * LARGEST_BUFFER as u64).bytes(), // Global memory.
-            0x1021 | 0x1055 => 1024u32.bytes(),  // Constant and pipe arguments.
-            0x1029 | 0x1063 | 0x1064 => 1u64.bytes(), // It runs kernels; relaxed atomics and fences.
-            0x102A => PROFILING.bytes(),
-            0x102B => string("alluvion emulated board"),
-            0x102C => string("alluvion"),
-            0x102D => string(env!("CARGO_PKG_VERSION")),
-            0x102E => string(PROFILE),
-            0x102F => string(VERSION),
-            0x1030 => string(&EXTENSIONS.join(" ")),
-            0x1031 => PLATFORM.bytes(),
-            0x103D => string("OpenCL C 1.2 "),
-            0x1057 => LARGEST_PACKET.bytes(),
-            0x105E => NUMERIC_VERSION.bytes(),
-            0x1060 => extensions_with_versions(),
-            // One compute unit, scalar widths, little-endian, available, one reference, pipes.
-            0x1002
-            | 0x1006..=0x100B
-            | 0x1026
-            | 0x1027
-            | 0x1036..=0x103B
-            | 0x1047
-            | 0x1048
-            | 0x1056
-            | 0x1071 => 1u32.bytes(),
-            // What the device lacks (images, caches, a compiler, sub-devices and so on), by the answer's type.
-            0x1001 | 0x100C | 0x100E | 0x100F | 0x1016 | 0x1018 | 0x101C | 0x101D | 0x1022 | 0x1024
-            | 0x1028 => 0u32.bytes(),
-            0x1034 | 0x1035 | 0x103C | 0x103E | 0x1043 | 0x104A..=0x104C | 0x104F..=0x1052 => 0u32.bytes(),
-            0x1058..=0x105A | 0x105C | 0x105D | 0x1065 | 0x1068 | 0x1069 => 0u32.bytes(),
-            0x1011..=0x1015 | 0x1040..=0x1042 | 0x1044 | 0x1049 | 0x104D | 0x1054 => 0usize.bytes(),
-            0x101E | 0x1023 | 0x1045 | 0x104E | 0x1053 | 0x1070 => 0u64.bytes(),
-            0x103F | 0x105B | 0x1072 => string(""),
-            0x1046 | 0x1061 | 0x1062 | 0x1066 | 0x106F => Vec::new(),
-            _ => return Err(INVALID_VALUE),
-        })
+pub fn device_info(device: Address, query: u32) -> Answer {
+    check_device(device)?;
+    Ok(match query {
+        0x1000 => ACCELERATOR.bytes(),
+        0x1003 => 3u32.bytes(), // Dimensions of work, in each of which a kernel has one item.
+        0x1004 | 0x1025 | 0x1067 => 1usize.bytes(), // Work-group size, timer resolution, size multiple.
+        0x1005 => [1usize; 3].bytes(),
+        0x100D => 64u32.bytes(),                            // Address bits.
+        0x1010 | 0x1020 => (LARGEST_BUFFER as u64).bytes(), // Largest buffer, and constant buffer.
+        0x1017 => (1usize << 20).bytes(),                   // Bytes of arguments.
+        0x1019 | 0x101A => 128u32.bytes(),                  // Alignments.
+        0x101B | 0x1032 => 0b111u64.bytes(), // Floats have subnormals and NaNs, and round to nearest.
+        0x101F => (2 * LARGEST_BUFFER as u64).bytes(), // Global memory.
+        0x1021 | 0x1055 => 1024u32.bytes(),  // Constant and pipe arguments.
+        0x1029 | 0x1063 | 0x1064 => 1u64.bytes(), // It runs kernels; relaxed atomics and fences.
+        0x102A => PROFILING.bytes(),
+        0x102B => string("alluvion emulated board"),
+        0x102C => string("alluvion"),
+        0x102D => string(env!("CARGO_PKG_VERSION")),
+        0x102E => string(PROFILE),
+        0x102F => string(VERSION),
+        0x1030 => string(&EXTENSIONS.join(" ")),
+        0x1031 => PLATFORM.bytes(),
+        0x103D => string("OpenCL C 1.2 "),
+        0x1057 => LARGEST_PACKET.bytes(),
+        0x105E => NUMERIC_VERSION.bytes(),
+        0x1060 => extensions_with_versions(),
+        // One compute unit, scalar widths, little-endian, available, one reference, pipes.
+        0x1002 | 0x1006..=0x100B | 0x1026 | 0x1027 | 0x1036..=0x103B | 0x1047 | 0x1048 | 0x1056 | 0x1071 => {
+            1u32.bytes()
+        }
+        // What the device lacks (images, caches, a compiler, sub-devices and so on), by the answer's type.
+        0x1001 | 0x100C | 0x100E | 0x100F | 0x1016 | 0x1018 | 0x101C | 0x101D | 0x1022 | 0x1024 | 0x1028 => {
+            0u32.bytes()
+        }
+        0x1034 | 0x1035 | 0x103C | 0x103E | 0x1043 | 0x104A..=0x104C | 0x104F..=0x1052 => 0u32.bytes(),
+        0x1058..=0x105A | 0x105C | 0x105D | 0x1065 | 0x1068 | 0x1069 => 0u32.bytes(),
+        0x1011..=0x1015 | 0x1040..=0x1042 | 0x1044 | 0x1049 | 0x104D | 0x1054 => 0usize.bytes(),
+        0x101E | 0x1023 | 0x1045 | 0x104E | 0x1053 | 0x1070 => 0u64.bytes(),
+        0x103F | 0x105B | 0x1072 => string(""),
+        0x1046 | 0x1061 | 0x1062 | 0x1066 | 0x106F => Vec::new(),
+        _ => return Err(INVALID_VALUE),
     })
 }

@@ -8,7 +8,7 @@ use alluvion_runtime::{Board, Direction, Pipe};
 
 use crate::codes::*;
 use crate::context::Context;
-use crate::foreign::{Address, Bytes, Info, List, Out, Text, answer, created, status, string};
+use crate::foreign::{Address, Answer, Bytes, Info, List, Out, Text, answer, created, status, string};
 use crate::handles::{Kind, Object, Shared, find};
 use crate::platform::{DEVICE, check_device};
 
@@ -154,23 +154,14 @@ pub extern "C" fn info(program: Address, query: u32, room: usize, target: Bytes,
     })
 }
 
-pub extern "C" fn build_info(
-    program: Address,
-    device: Address,
-    query: u32,
-    room: usize,
-    target: Bytes,
-    size: Out<usize>,
-) -> Code {
-    answer(room, target, size, || {
-        let program = find::<Program>(program)?;
-        check_device(device)?;
-        Ok(match query {
-            0x1181 => program.check_built().map_or(-1i32, |()| 0).bytes(), // Not built, or built.
-            0x1182 | 0x1183 => string(""),                                 // The options and the log.
-            0x1184 => 4u32.bytes(),                                        // It is an executable.
-            0x1185 => 0usize.bytes(),                                      // Bytes of global variables.
-            _ => return Err(INVALID_VALUE),
-        })
+pub fn build_info(program: Address, device: Address, query: u32) -> Answer {
+    let program = find::<Program>(program)?;
+    check_device(device)?;
+    Ok(match query {
+        0x1181 => program.check_built().map_or(-1i32, |()| 0).bytes(), // Not built, or built.
+        0x1182 | 0x1183 => string(""),                                 // The options and the log.
+        0x1184 => 4u32.bytes(),                                        // It is an executable.
+        0x1185 => 0usize.bytes(),                                      // Bytes of global variables.
+        _ => return Err(INVALID_VALUE),
     })
 }

@@ -9,7 +9,7 @@ use alluvion_runtime::lock;
 use crate::codes::*;
 use crate::context::Context;
 use crate::event::{COMPLETE, Event, RUNNING, wait_for_all, wait_list};
-use crate::foreign::{Address, Bytes, Info, List, Out, answer, contained, created, status};
+use crate::foreign::{Address, Answer, Info, List, Out, contained, created, status};
 use crate::handles::{Kind, Object, Shared, find};
 use crate::platform::{DEVICE, PROFILING, check_device};
 
@@ -124,17 +124,15 @@ pub extern "C" fn create_with_properties(
     }
 }
 
-pub extern "C" fn info(queue: Address, query: u32, room: usize, target: Bytes, size: Out<usize>) -> Code {
-    answer(room, target, size, || {
-        let queue = find::<Queue>(queue)?;
-        Ok(match query {
-            0x1090 => queue.context.handle.bytes(),
-            0x1091 => DEVICE.bytes(),
-            0x1092 => queue.references().bytes(),
-            0x1093 => queue.properties.bytes(),
-            0x1095 => 0usize.bytes(), // The default queue on the device.
-            _ => return Err(INVALID_VALUE),
-        })
+pub fn info(queue: Address, query: u32) -> Answer {
+    let queue = find::<Queue>(queue)?;
+    Ok(match query {
+        0x1090 => queue.context.handle.bytes(),
+        0x1091 => DEVICE.bytes(),
+        0x1092 => queue.references().bytes(),
+        0x1093 => queue.properties.bytes(),
+        0x1095 => 0usize.bytes(), // The default queue on the device.
+        _ => return Err(INVALID_VALUE),
     })
 }
 

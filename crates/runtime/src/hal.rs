@@ -171,8 +171,8 @@ impl Board {
     }
 
     pub(crate) fn write(&self, interface: Interface, address: usize, bytes: &[u8]) -> Result<()> {
-        let (interface, start) = (self.interfaces[interface as usize], bytes.as_ptr().cast());
-        // SAFETY: as in `read`.
+        let (interface, start) = (self.interfaces[interface as usize], bytes.as_ptr().cast_mut().cast());
+        // SAFETY: as in `read`, and the library only reads the slice.
         let status =
             unsafe { (self.mmd.write)(self.handle, null_mut(), bytes.len(), start, interface, address) };
         self.check(status, "be written").map(drop)

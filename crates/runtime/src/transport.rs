@@ -78,10 +78,8 @@ impl Register {
 
 impl Queue {
     pub fn new(capacity: usize) -> Result<Self> {
-        let mut bytes = Vec::new();
-        let refusal = |_| ErrorKind::Memory.with(format!("no memory for a pipe of {capacity} bytes"));
-        bytes.try_reserve_exact(capacity).map_err(refusal)?;
-        bytes.resize(capacity, 0);
+        let refusal = |()| ErrorKind::Memory.with(format!("no memory for a pipe of {capacity} bytes"));
+        let bytes = bytemuck::allocation::try_zeroed_vec(capacity).map_err(refusal)?;
         Ok(Self { bytes, committed: 0, replayed: 0, channel: None })
     }
 }

@@ -42,8 +42,8 @@ pub fn interface() -> Mmd {
         set_interrupt_handler,
         set_status_handler,
         give_time,
-        read,
-        write,
+        read: transfer::<false>,
+        write: transfer::<true>,
         copy,
         program: Some(program),
         create_channel: Some(create_channel),
@@ -138,35 +138,22 @@ extern "C" fn give_time(_: c_int) -> c_int {
     0
 }
 
-unsafe extern "C" fn read(
+/// `aocl_mmd_write`, or else `aocl_mmd_read`.
+unsafe extern "C" fn transfer<const WRITES: bool>(
     handle: c_int,
     _: Operation,
     bytes: usize,
-    target: *mut c_void,
+    host: *mut c_void,
     interface: c_int,
     address: usize,
 ) -> c_int {
     on_board(handle, |board| unsafe {
-        match interface {
-            MEMORY_INTERFACE => board.memory.at(address, bytes)?.copy_to(target.cast(), bytes),
-            _ => board.read_register(address, slice::from_raw_parts_mut(target.cast(), bytes))?,
-        }
-        Ok(0)
-    })
-}
-
-unsafe extern "C" fn write(
-    handle: c_int,
-    _: Operation,
-    bytes: usize,
-    source: *const c_void,
-    interface: c_int,
-    address: usize,
-) -> c_int {
-    on_board(handle, |board| unsafe {
-        match interface {
-            MEMORY_INTERFACE => board.memory.at(address, bytes)?.copy_from(source.cast(), bytes),
-            _ => board.write_register(address, slice::from_raw_parts(source.cast(), bytes))?,
+        let host = host.cast();
+        match (interface, WRITES) {
+            (MEMORY_INTERFACE, true) => board.memory.at(address, bytes)?.copy_from(host, bytes),
+            (MEMORY_INTERFACE, false) => board.memory.at(address, bytes)?.copy_to(host, bytes),
+            (_, true) => board.write_register(address, slice::from_raw_parts(host, bytes))?,
+            (_, false) => board.read_register(address, slice::from_raw_parts_mut(host, bytes))?,
         }
         Ok(0)
     })

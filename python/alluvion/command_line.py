@@ -33,7 +33,8 @@ def _write(options: argparse.Namespace, text: str) -> None:
     if options.output:
         Path(options.output).write_text(text, encoding="utf-8")
     else:
-        sys.stdout.write(text)
+        # IR text is UTF-8 whatever the locale, and so is what is made from it.
+        sys.stdout.buffer.write(text.encode())
 
 
 def _run_compiled(module: Module, inputs: Sequence[str]) -> str:

@@ -161,3 +161,17 @@ def test_a_returned_parameter_is_the_same_array():
     A = np.zeros(2, np.int32)
     assert agreed(twice, A, cpp=True) is A
     assert A.tolist() == [2, 7]
+
+
+def test_a_returned_parameter_is_not_copied():
+    def bump(X: int32[8]) -> (int32[8], int32):
+        X[0] += 1
+        return X, X[0]
+
+    def top(A: int32[8]) -> int32:
+        B, first = bump(A)
+        B[1] = 5
+        return first + A[1]
+
+    assert agreed(top, np.arange(8, dtype=np.int32), cpp=True) == 6
+    assert "affine.for" not in str(allo.customize(top).module.run_passes(["lower-results"]))

@@ -1,67 +1,8 @@
-"""Cut or altered IR text is refused with a message, or is a program that builds."""
-
-import re
-from random import Random
+"""IR text that asks for the impossible is refused with a message. `tests/fuzz` looks for more."""
 
 import pytest
 
 import alluvion as allo
-from tests.differential import compiled, generate, seeds
-
-NUMBERS = [
-    "0",
-    "-1",
-    "1",
-    "3",
-    "64",
-    "65",
-    "200000",
-    str(2**31),
-    str(2**63 - 1),
-    str(-(2**63)),
-    "9" * 30,
-]
-
-
-def damaged(text, random):
-    tokens = re.findall(r"[%@!#]?[\w.]+|\s+|.", text)
-    visible = [position for position, token in enumerate(tokens) if not token.isspace()]
-    position, lines = random.choice(visible), text.splitlines(keepends=True)
-    line, token = random.randrange(len(lines)), tokens[position]
-    match random.randrange(8):
-        case 0:
-            return text[: random.randrange(len(text))]
-        case 1:
-            return "".join(lines[:line] + lines[line + 1 :])
-        case 2:
-            lines.insert(line, random.choice(lines))
-            return "".join(lines)
-        case 3:
-            tokens[position] = random.choice(["", "é", "\0", tokens[random.choice(visible)]])
-        case 4 | 5:
-            number = random.choice(list(re.finditer(r"(?<![%\d])\d+", text)))
-            return text[: number.start()] + random.choice(NUMBERS) + text[number.end() :]
-        case _:
-            words = [place for place in visible if len(tokens[place]) > 1]
-            position = random.choice(words)
-            token = tokens[position]
-            tokens[position] = random.choice([tokens[n] for n in words if tokens[n][0] == token[0]])
-    return "".join(tokens)
-
-
-@pytest.mark.parametrize("seed", seeds(12))
-def test_damage_never_breaks_the_compiler(seed):
-    random = Random(seed)
-    schedule = compiled(generate(seed)) or compiled(generate(0))
-    original = schedule.module.text(generic=seed % 2 == 1)
-    for _ in range(50):
-        text = damaged(original, random)
-        try:
-            module = allo.Module.parse(text)
-            assert str(allo.Module.parse(str(module))) == str(module)
-            module.llvm_text()
-        except allo.CompileError as error:
-            assert error.code != "internal", f"{error}\n{text}"
 
 
 @pytest.mark.parametrize("opening", ["module {", "[", "(", "-", "memref<", "affine_map<(d0) -> (("])
@@ -69,3 +10,34 @@ def test_endless_nesting_is_refused(opening):
     for start in ["", "func.func @f() attributes {a = ", "func.func @f(%a: "]:
         with pytest.raises(allo.CompileError):
             allo.Module.parse(start + opening * 200_000)
+
+
+def repeated(size, count=1):
+    line = 'memref.global "private" @table{} : memref<{}xi32> = dense<7>\n'
+    reader = """func.func @last() -> i32 {{
+      %table = memref.get_global @table0 : memref<{0}xi32>
+      %last = affine.load %table[{0} - 1] : memref<{0}xi32>
+      return %last : i32
+    }}"""
+    return "".join(line.format(number, size) for number in range(count)) + reader.format(size)
+
+
+def test_one_value_fills_a_table():
+    assert allo.LLVMModule(repeated(1000))() == 7
+
+
+@pytest.mark.parametrize(
+    "text, words",
+    [
+        (repeated(2**32), "64 MiB in all"),
+        (repeated(2**22, count=500), "64 MiB in all"),
+        (", ".join(["%a:65535"] * 10_000) + " = arith.constant 1 : i8", "1 results, not 655350000"),
+        ("func.func @f(%s: !allo.stream<i8, 0>) { return }", "at least 1"),
+        ("func.func @f(%s: !allo.stream<i8, 2, [3, 0]>) { return }", "at least 1"),
+        ("func.func @f(%s: !allo.stream<memref<?xi8>, 2>) { return }", "known size"),
+    ],
+    ids=range(6),
+)
+def test_what_cannot_exist_is_refused_before_it_is_made(text, words):
+    with pytest.raises(allo.CompileError, match=words):
+        allo.Module.parse(text)

@@ -1,11 +1,12 @@
 """No call hangs, and each mistake is named."""
 
+import resource
+import runpy
 import signal
-import struct
 import subprocess
 import sys
 import threading
-import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ import alluvion.dataflow as df
 from alluvion import runtime
 from alluvion.ir.types import HostPipe, Int, Stream, int32
 from tests.runtime import designs
+from tests.runtime.saved_format import rewritten
 from tools.build_backend import ROOT
 
 
@@ -214,24 +216,6 @@ def test_wrong_designs():
             df.build(designs.relay, target=target)()
 
 
-def sections(data):
-    """Reads the format as the manual describes it."""
-    fields, rest = [], data[12:-4]
-    while rest:
-        end = 8 + struct.unpack_from("<Q", rest)[0]
-        fields.append(rest[8:end])
-        rest = rest[end:]
-    return dict(zip(fields[::2], fields[1::2], strict=True))
-
-
-def rewritten(data, name, change):
-    contents = sections(data)
-    contents[name] = change(contents[name])
-    fields = [field for pair in contents.items() for field in pair]
-    body = data[:12] + b"".join(struct.pack("<Q", len(field)) + field for field in fields)
-    return body + struct.pack("<I", zlib.crc32(body))
-
-
 @pytest.mark.parametrize(
     "change, words",
     [
@@ -240,6 +224,7 @@ def rewritten(data, name, change):
         (lambda data: data[:2000] + bytes([data[2000] ^ 1]) + data[2001:], "damaged"),
         (lambda data: data[:8] + b"\2" + data[9:], "format 2 by a newer"),
         (lambda data: rewritten(data, b"processor", lambda _: b"vax-vms"), "saved for vax-vms"),
+        (lambda data: rewritten(data, b"target", lambda _: b"1 0 16 1 1"), "not describe a proc"),
         (lambda data: rewritten(data, b"library", lambda _: b"text"), "cannot load"),
     ],
 )
@@ -247,6 +232,27 @@ def test_a_bad_saved_program_is_refused(saved, tmp_path, change, words):
     (tmp_path / "bad.alv").write_bytes(change(saved["smooth"].read_bytes()))
     with pytest.raises(allo.ProgramError, match=words):
         runtime.load(tmp_path / "bad.alv")
+
+
+def test_a_saved_program_keeps_any_path_to_its_source(tmp_path):
+    source = tmp_path / 'größe "2".py'
+    source.write_text("def divide(a: int) -> int:\n    return 7 // a\n")
+    kernel = runpy.run_path(str(source))["divide"]
+    allo.customize(kernel).build("emulator").save(tmp_path / "divide.alv")
+    with pytest.raises(ZeroDivisionError, match=f"{source.name}:2:"):
+        runtime.load(tmp_path / "divide.alv")(0)
+
+
+def test_a_deep_pipe_takes_memory_only_as_it_fills():
+    def resident_pages():
+        return int(Path("/proc/self/statm").read_text().split()[1])
+
+    program = designs.echo(depth=1 << 26)
+    before = resident_pages()
+    with program.launch() as run:
+        run.pipes["source"].write([5])
+        assert run.pipes["sink"].read(1).tolist() == [5]
+        assert (resident_pages() - before) * resource.getpagesize() < 64 << 20
 
 
 def test_a_program_from_another_build_is_compiled_afresh(saved, tmp_path):

@@ -1,5 +1,6 @@
 """The `alluvion` command."""
 
+import os
 import subprocess
 import sys
 
@@ -42,6 +43,40 @@ def test_jit_runs_on_saved_arrays(text_file, tmp_path, capsys):
 def test_translate(text_file, capsys):
     assert "ap_fixed<8, 6> A[3]" in output_of(capsys, "translate", text_file, "--to", "hlscpp")
     assert "@alluvion_entry" in output_of(capsys, "translate", text_file, "--to", "llvm")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda text: "\ufeff" + text,
+        lambda text: text.replace("\n", "\r\n"),
+        lambda text: text.replace("\n", "\r"),
+        lambda text: text.replace("\n", " \n \n").rstrip(),
+        lambda text: text.replace("  ", "\t"),
+        lambda text: text.replace("  ", "\N{NO-BREAK SPACE} "),
+    ],
+    ids=["mark", "crlf", "cr", "blanks", "tabs", "no-break"],
+)
+def test_text_as_editors_save_it(text_file, tmp_path, capsys, change):
+    original, path = text_file.read_text(), tmp_path / "größe (copy 2).MLIR"
+    text = change(f"// 40 ℃, 低\n{original}")
+    path.write_bytes(text.encode())
+    assert output_of(capsys, "opt", path) == original
+    assert str(allo.Module.parse(text)) == original
+
+
+def test_other_encodings_are_refused_by_name(text_file, capsys):
+    text_file.write_text(text_file.read_text(), encoding="utf-16")
+    assert main(["opt", str(text_file)]) == 1
+    assert "halve.mlir is not UTF-8" in capsys.readouterr().err
+
+
+def test_output_does_not_depend_on_the_locale(tmp_path):
+    path = tmp_path / "names.mlir"
+    path.write_text('func.func @f(%0: i8) attributes {names = ["ä"]} { return }', encoding="utf-8")
+    plain = {**os.environ, "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    command = [sys.executable, "-m", "alluvion", "opt", path, "--jit"]
+    assert subprocess.run(command, env=plain, capture_output=True).stdout.decode() == "ä = 0\n"
 
 
 def test_text_cut_off_anywhere_is_an_error_with_a_place(text_file, capsys):

@@ -6,6 +6,10 @@ use std::str::FromStr;
 use alluvion_ir::Diagnostic;
 use alluvion_transform::optimize::Machine;
 
+use crate::pool::MAX_THREADS;
+
+const MAX_CACHE_BYTES: usize = 1 << 32;
+
 pub struct Target {
     pub(crate) machine: Machine,
     pub(crate) threads: usize,
@@ -41,13 +45,20 @@ impl FromStr for Target {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
+        let malformed = || format!("`{text}` does not describe a processor");
         let numbers: Result<Vec<usize>, _> = text.split(' ').map(str::parse).collect();
         let Ok(
             &[threads, vector_bytes, vector_registers, first_cache_bytes, second_cache_bytes, ref seed @ ..],
         ) = numbers.as_deref()
         else {
-            return Err(format!("`{text}` does not describe a processor"));
+            return Err(malformed());
         };
+        let is_possible = (1..=MAX_THREADS).contains(&threads)
+            && matches!((vector_bytes, vector_registers), (16 | 32 | 64, 16 | 32))
+            && first_cache_bytes.max(second_cache_bytes) <= MAX_CACHE_BYTES;
+        if !is_possible {
+            return Err(malformed());
+        }
         let stress = seed.first().map(|seed| *seed as u64);
         let machine = Machine {
             vector_bytes,

@@ -5,7 +5,7 @@
 
 use std::mem;
 
-use alluvion_ir::analysis::jumps_out;
+use alluvion_ir::analysis::{defined_values, jumps_out};
 use alluvion_ir::{
     Affine, ArrayType, Binary, Block, Builder, DYNAMIC, Function, Kind, Loop, Module, Operation, Predicate,
     Scalar, StreamAction, Substitution, Type, Value, Values, clone_block, walk,
@@ -69,11 +69,8 @@ impl Port {
 }
 
 fn defined_in(counted: &Loop) -> FxHashSet<Value> {
-    let mut defined = FxHashSet::from_iter([counted.counter]);
-    walk(&counted.body, &mut |operation| {
-        defined
-            .extend(operation.results.iter().copied().chain(operation.as_loop().map(|inner| inner.counter)))
-    });
+    let mut defined = defined_values(&counted.body);
+    defined.insert(counted.counter);
     defined
 }
 

@@ -281,12 +281,7 @@ pub(crate) fn name_globals_once(function: &mut Function) {
 
 /// Turns each early `Return` into breaks out of a loop that runs once.
 fn give_one_exit(function: &mut Function) {
-    let returns = |block: &[Operation]| {
-        let mut count = 0;
-        walk(block, &mut |operation| count += usize::from(matches!(operation.kind, Kind::Return(_))));
-        count
-    };
-    if returns(&function.body) == 1 {
+    if function.returns().len() == 1 {
         return;
     }
     let types: Vec<_> = function.results.iter().map(|result| result.value_type.clone()).collect();

@@ -1,8 +1,7 @@
 //! Moves operations into functions of their own.
 
-use alluvion_ir::analysis::jumps_out;
-use alluvion_ir::{Block, Function, Kind, Module, Operation, Substitution, Value, Values, clone_block, walk};
-use indexmap::IndexSet;
+use alluvion_ir::analysis::{free_values, jumps_out};
+use alluvion_ir::{Block, Function, Kind, Module, Operation, Substitution, Values, clone_block, walk};
 use rustc_hash::FxHashMap;
 
 /// A loop with fewer iterations is not worth a call.
@@ -10,7 +9,7 @@ const SHORTEST: u64 = 16;
 
 /// Adds a function that runs `body`, whose values `outer` describes, and gives the call to it.
 pub fn outline(module: &mut Module, name: &str, outer: &Values, mut body: Block) -> Operation {
-    let (span, arguments) = (body[body.len() - 1].span.clone(), free_values(&body));
+    let (span, arguments) = (body[body.len() - 1].span.clone(), Vec::from_iter(free_values(&body)));
     let mut values = Values::default();
     let parameters: Vec<_> =
         arguments.iter().map(|argument| values.add_like(outer[*argument].clone())).collect();
@@ -26,18 +25,6 @@ pub fn outline(module: &mut Module, name: &str, outer: &Values, mut body: Block)
         ..Function::default()
     });
     Operation::new(Kind::Call { callee: name, arguments }, &[], &span)
-}
-
-/// What a block uses and does not define.
-fn free_values(block: &[Operation]) -> Vec<Value> {
-    let (mut defined, mut used) = (IndexSet::new(), IndexSet::new());
-    walk(block, &mut |operation| {
-        defined.extend(
-            operation.results.iter().copied().chain(operation.as_loop().map(|counted| counted.counter)),
-        );
-        used.extend(operation.operands());
-    });
-    used.difference(&defined).copied().collect()
 }
 
 pub fn processes(module: &Module) -> Vec<String> {

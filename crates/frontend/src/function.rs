@@ -105,15 +105,10 @@ impl<'host> Compiler<'host> {
         }
     }
 
+    /// The functions that are being compiled have their names, but are not in the module yet.
     pub fn unused_name(&self, wanted: &str) -> String {
-        let candidates =
-            (0..).map(|count| if count == 0 { wanted.to_owned() } else { format!("{wanted}_{count}") });
-        let taken = |name: &String| {
-            self.module.functions.contains_key(name)
-                || self.module.globals.contains_key(name)
-                || self.active.iter().any(|(_, active)| active == name)
-        };
-        candidates.into_iter().find(|name| !taken(name)).expect("the candidates never end")
+        let is_active = |name: &str| self.active.iter().any(|(_, active)| active == name);
+        alluvion_ir::unused_name(wanted, |name| self.module.defines(name) || is_active(name))
     }
 
     /// Compiles the function for these template arguments, unless that is done already.

@@ -1,7 +1,7 @@
 //! Conditions: comparisons, `and`, `or` and `a if c else b`, all of which short-circuit.
 
-use alluvion_ir::analysis::may_divide_by_zero;
-use alluvion_ir::{Binary, Block, DYNAMIC, Element, Kind, Predicate, Scalar};
+use alluvion_ir::analysis::{is_harmless, may_divide_by_zero};
+use alluvion_ir::{Binary, Block, Element, Kind, Predicate, Scalar};
 
 use crate::function::Lowering;
 use crate::syntax::{Comparison, Expression, ExpressionKind, Operator, UnaryOperator};
@@ -52,7 +52,7 @@ impl<'compiler, 'host> Lowering<'compiler, 'host> {
         let ((mut then, chosen), (mut otherwise, other)) =
             (self.conditionally(then)?, self.conditionally(otherwise)?);
         let declared = self.either_annotation(&chosen, &other)?;
-        if declared.shape.is_empty() && self.is_harmless(&then) && self.is_harmless(&otherwise) {
+        if declared.shape.is_empty() && self.can_always_run(&then) && self.can_always_run(&otherwise) {
             self.builder.block.extend(then.into_iter().chain(otherwise));
             let (chosen, other) = (
                 self.convert_element(chosen, &declared.element)?,
@@ -100,20 +100,15 @@ impl<'compiler, 'host> Lowering<'compiler, 'host> {
         Ok(Annotation::new(scalar.into(), Vec::new()))
     }
 
-    /// Whether running the block when Python would not have can go unnoticed.
-    fn is_harmless(&self, block: &Block) -> bool {
+    /// Whether the block is cheap, and can run unnoticed when Python would not have run it.
+    fn can_always_run(&self, block: &Block) -> bool {
         let values = &self.builder.values;
-        block.iter().all(|operation| match &operation.kind {
-            Kind::Load { array, indices } => indices
-                .iter()
-                .zip(&values.array(*array).shape)
-                .all(|(index, extent)| *extent != DYNAMIC && self.ranges.of_affine(index).is_below(*extent)),
-            Kind::Math(..) => false,
-            _ => {
-                operation.is_pure()
-                    && may_divide_by_zero(operation, values)
-                        .is_none_or(|divisor| self.builder.known(divisor).is_some_and(|raw| raw.bits() > 0))
-            }
+        block.iter().all(|operation| {
+            // The front end's ranges leave constants to the builder.
+            let divisor =
+                may_divide_by_zero(operation, values).and_then(|divisor| self.builder.known(divisor));
+            !matches!(operation.kind, Kind::Math(..))
+                && (divisor.is_some_and(|raw| raw.bits() > 0) || is_harmless(operation, values, &self.ranges))
         })
     }
 

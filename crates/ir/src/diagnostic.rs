@@ -14,6 +14,13 @@ pub struct Source {
     pub text: String,
 }
 
+impl Source {
+    /// Text that starts at line 1.
+    pub fn whole(path: &str, text: &str) -> Arc<Self> {
+        Arc::new(Self { path: path.to_owned(), first_line: 1, text: text.to_owned() })
+    }
+}
+
 /// A range of bytes in a source. The default is nowhere.
 #[derive(Clone, Default)]
 pub struct Span {

@@ -131,7 +131,7 @@ impl Signature {
                 };
                 let message = format!("the image of `{name}` does not match its type");
                 let image = ImageType::from_attribute(attribute).filter(fits);
-                image.map(Arc::new).ok_or_else(|| Diagnostic::new("invalid-ir", message, &top.span))
+                image.map(Arc::new).ok_or_else(|| Diagnostic::new("encoding", message, &top.span))
             });
             Ok(Port { image: image.transpose()?, name, array, record: data.record.clone(), written })
         };

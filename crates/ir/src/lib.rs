@@ -36,7 +36,7 @@ pub use execution::{Argument, Environment, Executable, Fault, FaultKind, Port, S
 pub use external::External;
 pub use formula::{Formula, Operand, Term};
 pub use host_pipe::{HostLink, HostPipe, Outlook};
-pub use module::{Function, Global, Module, Value, ValueData, Values};
+pub use module::{Function, Global, Module, Value, ValueData, Values, unused_name};
 pub use operation::{Block, Kind, Loop, Operation, StreamAction, walk, walk_blocks_mut, walk_mut};
 pub use rewrite::{Substitution, clone_block, substitute_counter};
 pub use types::{ArrayType, DYNAMIC, Element, Record, StreamType, Type};

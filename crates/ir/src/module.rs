@@ -97,15 +97,21 @@ pub struct Function {
 }
 
 impl Function {
-    /// For each result, the position of the array parameter that every `Return` gives for it.
-    /// Python's caller would get that very array back, and not a copy.
-    pub fn returned_parameters(&self) -> Vec<Option<usize>> {
+    /// What each `Return` gives.
+    pub fn returns(&self) -> Vec<&[Value]> {
         let mut returns = Vec::new();
         walk(&self.body, &mut |operation| {
             if let Kind::Return(values) = &operation.kind {
-                returns.push(values);
+                returns.push(values.as_slice());
             }
         });
+        returns
+    }
+
+    /// For each result, the position of the array parameter that every `Return` gives for it.
+    /// Python's caller would get that very array back, and not a copy.
+    pub fn returned_parameters(&self) -> Vec<Option<usize>> {
+        let returns = self.returns();
         let always = |result: usize, parameter: &Value| {
             self.values.is_array(*parameter) && returns.iter().all(|values| values[result] == *parameter)
         };
@@ -157,13 +163,14 @@ impl Module {
         self.functions.insert_before(position, function.name.clone(), function);
     }
 
-    /// `wanted`, or `wanted_1`, `wanted_2`..., whichever no function or global has.
+    /// Whether a function or a global has this name.
+    pub fn defines(&self, name: &str) -> bool {
+        self.functions.contains_key(name) || self.globals.contains_key(name)
+    }
+
+    /// A name like `wanted` that no function or global has.
     pub fn unused_name(&self, wanted: &str) -> String {
-        let candidates =
-            (0..).map(|count| if count == 0 { wanted.to_owned() } else { format!("{wanted}_{count}") });
-        let mut free =
-            candidates.filter(|name| !self.functions.contains_key(name) && !self.globals.contains_key(name));
-        free.next().expect("the candidates never end")
+        unused_name(wanted, |name| self.defines(name))
     }
 
     /// The functions that the top one reaches, each after all that it calls.
@@ -193,4 +200,11 @@ impl Module {
         }
         self.globals.retain(|name, _| used.contains(name));
     }
+}
+
+/// The first of `wanted`, `wanted_1`, `wanted_2`... that is not taken.
+pub fn unused_name(wanted: &str, is_taken: impl Fn(&str) -> bool) -> String {
+    let numbered = (1..).map(|count| format!("{wanted}_{count}"));
+    let mut candidates = std::iter::once(wanted.to_owned()).chain(numbered);
+    candidates.find(|name| !is_taken(name)).expect("the candidates never end")
 }

@@ -111,6 +111,21 @@ impl ArrayType {
     }
 }
 
+impl StreamType {
+    /// Why this type cannot exist, if it cannot.
+    pub fn validate(&self) -> Result<(), String> {
+        if self.depth == 0 || self.shape.contains(&0) {
+            Err("a stream's depth and sizes must be at least 1".into())
+        } else if self.shape.len() > MAX_RANK {
+            Err(format!("an array of streams may have at most {MAX_RANK} dimensions"))
+        } else if matches!(&*self.item, Type::Array(item) if item.is_dynamic()) {
+            Err("a stream's items need a known size".into())
+        } else {
+            Ok(())
+        }
+    }
+}
+
 impl Type {
     /// The scalar itself, or what an array or a stream is made of.
     pub fn element(&self) -> Scalar {

@@ -135,7 +135,11 @@ impl<'module> Verifier<'module> {
         require(!std::mem::replace(&mut self.defined[value], true), "a value is defined twice")?;
         self.visible[value] = true;
         self.type_of(value).element().validate()?;
-        if let Type::Array(array) = self.type_of(value) { array.validate() } else { Ok(()) }
+        match self.type_of(value) {
+            Type::Array(array) => array.validate(),
+            Type::Stream(stream) => stream.validate(),
+            Type::Scalar(_) => Ok(()),
+        }
     }
 
     fn block(&mut self, block: &[Operation]) -> Result<(), Diagnostic> {
@@ -313,10 +317,9 @@ impl<'module> Verifier<'module> {
                 }
                 self.expect(results, callee.results.iter().map(|result| &result.value_type))
             }
-            Kind::StreamConstruct => require(
-                matches!(self.type_of(only_result()?), Type::Stream(stream) if stream.depth > 0),
-                "expected a stream that holds at least one item",
-            ),
+            Kind::StreamConstruct => {
+                require(matches!(self.type_of(only_result()?), Type::Stream(_)), "expected a stream")
+            }
             Kind::Stream { action, stream, indices, item } => {
                 let Type::Stream(stream) = self.type_of(*stream) else {
                     return Err("expected a stream".into());

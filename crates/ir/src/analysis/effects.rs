@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
 
-use crate::{Function, Kind, Module, Operation, Value, Values, walk};
+use super::Ranges;
+use crate::{DYNAMIC, Function, Kind, Module, Operation, Value, Values, walk};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Usage {
@@ -132,6 +133,21 @@ pub fn jumps_out(block: &[Operation]) -> bool {
             returns
         }
     })
+}
+
+/// Whether an operation can be skipped, or run when it need not be, without anyone noticing.
+pub fn is_harmless(operation: &Operation, values: &Values, ranges: &Ranges) -> bool {
+    match &operation.kind {
+        Kind::Load { array, indices } => indices
+            .iter()
+            .zip(&values.array(*array).shape)
+            .all(|(index, extent)| *extent != DYNAMIC && ranges.of_affine(index).is_below(*extent)),
+        _ => {
+            operation.is_pure()
+                && may_divide_by_zero(operation, values)
+                    .is_none_or(|divisor| !ranges.of(divisor, values).contains_zero())
+        }
+    }
 }
 
 /// The divisor of an operation that faults when that is zero.

@@ -2,6 +2,7 @@
 
 mod access;
 mod constraints;
+mod contents;
 mod dependence;
 mod effects;
 mod guard;
@@ -10,8 +11,9 @@ mod reduction;
 
 pub use access::{Access, Bounds, Context, accesses};
 pub use constraints::{Linear, System};
+pub use contents::{defined_values, free_values, operation_count};
 pub use dependence::{Direction, Pair};
-pub use effects::{Effects, Summary, Usage, jumps_out, may_divide_by_zero};
+pub use effects::{Effects, Summary, Usage, is_harmless, jumps_out, may_divide_by_zero};
 pub use guard::Guards;
 pub use range::{Interval, Ranges};
 pub use reduction::Reductions;

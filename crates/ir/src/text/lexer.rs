@@ -14,6 +14,8 @@ pub struct Cursor<'source> {
     source: &'source Arc<Source>,
     pub position: usize,
     depth: usize,
+    /// The size of the arrays so far that were given as one value for every element.
+    pub repeated_bytes: usize,
     /// Attributes defined at the top of the file, such as `#map`.
     pub aliases: FxHashMap<&'source str, Literal>,
     /// What locations in the text point into, if they are to be kept.
@@ -22,7 +24,14 @@ pub struct Cursor<'source> {
 
 impl<'source> Cursor<'source> {
     pub fn new(source: &'source Arc<Source>) -> Self {
-        Self { source, position: 0, depth: 0, aliases: FxHashMap::default(), originals: Vec::new() }
+        Self {
+            source,
+            position: 0,
+            depth: 0,
+            repeated_bytes: 0,
+            aliases: FxHashMap::default(),
+            originals: Vec::new(),
+        }
     }
 
     /// What follows, after any space and comments.

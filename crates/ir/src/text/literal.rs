@@ -12,6 +12,8 @@ use crate::{Affine, ArrayType, BigInt, DYNAMIC, Scalar, StreamType, Type, Value}
 
 /// Divisions inside divisions, in one subscript.
 const MAX_AFFINE_DEPTH: usize = 64;
+/// What all the `dense<1>` of a text may grow to, as their elements are stored one by one.
+const MAX_REPEATED_BYTES: usize = 64 << 20;
 
 /// Reads one variable of an affine expression, and gives its operand's position.
 pub type Variable<'rule, 'source> = &'rule mut dyn FnMut(&mut Cursor<'source>) -> Parsed<usize>;
@@ -203,7 +205,16 @@ impl<'source> Cursor<'source> {
             ([only], _) if only.is_zero() && !array.shape.is_empty() => {
                 return Ok(Literal::Dense(None, array));
             }
-            ([only], _) => Some(array.element.pack([only.clone()]).repeat(array.count())),
+            ([only], _) if array.count() > 1 => {
+                self.repeated_bytes += array.bytes();
+                if self.repeated_bytes > MAX_REPEATED_BYTES {
+                    let limit = MAX_REPEATED_BYTES >> 20;
+                    let problem =
+                        format!("values other than zero may be repeated to fill {limit} MiB in all");
+                    return Err(self.error(problem).help("start from zeros, and fill the array in a loop"));
+                }
+                Some(array.element.pack([only.clone()]).repeat(array.count()))
+            }
             _ => Some(array.element.pack(values)),
         };
         match bytes {

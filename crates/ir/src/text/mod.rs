@@ -40,21 +40,17 @@ pub fn print(module: &Module, style: Style) -> String {
 
 /// Reads either form, and verifies the result. `path` is for diagnostics.
 pub fn parse(text: &str, path: &str) -> Result<Module, Diagnostic> {
-    let source = Arc::new(Source { path: path.to_owned(), first_line: 1, text: text.to_owned() });
-    read(&source, Vec::new())
+    read(&Source::whole(path, text), Vec::new())
 }
 
 /// Reads text that was printed with locations, and points each operation back into [`sources`].
 pub fn parse_located(text: &str, sources: &str) -> Result<Module, Diagnostic> {
-    read(
-        &Arc::new(Source { path: "<saved>".into(), first_line: 1, text: text.to_owned() }),
-        sources::read(sources),
-    )
+    read(&Source::whole("<saved>", text), sources::read(sources))
 }
 
 /// Reads subscripts such as `d0 * 4 + d1, d2`, in which `d0`, `d1`... stand for `counters`.
 pub fn parse_subscripts(text: &str, counters: &[Value]) -> Result<Vec<Affine>, Diagnostic> {
-    let source = Arc::new(Source { path: "<subscripts>".into(), first_line: 1, text: text.to_owned() });
+    let source = Source::whole("<subscripts>", text);
     let mut cursor = lexer::Cursor::new(&source);
     let subscripts = cursor.separated(|cursor| {
         cursor.affine(&mut |cursor| {
@@ -84,7 +80,7 @@ pub(crate) fn signed_scalar_name(scalar: Scalar) -> String {
 }
 
 pub(crate) fn parse_scalar(text: &str) -> Option<Scalar> {
-    let source = Arc::new(Source { path: String::new(), first_line: 1, text: text.to_owned() });
+    let source = Source::whole("", text);
     lexer::Cursor::new(&source).scalar_type().ok()
 }
 

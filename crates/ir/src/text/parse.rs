@@ -82,18 +82,16 @@ impl Cursor<'_> {
         Ok(Region { arguments, nodes })
     }
 
-    fn result_names(&mut self) -> Parsed<Vec<String>> {
+    /// Each name with the number of results that it stands for, as in `%pair:2`.
+    fn result_names(&mut self) -> Parsed<Vec<(String, usize)>> {
         if !self.sees("%") {
             return Ok(Vec::new());
         }
         let groups = self.separated(|cursor| {
             let name = cursor.value_name()?;
-            let count: u16 = if cursor.accept(":") { cursor.integer()? } else { 1 };
-            Ok((0..count)
-                .map(|position| if position == 0 { name.clone() } else { format!("{name}#{position}") })
-                .collect::<Vec<_>>())
+            Ok((name, if cursor.accept(":") { cursor.integer::<u16>()?.into() } else { 1 }))
         })?;
-        self.expect("=").map(|()| groups.concat())
+        self.expect("=").map(|()| groups)
     }
 
     fn node(&mut self) -> Parsed<Node> {
@@ -126,15 +124,19 @@ impl Cursor<'_> {
         {
             node.span = span;
         }
-        if names.len() != types.len() {
+        let named: usize = names.iter().map(|(_, count)| count).sum();
+        if named != types.len() {
             return Err(Diagnostic::new(
                 "ir-syntax",
-                format!("the operation has {} results, not {}", types.len(), names.len()),
+                format!("the operation has {} results, not {named}", types.len()),
                 &node.span,
             ));
         }
-        node.results =
-            names.into_iter().zip(types).map(|(name, value_type)| Typed { name, value_type }).collect();
+        let names = names.iter().flat_map(|(name, count)| {
+            (0..*count)
+                .map(move |position| if position == 0 { name.clone() } else { format!("{name}#{position}") })
+        });
+        node.results = names.zip(types).map(|(name, value_type)| Typed { name, value_type }).collect();
         Ok(node)
     }
 

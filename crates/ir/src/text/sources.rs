@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
+use super::lexer::Cursor;
 use super::print::quoted;
 use crate::{Module, Source, Span, walk};
 
@@ -25,6 +26,10 @@ pub fn sources(module: &Module) -> String {
     found.into_values().collect()
 }
 
+fn unquoted(text: &str) -> Option<String> {
+    Cursor::new(&Source::whole("", text)).string().ok()
+}
+
 pub fn read(mut rest: &str) -> Vec<Arc<Source>> {
     let next = || {
         let (header, body) = rest.split_once('\n')?;
@@ -32,8 +37,8 @@ pub fn read(mut rest: &str) -> Vec<Arc<Source>> {
         let (text, after) = body.split_at_checked(length.parse().ok()?)?;
         rest = after;
         Some(Arc::new(Source {
-            path: path.trim_matches('"').into(),
-            first_line: first_line.parse().ok()?,
+            path: unquoted(path)?,
+            first_line: first_line.parse::<u32>().ok()? as usize,
             text: text.into(),
         }))
     };
@@ -45,7 +50,8 @@ pub fn locate(sources: &[Arc<Source>], location: &str) -> Option<Span> {
     let place = location.trim().strip_prefix("loc(")?.strip_suffix(')')?;
     let [column, line, path] = place.rsplitn(3, ':').collect::<Vec<_>>().try_into().ok()?;
     let (line, column) = (line.parse::<usize>().ok()?, column.parse::<usize>().ok()?);
-    sources.iter().filter(|source| source.path == path.trim_matches('"')).find_map(|source| {
+    let path = unquoted(path)?;
+    sources.iter().filter(|source| source.path == path).find_map(|source| {
         let text = source.text.lines().nth(line.checked_sub(source.first_line)?)?;
         let start = text.as_ptr().addr() - source.text.as_ptr().addr();
         let indent = text.char_indices().nth(column.checked_sub(1)?)?.0;

@@ -1,12 +1,53 @@
 //! Turns results into parameters that the caller provides, as C++ and native code want them.
 //!
 //! A local array that is all a function ever returns becomes the parameter itself, with no copy.
+//! A parameter that is returned, to callers that all go on with their own array, needs none either.
 
-use alluvion_ir::{ArrayType, Function, Kind, Module, Value, ValueData, walk};
+use alluvion_ir::{ArrayType, Function, Kind, Module, Operation, Value, ValueData, walk, walk_mut};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// A function's results follow its parameters, each as an array; a scalar has no dimensions.
 pub fn results_to_parameters(module: &mut Module) {
+    drop_unread_copies(module);
     module.functions.values_mut().for_each(lower_function);
+}
+
+/// Drops each result that is a copy of a parameter, unless a caller or the host reads it.
+fn drop_unread_copies(module: &mut Module) {
+    let mut needed = FxHashMap::<String, Vec<bool>>::default();
+    for function in module.functions.values().rev().skip(1) {
+        let is_new: Vec<_> = function.returned_parameters().iter().map(Option::is_none).collect();
+        needed.extend(is_new.contains(&false).then(|| (function.name.clone(), is_new)));
+    }
+    if needed.is_empty() {
+        return;
+    }
+    for function in module.functions.values() {
+        let mut used = FxHashSet::default();
+        walk(&function.body, &mut |operation| used.extend(operation.operands()));
+        walk(&function.body, &mut |operation| {
+            let Kind::Call { callee, .. } = &operation.kind else { return };
+            for (needed, result) in needed.get_mut(callee).into_iter().flatten().zip(&operation.results) {
+                *needed |= used.contains(result);
+            }
+        });
+    }
+    for function in module.functions.values_mut() {
+        let own = needed.get(&function.name);
+        function.results = kept(function.results.drain(..), own);
+        walk_mut(&mut function.body, &mut |operation| match &mut operation.kind {
+            Kind::Return(values) => *values = kept(values.drain(..), own),
+            Kind::Call { callee, .. } => {
+                operation.results = kept(operation.results.drain(..), needed.get(callee)).into()
+            }
+            _ => {}
+        });
+    }
+}
+
+fn kept<T>(results: impl Iterator<Item = T>, needed: Option<&Vec<bool>>) -> Vec<T> {
+    let is_needed = |(position, _): &(usize, T)| needed.is_none_or(|needed| needed[*position]);
+    results.enumerate().filter(is_needed).map(|(_, result)| result).collect()
 }
 
 fn as_array(data: &ValueData) -> ArrayType {
@@ -15,15 +56,10 @@ fn as_array(data: &ValueData) -> ArrayType {
 
 /// For each result, the top-level local array that every `Return` gives for it and for no other.
 fn returned_locals(function: &Function) -> Vec<Option<Value>> {
-    let mut returns = Vec::new();
-    walk(&function.body, &mut |operation| {
-        if let Kind::Return(values) = &operation.kind {
-            returns.push(values);
-        }
-    });
+    let returns = function.returns();
     let is_local =
         |array: &Value| {
-            let defines = |operation: &&alluvion_ir::Operation| operation.results.contains(array);
+            let defines = |operation: &&Operation| operation.results.contains(array);
             function.values.is_array(*array)
                 && function.body.iter().find(defines).is_some_and(|operation| {
                     matches!(operation.kind, Kind::Allocate { .. } | Kind::Call { .. })
@@ -83,18 +119,14 @@ fn lower_function(function: &mut Function) {
                     builder.values.add(as_array(&builder.values[result]))
                 };
                 if !outputs.contains(&room) {
-                    builder.push(alluvion_ir::Operation::new(
-                        Kind::Allocate { zeroed: false },
-                        &[room],
-                        &builder.span,
-                    ));
+                    builder.push(Operation::new(Kind::Allocate { zeroed: false }, &[room], &builder.span));
                 }
                 scalars.extend((room != result).then_some((result, room)));
                 arguments.push(room);
             }
             builder.push(operation);
             for (result, array) in scalars {
-                builder.push(alluvion_ir::Operation::new(
+                builder.push(Operation::new(
                     Kind::Load { array, indices: Vec::new() },
                     &[result],
                     &builder.span,

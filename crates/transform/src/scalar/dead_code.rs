@@ -1,7 +1,7 @@
 //! Removes what nothing uses. An operation that could fault stays, because Python would raise.
 
-use alluvion_ir::analysis::{Ranges, may_divide_by_zero};
-use alluvion_ir::{Block, DYNAMIC, Function, Kind, Module, Operation, Value, Values, walk};
+use alluvion_ir::analysis::{Ranges, is_harmless};
+use alluvion_ir::{Block, Function, Kind, Module, Value, Values, walk};
 use cranelift_entity::SecondaryMap;
 
 pub fn remove_dead_code(module: &mut Module) {
@@ -11,21 +11,6 @@ pub fn remove_dead_code(module: &mut Module) {
 /// For hardware, which has no faults to keep.
 pub fn remove_unchecked_dead_code(module: &mut Module) {
     module.functions.values_mut().for_each(|function| while sweep_function(function, false) {});
-}
-
-/// Whether an operation can be skipped, or run when it need not be, without anyone noticing.
-pub fn is_harmless(operation: &Operation, values: &Values, ranges: &Ranges) -> bool {
-    match &operation.kind {
-        Kind::Load { array, indices } => indices
-            .iter()
-            .zip(&values.array(*array).shape)
-            .all(|(index, extent)| *extent != DYNAMIC && ranges.of_affine(index).is_below(*extent)),
-        _ => {
-            operation.is_pure()
-                && may_divide_by_zero(operation, values)
-                    .is_none_or(|divisor| !ranges.of(divisor, values).contains_zero())
-        }
-    }
 }
 
 /// True if a variable lost its last reader, so that another sweep will drop its stores.

@@ -11,7 +11,7 @@
 
 use std::mem;
 
-use alluvion_ir::analysis::{Access, Context, Direction, Pair, jumps_out};
+use alluvion_ir::analysis::{Access, Context, Direction, Pair, free_values, jumps_out};
 use alluvion_ir::{
     Affine, Block, Diagnostic, Kind, Loop, Operation, Span, Value, Values, substitute_counter,
 };
@@ -19,7 +19,7 @@ use alluvion_ir::{
 use super::bounds::tidy;
 use super::edit::{Draft, Editor, build};
 use super::legality::{broken, conflicts, directions, jumps, visible};
-use super::nest::{Path, chain_to, free_values, loop_of, loop_of_mut, normalize, push_guarded, statement};
+use super::nest::{Path, chain_to, loop_of, loop_of_mut, normalize, push_guarded, statement};
 use super::perfect::constraints;
 use super::reorder::action_text;
 use super::study::Study;

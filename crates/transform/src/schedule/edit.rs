@@ -3,6 +3,7 @@
 use std::mem;
 use std::ops::Range;
 
+use alluvion_ir::analysis::free_values;
 use alluvion_ir::{
     Attributes, Block, Builder, Function, Kind, Module, Operation, Span, Substitution, Value, Values,
     clone_block, walk, walk_mut,
@@ -10,7 +11,6 @@ use alluvion_ir::{
 use cranelift_entity::EntityRef;
 
 use super::Schedule;
-use super::nest::free_values;
 
 pub struct Editor<'edit> {
     /// Change it only after [`Editor::edit_module`].

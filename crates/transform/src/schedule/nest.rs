@@ -2,12 +2,11 @@
 
 use std::mem;
 
-use alluvion_ir::analysis::may_divide_by_zero;
+use alluvion_ir::analysis::{Ranges, is_harmless};
 use alluvion_ir::{
     Affine, Binary, Block, Builder, Kind, Loop, Operation, Predicate, Scalar, Span, Substitution, Value,
     Values, substitute_counter, walk, walk_mut,
 };
-use indexmap::IndexSet;
 use rustc_hash::FxHashSet;
 
 /// The way to an operation.
@@ -90,33 +89,9 @@ pub fn chain_to(block: &[Operation], counter: Value) -> Vec<Value> {
     outer.chain([counter]).collect()
 }
 
-pub fn defined_values(block: &[Operation]) -> FxHashSet<Value> {
-    let mut defined = FxHashSet::default();
-    walk(block, &mut |operation| {
-        defined
-            .extend(operation.results.iter().copied().chain(operation.as_loop().map(|inner| inner.counter)))
-    });
-    defined
-}
-
-/// The values that a block uses and does not define, in order of first use.
-pub fn free_values(block: &[Operation]) -> IndexSet<Value> {
-    let (defined, mut free) = (defined_values(block), IndexSet::new());
-    walk(block, &mut |operation| {
-        free.extend(operation.operands().into_iter().filter(|operand| !defined.contains(operand)))
-    });
-    free
-}
-
 /// The first operation, at any depth, that is `wanted`.
 pub fn find(block: &[Operation], wanted: impl Fn(&Operation) -> bool) -> Option<&Operation> {
     Path::find(block, &wanted).map(|path| &path.block(block)[path.position])
-}
-
-pub fn operation_count(block: &[Operation]) -> usize {
-    let mut count = 0;
-    walk(block, &mut |_| count += 1);
-    count
 }
 
 /// A `break` of the loop that has this body, or a `return`: what skips later iterations.
@@ -128,9 +103,9 @@ pub fn early_exit(body: &[Operation]) -> Option<&Operation> {
     })
 }
 
-/// Whether running the operation when the program would not have can do no harm.
-pub fn is_harmless(operation: &Operation, values: &Values) -> bool {
-    operation.is_pure() && may_divide_by_zero(operation, values).is_none()
+/// Whether the operation is harmless whatever its operands are, and whatever is in memory.
+pub fn can_run_anywhere(operation: &Operation, values: &Values) -> bool {
+    operation.is_pure() && is_harmless(operation, values, &Ranges::default())
 }
 
 pub fn substitute_all(block: &mut [Operation], substitution: &Substitution) {

@@ -11,7 +11,7 @@
 
 use std::mem;
 
-use alluvion_ir::analysis::jumps_out;
+use alluvion_ir::analysis::{defined_values, free_values, jumps_out};
 use alluvion_ir::{
     Affine, ArrayType, Block, Kind, Loop, Operation, Substitution, Value, Values, clone_block, walk_mut,
 };
@@ -21,8 +21,8 @@ use super::bounds::limits;
 use super::edit::{Draft, Editor};
 use super::legality::jumps;
 use super::nest::{
-    Path, chain_to, defined_values, drop_unused, early_exit, find, free_values, is_harmless, loop_of,
-    loop_of_mut, new_counter, statement, substitute_all,
+    Path, can_run_anywhere, chain_to, drop_unused, early_exit, find, loop_of, loop_of_mut, new_counter,
+    statement, substitute_all,
 };
 use super::study::Study;
 use super::{Result, refusal};
@@ -99,7 +99,7 @@ impl Editor<'_> {
         let runs = counted.trip_count().is_some_and(|count| count > 0);
         let can_hoist = |operation: &Operation| {
             let is_variable = matches!(&operation.kind, Kind::Load { indices, .. } if indices.is_empty());
-            (runs || is_variable || is_harmless(operation, &draft.values))
+            (runs || is_variable || can_run_anywhere(operation, &draft.values))
                 && !operation.operands().contains(&outer)
         };
         let bounds_vary = inner
@@ -180,7 +180,7 @@ fn sink_conditions(draft: &mut Draft, outer: Value, inner: &[Value], action: &st
         let can_lift = |operation: &&Operation| match &operation.kind {
             Kind::Load { indices, .. } => indices.is_empty(),
             Kind::Allocate { .. } => true,
-            _ => is_harmless(operation, &draft.values),
+            _ => can_run_anywhere(operation, &draft.values),
         };
         let mut replacement: Block = branch.drain(..branch.iter().take_while(can_lift).count()).collect();
         replacement.extend(

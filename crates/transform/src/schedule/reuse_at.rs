@@ -20,7 +20,7 @@ use super::bounds::tidy;
 use super::buffer_at::{counters_for, push_transfer};
 use super::edit::{Draft, Editor, build};
 use super::nest::{
-    Path, chain_to, counting, is_harmless, loop_of, loop_of_mut, normalize, push_guarded, statement,
+    Path, can_run_anywhere, chain_to, counting, loop_of, loop_of_mut, normalize, push_guarded, statement,
     statement_mut,
 };
 use super::window::{Extent, Iteration, Redirection, buffer_type, retarget, within_buffer};
@@ -246,7 +246,7 @@ fn expose_next_loop(draft: &mut Draft, feed: Value) -> Option<Value> {
     let mut conditions = Vec::new();
     let mut next = loop {
         let last = rest.pop()?;
-        if !rest.iter().all(|operation| is_harmless(operation, &draft.values)) {
+        if !rest.iter().all(|operation| can_run_anywhere(operation, &draft.values)) {
             return None;
         }
         block.append(&mut rest);

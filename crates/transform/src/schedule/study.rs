@@ -1,6 +1,8 @@
 //! What the analyses know about a draft.
 
-use alluvion_ir::analysis::{Access, Context, Effects, Guards, Ranges, Reductions, accesses};
+use alluvion_ir::analysis::{
+    Access, Context, Effects, Guards, Ranges, Reductions, accesses, operation_count,
+};
 use alluvion_ir::{
     Affine, Binary, Block, Kind, Module, Operation, Scalar, Substitution, Value, Values, clone_block, walk,
     walk_mut,
@@ -8,7 +10,7 @@ use alluvion_ir::{
 use num_traits::ToPrimitive;
 use rustc_hash::FxHashMap;
 
-use super::nest::{Path, find, operation_count, substitute_all};
+use super::nest::{Path, find, substitute_all};
 
 /// Calls past this many operations stay opaque, and may then touch any element of their arrays.
 const MAX_EXPANDED: usize = 200_000;

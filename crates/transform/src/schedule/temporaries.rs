@@ -7,10 +7,11 @@
 //!     B[i, j] = t * t
 //! ```
 
+use alluvion_ir::analysis::free_values;
 use alluvion_ir::{Block, Kind, Operation, Span, Value, Values, walk, walk_blocks_mut};
 
 use super::edit::{Draft, Editor};
-use super::nest::{find, free_values, substitute_all};
+use super::nest::{find, substitute_all};
 use super::window::{Extent, overwrites};
 use super::{LoopName, Result};
 

@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use alluvion_ir::analysis::jumps_out;
+use alluvion_ir::analysis::{jumps_out, operation_count};
 use alluvion_ir::limits::MAX_OPERATIONS;
 use alluvion_ir::{
     Block, Function, Kind, Operation, Substitution, Value, clone_block, substitute_counter, walk_blocks_mut,
@@ -11,7 +11,7 @@ use alluvion_ir::{
 use super::bounds::tidy;
 use super::edit::{Draft, Editor};
 use super::legality::jumps;
-use super::nest::{Path, loop_of, operation_count, statement};
+use super::nest::{Path, loop_of, statement};
 use super::{Result, refusal};
 
 impl Editor<'_> {

@@ -14,7 +14,7 @@ use alluvion_ir::{
 };
 use rustc_hash::FxHashMap;
 
-use super::nest::{find, is_harmless, substitute_all};
+use super::nest::{can_run_anywhere, find, substitute_all};
 use super::study::is_return;
 use super::{Result, refusal, within};
 
@@ -118,7 +118,7 @@ fn merge(builder: &mut Builder, is_first: Value, left: Block, right: Block, shar
         }
         // What does no harm is simply done for both.
         let can_run = |operation: &Operation| {
-            is_harmless(operation, &builder.values)
+            can_run_anywhere(operation, &builder.values)
                 || matches!(operation.kind, Kind::Allocate { .. } | Kind::Global(_))
         };
         let Some(unshared) = left.next_if(can_run).or_else(|| right.next_if(can_run)) else { break };

@@ -2,7 +2,7 @@
 
 use std::{mem, slice};
 
-use alluvion_ir::analysis::{Access, Context, Guards, Ranges, jumps_out};
+use alluvion_ir::analysis::{Access, Context, Guards, Ranges, defined_values, free_values, jumps_out};
 use alluvion_ir::{
     Affine, ArrayType, Binary, Block, Builder, DYNAMIC, Fault, FaultKind, Kind, Loop, Operation, Predicate,
     Scalar, Value, walk,
@@ -11,7 +11,7 @@ use rustc_hash::FxHashSet;
 
 use super::bounds::limits;
 use super::edit::{Draft, Editor};
-use super::nest::{defined_values, find, free_values, loop_of, statement};
+use super::nest::{find, loop_of, statement};
 use super::study::Study;
 use super::{ArrayName, Result, refusal};
 

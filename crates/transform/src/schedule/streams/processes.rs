@@ -3,14 +3,14 @@
 use std::mem;
 use std::ops::Range;
 
-use alluvion_ir::analysis::Context;
+use alluvion_ir::analysis::{Context, defined_values, free_values};
 use alluvion_ir::{
     Block, Function, Kind, Module, Operation, Substitution, Type, Value, Values, clone_block, walk,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::schedule::legality::conflicts;
-use crate::schedule::nest::{defined_values, drop_unused, find, free_values, is_harmless};
+use crate::schedule::nest::{can_run_anywhere, drop_unused, find};
 use crate::schedule::perfect::slice_for;
 use crate::schedule::study::Study;
 use crate::schedule::to::statement_names;
@@ -26,7 +26,7 @@ pub fn outline(
     let exit = body.pop().expect("a body ends by returning");
     let mut declared: FxHashSet<_> = function.parameters.iter().copied().collect();
     let (mut declarations, statements): (Block, Block) = body.into_iter().partition(|operation| {
-        let declares = is_harmless(operation, &function.values)
+        let declares = can_run_anywhere(operation, &function.values)
             || matches!(
                 operation.kind,
                 Kind::Allocate { .. } | Kind::Global(_) | Kind::StreamConstruct | Kind::Directive { .. }

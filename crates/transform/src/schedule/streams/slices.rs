@@ -2,14 +2,14 @@
 
 use std::slice;
 
-use alluvion_ir::analysis::Context;
+use alluvion_ir::analysis::{Context, free_values};
 use alluvion_ir::{Affine, Function, Kind, Operation, Value, Values, walk, walk_blocks_mut};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Callees;
 use crate::schedule::edit::Draft;
 use crate::schedule::legality::conflicts;
-use crate::schedule::nest::{find, free_values};
+use crate::schedule::nest::find;
 use crate::schedule::study::Study;
 
 /// A nest that copies between a whole temporary and a part of a streamed array.

@@ -10,7 +10,7 @@ export PYO3_PYTHON := $(BIN)/python
 TEST_PACKAGES := chromium clinfo ocl-icd-opencl-dev g++ iverilog tcl libxrt-dev mlir-22-tools
 BENCH_PACKAGES := g++ libsystemc-dev
 
-.PHONY: build demo test test-intel test-models lint format bench check-install soak autodiscovery-samples
+.PHONY: build demo test test-intel test-models lint format bench check-install soak fuzz autodiscovery-samples
 
 .venv/base: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -69,6 +69,14 @@ bench: build .venv/group-bench .venv/group-test .venv/pytorch
 ITEMS ?= 1000000000
 soak: build .venv/group-test
 	ALLUVION_SOAK_ITEMS=$(ITEMS) pytest --quiet --timeout 0 tests/runtime/test_hosts.py::test_soak
+
+# `make fuzz FUZZ_SECONDS=600 FIRST_SEED=100000` goes further.
+FUZZ_SECONDS ?= 120
+FIRST_SEED ?= 0
+fuzz: build .venv/group-test
+	python -m tests.fuzz text --seconds $(FUZZ_SECONDS) --first $(FIRST_SEED)
+	python -m tests.fuzz saved --seconds $(FUZZ_SECONDS) --first $(FIRST_SEED)
+	ALLUVION_FUZZ_SCALE=$(FUZZ_SECONDS) cargo test --release --quiet --package alluvion-board --test discovery
 
 autodiscovery-samples:
 	$(if $(FILE),,$(error name the samples, as in `make autodiscovery-samples FILE=samples.json`))

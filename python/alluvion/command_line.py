@@ -62,8 +62,10 @@ def _opt(options: argparse.Namespace) -> None:
 
 def _translate(options: argparse.Namespace) -> None:
     module = _read_module(options).lower_encodings(wide=options.to != "llvm")
-    writers = {"hlscpp": HLSModule, "verilog": VerilogModule, "llvm": Module.llvm_text}
-    _write(options, str(writers[options.to](module)))
+    if options.to == "llvm":
+        _write(options, module.llvm_text())
+    else:
+        _write(options, str(HLSModule(module) if options.to == "hlscpp" else VerilogModule(module)))
 
 
 def _run(options: argparse.Namespace) -> None:

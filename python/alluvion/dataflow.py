@@ -72,6 +72,6 @@ def build(
     instantiate: Sequence[Any] = (),
     **options: Any,
 ) -> Any:
-    """Compiles a region and builds it for "simulator", "interpreter" or an HLS target."""
+    """Compiles a region and builds it for "simulator", "interpreter", "verilog" or HLS."""
     module, function = compile_function(func, sys._getframe(1), instantiate)
     return Schedule(module, function, instantiate).build(target, mode, project, **options)

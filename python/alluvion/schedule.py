@@ -41,7 +41,7 @@ class Schedule(Primitives):
         project: str | None = None,
         **options: Any,
     ) -> Any:
-        """Builds for "llvm" (native code, the default), "interpreter", "emulator" or "vhls"."""
+        """Builds for "llvm" (the default), "interpreter", "emulator", "verilog" or "vhls"."""
         return backend.build(self.module, target or "llvm", mode, project, options)
 
 

@@ -171,6 +171,10 @@ def test_a_call_can_follow_a_deadlock(build):
 
         @df.kernel(mapping=[1])
         def sink():
+            calls: int32 @ Stateful = 0
+            calls += 1
+            assert calls == 1, "a deadlock starts the state afresh"
+            total[0] = calls
             for i in range(300):
                 total[0] += items[0].get() + items[1].get()
 
@@ -180,7 +184,7 @@ def test_a_call_can_follow_a_deadlock(build):
     ):
         module(299, total.copy())
     module(300, total)
-    assert total[0] == 299 * 300
+    assert total[0] == 1 + 299 * 300
 
 
 def test_hardware_can_finish_where_the_cpu_deadlocks(build):

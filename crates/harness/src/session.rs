@@ -176,6 +176,8 @@ impl Run<'_> {
             {
                 self.wait(&probes, &traffic)?;
                 length = shortest;
+            } else if self.cycles.is_some() {
+                length = shortest;
             }
         }
     }

@@ -1,4 +1,4 @@
-"""Files that are slow to build, kept for the whole machine under the hash of what they came from."""
+"""Files that are slow to build, kept for the whole machine under the hash of their sources."""
 
 import contextlib
 import fcntl

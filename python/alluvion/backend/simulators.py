@@ -14,7 +14,7 @@ import time
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from alluvion._native import ICARUS_DRIVER, VERILATOR_DRIVER, Harness
 from alluvion.backend import cache
@@ -87,26 +87,35 @@ def _run_all(
     environment: dict[str, str] | None = None,
 ) -> None:
     """Runs commands, one on each processor. A failure or Ctrl-C ends them all."""
-    waiting, running = list(commands), []
+    waiting = list(commands)
+    running: list[tuple[subprocess.Popen[bytes], IO[str], str]] = []
     with ExitStack() as logs:
         try:
             while waiting or running:
                 while waiting and len(running) < (os.cpu_count() or 1):
-                    log = logs.enter_context(tempfile.TemporaryFile("w+", errors="replace"))
-                    streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
-                    place = {"cwd": directory, "env": environment, "start_new_session": True}
-                    running.append((subprocess.Popen(waiting.pop(0), **streams, **place), log))  # type: ignore[call-overload]
+                    log: IO[str] = logs.enter_context(
+                        tempfile.TemporaryFile("w+", errors="replace")
+                    )
+                    process = subprocess.Popen(
+                        words := waiting.pop(0),
+                        cwd=directory,
+                        env=environment,
+                        stdin=subprocess.DEVNULL,
+                        stdout=log,
+                        stderr=log,
+                        start_new_session=True,
+                    )
+                    running.append((process, log, Path(words[0]).name))
                 time.sleep(0.005)
-                for process, log in [each for each in running if each[0].poll() is not None]:
-                    running.remove((process, log))
+                for process, log, tool in [each for each in running if each[0].poll() is not None]:
+                    running.remove((process, log, tool))
                     if process.returncode != 0:
                         log.seek(0)
-                        tool = Path(process.args[0]).name
                         raise ToolError(f"{tool} failed while {step}:\n{log.read(4000)}")
                 done = len(commands) - len(waiting) - len(running)
                 progress.show(f"{step}, {done} of {len(commands)} done" if commands[1:] else step)
         finally:
-            for process, _ in running:
+            for process, _, _ in running:
                 os.killpg(process.pid, signal.SIGKILL)
                 process.wait()
 
@@ -183,10 +192,11 @@ def verilate(harness: Harness, optimize: bool = True, traces: bool = False) -> P
             command = [verilator.program, *flags, "--Mdir", ".", "design.sv"]
             _run_all([command], work, "running Verilator", progress, verilator.environment())
             files = sorted(work.glob("*.cpp"))
-            # Code that runs once is not worth optimising, unless another run of the compiler costs more.
+            # Code that runs once is not optimised, if that repays another run of the compiler.
             is_large = sum(file.stat().st_size for file in files) > _UNIT_BYTES // 10
             slow = [file for file in files if not optimize or is_large and "__Slow" in file.name]
-            commands, objects = [], []
+            commands: list[list[str]] = []
+            objects: list[str] = []
             for level, own in (
                 ("-O1", [file for file in files if file not in slow]),
                 ("-O0", slow),

@@ -10,6 +10,7 @@ from typing import Any
 from alluvion._native import NOTICE, Design, Harness, Kernel, Module, Program, Simulation
 from alluvion.backend import simulators, toolchain
 from alluvion.backend.hardware import ScheduledHardware
+from alluvion.errors import DeadlockError
 from alluvion.runtime import Launcher, Run, saved_bytes
 
 OPTIONS = ("simulator", "waveform", "stalls", "seed", "optimize")
@@ -24,7 +25,7 @@ class VerilogModule(ScheduledHardware, Launcher):
     """A design as SystemVerilog, which `str` gives. Call it as you would the kernel."""
 
     stalls: float
-    """The chance that a cycle stalls, and that the host holds up a pipe. It may change between calls."""
+    """The chance that a cycle stalls, or the host holds up a pipe. It may change between calls."""
     seed: int
     """Each call with the same seed has the same stalls."""
 
@@ -45,7 +46,11 @@ class VerilogModule(ScheduledHardware, Launcher):
             )
         ScheduledHardware.__init__(self, module, **options)
         Launcher.__init__(self)
-        self._options = {"frequency": self.frequency, "latencies": {}, "stallable": False}
+        self._options: dict[str, Any] = {
+            "frequency": self.frequency,
+            "latencies": {},
+            "stallable": False,
+        }
         self._options |= {name: value for name, value in options.items() if value}
         self.simulator, self.stalls, self.seed = simulator, stalls, seed
         self.project = Path(project).absolute() if project else None
@@ -132,7 +137,15 @@ class VerilogModule(ScheduledHardware, Launcher):
         if self._harness.has_pipes:
             raise TypeError("this design has host pipes; start it with `launch`")
         simulation, kernel = self._ready()
-        results = kernel(*arguments, **keywords)
+        try:
+            results = kernel(*arguments, **keywords)
+        except (DeadlockError, KeyboardInterrupt):
+            # The simulator may have lost its `Stateful` variables, and the CPU's must match them.
+            if self._harness.is_stateful:
+                self._running = None
+                for name in ("_reference", "_design"):
+                    vars(self).pop(name, None)
+            raise
         self._cycles_run += simulation.cycles or 0
         return results
 
@@ -144,12 +157,12 @@ class VerilogModule(ScheduledHardware, Launcher):
         return Design(self.module, simulation.program())
 
     def launch(self, /, *arguments: Any, **keywords: Any) -> Run:
-        """Starts the design on a board whose hardware is the simulator, as `Program.launch` does."""
+        """Starts the design on a board whose hardware is the simulator."""
         self._ready()
         return super().launch(*arguments, **keywords)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes a program for `runtime.load`, Rust and OpenCL, which runs as Verilator compiled it."""
+        """Writes a program for `runtime.load`, Rust and OpenCL, as Verilator compiled it."""
         self._check_stalls()
         settings = {**self._options, "stalls": self.stalls, "seed": self.seed % 2**64}
         Path(path).write_bytes(saved_bytes(self.module, settings))

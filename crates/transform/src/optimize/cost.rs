@@ -27,6 +27,8 @@ struct Lanes {
     varying: FxHashSet<Value>,
     /// Whether even whole vectors run under a mask.
     masked: bool,
+    /// Whether the inner loops store only to the lanes' own arrays, so that reading is all their traffic.
+    only_reads: bool,
 }
 
 /// What surrounds the operations being estimated.
@@ -226,12 +228,10 @@ impl Optimizer<'_> {
         let trips = self.trips(counted.counter);
         if let Some(width) = operation.attributes.integer(LANES) {
             let masked = has_loops(&counted.body) && counted.trip_count().is_none();
-            let lanes = Lanes {
-                counter: counted.counter,
-                width: width as f64,
-                varying: varying_values(counted),
-                masked,
-            };
+            let varying = varying_values(counted);
+            let mut inner = counted.body.iter().filter_map(Operation::as_loop);
+            let only_reads = inner.all(|inner| written_in(&inner.body).is_subset(&varying));
+            let lanes = Lanes { counter: counted.counter, width: width as f64, varying, masked, only_reads };
             let mut changing = Some(lanes.varying.clone()).filter(|_| !has_loops(&counted.body));
             let walk = Some((counted.counter, width));
             self.add_block(
@@ -249,7 +249,7 @@ impl Optimizer<'_> {
             // Columns that do not fill sixteen bytes move one element at a time.
             let cycles = 45.0 * (lanes.width / 16.0).max(1.0)
                 + lanes.width * (trips * bytes / 20.0 + 1.5 * (trips % (16.0 / bytes)));
-            let streams = if operation.attributes.integer(TRANSPOSE) > Some(0) {
+            let streams = if lanes.only_reads && operation.attributes.integer(TRANSPOSE) > Some(0) {
                 lanes.width / MAX_STREAMS
             } else {
                 0.0

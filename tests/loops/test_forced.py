@@ -20,6 +20,7 @@ TRANSFORMATIONS = (
     "transposed",
     "jammed",
     "wavefront",
+    "wavefront of tiles",
     "cut at the diagonal",
     "cut around",
     "has its own",

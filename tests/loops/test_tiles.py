@@ -5,8 +5,8 @@ import pytest
 
 import alluvion as allo
 from alluvion.ir.types import float32, int32, int64
-from benchmarks.polybench import BENCHMARKS
 from benchmarks.polybench.definition import Draw
+from tests.loops.test_forced import BENCHMARKS
 
 generator = np.random.default_rng(0)
 
@@ -154,3 +154,18 @@ def test_convolutions_in_every_form(side, stride, width, monkeypatch):
         built, Y = allo.customize(kernel).build(), np.zeros_like(expected)
         built(X, W, Y)
         assert np.array_equal(Y, expected), built.loop_report()
+
+
+@pytest.mark.parametrize(("name", "sizes"), [("seidel-2d", (2, 1501)), ("alignment", (3003, 2907))])
+def test_wavefront_tiles_equal_one_thread(name, sizes, monkeypatch):
+    benchmark, results = BENCHMARKS[name], []
+    for threads in (1, 2, 5):
+        monkeypatch.setenv("ALLUVION_NUM_THREADS", str(threads))
+        built = allo.customize(
+            benchmark.factory(int32 if benchmark.integer else float32, *sizes)
+        ).build()
+        assert ("wavefront of tiles" in built.loop_report()) == (threads > 1)
+        arguments = benchmark.make_inputs(Draw(benchmark.element("float32"), 0), *sizes)
+        built(*arguments)
+        results.append(arguments[-1].tobytes())
+    assert len(set(results)) == 1

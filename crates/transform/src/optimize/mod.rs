@@ -31,6 +31,7 @@ mod threads;
 mod tile;
 mod time;
 mod unroll;
+mod wavefront;
 
 use std::mem;
 

@@ -1,6 +1,6 @@
 //! The forms of a nest that the search chooses among.
 
-use std::mem;
+use std::{mem, slice};
 
 use alluvion_ir::analysis::{Access, Context};
 use alluvion_ir::{Operation, Value};
@@ -70,6 +70,24 @@ impl Optimizer<'_> {
             let plan = self.plan_block(parts, context, false);
             self.offer(best, plan.noting([done]));
         }
+    }
+
+    pub fn offer_wavefront(&mut self, best: &mut Choice, band: &Band, context: &Context) {
+        let Some((nest, lag)) = self.wavefront(band, context) else { return };
+        let done = format!("{} is skewed into a wavefront", self.name(band.loops[0].counter));
+        let cycles = self.cycles(slice::from_ref(&nest));
+        if let Some(tiles) = self.wavefront_tiles(&nest, lag).filter(|_| !self.in_tile) {
+            let diagonals = loop_of(&tiles);
+            // Each diagonal fetches what another core has just written, so it has to be the longer.
+            let diagonal = cycles / self.trips(diagonals.counter) / 4.0;
+            if self.is_worth_sharing(diagonal, &self.inside(diagonals, context)) {
+                // The mean tile is a poor guide, as many are empty or cut short.
+                let factor = 0.7 * cycles / self.cycles(slice::from_ref(&tiles)).max(1.0);
+                let plan = Plan { block: vec![tiles], notes: Vec::new() };
+                self.offer_at(best, plan.noting([format!("{done} of tiles")]), factor);
+            }
+        }
+        self.offer(best, Plan { block: vec![nest], notes: vec![Note::Done(done)] });
     }
 
     pub fn offer_cuts(&mut self, best: &mut Choice, operation: &Operation, context: &mut Context) {

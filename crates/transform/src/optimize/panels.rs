@@ -34,7 +34,10 @@ fn lane_subscripts(indices: &[Affine], lane: Value) -> Vec<Option<Affine>> {
 
 /// How many of a slice's last axes lie in one piece of an array with this shape.
 fn row_of(axes: &[Axis], shape: &[usize]) -> usize {
-    let is_whole = |(axis, size): &(&Axis, &usize)| matches!(axis, Axis::Free { extent, upper, .. } if *extent as usize == **size && upper.len() == 1);
+    let is_whole = |(axis, size): &(&Axis, &usize)| match axis {
+        Axis::Free { extent, upper, .. } => *extent as usize == **size && upper.len() == 1,
+        Axis::Fixed(_) => false,
+    };
     let whole = axes.iter().zip(shape).rev().take_while(is_whole).count();
     whole + usize::from(matches!(axes.iter().rev().nth(whole), Some(Axis::Free { .. })))
 }

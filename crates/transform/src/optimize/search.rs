@@ -162,10 +162,7 @@ impl Optimizer<'_> {
             if restructure {
                 self.offer_cuts(&mut best, &operation, context);
             }
-            if let Some(nest) = self.wavefront(&band, context) {
-                let done = format!("{name} is skewed into a wavefront");
-                self.offer(&mut best, Plan { block: vec![nest], notes: vec![Note::Done(done)] });
-            }
+            self.offer_wavefront(&mut best, &band, context);
             if !best.plan.notes.iter().any(|note| matches!(note, Note::Done(_))) || !has_loops(&counted.body)
             {
                 best.plan.notes.insert(

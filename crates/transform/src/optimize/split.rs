@@ -1,20 +1,13 @@
-//! Cuts and skews the iterations of nests whose dependences forbid lockstep as they stand.
+//! Cuts the iterations of nests whose dependences forbid lockstep as they stand.
 
 use std::slice;
 
-use alluvion_ir::analysis::{Context, Direction};
-use alluvion_ir::{Affine, ArrayType, Block, Kind, Loop, Operation, substitute_counter, walk_mut};
+use alluvion_ir::analysis::Context;
+use alluvion_ir::{Affine, ArrayType, Block, Kind, Operation, walk_mut};
 
-use super::SHAPED;
-use super::band::Band;
 use super::legality::conflicts;
 use super::prepare::only_computes;
-use super::study::{
-    Optimizer, bounds, defined_in, element_mut, has_loops, loop_mut, loop_of, operation_of, uses_any,
-};
-
-/// Enough rows in flight to hide the latency of a division.
-const WAVEFRONT_ROWS: i64 = 12;
+use super::study::{Optimizer, bounds, defined_in, element_mut, loop_mut, loop_of, operation_of, uses_any};
 
 impl Optimizer<'_> {
     /// Cuts a loop around the one iteration that writes what all the others read.
@@ -114,44 +107,5 @@ impl Optimizer<'_> {
             });
         }
         allocations
-    }
-
-    /// Runs several rows of an in-place sweep at once, each a few columns behind the one above, so
-    /// that their chains of dependent operations overlap.
-    pub fn wavefront(&mut self, band: &Band, context: &Context) -> Option<Operation> {
-        let [rows, columns] = &band.loops[..] else { return None };
-        let ([first], [end]) = (&columns.lower[..], &columns.upper[..]) else { return None };
-        if has_loops(&band.body) || !band.is_rectangular() {
-            return None;
-        }
-        let accesses = self.band_accesses(band, context);
-        let crossings = conflicts(&accesses).filter_map(|(first, second)| {
-            self.carried([&accesses[first], &accesses[second]], context.loops.len(), None)
-        });
-        let mut lag = 1;
-        for pair in crossings {
-            lag = (lag..=4).find(|lag| {
-                let time = Affine::from(rows.counter) * *lag + columns.counter;
-                let mut not_later = pair.clone();
-                not_later.order(&(time.clone() + 1), Direction::Later, &time);
-                !self.is_possible(not_later)
-            })?;
-        }
-        let (mut rows, mut body) = (rows.clone(), band.body.clone());
-        let mut chunks = self.strip_mine(&mut rows, WAVEFRONT_ROWS);
-        let (time, top) = (self.counter_like(columns.counter), Affine::from(chunks.counter));
-        let column = Affine::from(time) - (Affine::from(rows.counter) - top.clone()) * lag;
-        substitute_counter(&mut body, &mut self.builder.values, columns.counter, &column);
-        rows.lower.push((Affine::from(time) - end.clone() + 1).ceiling_divide(lag) + top.clone());
-        rows.upper.push((Affine::from(time) - first.clone()).floor_divide(lag) + top + 1);
-        rows.body = body;
-        let mut front = operation_of(rows, &band.span);
-        front.attributes.set(SHAPED, ());
-        let upper = vec![end.clone() + lag * (WAVEFRONT_ROWS - 1)];
-        let times = Loop { counter: time, lower: vec![first.clone()], upper, step: 1, body: vec![front] };
-        chunks.body = vec![operation_of(times, &band.span)];
-        let nest = self.copy(&operation_of(chunks, &band.span));
-        self.learn(slice::from_ref(&nest));
-        Some(nest)
     }
 }

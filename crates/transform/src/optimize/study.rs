@@ -26,8 +26,9 @@ pub(super) struct Optimizer<'module> {
     typical: FxHashMap<Value, (i64, f64)>,
     /// What the lockstep loop being built defines. Each lane has its own copy of such an array.
     pub in_each_lane: FxHashSet<Value>,
-    /// Whether what is being planned is a tile in time. It stays in the second-level cache, and must
-    /// not write back an element that it did not change, which may be another thread's.
+    /// Whether what is being planned is a tile that was built to be independent. It stays in the
+    /// second-level cache, and must not write back an element that it did not change, which may be
+    /// another thread's.
     pub in_tile: bool,
     /// How much more work the search may do, counted in dependence tests. Past that, everything depends.
     pub fuel: Cell<usize>,
@@ -165,6 +166,13 @@ impl<'module> Optimizer<'module> {
 
     pub fn new_counter(&mut self) -> Value {
         self.builder.values.add(Scalar::Index)
+    }
+
+    /// A new counter that notes can refer to.
+    pub fn named_counter(&mut self, name: &str) -> Value {
+        let counter = self.new_counter();
+        self.builder.values[counter].name = Some(name.to_owned());
+        counter
     }
 
     /// Whether a subscript is in range whenever `context` is reached.

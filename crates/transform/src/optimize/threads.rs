@@ -22,7 +22,8 @@ const MAX_PRIVATE_BYTES: usize = 4 << 20;
 
 /// Whether a block is only loops around one that was built to be shared.
 fn holds_independent(block: &[Operation]) -> bool {
-    matches!(block, [only] if only.attributes.has(INDEPENDENT) || only.as_loop().is_some_and(|inner| holds_independent(&inner.body)))
+    let [only] = block else { return false };
+    only.attributes.has(INDEPENDENT) || only.as_loop().is_some_and(|inner| holds_independent(&inner.body))
 }
 
 impl Optimizer<'_> {

@@ -117,11 +117,7 @@ impl Optimizer<'_> {
         let mut steps = loop_of(&time).clone();
         let chunks = self.strip_mine(&mut steps, tile.steps);
         let step = Affine::from(steps.counter) - chunks.counter;
-        let [phase, block, piece] = ["phase", "tile", "piece"].map(|name| {
-            let counter = self.new_counter();
-            self.builder.values[counter].name = Some(name.to_owned());
-            counter
-        });
+        let [phase, block, piece] = ["phase", "tile", "piece"].map(|name| self.named_counter(name));
         let (cut, count) = (Affine::from(block) * tile.rows, shape[0].div_ceil(tile.rows as usize) as i64);
         // Both phases share one copy of the code: each puts the other's bounds out of the way.
         let away = 2 * tile.rows + 2 * (left.after(tile.steps) + right.after(tile.steps));

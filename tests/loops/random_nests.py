@@ -239,7 +239,8 @@ class Writer:
         if total == "total":
             self.emit(2, "total: T = x[j]")
         self.emit(2, f"for k in range({self.span(['i', 'j'])}):")
-        self.emit(3, f"{total} += {self.random.choice('BBBA')}[{left}] * C[{right}]")
+        factor = self.random.choice(("A", "B", "scale * B", "scale * B"))
+        self.emit(3, f"{total} += {factor}[{left}] * C[{right}]")
         if total == "total":
             self.emit(2, "A[i, j] = total")
 

@@ -266,7 +266,7 @@ impl Emitter<'_, '_> {
                     let ordered = self.spread(slots, &slot, stride);
                     instruction!(self, "store {vector} {ordered}, ptr {address}, align {bytes}");
                 } else {
-                    if !scalar.is_float() && bytes < 8 && width > 1 {
+                    if cfg!(target_arch = "x86_64") && !scalar.is_float() && bytes < 8 && width > 1 {
                         slots = self.fenced(&slots, &vector, width * bytes);
                     }
                     let (count, wide) =

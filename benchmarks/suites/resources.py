@@ -118,7 +118,7 @@ def histogram() -> Any:
 def functions() -> Any:
     def kernel(x: float16[64], y: float16[64], a: int16[64], b: int16[64]):
         for n in range(64):
-            y[n] = allo.exp(x[n])
+            y[n] = allo.sqrt(x[n])
             b[n] = a[n] // b[n]
 
     return allo.customize(kernel)
@@ -143,7 +143,7 @@ def designs() -> Iterator[tuple[str, Callable[[], Any]]]:
     yield "histogram", histogram
     yield "AXI wrapper: histogram", histogram
     yield "AXI wrapper: array, i64[700] in 4", lambda: reverse(int64, 700, 4)
-    yield "exp and a quotient", functions
+    yield "a root and a quotient", functions
     for source, name, T in [
         (polybench, "gemm", float32),
         (polybench, "jacobi-1d", float32),

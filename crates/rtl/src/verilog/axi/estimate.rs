@@ -24,7 +24,7 @@ pub fn estimate(
     };
     let mover = bus_width.map(u64::from).map(|width| {
         let shifters = 2 * width * u64::from((width / 8).ilog2());
-        Resources::logic(350 + 3 * width + shifters, 140 + 5 * width)
+        Resources::logic(100 + 3 * width + shifters, 140 + 5 * width)
     });
     let top = Summary::of_top(design);
     let arrays =

@@ -27,6 +27,7 @@ from alluvion.ir.types import (
     int32,
     int64,
     uint8,
+    uint16,
 )
 from benchmarks import accelerators, polybench
 from benchmarks.harness import Target, format_table
@@ -118,7 +119,7 @@ def histogram() -> Any:
 def functions() -> Any:
     def kernel(x: float16[64], y: float16[64], a: int16[64], b: int16[64]):
         for n in range(64):
-            y[n] = allo.sqrt(x[n])
+            y[n] = allo.sqrt(x[n]) * uint16(a[n] & 0x7C00).bitcast(float16)
             b[n] = a[n] // b[n]
 
     return allo.customize(kernel)

@@ -14,6 +14,8 @@ pub struct Logic<'step> {
     pub advance: Vec<Bit>,
     /// For each node, the stage that it starts in, and its bits there and in each later register.
     chains: Vec<(usize, Vec<Vec<Bit>>)>,
+    /// Whether a node's constant bits show only once its logic is in gates. Multipliers are chosen before that.
+    obscure: Vec<bool>,
 }
 
 pub fn constant(value: &BigInt, width: u32) -> Vec<Bit> {
@@ -27,7 +29,8 @@ fn value(bits: &[Bit]) -> Option<BigInt> {
 
 impl<'step> Logic<'step> {
     pub fn new(graph: &'step Graph, schedule: &'step Schedule, interval: usize, advance: Vec<Bit>) -> Self {
-        Self { graph, schedule, interval, advance, chains: vec![Default::default(); graph.nodes.len()] }
+        let (chains, obscure) = (vec![Default::default(); graph.nodes.len()], vec![false; graph.nodes.len()]);
+        Self { graph, schedule, interval, advance, chains, obscure }
     }
 
     /// `copies` are the node's bits in a stage, and in the registers that hold it already.
@@ -76,6 +79,15 @@ impl<'step> Logic<'step> {
         let operands: Vec<_> = (0..node.operands.len())
             .map(|position| self.operand(netlist, id, position, needed(position)))
             .collect();
+        let is_obscure = |position: usize| self.obscure[node.operands[position]];
+        let inherits = (0..operands.len()).any(is_obscure);
+        self.obscure[id] = match node.operator {
+            Wrap | ShiftUp(_) | ShiftDown(_) | Join(_) => inherits,
+            Select if operands[0][0].is_constant() && !is_obscure(0) => {
+                is_obscure(if operands[0][0] == Bit::ONE { 1 } else { 2 })
+            }
+            _ => inherits || !operands.iter().flatten().all(|bit| bit.is_constant()),
+        };
         let mut each = |gate: fn(&mut Netlist, Bit, Bit) -> Bit| -> Vec<Bit> {
             operands[0].iter().zip(&operands[1]).map(|(x, y)| gate(netlist, *x, *y)).collect()
         };
@@ -93,7 +105,9 @@ impl<'step> Logic<'step> {
                 let difference = add(netlist, x, y, true);
                 vec![difference[difference.len() - 1]]
             }
-            (Multiply, [x, y]) => multiply(netlist, x, y),
+            (Multiply, [x, y]) => {
+                multiply(netlist, [x, y], [0, 1].map(|position| self.obscure[node.operands[position]]))
+            }
             (Select, [condition, x, y]) => select(netlist, condition[0], x, y),
             (ShiftLeft, [x, count]) => shift_up(netlist, x, count, Bit::ZERO),
             (ShiftRight, [x, count]) => {
@@ -125,20 +139,23 @@ fn add(netlist: &mut Netlist, left: &[Bit], right: &[Bit], subtracts: bool) -> V
     left.iter().zip(right).map(place).collect()
 }
 
-fn multiply(netlist: &mut Netlist, left: &[Bit], right: &[Bit]) -> Vec<Bit> {
-    if let [Some(x), Some(y)] = [left, right].map(value) {
+fn multiply(netlist: &mut Netlist, [left, right]: [&[Bit]; 2], obscure: [bool; 2]) -> Vec<Bit> {
+    if let ([Some(x), Some(y)], [false, false]) = ([left, right].map(value), obscure) {
         return constant(&(x * y), left.len() as u32);
     }
     let zeros = |factor: &[Bit]| factor.iter().take_while(|bit| **bit == Bit::ZERO).count();
-    for (factor, other) in [(left, right), (right, left)] {
+    for (factor, other, is_obscure) in [(left, right, obscure[0]), (right, left, obscure[1])] {
         // A factor with at most one bit that may be set needs no multiplier.
         let (low, high) = factor.split_at(zeros(factor));
-        if high.iter().skip(1).all(|bit| *bit == Bit::ZERO) {
+        if !is_obscure && high.iter().skip(1).all(|bit| *bit == Bit::ZERO) {
             let gated = other.iter().take(high.len()).map(|bit| netlist.and(*bit, high[0]));
             return low.iter().copied().chain(gated).collect();
         }
     }
-    let (inputs, low) = ([left.min(right), left.max(right)].concat(), zeros(left) + zeros(right));
+    let (inputs, low) = (
+        [left.min(right), left.max(right)].concat(),
+        zeros(left) * usize::from(!obscure[0]) + zeros(right) * usize::from(!obscure[1]),
+    );
     let product = netlist.gate(Kind::Multiplier, &inputs);
     let place =
         |place| if place < low { Bit::ZERO } else { netlist.gate(Kind::Wire(place as u32), &[product]) };

@@ -3,7 +3,6 @@
 import os
 import pickle
 import random
-import subprocess
 
 import numpy as np
 import pytest
@@ -12,11 +11,11 @@ from cocotb_tools.runner import get_runner
 import alluvion as allo
 import alluvion.dataflow as df
 from alluvion.backend.hardware import ScheduledHardware
-from alluvion.backend.simulators import find_verilator
 from alluvion.encoding import Device, Encoding, Packed, Padded, Tiled
 from alluvion.errors import CompileError
 from alluvion.ir.types import HostPipe, Int, Packet, UInt, float32, int4, int8, int16, int32, uint8
 from tests.verilog.axi_bench import Run
+from tests.verilog.tools import lint
 
 SEEDS = int(os.environ.get("ALLUVION_AXI_SEEDS", "4"))
 GUARD = 130
@@ -28,13 +27,8 @@ class Board:
     def __init__(self, schedule, folder, **options):
         module = schedule.build(target="verilog", project=folder, interface="axi", **options)
         self.axi, self.folder, self.random = module.axi, folder, random.Random(1)
-        self.files = [folder / f"{name}.sv" for name in module.modules]
-        verilator = find_verilator()
-        command = [verilator.program, "--lint-only", "-Wall", "-f", "design.f"]
-        linted = subprocess.run(
-            command, cwd=folder, env=verilator.environment(), capture_output=True, text=True
-        )
-        assert linted.returncode == 0 and "%Warning" not in linted.stderr, linted.stderr
+        self.files = [folder / name for name in (folder / "design.f").read_text().splitlines()[1:]]
+        lint(module)
 
     def prepare(self, arguments, **fields):
         """`arguments` has the bytes of each scalar and each array, by name."""
@@ -248,6 +242,18 @@ def test_pipes_and_packets(tmp_path):
         assert [items[0] for items, _ in run.received["sums"]] == [
             item + 50 for items in frames for item in items
         ]
+
+
+def test_wide_scalars_and_a_parameter_that_is_returned(tmp_path):
+    def kernel(a: int8[5], wide: Int(70)) -> (int8[5], Int(70)):
+        a[1] = 9
+        return a, wide + 1
+
+    board, wide = Board(allo.customize(kernel), tmp_path), (2**69 - 2).to_bytes(9, "little")
+    before = board.prepare({"a": bytes([1, 2, 3, 4, 5]), "wide": wide, "result0": b"junk!"})
+    (after,) = board.play(before)
+    assert after.memory == board.changed(before, a=[1, 9, 3, 4, 5], result0=[1, 9, 3, 4, 5])
+    assert board.output(after, "result1") == 2**69 - 1
 
 
 def test_names_that_the_wrapper_uses_itself(tmp_path):

@@ -144,7 +144,7 @@ def test_the_cache_keeps_only_whole_entries_and_drops_the_oldest(monkeypatch, tm
 
 
 def test_a_long_build_shows_progress(monkeypatch, capsys):
-    monkeypatch.setattr(simulators, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr("alluvion.backend.progress.QUIET_SECONDS", 0)
     assert call(build(simulator="icarus")) == [1, 3, 5]
     assert "Building double: compiling" in capsys.readouterr().err
 

@@ -12,8 +12,9 @@ import numpy as np
 import pytest
 
 import alluvion.dataflow as df
+from alluvion.backend import progress
 from alluvion.backend.hardware import ScheduledHardware
-from alluvion.backend.synthesis import synthesize, tools
+from alluvion.backend.synthesis import synthesize
 from alluvion.errors import ToolError
 from alluvion.ir.types import Stream, int16
 
@@ -97,7 +98,7 @@ def test_a_long_run_shows_progress_and_stops_at_control_c(tmp_path, monkeypatch,
     )
     slow.chmod(0o755)
     monkeypatch.setenv("YOSYS", str(slow))
-    monkeypatch.setattr(tools, "PROGRESS_SECONDS", 0.05)
+    monkeypatch.setattr(progress, "QUIET_SECONDS", 0.05)
 
     def interrupt():
         while not mark.exists():

@@ -18,6 +18,7 @@ from typing import IO, NamedTuple
 
 from alluvion._native import ICARUS_DRIVER, VERILATOR_DRIVER, Harness
 from alluvion.backend import cache
+from alluvion.backend.progress import Progress
 from alluvion.errors import ToolError
 
 _VERILATOR_FLAGS = [
@@ -30,7 +31,6 @@ _VERILATOR_FLAGS = [
 _CPP_FLAGS = ["-std=c++17", "-w", "-pipe", "-fno-stack-protector", "-DVL_TIME_CONTEXT"]
 # The C++ in one run of the compiler. Each run reads the design's headers again.
 _UNIT_BYTES = 1_500_000
-_QUIET_SECONDS = 3.0
 
 
 class Verilator(NamedTuple):
@@ -66,24 +66,11 @@ def find_verilator() -> Verilator:
     return _verilator_at(os.path.abspath(found), None)
 
 
-class _Progress:
-    """Says how a build is going, once it has taken long enough to wonder."""
-
-    def __init__(self, title: str) -> None:
-        self.title, self.started = title, time.monotonic()
-        self.due = self.started + _QUIET_SECONDS
-
-    def show(self, step: str) -> None:
-        if (now := time.monotonic()) >= self.due:
-            print(f"{self.title}: {step} ({now - self.started:.0f} s)", file=sys.stderr, flush=True)
-            self.due = now + _QUIET_SECONDS + (now - self.started) / 4
-
-
 def _run_all(
     commands: Sequence[Sequence[str]],
     directory: Path,
     step: str,
-    progress: _Progress,
+    progress: Progress,
     environment: dict[str, str] | None = None,
 ) -> None:
     """Runs commands, one on each processor. A failure or Ctrl-C ends them all."""
@@ -137,7 +124,7 @@ def _compiler_version(command: tuple[str, ...]) -> str:
 class _Compiler:
     """The C++ compiler, with what it builds only once for each machine."""
 
-    def __init__(self, verilator: Verilator, traces: bool, progress: _Progress) -> None:
+    def __init__(self, verilator: Verilator, traces: bool, progress: Progress) -> None:
         self.command = tuple(shlex.split(os.environ.get("CXX") or "c++"))
         if shutil.which(self.command[0]) is None:
             raise ToolError(
@@ -179,7 +166,7 @@ def _units(files: Iterable[Path]) -> list[list[Path]]:
 
 def verilate(harness: Harness, optimize: bool = True, traces: bool = False) -> Path:
     """A program that serves calls to the design. With `traces` it writes `waves.vcd`."""
-    verilator, progress, source = find_verilator(), _Progress(_title(harness)), harness.source()
+    verilator, progress, source = find_verilator(), Progress(_title(harness)), harness.source()
     compiler = _Compiler(verilator, traces, progress)
     flags = [*_VERILATOR_FLAGS, "--top-module", harness.name, *["--trace"] * traces]
 
@@ -238,5 +225,5 @@ def icarus(harness: Harness, traces: bool, directory: Path) -> list[str]:
     _write(directory, [("design.sv", harness.source() + ICARUS_DRIVER)])
     macros = ["-DSERVED", f"-DHARNESS={harness.name}", *["-DWAVES"] * traces]
     command = [os.path.abspath(compiler), "-g2012", *macros, "-s", "driver_", "-o", "design.vvp"]
-    _run_all([[*command, "design.sv"]], directory, "compiling", _Progress(_title(harness)))
+    _run_all([[*command, "design.sv"]], directory, "compiling", Progress(_title(harness)))
     return [os.path.abspath(runner), "-n", "design.vvp"]

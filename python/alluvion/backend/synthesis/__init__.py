@@ -82,7 +82,8 @@ def synthesize(
             # Only the versions of Yosys that refuse latches know this option.
             log = yosys.run([*words, commands.replace(" -run ", " -latches warn -run ")], folder)
         inferred, cells = (_cells(folder / name) for name in ("inferred.json", "mapped.json"))
-        area = Synthesis(part, **count(cells), latches=_latches(inferred), cells=cells, log=log)
+        tables, registers, multipliers, rams = count(cells)
+        area = Synthesis(part, tables, registers, multipliers, rams, _latches(inferred), cells, log)
         if nextpnr is None:
             return area
         words = [*target.placement, "--freq", str(float(frequency)), "--seed", str(int(seed))]

@@ -48,13 +48,14 @@ class Part:
         return Part("synth_ecp5", "map_ram", (device, "--speed", grade, "--package", "CABGA381"))
 
 
-def count(cells: Mapping[str, int]) -> dict[str, int]:
-    return {
-        resource: sum(
+def count(cells: Mapping[str, int]) -> list[int]:
+    """The lookup tables, flip-flops, multipliers and block RAMs."""
+    return [
+        sum(
             size * number
             for pattern, size in primitives.items()
             for name, number in cells.items()
             if re.fullmatch(pattern, name)
         )
-        for resource, primitives in _PRIMITIVES.items()
-    }
+        for primitives in _PRIMITIVES.values()
+    ]

@@ -14,9 +14,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from alluvion.backend.progress import Progress
 from alluvion.errors import ToolError
 
-PROGRESS_SECONDS = 5.0
 # The lines of a log that say what the tool has come to.
 _STAGE = re.compile(
     r"^[\d.]+ (Executing \w+)|^Info: (Packing|Running \w+ \w+ placer|Routing)|^(Preparing to run)",
@@ -87,13 +87,12 @@ class Tool:
         return log
 
     def _wait(self, process: subprocess.Popen[bytes], folder: Path) -> None:
-        began, pause = time.monotonic(), PROGRESS_SECONDS
+        progress = Progress(self.name)
         while True:
             try:
-                process.wait(None if self.quiet else pause)
+                process.wait(None if self.quiet else 0.2)
                 return
             except subprocess.TimeoutExpired:
-                stage = "".join(["starting", *_STAGE.findall(self.log(folder))][-1]).lower()
-                seconds = time.monotonic() - began
-                print(f"{self.name}: {stage} ({seconds:.0f} s)", file=sys.stderr, flush=True)
-                pause = min(pause * 1.5, 12 * PROGRESS_SECONDS)
+                if time.monotonic() >= progress.due:
+                    stages = ["starting", *_STAGE.findall(self.log(folder))]
+                    progress.show("".join(stages[-1]).lower())

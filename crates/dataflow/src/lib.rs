@@ -36,7 +36,7 @@ pub use region::{
 };
 pub use replay::Step;
 pub use report::{Repetition, Wait};
-pub use resize::{deepen, set_depths};
+pub use resize::{channel_keys, chosen_depths, deepen, set_depths};
 pub use sharing::guard_shared_arrays;
 pub use state::{separate_state, state_to_parameters};
 pub use survey::script_of;

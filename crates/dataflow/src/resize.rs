@@ -7,24 +7,45 @@ use indexmap::IndexMap;
 use crate::network::{MAX_DEPTH, Network, Networks, Stream, elaborate};
 use crate::region::DEPTHS;
 
-/// Each name is a [`Stream::key`], or that with the subscripts of one channel, which then prevails.
-pub fn set_depths(module: &mut Module, depths: &[(String, i64)]) -> Result<(), Diagnostic> {
+pub fn set_depths(module: &mut Module, named: &[(String, i64)]) -> Result<(), Diagnostic> {
     let networks = elaborate(module)?;
-    let streams =
-        networks.values().flat_map(|network| network.streams.iter().map(move |stream| (network, stream)));
-    let streams: IndexMap<_, _> = streams.map(|found| (found.1.key.as_str(), found)).collect();
-    let (mut chosen, mut depths) = (IndexMap::<&str, Vec<usize>>::new(), Vec::from_iter(depths));
-    depths.sort_by_key(|(name, _)| name.contains('['));
-    for (name, depth) in depths {
+    chosen_depths(&networks, named).map(|depths| record(module, &networks, depths.into_iter()))
+}
+
+/// Gives every stream room for more items.
+pub fn deepen(module: &mut Module, networks: &Networks, more: usize) {
+    let depths = channels(networks).map(|(network, channel)| (network.depth(channel) + more).min(MAX_DEPTH));
+    record(module, networks, depths);
+}
+
+fn channels(networks: &Networks) -> impl Iterator<Item = (&Network, usize)> {
+    networks.values().flat_map(|network| (0..network.channels.len()).map(move |channel| (network, channel)))
+}
+
+/// The name of each channel of each network.
+pub fn channel_keys(networks: &Networks) -> impl Iterator<Item = String> {
+    let streams = networks.values().flat_map(|network| &network.streams);
+    streams.flat_map(|stream| stream.channels().map(|channel| stream.subscripted(&stream.key, channel)))
+}
+
+/// The depth of each channel of each network. A name is a [`Stream::key`], or that with the subscripts
+/// of one channel, which then prevails.
+pub fn chosen_depths(networks: &Networks, named: &[(String, i64)]) -> Result<Vec<usize>, Diagnostic> {
+    let (mut streams, mut depths) = (IndexMap::new(), Vec::new());
+    for network in networks.values() {
+        for stream in &network.streams {
+            streams.insert(stream.key.as_str(), (stream, depths.len()));
+            depths.extend(stream.channels().map(|channel| network.depth(channel)));
+        }
+    }
+    let mut named = Vec::from_iter(named);
+    named.sort_by_key(|(name, _)| name.contains('['));
+    for (name, depth) in named {
         let (key, subscripts) = name.split_at(name.find('[').unwrap_or(name.len()));
-        let Some((network, stream)) = streams.get(key) else {
-            let unknown = Diagnostic::new(
-                "unknown-name",
-                format!("`depths` names `{key}`, but there is no such stream"),
-                &Span::default(),
-            );
-            let inner = streams.iter().find(|(_, (_, stream))| stream.name == key);
-            return Err(match inner {
+        let Some(&(stream, first)) = streams.get(key) else {
+            let problem = format!("`depths` names `{key}`, but there is no such stream");
+            let unknown = Diagnostic::new("unknown-name", problem, &Span::default());
+            return Err(match streams.iter().find(|(_, (stream, _))| stream.name == key) {
                 Some((key, _)) => unknown.help(format!("a stream of an inner region is named as in `{key}`")),
                 None => unknown.suggest(key, streams.keys()),
             });
@@ -33,26 +54,12 @@ pub fn set_depths(module: &mut Module, depths: &[(String, i64)]) -> Result<(), D
             let problem = format!("the depth of `{name}` must be from 1 to {MAX_DEPTH}, not {depth}");
             return Err(Diagnostic::new("option", problem, &stream.span));
         }
-        let own = chosen.entry(&stream.key).or_insert_with(|| present_depths(network, stream));
         match subscripts {
-            "" => own.fill(*depth as usize),
-            _ => own[offset(stream, name, subscripts)?] = *depth as usize,
+            "" => depths[first..][..stream.channels().len()].fill(*depth as usize),
+            _ => depths[first + offset(stream, name, subscripts)?] = *depth as usize,
         }
     }
-    record(module, &networks, |_, stream| chosen.swap_remove(stream.key.as_str()));
-    Ok(())
-}
-
-/// Gives every stream room for more items.
-pub fn deepen(module: &mut Module, networks: &Networks, more: usize) {
-    let deeper = |depth: usize| (depth + more).min(MAX_DEPTH);
-    record(module, networks, |network, stream| {
-        Some(present_depths(network, stream).into_iter().map(deeper).collect())
-    });
-}
-
-fn present_depths(network: &Network, stream: &Stream) -> Vec<usize> {
-    stream.channels().map(|channel| network.depth(channel)).collect()
+    Ok(depths)
 }
 
 /// The place in row-major order that text such as `[1, 2]` names.
@@ -73,17 +80,15 @@ fn offset(stream: &Stream, name: &str, subscripts: &str) -> Result<usize, Diagno
     })
 }
 
-fn record(
-    module: &mut Module,
-    networks: &Networks,
-    mut depths: impl FnMut(&Network, &Stream) -> Option<Vec<usize>>,
-) {
+fn record(module: &mut Module, networks: &Networks, mut depths: impl Iterator<Item = usize>) {
     for network in networks.values() {
         let body = module.functions[&network.name].body.iter_mut();
         let declarations = body.filter(|operation| matches!(operation.kind, Kind::StreamConstruct));
         for (declaration, stream) in declarations.zip(&network.streams) {
-            if let Some(depths) = depths(network, stream) {
-                declaration.attributes.set(DEPTHS, Attribute::numbers(DEPTHS, depths));
+            let own: Vec<_> = depths.by_ref().take(stream.channels().len()).collect();
+            declaration.attributes.remove(DEPTHS);
+            if own.iter().any(|depth| *depth != stream.stream_type.depth) {
+                declaration.attributes.set(DEPTHS, Attribute::numbers(DEPTHS, own));
             }
         }
     }

@@ -28,9 +28,9 @@ pub struct Kernel {
 }
 
 #[derive(Default)]
-pub struct PythonEnvironment {
+struct PythonEnvironment {
     last_check: Option<Instant>,
-    pub error: Option<PyErr>,
+    error: Option<PyErr>,
 }
 
 impl Environment for PythonEnvironment {
@@ -58,6 +58,16 @@ impl Environment for PythonEnvironment {
         .err();
         self.error.is_none()
     }
+}
+
+/// Does long work without the GIL, where Ctrl-C can stop it.
+pub fn detached<T: Send>(
+    python: Python,
+    work: impl FnOnce(&mut dyn Environment) -> Result<T, alluvion_ir::Fault> + Send,
+) -> PyResult<T> {
+    let mut environment = PythonEnvironment::default();
+    let outcome = python.detach(|| work(&mut environment));
+    outcome.map_err(|fault| environment.error.take().unwrap_or_else(|| fault_error(fault)))
 }
 
 impl Kernel {

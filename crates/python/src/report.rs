@@ -3,8 +3,8 @@
 use alluvion_report::{Report, Trial};
 use pyo3::prelude::*;
 
-use crate::errors::{compiler_stage, contained, fault_error};
-use crate::kernel::PythonEnvironment;
+use crate::errors::{compiler_stage, contained};
+use crate::kernel::detached;
 use crate::rtl::PyHardware;
 use crate::timed::{Place, PyTimed, place};
 
@@ -29,9 +29,10 @@ fn report_run(
 ) -> PyResult<Option<(String, String, BottleneckRow)>> {
     let module = compiler_stage(|| Ok(timed.0.program_to_study()))?;
     let program = module.map(|module| crate::native::link(python, &module)).transpose()?;
-    let mut environment = PythonEnvironment::default();
-    let study = python.detach(|| contained(|| Ok(timed.0.study(program.as_ref(), &mut environment))))?;
-    let study = study.map_err(|fault| environment.error.take().unwrap_or_else(|| fault_error(fault)))?;
+    let study = detached(python, |environment| {
+        contained(|| Ok(timed.0.study(program.as_ref(), environment)))
+            .map_or_else(|error| Ok(Err(error)), |study| study.map(Ok))
+    })??;
     let Some(study) = study else { return Ok(None) };
     compiler_stage(|| {
         let (report, profile) = (Report::new(&hardware.0, &study, megahertz), &study.actual.profile);

@@ -9,10 +9,15 @@ mod instrument;
 mod live;
 mod plan;
 mod profile;
+mod programs;
 mod script;
 mod simulator;
+mod sizing;
 mod study;
+mod trial;
 
 pub use profile::{KernelProfile, Profile, Stall, StreamProfile};
 pub use simulator::Simulator;
+pub use sizing::Sized;
 pub use study::{Deadlock, Run, StepTime, Study};
+pub use trial::Inquiry;

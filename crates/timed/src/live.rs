@@ -118,7 +118,13 @@ impl Supervisor for Live<'_> {
             for (instance, answer) in self.engine.answers.drain(..) {
                 rings.give(taps(instance - first)[1], answer);
             }
-            if self.feed(rings) {
+            if self.engine.check().is_err() {
+                return Err(Fault::new(
+                    FaultKind::Value,
+                    "the run has passed its limit of cycles",
+                    &Default::default(),
+                ));
+            } else if self.feed(rings) {
                 continue;
             } else if self.recorded > Some(MAX_RECORDED) {
                 let problem = format!(

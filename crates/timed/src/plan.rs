@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use alluvion_dataflow::{CHANNEL, INSTANCE};
 use alluvion_ir::{
-    BigInt, Diagnostic, Function, Kind, Module, Operation, Span, StreamAction, Type, Value, walk_mut,
+    BigInt, Diagnostic, Function, HostPipe, Kind, Module, Operation, Span, StreamAction, Type, Value,
+    walk_mut,
 };
 use alluvion_rtl::Design;
 use alluvion_rtl::timing::Step;
@@ -132,6 +133,15 @@ pub fn is_stream(function: &Function, value: Value) -> bool {
 
 impl Plan {
     pub fn new(design: &Design) -> Result<Self, Diagnostic> {
+        let mut declarations = design.program.top().body.iter();
+        if let Some((pipe, span)) =
+            declarations.find_map(|each| Some((each.attributes.text(HostPipe::NAME)?, &each.span)))
+        {
+            let problem = format!("`{pipe}` is a host pipe, so the host decides the cycles");
+            return Err(Diagnostic::new("unsupported", problem, span).help(
+                "to time the design, let a kernel feed that stream from an array, or drain it into one",
+            ));
+        }
         let (mut program, mut codes) = (design.program.clone(), FxHashMap::default());
         for name in program.bottom_up() {
             let code =

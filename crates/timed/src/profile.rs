@@ -3,7 +3,7 @@
 use alluvion_dataflow::{SUPERVISED, Wait, elaborate, is_region};
 use alluvion_ir::{Fault, FaultKind, Span};
 
-use crate::engine::{Engine, Record};
+use crate::engine::{Engine, Record, Stop};
 use crate::plan::{Action, Plan};
 use crate::script::{Scripts, parts};
 
@@ -75,6 +75,24 @@ impl Engine<'_> {
             records: self.records,
             stalled: self.state.stalled,
         }
+    }
+
+    /// [`Self::replay`], with a fault for a run that does not finish.
+    pub fn run_to_end(mut self, scripts: &Scripts) -> Result<Self, Fault> {
+        match self.replay(scripts) {
+            Ok(()) => Ok(self),
+            Err(Stop::Deadlock) => Err(self.deadlock(scripts)),
+            Err(_) => Err(Fault::interrupted()),
+        }
+    }
+
+    /// For each channel, whether its writer is stuck for want of room.
+    pub fn full_channels(&self, scripts: &Scripts) -> Vec<bool> {
+        let mut full = vec![false; self.plan.channels.len()];
+        for wait in self.group.members.clone().filter_map(|instance| self.wait_of(instance, scripts)) {
+            full[wait.channel] |= wait.writes;
+        }
+        full
     }
 
     /// The call at which an instance of a group that is stuck waits.

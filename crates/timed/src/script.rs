@@ -28,6 +28,7 @@ pub fn parts(word: Word) -> (i64, usize) {
     (word >> SITE_BITS, word as usize % MAX_SITES)
 }
 
+#[derive(Clone)]
 pub struct Scripts {
     pub lists: Vec<Vec<Word>>,
     /// Which list each instance follows.

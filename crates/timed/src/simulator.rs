@@ -1,64 +1,68 @@
-//! Chooses what runs natively, and runs it.
+//! A design that can be called, and the cycles of its last call.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use alluvion_cpu::{Native, Supervisor};
-use alluvion_dataflow::{deepen, elaborate};
+use alluvion_cpu::Native;
+use alluvion_dataflow::{Networks, channel_keys, chosen_depths, deepen, elaborate};
 use alluvion_ir::{
     Argument, Diagnostic, Environment, Executable, Fault, FaultKind, Kind, Module, Signature, walk,
 };
 use alluvion_rtl::Design;
 use rustc_hash::FxHashMap;
 
-use crate::engine::{Engine, Rules, Stop};
+use crate::engine::{Engine, Rules};
 use crate::instrument::instrument;
 use crate::live::Live;
 use crate::plan::Plan;
 use crate::profile::{Profile, Tally};
+use crate::programs::{Inputs, Programs};
 use crate::script::Scripts;
 use crate::study::Call;
 
-/// The programs that a design needs: as modules, and then as native code.
-enum Programs<Program> {
-    /// No data decides the time, and the user's program gives the values.
-    Regular { original: Program },
-    /// The hardware's program gives both.
-    Traced { traced: Program },
-    /// The user's program has checks or prints, which the hardware's lacks, so it runs first.
-    Both { original: Program, traced: Program },
-}
-
-pub struct Simulator<Program = Native> {
+pub struct Simulator {
     pub(crate) plan: Plan,
+    /// Present if the design is *regular*: no data decides its control.
     pub(crate) scripts: Option<Scripts>,
     signature: Signature,
-    programs: Programs<Program>,
-    last: Mutex<Option<Arc<Tally>>>,
-    /// The outcome of every run, if no data decides it.
-    known: Mutex<Option<Arc<Tally>>>,
+    /// The user's program. It and all that follows from it wait until values are wanted.
+    module: Module,
+    networks: OnceLock<(Networks, Vec<usize>)>,
+    programs: OnceLock<Programs>,
+    /// `None` until the first call.
+    last: Mutex<Option<Option<Arc<Tally>>>>,
+    /// The outcome of every run of a regular design.
+    known: OnceLock<Arc<Tally>>,
     /// The last call, if it finished or deadlocked.
     pub(crate) call: Mutex<Option<Arc<Call>>>,
 }
+
+/// The modules that [`Simulator::link`] needs native code for: the user's and the traced one.
+pub type Sources<Program> = [Option<Program>; 2];
 
 pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-impl Simulator<Module> {
+impl Simulator {
     /// `design` must have been made from `module`.
     pub fn new(module: &Module, design: &Design) -> Result<Self, Diagnostic> {
-        let (signature, mut original) = (Signature::of(module)?, module.clone());
+        let (signature, plan) = (Signature::of(module)?, Plan::new(design)?);
+        let (scripts, module) = (Scripts::surveyed(&plan), module.clone());
+        let (networks, programs, last, known, call) = Default::default();
+        Ok(Self { plan, scripts, signature, module, networks, programs, last, known, call })
+    }
+
+    pub fn is_regular(&self) -> bool {
+        self.scripts.is_some()
+    }
+
+    pub fn is_linked(&self) -> bool {
+        self.programs.get().is_some()
+    }
+
+    pub fn sources(&self) -> Result<Sources<Module>, Diagnostic> {
+        let mut original = self.module.clone();
         let networks = elaborate(&mut original)?;
-        if let Some((network, (channel, pipe))) =
-            networks.values().find_map(|each| Some((each, each.host_pipes.first()?)))
-        {
-            let problem = format!("`{}` is a host pipe, so the host decides the cycles", pipe.port.name);
-            return Err(Diagnostic::new("unsupported", problem, &network.stream_of(*channel).span).help(
-                "to time the design, let a kernel feed that stream from an array, or drain it into one",
-            ));
-        }
-        let plan = Plan::new(design)?;
-        let scripts = Scripts::surveyed(&plan);
         let mut checks = networks.values().any(|network| !network.in_range);
         for function in original.functions.values() {
             walk(&function.body, &mut |operation| {
@@ -66,172 +70,89 @@ impl Simulator<Module> {
             });
         }
         // So that it finishes whenever the hardware does.
-        if plan.slack() > 0 {
-            deepen(&mut original, &networks, plan.slack());
+        if self.plan.slack() > 0 {
+            deepen(&mut original, &networks, self.plan.slack());
         }
-        let programs = match scripts {
-            Some(_) => Programs::Regular { original },
-            None if plan.polls() || !checks => Programs::Traced { traced: instrument(&plan) },
-            None => Programs::Both { original, traced: instrument(&plan) },
-        };
-        Ok(Self {
-            plan,
-            scripts,
-            signature,
-            programs,
-            last: Mutex::default(),
-            known: Mutex::default(),
-            call: Mutex::default(),
-        })
+        let is_needed = self.is_regular() || checks && !self.plan.polls();
+        Ok([is_needed.then_some(original), (!self.is_regular()).then(|| instrument(&self.plan))])
     }
 
-    pub fn link<Error>(
-        self,
-        mut native: impl FnMut(&Module) -> Result<Native, Error>,
-    ) -> Result<Simulator, Error> {
-        let programs = match &self.programs {
-            Programs::Regular { original } => Programs::Regular { original: native(original)? },
-            Programs::Traced { traced } => Programs::Traced { traced: native(traced)? },
-            Programs::Both { original, traced } => {
-                Programs::Both { original: native(original)?, traced: native(traced)? }
-            }
-        };
-        let Self { plan, scripts, signature, last, known, call, .. } = self;
-        Ok(Simulator { plan, scripts, signature, programs, last, known, call })
-    }
-}
-
-/// All that a run may change, as it was before.
-#[derive(Default)]
-pub(crate) struct Inputs {
-    /// Aligned copies of the written arguments, with their lengths in bytes.
-    written: Vec<Option<(Vec<u64>, usize)>>,
-    state: FxHashMap<String, Vec<u8>>,
-}
-
-/// Lets a run that the user did not ask for be interrupted, and nothing else.
-struct Quiet<'run>(&'run mut dyn Environment);
-
-impl Environment for Quiet<'_> {
-    fn poll(&mut self) -> bool {
-        self.0.poll()
-    }
-
-    fn print(&mut self, _: &str) -> bool {
-        true
-    }
-}
-
-/// The written arguments after a run.
-pub(crate) type Outputs = Vec<Option<(Vec<u64>, usize)>>;
-
-impl Inputs {
-    pub(crate) fn rehearse(
-        &self,
-        traced: &Native,
-        supervisor: &mut dyn Supervisor,
-        arguments: &[Argument],
-        environment: &mut dyn Environment,
-    ) -> Result<Outputs, Fault> {
-        let restore = || {
-            traced.visit_state(|name, bytes| {
-                self.state.get(name).into_iter().for_each(|saved| bytes.copy_from_slice(saved))
-            })
-        };
-        let mut written = self.written.clone();
-        let copies = written.iter_mut().zip(arguments).map(|(copy, argument)| match copy {
-            Some((words, length)) => Argument::Write(&mut bytemuck::cast_slice_mut(words)[..*length]),
-            None => Argument::Read(argument.bytes()),
+    /// Must come before any run that needs values.
+    pub fn link(&self, natives: Sources<Native>) {
+        self.programs.get_or_init(|| match natives {
+            [Some(original), Some(traced)] => Programs::Both { original, traced },
+            [Some(original), None] => Programs::Regular { original },
+            [None, traced] => Programs::Traced { traced: traced.expect("there is a source") },
         });
-        restore();
-        let outcome =
-            traced.run_under(Some(supervisor), &mut copies.collect::<Vec<_>>(), &mut Quiet(environment));
-        restore();
-        outcome.map(|()| written)
-    }
-}
-
-impl Simulator {
-    /// Of the last run, if that finished.
-    pub fn cycles(&self) -> Option<u64> {
-        locked(&self.last).as_ref().map(|tally| tally.cycles)
     }
 
-    pub fn profile(&self) -> Option<Profile> {
-        locked(&self.last).as_ref().map(|tally| tally.profile(&self.plan))
+    pub(crate) fn programs(&self) -> &Programs {
+        self.programs.get().expect("it was linked")
     }
 
-    /// The code that holds the `Stateful` variables.
-    fn keeper(&self) -> &Native {
-        let (Programs::Regular { original: keeper }
-        | Programs::Traced { traced: keeper }
-        | Programs::Both { original: keeper, .. }) = &self.programs;
-        keeper
+    /// The depth of each channel, given `depths=`.
+    pub fn depths(&self, named: &[(String, i64)]) -> Result<Vec<usize>, Diagnostic> {
+        if self.networks.get().is_none() {
+            let networks = elaborate(&mut self.module.clone())?;
+            let numbers: FxHashMap<_, _> = channel_keys(&networks).zip(0..).collect();
+            let origins = self.plan.channels.iter().map(|channel| numbers[&channel.name]).collect();
+            _ = self.networks.set((networks, origins));
+        }
+        let (networks, origins) = self.networks.wait();
+        chosen_depths(networks, named).map(|depths| origins.iter().map(|origin| depths[*origin]).collect())
     }
 
-    pub(crate) fn inputs(&self, arguments: &[Argument]) -> Inputs {
-        let copy = |argument: &Argument| {
-            let Argument::Write(bytes) = argument else { return None };
-            let mut words = vec![0; bytes.len().div_ceil(size_of::<u64>())];
-            bytemuck::cast_slice_mut(&mut words)[..bytes.len()].copy_from_slice(bytes);
-            Some((words, bytes.len()))
-        };
-        let mut state = FxHashMap::default();
-        self.keeper().visit_state(|name, bytes| _ = state.insert(name.to_owned(), bytes.to_vec()));
-        Inputs { written: arguments.iter().map(copy).collect(), state }
+    /// Of the last call, if it finished. A regular design has one before any call.
+    fn tally(&self, environment: &mut dyn Environment) -> Result<Option<Arc<Tally>>, Fault> {
+        let last = locked(&self.last).clone();
+        last.map_or_else(
+            || self.scripts.as_ref().map(|scripts| self.replay(scripts, environment)).transpose(),
+            Ok,
+        )
     }
 
-    /// Runs the traced program on a copy of the inputs, and leaves no mark.
-    pub(crate) fn rehearse(
-        &self,
-        live: &mut Live,
-        inputs: &Inputs,
-        arguments: &[Argument],
-        environment: &mut dyn Environment,
-    ) -> Result<Outputs, Fault> {
-        let (Programs::Traced { traced } | Programs::Both { traced, .. }) = &self.programs else {
-            unreachable!("a regular design has scripts")
-        };
-        inputs.rehearse(traced, live, arguments, environment)
+    pub fn cycles(&self, environment: &mut dyn Environment) -> Result<Option<u64>, Fault> {
+        Ok(self.tally(environment)?.map(|tally| tally.cycles))
+    }
+
+    pub fn profile(&self, environment: &mut dyn Environment) -> Result<Option<Profile>, Fault> {
+        Ok(self.tally(environment)?.map(|tally| tally.profile(&self.plan)))
     }
 
     fn replay(&self, scripts: &Scripts, environment: &mut dyn Environment) -> Result<Arc<Tally>, Fault> {
-        if let Some(known) = locked(&self.known).clone() {
-            return Ok(known);
+        if self.known.get().is_none() {
+            let engine =
+                Engine::new(&self.plan, &self.plan.declared_depths(), Rules::HARDWARE, Some(environment));
+            _ = self.known.set(Arc::new(engine.run_to_end(scripts)?.tally()));
         }
-        let mut engine =
-            Engine::new(&self.plan, &self.plan.declared_depths(), Rules::HARDWARE, Some(environment));
-        match engine.replay(scripts) {
-            Ok(()) => Ok(locked(&self.known).insert(Arc::new(engine.tally())).clone()),
-            Err(Stop::Deadlock) => Err(engine.deadlock(scripts)),
-            Err(_) => Err(Fault::interrupted()),
-        }
+        Ok(self.known.wait().clone())
     }
 
     fn time(
         &self,
         arguments: &mut [Argument],
+        inputs: &Inputs,
         environment: &mut dyn Environment,
     ) -> Result<Arc<Tally>, Fault> {
+        let programs = self.programs();
         let live =
             || Live::new(Engine::new(&self.plan, &self.plan.declared_depths(), Rules::HARDWARE, None), false);
-        if let Programs::Traced { traced } = &self.programs {
+        if let Programs::Traced { traced } = programs {
             let mut live = live();
             return traced
                 .run_under(Some(&mut live), arguments, environment)
                 .map(|()| Arc::new(live.engine.tally()));
         }
-        let inputs = self.scripts.is_none().then(|| self.inputs(arguments));
         // The hardware's own deadlock says more, because it has the true depths.
-        let values = match self.keeper().run(arguments, environment) {
+        let values = match programs.keeper().run(arguments, environment) {
             Err(fault) if fault.kind != FaultKind::Deadlock => return Err(fault),
             values => values,
         };
-        let tally = match (&self.scripts, inputs) {
-            (Some(scripts), _) => self.replay(scripts, environment)?,
-            (None, inputs) => {
+        let tally = match &self.scripts {
+            Some(scripts) => self.replay(scripts, environment)?,
+            None => {
                 let mut live = live();
-                self.rehearse(&mut live, &inputs.expect("they were kept"), arguments, environment)?;
+                programs.rehearse(&mut live, inputs, arguments, environment)?;
                 Arc::new(live.engine.tally())
             }
         };
@@ -246,10 +167,10 @@ impl Executable for Simulator {
 
     fn run(&self, arguments: &mut [Argument], environment: &mut dyn Environment) -> Result<(), Fault> {
         let call = self.keep(arguments);
-        let outcome = self.time(arguments, environment);
+        let outcome = self.time(arguments, &call.inputs, environment);
         let is_timed = outcome.as_ref().err().is_none_or(|fault| fault.kind == FaultKind::Deadlock);
         *locked(&self.call) = is_timed.then(|| Arc::new(call));
-        *locked(&self.last) = outcome.as_ref().ok().cloned();
+        *locked(&self.last) = Some(outcome.as_ref().ok().cloned());
         outcome.map(drop)
     }
 }

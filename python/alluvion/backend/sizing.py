@@ -1,7 +1,21 @@
 """Depths for streams, as `size_streams` gives them and `depths=` takes them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from numbers import Integral
+
+
+class Depths(dict[str, int]):
+    """A depth for each stream's name, and what those depths give."""
+
+    cycles: int
+    bits: int
+    """The memory of all the streams."""
+    curve: list["Depths"]
+    """For what `size_streams` gives: itself, then depths with ever fewer bits and more cycles."""
+
+    def __init__(self, depths: Iterable[tuple[str, int]], cycles: int, bits: int) -> None:
+        super().__init__(depths)
+        self.cycles, self.bits, self.curve = cycles, bits, []
 
 
 def listed(depths: object) -> list[tuple[str, int]]:

@@ -216,19 +216,26 @@ impl<'run> Engine<'run> {
         !overtakers.is_empty()
     }
 
+    /// Now and then, asks whether the run should go on.
+    #[inline]
+    pub fn check(&mut self) -> Result<(), Stop> {
+        if self.work > self.next_poll {
+            self.next_poll = self.work + POLL_INTERVAL;
+            let now = |instance: usize| self.state.processes[instance].now();
+            if self.group.members.clone().any(|instance| now(instance) > self.rules.limit) {
+                return Err(Stop::TooLong);
+            } else if self.environment.as_mut().is_some_and(|environment| !environment.poll()) {
+                return Err(Stop::Interrupted);
+            }
+        }
+        Ok(())
+    }
+
     /// Runs the present group to its end, on scripts that are complete.
     pub fn replay(&mut self, scripts: &Scripts) -> Result<(), Stop> {
         let (mut watchers, mut watched) = (Watchers::default(), self.work);
         while self.sweep(scripts)? || self.unstick() {
-            if self.work > self.next_poll {
-                self.next_poll = self.work + POLL_INTERVAL;
-                let now = |instance: usize| self.state.processes[instance].now();
-                if self.group.members.clone().any(|instance| now(instance) > self.rules.limit) {
-                    return Err(Stop::TooLong);
-                } else if self.environment.as_mut().is_some_and(|environment| !environment.poll()) {
-                    return Err(Stop::Interrupted);
-                }
-            }
+            self.check()?;
             if scripts.are_static
                 && 2 * (self.work - watched) >= self.state.slots.len() + self.state.stalled.len()
             {

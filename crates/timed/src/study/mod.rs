@@ -12,8 +12,9 @@ use crate::engine::{Engine, Rules, Stop};
 use crate::instrument::instrument_with;
 use crate::live::Live;
 use crate::profile::{Profile, Stall};
+use crate::programs::Inputs;
 use crate::script::Scripts;
-use crate::simulator::{Inputs, Simulator, locked};
+use crate::simulator::{Simulator, locked};
 pub use steps::StepTime;
 use steps::{Counter, Counts, surveyed_steps};
 
@@ -49,7 +50,7 @@ pub struct Study {
 /// What is needed to make a call again. It is empty if no data decides the time.
 #[derive(Default)]
 pub(crate) struct Call {
-    inputs: Inputs,
+    pub inputs: Inputs,
     /// An aligned copy of each argument that is only read, with its length in bytes.
     read: Vec<(Vec<u64>, usize)>,
 }
@@ -71,7 +72,9 @@ impl Simulator {
         };
         match self.scripts {
             Some(_) => Call::default(),
-            None => Call { inputs: self.inputs(arguments), read: arguments.iter().map(copy).collect() },
+            None => {
+                Call { inputs: self.programs().inputs(arguments), read: arguments.iter().map(copy).collect() }
+            }
         }
     }
 
@@ -121,7 +124,7 @@ impl Simulator {
         let mut counter =
             Counter::new(Live::new(Engine::new(&self.plan, depths, Rules::HARDWARE, None), false));
         let program = program.expect("data decides the time");
-        match call.inputs.rehearse(program, &mut counter, &call.arguments(), environment) {
+        match call.inputs.run_copy(program, Some(&mut counter), &call.arguments(), environment) {
             Ok(_) => Ok((self.finished(counter.live.engine, counter.counts), None)),
             Err(fault) if fault.kind == FaultKind::Deadlock => {
                 Ok(self.stuck(fault, counter.live.engine, &counter.live.scripts))

@@ -1,0 +1,187 @@
+//! Runs at other depths than the declared ones, which change neither the arguments nor any state.
+
+use std::borrow::Cow;
+use std::sync::{Arc, Mutex};
+
+use alluvion_ir::{Argument, Environment, Executable, Fault, FaultKind, Signature};
+
+use crate::engine::{Engine, Rules, Stop};
+use crate::live::Live;
+use crate::plan::Plan;
+use crate::profile::Tally;
+use crate::programs::{Inputs, Outputs};
+use crate::script::Scripts;
+use crate::simulator::{Simulator, locked};
+use crate::sizing::{Sized, size};
+
+/// Stands for no limit, and still stops a writer that never ends.
+pub const UNLIMITED: usize = 1 << 22;
+
+pub enum Verdict {
+    Finishes(Tally),
+    /// For each channel, whether its writer waits for room.
+    Sticks(Vec<bool>),
+    /// It takes too long, or gives other results.
+    Fails,
+}
+
+enum Source<'run> {
+    Scripts(Cow<'run, Scripts>),
+    /// Time decides values, so each trial runs the code. The outputs are those of the first that finished.
+    Code(Inputs, Option<Outputs>),
+}
+
+/// Trials for sizing. No pipeline lends a stream its registers, so depths that pass work on every target.
+pub struct Trials<'run> {
+    pub plan: &'run Plan,
+    simulator: &'run Simulator,
+    source: Source<'run>,
+    arguments: &'run [Argument<'run>],
+    environment: &'run mut dyn Environment,
+    last: (Vec<usize>, Option<Fault>),
+}
+
+const STRICT: Rules = Rules { overtakes: false, keeps_timelines: false, limit: u64::MAX };
+
+fn hopeless(fault: Fault) -> Fault {
+    match fault.kind {
+        FaultKind::Deadlock => {
+            let span = fault.diagnostic.span().clone();
+            Fault { diagnostic: fault.diagnostic.note(&span, "no depths let this run finish"), ..fault }
+        }
+        _ => fault,
+    }
+}
+
+impl<'run> Trials<'run> {
+    fn new(
+        simulator: &'run Simulator,
+        arguments: &'run [Argument],
+        environment: &'run mut dyn Environment,
+    ) -> Result<Self, Fault> {
+        let plan = &simulator.plan;
+        let source = match &simulator.scripts {
+            Some(scripts) => Source::Scripts(Cow::Borrowed(scripts)),
+            None if plan.polls() => Source::Code(simulator.programs().inputs(arguments), None),
+            None => {
+                let depths: Vec<_> =
+                    plan.channels.iter().map(|channel| channel.depth.max(UNLIMITED)).collect();
+                let mut live = Live::new(Engine::new(plan, &depths, STRICT, None), true);
+                simulator
+                    .programs()
+                    .check_and_rehearse(&mut live, arguments, environment)
+                    .map_err(hopeless)?;
+                Source::Scripts(Cow::Owned(live.scripts))
+            }
+        };
+        Ok(Self { plan, simulator, source, arguments, environment, last: (Vec::new(), None) })
+    }
+
+    /// The run may be given up once it passes `limit` cycles.
+    pub fn run(&mut self, depths: &[usize], limit: u64) -> Result<Verdict, Fault> {
+        let rules = Rules { limit, ..STRICT };
+        self.last = (depths.to_vec(), None);
+        if !self.environment.poll() {
+            return Err(Fault::interrupted());
+        }
+        match &mut self.source {
+            Source::Scripts(scripts) => {
+                let mut engine = Engine::new(self.plan, depths, rules, Some(self.environment));
+                match engine.replay(scripts) {
+                    Ok(()) => Ok(Verdict::Finishes(engine.tally())),
+                    Err(Stop::Deadlock) => Ok(Verdict::Sticks(engine.full_channels(scripts))),
+                    Err(Stop::TooLong) => Ok(Verdict::Fails),
+                    Err(Stop::Interrupted) => Err(Fault::interrupted()),
+                }
+            }
+            Source::Code(inputs, expected) => {
+                // A poll would see whether a pipeline has gone on, so here it must be the hardware's way.
+                let mut live = Live::new(
+                    Engine::new(self.plan, depths, Rules { overtakes: true, ..rules }, None),
+                    false,
+                );
+                match self.simulator.programs().rehearse(&mut live, inputs, self.arguments, self.environment)
+                {
+                    Ok(outputs) if expected.get_or_insert_with(|| outputs.clone()) == &outputs => {
+                        Ok(Verdict::Finishes(live.engine.tally()))
+                    }
+                    Ok(_) => Ok(Verdict::Fails),
+                    Err(fault) if fault.kind == FaultKind::Interrupted => Err(fault),
+                    Err(fault) => match self.last.1.insert(fault).kind {
+                        FaultKind::Deadlock => Ok(Verdict::Sticks(live.engine.full_channels(&live.scripts))),
+                        _ => Ok(Verdict::Fails),
+                    },
+                }
+            }
+        }
+    }
+
+    /// Why the last trial, which had no limit, did not finish.
+    pub fn explain_last(&mut self) -> Fault {
+        hopeless(match &self.source {
+            Source::Code(..) => self.last.1.take().expect("a first run fails only with a fault"),
+            Source::Scripts(scripts) => {
+                let replayed =
+                    Engine::new(self.plan, &self.last.0, STRICT, Some(self.environment)).run_to_end(scripts);
+                replayed.err().expect("it did not finish before")
+            }
+        })
+    }
+}
+
+/// A question about a design on some inputs. Running it leaves the answer.
+pub struct Inquiry {
+    simulator: Arc<Simulator>,
+    /// For each channel. Without them, the question is which are the best.
+    depths: Option<Vec<usize>>,
+    answer: Mutex<Vec<Sized>>,
+}
+
+impl Inquiry {
+    pub fn new(simulator: Arc<Simulator>, depths: Option<Vec<usize>>) -> Self {
+        Self { simulator, depths, answer: Mutex::default() }
+    }
+
+    /// The curve, or one point that has only the cycles at the given depths.
+    pub fn take_answer(&self) -> Vec<Sized> {
+        std::mem::take(&mut locked(&self.answer))
+    }
+
+    fn count(
+        &self,
+        depths: &[usize],
+        arguments: &[Argument],
+        environment: &mut dyn Environment,
+    ) -> Result<u64, Fault> {
+        let (plan, rules) = (&self.simulator.plan, Rules { keeps_timelines: false, ..Rules::HARDWARE });
+        if let Some(scripts) = &self.simulator.scripts {
+            return Engine::new(plan, depths, rules, Some(environment))
+                .run_to_end(scripts)
+                .map(|engine| engine.cycles());
+        }
+        let mut live = Live::new(Engine::new(plan, depths, rules, None), false);
+        self.simulator
+            .programs()
+            .check_and_rehearse(&mut live, arguments, environment)
+            .map(|()| live.engine.cycles())
+    }
+}
+
+impl Executable for Inquiry {
+    fn signature(&self) -> &Signature {
+        self.simulator.signature()
+    }
+
+    /// A regular design needs no arguments.
+    fn run(&self, arguments: &mut [Argument], environment: &mut dyn Environment) -> Result<(), Fault> {
+        *locked(&self.answer) = match &self.depths {
+            Some(depths) => vec![Sized {
+                depths: Vec::new(),
+                cycles: self.count(depths, arguments, environment)?,
+                bits: 0,
+            }],
+            None => size(&mut Trials::new(&self.simulator, arguments, environment)?)?,
+        };
+        Ok(())
+    }
+}

@@ -1,0 +1,147 @@
+"""On random designs, the SystemVerilog gives the CPU's bits, with and without stalls, and the timed
+simulator gives its bits, cycles and deadlocks.
+
+`ALLUVION_TEST_SCALE=100` runs 1,000 designs, each through one Verilator build, and more for sized
+depths. `ALLUVION_TEST_SIMULATOR=icarus` takes less time.
+"""
+
+import os
+import random
+import re
+import warnings
+
+import numpy as np
+import pytest
+
+import alluvion as allo
+import alluvion.dataflow as df
+from alluvion.ir import types
+from tests.dataflow.random_networks import LOG_LENGTH, random_network, random_torus
+from tests.differential import generate, seeds
+from tests.differential.programs import Options
+from tests.differential.running import build_interpreter, compiled, observe, showing
+from tests.schedules.random_schedules import PARAMETERS, SHAPES, KernelWriter, draw_step
+from tests.timed.random_designs import random_design
+
+SIMULATOR = os.environ.get("ALLUVION_TEST_SIMULATOR", "verilator")
+NAMES = {"allo": allo, "df": df, **vars(types)}
+CALLS = 2
+MAKERS = [random_design, random_network, random_design, random_torus, random_design]
+
+
+class Counted:
+    """A module that keeps the cycles of each call."""
+
+    def __init__(self, module):
+        self.module, self.cycles = module, []
+
+    def __call__(self, *arguments):
+        results = self.module(*arguments)
+        self.cycles.append(self.module.cycles)
+        return results
+
+
+def outcomes(module, make_arguments):
+    """The arguments after each call. A fault or a deadlock ends the list."""
+    seen = []
+    for call in range(CALLS):
+        arguments = make_arguments(call)
+        try:
+            with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+                module(*arguments)
+        except (allo.DeadlockError, IndexError, AssertionError) as error:
+            return [*seen, type(error).__name__]
+        seen.append([argument.tobytes() for argument in arguments])
+    return seen
+
+
+def agreed(schedule, watch, seed):
+    """What `watch` sees of the timed simulator and of the hardware alike."""
+    options = {"frequency": random.Random(seed).choice([100, 100, 30, 300])}
+    timed = Counted(schedule.build("timed", **options))
+    seen = watch(timed)
+    options |= {"simulator": SIMULATOR, "stallable": True, "optimize": False}
+    hardware = Counted(schedule.build("verilog", **options))
+    assert watch(hardware) == seen
+    assert hardware.cycles == timed.cycles
+    # A new module has new state, and finds the same build in the cache.
+    assert watch(schedule.build("verilog", stalls=0.3, seed=seed, **options)) == seen
+    if timed.module.cycles is not None:
+        for kernel in timed.module.profile.kernels.values():
+            assert kernel.timeline[-1] == (kernel.finish, kernel.busy) or kernel.runs == 0
+            assert kernel.runs != 1 or kernel.busy + kernel.stalled == kernel.finish - kernel.start
+    return seen
+
+
+def check_sizing(schedule, source, make_arguments, polls):
+    timed = schedule.build("timed")
+    try:
+        depths = timed.size_streams(*make_arguments(0))
+    except (allo.DeadlockError, IndexError):
+        deep = dict.fromkeys(re.findall(r"(\w+): Stream", source.partition("def top")[2]), 50_000)
+        deepest = outcomes(schedule.build("simulator", depths=deep), make_arguments)
+        assert polls or isinstance(deepest[0], str)
+        return
+    for point in depths.curve:
+        assert timed.cycles_at(point, *make_arguments(0)) == point.cycles
+    hardware = Counted(schedule.build("verilog", depths=depths, simulator=SIMULATOR))
+    [seen, *_] = outcomes(hardware, make_arguments)
+    assert hardware.cycles[:1] == [depths.cycles]
+    if not polls:
+        assert timed.cycles_at(dict.fromkeys(depths, 10**6), *make_arguments(0)) == depths.cycles
+        for point in depths, depths.curve[-1]:
+            assert outcomes(schedule.build("interpreter", depths=point), make_arguments)[0] == seen
+
+
+@pytest.mark.parametrize("seed", seeds(6))
+def test_networks(seed):
+    source, count = MAKERS[seed % len(MAKERS)](seed)
+    print(source)
+    schedule = allo.customize(source, global_vars=NAMES)
+    polls = any(call in source for call in ("try_", "empty()", "full()"))
+
+    def make_arguments(call):
+        inputs = np.arange(count, dtype=np.uint32) * (2654435761 + 88 * call) + 1
+        return inputs, np.zeros((count, LOG_LENGTH), np.uint32)
+
+    seen = agreed(schedule, lambda module: outcomes(module, make_arguments), seed)
+    untimed = outcomes(schedule.build("simulator"), make_arguments)
+    # A pipeline's registers hold items too, so the hardware may finish where the CPU cannot.
+    assert polls or untimed == seen or untimed[-1] == "DeadlockError"
+    if seed % 3 == 0:
+        check_sizing(schedule, source, make_arguments, polls)
+
+
+@pytest.mark.parametrize("seed", seeds(2))
+def test_programs(seed):
+    attempts = (generate(1000 * seed + n, Options(faults=seed % 4 == 3)) for n in range(1000))
+    program, schedule = next((each, made) for each in attempts if (made := compiled(each)))
+    with showing(program):
+        interpreter = build_interpreter(schedule)
+        dtypes = [dtype for _, dtype, _ in interpreter.parameters]
+        seen = agreed(schedule, lambda module: observe(program, module, dtypes), seed)
+        assert seen == observe(program, interpreter, dtypes)
+
+
+@pytest.mark.parametrize("seed", seeds(2))
+def test_schedules(seed):
+    draw, buffers = random.Random(seed), []
+    source = KernelWriter(draw).source()
+    print(source)
+
+    def make_arguments(call):
+        numbers = np.random.default_rng([seed, call])
+        return [numbers.integers(-(2**20), 2**20, SHAPES[name], np.int32) for name in PARAMETERS]
+
+    schedule = allo.customize(source, global_vars=NAMES)
+    expected = outcomes(schedule.build(), make_arguments)
+    for _ in range(draw.randint(2, 7)):
+        primitive, arguments = draw_step(draw, schedule, buffers)
+        try:
+            made = getattr(schedule, primitive)(*arguments)
+        except allo.ScheduleError:
+            continue
+        print(primitive, arguments)
+        if primitive in ("buffer_at", "reuse_at"):
+            buffers.append(made.name)
+    assert agreed(schedule, lambda module: outcomes(module, make_arguments), seed) == expected

@@ -208,7 +208,8 @@ fn expand_region(
                             kept.push(*argument);
                         }
                     }
-                    resolve_elements(&mut function, false);
+                    // Where kernels poll, the timed simulator has only this form to find faults in.
+                    resolve_elements(&mut function, network.polls && !network.in_range);
                     specialise(&mut function, known, &ports);
                     idle = is_idle(&function);
                     function.name = name_instance(module, network, &operation, wanted);

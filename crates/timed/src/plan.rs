@@ -50,6 +50,7 @@ impl Action {
         }
     }
 
+    #[inline]
     pub fn writes(self) -> bool {
         matches!(self, Self::Put | Self::Poll { writes: true, .. })
     }
@@ -243,6 +244,7 @@ impl Plan {
         children.for_each(|child| self.add_children(program, child));
     }
 
+    #[inline]
     pub fn code(&self, instance: usize) -> &Code {
         &self.codes[self.instances[instance].function]
     }

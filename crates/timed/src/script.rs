@@ -24,6 +24,7 @@ pub fn word(gap: i64, site: usize) -> Option<Word> {
 }
 
 /// The gap and the site.
+#[inline]
 pub fn parts(word: Word) -> (i64, usize) {
     (word >> SITE_BITS, word as usize % MAX_SITES)
 }
@@ -67,6 +68,7 @@ impl Scripts {
         Some(Self { lists: lists.into_iter().collect(), choices, are_static: true })
     }
 
+    #[inline]
     pub fn of(&self, instance: usize) -> &[Word] {
         &self.lists[self.choices[instance]]
     }

@@ -47,6 +47,7 @@ pub struct Process {
 
 impl Process {
     /// No call to come happens before this cycle.
+    #[inline]
     pub fn now(&self) -> u64 {
         self.clock + self.stalls.floor
     }

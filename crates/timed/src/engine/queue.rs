@@ -52,11 +52,13 @@ impl Queue {
         self.start + (item & self.mask)
     }
 
+    #[inline]
     pub fn held(&self) -> usize {
         self.puts - self.gets
     }
 
     /// Whether only the size of the ring holds up a put.
+    #[inline]
     pub fn is_cramped(&self) -> bool {
         self.held() > self.mask && self.held() < self.depth
     }

@@ -47,7 +47,7 @@ def test_an_unsupported_operator_on_constants_is_computed_on_import():
         (lambda x: torch.fft.fft(x).real, "fft.*not supported"),
         (lambda x: x.to(torch.complex64), "no type for torch.complex64"),
         (lambda x: x.norm(3), "a norm of order 3"),
-        (lambda x: x[:0], "an empty result"),
+        (lambda x: x[:0], "an empty tensor"),
         (lambda x: (x, 3), "a result that is no tensor"),
         (lambda x: x @ torch.ones(5), "cannot trace `Function`"),
     ],

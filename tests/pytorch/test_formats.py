@@ -152,10 +152,10 @@ def test_a_transformer_block_and_a_cnn_in_any_format(dtype, tolerance):
 
 
 def test_a_model_keeps_its_own_dtype():
-    model, x = randomised(nn.Linear(4, 3)).bfloat16(), torch.randn(2, 4).bfloat16()
+    model, x = randomised(nn.Linear(4000, 3)).bfloat16(), torch.randn(2, 4000).bfloat16()
     result = from_pytorch(model, [x])(x)
     assert result.dtype == bfloat16.dtype
-    assert_allclose(result.astype(float), model(x).detach().float(), atol=0.05)
+    assert_allclose(result.astype(float), model(x).detach().float(), rtol=0.01)
     doubled = 2 * x
     from_pytorch(Function(lambda x: x.mul_(2)), [x])(x)
     assert torch.equal(x, doubled)

@@ -89,9 +89,31 @@ FUNCTIONS = {
     "reductions": lambda x, y: [
         *(x.sum(), x.sum((0, 2)), x.sum(-1, keepdim=True), x.mean(), x.mean(1), x[:1].mean(0)),
         *(x.amax(1), x.amin((0, 1)), x.max(), *x.max(1), x.min(2).indices, x.argmax(), x.argmin(0)),
-        *(x.var(1), x.var(correction=0), x.std(2), (x > 1).any(1), (x > -1).all(), x.logsumexp(1)),
+        *(
+            x.var(1),
+            x.var(correction=0),
+            x.std(2),
+            *torch.var_mean(x, 0),
+            (x > 1).any(1),
+            (x > -1).all(),
+            x.logsumexp(1),
+        ),
         *(x.softmax(-1), x.softmax(0), x.log_softmax(1), F.normalize(x), F.rms_norm(x, [4])),
     ],
+    "running sums": lambda x, y: [x.cumsum(1), (x > 0).cumsum(-1), x[:1].cumsum(0)],
+    "diagonals and windows": lambda x, y: [
+        *(x.diagonal(), x.diagonal(1, 1, 2), x.diagonal(-1, -1, 0), x.unfold(-1, 2, 1)),
+        *(x.unfold(1, 2, 2), F.unfold(x[None], 2)),
+    ],
+    "lone numbers": lambda x, y: [
+        *((one := x[0, 0, 0]).softmax(0), one.log_softmax(0), one.argmax(), *one.max(0), one.sum()),
+        *(one.flip(0), one.cumsum(0), one.repeat(3), one.index_select(0, ROWS[1:2]), y * one),
+    ],
+    "empty parts": lambda x, y: [
+        *(torch.cat(x.split([0, 2])), x.split([0, 2])[0].sum(), F.pad(x, (-4, 2), value=1)),
+        x[..., :0] @ y[0, :0],
+    ],
+    "bits": lambda x, y: [(n := (99 * x).int()) & 5, n | 2, n ^ y.int(), ~n, n << 3, n >> 2],
     "products": lambda x, y: [
         *(x @ y.mT, x @ y[0].T, x[0] @ y[0, 0], x[0, 0] @ y.mT, x[0, 0] @ y[0, 0], x.bmm(y.mT)),
         *(torch.einsum("bij,bkj->ik", x, y), F.linear(x, y[0], y[1, :, 0]), x @ MASK.float().T),

@@ -86,7 +86,9 @@ class Choices:
         operand, weight, output, *given = chosen
         accumulator = given[0] if given else self._first("accumulators")
         if accumulator is None and isinstance(output, Float):
-            accumulator = output
+            # Left to itself, PyTorch adds up 16-bit floats in float32.
+            is_chosen = key or "default" in self._single
+            accumulator = output if is_chosen or output.bits > 16 else types.float32
         return Formats(operand, weight, output, accumulator)
 
 

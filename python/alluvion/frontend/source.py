@@ -50,6 +50,10 @@ class Layer:
     def read(self, array: Array, at: Position = ()) -> str:
         return _subscripted(self.parameters.setdefault(array, f"x{len(self.parameters)}"), at)
 
+    @staticmethod
+    def result_at(at: Position) -> str:
+        return _subscripted("y", at)
+
     def let(self, expression: str, dtype: Number) -> str:
         """A variable with this value."""
         definition = f"{self.writer.type_name(dtype)} = {expression}"
@@ -67,7 +71,7 @@ class Layer:
             self.lines.append(f"for {counters} in allo.grid({sizes}):")
         self._indent, self._known = "    " * bool(counters), {}
         element = piece.tensor.element(self, at)
-        self.lines.append(f"{self._indent}{_subscripted('y', piece.place(self, at))} = {element}")
+        self.lines.append(f"{self._indent}{self.result_at(piece.place(self, at))} = {element}")
 
 
 class Writer:

@@ -109,6 +109,8 @@ class _Translator:
 
     def evaluate(self, node: Node) -> Any:
         target, results = node.target, _results(node)
+        if len(results) == 1 and type(results[0].numel()) is int and not results[0].numel():
+            return Constant(torch.empty(results[0].shape, dtype=results[0].dtype), node.name)
         if target is operator.getitem:
             made, position = self.values[node.args[0]], node.args[1]
             if position >= len(made) and node.users:
@@ -130,10 +132,9 @@ class _Translator:
             raise unsupported("taking a Python number out of a tensor")
         if not all(isinstance(size, int) for result in results for size in result.shape):
             raise unsupported("a shape that depends on the values in a tensor")
-        if target == aten.full_like.default or len(results) == 1 and not results[0].numel():
-            fill = _arguments(node)[1] if results[0].numel() else 0
-            full = torch.full((), fill, dtype=results[0].dtype).expand(results[0].shape)
-            return Constant(full, node.name)
+        if target == aten.full_like.default:
+            full = torch.full((), _arguments(node)[1], dtype=results[0].dtype)
+            return Constant(full.expand(results[0].shape), node.name)
         if target not in HANDLERS:
             raise unsupported("this operator")
         return self.write(node, results[0])
@@ -169,8 +170,6 @@ class _Translator:
         dtype = dtype or self.choices.port("outputs", example.dtype)
         operation = Operation(writer, Formats(dtype, dtype, dtype, dtype), ())
         try:
-            if not example.numel():
-                raise unsupported("an empty result")
             tensor = operation.tensor(self.values[node], dtype)
         except CompileError as error:
             raise error_at(node, str(error), error.code) from None

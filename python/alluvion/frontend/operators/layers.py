@@ -17,7 +17,7 @@ from alluvion.frontend.operators.operation import (
     unsupported,
 )
 from alluvion.frontend.operators.reductions import reduced
-from alluvion.frontend.operators.shapes import flip, reshaped
+from alluvion.frontend.operators.shapes import flip, reshaped, vector
 from alluvion.frontend.source import Piece
 from alluvion.frontend.tensors import Tensor
 from alluvion.ir.types import Bool, Float, Number, float32
@@ -205,7 +205,9 @@ def norm_by_statistics(operation: Operation, x: Tensor, *settings: Any) -> list[
 
 @handles(aten._softmax.default)
 def softmax(operation: Operation, x: Tensor, axis: int, widen: bool) -> Tensor:
-    return operation.call(f"allo.softmax({{0}}, axis={axis})", operation.working(x))
+    x, formula = operation.working(vector(operation, x)), f"allo.softmax({{0}}, axis={axis})"
+    shares = operation.writer.call(formula, [x], x.shape, operation.formats.output)
+    return reshaped(operation, shares, operation.shape)
 
 
 @handles(aten._log_softmax.default)

@@ -89,6 +89,8 @@ class Operation:
     def _data(self, constant: Constant, dtype: Number) -> Tensor:
         """A constant's elements, without the repeats that `expand` and `full` make."""
         values = constant.values
+        if not values.numel():
+            raise unsupported("an empty tensor")
         values = values[tuple(slice(None if stride else 1) for stride in values.stride())]
         first = values.flatten()[0]
         if not values.ndim or not constant.learned and bool((values == first).all()):

@@ -15,9 +15,9 @@ from alluvion.frontend.operators.operation import (
     handles,
     unsupported,
 )
-from alluvion.frontend.operators.shapes import reshaped
+from alluvion.frontend.operators.shapes import into, reshaped, vector
 from alluvion.frontend.operators.subscripts import subscript
-from alluvion.frontend.tensors import Shape, Tensor
+from alluvion.frontend.tensors import Shape, Tensor, combine
 from alluvion.ir.types import Bool, Fixed, Float, Number, float32, float64, int64
 
 Axes = int | Sequence[int] | None
@@ -35,8 +35,8 @@ def reduced(
 ) -> Tensor:
     """One of the kernel language's reductions. The result keeps every axis."""
     chosen, shape = _folded(x, axes)
-    if shape == x.shape and not function.startswith("arg"):
-        return x.to(dtype)
+    if shape == x.shape:
+        return operation.tensor(0, dtype).expand(shape) if "arg" in function else x.to(dtype)
     formula = f"allo.{function}({{0}}, axis={chosen}{option}, keepdims=True)"
     return operation.writer.call(formula, [x], shape, dtype)
 
@@ -95,6 +95,24 @@ def variance(operation: Operation, x: Tensor, axes: Axes, correction: Any, keep:
     freedom = max(count - (1 if correction is None else correction), 0)
     spread = _divided(operation, total(operation, squares, axes), freedom)
     return reshaped(operation, spread, operation.shape)
+
+
+@handles(aten.var_mean.correction)
+def variance_and_mean(operation: Operation, x: Tensor, axes: Axes, *settings: Any) -> list[Tensor]:
+    return [variance(operation, x, axes, *settings), mean(operation, x, axes, False)]
+
+
+@handles(aten.cumsum.default)
+def running_total(operation: Operation, x: Tensor, axis: int, dtype: Any) -> Tensor:
+    x = operation.working(vector(operation, x))
+    size = x.shape[axis]
+    earlier = Tensor(x.shape, x.dtype, lambda layer, at: layer.result_at(at))
+    parts = [earlier.slice(axis, range(size - 1)), x.slice(axis, range(1, size))]
+    exact = _sum_format(operation, x, size)
+    pieces = [into(x.slice(axis, range(1)), axis, range(1))]
+    pieces += [into(combine("{0} + {1}", parts, exact), axis, range(1, size))] * (size > 1)
+    sums = operation.writer.assemble(x.shape, exact, pieces)
+    return reshaped(operation, sums, operation.shape).to(operation.formats.output)
 
 
 def _extreme(

@@ -56,6 +56,11 @@ def reshaped(operation: Operation, x: Tensor, sizes: Sequence[int]) -> Tensor:
     return reshaped(operation, reshaped(operation, x, runs), new)
 
 
+def vector(operation: Operation, x: Tensor) -> Tensor:
+    """PyTorch lets a lone number stand where an axis is asked for."""
+    return reshaped(operation, x, x.shape or (1,))
+
+
 @handles(
     aten.alias.default,
     aten.clone.default,
@@ -105,9 +110,31 @@ def split(operation: Operation, x: Tensor, sizes: Sequence[int], axis: int) -> l
 
 @handles(aten.flip.default)
 def flip(operation: Operation, x: Tensor, axes: Sequence[int]) -> Tensor:
-    for axis in axes:
+    for axis in axes if x.shape else ():
         x = x.slice(axis, range(x.shape[axis])[::-1])
     return x
+
+
+@handles(aten.diagonal.default)
+def diagonal(operation: Operation, x: Tensor, offset: int, rows: int, columns: int) -> Tensor:
+    starts = {rows % len(x.shape): max(-offset, 0), columns % len(x.shape): max(offset, 0)}
+
+    def source(at: Position) -> Position:
+        others = iter(at)
+        return [starts[a] + at[-1] if a in starts else next(others) for a in range(len(x.shape))]
+
+    return x.view(operation.shape, source)
+
+
+@handles(aten.unfold.default)
+def windows(operation: Operation, x: Tensor, axis: int, size: int, step: int) -> Tensor:
+    if not x.shape:
+        return vector(operation, x)
+    return (
+        operation.writer.store(x)
+        .whole()
+        .view(operation.shape, lambda at: with_item(at[:-1], axis, at[:-1][axis] * step + at[-1]))
+    )
 
 
 def alike(operation: Operation, parts: Sequence[Value]) -> list[Tensor]:
@@ -117,7 +144,7 @@ def alike(operation: Operation, parts: Sequence[Value]) -> list[Tensor]:
     return [operation.tensor(part, shared or operation.formats.output) for part in parts]
 
 
-def _into(part: Tensor, axis: int, chosen: range) -> Piece:
+def into(part: Tensor, axis: int, chosen: range) -> Piece:
     return Piece(part, lambda _, at: spread(at, axis, chosen))
 
 
@@ -125,7 +152,7 @@ def _into(part: Tensor, axis: int, chosen: range) -> Piece:
 def concatenate(operation: Operation, values: Sequence[Value], axis: int) -> Tensor:
     parts = alike(operation, [value for value in values if math.prod(value.shape)])
     starts = np.cumsum([0, *(part.shape[axis] for part in parts)]).tolist()
-    pieces = [_into(part, axis, range(*starts[n : n + 2])) for n, part in enumerate(parts)]
+    pieces = [into(part, axis, range(*starts[n : n + 2])) for n, part in enumerate(parts)]
     return operation.writer.assemble(operation.shape, parts[0].dtype, pieces)
 
 
@@ -134,7 +161,7 @@ def replace_slice(
     operation: Operation, old: Value, new: Value, axis: int, start: Any, end: Any, step: int
 ) -> Tensor:
     whole, part = alike(operation, [old, new])
-    piece = _into(part, axis, range(whole.shape[axis])[start:end:step])
+    piece = into(part, axis, range(whole.shape[axis])[start:end:step])
     return operation.writer.assemble(whole.shape, whole.dtype, [Piece(whole), piece])
 
 
@@ -154,6 +181,7 @@ def pad(operation: Operation, x: Tensor, amounts: Sequence[int], border: float) 
     for axis, (start, size) in enumerate(zip(starts, operation.shape, strict=True)):
         x = x.slice(axis, range(max(-start, 0), min(x.shape[axis], size - start)))
     pieces = [Piece(x, lambda _, at: [i + max(n, 0) for i, n in zip(at, starts, strict=True)])]
+    pieces = pieces if all(x.shape) else []
     if border != 0:
         pieces.insert(0, Piece(operation.tensor(border, x.dtype).expand(operation.shape)))
     return operation.writer.assemble(operation.shape, x.dtype, pieces)

@@ -129,12 +129,16 @@ def embedding(operation: Operation, table: Value, index: Value, *training: Any) 
 
 @handles(aten.index_select.default)
 def index_select(operation: Operation, x: Value, axis: int, index: Value) -> Tensor:
+    if not x.shape:
+        return operation.tensor(x).expand(operation.shape)
     picked = _selection(operation, x.shape, {axis % len(x.shape): index}).read(operation, x)
     return reshaped(operation, picked, operation.shape)
 
 
 @handles(aten.gather.default)
 def gather(operation: Operation, x: Value, axis: int, index: Value, sparse: bool) -> Tensor:
+    if not x.shape or not index.shape:
+        return index_select(operation, x, axis, index)
     axis %= len(x.shape)
     others = {other: other for other in range(len(x.shape)) if other != axis}
     return _Selection(index.shape, {axis: _whole_numbers(operation, index)}, others).read(

@@ -118,6 +118,7 @@ FUNCTIONS = {
         *(x @ y.mT, x @ y[0].T, x[0] @ y[0, 0], x[0, 0] @ y.mT, x[0, 0] @ y[0, 0], x.bmm(y.mT)),
         *(torch.einsum("bij,bkj->ik", x, y), F.linear(x, y[0], y[1, :, 0]), x @ MASK.float().T),
         torch.addmm(x[0, 0, :3], x[0], y[0].T, beta=2, alpha=0.5),
+        torch.addmm(x[0, 0, :3], x[0], y[0].T),
         torch.baddbmm(x[..., :3], x, y.mT),
     ],
     "attention": lambda x, y: [

@@ -79,8 +79,10 @@ def _unrounded(operation: Operation, dtype: Number, shape: Sequence[int]) -> Ope
 def affine(
     operation: Operation, bias: Value, left: Value, right: Value, beta: float, alpha: float
 ) -> Tensor:
-    if beta == alpha == 1 and isinstance(right, Constant) and bias.shape == right.shape[1:]:
-        return linear(operation, left, right.permute([1, 0]), bias)
+    if beta == alpha == 1 and bias.shape == right.shape[1:]:
+        formula = f"allo.linear({{0}}, {{1}}.T, bias={{2}}{operation.accumulating})"
+        factors = _factor(operation, left), _factor(operation, right)
+        return operation.call(formula, *factors, operation.tensor(bias, operation.formats.working))
     product = matmul(_unrounded(operation, operation.formats.working, operation.shape), left, right)
     if beta == 0:
         return operation.each("{0} * {1}", product, alpha)

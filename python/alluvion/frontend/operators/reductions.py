@@ -74,9 +74,8 @@ def _divided(operation: Operation, x: Tensor, counts: Any, dtype: Number | None 
 @handles(aten.sum.dim_IntList, aten.sum.default)
 def summed(operation: Operation, x: Tensor, *settings: Any) -> Tensor:
     axes = settings[0] if len(settings) > 1 else None
-    return reshaped(operation, total(operation, x, axes), operation.shape).to(
-        operation.formats.output
-    )
+    sums = total(operation, x, axes).to(operation.formats.output)
+    return reshaped(operation, sums, operation.shape)
 
 
 @handles(aten.mean.dim, aten.mean.default)
@@ -164,16 +163,8 @@ def _pooled(
 
 
 def _max_pool(axes: int, operation: Operation, x: Tensor, *settings: Any) -> list[Tensor]:
-    return [
-        _pooled(
-            operation,
-            "maxpool",
-            x.to(operation.formats.output),
-            operation.formats.output,
-            axes,
-            *settings[:4],
-        )
-    ]
+    x = x.to(operation.formats.output)
+    return [_pooled(operation, "maxpool", x, x.dtype, axes, *settings[:4])]
 
 
 def _average_pool(axes: int, operation: Operation, x: Tensor, *settings: Any) -> Tensor:

@@ -7,8 +7,8 @@ from pathlib import Path
 
 _FIT = (
     "const page = this.contentDocument.documentElement;"
-    "new ResizeObserver(() => page.offsetHeight && (this.style.height = page.offsetHeight + 2 + 'px'))"
-    ".observe(page)"
+    "const fit = () => page.offsetHeight && (this.style.height = page.offsetHeight + 2 + 'px');"
+    "new ResizeObserver(fit).observe(page)"
 )
 
 

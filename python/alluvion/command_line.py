@@ -2,19 +2,23 @@
 
 import argparse
 import importlib
+import inspect
 import runpy
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from alluvion._native import Module, __version__
+from alluvion._native import Kernel, Module, __version__
 from alluvion.backend.hls import HLSModule
 from alluvion.backend.llvm import LLVMModule
+from alluvion.backend.timed import TimedModule
 from alluvion.backend.verilog import VerilogModule
-from alluvion.errors import AlluvionError
+from alluvion.errors import AlluvionError, DeadlockError
 from alluvion.runtime import icd_path
+from alluvion.schedule import Schedule, customize
 
 _BAD_INPUT = (AlluvionError, OSError, EOFError, TypeError, ValueError)
 _RUN_TIME_FAULTS = (IndexError, ZeroDivisionError, AssertionError, MemoryError)
@@ -37,14 +41,18 @@ def _write(options: argparse.Namespace, text: str) -> None:
         sys.stdout.buffer.write(text.encode())
 
 
+def _arguments(kernel: Kernel, inputs: Sequence[str]) -> list[Any]:
+    """The arrays in the files, and then zeros."""
+    return [np.load(path) for path in inputs] + [
+        np.zeros([size or 1 for size in shape], dtype)
+        for _, dtype, shape in kernel.parameters[len(inputs) :]
+    ]
+
+
 def _run_compiled(module: Module, inputs: Sequence[str]) -> str:
     """Calls the top function, and shows its results, or its arrays if it returns nothing."""
     kernel = LLVMModule(module)
-    arguments = [np.load(path) for path in inputs]
-    arguments += [
-        np.zeros([size or 1 for size in shape], dtype)
-        for _, dtype, shape in kernel.parameters[len(arguments) :]
-    ]
+    arguments = _arguments(kernel, inputs)
     results = kernel(*arguments)
     if results is None:
         names = [name for name, _, _ in kernel.parameters]
@@ -68,11 +76,42 @@ def _translate(options: argparse.Namespace) -> None:
         _write(options, str(HLSModule(module) if options.to == "hlscpp" else VerilogModule(module)))
 
 
-def _run(options: argparse.Namespace) -> None:
+def _run_script(script: str, arguments: Sequence[str], name: str) -> dict[str, Any]:
     importlib.import_module("alluvion.as_allo")
-    sys.argv = [options.script, *options.arguments]
-    sys.path.insert(0, str(Path(options.script).resolve().parent))
-    runpy.run_path(options.script, run_name="__main__")
+    sys.argv = [script, *arguments]
+    sys.path.insert(0, str(Path(script).resolve().parent))
+    return runpy.run_path(script, run_name=name)
+
+
+def _run(options: argparse.Namespace) -> None:
+    _run_script(options.script, options.arguments, "__main__")
+
+
+def _design_in_script(script: str, top: str | None) -> Module:
+    names = _run_script(script, [], "__design__")
+    designs = [
+        name
+        for name, value in names.items()
+        if isinstance(value, Schedule) or inspect.isfunction(value) and "is_region" in vars(value)
+    ]
+    if top is None and len(designs) != 1 or top is not None and top not in names:
+        known = f", such as {' or '.join(designs)}" if designs else ""
+        raise ValueError(f"--top must name a kernel, a region or a schedule in {script}{known}")
+    design = names[top or designs[0]]
+    return (design if isinstance(design, Schedule) else customize(design)).module
+
+
+def _report(options: argparse.Namespace) -> None:
+    is_script = options.file.endswith(".py")
+    module = _design_in_script(options.file, options.top) if is_script else _read_module(options)
+    timed, deadlock = TimedModule(module, frequency=options.frequency), None
+    try:
+        timed(*_arguments(timed, options.input))
+    except DeadlockError as error:
+        deadlock = error
+    print(timed.report(options.output))
+    if deadlock:
+        raise AlluvionError("the design deadlocks")
 
 
 def _icd(options: argparse.Namespace) -> None:
@@ -105,14 +144,21 @@ def _parser() -> argparse.ArgumentParser:
     opt.add_argument("--passes", default="", metavar="A,B", help=f"in order, from:{passes}")
     opt.add_argument("--generic", action="store_true", help="print MLIR's generic form")
     opt.add_argument("--jit", action="store_true", help="run the top function on the CPU")
-    opt.add_argument(
-        "--input",
-        action="append",
-        default=[],
-        metavar="NPY",
-        help="the next argument for --jit; those not given are zeros",
-    )
     translate.add_argument("--to", required=True, choices=["hlscpp", "verilog", "llvm"])
+
+    report = command("report", "time a design, and say what limits it", _report)
+    report.add_argument("file", metavar="FILE", help="a Python file, or MLIR text")
+    report.add_argument("--top", metavar="NAME", help="a kernel, a region or a schedule in it")
+    report.add_argument("-o", "--output", metavar="HTML", help="write the whole page here")
+    report.add_argument("--frequency", type=float, default=100, metavar="MHZ")
+    for runner, use in ((opt, " for --jit"), (report, "")):
+        runner.add_argument(
+            "--input",
+            action="append",
+            default=[],
+            metavar="NPY",
+            help=f"the next argument{use}; those not given are zeros",
+        )
 
     run = command("run", "run a Python script in which `import allo` means alluvion", _run)
     run.add_argument("script")

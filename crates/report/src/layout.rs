@@ -2,7 +2,9 @@
 //! and each has a place of its own for its label.
 
 /// Between layers, and between neighbours in one.
-const GAPS: [f64; 2] = [18.0, 18.0];
+const GAPS: [f64; 2] = [30.0, 20.0];
+/// An edge runs straight for this long before its head, where the arrow is.
+pub const TIP: f64 = 8.0;
 const SWEEPS: usize = 8;
 
 /// Along the flow, and across it.
@@ -139,6 +141,10 @@ pub fn lay_out(sizes: &[Point], edges: &[Edge]) -> Layout {
         }
         if first != edge.ends[0] {
             points.reverse();
+        }
+        let [.., bend, head] = &mut points[..] else { unreachable!("it has two ends") };
+        if (head[0] - bend[0]).abs() < TIP {
+            bend[0] = head[0] - if first == edge.ends[0] { TIP } else { -TIP };
         }
         points.dedup();
         points

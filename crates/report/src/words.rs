@@ -60,6 +60,12 @@ pub fn sentence(text: &str) -> String {
     letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).chain(['.']).collect()
 }
 
+/// A sentence that goes on after a colon.
+pub fn continued(sentence: &str) -> String {
+    let mut letters = sentence.chars();
+    letters.next().into_iter().flat_map(char::to_lowercase).chain(letters).collect()
+}
+
 /// Such as ` at line 12`, or nothing.
 pub fn at_line(span: &Span) -> String {
     span.position().map_or(String::new(), |(_, line, _)| format!(" at line {line}"))

@@ -25,8 +25,8 @@ class Report(Page):
 
     def __init__(self, html: str, summary: str, bottleneck: dict[str, Any]) -> None:
         self._html, self._summary = html, summary
-        place = bottleneck["place"] and Place(*bottleneck["place"])
-        self.bottleneck = Bottleneck(**bottleneck | {"place": place})
+        place = bottleneck.pop("place")
+        self.bottleneck = Bottleneck(**bottleneck, place=place and Place(*place))
 
     @property
     def html(self) -> str:

@@ -1,4 +1,4 @@
-"""The task that an executor gets: it runs one point in a child process, which it keeps for the next.
+"""The task that an executor gets: it runs one point in a child process, kept for the next.
 
 So a point that crashes or hangs costs only that child, whatever the executor is.
 """

@@ -30,7 +30,7 @@ _INSTALLED = [
         *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
         *site.getsitepackages(),
         site.getusersitepackages(),
-        Path(__file__).parents[1],
+        str(Path(__file__).parents[1]),
     )
 ]
 # What Python itself keeps in a module or a class.

@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 
 use super::{Bottleneck, Cause};
 use crate::families::Families;
-use crate::words::{at_line, counted, grouped, listed, percent, sentence, share};
+use crate::words::{at_line, continued, counted, grouped, listed, percent, sentence, share};
 
 /// Lines of a deadlock's message that are kept.
 const WAITS_SHOWN: usize = 8;
@@ -75,7 +75,7 @@ pub fn shallow(study: &Study, best: u64, families: &Families, next: &Bottleneck)
         ),
         details: held_up
             .into_iter()
-            .chain([format!("After that, this is the limit. {}", next.headline)])
+            .chain([format!("The next limit would be this: {}", continued(&next.headline))])
             .collect(),
         advice: (!needs.is_empty()).then(|| remedy(&needs, families)),
         span: stream.map_or(&profile.kernels[0].span, |stream| &profile.streams[stream].span).clone(),

@@ -47,7 +47,7 @@ impl Finder<'_> {
 
     fn straight(&self, kernel: usize, step: &Step, time: &StepTime) -> Bottleneck {
         let (subject, again) =
-            (format!("The code{} of {}", at_line(&step.span), self.name(kernel)), time.trips > 1);
+            (format!("The code{} of {}", at_line(&step.span), self.subject(kernel)), time.trips > 1);
         let repeats = format!("It runs {}, and no two overlap.", counted(time.trips, "time"));
         Bottleneck {
             cause: Cause::Latency,
@@ -61,7 +61,7 @@ impl Finder<'_> {
     }
 
     fn pipelined(&self, kernel: usize, step: &Step, pipeline: &Pipeline, time: &StepTime) -> Bottleneck {
-        let subject = format!("{} of {}", loop_name(pipeline), self.name(kernel));
+        let subject = format!("{} of {}", loop_name(pipeline), self.subject(kernel));
         let takes = format!("It takes {}, for {}.", self.part(time), counted(time.trips, "trip"));
         let mostly_drains = share(time.trips.saturating_mul(pipeline.interval as u64), time.cycles) < 0.5;
         let (cause, headline, advice, span) = match cause(pipeline) {

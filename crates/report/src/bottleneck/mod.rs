@@ -16,12 +16,13 @@ use alluvion_timed::{Run, Stall, Study};
 use indexmap::IndexSet;
 
 use crate::families::Families;
-use crate::words::{at_line, counted, grouped, listed, percent, share};
+use crate::words::{at_line, continued, counted, grouped, listed, percent, share};
 
 /// Depth is to blame if it costs this share of the cycles.
 const SHALLOW: f64 = 0.1;
 /// A kernel that is busy for this share of the time sets the pace.
 const DOMINANT: f64 = 0.8;
+const AS_BUSY: f64 = 0.9;
 /// Shorter waits are not followed.
 const NEGLIGIBLE: f64 = 0.02;
 
@@ -100,6 +101,19 @@ impl Finder<'_> {
         format!("`{}`", self.run.profile.kernels[kernel].name)
     }
 
+    /// The whole family, if all its instances are about as busy as this one.
+    fn subject(&self, kernel: usize) -> String {
+        let family = &self.families.kernels[self.families.of_kernel[kernel]];
+        match family.members.iter().all(|member| self.is_as_busy(*member, kernel)) {
+            true => format!("`{}`", family.name),
+            false => self.name(kernel),
+        }
+    }
+
+    fn is_as_busy(&self, kernel: usize, busiest: usize) -> bool {
+        share(self.busy(kernel), self.busy(busiest)) >= AS_BUSY
+    }
+
     fn busy(&self, kernel: usize) -> u64 {
         self.run.profile.kernels[kernel].busy
     }
@@ -124,6 +138,17 @@ impl Finder<'_> {
             _ => {
                 let mut bottleneck = self.within(busiest);
                 bottleneck.details.extend(self.rivals(busiest, members));
+                if cycle.is_some_and(|start| waits[start..].iter().any(|(kernel, _)| *kernel == busiest)) {
+                    bottleneck
+                        .details
+                        .push("It is in a feedback loop, so the others wait while it works.".into());
+                } else if share(self.length(last) - self.busy(busiest), self.cycles) >= 0.05 {
+                    let rest = counted(self.length(last) - self.busy(busiest), "cycle");
+                    bottleneck.details.push(format!(
+                        "Waits for data to pass through add {rest}, until {} finishes.",
+                        self.name(last)
+                    ));
+                }
                 bottleneck
             }
         }
@@ -153,9 +178,9 @@ impl Finder<'_> {
     fn rivals(&self, busiest: usize, members: Range<usize>) -> Option<String> {
         let others = members.filter(|kernel| *kernel != busiest);
         let second = others.clone().rev().max_by_key(|kernel| self.busy(*kernel))?;
-        let close: Vec<_> =
-            others.filter(|kernel| share(self.busy(*kernel), self.busy(busiest)) >= 0.9).collect();
-        let families: IndexSet<_> = close.iter().map(|kernel| self.families.of_kernel[*kernel]).collect();
+        let close: Vec<_> = others.filter(|kernel| self.is_as_busy(*kernel, busiest)).collect();
+        let families: IndexSet<_> =
+            [busiest].iter().chain(&close).map(|kernel| self.families.of_kernel[*kernel]).collect();
         let names = families.iter().map(|family| format!("`{}`", self.families.kernels[*family].name));
         Some(match close[..] {
             [] => {
@@ -167,8 +192,8 @@ impl Finder<'_> {
             }
             [only] => format!("{} is about as busy, so both must get faster.", self.name(only)),
             _ => format!(
-                "{} other kernels ({}) are about as busy, so all must get faster together.",
-                grouped(close.len() as u64),
+                "{} kernels ({}) are about equally busy, so all must get faster together.",
+                grouped(close.len() as u64 + 1),
                 listed(names)
             ),
         })
@@ -193,7 +218,7 @@ impl Finder<'_> {
         let (kernel, stall) =
             *cycle.iter().rev().max_by_key(|(_, stall)| stall.cycles).expect("it has a wait");
         let mut kernels: Vec<_> = cycle.iter().rev().map(|(kernel, _)| *kernel).collect();
-        let first = (0..kernels.len()).min_by_key(|position| kernels[*position]).unwrap_or(0);
+        let first = kernels.iter().position(|each| *each == kernel).unwrap_or(0);
         kernels.rotate_left(first);
         let route = self.route(&[&kernels[..], &kernels[..1]].concat());
         let items =
@@ -228,7 +253,7 @@ impl Finder<'_> {
             headline: format!("The kernels {route} work in turn more than at once."),
             details: vec![
                 format!("{}.", self.wait(last, stall)),
-                format!("The longest part is this. {}", longest.headline),
+                format!("The longest part: {}", continued(&longest.headline)),
             ],
             advice: Some(
                 "put each item as soon as it is ready, or give the chain more work in one call".into(),

@@ -13,7 +13,7 @@ fn table(headings: &[&str], rows: &[Markup]) -> Markup {
     folded(rows, |rows| {
         html! { div.scroll { table {
             thead { tr { @for heading in headings {
-                th.number[heading.starts_with('#')] { (heading.trim_start_matches('#')) }
+                th.number[heading.starts_with('#')].gauge[heading.is_empty()] { (heading.trim_start_matches('#')) }
             } } }
             tbody { (rows) }
         } } }
@@ -64,7 +64,7 @@ impl Report<'_> {
         });
         let headings = ["stream", "#most held", "#depth", "", "#items", "#writer waits", "#reader waits"];
         html! {
-            p.note { "A stream that moves an item in every cycle holds two. For an array of streams, the waits are the longest." }
+            p.note { "Moving an item in every cycle takes two places. An array of streams shows its longest waits." }
             (table(&headings, &rows.collect::<Vec<_>>()))
         }
     }
@@ -128,7 +128,8 @@ impl Report<'_> {
         };
         let rows =
             total.iter().map(|total| row(total, true)).chain(parts.iter().map(|part| row(part, false)));
-        let headings = ["", "#lookup tables", "#flip-flops", "#multipliers", "#block RAMs", "#memory bits"];
+        let headings =
+            ["part", "#lookup tables", "#flip-flops", "#multipliers", "#block RAMs", "#memory bits"];
         html! {
             p.note { "An estimate, in tables of four inputs, multipliers of 18×18 bits and RAMs of 18 Kbit. Arguments lie outside." }
             (table(&headings, &rows.collect::<Vec<_>>()))

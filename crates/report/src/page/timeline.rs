@@ -11,7 +11,7 @@ use crate::words::{percent, share};
 const COLUMNS: u64 = 240;
 /// A row's height in its own units, and so the number of shares that it can tell apart.
 const LEVELS: f64 = 20.0;
-/// A larger family shows its mean, and its first and its last member to finish.
+/// A larger family shows its mean, and a grid also its first and its last member to finish.
 const MOST_APART: usize = 4;
 
 /// The busy cycles before a time.
@@ -50,12 +50,10 @@ impl Report<'_> {
                 );
                 apart.sort_by_key(|member| kernels[*member].finish);
                 let ends = [apart[0], apart[apart.len() - 1]];
-                let differ = share(kernels[ends[1]].finish - kernels[ends[0]].finish, self.cycles()) > 0.03;
-                rows.extend(ends.iter().zip(["first", "last"]).filter(|_| differ).map(|(member, which)| {
-                    self.row(
-                        html! { span.note.inner { (which) " " code { (kernels[*member].name) } } },
-                        &[*member],
-                    )
+                let differ = family.places[0].len() > 1
+                    && share(kernels[ends[1]].finish - kernels[ends[0]].finish, self.cycles()) > 0.03;
+                rows.extend(ends.iter().filter(|_| differ).map(|member| {
+                    self.row(html! { code.note.inner { (kernels[*member].name) } }, &[*member])
                 }));
             } else {
                 rows.extend(
@@ -77,7 +75,7 @@ impl Report<'_> {
         }
     }
 
-    /// The mean of some instances. A wait has the colour of its instance's more usual kind.
+    /// The mean of some instances. Which kind of wait came when is not recorded, so each is spread evenly.
     fn row(&self, name: Markup, members: &[usize]) -> Markup {
         let (kernels, columns) =
             (&self.study.actual.profile.kernels, COLUMNS.min(self.cycles().max(1)) as usize);
@@ -95,9 +93,11 @@ impl Report<'_> {
                 let running = busy
                     + waiting
                         * (to.min(kernel.finish as f64) - from.max(kernel.start as f64) - busy).max(0.0);
-                for (layer, cycles) in
-                    layers.iter_mut().zip([busy, if for_item >= for_room { running } else { busy }, running])
-                {
+                for (layer, cycles) in layers.iter_mut().zip([
+                    busy,
+                    busy + (running - busy) * share(for_item, for_item + for_room),
+                    running,
+                ]) {
                     layer[column] += cycles / width / members.len() as f64;
                 }
             }

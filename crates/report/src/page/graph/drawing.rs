@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use maud::{Markup, html};
 
 use super::{Graph, Link, Node};
-use crate::layout::{Edge, Point, lay_out};
+use crate::layout::{Edge, Point, TIP, lay_out};
 use crate::page::short;
 use crate::words::{listed, percent};
 
@@ -16,6 +16,7 @@ const LONGEST_NAME: usize = 28;
 /// The side of the map of a family's members, and the most cells along it.
 const MAP: f64 = 128.0;
 const MOST_CELLS: usize = 32;
+const THINNEST: f64 = 10.0;
 const SHADES: f64 = 8.0;
 /// A stream that holds up its ends for less of the run is not coloured.
 const FAINT: f64 = 0.05;
@@ -54,7 +55,7 @@ impl Node {
         let least = self.waits.iter().map(|waits| colour(*waits).1).fold(1.0, f64::min);
         let waits = match [least, self.longest_wait()].map(percent) {
             [least, most] if least == most => format!("waits {most}"),
-            [least, most] => format!("waits {} to {most}", least.trim_end_matches('%')),
+            [least, most] => format!("waits {least} to {most}"),
         };
         let inner = (!self.inner.is_empty()).then(|| format!("↻ {}", clipped(&self.inner.join(", "))));
         [format!("busy {}", percent(self.busy)), waits].into_iter().chain(inner).collect()
@@ -78,9 +79,9 @@ impl Node {
 
     fn size(&self) -> Point {
         let lines = self.lines();
-        let map = self
-            .cells()
-            .map_or([0.0; 2], |([columns, rows], side)| [columns as f64 * side, rows as f64 * side + 6.0]);
+        let map = self.cells().map_or([0.0; 2], |([columns, rows], side)| {
+            [columns as f64 * side, (rows as f64 * side).max(THINNEST) + 6.0]
+        });
         let widths = lines
             .iter()
             .map(|line| width(line, LETTERS[1]))
@@ -113,7 +114,7 @@ impl Node {
             }
         }
         Some(html! {
-            g.map transform={ "translate(" (short(-side * cells[0] as f64 / 2.0)) " " (short(top)) ")scale(" (side) ")" } {
+            g.map transform={ "translate(" (short(-side * cells[0] as f64 / 2.0)) " " (short(top)) ")scale(" (side) " " (short(side.max(THINNEST / cells[1] as f64))) ")" } {
                 rect.idle width=(cells[0]) height=(cells[1]) {}
                 @for ((class, shade), path) in paths { path class=(class) opacity=(f64::from(shade) / SHADES) d=(path) {} }
             }
@@ -168,14 +169,18 @@ impl Graph {
                     format!("C{} {} {}", at([middle, from[1]]), at([middle, to[1]]), at(to))
                 }
             };
+            // A thick line would blunt its arrow.
+            let mut route = route.to_vec();
+            let last = route.len() - 1;
+            route[last][0] += (TIP / 2.0).copysign(route[0][0] - route[last][0]);
             format!("M{}{}", at(route[0]), route.windows(2).map(bend).collect::<String>())
         };
         let arrow = |route: &[Point]| {
             let tip = route[route.len() - 1];
-            let back = tip[0] + 8f64.copysign(route[0][0] - tip[0]);
+            let back = tip[0] + TIP.copysign(route[0][0] - tip[0]);
             format!("M{}L{} {}z", at(tip), at([back, tip[1] - 4.0]), at([back, tip[1] + 4.0]))
         };
-        let style = format!("width:clamp({}px,100%,{width}px)", short(0.7 * width));
+        let style = format!("width:clamp({}px,100%,{}px)", short(0.75 * width), short(1.15 * width));
         let picture = html! {
             svg.graph viewBox={ "-4 -4 " (width) " " (height) } style=(style) role="img" aria-label="Kernels and their streams" {
                 @for ((_, link, _), route) in self.links.iter().zip(&layout.routes) {

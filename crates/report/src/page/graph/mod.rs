@@ -17,7 +17,7 @@ const MOST_APART: usize = 12;
 /// Of a larger graph, the part around the bottleneck is drawn.
 const MOST_NODES: usize = 32;
 /// A graph that is wider runs downwards.
-const WIDEST: f64 = 1180.0;
+const WIDEST: f64 = 1300.0;
 
 struct Node {
     family: Family,

@@ -10,7 +10,7 @@ export PYO3_PYTHON := $(BIN)/python
 TEST_PACKAGES := chromium clinfo ocl-icd-opencl-dev g++ iverilog tcl libxrt-dev mlir-22-tools
 BENCH_PACKAGES := g++ libsystemc-dev
 
-.PHONY: build demo test test-intel test-models lint format bench check-install soak fuzz autodiscovery-samples
+.PHONY: build demo test test-intel test-models lint format bench check-install soak fuzz report-picture autodiscovery-samples
 
 .venv/base: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -77,6 +77,10 @@ fuzz: build .venv/group-test
 	python -m tests.fuzz text --seconds $(FUZZ_SECONDS) --first $(FIRST_SEED)
 	python -m tests.fuzz saved --seconds $(FUZZ_SECONDS) --first $(FIRST_SEED)
 	ALLUVION_FUZZ_SCALE=$(FUZZ_SECONDS) cargo test --release --quiet --package alluvion-board --test discovery
+
+report-picture: build .venv/group-test
+	tools/system-packages chromium
+	python -m tools.report_picture
 
 autodiscovery-samples:
 	$(if $(FILE),,$(error name the samples, as in `make autodiscovery-samples FILE=samples.json`))

@@ -49,10 +49,14 @@ POINTS, LABELS = spirals(generator)
 def design(format):
     T = FORMATS[format]
 
-    def classify(points: T[SAMPLES, 3], first: T[3, HIDDEN], second: T[HIDDEN, CLASSES]) -> uint8[SAMPLES]:
+    def classify(
+        points: T[SAMPLES, 3], first: T[3, HIDDEN], second: T[HIDDEN, CLASSES]
+    ) -> uint8[SAMPLES]:
         labels: uint8[SAMPLES]
-        scores: T[SAMPLES, CLASSES] = allo.matmul(allo.relu(allo.matmul(points, first)), second)
-        labels[:] = allo.argmax(scores, axis=1)
+        for n in range(SAMPLES):
+            hidden: T[HIDDEN] = allo.relu(allo.matmul(points[n], first))
+            scores: T[CLASSES] = allo.matmul(hidden, second)
+            labels[n] = allo.argmax(scores)
         return labels
 
     hardware = allo.customize(classify).build(target="timed")

@@ -117,6 +117,40 @@ def bypass(depth=2):
     return top
 
 
+def bursts(data_decides):
+    """A kernel sends in bursts. `source` fills up too, but more depth there gains nothing."""
+
+    @df.region()
+    def top(A: int32[N], B: int32[N], W: int32[N]):
+        source: Stream[int32, 2]
+        blocks: Stream[int32, 2]
+
+        @df.kernel(mapping=[1], args=[A])
+        def load(a: int32[N]):
+            for i in range(N):
+                source.put(a[i])
+
+        @df.kernel(mapping=[1], args=[W])
+        def send(a: int32[N]):
+            for block in range(N // 32):
+                for i in range(32):
+                    blocks.put(source.get())
+                x: int32 = 0
+                with allo.meta_if(data_decides):
+                    x = a[block]
+                for k in range(96 + x):
+                    a[k + 8] = k
+
+        @df.kernel(mapping=[1], args=[B])
+        def receive(b: int32[N]):
+            for i in range(N):
+                b[i] = blocks.get()
+                for k in range(3):
+                    b[i] += k
+
+    return top
+
+
 @df.region()
 def feedback(A: int32[N], B: int32[N]):
     items: Stream[int32, 2]
@@ -224,7 +258,7 @@ def never_starts(B: int32[1]):
 
     @df.kernel(mapping=[1], args=[B])
     def right(b: int32[1]):
-        b[0] = ping.get()
+        b[0] = ping.get()  # never starts
         pong.put(b[0])
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import alluvion as allo
+from alluvion.ir.types import Fixed
 from alluvion.search import Exploration, Point
 
 
@@ -90,3 +91,26 @@ def test_bad_results_are_failures():
     assert "as in `return mod, error`" in results[0].failure
     assert all("`error` must be one number" in results[n].failure for n in (1, 2))
     assert results[3].measures == {"error": 0.5}
+
+
+def test_a_search_gives_the_hardwares_own_figures():
+    def design(bits, lanes):
+        T = Fixed(bits, bits - 2)
+
+        def square(A: T[64], B: T[64]):
+            for i in range(64):
+                B[i] = A[i] * A[i]
+
+        schedule = allo.customize(square)
+        schedule.unroll("i", lanes)
+        module, exact = schedule.build(target="timed"), np.linspace(0, 1, 64)
+        module(exact, rounded := np.zeros(64))
+        return module, np.abs(rounded - exact**2).max()
+
+    results = allo.explore(design, {"bits": [0, 6, 24], "lanes": [1, 2]}, workers=1)
+    assert [point["bits"] for point in results.failures] == [0, 0]
+    for point in results.points[2:]:
+        module, error = design(**point.parameters)
+        assert (point["cycles"], point["error"]) == (module.cycles, error)
+        assert point["multipliers"] == module.resources.multipliers
+    assert results.best("error", "lookup_tables").parameters == {"bits": 24, "lanes": 1}

@@ -18,6 +18,12 @@ pub fn counted(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { "s" })
 }
 
+/// Such as `2` or `2–8`.
+pub fn range(values: impl Iterator<Item = u64> + Clone) -> String {
+    let [least, most] = [values.clone().min(), values.max()].map(|end| grouped(end.unwrap_or(0)));
+    if least == most { least } else { format!("{least}–{most}") }
+}
+
 pub fn share(part: u64, whole: u64) -> f64 {
     (part as f64 / whole.max(1) as f64).min(1.0)
 }

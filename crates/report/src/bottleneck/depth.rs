@@ -87,7 +87,7 @@ pub fn shallow(study: &Study, best: u64, families: &Families, next: &Bottleneck)
 pub fn deadlock(deadlock: &Deadlock, study: &Study, families: &Families) -> Bottleneck {
     let (diagnostic, needs) = (&deadlock.diagnostic, needs(study, families));
     let mut lines = diagnostic.message().lines().map(sentence);
-    let headline = lines.next().unwrap_or_default();
+    let headline = lines.next().unwrap_or_default().replace(" -> ", " → ");
     let mut details: Vec<_> = lines.by_ref().take(WAITS_SHOWN).collect();
     details.extend(lines.next().map(|_| "More kernels wait behind these.".into()));
     let advice = match &study.roomy {

@@ -145,7 +145,7 @@ impl Finder<'_> {
                 } else if share(self.length(last) - self.busy(busiest), self.cycles) >= 0.05 {
                     let rest = counted(self.length(last) - self.busy(busiest), "cycle");
                     bottleneck.details.push(format!(
-                        "Waits for data to pass through add {rest}, until {} finishes.",
+                        "The data's way from kernel to kernel adds {rest}, until {} finishes.",
                         self.name(last)
                     ));
                 }

@@ -12,12 +12,12 @@ impl Axis {
         Self { logarithmic: false, low: 0.0, high: count.max(1) as f64, least_step: 1.0 }
     }
 
-    /// One that holds the finite values with a margin. It is logarithmic if they span decades.
+    /// One that holds the finite values with a margin. It is logarithmic if they are far apart.
     pub fn around(values: impl Iterator<Item = f64>) -> Self {
         let finite = values.filter(|value| value.is_finite()).map(|value| value.clamp(-1e300, 1e300));
         let ends = finite.map(|value| (value, value)).reduce(|all, one| (all.0.min(one.0), all.1.max(one.1)));
         let (low, high) = ends.unwrap_or_default();
-        let logarithmic = low > 0.0 && high / low > 100.0;
+        let logarithmic = low > 0.0 && high / low > 8.0;
         let (low, high) = if logarithmic { (low.log10(), high.log10()) } else { (low, high) };
         let differ = high - low > (high.abs() * 1e-12).max(1e-300);
         let margin = if differ { (high - low) * 0.06 } else { (high.abs() * 0.1).max(1.0) };
@@ -32,6 +32,12 @@ impl Axis {
 
     /// Each tick's place and label.
     pub fn ticks(&self) -> Vec<(f64, String)> {
+        if self.logarithmic && self.high - self.low < 2.5 {
+            let decades = (self.low.floor() as i32..=self.high as i32).map(|power| 10f64.powi(power));
+            let values = decades.flat_map(|decade| [decade, 2.0 * decade, 5.0 * decade]);
+            let shown = values.filter(|value| (self.low..=self.high).contains(&value.log10()));
+            return shown.map(|value| (self.place(value), label(value))).collect();
+        }
         let rough = (self.high - self.low) / 6.0;
         let decade = 10f64.powf(rough.log10().floor());
         let step = [1.0, 2.0, 5.0].map(|factor| factor * decade).into_iter().find(|step| *step >= rough);

@@ -111,13 +111,13 @@ fn plot(
     let beaten = (0..trials.len()).filter(|trial| ranks[*trial].is_none());
     let shown =
         beaten.chain(front.iter().copied()).filter(|trial| !flat[*trial].iter().any(|score| score.is_nan()));
-    let mut numbered: Vec<(usize, (f64, f64))> = Vec::new();
-    for (rank, trial) in front.iter().enumerate().filter(|_| front.len() <= MOST_NUMBERED) {
-        let (x, y) = spot(&trials[*trial]);
-        if numbered.iter().all(|(_, other)| (other.0 - x).abs() > 13.0 || (other.1 - y).abs() > 11.0) {
-            numbered.push((rank + 1, (x, y)));
-        }
-    }
+    // A number beside a crowd of dots could be any one's.
+    let spots: Vec<_> =
+        front.iter().filter(|_| front.len() <= MOST_NUMBERED).map(|trial| spot(&trials[*trial])).collect();
+    let crowd = |(x, y): (f64, f64)| {
+        spots.iter().filter(|other| (other.0 - x).abs() < 14.0 && (other.1 - y).abs() < 10.0).count()
+    };
+    let numbered = (1..).zip(spots.iter().copied()).filter(|(_, spot)| crowd(*spot) == 1);
     html! {
         svg.plot viewBox={ "0 0 " (SIZE[0]) " " (SIZE[1]) } role="img" aria-label={ (up_name) " against " (across_name) } {
             @for (place, label) in across.ticks() {

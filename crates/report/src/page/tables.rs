@@ -6,7 +6,7 @@ use maud::{Markup, html};
 use super::{bar, folded, prose};
 use crate::Report;
 use crate::loops::cause;
-use crate::words::{grouped, percent, sentence, share};
+use crate::words::{grouped, percent, range, sentence, share};
 
 /// A heading that starts with `#` is over numbers.
 fn table(headings: &[&str], rows: &[Markup]) -> Markup {
@@ -18,12 +18,6 @@ fn table(headings: &[&str], rows: &[Markup]) -> Markup {
             tbody { (rows) }
         } } }
     })
-}
-
-/// Such as `2` or `2–8`.
-fn range(values: impl Iterator<Item = u64> + Clone) -> String {
-    let [least, most] = [values.clone().min(), values.max()].map(|end| grouped(end.unwrap_or(0)));
-    if least == most { least } else { format!("{least}–{most}") }
 }
 
 fn counts(resources: &Resources) -> [u64; 5] {

@@ -107,7 +107,7 @@ impl Report<'_> {
             layers.iter().map(|layer| skyline(layer)).zip(["busy", "empty", "full"]).collect();
         paths.dedup_by(|next, kept| next.0 == kept.0);
         html! {
-            div.name { (name) }
+            div.name { (name) @if !self.study.actual.launches[members[0]].is_empty() { span.note { " with its kernels" } } }
             svg viewBox={ "0 0 " (columns) " " (LEVELS) } preserveAspectRatio="none" {
                 @for (path, class) in paths.iter().rev() { path class=(class) d=(path) {} }
             }

@@ -6,7 +6,7 @@ use maud::{Markup, html};
 use super::{Graph, Link, Node};
 use crate::layout::{Edge, Point, TIP, lay_out};
 use crate::page::short;
-use crate::words::{listed, percent};
+use crate::words::{listed, percent, range};
 
 /// The width of a letter in a node's name and in smaller text, and the height of a line.
 const LETTERS: [f64; 2] = [7.9, 6.7];
@@ -138,9 +138,11 @@ impl Node {
     }
 }
 
-fn label(link: &Link, names: &[String]) -> [String; 2] {
-    let depth = link.streams.values().max().unwrap_or(&0);
-    [clipped(&names.join(", ")), format!("depth {depth}")]
+fn label(link: &Link) -> [String; 2] {
+    [
+        clipped(&link.names.join(", ")),
+        format!("depth {}", range(link.depths.iter().map(|depth| *depth as u64))),
+    ]
 }
 
 impl Graph {
@@ -148,17 +150,14 @@ impl Graph {
     pub fn draw(&self, sideways: bool) -> (Markup, f64) {
         // Between the layout's axes and the page's, either way.
         let turn = |[first, second]: Point| if sideways { [first, second] } else { [second, first] };
-        let label_size = |link, names| {
+        let label_size = |link| {
             [
-                label(link, names).map(|line| width(&line, LETTERS[1])).into_iter().fold(0.0, f64::max) + 6.0,
+                label(link).map(|line| width(&line, LETTERS[1])).into_iter().fold(0.0, f64::max) + 10.0,
                 2.0 * LINE,
             ]
         };
         let sizes: Vec<_> = self.nodes.iter().map(|node| turn(node.size())).collect();
-        let edges = self
-            .links
-            .iter()
-            .map(|(ends, link, names)| Edge { ends: *ends, label: turn(label_size(link, names)) });
+        let edges = self.links.iter().map(|link| Edge { ends: link.ends, label: turn(label_size(link)) });
         let layout = lay_out(&sizes, &edges.collect::<Vec<_>>());
         let [width, height] = turn(layout.size).map(|side| side.max(0.0).ceil() + 8.0);
         let at = |point: Point| turn(point).map(|coordinate| short(coordinate).to_string()).join(" ");
@@ -183,18 +182,18 @@ impl Graph {
         let style = format!("width:clamp({}px,100%,{}px)", short(0.75 * width), short(1.15 * width));
         let picture = html! {
             svg.graph viewBox={ "-4 -4 " (width) " " (height) } style=(style) role="img" aria-label="Kernels and their streams" {
-                @for ((_, link, _), route) in self.links.iter().zip(&layout.routes) {
+                @for (link, route) in self.links.iter().zip(&layout.routes) {
                     @let (class, wait) = colour(link.waits);
                     g class={ "link " @if wait >= FAINT { (class) } } {
                         path.line stroke-width=(short(1.3 + 2.0 * wait.min(1.0))) d=(curve(route)) {}
                         path d=(arrow(route)) {}
                     }
                 }
-                @for ((_, link, names), centre) in self.links.iter().zip(&layout.labels) {
-                    @let ([width, height], [name, depth]) = (label_size(link, names), label(link, names));
+                @for (link, centre) in self.links.iter().zip(&layout.labels) {
+                    @let ([width, height], [name, depth]) = (label_size(link), label(link));
                     g.label transform={ "translate(" (at(*centre)) ")" } {
                         title {
-                            (listed(names.iter().cloned())) ": the reader waits " (percent(link.waits[0]))
+                            (listed(link.names.iter().cloned())) ": the reader waits " (percent(link.waits[0]))
                             " of the run, and the writer " (percent(link.waits[1]))
                         }
                         rect.blamed[link.is_blamed] x=(short(-width / 2.0)) y=(-LINE) width=(short(width)) height=(height) rx="4" {}

@@ -16,6 +16,8 @@ use crate::words::{counted, share};
 const MOST_APART: usize = 12;
 /// Of a larger graph, the part around the bottleneck is drawn.
 const MOST_NODES: usize = 32;
+/// Further streams between two nodes share the last edge.
+const MOST_PARALLEL: usize = 3;
 /// A graph that is wider runs downwards.
 const WIDEST: f64 = 1300.0;
 
@@ -29,11 +31,12 @@ struct Node {
     inner: Vec<String>,
 }
 
-/// All the channels from one node to another.
-#[derive(Default)]
+/// Channels from one node to another.
 struct Link {
-    /// Families of streams, each with its greatest depth.
-    streams: IndexMap<usize, usize>,
+    ends: [usize; 2],
+    names: Vec<String>,
+    /// The least and the greatest.
+    depths: [usize; 2],
     /// The longest that one held up its reader, and its writer.
     waits: [f64; 2],
     is_blamed: bool,
@@ -41,7 +44,15 @@ struct Link {
 
 struct Graph {
     nodes: Vec<Node>,
-    links: Vec<([usize; 2], Link, Vec<String>)>,
+    links: Vec<Link>,
+}
+
+impl Link {
+    fn absorb(&mut self, other: &Self) {
+        self.depths = [self.depths[0].min(other.depths[0]), self.depths[1].max(other.depths[1])];
+        self.waits = [0, 1].map(|side| self.waits[side].max(other.waits[side]));
+        self.is_blamed |= other.is_blamed;
+    }
 }
 
 impl Report<'_> {
@@ -84,28 +95,36 @@ impl Report<'_> {
 
         let of_run = |waits: [u64; 2]| waits.map(|cycles| share(cycles, self.cycles()));
         let (mut links, blamed) =
-            (IndexMap::<_, Link>::new(), IndexSet::<_>::from_iter(&self.bottleneck.streams));
+            (IndexMap::<_, IndexMap<_, Link>>::new(), IndexSet::<_>::from_iter(&self.bottleneck.streams));
         for (number, (stream, waits)) in profile.streams.iter().zip(self.stream_waits()).enumerate() {
             let [Some(from), Some(to)] = [stream.writer, stream.reader].map(|end| node_of[end?]) else {
                 continue;
             };
-            let link = links.entry([from, to]).or_default();
-            let depth = link.streams.entry(self.families.of_stream[number]).or_default();
-            *depth = stream.depth.max(*depth);
-            link.waits = [0, 1].map(|side| link.waits[side].max(of_run(waits)[side]));
-            link.is_blamed |= blamed.contains(&number);
+            let family = self.families.of_stream[number];
+            let own = Link {
+                ends: [from, to],
+                names: vec![self.families.streams[family].name.clone()],
+                depths: [stream.depth; 2],
+                waits: of_run(waits),
+                is_blamed: blamed.contains(&number),
+            };
+            links
+                .entry([from, to])
+                .or_default()
+                .entry(family)
+                .and_modify(|link| link.absorb(&own))
+                .or_insert(own);
         }
 
         let blamed: IndexSet<_> =
             self.bottleneck.kernels.iter().filter_map(|kernel| node_of[*kernel]).collect();
-        let focus = blamed
-            .first()
-            .copied()
-            .or(links.iter().find(|(_, link)| link.is_blamed).map(|(ends, _)| ends[0]));
+        let focus = blamed.first().copied().or(links
+            .values()
+            .flat_map(IndexMap::values)
+            .find(|link| link.is_blamed)
+            .map(|link| link.ends[0]));
         let kept = nearest(families.len(), links.keys(), focus.unwrap_or(0));
-        let names = |link: &Link| {
-            link.streams.keys().map(|family| self.families.streams[*family].name.clone()).collect()
-        };
+        let names = |links: &IndexMap<_, Link>| links.values().map(|link| link.names[0].clone()).collect();
         let node = |number: &usize| {
             let family = families[*number].clone();
             let busy =
@@ -121,11 +140,19 @@ impl Report<'_> {
         let nodes: Vec<_> = kept.iter().map(node).collect();
         let hidden =
             (0..families.len()).filter(|node| !kept.contains(node)).map(|node| families[node].members.len());
-        let link = |([from, to], link): ([usize; 2], Link)| {
-            let (ends, names) = ([kept.get_index_of(&from)?, kept.get_index_of(&to)?], names(&link));
-            (from != to).then_some((ends, link, names))
-        };
-        (Graph { nodes, links: links.into_iter().filter_map(link).collect() }, hidden.sum())
+        let mut drawn = Vec::new();
+        for (ends, parallel) in links.into_iter().filter(|([from, to], _)| from != to) {
+            let [Some(from), Some(to)] = ends.map(|end| kept.get_index_of(&end)) else { continue };
+            let mut parallel: Vec<_> =
+                parallel.into_values().map(|link| Link { ends: [from, to], ..link }).collect();
+            parallel.sort_by_key(|link| !link.is_blamed);
+            for link in parallel.split_off(parallel.len().min(MOST_PARALLEL)) {
+                parallel[MOST_PARALLEL - 1].absorb(&link);
+                parallel[MOST_PARALLEL - 1].names.extend(link.names);
+            }
+            drawn.extend(parallel);
+        }
+        (Graph { nodes, links: drawn }, hidden.sum())
     }
 }
 

@@ -68,6 +68,15 @@ def test_another_file_is_left_alone(tmp_path):
     assert (tmp_path / "notes").read_text() == "mine"
 
 
+def test_a_file_that_was_edited_and_not_imported_again_is_refused(tmp_path):
+    path = tmp_path / "edited.py"
+    path.write_text("def design(size):\n    return size\n")
+    design = runpy.run_path(str(path))["design"]
+    path.write_text("def design(size):\n    return 2 * size\n")
+    with pytest.raises(OSError, match="import it again"):
+        allo.explore(design, {"size": [1]})
+
+
 HELPERS = """
 import threading
 import alluvion as allo

@@ -11,8 +11,6 @@ from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecu
 from contextlib import ExitStack, closing
 from typing import Any
 
-from tqdm import tqdm
-
 from alluvion._native import __version__
 from alluvion.search.checkpoint import Checkpoint
 from alluvion.search.isolation import Outcome, run_point, stop
@@ -128,6 +126,9 @@ def explore(
     outcomes = {key: earlier[key] for key in keys if key in earlier and not earlier[key].failure}
     resumed = set(outcomes)
     remaining = {key: point for key, point in zip(keys, points, strict=True) if key not in resumed}
+
+    # It would add a tenth to the time of `import alluvion`.
+    from tqdm import tqdm
 
     total, failed = len(resumed) + len(remaining), 0
     with (

@@ -21,7 +21,7 @@ from typing import Any
 
 import numpy as np
 
-from alluvion._source import _essence, _functions_in
+from alluvion._source import _essence, _functions_in, _was_edited
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, type(...))
 _INSTALLED = [
@@ -163,6 +163,10 @@ class Reach:
             tree = _parsed(inspect.getsource(code))
         except OSError:
             tree = _parsed("")
+        if _was_edited(function):
+            raise OSError(
+                f"{code.co_filename} changed after `{code.co_name}` was defined; import it again"
+            )
         named = self._globals(function, tree)
         self.functions.append((function, named))
         return [

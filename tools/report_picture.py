@@ -5,7 +5,6 @@ import shutil
 from contextlib import contextmanager
 from pathlib import Path
 
-import numpy as np
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
@@ -30,7 +29,6 @@ def chromium():
 
 def main() -> None:
     module = df.build(systolic, target="timed")
-    module(*(np.zeros(shape, dtype) for _, dtype, shape in module.parameters))
     with chromium() as browser:
         page = browser.new_page(viewport={"width": 1000, "height": 600})
         page.set_content(module.report().html)

@@ -9,10 +9,14 @@ import pytest
 
 import alluvion as allo
 import alluvion.dataflow as df
+from alluvion.ir import types
 from alluvion.ir.types import Stateful, Stream, int32
 from examples.systolic import subtract_mean
+from tests.dataflow.random_networks import random_network
+from tests.differential import seeds
 from tests.report import designs
 from tests.report.designs import N, ran, stages
+from tests.timed.random_designs import random_design
 
 ZEROS = np.zeros(N, np.int32)
 
@@ -137,7 +141,30 @@ def test_a_very_long_run():
                 if j == 0:
                     b[0] = items.get()
 
-    assert "for 150,000,000 trips" in str(ran(long).report())
+    assert "for 150,000,000 trips" in str(df.build(long, target="timed").report())
+
+
+@pytest.mark.filterwarnings("ignore:.*never read")
+@pytest.mark.parametrize("seed", seeds(6))
+def test_a_random_design(seed):
+    source, count = (random_network, random_design)[seed % 2](seed)
+    inputs = np.arange(count, dtype=np.uint32) * 2654435761 + 1
+    try:
+        schedule = allo.customize(source, global_vars={"allo": allo, "df": df, **vars(types)})
+        module = ran(schedule, inputs.copy())
+    except (allo.CompileError, IndexError, AssertionError):
+        return  # The generators also make faulty designs.
+    report = module.report()
+    assert (report.bottleneck.cause == "deadlock") == (module.cycles is None)
+    assert module.cycles is None or f": {module.cycles:,} cycle" in str(report)
+    assert report.bottleneck.place.text in source and "NaN" not in report.html
+    if not any(call in source for call in ("try_", "empty()", "full()")):
+        deep = dict.fromkeys(re.findall(r"(\w+): Stream", source.partition("def top")[2]), 50_000)
+        best = ran(schedule, inputs.copy(), depths=deep).cycles
+        if module.cycles and best <= 0.9 * module.cycles:
+            assert report.bottleneck.cause == "shallow stream"
+        if "Deeper streams would not help" in str(report):
+            assert best == module.cycles
 
 
 def test_the_command(tmp_path):

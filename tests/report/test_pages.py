@@ -69,7 +69,7 @@ def cells(page, section):
 
 
 def test_a_large_array_stays_small_and_readable(page):
-    module = ran(systolic)
+    module = df.build(systolic, target="timed")
     html = module.report().html
     assert len(html) < 40_000
     check_readable(page, html)
@@ -143,7 +143,7 @@ def test_a_long_pipeline_is_drawn_around_its_bottleneck(page):
     ]
     source = "@df.region()\ndef long():\n    link: Stream[int32, 2][69]\n" + "".join(kernels)
     names = {"df": df, "Stream": Stream, "int32": int32}
-    check_readable(page, ran(allo.customize(source, global_vars=names)).report().html)
+    check_readable(page, allo.customize(source, global_vars=names).build("timed").report().html)
     assert page.locator(".node:has(.blamed) .name:visible").text_content() == "stage_50_0"
     assert "Not drawn: 38 kernels" in page.locator("#graph").text_content()
     assert page.locator("#timeline .name:visible").count() < 20

@@ -6,7 +6,7 @@ use alluvion_dataflow::Repetition;
 use alluvion_ir::{Fault, FaultKind};
 
 use crate::engine::Engine;
-use crate::instrument::{CHILDREN_FINISHED, CHILDREN_START, taps};
+use crate::instrument::{CHILDREN_FINISHED, CHILDREN_START, WORD, taps};
 use crate::script::Scripts;
 
 /// A recording of more words is given up.
@@ -103,11 +103,13 @@ impl Supervisor for Live<'_> {
                 self.engine.open(Some(instance), self.engine.plan.children(instance, launch), cycle);
             }
             CHILDREN_FINISHED => self.engine.close(),
-            _ => {
+            WORD => {
                 self.words(instance).push(values[2]);
                 // With no stream it cannot wait, and a live engine never stops.
                 _ = self.engine.advance(instance, &self.scripts);
             }
+            // The rest are for a study.
+            _ => {}
         }
     }
 

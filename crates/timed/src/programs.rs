@@ -19,7 +19,7 @@ pub enum Programs {
 pub type Outputs = Vec<Option<(Vec<u64>, usize)>>;
 
 /// All that a run may change, as it was before.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Inputs {
     written: Outputs,
     state: FxHashMap<String, Vec<u8>>,

@@ -44,17 +44,28 @@ struct Sizer<'run, 'trials> {
 
 /// The first has the best count. Each one after it has fewer bits and more cycles.
 pub fn size(trials: &mut Trials) -> Result<Vec<Sized>, Fault> {
-    let mut sizer = Sizer::new(trials);
-    let (floors, slowest) =
-        if sizer.trials.plan.polls() { sizer.start_polled()? } else { sizer.start_unlimited()? };
-    sizer.tighten(&floors, sizer.cycles)?;
+    let (mut sizer, slowest) = tightest(trials)?;
     let mut curve = vec![sizer.sized()];
     while sizer.halve(slowest, &mut curve)? {}
-    sizer.tighten(&vec![1; floors.len()], slowest)?;
+    sizer.tighten(&vec![1; sizer.depths.len()], slowest)?;
     curve.push(sizer.sized());
     curve.sort_by_key(|point| (point.cycles, point.bits));
     curve.dedup_by(|slower, kept| slower.bits >= kept.bits);
     Ok(curve)
+}
+
+/// For each channel, its depth at the first point of the curve.
+pub fn least_depths(trials: &mut Trials) -> Result<Vec<usize>, Fault> {
+    tightest(trials).map(|(sizer, _)| sizer.of_channels(&sizer.depths))
+}
+
+/// It also gives the most cycles of interest.
+fn tightest<'run, 'trials>(trials: &'run mut Trials<'trials>) -> Result<(Sizer<'run, 'trials>, u64), Fault> {
+    let mut sizer = Sizer::new(trials);
+    let (floors, slowest) =
+        if sizer.trials.plan.polls() { sizer.start_polled()? } else { sizer.start_unlimited()? };
+    sizer.tighten(&floors, sizer.cycles)?;
+    Ok((sizer, slowest))
 }
 
 impl<'run, 'trials> Sizer<'run, 'trials> {
@@ -82,12 +93,16 @@ impl<'run, 'trials> Sizer<'run, 'trials> {
             .collect()
     }
 
-    fn run(&mut self, depths: &[usize], limit: u64) -> Result<Verdict, Fault> {
+    fn of_channels(&self, depths: &[usize]) -> Vec<usize> {
         let mut all = vec![1; self.trials.plan.channels.len()];
         for (choice, depth) in self.choices.iter().zip(depths) {
             choice.channels.iter().for_each(|channel| all[*channel] = *depth);
         }
-        self.trials.run(&all, limit)
+        all
+    }
+
+    fn run(&mut self, depths: &[usize], limit: u64) -> Result<Verdict, Fault> {
+        self.trials.run(&self.of_channels(depths), limit)
     }
 
     /// Doubles the streams that are full until the run finishes, and gives their peaks then.

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::sync::{Arc, Mutex};
 
+use alluvion_cpu::Native;
 use alluvion_ir::{Argument, Environment, Executable, Fault, FaultKind, Signature};
 
 use crate::engine::{Engine, Rules, Stop};
@@ -28,13 +29,12 @@ pub enum Verdict {
 enum Source<'run> {
     Scripts(Cow<'run, Scripts>),
     /// Time decides values, so each trial runs the code. The outputs are those of the first that finished.
-    Code(Inputs, Option<Outputs>),
+    Code(&'run Native, Inputs, Option<Outputs>),
 }
 
 /// Trials for sizing. No pipeline lends a stream its registers, so depths that pass work on every target.
 pub struct Trials<'run> {
     pub plan: &'run Plan,
-    simulator: &'run Simulator,
     source: Source<'run>,
     arguments: &'run [Argument<'run>],
     environment: &'run mut dyn Environment,
@@ -53,6 +53,12 @@ fn hopeless(fault: Fault) -> Fault {
     }
 }
 
+/// Keeps the words of a run whose streams have no limit.
+fn recorder(plan: &Plan) -> Live<'_> {
+    let depths: Vec<_> = plan.channels.iter().map(|channel| channel.depth.max(UNLIMITED)).collect();
+    Live::new(Engine::new(plan, &depths, STRICT, None), true)
+}
+
 impl<'run> Trials<'run> {
     fn new(
         simulator: &'run Simulator,
@@ -62,11 +68,11 @@ impl<'run> Trials<'run> {
         let plan = &simulator.plan;
         let source = match &simulator.scripts {
             Some(scripts) => Source::Scripts(Cow::Borrowed(scripts)),
-            None if plan.polls() => Source::Code(simulator.programs().inputs(arguments), None),
+            None if plan.polls() => {
+                Source::Code(simulator.programs().keeper(), simulator.programs().inputs(arguments), None)
+            }
             None => {
-                let depths: Vec<_> =
-                    plan.channels.iter().map(|channel| channel.depth.max(UNLIMITED)).collect();
-                let mut live = Live::new(Engine::new(plan, &depths, STRICT, None), true);
+                let mut live = recorder(plan);
                 simulator
                     .programs()
                     .check_and_rehearse(&mut live, arguments, environment)
@@ -74,7 +80,28 @@ impl<'run> Trials<'run> {
                 Source::Scripts(Cow::Owned(live.scripts))
             }
         };
-        Ok(Self { plan, simulator, source, arguments, environment, last: (Vec::new(), None) })
+        Ok(Self { plan, source, arguments, environment, last: (Vec::new(), None) })
+    }
+
+    /// For a call that was made before. `traced` must not be the code that holds the module's state.
+    pub fn again(
+        simulator: &'run Simulator,
+        traced: Option<&'run Native>,
+        inputs: &Inputs,
+        arguments: &'run [Argument],
+        environment: &'run mut dyn Environment,
+    ) -> Result<Self, Fault> {
+        let (plan, traced) = (&simulator.plan, || traced.expect("data decides the time"));
+        let source = match &simulator.scripts {
+            Some(scripts) => Source::Scripts(Cow::Borrowed(scripts)),
+            None if plan.polls() => Source::Code(traced(), inputs.clone(), None),
+            None => {
+                let mut live = recorder(plan);
+                inputs.run_copy(traced(), Some(&mut live), arguments, environment)?;
+                Source::Scripts(Cow::Owned(live.scripts))
+            }
+        };
+        Ok(Self { plan, source, arguments, environment, last: (Vec::new(), None) })
     }
 
     /// The run may be given up once it passes `limit` cycles.
@@ -94,14 +121,13 @@ impl<'run> Trials<'run> {
                     Err(Stop::Interrupted) => Err(Fault::interrupted()),
                 }
             }
-            Source::Code(inputs, expected) => {
+            Source::Code(traced, inputs, expected) => {
                 // A poll would see whether a pipeline has gone on, so here it must be the hardware's way.
                 let mut live = Live::new(
                     Engine::new(self.plan, depths, Rules { overtakes: true, ..rules }, None),
                     false,
                 );
-                match self.simulator.programs().rehearse(&mut live, inputs, self.arguments, self.environment)
-                {
+                match inputs.run_copy(traced, Some(&mut live), self.arguments, self.environment) {
                     Ok(outputs) if expected.get_or_insert_with(|| outputs.clone()) == &outputs => {
                         Ok(Verdict::Finishes(live.engine.tally()))
                     }

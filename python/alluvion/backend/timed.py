@@ -50,7 +50,10 @@ class TimedModule(Kernel, ScheduledHardware, Images):
         return profile_of(*rows)
 
     def report(self, path: str | PathLike[str] | None = None) -> Report:
-        """Explains the last call, even one that deadlocked. `path` is a file for the page."""
+        """Explains the last call, even one that deadlocked. A regular design needs no call.
+
+        `path` is a file for the page.
+        """
         parts = report_run(self._timed, self.hardware, self.frequency)
         if parts is None:
             raise RuntimeError("there is no report until a call has finished or deadlocked")

@@ -46,23 +46,20 @@ pub fn shallow(study: &Study, best: u64, families: &Families, next: &Bottleneck)
     let name =
         |(stream, _): &(usize, usize)| format!("`{}`", families.streams[families.of_stream[*stream]].name);
     let subject = match needs[..] {
-        [] => "The streams are too shallow".into(),
         [only] => {
             format!("The stream {} is too shallow at depth {}", name(&only), profile.streams[only.0].depth)
         }
         _ => format!("The streams {} are too shallow", listed(needs.iter().map(name))),
     };
-    let stream = needs.first().map(|(stream, _)| *stream);
-    let writer = stream.and_then(|stream| profile.streams[stream].writer);
-    let held_up = writer.and_then(|writer| {
-        let stall = profile.kernels[writer]
-            .stalls
-            .iter()
-            .find(|stall| Some(stall.stream) == stream && stall.writes)?;
-        let (writer, waits) = (&profile.kernels[writer].name, counted(stall.cycles, "cycle"));
+    let stream = &profile.streams[needs[0].0];
+    let held_up = stream.writer.and_then(|writer| {
+        let writer = &profile.kernels[writer];
+        let stall = writer.stalls.iter().find(|stall| stall.stream == needs[0].0 && stall.writes)?;
+        let waits = counted(stall.cycles, "cycle");
         Some(format!(
-            "`{writer}` waits {waits} for room in `{}`{}.",
-            profile.streams[stall.stream].name,
+            "`{}` waits {waits} for room in `{}`{}.",
+            writer.name,
+            stream.name,
             at_line(&stall.span)
         ))
     });
@@ -77,8 +74,8 @@ pub fn shallow(study: &Study, best: u64, families: &Families, next: &Bottleneck)
             .into_iter()
             .chain([format!("The next limit would be this: {}", continued(&next.headline))])
             .collect(),
-        advice: (!needs.is_empty()).then(|| remedy(&needs, families)),
-        span: stream.map_or(&profile.kernels[0].span, |stream| &profile.streams[stream].span).clone(),
+        advice: Some(remedy(&needs, families)),
+        span: stream.span.clone(),
         kernels: Vec::new(),
         streams: study.needs.iter().map(|(stream, _)| *stream).collect(),
     }

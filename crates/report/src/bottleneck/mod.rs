@@ -18,8 +18,6 @@ use indexmap::IndexSet;
 use crate::families::Families;
 use crate::words::{at_line, continued, counted, grouped, listed, percent, share};
 
-/// Depth is to blame if it costs this share of the cycles.
-const SHALLOW: f64 = 0.1;
 /// A kernel that is busy for this share of the time sets the pace.
 const DOMINANT: f64 = 0.8;
 const AS_BUSY: f64 = 0.9;
@@ -82,7 +80,7 @@ pub fn find(design: &Design, study: &Study, families: &Families) -> Bottleneck {
     }
     let run = study.roomy.as_ref().unwrap_or(actual);
     let saved = cycles.saturating_sub(run.profile.cycles);
-    if share(saved, cycles) >= SHALLOW {
+    if !study.needs.is_empty() {
         let next = Finder { design, families, run, cycles: run.profile.cycles }.among(0..1);
         return depth::shallow(study, run.profile.cycles, families, &next);
     }

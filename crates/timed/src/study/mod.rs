@@ -4,6 +4,7 @@
 mod steps;
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use alluvion_cpu::Native;
 use alluvion_ir::{Argument, Diagnostic, Environment, Fault, FaultKind, Module};
@@ -15,12 +16,16 @@ use crate::profile::{Profile, Stall};
 use crate::programs::Inputs;
 use crate::script::Scripts;
 use crate::simulator::{Simulator, locked};
+use crate::sizing::least_depths;
+use crate::trial::Trials;
 pub use steps::StepTime;
 use steps::{Counter, Counts, surveyed_steps};
 
 /// The items that deep streams hold at most, each and together.
 const DEEP: usize = 1 << 20;
 const DEEP_TOGETHER: usize = 1 << 24;
+/// More depth is needed if it saves this share of the cycles.
+const WORTHWHILE: f64 = 0.1;
 
 pub struct Run {
     /// Here a kernel that polls until a stream is ready waits, and is not busy.
@@ -43,7 +48,7 @@ pub struct Study {
     pub deadlock: Option<Deadlock>,
     /// With deep streams, if there are streams and it then finishes.
     pub roomy: Option<Run>,
-    /// If that is better, the channels that must be deeper for it, and how deep.
+    /// If that is clearly better, the channels that must be deeper for it, and how deep.
     pub needs: Vec<(usize, usize)>,
 }
 
@@ -61,6 +66,14 @@ impl Call {
             .iter()
             .map(|(words, length)| Argument::Read(&bytemuck::cast_slice(words)[..*length]))
             .collect()
+    }
+}
+
+/// A run at other depths may fail in ways that the real one did not, which is no fault of the report.
+fn unless_interrupted<T>(outcome: Result<T, Fault>) -> Result<Option<T>, Fault> {
+    match outcome {
+        Err(fault) if fault.kind == FaultKind::Interrupted => Err(fault),
+        other => Ok(other.ok()),
     }
 }
 
@@ -83,26 +96,50 @@ impl Simulator {
         self.scripts.is_none().then(|| instrument_with(&self.plan, true))
     }
 
-    /// `None` unless the last call finished or deadlocked.
+    /// `None` if the time depends on a call, and the last neither finished nor deadlocked.
     pub fn study(
         &self,
         program: Option<&Native>,
         environment: &mut dyn Environment,
     ) -> Result<Option<Study>, Fault> {
-        let Some(call) = locked(&self.call).clone() else { return Ok(None) };
+        let regular = || self.is_regular().then(Arc::default);
+        let Some(call) = locked(&self.call).clone().or_else(regular) else { return Ok(None) };
         let declared = self.plan.declared_depths();
         let (actual, deadlock) = self.rerun(&call, program, &declared, environment)?;
+        let finishing = |depths: &[usize], environment: &mut dyn Environment| {
+            let run = unless_interrupted(self.rerun(&call, program, depths, environment))?;
+            Ok::<_, Fault>(run.and_then(|(run, deadlock)| deadlock.is_none().then_some(run)))
+        };
         let deep = DEEP.min(DEEP_TOGETHER / declared.len().max(1));
         let depths: Vec<_> = declared.iter().map(|depth| deep.max(*depth)).collect();
-        let roomy = match (!declared.is_empty()).then(|| self.rerun(&call, program, &depths, environment)) {
-            Some(Err(fault)) if fault.kind == FaultKind::Interrupted => return Err(fault),
-            Some(Ok((run, None))) => Some(run),
-            _ => None,
+        let mut roomy = if declared.is_empty() { None } else { finishing(&depths, environment)? };
+
+        let is_better = |run: &Run| {
+            deadlock.is_some()
+                || run.profile.cycles as f64 <= (1.0 - WORTHWHILE) * actual.profile.cycles as f64
         };
-        let better =
-            roomy.iter().filter(|roomy| deadlock.is_some() || roomy.profile.cycles < actual.profile.cycles);
-        let peaks = better.flat_map(|roomy| &roomy.profile.streams).map(|stream| stream.peak).enumerate();
-        let needs = peaks.filter(|(channel, depth)| *depth > declared[*channel]).collect();
+        let mut needs = Vec::new();
+        if let Some(peaks) = roomy
+            .as_ref()
+            .filter(|run| is_better(run))
+            .map(|run| run.profile.streams.iter().map(|stream| stream.peak))
+        {
+            let arguments = call.arguments();
+            let trials = Trials::again(self, program, &call.inputs, &arguments, environment);
+            let least = unless_interrupted(trials.and_then(|mut trials| least_depths(&mut trials)))?;
+            let least = least.unwrap_or_else(|| peaks.collect());
+            let depths: Vec<_> =
+                least.into_iter().zip(&declared).map(|(least, declared)| least.max(*declared)).collect();
+            // Where time decides values, a deep run may be faster only because it computes something else.
+            if self.plan.polls() {
+                roomy = finishing(&depths, environment)?;
+            }
+            if roomy.as_ref().is_some_and(is_better) {
+                needs.extend(
+                    depths.into_iter().enumerate().filter(|(channel, depth)| *depth > declared[*channel]),
+                );
+            }
+        }
         Ok(Some(Study { actual, deadlock, roomy, needs }))
     }
 

@@ -262,6 +262,20 @@ def never_starts(B: int32[1]):
         pong.put(b[0])
 
 
+@df.region()
+def writes_too_many(B: int32[1]):
+    items: Stream[int32, 2]
+
+    @df.kernel(mapping=[1])
+    def eager():
+        for i in range(9):
+            items.put(i)
+
+    @df.kernel(mapping=[1], args=[B])
+    def content(b: int32[1]):
+        b[0] = items.get()
+
+
 def ran(design, *arguments, **options):
     """A timed module after one call. The arguments that are not given are zeros."""
     schedule = design if isinstance(design, allo.Schedule) else df.customize(design)

@@ -99,6 +99,7 @@ def test_a_deadlock_that_no_depth_cures():
     assert set(found.streams) == {"ping", "pong"}
     assert marked(found.place) == "never starts"
     assert found.advice.startswith("more depth would not help")
+    assert "only hide the mistake" in ran(designs.writes_too_many).report().bottleneck.advice
 
 
 def test_an_interval_that_the_schedule_chose():

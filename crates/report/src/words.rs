@@ -77,6 +77,10 @@ pub fn at_line(span: &Span) -> String {
     span.position().map_or(String::new(), |(_, line, _)| format!(" at line {line}"))
 }
 
+pub fn file_name(path: &str) -> &str {
+    path.rsplit(['/', '\\']).next().unwrap_or(path)
+}
+
 /// The lines around the one at which a span starts, each with its number, less the indent that they share.
 pub fn excerpt(span: &Span, around: usize) -> Vec<(usize, &str)> {
     let (Some(source), Some((_, line, _))) = (span.source(), span.position()) else { return Vec::new() };

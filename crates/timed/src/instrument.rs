@@ -15,15 +15,18 @@ use alluvion_rtl::timing::Step;
 
 use crate::plan::{Action, Code, FINISH, Plan, site_of};
 use crate::script::SITE_BITS;
+use crate::study::Totals;
 
 /// The first value of a signal. The second is the instance, and the third a word.
 pub const WORD: i64 = 0;
 pub const CHILDREN_START: i64 = 1;
 pub const CHILDREN_FINISHED: i64 = 2;
-/// Only for a study. The third value is a step, or -1 at the end; for the other two, a site.
+/// Only for a study. A function that polls tells of each step, and then of -1, and of each call's site.
 pub const STEP: i64 = 3;
 pub const ALLOWED: i64 = 4;
 pub const REFUSED: i64 = 5;
+/// Any other gives each step with its runs and its trips, when it ends.
+pub const TOTALS: i64 = 6;
 
 /// A region's first channels are the trace and the answers of each child in turn.
 pub fn taps(child: usize) -> [usize; 2] {
@@ -39,7 +42,7 @@ pub fn instrument(plan: &Plan) -> Module {
     instrument_with(plan, false)
 }
 
-/// With `details`, it also tells of each step that it begins, and of how each stream call ends.
+/// With `details`, it also tells what a study needs.
 pub fn instrument_with(plan: &Plan, details: bool) -> Module {
     let mut module = plan.program.clone();
     for (function, code) in module.functions.values_mut().zip(&plan.codes) {
@@ -52,6 +55,7 @@ struct Instrumenter<'plan> {
     plan: &'plan Plan,
     code: &'plan Code,
     details: bool,
+    totals: Option<Totals>,
     /// The numbers of this instance and of its first child.
     own: Value,
     first_child: Value,
@@ -90,10 +94,13 @@ fn instrument_function(plan: &Plan, function: &mut Function, code: &Code, detail
         let child_taps =
             (0..joined).map(|_| tap_types().map(|tap| builder.value(Kind::StreamConstruct, tap))).collect();
         let [gap, interval, depth] = [(); 3].map(|()| builder.variable(Scalar::INT64, None));
+        let polls = code.sites.iter().any(|site| matches!(site.action, Action::Poll { .. }));
+        let totals = (details && !polls).then(|| Totals::new(builder, code.paces.len()));
         Instrumenter {
             plan,
             code,
-            details,
+            details: details && polls,
+            totals,
             own,
             first_child,
             taps,
@@ -136,6 +143,10 @@ impl Instrumenter<'_> {
                 (Kind::Return(_), ..) => {
                     self.pass(builder, self.depth);
                     self.detail(builder, STEP, -1);
+                    for values in self.totals.as_ref().map(|totals| totals.read(builder)).unwrap_or_default()
+                    {
+                        self.signal(builder, TOTALS, values);
+                    }
                     self.tell(builder, FINISH);
                     builder.push(operation);
                 }
@@ -175,20 +186,19 @@ impl Instrumenter<'_> {
         pace.interval.into_iter().for_each(|interval| set(builder, self.interval, interval));
         set(builder, self.depth, pace.depth);
         self.detail(builder, STEP, step as i64);
+        self.totals.iter().for_each(|totals| totals.count(builder, step));
     }
 
     fn detail(&self, builder: &mut Builder, kind: i64, number: i64) {
-        if self.details
-            && (kind == STEP || self.code.sites.iter().any(|site| matches!(site.action, Action::Poll { .. })))
-        {
+        if self.details {
             let number = builder.constant(Scalar::INT64, number);
             self.signal(builder, kind, Some(number));
         }
     }
 
-    fn signal(&self, builder: &mut Builder, kind: i64, word: Option<Value>) {
+    fn signal(&self, builder: &mut Builder, kind: i64, more: impl IntoIterator<Item = Value>) {
         let values: Vec<_> =
-            [builder.constant(Scalar::INT64, kind), self.own].into_iter().chain(word).collect();
+            [builder.constant(Scalar::INT64, kind), self.own].into_iter().chain(more).collect();
         builder
             .effect(Kind::Print { pieces: vec![String::new(); values.len() + 1], values })
             .attributes

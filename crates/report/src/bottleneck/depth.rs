@@ -1,7 +1,7 @@
 //! Runs that the depths of their streams slow down or stop.
 
 use alluvion_timed::{Deadlock, Study};
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
 use super::{Bottleneck, Cause};
 use crate::families::Families;
@@ -87,8 +87,12 @@ pub fn deadlock(deadlock: &Deadlock, study: &Study, families: &Families) -> Bott
     let headline = lines.next().unwrap_or_default().replace(" -> ", " → ");
     let mut details: Vec<_> = lines.by_ref().take(WAITS_SHOWN).collect();
     details.extend(lines.next().map(|_| "More kernels wait behind these.".into()));
+    // Room for items that a finished reader will never take would only hide the mistake.
+    let stuck: IndexSet<_> = deadlock.waits.iter().map(|(kernel, _)| *kernel).collect();
+    let mut readers = deadlock.waits.iter().map(|(_, stream)| study.actual.profile.streams[*stream].reader);
+    let are_read = readers.all(|reader| reader.is_some_and(|reader| stuck.contains(&reader)));
     let advice = match &study.roomy {
-        Some(roomy) if !needs.is_empty() => {
+        Some(roomy) if are_read && !needs.is_empty() => {
             details.push(format!(
                 "With more depth the run finishes in {}.",
                 counted(roomy.profile.cycles, "cycle")
@@ -103,7 +107,7 @@ pub fn deadlock(deadlock: &Deadlock, study: &Study, families: &Families) -> Bott
         details,
         advice,
         span: diagnostic.span().clone(),
-        kernels: deadlock.waits.iter().map(|(kernel, _)| *kernel).collect(),
+        kernels: stuck.into_iter().collect(),
         streams: deadlock.waits.iter().map(|(_, stream)| *stream).collect(),
     }
 }

@@ -5,7 +5,7 @@ use alluvion_timed::StepTime;
 
 use super::{Bottleneck, Cause, Finder};
 use crate::loops::{cause, loop_name};
-use crate::words::{at_line, counted, percent, sentence, share};
+use crate::words::{at_line, continued, counted, percent, sentence, share};
 
 impl Finder<'_> {
     pub(super) fn within(&self, kernel: usize) -> Bottleneck {
@@ -30,6 +30,14 @@ impl Finder<'_> {
             Some(pipeline) => self.pipelined(kernel, step, pipeline, time),
             None => self.straight(kernel, step, time),
         };
+        if share(time.cycles, self.busy(kernel)) < 0.5 {
+            bottleneck.headline = format!(
+                "No one part of {} takes most of its {}. The longest: {}",
+                self.subject(kernel),
+                counted(self.busy(kernel), "cycle"),
+                continued(&bottleneck.headline)
+            );
+        }
         if let Some((next, time)) = steps.get(1).filter(|(_, time)| share(time.cycles, self.cycles) >= 0.1) {
             let name = next.pipeline.as_ref().map_or("the code".into(), loop_name);
             bottleneck.details.push(format!(
@@ -84,7 +92,7 @@ impl Finder<'_> {
             }
             None => {
                 let headline = format!(
-                    "{subject} already starts a trip in every cycle, so its number of trips sets the time"
+                    "{subject} already starts a trip in every cycle, so only fewer trips can shorten it"
                 );
                 let advice = "do more in each trip, with `unroll` and `partition`, or share the trips among more kernels";
                 (Cause::Trips, headline, Some(advice), &step.span)

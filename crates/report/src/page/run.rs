@@ -4,7 +4,7 @@ use maud::{Markup, html};
 
 use super::{document, prose};
 use crate::Report;
-use crate::words::{counted, excerpt, grouped, sentence};
+use crate::words::{counted, excerpt, file_name, grouped, sentence};
 
 impl Report<'_> {
     pub fn page(&self) -> String {
@@ -72,8 +72,7 @@ impl Report<'_> {
                 }
                 @if let Some((path, line, _)) = bottleneck.span.position() {
                     figure {
-                        @let file = path.rsplit(['/', '\\']).next().unwrap_or(path);
-                        figcaption { (file) ", line " (line) }
+                        figcaption { (file_name(path)) ", line " (line) }
                         pre.scroll { span { @for (number, text) in excerpt(&bottleneck.span, 3) {
                             @if number == line { mark data-line=(number) { (text) } } @else { span data-line=(number) { (text) } }
                         } } }

@@ -1,12 +1,13 @@
 //! Occupancy, loops and resources.
 
+use alluvion_ir::Span;
 use alluvion_rtl::Resources;
 use maud::{Markup, html};
 
 use super::{bar, folded, prose};
 use crate::Report;
-use crate::loops::cause;
-use crate::words::{grouped, percent, range, sentence, share};
+use crate::loops::{cause, loop_name};
+use crate::words::{at_line, file_name, grouped, percent, range, sentence, share};
 
 /// A heading that starts with `#` is over numbers.
 fn table(headings: &[&str], rows: &[Markup]) -> Markup {
@@ -64,13 +65,17 @@ impl Report<'_> {
     }
 
     pub(super) fn loop_table(&self) -> Markup {
+        let file = |span: &Span| span.source().map(|source| file_name(&source.path).to_owned());
+        let home = file(&self.study.actual.profile.kernels[0].span);
         let finished = self.study.deadlock.is_none();
         let headings = ["kernel", "#interval", "cause", "#depth", "#trips", "#busy cycles", ""];
         let rows = self.loops().into_iter().map(|each| {
             html! { tr {
                 td {
                     code { (self.families.kernels[each.family].name) }
-                    div.note { (prose(&crate::loops::loop_name(each.pipeline))) (crate::words::at_line(each.span)) }
+                    div.note { (prose(&loop_name(each.pipeline))) (at_line(each.span))
+                        @if let Some(other) = file(each.span).filter(|own| Some(own) != home.as_ref()) { " of " (other) }
+                    }
                 }
                 td.number.slow[each.pipeline.interval > 1] { (each.pipeline.interval) }
                 td.cause {
@@ -93,7 +98,7 @@ impl Report<'_> {
                 (table(&headings[..if finished { 7 } else { 4 }], &rows))
             }
             @for remark in &self.design.remarks {
-                p.note { (prose(&sentence(&format!("{}{}", remark.message(), crate::words::at_line(remark.span()))))) }
+                p.note { (prose(&sentence(&format!("{}{}", remark.message(), at_line(remark.span()))))) }
             }
         }
     }

@@ -2,6 +2,7 @@
 //! each step, the time spent polling, how far a deadlock got, and what deeper streams would change.
 
 mod steps;
+mod totals;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -20,6 +21,7 @@ use crate::sizing::least_depths;
 use crate::trial::Trials;
 pub use steps::StepTime;
 use steps::{Counter, Counts, surveyed_steps};
+pub(crate) use totals::Totals;
 
 /// The items that deep streams hold at most, each and together.
 const DEEP: usize = 1 << 20;

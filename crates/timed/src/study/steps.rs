@@ -7,7 +7,7 @@ use alluvion_ir::Fault;
 use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 
-use crate::instrument::{ALLOWED, REFUSED, STEP};
+use crate::instrument::{ALLOWED, REFUSED, STEP, TOTALS};
 use crate::live::Live;
 use crate::plan::{Action, Pace, Plan};
 use crate::script::{Event, mark_at_end, surveyed_events};
@@ -128,6 +128,12 @@ impl<'run> Counter<'run> {
 
 impl Supervisor for Counter<'_> {
     fn signal(&mut self, values: &[i64]) {
+        if let &[TOTALS, instance, step, runs, trips] = values {
+            let pace = self.live.engine.plan.code(instance as usize).paces[step as usize];
+            let time = &mut self.counts[instance as usize].steps[step as usize];
+            *time += StepTime::trip(pace, false).times(runs as u64);
+            return *time += StepTime::trip(pace, true).times((trips - runs) as u64);
+        }
         let &[kind @ (STEP | ALLOWED | REFUSED), instance, number] = values else {
             return self.live.signal(values);
         };

@@ -21,9 +21,10 @@ const SHADES: f64 = 8.0;
 /// A stream that holds up its ends for less of the run is not coloured.
 const FAINT: f64 = 0.05;
 
+/// Names start with their regions, so the end says the most.
 fn clipped(text: &str) -> String {
-    match text.char_indices().nth(LONGEST_NAME) {
-        Some((end, _)) => format!("{}…", &text[..end]),
+    match text.char_indices().nth_back(LONGEST_NAME) {
+        Some((start, letter)) => format!("…{}", &text[start + letter.len_utf8()..]),
         None => text.into(),
     }
 }

@@ -47,6 +47,23 @@ struct Graph {
     links: Vec<Link>,
 }
 
+impl Graph {
+    /// Shortens the names, if all the kernels are in one inner region, and gives that.
+    fn drop_shared_region(&mut self) -> Option<String> {
+        let region = |node: &Node| node.family.name.rsplit_once('.').map(|(region, _)| region.to_owned());
+        let shared = region(self.nodes.first()?)?;
+        if self.nodes.iter().any(|node| region(node).as_ref() != Some(&shared)) {
+            return None;
+        }
+        let kernels =
+            self.nodes.iter_mut().flat_map(|node| node.inner.iter_mut().chain([&mut node.family.name]));
+        for name in kernels.chain(self.links.iter_mut().flat_map(|link| &mut link.names)) {
+            name.drain(..name.rfind(['.', ':']).map_or(0, |end| end + 1));
+        }
+        Some(shared)
+    }
+}
+
 impl Link {
     fn absorb(&mut self, other: &Self) {
         self.depths = [self.depths[0].min(other.depths[0]), self.depths[1].max(other.depths[1])];
@@ -57,7 +74,8 @@ impl Link {
 
 impl Report<'_> {
     pub(super) fn graph(&self) -> Markup {
-        let (graph, hidden) = self.nodes_and_links();
+        let (mut graph, hidden) = self.nodes_and_links();
+        let region = graph.drop_shared_region();
         let ((sideways, width), (downwards, _)) = (graph.draw(true), graph.draw(false));
         let blamed = if self.study.deadlock.is_some() { "stuck" } else { "the bottleneck" };
         html! {
@@ -68,6 +86,7 @@ impl Report<'_> {
             } @else {
                 div.scroll { (downwards) }
             }
+            @if let Some(region) = region { p.note { "All are in " code { (region) } "." } }
             @if hidden > 0 { p.note { "Not drawn: " (counted(hidden as u64, "kernel")) " further from the bottleneck." } }
         }
     }

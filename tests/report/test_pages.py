@@ -19,7 +19,8 @@ HOSTILE = "</pre></title><script>document.title='hit'</script><img src=x>&lt;"
 # Pairs of visible texts in one picture that overlap, and texts that leave their picture.
 COLLISIONS = """() => [...document.querySelectorAll('svg.graph, svg.plot')].flatMap(svg => {
     const frame = svg.getBoundingClientRect();
-    const texts = [...svg.querySelectorAll('text')].map(text => [text, text.getBoundingClientRect()]);
+    const texts = [...svg.querySelectorAll('text')]
+        .map(text => [text, text.getBoundingClientRect()]);
     const overlap = (a, b) => Math.min(a.right, b.right) - Math.max(a.left, b.left) > 1
         && Math.min(a.bottom, b.bottom) - Math.max(a.top, b.top) > 4;
     return texts.filter(([text, box], n) => box.width && (

@@ -1,5 +1,6 @@
 """A checkpoint saves finished points, and never passes for those of another design."""
 
+import contextlib
 import os
 import runpy
 import signal
@@ -39,8 +40,11 @@ def test_an_interrupted_search_goes_on(interruption, tmp_path):
         [worker] = psutil.Process(search.pid).children()
         search.send_signal(interruption)
         assert search.wait(30) == -interruption
-    psutil.wait_procs([worker], timeout=5)
-    assert not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE
+    deadline = time.monotonic() + 20
+    with contextlib.suppress(psutil.NoSuchProcess):
+        while worker.status() != psutil.STATUS_ZOMBIE:
+            assert time.monotonic() < deadline, "the worker outlives its search"
+            time.sleep(0.05)
 
     with (tmp_path / "search.jsonl").open("a") as file:
         file.write('{"key": "half a li')

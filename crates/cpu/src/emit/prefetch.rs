@@ -13,11 +13,11 @@ const AHEAD_BYTES: usize = 4096;
 const MAX_LINES: usize = 8;
 
 impl Emitter<'_, '_> {
-    /// Fetches a line into the second-level cache. The address may lie outside every array.
+    /// Fetches a line into every level of the cache. The address may lie outside every array.
     pub fn prefetch(&mut self, address: &str, offset: impl std::fmt::Display) {
         self.unit.declarations.insert("declare void @llvm.prefetch.p0(ptr, i32, i32, i32)".into());
         let address = compute!(self, "getelementptr i8, ptr {address}, i64 {offset}");
-        instruction!(self, "call void @llvm.prefetch.p0(ptr {address}, i32 0, i32 2, i32 1)");
+        instruction!(self, "call void @llvm.prefetch.p0(ptr {address}, i32 0, i32 3, i32 1)");
     }
 
     /// Asks for what follows each row that a loop over vectors walks along in a large array.

@@ -14,6 +14,8 @@ use super::study::{Optimizer, defined_in, element_mut, operation_of, uses_any};
 
 /// A slice that is already in vectors must be used this often to pay for its copy.
 const MIN_REUSE: f64 = 6.0;
+/// How far along its rows a transposing copy from main memory prefetches.
+const AHEAD_BYTES: usize = 1024;
 
 #[derive(Clone)]
 enum Axis {
@@ -159,7 +161,8 @@ impl Optimizer<'_> {
             });
             self.builder.span = group[0].span.clone();
             let allocation = Operation::new(Kind::Allocate { zeroed: false }, &[panel], &group[0].span);
-            let ahead = transposes.then(|| self.bytes_ahead(*array, width * stride.unsigned_abs() as usize));
+            let distant = self.footprint(*array) >= self.machine.distant_bytes();
+            let ahead = transposes.then_some(if distant { AHEAD_BYTES } else { 0 });
             let fill = self.copy_slice([*array, panel], &axes, true, ahead);
             block.splice(0..0, [allocation].into_iter().chain(fill));
             if writes {
@@ -240,17 +243,6 @@ impl Optimizer<'_> {
             meets([&self.restricted(group[0], axes, Some(inside)), &self.restricted(other, axes, None)])
         } else {
             other.writes && group.iter().any(|access| meets([access, other]))
-        }
-    }
-
-    /// How far to prefetch while transposing rows that span this many elements: the next vector's
-    /// rows if they can wait in the cache, and else further along the same rows.
-    fn bytes_ahead(&self, array: Value, elements: usize) -> usize {
-        let bytes = elements.saturating_mul(self.values().scalar(array).storage_bytes());
-        match self.footprint(array) {
-            size if size < self.machine.distant_bytes() => 0,
-            _ if bytes <= self.machine.second_cache_bytes / 2 => bytes,
-            _ => 512,
         }
     }
 

@@ -19,6 +19,6 @@ def sealed(body):
 
 def rewritten(data, name, change):
     contents = sections(data)
-    contents[name] = change(contents[name])
+    contents[name] = change(contents.get(name))
     fields = [field for pair in contents.items() for field in pair]
     return sealed(data[:12] + b"".join(struct.pack("<Q", len(field)) + field for field in fields))

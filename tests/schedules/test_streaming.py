@@ -247,3 +247,16 @@ def test_a_kernel_of_a_region_can_stream_inside():
         D = np.zeros(8, np.int32)
         s.build(**options)(integers(8), D)
         assert_array_equal(D, 2 * integers(8) + 2)
+
+
+def test_an_array_too_large_to_trace_travels_through_copies():
+    def kernel(A: int32[1 << 15, 1 << 14], C: int32[1 << 15, 1 << 14]):
+        B: int32[1 << 15, 1 << 14]
+        for i, j in allo.grid(1 << 15, 1 << 14):
+            B[i, j] = A[i, j]
+        for k, m in allo.grid(1 << 15, 1 << 14):
+            C[k, m] = B[k, m]
+
+    s = allo.customize(kernel)
+    s.to(s.B, "C", depth=2)
+    assert "B_received" in s.build("vhls").hls_code

@@ -29,7 +29,7 @@ pub fn trace(
     known: &mut Known,
 ) -> Option<Trace> {
     let mut tracer = Tracer { module, trace: Trace::default(), steps: 0 };
-    let relevant = relevant(statement, &[array])?;
+    let relevant = relevant(statement, &[array]).filter(|block| least_steps(block) <= MAX_STEPS)?;
     u32::try_from(function.values.array(array).count()).ok()?;
     tracer.run(function, &relevant, &[array], known)?;
     Some(tracer.trace)
@@ -92,6 +92,14 @@ fn relevant(block: &[Operation], arrays: &[Value]) -> Option<Vec<Operation>> {
         }
     }
     Some(kept)
+}
+
+/// What a run of the block is sure to cost, so that a hopeless one need not start.
+fn least_steps(block: &[Operation]) -> usize {
+    let loops = block.iter().filter_map(Operation::as_loop);
+    let steps = loops
+        .map(|counted| least_steps(&counted.body).saturating_mul(counted.trip_count().unwrap_or(0) as usize));
+    steps.fold(1 + block.len(), usize::saturating_add)
 }
 
 struct Tracer<'module> {

@@ -3,6 +3,7 @@
 import pytest
 
 import alluvion as allo
+from tests.fuzz.text import check
 
 
 @pytest.mark.parametrize("opening", ["module {", "[", "(", "-", "memref<", "affine_map<(d0) -> (("])
@@ -41,3 +42,21 @@ def test_one_value_fills_a_table():
 def test_what_cannot_exist_is_refused_before_it_is_made(text, words):
     with pytest.raises(allo.CompileError, match=words):
         allo.Module.parse(text)
+
+
+@pytest.mark.parametrize("subscript", ["{}", "%i + {}", "%i * {}"])
+@pytest.mark.parametrize("number", [-(2**63), 2**63 - 1])
+@pytest.mark.parametrize("kind", ["cyclic", "block"])
+def test_subscripts_at_the_limits_reach_every_back_end(subscript, number, kind):
+    text = f"""func.func @copy(%A: memref<6xi8>, %B: memref<6xi8>) {{
+      "allo.partition"(%A) {{dim = 1, factor = 3, kind = "{kind}"}} : (memref<6xi8>) -> ()
+      %local = memref.alloc() : memref<64xi8>
+      affine.for %i = 0 to 6 {{
+        %0 = affine.load %A[{subscript.format(number)}] : memref<6xi8>
+        affine.store %0, %local[%i] : memref<64xi8>
+        %1 = affine.load %local[{subscript.format(number)}] : memref<64xi8>
+        affine.store %1, %B[%i] : memref<6xi8>
+      }}
+      return
+    }}"""
+    assert check(text) == "parsed"

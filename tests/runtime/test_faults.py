@@ -224,7 +224,7 @@ def test_wrong_designs():
         (lambda data: data[:2000] + bytes([data[2000] ^ 1]) + data[2001:], "damaged"),
         (lambda data: data[:8] + b"\2" + data[9:], "format 2 by a newer"),
         (lambda data: rewritten(data, b"processor", lambda _: b"vax-vms"), "saved for vax-vms"),
-        (lambda data: rewritten(data, b"target", lambda _: b"1 0 16 1 1"), "not describe a proc"),
+        (lambda data: rewritten(data, b"target", lambda _: b"2 64 32 32 4096"), "not describe"),
         (lambda data: rewritten(data, b"library", lambda _: b"text"), "cannot load"),
     ],
 )

@@ -8,8 +8,6 @@ use alluvion_transform::optimize::Machine;
 
 use crate::pool::MAX_THREADS;
 
-const MAX_CACHE_BYTES: usize = 1 << 32;
-
 pub struct Target {
     pub(crate) machine: Machine,
     pub(crate) threads: usize,
@@ -55,7 +53,9 @@ impl FromStr for Target {
         };
         let is_possible = (1..=MAX_THREADS).contains(&threads)
             && matches!((vector_bytes, vector_registers), (16 | 32 | 64, 16 | 32))
-            && first_cache_bytes.max(second_cache_bytes) <= MAX_CACHE_BYTES;
+            && [first_cache_bytes, second_cache_bytes]
+                .iter()
+                .all(|bytes| Machine::CACHE_BYTES.contains(bytes));
         if !is_possible {
             return Err(malformed());
         }

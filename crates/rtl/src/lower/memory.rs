@@ -36,7 +36,10 @@ struct Choices {
 
 /// The greatest number that divides `start` and every coefficient.
 pub fn common_stride(index: &Affine, start: i64) -> i64 {
-    index.terms().iter().fold(start, |stride, (_, coefficient)| num_integer::gcd(stride, *coefficient))
+    // The least coefficient has no magnitude in 64 bits, but half of that divides it too.
+    let magnitudes =
+        index.terms().iter().map(|(_, coefficient)| coefficient.checked_abs().unwrap_or(1 << 62));
+    magnitudes.fold(start, num_integer::gcd)
 }
 
 impl Lowering<'_> {
@@ -68,8 +71,9 @@ impl Lowering<'_> {
             let selector = self.affine(&selector);
             let Interval { low, high } = self.graph()[selector].range.clone();
             let is_cyclic = matches!(layout.splits[axis], Split::Cyclic(_));
-            let value_for =
-                |bank: i64| if is_cyclic { (bank - shift).rem_euclid(count) } else { bank - shift };
+            let value_for = |bank: i64| {
+                if is_cyclic { (bank - shift % count).rem_euclid(count) } else { bank.wrapping_sub(shift) }
+            };
             stride /= count as usize;
             let banks = (0..count).map(|bank| (value_for(bank), bank as usize * stride));
             let possible = |(value, _): &(i64, usize)| {

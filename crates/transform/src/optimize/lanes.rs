@@ -2,15 +2,13 @@
 
 use std::{mem, slice};
 
-use alluvion_ir::analysis::Context;
+use alluvion_ir::analysis::{Context, defined_values};
 use alluvion_ir::{Affine, ArrayType, Block, Kind, Loop, Operation, Predicate, Value, walk, walk_blocks_mut};
 use rustc_hash::FxHashSet;
 
 use super::panels::Packing;
 use super::report::Note;
-use super::study::{
-    Optimizer, bounds, defined_in, has_loops, loop_mut, loop_of, operation_of, uses_any, written_in,
-};
+use super::study::{Optimizer, bounds, has_loops, loop_mut, loop_of, operation_of, uses_any, written_in};
 use super::{LANES, PREFETCH, SHAPED};
 
 /// The most that the arrays declared inside a lockstep loop may take for one lane.
@@ -149,19 +147,19 @@ impl Optimizer<'_> {
             let around = self.inside(loop_of(&nest), context);
             let counted = loop_mut(&mut loop_mut(&mut nest).body[0]);
             let (mut inside, level) = (self.inside(counted, &around), around.loops.len());
-            self.in_each_lane = defined_in(&counted.body);
+            self.in_each_lane = defined_values(&counted.body);
             self.promote(&mut counted.body, &mut inside, Some(level));
             self.learn(&counted.body);
             let varying = varying_values(counted);
             let packing = Packing { lane: counter, width, level, varying: &varying, inside: &inside };
             self.pack_panels(&mut counted.body, &packing, &mut notes);
             self.learn(&counted.body);
-            self.in_each_lane = defined_in(&counted.body);
+            self.in_each_lane = defined_values(&counted.body);
             let varying = varying_values(counted);
             let packing = Packing { lane: counter, width, level, varying: &varying, inside: &inside };
             self.pack_parts(&mut counted.body, &packing, &mut notes);
             self.learn(&counted.body);
-            self.in_each_lane = defined_in(&counted.body);
+            self.in_each_lane = defined_values(&counted.body);
             self.choose_jams(&mut counted.body, &mut inside, level, width, &mut notes);
         }
         (nest, notes)

@@ -13,6 +13,9 @@ pub struct Machine {
 }
 
 impl Machine {
+    /// The sizes of cache that are believed.
+    pub const CACHE_BYTES: std::ops::RangeInclusive<usize> = 4 << 10..=1 << 30;
+
     /// This processor. `ALLUVION_STRESS` gives the seed for testing.
     pub fn host(threads: usize) -> Self {
         let stress = std::env::var("ALLUVION_STRESS").ok().and_then(|seed| seed.parse::<u64>().ok());
@@ -55,4 +58,5 @@ fn cache_bytes(index: usize) -> Option<usize> {
     let size =
         std::fs::read_to_string(format!("/sys/devices/system/cpu/cpu0/cache/index{index}/size")).ok()?;
     Some(size.trim().strip_suffix('K')?.parse::<usize>().ok()? << 10)
+        .filter(|bytes| Machine::CACHE_BYTES.contains(bytes))
 }

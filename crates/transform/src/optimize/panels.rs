@@ -1,7 +1,7 @@
 //! Copies the slice of an array that one lane works on into an array of that lane's own. The lanes'
 //! copies lie interleaved, so the slice becomes aligned vectors in a row, and stays in the cache.
 
-use alluvion_ir::analysis::{Access, Context};
+use alluvion_ir::analysis::{Access, Context, defined_values};
 use alluvion_ir::{Affine, ArrayType, Block, DYNAMIC, Kind, Loop, Operation, Value, walk_mut};
 use indexmap::IndexMap;
 use num_traits::ToPrimitive;
@@ -10,7 +10,7 @@ use rustc_hash::FxHashSet;
 use super::TRANSPOSE;
 use super::lanes::lane_stride;
 use super::report::Note;
-use super::study::{Optimizer, defined_in, element_mut, operation_of, uses_any};
+use super::study::{Optimizer, element_mut, operation_of, uses_any};
 
 /// A slice that is already in vectors must be used this often to pay for its copy.
 const MIN_REUSE: f64 = 6.0;
@@ -74,7 +74,7 @@ impl Optimizer<'_> {
     /// Makes a block work on panels, which it first fills. Gives whether it has any.
     pub fn pack_panels(&mut self, block: &mut Block, packing: &Packing, notes: &mut Vec<Note>) -> bool {
         let Packing { lane, width, level, varying, inside } = *packing;
-        let (accesses, inner) = (self.accesses(block, inside), defined_in(block));
+        let (accesses, inner) = (self.accesses(block, inside), defined_values(block));
         let mut groups = IndexMap::<_, Vec<&Access>>::new();
         for access in accesses
             .iter()

@@ -2,16 +2,14 @@
 
 use std::{mem, slice};
 
-use alluvion_ir::analysis::{Access, Context};
+use alluvion_ir::analysis::{Access, Context, defined_values};
 use alluvion_ir::{
     Affine, ArrayType, Block, Kind, Operation, Substitution, Value, walk_blocks_mut, walk_mut,
 };
 use indexmap::IndexSet;
 
 use super::LANES;
-use super::study::{
-    Optimizer, defined_in, element_mut, element_of, has_loops, loop_mut, loop_of, uses_any, written_in,
-};
+use super::study::{Optimizer, element_mut, element_of, has_loops, loop_mut, loop_of, uses_any, written_in};
 use super::threads::INDEPENDENT;
 
 /// More would not stay in registers.
@@ -90,7 +88,7 @@ impl Optimizer<'_> {
         lanes: Option<usize>,
     ) -> Vec<(Value, Vec<Affine>, bool)> {
         let counted = loop_of(operation);
-        let (inner, written) = (defined_in(slice::from_ref(operation)), written_in(&counted.body));
+        let (inner, written) = (defined_values(slice::from_ref(operation)), written_in(&counted.body));
         let lane = lanes.and_then(|level| context.loops[level].counter);
         let vectors = |inner: &Operation| inner.attributes.has(LANES) && !has_loops(&loop_of(inner).body);
         let innermost = !has_loops(&counted.body) || counted.body.iter().all(vectors);

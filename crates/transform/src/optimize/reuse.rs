@@ -3,7 +3,7 @@
 
 use std::slice;
 
-use alluvion_ir::analysis::Context;
+use alluvion_ir::analysis::{Context, defined_values};
 use alluvion_ir::{Affine, Block, Kind, Operation, Substitution, Value, walk, walk_mut};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -12,7 +12,7 @@ use super::band::Band;
 use super::lanes::varying_values;
 use super::legality::Turns;
 use super::prepare::{remove_unused, sink_buffers, write_out_subscripts};
-use super::study::{Optimizer, defined_in, element_of, has_loops, loop_mut, loop_of, size_of, written_in};
+use super::study::{Optimizer, element_of, has_loops, loop_mut, loop_of, size_of, written_in};
 use crate::safety::is_overwritten;
 
 /// The most operations in a body of several rows.
@@ -99,7 +99,7 @@ impl Optimizer<'_> {
     pub fn with_private_buffer(&mut self, operation: &Operation) -> Option<(Block, Value)> {
         let counted = loop_of(operation);
         let [end] = &counted.upper[..] else { return None };
-        let inner = defined_in(&counted.body);
+        let inner = defined_values(&counted.body);
         let buffers = written_in(&counted.body).into_iter().filter(|array| {
             let array_type = self.values().array(*array);
             !inner.contains(array)
@@ -132,7 +132,7 @@ impl Optimizer<'_> {
     /// fills the tables.
     pub fn tabulate(&mut self, nest: &mut Operation, context: &Context) -> Block {
         let chunks = loop_of(nest);
-        let (inner, written) = (defined_in(slice::from_ref(nest)), written_in(&chunks.body));
+        let (inner, written) = (defined_values(slice::from_ref(nest)), written_in(&chunks.body));
         let varying = varying_values(loop_of(&chunks.body[0]));
         let mut elements = FxHashMap::default();
         for access in

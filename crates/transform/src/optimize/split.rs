@@ -2,18 +2,18 @@
 
 use std::slice;
 
-use alluvion_ir::analysis::Context;
+use alluvion_ir::analysis::{Context, defined_values};
 use alluvion_ir::{Affine, ArrayType, Block, Kind, Operation, walk_mut};
 
 use super::legality::conflicts;
 use super::prepare::only_computes;
-use super::study::{Optimizer, bounds, defined_in, element_mut, loop_mut, loop_of, operation_of, uses_any};
+use super::study::{Optimizer, bounds, element_mut, loop_mut, loop_of, operation_of, uses_any};
 
 impl Optimizer<'_> {
     /// Cuts a loop around the one iteration that writes what all the others read.
     pub fn cut_around_pivot(&mut self, operation: &Operation, context: &Context) -> Option<Block> {
         let counted = loop_of(operation);
-        let inner = defined_in(slice::from_ref(operation));
+        let inner = defined_values(slice::from_ref(operation));
         let fixed = |index: &Affine| !uses_any(index, |value| inner.contains(&value));
         let accesses = self.accesses(slice::from_ref(operation), context);
         let pairs = conflicts(&accesses).map(|(first, second)| (&accesses[first], &accesses[second]));
@@ -46,7 +46,7 @@ impl Optimizer<'_> {
     ) -> Option<Operation> {
         let original = loop_of(operation);
         let position = original.body.iter().position(|inner| inner.as_loop().is_some())?;
-        let (triangle, inner) = (loop_of(&original.body[position]), defined_in(&original.body));
+        let (triangle, inner) = (loop_of(&original.body[position]), defined_values(&original.body));
         let [end] = &triangle.upper[..] else { return None };
         if end.coefficient(original.counter) != Some(1)
             || triangle.step != 1

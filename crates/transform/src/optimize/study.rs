@@ -255,16 +255,6 @@ pub(super) fn size_of(block: &[Operation]) -> usize {
     size
 }
 
-/// The results and counters that a block defines, at any depth.
-pub(super) fn defined_in(block: &[Operation]) -> FxHashSet<Value> {
-    let mut defined = FxHashSet::default();
-    walk(block, &mut |operation| {
-        defined
-            .extend(operation.results.iter().copied().chain(operation.as_loop().map(|inner| inner.counter)))
-    });
-    defined
-}
-
 /// The arrays that a block of plain operations stores to.
 pub(super) fn written_in(block: &[Operation]) -> FxHashSet<Value> {
     let mut written = FxHashSet::default();

@@ -157,6 +157,6 @@ impl Optimizer<'_> {
             None if distant => DISTANT_STRIP_BYTES,
             None => (self.machine.first_cache_bytes / 3 / packing.width).next_power_of_two(),
         };
-        strip_bytes.checked_div(bytes).filter(|size| self.trips(counted.counter) > *size as f64)
+        strip_bytes.checked_div(bytes).filter(|size| *size > 0 && self.trips(counted.counter) > *size as f64)
     }
 }

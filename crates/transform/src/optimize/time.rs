@@ -15,13 +15,13 @@
 
 use std::{mem, slice};
 
-use alluvion_ir::analysis::{Access, Context, Direction};
+use alluvion_ir::analysis::{Access, Context, Direction, defined_values};
 use alluvion_ir::{Affine, Block, Kind, Loop, Operation, Value, walk};
 use rustc_hash::FxHashSet;
 
 use super::band::Band;
 use super::legality::conflicts;
-use super::study::{Optimizer, defined_in, element_of, loop_mut, loop_of, operation_of, written_in};
+use super::study::{Optimizer, element_of, loop_mut, loop_of, operation_of, written_in};
 use super::threads::INDEPENDENT;
 
 /// How many rows away a sweep may read or write another's elements.
@@ -158,7 +158,7 @@ impl Optimizer<'_> {
 
     /// The shape that covers the arrays which every step writes again, and the bytes that a step touches.
     fn grid(&self, time: &Loop) -> Option<(Vec<usize>, usize)> {
-        let (inner, mut arrays) = (defined_in(&time.body), FxHashSet::default());
+        let (inner, mut arrays) = (defined_values(&time.body), FxHashSet::default());
         let (mut shape, mut repeats) = (Vec::new(), true);
         walk(&time.body, &mut |operation| {
             let Some((array, indices)) = element_of(operation).filter(|(array, _)| !inner.contains(array))
@@ -201,7 +201,7 @@ impl Optimizer<'_> {
                 _ if is_taken || sweeps.len() == MAX_SWEEPS => return None,
                 Kind::For(counted) if pending.is_empty() && counted.step == 1 => Band::of(counted, &span),
                 Kind::Store { .. } => {
-                    taken.extend(defined_in(&pending));
+                    taken.extend(defined_values(&pending));
                     pending.push(operation);
                     Band { loops: Vec::new(), body: mem::take(&mut pending), span }
                 }

@@ -17,6 +17,8 @@ from benchmarks.suites.dataflow import CASES, build
 
 # Depths at which the array runs at full rate, at half of it, and with one slow channel.
 CANDIDATES: list[dict[str, int]] = [{"east": 3}, {"east": 1}, {"south": 4, "east[9, 9]": 1}]
+# These take long to fill, and there is no steady state to jump over until they have.
+DEEP = {"east": 64}
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -60,6 +62,7 @@ def compare(name: str, size: int, items: int, regular: bool) -> tuple[list[Any],
             "verilog": partial(hardware, theirs),
             "untimed": untimed,
             **{str(depths): partial(timed.cycles_at, depths) for depths in candidates},
+            **({"deep": partial(timed.cycles_at, DEEP)} if candidates else {}),
         },
         budget_seconds=3,
     )
@@ -76,6 +79,7 @@ def compare(name: str, size: int, items: int, regular: bool) -> tuple[list[Any],
         targets.append(
             Target(f"{title}: one set of depths, over Verilator", verilator / slowest, 25)
         )
+        targets.append(Target(f"{title}: the same at depth 64", verilator / times["deep"], 25))
     sizing = seconds(partial(timed.size_streams, own))
     figures = [start, slow_start, times["timed"], verilator, sizing]
     return [title, timed.cycles, *(1e3 * figure for figure in figures)], targets

@@ -75,3 +75,11 @@ def test_quantised_network():
     picture = strokes(1)[0]
     schedule = from_pytorch(trained(), [picture], target="mlir", op_dtypes=FORMATS)
     as_verilator(schedule, picture.numpy())
+
+
+def test_cheapest_format():
+    path, example = EXAMPLES / "cheapest_format.py", {}
+    # All that comes before the search.
+    exec(compile(path.read_text().partition("\nresults = ")[0], path, "exec"), example)
+    timed, _ = example["design"]("fixed 8")
+    as_verilator(allo.Schedule(timed.module), *(example[n] for n in ("POINTS", "FIRST", "SECOND")))

@@ -112,8 +112,11 @@ def test_one_channel_of_an_array():
     assert [found[name] for name in ("east[2, 2]", "east[2, 3]", "south[1, 1]")] == [1, 3, 7]
     assert timed.cycles == df.build(region, target="timed").cycles_at(depths) > 80
     hardware = df.build(region, target="verilog", depths=depths, simulator="icarus")
-    hardware(np.zeros((5, 5), np.uint32))
+    expected, found = np.zeros((2, 5, 5), np.uint32)
+    hardware(expected)
     assert hardware.cycles == timed.cycles
+    df.build(region, target="vitis_hls", depths=depths)(found)
+    assert (found == expected).all()
     assert df.build(region, depths=depths).hls_code.count("depth=7") == 1
 
 

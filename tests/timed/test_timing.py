@@ -44,8 +44,10 @@ def test_jumps_change_nothing(depths):
 
 
 def test_a_regular_design_needs_no_call_however_long_it_runs():
-    short, long = (df.build(graphs.systolic(3, items), target="timed") for items in (10**3, 10**9))
-    assert long.cycles - short.cycles == 10**9 - 10**3
+    short, long = (
+        df.build(graphs.systolic(3, items), target="timed") for items in (10**9 - 5, 10**9)
+    )
+    assert long.cycles - short.cycles == 5 and long.cycles < 10**9 + 30
     assert {stream.items for stream in long.profile.streams} == {10**9}
 
     def triangle(A: int32[9, 9]):

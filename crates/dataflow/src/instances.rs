@@ -10,7 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::inline::{resolve_elements, with_callees_inlined};
 use crate::network::{Network, elaborate};
-use crate::region::{CHANNEL, DEPTHS, INSTANCE, is_region, launches, process_name, takes_streams};
+use crate::region::{CHANNEL, DEPTHS, INSTANCE, is_region, is_stream, launches, process_name, takes_streams};
 use crate::template::{Passed, Template};
 
 /// Gives the instance of this name, if it shares its function, a copy under its own name.
@@ -167,9 +167,21 @@ fn expand_region(
                     let kernel = whole.get(callee).unwrap_or(original);
                     templates.bind(kernel, builder, arguments, &channels, &channel, &singles)
                 });
-                if let Some((function, kept)) = shared.flatten() {
+                // The first instance gives a template the depths of its streams.
+                let fits = |(function, kept): &(&mut Function, Vec<Value>)| {
+                    let agrees = |(parameter, argument): (&Value, &Value)| {
+                        !is_stream(function, *parameter)
+                            || function.values[*parameter].value_type == builder.values[*argument].value_type
+                    };
+                    function.name.is_empty() || function.parameters.iter().zip(kept).all(agrees)
+                };
+                if let Some((function, kept)) = shared.flatten().filter(fits) {
                     if function.name.is_empty() {
                         for (parameter, argument) in function.parameters.iter().zip(&kept) {
+                            if is_stream(function, *parameter) {
+                                function.values[*parameter].value_type =
+                                    builder.values[*argument].value_type.clone();
+                            }
                             function.values[*parameter]
                                 .name
                                 .get_or_insert_with(|| builder.values.name(*argument).into());

@@ -31,12 +31,12 @@ pub use network::{Channel, MAX_DEPTH, Network, Networks, Stream, elaborate};
 pub use outline::outline_work;
 pub use period::{Trips, Watchers};
 pub use region::{
-    CHANNEL, EXACT_DEPTH, IN_RANGE, INSTANCE, PROCESS, REGION, SUPERVISED, absorb_regions, is_region,
+    CHANNEL, DEPTHS, EXACT_DEPTH, IN_RANGE, INSTANCE, PROCESS, REGION, SUPERVISED, absorb_regions, is_region,
     launches, network_name, pipeline_innermost_loops,
 };
 pub use replay::Step;
 pub use report::{Repetition, Wait};
-pub use resize::{channel_keys, chosen_depths, deepen, set_depths};
+pub use resize::{channel_keys, chosen_depths, deepen, depth_of, detach_depths, set_depths};
 pub use sharing::guard_shared_arrays;
 pub use state::{separate_state, state_to_parameters};
 pub use survey::script_of;

@@ -1,7 +1,7 @@
 //! Gives streams other depths than they declare. The declaration keeps its type, which the functions
 //! that take the stream share, and lists the depth of each channel.
 
-use alluvion_ir::{Attribute, Diagnostic, Kind, Module, Span};
+use alluvion_ir::{Attribute, Diagnostic, Function, Kind, Module, Operation, Span, Type, Values};
 use indexmap::IndexMap;
 
 use crate::network::{MAX_DEPTH, Network, Networks, Stream, elaborate};
@@ -16,6 +16,29 @@ pub fn set_depths(module: &mut Module, named: &[(String, i64)]) -> Result<(), Di
 pub fn deepen(module: &mut Module, networks: &Networks, more: usize) {
     let depths = channels(networks).map(|(network, channel)| (network.depth(channel) + more).min(MAX_DEPTH));
     record(module, networks, depths);
+}
+
+/// For a module whose channels are single streams: leaves their depths only on their declarations, so
+/// that one function can take streams of any depth.
+pub fn detach_depths(module: &mut Module) {
+    for Function { body, values, .. } in module.functions.values_mut() {
+        for declaration in body.iter_mut().filter(|operation| matches!(operation.kind, Kind::StreamConstruct))
+        {
+            declaration.attributes.set(DEPTHS, Attribute::numbers(DEPTHS, [depth_of(declaration, values)]));
+        }
+        for value in values.iter_mut() {
+            if let Type::Stream(stream) = &mut value.value_type {
+                stream.depth = 1;
+            }
+        }
+    }
+}
+
+/// The depth that the declaration of a single stream gives it.
+pub fn depth_of(declaration: &Operation, values: &Values) -> usize {
+    let Type::Stream(stream) = &values[declaration.result()].value_type else { unreachable!("a stream") };
+    let listed = declaration.attributes.get(DEPTHS).and_then(Attribute::as_numbers);
+    listed.map_or(stream.depth, |(_, depths)| depths[0])
 }
 
 fn channels(networks: &Networks) -> impl Iterator<Item = (&Network, usize)> {

@@ -6,7 +6,7 @@
 use std::mem;
 
 use alluvion_cpu::SIGNAL;
-use alluvion_dataflow::{SUPERVISED, is_region};
+use alluvion_dataflow::{DEPTHS, SUPERVISED, is_region};
 use alluvion_ir::{
     Affine, Binary, Block, Builder, Function, Kind, Module, Operation, Scalar, StreamAction, StreamType,
     Type, Value,
@@ -78,6 +78,8 @@ fn instrument_function(plan: &Plan, function: &mut Function, code: &Code, detail
         true => function.body.iter().filter(|operation| matches!(operation.kind, Kind::Call { .. })).count(),
         false => 0,
     };
+    // The engine keeps the depths, and the rings grow as it needs.
+    function.body.iter_mut().for_each(|operation| _ = operation.attributes.remove(DEPTHS));
     if is_region(function) {
         function.attributes.set(SUPERVISED, ());
     }

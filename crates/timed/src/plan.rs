@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use alluvion_dataflow::{CHANNEL, INSTANCE};
+use alluvion_dataflow::{CHANNEL, INSTANCE, depth_of};
 use alluvion_ir::{
     BigInt, Diagnostic, Function, HostPipe, Kind, Module, Operation, Span, StreamAction, Type, Value,
     walk_mut,
@@ -216,7 +216,7 @@ impl Plan {
                     declared.insert(operation.result(), self.channels.len() as u32);
                     self.channels.push(Channel {
                         name: function.values.name(operation.result()).to_owned(),
-                        depth: stream_type.depth,
+                        depth: depth_of(operation, &function.values),
                         width: elements * stream_type.item.element().width() as usize,
                         writer: None,
                         reader: None,

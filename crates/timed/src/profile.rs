@@ -121,7 +121,7 @@ impl Engine<'_> {
             Err(diagnostic) => return Fault { kind: FaultKind::Deadlock, diagnostic },
         };
         for (stream, queue) in network.streams.iter_mut().zip(&self.state.queues[region.channels.clone()]) {
-            stream.stream_type.depth = queue.depth;
+            stream.depths = vec![queue.depth];
         }
         let wait = |instance| {
             self.wait_of(instance, scripts)

@@ -58,7 +58,9 @@ def optimized(text: str, vectorize: bool = True) -> Any:
         text = text.replace("void @llvm.coro.end", "i1 @llvm.coro.end")
     module = llvm.parse_assembly(header + text)
     module.verify()
-    options = llvm.create_pipeline_tuning_options(speed_level=3)
+    # The timing engine then outweighs the code, which only needs its variables in registers.
+    supervised = text.startswith("; its supervisor takes most of the time")
+    options = llvm.create_pipeline_tuning_options(speed_level=0 if supervised else 3)
     options.slp_vectorization = options.loop_vectorization = vectorize
     builder = llvm.create_pass_builder(machine, options)
     # Only the full pipeline lowers coroutines.
@@ -67,6 +69,11 @@ def optimized(text: str, vectorize: bool = True) -> Any:
     # are shared with the rest of the process, so it is turned back on.
     llvm.set_option("alluvion", "-disable-loop-idiom-all")
     try:
+        if supervised:
+            registers = llvm.create_new_module_pass_manager()
+            registers.add_sroa_pass()
+            registers.add_simplify_cfg_pass()
+            registers.run(module, llvm.create_pass_builder(machine, options))
         (_tidying_passes() if shaped else builder.getModulePassManager()).run(module, builder)
     finally:
         llvm.set_option("alluvion", "-disable-loop-idiom-all=false")

@@ -139,6 +139,9 @@ pub fn emit(
     if unit.has_vectors && !unit.has_plain_loops && unit.image.regions.is_empty() {
         unit.text.insert_str(0, "; every loop is shaped\n");
     }
+    if unit.networks.values().any(|network| network.supervised) {
+        unit.text.insert_str(0, "; its supervisor takes most of the time\n");
+    }
     Ok((unit.text, unit.image))
 }
 

@@ -238,11 +238,8 @@ impl<'function> Lowering<'function> {
 
     fn declare_stream(&mut self, operation: &Operation) {
         let position = self.stream(operation.result());
-        let Type::Stream(stream_type) = &self.values[operation.result()].value_type else {
-            unreachable!("a stream")
-        };
         let stream = &mut self.circuit.streams[position];
-        stream.depth = Some(stream_type.depth);
+        stream.depth = Some(alluvion_dataflow::depth_of(operation, self.values));
         stream.host_pipe = operation.attributes.text(HostPipe::NAME).map(str::to_owned);
     }
 }

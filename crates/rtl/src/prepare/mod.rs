@@ -30,6 +30,7 @@ pub fn prepare(module: &mut Module, library: &mut Library) -> Result<Vec<Diagnos
     schedule::unroll_parallel_loops(module);
     schedule::make_streams(module);
     dataflow::expand_instances(module)?;
+    dataflow::detach_depths(module);
     drop_checks(module);
     safety::drop_needless_fills(module);
     lower::results_to_parameters(module);

@@ -230,6 +230,15 @@ def two_loops(A: int32[N], first: int32, second: int32):
         A[j % N] = -j
 
 
+def three_loops(A: int32[N]):
+    for i in range(100):
+        A[i] = i
+    for j in range(120):  # longest
+        A[j] += j
+    for k in range(110):
+        A[k] *= 3
+
+
 def short_runs(A: float32[N, 2], B: float32[N, 2], counts: int32[N]):
     for i in range(N):
         for j in range(counts[i] + 2):  # short runs

@@ -48,6 +48,7 @@ def marked(place):
         ([designs.plain], "trips", "plain", "plain", "`i, k, j`"),
         ([designs.two_loops, ZEROS, 500, 10], "trips", "two_loops", "first", ""),
         ([designs.two_loops, ZEROS, 10, 500], "trips", "two_loops", "second", ""),
+        ([designs.three_loops], "trips", "three_loops", "longest", "several parts"),
         ([designs.short_runs], "latency", "short_runs", "short runs", "starts 256 times"),
         ([designs.no_loops], "latency", "no_loops", "", "100% of the run"),
         ([designs.within_a_kernel], "interval", "recurrence.smooth_0", "recurrence", ""),

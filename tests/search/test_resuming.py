@@ -10,6 +10,7 @@ import time
 
 import psutil
 import pytest
+import torch
 
 import alluvion as allo
 from alluvion.search.reach import Reach
@@ -158,3 +159,13 @@ def test_a_change_to_anything_that_a_design_uses_is_seen(number, digest):
 )
 def test_other_changes_keep_the_results(change, digest):
     assert digest(*change) == digest()
+
+
+def test_a_pytorch_model_counts_by_its_weights_and_not_by_pytorchs_code():
+    def reach(seed):
+        torch.manual_seed(seed)
+        model, found = torch.nn.Linear(4, 3), Reach()
+        return found.digest(lambda: model(torch.ones(4))), list(found.modules)
+
+    assert reach(0) == reach(0) != reach(1)
+    assert not any(name.startswith("torch") for name in reach(0)[1])

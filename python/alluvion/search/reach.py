@@ -42,15 +42,21 @@ _BOOKKEEPING = {
 
 @cache
 def _is_users_file(path: str | None) -> bool:
-    return (
-        path is not None
-        and path.endswith(".py")
-        and not any(Path(path).resolve().is_relative_to(place) for place in _INSTALLED)
+    # Some of PyTorch's modules name a file that does not exist.
+    if not isinstance(path, str) or not path.endswith(".py") or not Path(path).is_file():
+        return False
+    # A package may be linked into an environment, or lie in another one on the path.
+    return not any(
+        {"site-packages", "dist-packages"} & set(file.parts)
+        or any(file.is_relative_to(place) for place in _INSTALLED)
+        for file in (Path(path).absolute(), Path(path).resolve())
     )
 
 
 def _is_users(module: str | None) -> bool:
     """Whether the module is the user's own, and not an installed package."""
+    if module is not None and module not in sys.modules:
+        module = module.partition(".")[0]
     if module is None or module == "__main__" or module not in sys.modules:
         return True
     return _is_users_file(getattr(sys.modules[module], "__file__", None))

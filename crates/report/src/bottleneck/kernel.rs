@@ -31,12 +31,10 @@ impl Finder<'_> {
             None => self.straight(kernel, step, time),
         };
         if share(time.cycles, self.busy(kernel)) < 0.5 {
-            bottleneck.headline = format!(
-                "No one part of {} takes most of its {}. The longest: {}",
-                self.subject(kernel),
-                counted(self.busy(kernel), "cycle"),
-                continued(&bottleneck.headline)
-            );
+            bottleneck.details.insert(0, format!("The longest: {}", continued(&bottleneck.headline)));
+            let (name, busy) = (self.subject(kernel), counted(self.busy(kernel), "cycle"));
+            bottleneck.headline =
+                format!("The kernel {name} sets the pace, with {busy} spread over several parts.");
         }
         if let Some((next, time)) = steps.get(1).filter(|(_, time)| share(time.cycles, self.cycles) >= 0.1) {
             let name = next.pipeline.as_ref().map_or("the code".into(), loop_name);

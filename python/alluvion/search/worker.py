@@ -33,9 +33,9 @@ def _number(name: Any, value: Any) -> int | float:
 def measures_of(result: Any) -> dict[str, int | float]:
     """What a design function returned: a module, an error or named measures, or a tuple of them."""
     measures: dict[str, Any] = {}
-    for part in result if isinstance(result, tuple) else [result]:
+    for given in result if isinstance(result, tuple) else [result]:
         # A network from PyTorch holds its module.
-        part = getattr(part, "kernel", part)
+        part: Any = getattr(given, "kernel", given)
         if isinstance(part, Mapping):
             measures.update(part)
         elif hasattr(type(part), "resources"):

@@ -30,6 +30,7 @@ fn counts(
     [lookup_tables, flip_flops, multipliers, block_rams, memory_bits]
 }
 
+type EstimateParts = (Counts, Counts, Vec<(String, u64, Counts)>);
 type AxiParts = (Vec<(String, String)>, Vec<(String, &'static str, u32, u32)>, Option<u32>, Counts);
 
 #[pyclass(name = "Hardware", module = "alluvion._native", frozen)]
@@ -81,7 +82,7 @@ impl PyHardware {
     }
 
     /// The estimate in total and for the streams, and for each function with its number of instances.
-    fn resources(&self) -> PyResult<(Counts, Counts, Vec<(String, u64, Counts)>)> {
+    fn resources(&self) -> PyResult<EstimateParts> {
         let estimate = compiler_stage(|| Ok(self.0.resources()))?;
         let kernels =
             estimate.kernels.iter().map(|(name, (count, own))| (name.clone(), *count, counts(*own)));

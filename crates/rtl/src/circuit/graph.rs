@@ -250,7 +250,9 @@ impl Graph {
         let clash = |x: Literal, y: Literal| {
             x == (y.0, !y.1) || tested(x).zip(tested(y)).is_some_and(|(x, y)| x.0 == y.0 && x.1 != y.1)
         };
-        first.iter().any(|x| second.iter().any(|y| clash(*x, *y)))
+        // Guards are paths through the same branches, and what they have in common decides nothing.
+        let shared = first.iter().zip(second).take_while(|(x, y)| x == y).count();
+        first[shared..].iter().any(|x| second[shared..].iter().any(|y| clash(*x, *y)))
     }
 
     /// The operand as a type holds it.

@@ -1,5 +1,7 @@
 //! If-conversion: straight code, with its branches and jumps, as the graph of the open step.
 
+use std::mem;
+
 use alluvion_ir::analysis::{Context, Interval};
 use alluvion_ir::{Affine, Kind, Loop, Operation, Scalar, StreamAction, Value};
 use rustc_hash::FxHashMap;
@@ -9,6 +11,9 @@ use super::memory::Touch;
 use super::registers::Pending;
 use super::{Lowering, Place};
 use crate::circuit::{Cell, Graph, Home, Id, Literal, Operator};
+
+/// Each jump adds a literal to the guard of all that follows it, and an unrolled loop may have thousands.
+const MAX_GUARD: usize = 32;
 
 /// What is known while one step is built.
 #[derive(Default)]
@@ -169,10 +174,22 @@ impl Lowering<'_> {
         for (position, operation) in block.iter().enumerate() {
             if let Some(Jumps { left, broke }) = self.operation(operation) {
                 let jumped = |this: &mut Self| Some(Jumps { broke, ..this.jump(true) });
-                return self.alternatives(left, jumped, |this| this.block(&block[position + 1..]));
+                let outer = self.shorten_guard();
+                let jumps = self.alternatives(left, jumped, |this| this.block(&block[position + 1..]));
+                outer.into_iter().for_each(|guard| self.open.guard = guard);
+                return jumps;
             }
         }
         None
+    }
+
+    /// Makes a long guard one literal, and gives what it was.
+    fn shorten_guard(&mut self) -> Option<Vec<Literal>> {
+        let long = (self.open.guard.len() > MAX_GUARD).then(|| mem::take(&mut self.open.guard))?;
+        let graph = self.graph();
+        let holds = graph.all(&long);
+        self.open.guard = vec![graph.literal(holds, true)];
+        Some(long)
     }
 
     fn alternatives(

@@ -22,9 +22,13 @@ pub struct Touch {
 impl Touch {
     /// Whether, within one iteration, it may be at these subscripts.
     pub fn may_be_at(&self, indices: &[Affine]) -> bool {
-        let apart = |(x, y): (&Affine, &Affine)| x.terms() == y.terms() && x.constant != y.constant;
-        !self.indices.iter().zip(indices).any(apart)
+        !self.indices.iter().zip(indices).any(|(own, other)| are_apart(own, other))
     }
+}
+
+/// Whether two subscripts plainly differ, as long as the values in them stay the same.
+pub fn are_apart(first: &Affine, second: &Affine) -> bool {
+    first.constant != second.constant && first.terms() == second.terms()
 }
 
 /// The banks that a subscript may name along its axis.
@@ -69,17 +73,15 @@ impl Lowering<'_> {
                 _ => (bank.clone() - bank.constant, bank.constant, 1),
             };
             let selector = self.affine(&selector);
+            // The selector's value for its first bank. Those of a cyclic axis go round.
+            let least = if matches!(layout.splits[axis], Split::Cyclic(_)) { 0 } else { -shift };
             let Interval { low, high } = self.graph()[selector].range.clone();
-            let is_cyclic = matches!(layout.splits[axis], Split::Cyclic(_));
-            let value_for = |bank: i64| {
-                if is_cyclic { (bank - shift % count).rem_euclid(count) } else { bank.wrapping_sub(shift) }
-            };
+            let ends = low.max(least.into()).to_i64().zip(high.min((least + count - 1).into()).to_i64());
+            let values =
+                ends.into_iter().flat_map(|(low, high)| low..=high).filter(|value| value % spacing == 0);
             stride /= count as usize;
-            let banks = (0..count).map(|bank| (value_for(bank), bank as usize * stride));
-            let possible = |(value, _): &(i64, usize)| {
-                (&low..=&high).contains(&&(*value).into()) && value % spacing == 0
-            };
-            choices.push(Choices { selector, banks: banks.filter(possible).collect() });
+            let banks = values.map(|value| (value, (value + shift).rem_euclid(count) as usize * stride));
+            choices.push(Choices { selector, banks: banks.collect() });
         }
         (choices, self.affine(&address))
     }

@@ -19,7 +19,7 @@ use alluvion_ir::{
 pub use control::{FLATTEN, is_straight};
 use indexmap::IndexMap;
 pub use library::{Library, Purpose, Task};
-pub use memory::common_stride;
+pub use memory::{are_apart, common_stride};
 pub use order::writes;
 use rustc_hash::FxHashMap;
 

@@ -1,16 +1,36 @@
 //! The order that a step's accesses and stream calls must keep, within an iteration and between two.
 
+use std::collections::BTreeMap;
+
 use alluvion_ir::analysis::{Bounds, Direction, Linear, Pair};
 use alluvion_ir::{Affine, StreamAction};
 use indexmap::IndexMap;
+use rustc_hash::FxHashMap;
 
 use super::Lowering;
-use super::memory::Touch;
+use super::memory::{Touch, are_apart};
 use crate::circuit::{Id, Operator};
 use crate::schedule::{Cause, Edge};
 
 /// Distances are measured up to this many iterations.
 const FAR: usize = 1024;
+/// The most uses of one bank that are compared in pairs. With more, the bank's ports make the interval so long
+/// that overlapping its iterations gains little.
+const MAX_COMPARED: usize = 128;
+
+/// An access, on one of the banks that it may reach.
+struct Use<'step> {
+    touch: &'step Touch,
+    /// Among the step's accesses to the array.
+    position: usize,
+    node: Id,
+}
+
+/// By the positions of two accesses, which may meet in many banks.
+type Distances = FxHashMap<(usize, usize), Option<usize>>;
+
+/// Takes an [`Edge`]: its two ends, its latency and its distance.
+type Order<'edges> = dyn FnMut(&Use, &Use, usize, usize) + 'edges;
 
 /// Whether the call belongs to a stream's writer.
 pub fn writes(action: StreamAction) -> bool {
@@ -37,40 +57,77 @@ fn nearest(gap: Linear, pair: Pair, step: i64) -> Option<usize> {
 
 impl Lowering<'_> {
     pub(super) fn order_accesses(&mut self) {
-        let state = self.circuit.states.last().expect("a step is open");
         let mut edges = Vec::new();
         for (&storage, touches) in &self.open.touches {
-            for (position, later) in touches.iter().enumerate() {
-                for earlier in
-                    touches[..position].iter().filter(|earlier| earlier.access.conflicts_with(&later.access))
-                {
-                    let partner = |bank: usize| later.nodes.iter().find(|(other, _)| *other == bank);
-                    let pairs: Vec<_> = earlier
-                        .nodes
-                        .iter()
-                        .filter_map(|&(bank, node)| Some((node, partner(bank)?.1)))
-                        .collect();
-                    let overlaps = !pairs.is_empty() && state.step.pipeline.is_some();
-                    let [forward, backward] = [(earlier, later), (later, earlier)]
-                        .map(|(first, second)| overlaps.then(|| self.distance(first, second)).flatten());
-                    let cause = Cause::Storage(storage);
-                    let edge = |from, to, distance| Edge { from, to, latency: 1, distance, cause };
-                    for (first, second) in pairs {
-                        let meet = earlier.may_be_at(&later.indices)
-                            && !state.graph.excludes(&state.graph[first].guard, &state.graph[second].guard);
-                        edges.extend(
-                            meet.then_some(0).or(forward).map(|distance| edge(first, second, distance)),
-                        );
-                        edges.extend(backward.map(|distance| edge(second, first, distance)));
-                    }
+            let mut banks = BTreeMap::<usize, Vec<Use>>::new();
+            for (position, touch) in touches.iter().enumerate() {
+                for &(bank, node) in &touch.nodes {
+                    banks.entry(bank).or_default().push(Use { touch, position, node });
+                }
+            }
+            let (cause, mut distances) = (Cause::Storage(storage), Distances::default());
+            let mut order = |first: &Use, second: &Use, latency, distance| {
+                edges.push(Edge { from: first.node, to: second.node, latency, distance, cause })
+            };
+            for uses in banks.values() {
+                if uses.len() > MAX_COMPARED {
+                    self.order_around_stores(uses, &mut order);
+                } else {
+                    self.order_pairs(uses, &mut distances, &mut order);
                 }
             }
         }
         self.state().edges.extend(edges);
     }
 
+    /// Whether two uses of a bank may be of one element within an iteration.
+    fn may_meet(&self, first: &Use, second: &Use) -> bool {
+        let graph = &self.circuit.states.last().expect("a step is open").graph;
+        first.touch.may_be_at(&second.touch.indices)
+            && !graph.excludes(&graph[first.node].guard, &graph[second.node].guard)
+    }
+
+    /// Orders each two uses of a bank as loosely as their subscripts allow.
+    fn order_pairs(&self, uses: &[Use], distances: &mut Distances, order: &mut Order) {
+        let mut distance = |first: &Use, second: &Use| {
+            let measure = || self.distance(first.touch, second.touch);
+            *distances.entry((first.position, second.position)).or_insert_with(measure)
+        };
+        for (position, later) in uses.iter().enumerate() {
+            let conflicts = |earlier: &&Use| earlier.touch.access.conflicts_with(&later.touch.access);
+            for earlier in uses[..position].iter().filter(conflicts) {
+                let forward = if self.may_meet(earlier, later) { Some(0) } else { distance(earlier, later) };
+                forward.into_iter().for_each(|distance| order(earlier, later, 1, distance));
+                distance(later, earlier).into_iter().for_each(|distance| order(later, earlier, 1, distance));
+            }
+        }
+    }
+
+    /// Orders the uses of a crowded bank with a few edges each: the stores stay in order, each load stays
+    /// between the nearest stores that it may meet, and one iteration's stores end before the next one begins.
+    fn order_around_stores(&self, uses: &[Use], order: &mut Order) {
+        let (stores, loads): (Vec<&Use>, Vec<_>) = uses.iter().partition(|each| each.touch.access.writes);
+        let (Some(first), Some(last)) = (stores.first(), stores.last()) else { return };
+        // The one write port keeps two stores out of one cycle, unless they exclude each other.
+        stores.windows(2).for_each(|pair| order(pair[0], pair[1], 0, 0));
+        order(last, first, 1, 1);
+        for load in loads {
+            let (before, after) = stores.split_at(stores.partition_point(|store| store.node < load.node));
+            let meets = |store: &&&Use| self.may_meet(store, load);
+            before.iter().rfind(meets).into_iter().for_each(|store| order(store, load, 1, 0));
+            after.iter().find(meets).into_iter().for_each(|store| order(load, store, 1, 0));
+            order(last, load, 1, 1);
+            order(load, first, 1, 1);
+        }
+    }
+
     /// The fewest iterations after which `second` may touch an element that `first` did.
     fn distance(&self, first: &Touch, second: &Touch) -> Option<usize> {
+        // Most pairs of an unrolled loop are settled here, without the solver.
+        let never_meet = |(own, other): (&Affine, &Affine)| own.terms().is_empty() && are_apart(own, other);
+        if self.open.levels == 0 || first.indices.iter().zip(&second.indices).any(never_meet) {
+            return None;
+        }
         let overlapping =
             |shared| Pair::overlapping(&first.access, &second.access, shared, &self.facts.ranges);
         let loops = &first.access.context.loops[..self.open.levels];

@@ -2,12 +2,13 @@
 
 use alluvion_dataflow::{is_region, launches};
 use alluvion_ir::analysis::Ranges;
-use alluvion_ir::{Attribute, DYNAMIC, Function, Kind, Module, Operation, Span, Value, walk};
+use alluvion_ir::{ArrayType, Attribute, Function, Kind, Module, Operation, Span, Value, walk};
 use alluvion_transform::schedule::{Partition, PartitionKind};
 use indexmap::IndexMap;
 use num_traits::ToPrimitive;
 use rustc_hash::FxHashMap;
 
+use super::limits::MAX_BANKS;
 use crate::lower::common_stride;
 use crate::{Layout, Split};
 
@@ -70,6 +71,14 @@ pub fn windows(function: &Function) -> FxHashMap<Value, Window> {
     let mut windows = FxHashMap::default();
     walk(&function.body, &mut |operation| windows.extend(Window::of(operation, &function.parameters)));
     windows
+}
+
+/// Whether an array has addresses, and is not made of registers.
+pub fn is_memory(windows: &FxHashMap<Value, Window>, array: Value, array_type: &ArrayType) -> bool {
+    match windows.get(&array) {
+        Some(window) => !window.layout.is_registers(),
+        None => array_type.is_dynamic() || array_type.count() > 1,
+    }
 }
 
 /// The positions along one axis that a function may use.
@@ -154,12 +163,21 @@ impl<'module> Classes<'module> {
     }
 }
 
-/// A stream's items are registers. Then come the user's partitions, and then, on the other axes,
-/// banks that give the kernels of a region ports of their own.
+/// Why an axis should be split. The first reason wins.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Reason {
+    /// A stream's items are registers.
+    Item,
+    Partition,
+    /// It gives the kernels of a region ports of their own.
+    Kernels,
+}
+
+/// An array of open size is always one bank.
 pub fn choose_layouts(module: &Module) -> Layouts {
     let mut classes = Classes::default();
-    // The function and array, the axis, the split, and its precedence.
-    let mut wishes = Vec::<(&str, Value, usize, Split, u8)>::new();
+    // The function and array, the axis, the split, and the reason.
+    let mut wishes = Vec::<(&str, Value, usize, Split, Reason)>::new();
     for function in module.functions.values() {
         let (name, shape) =
             (function.name.as_str(), |array: Value| function.values[array].value_type.shape());
@@ -177,8 +195,10 @@ pub fn choose_layouts(module: &Module) -> Layouts {
                 for &array in
                     item.iter().chain(&operation.results).filter(|item| function.values.is_array(**item))
                 {
-                    wishes
-                        .extend((0..shape(array).len()).map(|axis| (name, array, axis, Split::Block(1), 0)));
+                    wishes.extend(
+                        (0..shape(array).len())
+                            .map(|axis| (name, array, axis, Split::Block(1), Reason::Item)),
+                    );
                 }
             }
             Kind::Directive { name: kind, array } if kind == "partition" => {
@@ -192,7 +212,7 @@ pub fn choose_layouts(module: &Module) -> Layouts {
                         PartitionKind::Block => Split::Block(extent.div_ceil(factor)),
                         _ => Split::Block(1),
                     };
-                    wishes.push((name, *array, axis, split, 1));
+                    wishes.push((name, *array, axis, split, Reason::Partition));
                 }
             }
             _ => {}
@@ -200,26 +220,24 @@ pub fn choose_layouts(module: &Module) -> Layouts {
         for (array, users) in kernel_reaches(module, function) {
             for (axis, extent) in shape(array).iter().enumerate() {
                 let along: Vec<_> = users.iter().map(|reaches| reaches[axis]).collect();
-                wishes.push((name, array, axis, separating(&along, *extent), 2));
+                wishes.push((name, array, axis, separating(&along, *extent), Reason::Kernels));
             }
         }
     }
     wishes.sort_by_key(|wish| wish.4);
     let mut chosen = FxHashMap::<usize, Layout>::default();
-    for (function, array, axis, split, _) in wishes.into_iter().filter(|wish| wish.3 != Split::Whole) {
+    for (function, array, axis, split, reason) in wishes.into_iter().filter(|wish| wish.3 != Split::Whole) {
         let shape = module.functions[function].values[array].value_type.shape();
         let layout = chosen.entry(classes.find(function, array)).or_insert_with(|| Layout::whole(shape));
         if layout.splits[axis] == Split::Whole {
             layout.splits[axis] = split;
+            if reason == Reason::Kernels && layout.banks() > MAX_BANKS {
+                layout.splits[axis] = Split::Whole;
+            }
         }
     }
-    // An array of open size is one bank, for every function that sees it.
+    chosen.retain(|_, layout| !layout.is_dynamic());
     let members: Vec<_> = classes.parents.keys().copied().collect();
-    for &(function, array) in &members {
-        if module.functions[function].values[array].value_type.shape().contains(&DYNAMIC) {
-            chosen.remove(&classes.find(function, array));
-        }
-    }
     let mut layouts = Layouts::default();
     for (function, array) in members {
         let layout = chosen.get(&classes.find(function, array));

@@ -3,10 +3,11 @@
 use std::mem;
 
 use alluvion_dataflow::{is_region, with_callees_inlined};
+use alluvion_ir::analysis::operation_count;
 use alluvion_ir::{Block, Diagnostic, Function, Kind, Module, Operation, walk};
 use rustc_hash::FxHashMap;
 
-use super::limits::{MAX_OPERATIONS, size};
+use super::limits::MAX_OPERATIONS;
 
 pub fn inline_all(module: &mut Module) -> Result<(), Diagnostic> {
     let (mut whole, mut sizes) = (FxHashMap::<String, Function>::default(), FxHashMap::default());
@@ -16,7 +17,7 @@ pub fn inline_all(module: &mut Module) -> Result<(), Diagnostic> {
             gather_launches(function);
             continue;
         }
-        let mut total = size(&function.body);
+        let mut total = operation_count(&function.body);
         walk(&function.body, &mut |operation| {
             if let Kind::Call { callee, .. } = &operation.kind {
                 total += sizes.get(callee).unwrap_or(&0);

@@ -3,15 +3,17 @@
 
 use std::{mem, slice};
 
-use alluvion_ir::analysis::{Context, jumps_out};
+use alluvion_ir::analysis::{Context, free_values, jumps_out};
 use alluvion_ir::{
-    Affine, Binary, Block, Builder, Kind, Loop, Operation, Predicate, Scalar, Substitution, Value,
-    substitute_counter, walk, walk_mut,
+    Affine, ArrayType, Binary, Block, Builder, Kind, Loop, Operation, Predicate, Scalar, Substitution, Value,
+    substitute_counter, walk_mut,
 };
-use rustc_hash::FxHashSet;
+use indexmap::IndexSet;
 
+use super::banks::Window;
 use super::shape::Shaper;
 use crate::lower::{FLATTEN, is_straight};
+use crate::{Layout, Split};
 
 /// The iterations of a pipeline are numbered in 64 bits.
 const MAX_TRIPS: i64 = 1 << 40;
@@ -43,10 +45,7 @@ impl Shaper<'_> {
             .fold(inner.as_loop_mut()?, |level, _| level.body[0].as_loop_mut().expect("flattened"))
             .body;
 
-        let mut used_later = FxHashSet::default();
-        [&*body, &after]
-            .into_iter()
-            .for_each(|block| walk(block, &mut |each| used_later.extend(each.operands())));
+        let used_later = &free_values(body) | &free_values(&after);
         let joined = self.builder.nested(|builder| {
             let renamed = push_first_trip(builder, before, &levels, &used_later, &mut declarations);
             let start = builder.block.len();
@@ -169,10 +168,10 @@ fn push_first_trip(
     builder: &mut Builder,
     before: Block,
     levels: &[Level],
-    used_later: &FxHashSet<Value>,
+    used_later: &IndexSet<Value>,
     declarations: &mut Block,
 ) -> Substitution {
-    let (mut guarded, mut once) = (Block::new(), Vec::new());
+    let (mut guarded, mut once) = (Block::new(), IndexSet::new());
     let declare = |array: Value, builder: &Builder| {
         Operation::new(Kind::Allocate { zeroed: false }, &[array], &builder.span)
     };
@@ -203,14 +202,13 @@ fn push_first_trip(
     let mut handed = Vec::new();
     for value in once.into_iter().filter(|value| used_later.contains(value)) {
         let value_type = builder.values[value].value_type.clone();
-        let holder =
-            builder.values.add(alluvion_ir::ArrayType::new(value_type.element(), value_type.shape()));
+        let holder = builder.values.add(ArrayType::new(value_type.element(), value_type.shape()));
         declarations.push(declare(holder, builder));
         guarded.extend(builder.nested(|builder| copy_registers(builder, value, holder)));
         if builder.values.is_array(value) {
-            let splits = vec![crate::Split::Block(1); value_type.shape().len()];
-            let layout = crate::Layout { shape: value_type.shape().to_vec(), splits };
-            declarations.push(super::Window::whole(layout).directive(holder, &[]));
+            let splits = vec![Split::Block(1); value_type.shape().len()];
+            let layout = Layout { shape: value_type.shape().to_vec(), splits };
+            declarations.push(Window::whole(layout).directive(holder, &[]));
         }
         handed.push((value, holder));
     }

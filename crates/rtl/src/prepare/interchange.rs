@@ -5,8 +5,10 @@
 use std::collections::BTreeSet;
 use std::{mem, slice};
 
-use alluvion_ir::analysis::jumps_out;
-use alluvion_ir::{Block, Function, Kind, Loop, Module, Operation, Substitution, Value, clone_block, walk};
+use alluvion_ir::analysis::{free_values, jumps_out};
+use alluvion_ir::{
+    Block, Function, Kind, Loop, Module, Operation, Substitution, Value, Values, clone_block, walk,
+};
 use alluvion_transform::schedule::{LoopName, Primitive, Schedule};
 use indexmap::IndexSet;
 use rustc_hash::FxHashSet;
@@ -52,20 +54,18 @@ impl Shaper<'_> {
         groups.into_iter().flat_map(part).collect()
     }
 
+    /// The nest with its outermost loop inside `inner`. It is scheduled as a function of its own, so that the
+    /// work does not grow with the code around it.
     fn reordered(&mut self, nest: &Operation, inner: Value) -> Option<Block> {
-        let (mut defined, mut used) = (IndexSet::new(), IndexSet::new());
-        walk(slice::from_ref(nest), &mut |operation| {
-            defined.extend(
-                operation.results.iter().copied().chain(operation.as_loop().map(|counted| counted.counter)),
-            );
-            used.extend(operation.operands());
-        });
-        let mut values = self.builder.values.clone();
-        let counters = [inner, nest.as_loop()?.counter];
+        let (source, inputs) = (&self.builder.values, free_values(slice::from_ref(nest)));
+        let mut values = Values::default();
+        let parameters: Vec<_> = inputs.iter().map(|input| values.add_like(source[*input].clone())).collect();
+        let mut renamed = inputs.iter().copied().zip(parameters.iter().copied()).collect();
+        let mut body = clone_block(slice::from_ref(nest), Some(source), &mut values, &mut renamed);
+        body.push(Operation::new(Kind::Return(Vec::new()), &[], &nest.span));
+        let counters = [inner, nest.as_loop()?.counter].map(|counter| renamed[&counter]);
         let names = ["rtl.inner", "rtl.outer"];
         let own_names = [0, 1].map(|level| values[counters[level]].name.replace(names[level].into()));
-        let body = vec![nest.clone(), Operation::new(Kind::Return(Vec::new()), &[], &nest.span)];
-        let parameters = used.difference(&defined).copied().collect();
         let (mut module, mut schedule) = (Module::default(), Schedule::default());
         module.add_callee(Function { parameters, body, values, ..Function::default() });
         let axes = names.map(|name| LoopName { function: String::new(), band: None, name: name.into() });
@@ -75,7 +75,7 @@ impl Shaper<'_> {
         }
         // A variable may have become an array, with an element for each trip.
         super::registers::write_out_fills(module.top_mut());
-        let Function { mut body, mut values, .. } = mem::take(module.top_mut());
+        let Function { parameters, mut body, mut values, .. } = mem::take(module.top_mut());
         for data in values.iter_mut() {
             if let Some(level) =
                 names.iter().position(|name| data.name.as_ref().is_some_and(|own| own.starts_with(name)))
@@ -83,10 +83,9 @@ impl Shaper<'_> {
                 data.name.clone_from(&own_names[level]);
             }
         }
-        self.builder.values = values;
         body.pop();
-        // Values of its own, so that what is learnt about one form does not hold for another.
-        Some(clone_block(&body, None, &mut self.builder.values, &mut Substitution::default()))
+        let mut restored = parameters.into_iter().zip(inputs).collect();
+        Some(clone_block(&body, Some(&values), &mut self.builder.values, &mut restored))
     }
 }
 
@@ -102,7 +101,7 @@ fn independent_groups(body: &[Operation]) -> Option<Vec<BTreeSet<usize>>> {
     let (mut written, mut is_ordered) = (IndexSet::new(), jumps_out(body));
     walk(body, &mut |operation| match operation.kind {
         Kind::Store { array, .. } => _ = written.insert(array),
-        Kind::Stream { .. } => is_ordered = true,
+        Kind::Stream { .. } | Kind::Assert { .. } | Kind::Print { .. } => is_ordered = true,
         _ => {}
     });
     // Each group has its statements, and the values that they use.

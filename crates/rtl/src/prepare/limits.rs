@@ -2,17 +2,15 @@
 
 use alluvion_ir::{Binary, Diagnostic, External, Function, Kind, Module, Operation, Type, walk};
 
+use super::banks::Layouts;
+
 /// Operations in one function, once calls are inlined and loops unrolled.
 pub const MAX_OPERATIONS: usize = 500_000;
+/// Of one array. A subscript that is not constant makes logic for each.
+pub const MAX_BANKS: usize = 1 << 16;
 const MAX_ITEM_BITS: usize = 1 << 16;
 /// Of a product or a quotient, whose circuit grows with the square of its bits.
 const MAX_OPERATOR_BITS: u32 = 4096;
-
-pub fn size(block: &[Operation]) -> usize {
-    let mut size = 0;
-    walk(block, &mut |_| size += 1);
-    size
-}
 
 fn refuse(
     module: &Module,
@@ -49,6 +47,19 @@ pub fn refuse_large_items(module: &Module) -> Result<(), Diagnostic> {
             format!("an item of this stream has {bits} bits, and one wire may have {MAX_ITEM_BITS}");
         (bits > MAX_ITEM_BITS)
             .then(|| Diagnostic::new("too-large", problem, &operation.span).help("send it a row at a time"))
+    })
+}
+
+pub fn refuse_many_banks(module: &Module, layouts: &Layouts) -> Result<(), Diagnostic> {
+    refuse(module, |function, operation| {
+        let Kind::Directive { array, .. } = operation.kind else { return None };
+        let (name, banks) = (function.values.name(array), layouts.get(&function.name)?.get(&array)?.banks());
+        (banks > MAX_BANKS).then(|| {
+            let problem =
+                format!("`{name}` is partitioned into {banks} banks, and an array may have {MAX_BANKS}");
+            Diagnostic::new("too-large", problem, &operation.span)
+                .help("partition one dimension, or use a cyclic or block partition with a factor")
+        })
     })
 }
 

@@ -11,6 +11,7 @@ mod limits;
 mod promote;
 mod registers;
 mod shape;
+mod sizes;
 mod sums;
 mod unroll;
 
@@ -36,9 +37,11 @@ pub fn prepare(module: &mut Module, library: &mut Library) -> Result<Vec<Diagnos
     lower::results_to_parameters(module);
     calls::inline_all(module)?;
     dataflow::state_to_parameters(module);
+    sizes::close_open_sizes(module);
     scalar::simplify(module, Variables::Forward);
     limits::refuse_large_items(module)?;
     let layouts = banks::choose_layouts(module);
+    limits::refuse_many_banks(module, &layouts)?;
     instances::share_instances(module, &layouts);
     constants::share_across_constants(module);
     scalar::simplify(module, Variables::Forward);
@@ -75,12 +78,12 @@ pub fn prepare(module: &mut Module, library: &mut Library) -> Result<Vec<Diagnos
 
 /// Whether any stream call does not block.
 pub fn polls(module: &Module) -> bool {
+    let blocks = |action| matches!(action, StreamAction::Get | StreamAction::Put);
     let mut polls = false;
     for function in module.functions.values() {
-        walk(
-            &function.body,
-            &mut |operation| polls |= matches!(operation.kind, Kind::Stream { action, .. } if !matches!(action, StreamAction::Get | StreamAction::Put)),
-        );
+        walk(&function.body, &mut |operation| {
+            polls |= matches!(operation.kind, Kind::Stream { action, .. } if !blocks(action))
+        });
     }
     polls
 }

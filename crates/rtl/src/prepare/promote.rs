@@ -3,39 +3,26 @@
 
 use std::slice;
 
-use alluvion_ir::analysis::{Access, Context, Effects, Pair, accesses, jumps_out};
-use alluvion_ir::{Affine, ArrayType, Block, Kind, Operation, Value, walk, walk_mut};
+use alluvion_ir::analysis::{Access, Context, Effects, Pair, accesses, defined_values, jumps_out};
+use alluvion_ir::{Affine, ArrayType, Block, Kind, Operation, Value, walk_mut};
 use indexmap::IndexSet;
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
 
+use super::banks::is_memory;
 use super::shape::Shaper;
+use crate::lower::are_apart;
 
 type Element = (Value, Vec<Affine>);
-
-fn element_of(operation: &mut Operation) -> Option<(&mut Value, &mut Vec<Affine>)> {
-    match &mut operation.kind {
-        Kind::Load { array, indices } | Kind::Store { array, indices, .. } => Some((array, indices)),
-        _ => None,
-    }
-}
 
 impl Shaper<'_> {
     /// An innermost loop, between the loads and the stores of the elements that it keeps.
     pub fn promote(&mut self, mut operation: Operation) -> Block {
         self.builder.span = operation.span.clone();
-        let (mut before, mut after) = (Block::new(), Block::new());
+        let (mut before, mut after, mut variables) = (Block::new(), Block::new(), FxHashMap::default());
         for ((array, indices), is_written) in self.promotable(&operation) {
             let variable = self.builder.values.add(ArrayType::new(self.builder.scalar(array), []));
             self.builder.values[variable].name = self.builder.values[array].name.clone();
-            let guards = &self.facts.guards;
-            walk_mut(slice::from_mut(&mut operation), &mut |inner| {
-                if let Some((target, place)) = element_of(inner)
-                    && *target == array
-                    && place.iter().zip(&indices).all(|(own, other)| guards.expand(own) == *other)
-                {
-                    (*target, *place) = (variable, Vec::new());
-                }
-            });
+            variables.insert((array, indices.clone()), variable);
             before.push(Operation::new(Kind::Allocate { zeroed: false }, &[variable], &operation.span));
             before.extend(self.builder.nested(|builder| {
                 let element = builder.load(array, indices.clone());
@@ -48,7 +35,18 @@ impl Shaper<'_> {
                 }));
             }
         }
+        walk_mut(slice::from_mut(&mut operation), &mut |inner| {
+            if let Kind::Load { array, indices } | Kind::Store { array, indices, .. } = &mut inner.kind
+                && let Some(variable) = variables.get(&self.element(*array, indices))
+            {
+                (*array, *indices) = (*variable, Vec::new());
+            }
+        });
         [before, vec![operation], after].concat()
+    }
+
+    fn element(&self, array: Value, indices: &[Affine]) -> Element {
+        (array, indices.iter().map(|index| self.facts.guards.expand(index)).collect())
     }
 
     /// The elements that every trip touches, that nothing else in the loop can be, and that compete with
@@ -56,24 +54,16 @@ impl Shaper<'_> {
     fn promotable(&self, operation: &Operation) -> Vec<(Element, bool)> {
         let (values, facts, statement) = (&self.builder.values, &self.facts, slice::from_ref(operation));
         let Some(counted) = operation.as_loop() else { return Vec::new() };
-        let mut inner = FxHashSet::from_iter([counted.counter]);
-        walk(&counted.body, &mut |each| inner.extend(&each.results));
+        let inner = defined_values(statement);
         let all = accesses(statement, &self.context, values, &Effects::default(), &facts.guards);
         let is_fixed = |operation: &Operation| match &operation.kind {
             Kind::Load { array, indices } | Kind::Store { array, indices, .. } => {
-                let is_memory = facts
-                    .windows
-                    .get(array)
-                    .map_or(values.array(*array).count() > 1, |window| !window.layout.is_registers());
-                let varies = operation
-                    .operands()
+                let mut varies = inner.contains(array);
+                indices
                     .iter()
-                    .rev()
-                    .take_while(|operand| *operand != array)
-                    .chain([array])
-                    .any(|used| inner.contains(used));
-                (is_memory && !varies)
-                    .then(|| (*array, indices.iter().map(|index| facts.guards.expand(index)).collect()))
+                    .for_each(|index| index.for_each_value(&mut |used| varies |= inner.contains(&used)));
+                (!varies && is_memory(&facts.windows, *array, values.array(*array)))
+                    .then(|| self.element(*array, indices))
             }
             _ => None,
         };
@@ -90,6 +80,10 @@ impl Shaper<'_> {
             let held = Access { context: self.context.clone(), writes, ..Access::clone(own.first()?) };
             let meets = |other: &&Access| {
                 held.conflicts_with(other)
+                    && !indices
+                        .iter()
+                        .zip(other.indices.iter().flatten())
+                        .any(|(own, other)| are_apart(own, other))
                     && Pair::overlapping(&held, other, self.context.loops.len(), &facts.ranges).is_possible()
             };
             let is_own = || self.is_private(array, &indices, &self.context);

@@ -6,9 +6,10 @@ use alluvion_ir::analysis::Effects;
 use alluvion_ir::{
     Affine, Block, Builder, Function, Kind, Loop, Operation, Scalar, Value, Values, walk, walk_blocks_mut,
 };
-use rustc_hash::FxHashMap;
+use alluvion_transform::safety;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::banks::{Window, windows};
+use super::banks::{Window, is_memory, windows};
 use super::unroll::UNROLL;
 use crate::lower::is_straight;
 use crate::{Layout, Split};
@@ -16,7 +17,7 @@ use crate::{Layout, Split};
 /// An array of at most this many elements is registers, however it is used.
 const TINY: usize = 8;
 /// The most banks that an array gets without being asked to.
-const MAX_BANKS: usize = 1024;
+const MAX_UNASKED_BANKS: usize = 1024;
 
 /// A loop that the compiler made to move elements.
 fn is_copy(operation: &Operation, values: &Values) -> bool {
@@ -46,7 +47,7 @@ fn fixed_axes(block: &[Operation], values: &Values, found: &mut FxHashMap<Value,
 
 /// Divides local arrays along the axes on which that needs no multiplexer, as for a window or a line buffer.
 pub fn split_small_arrays(function: &mut Function) {
-    let (known, mut fixed, mut passed) = (windows(function), FxHashMap::default(), Vec::new());
+    let (known, mut fixed, mut passed) = (windows(function), FxHashMap::default(), FxHashSet::default());
     fixed_axes(&function.body, &function.values, &mut fixed);
     walk(&function.body, &mut |operation| {
         if let Kind::Call { arguments, .. } = &operation.kind {
@@ -68,7 +69,7 @@ pub fn split_small_arrays(function: &mut Function) {
             let splits = (0..array_type.shape.len())
                 .map(|axis| if is_split(axis) { Split::Block(1) } else { Split::Whole });
             let layout = Layout { shape: array_type.shape.clone(), splits: splits.collect() };
-            if (2..=MAX_BANKS).contains(&layout.banks()) {
+            if (2..=MAX_UNASKED_BANKS).contains(&layout.banks()) {
                 block.push(Window::whole(layout).directive(array, &[]));
             }
         }
@@ -78,9 +79,7 @@ pub fn split_small_arrays(function: &mut Function) {
 /// Registers are zeroed at once; a memory needs a loop.
 pub fn write_out_fills(function: &mut Function) {
     let windows = windows(function);
-    alluvion_transform::safety::write_out_fills(function, |array, array_type| {
-        windows.get(&array).map_or(array_type.count() > 1, |window| !window.layout.is_registers())
-    });
+    safety::write_out_fills(function, |array, array_type| is_memory(&windows, array, array_type));
 }
 
 /// Makes each copy move a whole tile in a trip, as large as the banks of all its arrays allow.

@@ -3,10 +3,9 @@
 
 use std::{mem, slice};
 
-use alluvion_ir::analysis::Context;
+use alluvion_ir::analysis::{Context, operation_count};
 use alluvion_ir::{Block, Builder, Function, Kind, Operation, Value, walk, walk_mut};
 
-use super::limits::size;
 use crate::lower::{Estimate, FLATTEN, Facts, Library, estimate, is_straight};
 
 /// A nest with more operations is left as it is, because each candidate is scheduled afresh.
@@ -48,7 +47,9 @@ impl Shaper<'_> {
         if is_straight(statement) {
             return vec![operation];
         }
-        let is_plain = operation.as_loop().is_some() && size(statement) <= MAX_SHAPED && !launches(statement);
+        let is_plain = operation.as_loop().is_some()
+            && operation_count(statement) <= MAX_SHAPED
+            && !has_calls(statement);
         if is_plain && operation.blocks().all(|body| is_straight(body)) {
             return self.promote(operation);
         }
@@ -83,7 +84,7 @@ impl Shaper<'_> {
     }
 }
 
-fn launches(block: &[Operation]) -> bool {
+fn has_calls(block: &[Operation]) -> bool {
     let mut found = false;
     walk(block, &mut |operation| found |= matches!(operation.kind, Kind::Call { .. }));
     found

@@ -2,14 +2,14 @@
 
 use std::{mem, slice};
 
-use alluvion_ir::analysis::Ranges;
+use alluvion_ir::analysis::{Ranges, operation_count};
 use alluvion_ir::{
-    Affine, Binary, Block, Builder, Diagnostic, Function, Kind, Loop, Operation, Predicate, Scalar,
-    Substitution, clone_block, substitute_counter, walk_mut,
+    Affine, Attribute, Binary, Block, Builder, Diagnostic, Function, Kind, Loop, Operation, Predicate,
+    Scalar, Substitution, clone_block, substitute_counter, walk_mut,
 };
 use num_traits::ToPrimitive;
 
-use super::limits::{MAX_OPERATIONS, size};
+use super::limits::MAX_OPERATIONS;
 
 pub const UNROLL: &str = "unroll";
 const PIPELINE: &str = "pipeline_ii";
@@ -82,15 +82,15 @@ pub fn unroll(function: &mut Function) -> Result<(), Diagnostic> {
         let (factor, Kind::For(counted)) = (operation.attributes.remove(UNROLL), &mut operation.kind) else {
             return builder.push(operation);
         };
-        let factor = if let Some(alluvion_ir::Attribute::Integer(factor @ 0..)) = factor {
-            factor as usize
-        } else {
-            1
+        // Zero stands for all the trips.
+        let factor = match factor {
+            Some(Attribute::Integer(factor @ 0..)) => factor as usize,
+            _ => 1,
         };
         let whole =
             extent(counted, &ranges).filter(|(_, copies)| factor == 0 || factor > 1 && factor >= *copies);
         let copies = whole.as_ref().map_or(factor.max(1), |(_, copies)| *copies);
-        let added = if copies > 1 { size(&counted.body).saturating_mul(copies - 1) } else { 0 };
+        let added = if copies > 1 { operation_count(&counted.body).saturating_mul(copies - 1) } else { 0 };
         room = room.clone().and_then(|room| {
             let problem = format!(
                 "unrolling this loop makes more than the {MAX_OPERATIONS} operations that hardware may have"

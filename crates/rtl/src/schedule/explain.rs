@@ -1,10 +1,10 @@
 //! Says, on the user's line, why a loop missed its interval.
 
-use alluvion_ir::Diagnostic;
+use alluvion_ir::{Diagnostic, Span};
 
 use super::Cause;
 use super::placement::Obstacle;
-use crate::circuit::{Circuit, Node, Operator, State};
+use crate::circuit::{Circuit, Operator, State};
 
 pub fn explain(circuit: &Circuit, position: usize, obstacle: Obstacle, interval: usize) -> Diagnostic {
     let State { graph, step, .. } = &circuit.states[position];
@@ -12,11 +12,11 @@ pub fn explain(circuit: &Circuit, position: usize, obstacle: Obstacle, interval:
         step.pipeline.as_ref().and_then(|pipeline| pipeline.loops.last()).filter(|name| !name.is_empty());
     let subject = name.map_or("the loop".into(), |name| format!("loop `{name}`"));
     let named = |name: &str| if name.is_empty() { "a temporary".into() } else { format!("`{name}`") };
-    let because = |cause: String, node: &Node| {
+    let because = |cause: &str, span: &Span| {
         Diagnostic::remark(
             "interval",
             format!("{subject} starts every {interval} cycles, because {cause}"),
-            &node.span,
+            span,
         )
     };
     match obstacle {
@@ -38,18 +38,11 @@ pub fn explain(circuit: &Circuit, position: usize, obstacle: Obstacle, interval:
                     format!("reads {} {} and writes it {}", named(&storage.name), times(reads), times(writes))
                 }
             };
-            because(format!("it {does}, and a bank takes two reads a cycle, or a read and a write"), &graph[access])
+            because(&format!("it {does}, and a bank takes two reads a cycle, or a read and a write"), &graph[access].span)
                 .help("give it more banks with `partition`, or keep the elements near with `reuse_at` or `buffer_at`")
         }
-        Obstacle::Exit => {
-            let cause = "that long passes before it knows whether to go on";
-            Diagnostic::remark(
-                "interval",
-                format!("{subject} starts every {interval} cycles, because {cause}"),
-                &step.span,
-            )
-            .help("a loop with a known number of trips, and no `break`, need not wait")
-        }
+        Obstacle::Exit => because("that long passes before it knows whether to go on", &step.span)
+            .help("a loop with a known number of trips, and no `break`, need not wait"),
         Obstacle::Order(edge) => match edge.cause {
             Cause::Storage(storage) => {
                 let when = if edge.distance > 1 {
@@ -59,7 +52,7 @@ pub fn explain(circuit: &Circuit, position: usize, obstacle: Obstacle, interval:
                 };
                 let waits =
                     format!("it waits for what is done to {} {when}", named(&circuit.storages[storage].name));
-                because(waits, &graph[edge.from])
+                because(&waits, &graph[edge.from].span)
                     .help("put independent work between the two, as with `reorder`, or use a cheaper operation or type")
             }
             Cause::Stream(stream) => {
@@ -67,12 +60,12 @@ pub fn explain(circuit: &Circuit, position: usize, obstacle: Obstacle, interval:
                     "the stream {} takes one call a cycle, in order",
                     named(&circuit.streams[stream].name)
                 );
-                because(cause, &graph[edge.from])
+                because(&cause, &graph[edge.from].span)
                     .help("send the items together as an array, or on several streams")
             }
             Cause::Polling => because(
-                "its stream calls keep their order, which a call that does not block could see".into(),
-                &graph[edge.from],
+                "its stream calls keep their order, which a call that does not block could see",
+                &graph[edge.from].span,
             ),
         },
     }

@@ -4,6 +4,8 @@
 //! modulo the interval can share. In one that makes stream calls they may drift further apart. There the
 //! users of one thing lie within one interval, which at most one iteration is ever in.
 
+use std::ops::Range;
+
 use rustc_hash::FxHashMap;
 
 use super::placement::Obstacle;
@@ -11,6 +13,8 @@ use crate::circuit::{Cell, Graph, Id, Operator};
 
 /// The accesses that a bank takes in one cycle, of which one may be a write.
 const PORTS: usize = 2;
+/// Among stages that are full, an access looks at this many for a port to share.
+const SEARCHED: usize = 16;
 
 #[derive(Default)]
 struct Resource {
@@ -26,6 +30,8 @@ pub struct Reservations<'step> {
     drifts: bool,
     uses: FxHashMap<Operator, usize>,
     resources: FxHashMap<Operator, Vec<Resource>>,
+    /// The longest known run of stages in which every copy is taken.
+    full: FxHashMap<Operator, Range<usize>>,
 }
 
 impl<'step> Reservations<'step> {
@@ -41,7 +47,15 @@ impl<'step> Reservations<'step> {
                 _ => {}
             }
         }
-        Self { graph, interval, spare, drifts, uses, resources: FxHashMap::default() }
+        Self {
+            graph,
+            interval,
+            spare,
+            drifts,
+            uses,
+            resources: FxHashMap::default(),
+            full: FxHashMap::default(),
+        }
     }
 
     /// How many of the thing that a node needs there may be.
@@ -67,7 +81,9 @@ impl<'step> Reservations<'step> {
         };
         let supply = self.supply(node.operator);
         let copies = self.resources.entry(node.operator).or_default();
-        for stage in first..first.saturating_add(period) {
+        let (full, pause) = (self.full.entry(node.operator).or_default(), first + SEARCHED);
+        let resume = if full.contains(&pause) { full.end } else { pause };
+        for stage in (first..pause).chain(resume..).take_while(|stage| stage - first < period) {
             let shares = |copy: &Resource, anywhere: bool| {
                 let fits = |&(other, at): &(Id, usize)| {
                     (anywhere || at == stage) && self.graph.excludes(&self.graph[other].guard, &node.guard)
@@ -86,6 +102,11 @@ impl<'step> Reservations<'step> {
                 copies.resize_with(copies.len().max(number + 1), Resource::default);
                 copies[number].slots.entry(stage % period).or_default().push((id, stage));
                 copies[number].users.push((id, stage));
+                if first <= full.end && full.start <= stage {
+                    *full = full.start.min(first)..full.end.max(stage);
+                } else if stage - first > full.len() {
+                    *full = first..stage;
+                }
                 return Ok((stage, number));
             }
         }

@@ -67,12 +67,10 @@ impl Writer<'_, '_> {
         }
         let mut request = |this: &mut Self, port: &MemoryPort, data: Option<String>| {
             let happens = this.driven_by(instance, &port.enable, 1);
-            let address = port.address.as_ref().map(|address| {
-                let width = part.layout.address_width();
-                let own =
-                    Signal::Named { name: this.driven_by(instance, address, width), width, signed: false };
-                this.text.bits(&own, 0, storage.layout.address_width())
-            });
+            let address = port
+                .address
+                .as_ref()
+                .map(|address| this.driven_by(instance, address, part.layout.address_width()));
             let mut operands = Vec::from_iter(address);
             match data {
                 Some(data) => instance.connections.push((port.data.clone(), this.text.read(&data))),

@@ -1,0 +1,140 @@
+"""Programs that the random ones do not reach: open sizes, regions that kernels call, and bodies so
+large that the compiler takes another path."""
+
+import numpy as np
+import pytest
+
+import alluvion as allo
+import alluvion.dataflow as df
+from alluvion.ir.types import Stateful, Stream, int32, uint8
+from tests.verilog.test_scheduling import intervals, run
+from tests.verilog.tools import lint
+
+
+@df.region()
+def add_length(X: int32[...]):
+    @df.kernel(mapping=[1], args=[X])
+    def add(x: int32[...]):
+        for i in range(len(x)):
+            x[i] += len(x)
+
+
+@pytest.mark.parametrize("size", [1, 6])
+def test_a_region_of_open_size_takes_arrays_of_known_sizes(size):
+    def both(A: int32[size], B: int32[16]):
+        add_length(A)
+        add_length(B)
+
+    s = allo.customize(both)
+    s.partition(s.B, allo.Partition.Cyclic, dim=1, factor=2)
+    lint(run(s))
+
+
+def test_a_region_of_open_size_takes_an_array_of_open_size():
+    def twice(A: int32[...]):
+        add_length(A)
+        add_length(A)
+
+    lint(run(twice, np.arange(5, dtype=np.int32)))
+
+
+def test_an_item_passes_through_a_region_of_open_size():
+    @df.region()
+    def relay(B: int32[4]):
+        items: Stream[int32[4], 2]
+
+        @df.kernel(mapping=[1])
+        def send():
+            item: int32[4] = 1
+            add_length(item)
+            items.put(item)
+
+        @df.kernel(mapping=[1], args=[B])
+        def receive(b: int32[4]):
+            item: int32[4] = items.get()
+            for i in range(4):
+                b[i] = item[i]
+
+    lint(run(relay))
+
+
+def test_an_element_of_an_open_array_accumulates_in_a_register():
+    def total(A: int32[8], out: int32[...]):
+        for i in range(8):
+            out[1] += A[i]
+
+    hardware = run(total, np.arange(8, dtype=np.int32), np.ones(3, np.int32))
+    assert intervals(hardware) == [("i", 1)]
+
+
+def test_a_kernel_that_is_given_one_array_twice_sees_its_own_writes():
+    @df.region()
+    def spread(A: int32[16]):
+        @df.kernel(mapping=[1], args=[A, A])
+        def square(source: int32[16], target: int32[16]):
+            for i in range(15):
+                target[i + 1] = source[i] * source[i] + 1
+
+    run(spread)
+
+
+def test_a_region_in_a_loop_takes_counters_elements_tables_and_state():
+    @df.region()
+    def scale(X: int32[4, 4], factor: int32, T: int32[4]):
+        @df.kernel(mapping=[4], args=[X, T])
+        def row(x: int32[4, 4], table: int32[4]):
+            p = df.get_pid()
+            offset: int32 @ Stateful = 2
+            offset += p
+            for j in range(4):
+                x[p, j] += factor * table[p] + offset
+
+    def repeat(A: int32[4, 4]) -> int32:
+        T: int32[4] = [3, 1, 4, 1]
+        for i in range(3):
+            scale(A, i, T)
+            if A[0, 0] > 1000:
+                return 7
+            scale(A, A[1, 1], T)
+        return A[2, 2]
+
+    lint(run(repeat))
+
+
+def histogram(A: int32[3, 150], C: int32[160]):
+    for i, j in allo.grid(3, 150):
+        C[A[i, j]] += j
+
+
+def cascade(A: int32[3, 150], C: int32[160]):
+    for i, j in allo.grid(3, 150):
+        if A[i, j] & 1:
+            C[j + i + 1] = C[j + i] * 3
+        else:
+            C[j + i] += C[149 - j]
+
+
+def copy_until(A: int32[3, 150], C: int32[160]):
+    for i in range(3):
+        for j in range(150):
+            if A[i, j] + j > 70 + 30 * i:
+                break
+            C[i] += A[i, j]
+            C[j + 3] = C[i]
+
+
+@pytest.mark.parametrize("kernel", [histogram, cascade, copy_until])
+def test_hundreds_of_accesses_to_one_bank_keep_their_order(kernel):
+    s = allo.customize(kernel)
+    s.pipeline("i")
+    assert len(run(s, stallable=True, stalls=0.2).loops) == 1
+
+
+def test_too_many_banks_are_refused_on_the_arrays_line():
+    def first(A: uint8[40000, 40000]) -> uint8:
+        return A[0, 0]
+
+    s = allo.customize(first)
+    s.partition(s.A)
+    with pytest.raises(allo.CompileError, match=r"(?s)1600000000 banks.*def first"):
+        s.build(target="verilog")

@@ -50,7 +50,7 @@ struct StreamRow {
 pub type Place = (String, usize, String);
 type ProfileRows = (u64, Vec<KernelRow>, Vec<StreamRow>);
 /// The depths, the cycles and the bits.
-type Sized = (Vec<(String, usize)>, u64, u64);
+type Sizing = (Vec<(String, usize)>, u64, u64);
 
 pub fn place(span: &Span) -> Option<Place> {
     span.position().map(|(path, line, _)| (path.to_owned(), line, span.first_line().text().to_owned()))
@@ -94,7 +94,7 @@ impl PyTimed {
         python: Python,
         depths: Option<Vec<(String, i64)>>,
         call: Option<Bound<PyAny>>,
-    ) -> PyResult<Vec<Sized>> {
+    ) -> PyResult<Vec<Sizing>> {
         let depths = compiler_stage(|| depths.map(|depths| self.0.depths(&depths)).transpose())?;
         let inquiry = Arc::new(Inquiry::new(self.0.clone(), depths));
         match call {

@@ -18,6 +18,6 @@ mod trial;
 
 pub use profile::{KernelProfile, Profile, Stall, StreamProfile};
 pub use simulator::Simulator;
-pub use sizing::Sized;
+pub use sizing::Sizing;
 pub use study::{Deadlock, Run, StepTime, Study};
 pub use trial::Inquiry;

@@ -12,7 +12,7 @@ pub enum Programs {
     /// The hardware's program gives both.
     Traced { traced: Native },
     /// The user's program has checks or prints, which the hardware's lacks, so it runs first.
-    Both { original: Native, traced: Native },
+    Both { original: Native, traced: Box<Native> },
 }
 
 /// Aligned copies of the written arguments, with their lengths in bytes.
@@ -92,8 +92,10 @@ impl Programs {
         arguments: &[Argument],
         environment: &mut dyn Environment,
     ) -> Result<Outputs, Fault> {
-        let (Self::Traced { traced } | Self::Both { traced, .. }) = self else {
-            unreachable!("a regular design has scripts")
+        let traced = match self {
+            Self::Traced { traced } => traced,
+            Self::Both { traced, .. } => &**traced,
+            Self::Regular { .. } => unreachable!("a regular design has scripts"),
         };
         inputs.run_copy(traced, Some(live), arguments, environment)
     }

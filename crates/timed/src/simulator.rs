@@ -80,7 +80,7 @@ impl Simulator {
     /// Must come before any run that needs values.
     pub fn link(&self, natives: Sources<Native>) {
         self.programs.get_or_init(|| match natives {
-            [Some(original), Some(traced)] => Programs::Both { original, traced },
+            [Some(original), Some(traced)] => Programs::Both { original, traced: Box::new(traced) },
             [Some(original), None] => Programs::Regular { original },
             [None, traced] => Programs::Traced { traced: traced.expect("there is a source") },
         });

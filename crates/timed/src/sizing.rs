@@ -17,7 +17,7 @@ const DEEPEST_POLLED: usize = 1 << 16;
 const FRUITLESS_DOUBLINGS: usize = 4;
 const SLOWEST_POLLED: u64 = 1 << 10;
 
-pub struct Sized {
+pub struct Sizing {
     /// For `depths=`.
     pub depths: Vec<(String, usize)>,
     pub cycles: u64,
@@ -43,7 +43,7 @@ struct Sizer<'run, 'trials> {
 }
 
 /// The first has the best count. Each one after it has fewer bits and more cycles.
-pub fn size(trials: &mut Trials) -> Result<Vec<Sized>, Fault> {
+pub fn size(trials: &mut Trials) -> Result<Vec<Sizing>, Fault> {
     let (mut sizer, slowest) = tightest(trials)?;
     let mut curve = vec![sizer.sized()];
     while sizer.halve(slowest, &mut curve)? {}
@@ -236,7 +236,7 @@ impl<'run, 'trials> Sizer<'run, 'trials> {
 
     /// Halves each declaration as far as the run finishes, those that cost the fewest cycles for a bit
     /// first, and adds a point for each. False if none could be.
-    fn halve(&mut self, limit: u64, curve: &mut Vec<Sized>) -> Result<bool, Fault> {
+    fn halve(&mut self, limit: u64, curve: &mut Vec<Sizing>) -> Result<bool, Fault> {
         let (start, all, floors) =
             ((self.depths.clone(), self.cycles), 0..self.depths.len(), vec![1; self.depths.len()]);
         let (bits, mut steps) = (self.bits(all.clone()), Vec::new());
@@ -264,7 +264,7 @@ impl<'run, 'trials> Sizer<'run, 'trials> {
     }
 
     /// A declaration gets its commonest depth, and the channels that differ get entries of their own.
-    fn sized(&self) -> Sized {
+    fn sized(&self) -> Sizing {
         let mut depths = Vec::new();
         for (name, family) in &self.families {
             let mut counts = IndexMap::<usize, usize>::new();
@@ -277,6 +277,6 @@ impl<'run, 'trials> Sizer<'run, 'trials> {
             let others = family.iter().filter(|choice| self.depths[**choice] != usual);
             depths.extend(others.map(|&choice| (self.choices[choice].name.to_owned(), self.depths[choice])));
         }
-        Sized { depths, cycles: self.cycles, bits: self.bits(0..self.depths.len()) }
+        Sizing { depths, cycles: self.cycles, bits: self.bits(0..self.depths.len()) }
     }
 }

@@ -13,7 +13,7 @@ use crate::profile::Tally;
 use crate::programs::{Inputs, Outputs};
 use crate::script::Scripts;
 use crate::simulator::{Simulator, locked};
-use crate::sizing::{Sized, size};
+use crate::sizing::{Sizing, size};
 
 /// Stands for no limit, and still stops a writer that never ends.
 pub const UNLIMITED: usize = 1 << 22;
@@ -160,7 +160,7 @@ pub struct Inquiry {
     simulator: Arc<Simulator>,
     /// For each channel. Without them, the question is which are the best.
     depths: Option<Vec<usize>>,
-    answer: Mutex<Vec<Sized>>,
+    answer: Mutex<Vec<Sizing>>,
 }
 
 impl Inquiry {
@@ -169,7 +169,7 @@ impl Inquiry {
     }
 
     /// The curve, or one point that has only the cycles at the given depths.
-    pub fn take_answer(&self) -> Vec<Sized> {
+    pub fn take_answer(&self) -> Vec<Sizing> {
         std::mem::take(&mut locked(&self.answer))
     }
 
@@ -201,7 +201,7 @@ impl Executable for Inquiry {
     /// A regular design needs no arguments.
     fn run(&self, arguments: &mut [Argument], environment: &mut dyn Environment) -> Result<(), Fault> {
         *locked(&self.answer) = match &self.depths {
-            Some(depths) => vec![Sized {
+            Some(depths) => vec![Sizing {
                 depths: Vec::new(),
                 cycles: self.count(depths, arguments, environment)?,
                 bits: 0,

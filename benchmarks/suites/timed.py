@@ -53,6 +53,8 @@ def compare(name: str, size: int, items: int, regular: bool) -> tuple[list[Any],
         return module
 
     slow_start = min(seconds(partial(verilate, optimize)) for optimize in (False, True))
+    # It also builds for the CPU, which is not Verilator's time.
+    slow_start -= seconds(partial(build, region))
     start = best_times({"": partial(count_from_source, region, own)}, rounds=5)[""]
     hardware = verilate(True)
     candidates = CANDIDATES if name == "systolic" else []
@@ -66,7 +68,7 @@ def compare(name: str, size: int, items: int, regular: bool) -> tuple[list[Any],
         },
         budget_seconds=3,
     )
-    # A call of the SystemVerilog runs on the CPU first, which is not Verilator's time.
+    # Nor is the run on the CPU that each call begins with.
     verilator = times["verilog"] - times["untimed"]
     differs = timed.cycles != hardware.cycles or not np.array_equal(own, theirs)
     targets = [

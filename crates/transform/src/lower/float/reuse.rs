@@ -81,10 +81,12 @@ fn survey(
             if matches!(operation.kind, Kind::Store { .. }) {
                 let spans = |(axis, (index, extent)): (usize, (&Affine, &usize))| {
                     let whole = (index.as_value(), Some((0, *extent as i64)), *extent as u64);
-                    !indices[..axis].contains(index)
-                        && loops
-                            .iter()
-                            .any(|(counter, bounds, trips)| (Some(*counter), *bounds, *trips) == whole)
+                    // An axis of one element, as a batch often is, needs no loop.
+                    *extent == 1
+                        || !indices[..axis].contains(index)
+                            && loops
+                                .iter()
+                                .any(|(counter, bounds, trips)| (Some(*counter), *bounds, *trips) == whole)
                 };
                 usage.written = true;
                 usage.overwritten |=

@@ -1,6 +1,8 @@
 """Programs that the random ones do not reach: open sizes, regions that kernels call, and bodies so
 large that the compiler takes another path."""
 
+import subprocess
+
 import numpy as np
 import pytest
 
@@ -99,6 +101,31 @@ def test_a_region_in_a_loop_takes_counters_elements_tables_and_state():
         return A[2, 2]
 
     lint(run(repeat))
+
+
+def test_an_element_that_kernels_share_is_written_only_if_the_program_writes_it():
+    @df.region()
+    def broadcast(A: int32[16], B: int32[2, 16], limit: int32):
+        @df.kernel(mapping=[2], args=[A, B])
+        def copy(a: int32[16], b: int32[2, 16]):
+            p = df.get_pid()
+            for i in range(16):
+                b[p, i] = a[3]
+                if limit > 100 + p:
+                    a[3] = i
+
+    run(broadcast)
+
+
+def test_a_port_with_thousands_of_users_still_parses(tmp_path):
+    def number(A: uint8[2600]):
+        for j in range(2600):
+            A[j] = j
+
+    s = allo.customize(number)
+    s.unroll("j")
+    (tmp_path / "number.sv").write_text(str(s.build(target="verilog")))
+    subprocess.run(["iverilog", "-g2012", "-t", "null", "number.sv"], cwd=tmp_path, check=True)
 
 
 def histogram(A: int32[3, 150], C: int32[160]):

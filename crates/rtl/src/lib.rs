@@ -31,8 +31,8 @@ pub use verilog::axi;
 #[derive(Clone)]
 pub struct Design {
     /// What the hardware does, as IR that still runs. Results have become parameters, nothing prints or
-    /// checks unless a kernel polls, each channel is a stream of its own, and the only calls are those of regions and their
-    /// kernels. It carries the marks that [`timing::Step`] describes.
+    /// checks unless a kernel polls, each channel is a stream of its own, and the only calls are those of
+    /// regions and their kernels. It carries the marks that [`timing::Step`] describes.
     pub program: Module,
     /// For each function of the program.
     pub circuits: IndexMap<String, Circuit>,

@@ -24,7 +24,7 @@
 //! A stream shows what was done to it from the next cycle on: get number `k` can happen one cycle after
 //! put number `k`, and put number `k` one cycle after get number `k - depth`. A call that does not block
 //! never waits for its stream, and sees the calls of earlier cycles only. The streams of a region are
-//! emptied when it starts.
+//! emptied when it starts, except for host pipes.
 //!
 //! A step that [launches](Step::launches) enters the first step of each of its calls in the cycle in
 //! which it is entered itself, and is left one cycle after the last of them leaves its last step.

@@ -1,5 +1,5 @@
-//! Variables inside a step. Each register is read at most once and written at most once; between
-//! the two, its value is just a node.
+//! Variables inside a step. An iteration reads each register at most once and writes it at most once;
+//! between the two, its value is just a node.
 
 use std::collections::BTreeMap;
 

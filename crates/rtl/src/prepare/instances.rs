@@ -146,8 +146,8 @@ impl Shared {
     }
 }
 
-/// Equal for renumbered functions that are the same code from the same lines, whatever their names. The depth of a
-/// stream is its queue's, and makes no difference.
+/// Equal for renumbered functions that are the same code from the same lines, whatever their names. The
+/// depth of a stream that is passed in belongs to the caller's queue, and makes no difference.
 pub fn fingerprint(function: &Function) -> String {
     let mut text = format!("{}", alluvion_dataflow::is_region(function));
     let describe = |text: &mut String, value: &Value| match &function.values[*value].value_type {

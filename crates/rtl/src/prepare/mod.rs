@@ -26,6 +26,7 @@ use crate::lower::Library;
 
 /// Gives the remarks about what was asked for and cannot be done.
 pub fn prepare(module: &mut Module, library: &mut Library) -> Result<Vec<Diagnostic>, Diagnostic> {
+    // First the kernels: every call that stays becomes an instance of a module.
     module.remove_unreachable();
     limits::refuse_foreign_code(module)?;
     schedule::unroll_parallel_loops(module);
@@ -40,12 +41,15 @@ pub fn prepare(module: &mut Module, library: &mut Library) -> Result<Vec<Diagnos
     sizes::close_open_sizes(module);
     scalar::simplify(module, Variables::Forward);
     limits::refuse_large_items(module)?;
+
+    // Banks come before sharing, because instances that use different banks can be one module.
     let layouts = banks::choose_layouts(module);
     limits::refuse_many_banks(module, &layouts)?;
     instances::share_instances(module, &layouts);
     constants::share_across_constants(module);
     scalar::simplify(module, Variables::Forward);
 
+    // Then each module's body. Unrolling makes subscripts constant, which decides what can be registers.
     lower::lower_math(module, &|_, _| false);
     lower::lower_fixed(module);
     drop_checks(module);
@@ -68,6 +72,8 @@ pub fn prepare(module: &mut Module, library: &mut Library) -> Result<Vec<Diagnos
     module.functions.values_mut().for_each(sums::balance_sums);
     scalar::remove_dead_code(module);
     limits::refuse_wide_operators(module)?;
+
+    // Loops are shaped last, because each choice is made by scheduling the final operations.
     let (polls, top) = (polls(module), module.top().name.clone());
     for function in module.functions.values_mut() {
         calls::gather_launches(function);

@@ -3,9 +3,9 @@
 
 use std::slice;
 
-use alluvion_ir::analysis::{Access, Context, Effects, Pair, accesses, defined_values, jumps_out};
+use alluvion_ir::analysis::{Access, Effects, Pair, accesses, defined_values, jumps_out};
 use alluvion_ir::{Affine, ArrayType, Block, Kind, Operation, Value, walk_mut};
-use indexmap::IndexSet;
+use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 
 use super::banks::is_memory;
@@ -56,7 +56,7 @@ impl Shaper<'_> {
         let Some(counted) = operation.as_loop() else { return Vec::new() };
         let inner = defined_values(statement);
         let all = accesses(statement, &self.context, values, &Effects::default(), &facts.guards);
-        let is_fixed = |operation: &Operation| match &operation.kind {
+        let fixed_element = |operation: &Operation| match &operation.kind {
             Kind::Load { array, indices } | Kind::Store { array, indices, .. } => {
                 let mut varies = inner.contains(array);
                 indices
@@ -68,9 +68,15 @@ impl Shaper<'_> {
             _ => None,
         };
         let reached = counted.body.iter().take_while(|each| !jumps_out(slice::from_ref(each)));
-        let elements: IndexSet<Element> = reached.filter_map(is_fixed).collect();
+        // With each, whether every trip stores it.
+        let mut elements = IndexMap::<Element, bool>::new();
+        for access in reached {
+            if let Some(element) = fixed_element(access) {
+                *elements.entry(element).or_default() |= matches!(access.kind, Kind::Store { .. });
+            }
+        }
         let runs = counted.trip_count().is_some_and(|trips| trips > 0);
-        let choose = |(array, indices): Element| {
+        let choose = |((array, indices), is_stored): (Element, bool)| {
             let (own, others): (Vec<&Access>, Vec<_>) = all
                 .iter()
                 .filter(|access| access.array == array)
@@ -86,8 +92,10 @@ impl Shaper<'_> {
                         .any(|(own, other)| are_apart(own, other))
                     && Pair::overlapping(&held, other, self.context.loops.len(), &facts.ranges).is_possible()
             };
-            let is_own = || self.is_private(array, &indices, &self.context);
-            ((writes || !others.is_empty()) && (runs || is_own()) && !others.iter().any(meets))
+            // Other kernels may use the element, as long as the program itself never writes it.
+            let is_harmless = runs && (is_stored || !writes || !self.shared.contains(&array));
+            let is_safe = || is_harmless || self.is_private(array, &indices);
+            ((writes || !others.is_empty()) && is_safe() && !others.iter().any(meets))
                 .then_some(((array, indices), writes))
         };
         elements.into_iter().filter_map(choose).collect()
@@ -95,10 +103,10 @@ impl Shaper<'_> {
 
     /// Whether an element may be read and written back where the program might not touch it: it exists,
     /// and no other kernel can be using it.
-    fn is_private(&self, array: Value, indices: &[Affine], context: &Context) -> bool {
+    fn is_private(&self, array: Value, indices: &[Affine]) -> bool {
         let exists = |(index, extent): (&Affine, &usize)| {
             let room = Affine::from((*extent as i64).wrapping_sub(1)) - index.clone();
-            [index, &room].iter().all(|margin| context.proves_non_negative(margin, &self.facts.ranges))
+            [index, &room].iter().all(|margin| self.context.proves_non_negative(margin, &self.facts.ranges))
         };
         !self.shared.contains(&array)
             && indices.iter().zip(&self.builder.values.array(array).shape).all(exists)

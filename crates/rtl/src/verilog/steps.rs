@@ -15,7 +15,7 @@ const ENDINGS: [&str; 4] = ["_enter", "_valid", "_advance", "_finish"];
 /// A stream call's part in its stage's stall.
 struct Call {
     stage: usize,
-    /// That it is made in this iteration, and has not happened yet.
+    /// That this iteration makes it, and has not done so yet.
     due: String,
     /// That its stream allows it, if it blocks.
     allowed: Option<String>,

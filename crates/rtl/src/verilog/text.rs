@@ -11,6 +11,8 @@ use crate::Probes;
 
 /// Of the terms on one line.
 const LINE_LENGTH: usize = 80;
+/// The most options in one chain of conditions. Parsers run out of stack on a few thousand.
+const MAX_CHAIN: usize = 64;
 
 /// The low `width` bits of a number. They are all of it wherever more are asked for.
 #[derive(Clone, Debug)]
@@ -70,7 +72,14 @@ pub fn all(terms: impl IntoIterator<Item = String>) -> String {
 
 /// The value of the option whose condition holds. The last needs no test.
 pub fn one_of(options: impl IntoIterator<Item = (String, String)>) -> String {
-    let mut options: Vec<_> = options.into_iter().collect();
+    let mut options = Vec::from_iter(options);
+    while options.len() > MAX_CHAIN {
+        let group = |group: &[(String, String)]| {
+            let conditions = group.iter().map(|(condition, _)| condition.clone());
+            (format!("({})", any(conditions)), format!("({})", one_of(group.to_vec())))
+        };
+        options = options.chunks(MAX_CHAIN).map(group).collect();
+    }
     let last = options.pop().expect("there is an option").1;
     let tests = options
         .into_iter()

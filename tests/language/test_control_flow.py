@@ -197,3 +197,30 @@ def test_a_fault_is_pythons_exception_on_the_users_line(target, mode):
     with pytest.raises(AssertionError, match="3 is unlucky"):
         run(A, 3)
     assert run(A, 2) == 2
+
+
+def test_a_condition_may_start_with_an_assignment():
+    def steps(A: int32[8]) -> int32:
+        total, i = 0, 0
+        while (item := A[i]) > 0 and i < 7:
+            i += 1
+            if not (rest := item % 3):
+                continue
+            elif (twice := 2 * rest) > 2:
+                total += twice
+            total += rest * item
+        return total
+
+    for items in ([4, 3, 5, 7, 0, 1, 1, 1], [2] * 8, [0] * 8):
+        data = np.array(items, np.int32)
+        assert agreed(steps, data) == steps(data)
+
+
+def test_an_assignment_that_may_be_skipped_is_refused():
+    def late(x: int32) -> int32:
+        if x > 0 and (y := x - 1) > 0:
+            return y
+        return 0
+
+    with pytest.raises(allo.CompileError, match="`:=` must start the condition"):
+        allo.customize(late)

@@ -106,6 +106,10 @@ impl Lowering<'_, '_> {
                     .collect::<Compiled<_>>()?,
             ),
             ExpressionKind::Starred(_) => return Err(self.error("unsupported", "`*` cannot be used here")),
+            ExpressionKind::Named(..) => {
+                let problem = "`:=` must start the condition of an `if`, or of a `while` that has no `else`";
+                return Err(self.error("unsupported", problem).help("assign on a line of its own"));
+            }
             ExpressionKind::Unary(operator, operand) => {
                 self.evaluate(operand).and_then(|operand| self.unary(*operator, operand))?
             }
@@ -170,7 +174,6 @@ impl Lowering<'_, '_> {
                 Some(_) => {
                     let (what, instead) = match class {
                         "Lambda" => ("a `lambda`", "define a function with annotated parameters"),
-                        "NamedExpr" => ("`:=`", "assign on a line of its own"),
                         "JoinedStr" => {
                             ("a format specification", "print the value as it is, as in `f\"{x}\"`")
                         }
@@ -189,7 +192,7 @@ impl Lowering<'_, '_> {
                 None => {}
             }
         }
-        if matches!(class, "NamedExpr" | "Yield" | "YieldFrom" | "Await") {
+        if matches!(class, "Yield" | "YieldFrom" | "Await") {
             return Err(self
                 .error("unsupported", "this expression is not supported in a kernel")
                 .help("assign or return the value in a statement of its own"));

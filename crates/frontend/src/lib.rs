@@ -31,12 +31,14 @@ mod tensor;
 mod term;
 mod typing;
 mod view;
+mod walrus;
 
 use alluvion_ir::{Diagnostic, Module, Span};
 
 pub use assembler::Assembler;
 pub use host::{Annotation, Callable, Host, HostResult, Meaning, Object, Recorded};
 pub use term::Term;
+pub use walrus::without_walrus;
 
 type Compiled<T> = Result<T, Diagnostic>;
 

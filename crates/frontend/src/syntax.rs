@@ -104,6 +104,8 @@ pub enum ExpressionKind {
     List(Vec<Expression>),
     Dictionary(Vec<(Expression, Expression)>),
     Starred(Box<Expression>),
+    /// `name := value`
+    Named(Box<Expression>, Box<Expression>),
     Unary(UnaryOperator, Box<Expression>),
     Binary(Operator, Box<Expression>, Box<Expression>),
     /// `and` if `all`, else `or`.
@@ -203,7 +205,7 @@ impl Expression {
             Name(name) => return visit(name),
             Other { names, .. } => return names.iter().for_each(|name| visit(name)),
             Attribute(inner, _) | Starred(inner) | Unary(_, inner) => vec![inner],
-            Subscript(left, right) | Binary(_, left, right) => vec![left, right],
+            Subscript(left, right) | Named(left, right) | Binary(_, left, right) => vec![left, right],
             Slice(parts) => parts.iter().flatten().map(|part| &**part).collect(),
             Tuple(items) | List(items) | Format(items) | Logical { operands: items, .. } => {
                 items.iter().collect()

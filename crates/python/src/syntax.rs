@@ -164,12 +164,13 @@ impl<'host, 'python> Converter<'host, 'python> {
     }
 
     fn block(&mut self, nodes: Node<'python>) -> PyResult<Vec<Statement>> {
-        self.each(nodes, |converter, node| {
+        let statements = self.each(nodes, |converter, node| {
             Ok(Statement {
                 span: converter.span(&node)?,
                 kind: converter.deeper(|converter| converter.statement(node))?,
             })
-        })
+        })?;
+        Ok(statements.into_iter().flat_map(alluvion_frontend::without_walrus).collect())
     }
 
     fn statement(&mut self, node: Node<'python>) -> PyResult<StatementKind> {
@@ -266,6 +267,7 @@ impl<'host, 'python> Converter<'host, 'python> {
                 let keys = self.each(get!(node, "keys"), Self::expression)?;
                 Dictionary(keys.into_iter().zip(self.each(get!(node, "values"), Self::expression)?).collect())
             }
+            "NamedExpr" => Named(self.boxed(get!(node, "target"))?, self.boxed(get!(node, "value"))?),
             "Starred" => Starred(self.boxed(get!(node, "value"))?),
             "UnaryOp" => {
                 let operator = match class_of(&get!(node, "op"))?.as_str() {

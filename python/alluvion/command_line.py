@@ -1,6 +1,7 @@
 """The `alluvion` command."""
 
 import argparse
+import contextlib
 import importlib
 import inspect
 import runpy
@@ -25,6 +26,8 @@ _RUN_TIME_FAULTS = (IndexError, ZeroDivisionError, AssertionError, MemoryError)
 
 
 def _read_module(options: argparse.Namespace) -> Module:
+    if options.file.endswith(".py"):
+        return _design_in_script(options.file, options.top)
     data = sys.stdin.buffer.read() if options.file == "-" else Path(options.file).read_bytes()
     try:
         module = Module.parse(data.decode(), options.file)
@@ -88,11 +91,13 @@ def _run(options: argparse.Namespace) -> None:
 
 
 def _design_in_script(script: str, top: str | None) -> Module:
-    names = _run_script(script, [], "__design__")
-    designs = [
+    # What the file prints must not end up in the code that a command writes.
+    with contextlib.redirect_stdout(sys.stderr):
+        names = _run_script(script, [], "__design__")
+    designs = [name for name, value in names.items() if isinstance(value, Schedule)] or [
         name
         for name, value in names.items()
-        if isinstance(value, Schedule) or inspect.isfunction(value) and "is_region" in vars(value)
+        if inspect.isfunction(value) and "is_region" in vars(value)
     ]
     if top is None and len(designs) != 1 or top is not None and top not in names:
         known = f", such as {' or '.join(designs)}" if designs else ""
@@ -102,9 +107,7 @@ def _design_in_script(script: str, top: str | None) -> Module:
 
 
 def _report(options: argparse.Namespace) -> None:
-    is_script = options.file.endswith(".py")
-    module = _design_in_script(options.file, options.top) if is_script else _read_module(options)
-    timed, deadlock = TimedModule(module, frequency=options.frequency), None
+    timed, deadlock = TimedModule(_read_module(options), frequency=options.frequency), None
     try:
         timed(*_arguments(timed, options.input))
     except DeadlockError as error:
@@ -132,23 +135,29 @@ def _parser() -> argparse.ArgumentParser:
         added.set_defaults(action=action)
         return added
 
-    opt = command("opt", "run passes over IR text, then print or run it", _opt)
+    opt = command("opt", "run passes over a design's IR, then print or run it", _opt)
     translate = command(
-        "translate", "turn IR text into HLS C++, SystemVerilog or LLVM IR", _translate
+        "translate", "turn a design into HLS C++, SystemVerilog or LLVM IR", _translate
     )
-    for reader in (opt, translate):
-        reader.add_argument("file", metavar="FILE", help="MLIR text, or - for standard input")
-        reader.add_argument("--top", metavar="NAME", help="the top function (default: the last)")
-        reader.add_argument("-o", "--output", metavar="FILE", help="default: standard output")
+    report = command("report", "time a design, and say what limits it", _report)
+    for reader in (opt, translate, report):
+        reader.add_argument(
+            "file", metavar="FILE", help="a Python file, MLIR text, or - for standard input"
+        )
+        reader.add_argument(
+            "--top",
+            metavar="NAME",
+            help="a kernel, a region or a schedule\n"
+            "(default: Python's only schedule or region, or MLIR's last function)",
+        )
+    for writer in (opt, translate):
+        writer.add_argument("-o", "--output", metavar="FILE", help="default: standard output")
     passes = "".join(f"\n  {name}: {summary}" for name, summary in Module.passes())
     opt.add_argument("--passes", default="", metavar="A,B", help=f"in order, from:{passes}")
     opt.add_argument("--generic", action="store_true", help="print MLIR's generic form")
     opt.add_argument("--jit", action="store_true", help="run the top function on the CPU")
     translate.add_argument("--to", required=True, choices=["hlscpp", "verilog", "llvm"])
 
-    report = command("report", "time a design, and say what limits it", _report)
-    report.add_argument("file", metavar="FILE", help="a Python file, or MLIR text")
-    report.add_argument("--top", metavar="NAME", help="a kernel, a region or a schedule in it")
     report.add_argument("-o", "--output", metavar="HTML", help="write the whole page here")
     report.add_argument("--frequency", type=float, default=100, metavar="MHZ")
     for runner, use in ((opt, " for --jit"), (report, "")):

@@ -45,6 +45,23 @@ def test_translate(text_file, capsys):
     assert "@alluvion_entry" in output_of(capsys, "translate", text_file, "--to", "llvm")
 
 
+def test_a_python_file_serves_as_well_as_its_text(tmp_path):
+    script = tmp_path / "design.py"
+    script.write_text(
+        "from alluvion.ir.types import int32\n"
+        "def double(x: int32) -> int32:\n    return 2 * x + 1\n"
+        "print('chatter')\n"
+    )
+
+    def output(*arguments):
+        command = [sys.executable, "-m", "alluvion", *arguments, script, "--top", "double"]
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+    assert output("opt", "--jit") == "1\n"
+    text = output("translate", "--to", "verilog")
+    assert "module double" in text and "chatter" not in text
+
+
 @pytest.mark.parametrize(
     "change",
     [

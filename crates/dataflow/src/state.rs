@@ -3,7 +3,7 @@
 use std::mem;
 
 use alluvion_ir::analysis::Effects;
-use alluvion_ir::{Block, Function, Kind, Module, Operation, Value};
+use alluvion_ir::{Block, Function, Kind, Module, Operation, Value, walk_mut};
 use rustc_hash::FxHashMap;
 
 use crate::inline::name_globals_once;
@@ -65,6 +65,19 @@ pub fn state_to_parameters(module: &mut Module) {
     module.functions.shift_remove(&name);
     module.functions.insert(name, top);
     module.remove_unreachable();
+    // Reports show these names, so a copy takes over that of an original which is no longer called.
+    copies.retain(|original, _| !module.defines(original));
+    let originals: FxHashMap<_, _> = copies.into_iter().map(|(original, copy)| (copy, original)).collect();
+    let restore = |name: &mut String| originals.get(name).into_iter().for_each(|old| name.clone_from(old));
+    for (_, mut function) in mem::take(&mut module.functions) {
+        restore(&mut function.name);
+        walk_mut(&mut function.body, &mut |operation| {
+            if let Kind::Call { callee, .. } = &mut operation.kind {
+                restore(callee);
+            }
+        });
+        module.functions.insert(function.name.clone(), function);
+    }
 }
 
 /// A copy of a function that takes all the state that it reaches after its other parameters.

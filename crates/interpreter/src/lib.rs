@@ -7,7 +7,9 @@ mod region;
 use std::sync::{Mutex, PoisonError};
 
 use alluvion_dataflow::{Networks, elaborate, guard_shared_arrays};
-use alluvion_ir::{Argument, Diagnostic, Environment, Executable, Fault, Module, Signature, Span, Type};
+use alluvion_ir::{
+    Argument, BigInt, Diagnostic, Environment, Executable, Fault, Function, Module, Signature, Span, Type,
+};
 use rustc_hash::FxHashMap;
 
 use frame::{Datum, Machine};
@@ -28,6 +30,28 @@ impl Interpreter {
         guard_shared_arrays(&mut module, &networks)?;
         Ok(Self { signature: Signature::of(&module)?, module, networks, globals: Mutex::default() })
     }
+}
+
+/// A function of one number, which cannot fail or print, on each of some raw arguments.
+pub fn evaluate(function: &Function, arguments: impl Iterator<Item = BigInt>) -> Vec<BigInt> {
+    struct Unattended;
+    impl Environment for Unattended {
+        fn poll(&mut self) -> bool {
+            true
+        }
+
+        fn print(&mut self, _: &str) -> bool {
+            true
+        }
+    }
+    let (module, networks, mut globals) = Default::default();
+    let environment = &mut Unattended;
+    let mut machine = Machine::new(&module, &networks, &mut globals, environment);
+    let call = |argument| match machine.call(function, vec![Datum::Scalar(argument)]).as_deref() {
+        Ok([Datum::Scalar(result)]) => result.clone(),
+        _ => unreachable!("it gives one number"),
+    };
+    arguments.map(call).collect()
 }
 
 impl Executable for Interpreter {

@@ -69,7 +69,7 @@ impl PyHardware {
             let pipeline = step.pipeline.as_ref()?;
             Some(LoopRow {
                 function: function.clone(),
-                name: pipeline.loops.join(", "),
+                name: pipeline.name(),
                 line: step.span.position().map(|(_, line, _)| line),
                 interval: pipeline.interval,
                 depth: step.depth,

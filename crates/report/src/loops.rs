@@ -18,9 +18,9 @@ pub struct Loop<'run> {
 
 /// Such as ``loop `i, j` ``.
 pub fn loop_name(pipeline: &Pipeline) -> String {
-    match pipeline.loops.iter().filter(|name| !name.is_empty()).map(String::as_str).collect::<Vec<_>>() {
-        names if names.is_empty() => "the loop".into(),
-        names => format!("loop `{}`", names.join(", ")),
+    match pipeline.name() {
+        name if name.is_empty() => "the loop".into(),
+        name => format!("loop `{name}`"),
     }
 }
 

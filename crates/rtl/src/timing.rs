@@ -59,6 +59,16 @@ pub struct Pipeline {
     pub limit: Option<Diagnostic>,
 }
 
+impl Pipeline {
+    /// Such as `i, j` or `matmul_0.L_0, L_1`. It is empty for a loop that only copies or fills an array.
+    pub fn name(&self) -> String {
+        let mut names = self.loops.iter().filter(|name| !name.is_empty());
+        let Some(first) = names.next() else { return String::new() };
+        let nest = first.find(".L_").map_or("", |end| &first[..=end]);
+        names.fold(first.clone(), |all, name| format!("{all}, {}", name.strip_prefix(nest).unwrap_or(name)))
+    }
+}
+
 impl Step {
     /// In [`crate::Design::program`], each iteration of a step begins with a mark: a directive that gives
     /// the step's position in its function's table.

@@ -61,8 +61,8 @@ class ScheduledHardware:
         """Each loop's interval and depth, and why a loop missed what was asked for."""
         loops = self.loops
         lines = [
-            f"{loop.function}: loop {loop.name} at line {loop.line}: "
-            f"interval {loop.interval}, depth {loop.depth}"
+            f"{loop.function}: {f'loop {loop.name}' if loop.name else 'a copy or fill'} "
+            f"at line {loop.line}: interval {loop.interval}, depth {loop.depth}"
             for loop in loops
         ]
         causes = dict.fromkeys(loop.explanation for loop in loops if loop.explanation)

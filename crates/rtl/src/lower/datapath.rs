@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use alluvion_ir::analysis::{Context, Interval};
+use alluvion_ir::analysis::{Access, Context, Interval};
 use alluvion_ir::{Affine, Kind, Loop, Operation, Scalar, StreamAction, Value};
 use rustc_hash::FxHashMap;
 
@@ -23,6 +23,8 @@ pub struct Open {
     pub pending: Pending,
     /// By storage, in program order.
     pub touches: FxHashMap<usize, Vec<Touch>>,
+    /// The same for arrays of registers. `None` is a constant subscript, or a use of the whole array.
+    pub register_accesses: FxHashMap<usize, Vec<Option<Access>>>,
     /// The loops and conditions inside the step.
     pub context: Context,
     /// How many of those loops are the step's own.
@@ -300,6 +302,7 @@ impl Lowering<'_> {
                 return self.node(item);
             }
             let storage = self.storage(item);
+            self.note_whole_use(storage);
             let banks = 0..self.circuit.storages[storage].layout.banks();
             let elements: Vec<_> = banks.map(|bank| self.read(Cell { storage, bank })).collect();
             self.graph().join(&elements, element.width())
@@ -332,6 +335,7 @@ impl Lowering<'_> {
             return self.define(result, scalar);
         }
         let storage = self.declare(result, Home::Local);
+        self.note_whole_use(storage);
         for bank in 0..self.circuit.storages[storage].layout.banks() {
             let part = self.graph().field(bits, bank as u32 * element.width(), element);
             self.write(Cell { storage, bank }, part);

@@ -113,6 +113,7 @@ impl Lowering<'_> {
         }
         let (choices, address) = self.locate(storage, &indices);
         if self.circuit.storages[storage].layout.is_registers() {
+            self.note_register_access(array, written, false);
             return self
                 .each_bank(&choices, (0, &[]), &mut |this, bank, _| this.read(Cell { storage, bank }));
         }
@@ -161,6 +162,7 @@ impl Lowering<'_> {
         let (storage, indices) = (self.storage(array), self.settled(written));
         let (choices, address) = self.locate(storage, &indices);
         if self.circuit.storages[storage].layout.is_registers() {
+            self.note_register_access(array, written, true);
             self.each_bank(&choices, (0, &[]), &mut |this, bank, literals| {
                 let meant = this.graph().all(literals);
                 this.write_if(meant, Cell { storage, bank }, element);
@@ -203,14 +205,14 @@ impl Lowering<'_> {
         graph.select(overwrites, element, earlier.element)
     }
 
-    fn record(
-        &mut self,
-        array: Value,
-        written: &[Affine],
-        writes: bool,
-        built: (Vec<Affine>, Id, Vec<(usize, Id)>),
-    ) {
-        let access = Access {
+    fn note_register_access(&mut self, array: Value, written: &[Affine], writes: bool) {
+        let is_steered = written.iter().any(|index| index.as_constant().is_none());
+        let access = is_steered.then(|| self.access(array, written, writes));
+        self.open.register_accesses.entry(self.storages[&array]).or_default().push(access);
+    }
+
+    fn access(&mut self, array: Value, written: &[Affine], writes: bool) -> Access {
+        Access {
             array,
             writes,
             indices: Some(written.iter().map(|index| self.facts.guards.expand(index)).collect()),
@@ -219,8 +221,17 @@ impl Lowering<'_> {
             private_depth: 0,
             statement: 0,
             span: self.graph().span.clone(),
-        };
-        let (indices, element, nodes) = built;
+        }
+    }
+
+    fn record(
+        &mut self,
+        array: Value,
+        written: &[Affine],
+        writes: bool,
+        (indices, element, nodes): (Vec<Affine>, Id, Vec<(usize, Id)>),
+    ) {
+        let access = self.access(array, written, writes);
         let touch = Touch { access, indices, guard: self.open.guard.clone(), element, nodes };
         self.open.touches.entry(self.storages[&array]).or_default().push(touch);
     }

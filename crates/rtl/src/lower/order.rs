@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use alluvion_ir::analysis::{Bounds, Direction, Linear, Pair};
+use alluvion_ir::analysis::{Access, Bounds, Direction, Linear, Pair};
 use alluvion_ir::{Affine, StreamAction};
 use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
@@ -17,6 +17,8 @@ const FAR: usize = 1024;
 /// The most uses of one bank that are compared in pairs. With more, the bank's ports make the interval so long
 /// that overlapping its iterations gains little.
 const MAX_COMPARED: usize = 128;
+/// An array of registers with more accesses in a step is taken to be read in the next iteration.
+const MAX_REGISTER_ACCESSES: usize = 16;
 
 /// An access, on one of the banks that it may reach.
 struct Use<'step> {
@@ -128,9 +130,27 @@ impl Lowering<'_> {
         if self.open.levels == 0 || first.indices.iter().zip(&second.indices).any(never_meet) {
             return None;
         }
-        let overlapping =
-            |shared| Pair::overlapping(&first.access, &second.access, shared, &self.facts.ranges);
-        let loops = &first.access.context.loops[..self.open.levels];
+        self.solved_distance(&first.access, &second.access)
+    }
+
+    /// For arrays of registers, the fewest iterations after which an element that was written is read.
+    /// A load reads all that its subscript may name, but those that it does not choose may be out of date.
+    pub(super) fn register_distances(&self) -> FxHashMap<usize, usize> {
+        let least = |accesses: &[Option<Access>]| {
+            let known: Vec<_> = accesses.iter().map(Option::as_ref).collect::<Option<_>>()?;
+            let (stores, loads): (Vec<_>, Vec<_>) = known.into_iter().partition(|access| access.writes);
+            let pairs = stores.iter().flat_map(|store| loads.iter().map(move |load| (store, load)));
+            Some(pairs.filter_map(|(store, load)| self.solved_distance(store, load)).min().unwrap_or(FAR))
+        };
+        (self.open.register_accesses.iter())
+            .filter(|(_, accesses)| self.open.levels > 0 && accesses.len() <= MAX_REGISTER_ACCESSES)
+            .filter_map(|(storage, accesses)| Some((*storage, least(accesses)?)))
+            .collect()
+    }
+
+    fn solved_distance(&self, first: &Access, second: &Access) -> Option<usize> {
+        let overlapping = |shared| Pair::overlapping(first, second, shared, &self.facts.ranges);
+        let loops = &first.context.loops[..self.open.levels];
         let Some(counters) =
             loops.iter().map(|bounds| bounds.counter.map(Affine::from)).collect::<Option<Vec<_>>>()
         else {

@@ -71,8 +71,13 @@ impl Lowering<'_> {
         self.merge(condition, [Updates::from([(cell, Update { value, happens })]), Updates::new()]);
     }
 
+    pub(super) fn note_whole_use(&mut self, storage: usize) {
+        self.open.register_accesses.entry(storage).or_default().push(None);
+    }
+
     /// Zeroes a storage, if it is made of registers.
     pub(super) fn clear_registers(&mut self, storage: usize) {
+        self.note_whole_use(storage);
         let layout = &self.circuit.storages[storage].layout;
         let banks = if layout.is_registers() { layout.banks() } else { 0 };
         let zero = self.graph().constant(0);
@@ -102,6 +107,7 @@ impl Lowering<'_> {
             self.graph().span = self.graph()[value].span.clone();
             self.graph().push(Operator::Write(cell), vec![happens, value], Interval::new(0, 1));
         }
+        let distances = self.register_distances();
         let state = self.state();
         let mut reads = BTreeMap::new();
         let mut writes = Vec::new();
@@ -115,7 +121,8 @@ impl Lowering<'_> {
         for (cell, write) in writes {
             let (Some(&read), cause) = (reads.get(&cell), Cause::Storage(cell.storage)) else { continue };
             state.edges.push(Edge { from: read, to: write, latency: 0, distance: 0, cause });
-            state.edges.push(Edge { from: write, to: read, latency: 1, distance: 1, cause });
+            let distance = distances.get(&cell.storage).copied().unwrap_or(1);
+            state.edges.push(Edge { from: write, to: read, latency: 1, distance, cause });
         }
     }
 }

@@ -4,6 +4,7 @@
 mod banks;
 mod calls;
 mod constants;
+mod extremes;
 mod flatten;
 mod instances;
 mod interchange;
@@ -13,7 +14,10 @@ mod registers;
 mod shape;
 mod sizes;
 mod sums;
+mod tables;
+mod tensors;
 mod unroll;
+mod updates;
 
 use alluvion_dataflow as dataflow;
 use alluvion_ir::{Diagnostic, Kind, Module, StreamAction, verify, walk, walk_blocks_mut};
@@ -50,6 +54,7 @@ pub fn prepare(module: &mut Module, library: &mut Library) -> Result<Vec<Diagnos
     scalar::simplify(module, Variables::Forward);
 
     // Then each module's body. Unrolling makes subscripts constant, which decides what can be registers.
+    tables::tabulate_math(module);
     lower::lower_math(module, &|_, _| false);
     lower::lower_fixed(module);
     drop_checks(module);
@@ -63,10 +68,14 @@ pub fn prepare(module: &mut Module, library: &mut Library) -> Result<Vec<Diagnos
     for function in module.functions.values_mut() {
         registers::split_small_arrays(function);
         registers::write_out_fills(function);
+        tensors::unroll_register_operations(function);
+        unroll::unroll(function)?;
         registers::widen_copies(function);
         unroll::unroll(function)?;
+        updates::join_updates(function);
     }
     scalar::simplify(module, Variables::Forward);
+    module.functions.values_mut().for_each(extremes::balance_extremes);
     module.functions.values_mut().for_each(|function| scalar::narrow_widths(function, Widths::Any));
     scalar::simplify(module, Variables::Forward);
     module.functions.values_mut().for_each(sums::balance_sums);
@@ -76,6 +85,7 @@ pub fn prepare(module: &mut Module, library: &mut Library) -> Result<Vec<Diagnos
     // Loops are shaped last, because each choice is made by scheduling the final operations.
     let (polls, top) = (polls(module), module.top().name.clone());
     for function in module.functions.values_mut() {
+        tensors::name_loops(function);
         calls::gather_launches(function);
         shape::shape_loops(function, function.name == top, polls, library);
     }

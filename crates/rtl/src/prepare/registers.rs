@@ -76,9 +76,10 @@ pub fn split_small_arrays(function: &mut Function) {
     });
 }
 
-/// Registers are zeroed at once; a memory needs a loop.
+/// Registers are zeroed at once; a memory needs a loop, unless its first user can do it in passing.
 pub fn write_out_fills(function: &mut Function) {
     let windows = windows(function);
+    safety::sink_fills(function, |array, array_type| is_memory(&windows, array, array_type));
     safety::write_out_fills(function, |array, array_type| is_memory(&windows, array, array_type));
 }
 

@@ -279,7 +279,7 @@ fn title(stem: &str, State { step, .. }: &State) -> String {
     match &step.pipeline {
         Some(pipeline) => format!(
             "{stem}: the loop over {}{place}; interval {}, {} stages",
-            comment(&pipeline.loops.join(", ")),
+            Some(comment(&pipeline.name())).filter(|name| !name.is_empty()).unwrap_or("an array".into()),
             pipeline.interval,
             step.depth
         ),

@@ -146,6 +146,9 @@ fn binary<'f>(operator: Binary, left: Term<'f>, right: Term<'f>, target: Scalar)
             let (x, y) = (x.shifted(scale.max(0) as u32), y.shifted((-scale).max(0) as u32));
             (x.with_common_type(y, 1, false), format.fraction)
         }
+        _ if [left, right].iter().all(|operand| operand.scalar() == target) => {
+            return x.raw.binary(operator, y.raw).bitcast(target);
+        }
         _ => {
             let (x, y) = aligned(0, false);
             let takes_right = if operator == Binary::Minimum { y.lt(x) } else { y.gt(x) };

@@ -1,7 +1,9 @@
 //! Locals start at zero. This clears `zeroed` where every element is written before it is read.
 
 use alluvion_ir::analysis::jumps_out;
-use alluvion_ir::{Affine, Atom, Kind, Loop, Module, Operation, Value, walk, walk_blocks_mut};
+use alluvion_ir::{
+    Affine, ArrayType, Atom, Function, Kind, Loop, Module, Operation, Value, Values, walk, walk_blocks_mut,
+};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// For each function, the positions of the parameters that it overwrites before it reads them.
@@ -206,11 +208,63 @@ impl Search<'_> {
     }
 }
 
+/// Where the first nest to use a zeroed array updates each element in one trip, zeroes it in that trip.
+pub fn sink_fills(function: &mut Function, is_wanted: impl Fn(Value, &ArrayType) -> bool) {
+    let values = &mut function.values;
+    walk_blocks_mut(&mut function.body, &mut |block| {
+        if !block.iter().any(|operation| matches!(operation.kind, Kind::Allocate { zeroed: true })) {
+            return;
+        }
+        let first_users = first_users(block);
+        for position in 0..block.len() {
+            let Kind::Allocate { zeroed: true } = block[position].kind else { continue };
+            let array = block[position].result();
+            if let Some(&user) = first_users.get(&array).filter(|_| is_wanted(array, values.array(array)))
+                && let Some(nest) = zeroing_as_it_goes(&block[user], array, values)
+            {
+                (block[position].kind, block[user]) = (Kind::Allocate { zeroed: false }, nest);
+            }
+        }
+    });
+}
+
+fn zeroing_as_it_goes(nest: &Operation, array: Value, values: &mut Values) -> Option<Operation> {
+    let mut loops = vec![nest.as_loop()?];
+    while let [Operation { kind: Kind::For(inner), .. }] = &loops[loops.len() - 1].body[..] {
+        loops.push(inner);
+    }
+    let (array_type, body) = (values.array(array).clone(), &loops[loops.len() - 1].body);
+    let search = Search { array, shape: &array_type.shape, overwritten: &Overwritten::default() };
+    let element = search.first_subscripts(nest)?;
+    let mut is_plain = !jumps_out(body);
+    walk(body, &mut |inner| {
+        is_plain &= match &inner.kind {
+            Kind::Load { indices, .. } | Kind::Store { indices, .. } => {
+                !search.uses(inner) || *indices == element
+            }
+            Kind::If { .. } => true,
+            Kind::For(_) | Kind::While { .. } | Kind::Return(_) => false,
+            _ => !search.uses(inner),
+        }
+    });
+    let trips = loops.iter().try_fold(1u64, |trips, counted| trips.checked_mul(counted.trip_count()?))?;
+    if !is_plain || trips != array_type.count() as u64 || !search.covers(&element, &loops) {
+        return None;
+    }
+    let (mut zeroing, zero) = (nest.clone(), values.add(array_type.element));
+    let innermost =
+        (1..loops.len()).try_fold(zeroing.as_loop_mut()?, |outer, _| outer.body[0].as_loop_mut())?;
+    let store = Kind::Store { value: zero, array, indices: element };
+    let head = [
+        Operation::new(Kind::Constant(0.into()), &[zero], &nest.span),
+        Operation::new(store, &[], &nest.span),
+    ];
+    innermost.body.splice(0..0, head);
+    Some(zeroing)
+}
+
 /// Gives a loop to each local array that needs its zeros and that `needs_loop` accepts.
-pub fn write_out_fills(
-    function: &mut alluvion_ir::Function,
-    needs_loop: impl Fn(Value, &alluvion_ir::ArrayType) -> bool,
-) {
+pub fn write_out_fills(function: &mut Function, needs_loop: impl Fn(Value, &ArrayType) -> bool) {
     function.rewrite(|builder, mut operation| match operation.kind {
         Kind::Allocate { zeroed: true }
             if needs_loop(operation.result(), builder.values.array(operation.result())) =>

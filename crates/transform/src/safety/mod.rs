@@ -6,4 +6,4 @@ mod fills;
 pub use checks::insert_checks;
 pub(crate) use checks::{FALLBACK, check_subscripts};
 pub(crate) use fills::is_overwritten;
-pub use fills::{drop_needless_fills, overwritten_parameters, write_out_fills};
+pub use fills::{drop_needless_fills, overwritten_parameters, sink_fills, write_out_fills};

@@ -1,0 +1,72 @@
+//! The nests that operations on whole arrays make.
+
+use alluvion_ir::{Binary, Function, Kind, Operation, Value, Values, walk, walk_mut};
+use rustc_hash::FxHashMap;
+
+use super::banks::{Window, is_memory, windows};
+use super::unroll::UNROLL;
+
+const NEST_NAME: &str = "op_name";
+/// How the front end starts the names of their loops.
+const LOOP_PREFIX: &str = "L_";
+/// The most elements that are worked on at once without being asked for.
+const MAX_LANES: u64 = 16;
+
+/// Unrolls cheap operations on arrays that are registers. A loop would spend as much on its counter and its
+/// multiplexers as the copies take, and a cycle on each element.
+pub fn unroll_register_operations(function: &mut Function) {
+    let (windows, values) = (windows(function), &function.values);
+    walk_mut(&mut function.body, &mut |operation| {
+        if lanes(operation, values, &windows).is_some_and(|lanes| lanes <= MAX_LANES) {
+            walk_mut(std::slice::from_mut(operation), &mut |inner| {
+                if inner.as_loop().is_some() {
+                    inner.attributes.set(UNROLL, 0);
+                }
+            });
+        }
+    });
+}
+
+/// The trips of a nest that the user neither wrote nor scheduled, if it is cheap and uses no memory.
+fn lanes(operation: &Operation, values: &Values, windows: &FxHashMap<Value, Window>) -> Option<u64> {
+    let counted = operation.as_loop().filter(|_| !operation.attributes.has("pipeline_ii"))?;
+    let name = values.name(counted.counter);
+    let is_generated = name.is_empty() || name.strip_prefix(LOOP_PREFIX)?.parse::<u32>().is_ok();
+    let mut most = is_generated.then_some(1)?;
+    for inner in &counted.body {
+        let is_cheap = match inner.kind {
+            Kind::For(_) => {
+                most = lanes(inner, values, windows)?.max(most);
+                true
+            }
+            Kind::Load { array, .. } | Kind::Store { array, .. } => {
+                !is_memory(windows, array, values.array(array))
+            }
+            Kind::Constant(_) | Kind::Bitcast(_) | Kind::Apply(_) | Kind::Select { .. } => true,
+            Kind::Binary(operator, ..) if operator == Binary::Multiply || operator.divides() => false,
+            Kind::Binary(..) | Kind::Compare(..) | Kind::Cast(_) | Kind::Unary(..) => {
+                !inner.operands().iter().chain(&inner.results).any(|value| values.scalar(*value).is_float())
+            }
+            _ => false,
+        };
+        is_cheap.then_some(())?;
+    }
+    counted.trip_count()?.checked_mul(most)
+}
+
+/// Calls their loops as a schedule does, as in `matmul_0.L_1`, because one line may make many nests.
+pub fn name_loops(function: &mut Function) {
+    let values = &mut function.values;
+    walk(&function.body, &mut |operation| {
+        let Some(nest) = operation.attributes.text(NEST_NAME) else { return };
+        for counted in
+            std::iter::successors(operation.as_loop(), |outer| outer.body.iter().find_map(Operation::as_loop))
+        {
+            if let Some(name) =
+                values[counted.counter].name.as_mut().filter(|name| name.starts_with(LOOP_PREFIX))
+            {
+                *name = format!("{nest}.{name}");
+            }
+        }
+    });
+}

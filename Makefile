@@ -8,7 +8,7 @@ export MATURIN_NO_MISSING_BUILD_BACKEND_WARNING := 1
 export PYO3_PYTHON := $(BIN)/python
 
 TEST_PACKAGES := chromium clinfo ocl-icd-opencl-dev g++ iverilog tcl libxrt-dev mlir-22-tools
-BENCH_PACKAGES := g++ libsystemc-dev
+BENCH_PACKAGES := g++ libsystemc-dev ocl-icd-opencl-dev time
 
 .PHONY: build demo test test-intel test-models lint format bench check-install soak fuzz report-picture autodiscovery-samples
 

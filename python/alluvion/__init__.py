@@ -1,8 +1,10 @@
 """Write a hardware accelerator in Python; run it, simulate it and turn it into HLS C++."""
 
+import importlib
 import sys
+from typing import TYPE_CHECKING
 
-from alluvion import backend, dataflow, encoding, frontend, ir, memory, passes
+from alluvion import backend, dataflow, encoding, ir, memory, passes
 from alluvion._native import Module, __version__
 from alluvion.backend.hls import HLSModule
 from alluvion.backend.ip import IPModule
@@ -50,7 +52,6 @@ from alluvion.reductions import max as max
 from alluvion.reductions import min as min
 from alluvion.reductions import sum as sum
 from alluvion.schedule import Schedule, customize
-from alluvion.search import explore
 from alluvion.template import meta_elif, meta_else, meta_for, meta_if
 from alluvion.tensors import (
     avgpool,
@@ -79,8 +80,27 @@ from alluvion.tensors import (
 )
 from alluvion.verification import verify
 
-if sys.version_info >= (3, 12):
+if TYPE_CHECKING:
+    from alluvion import frontend
     from alluvion import library as library
+    from alluvion import search as search
+    from alluvion.search import explore
+else:
+    # Most programs use none of these, so each is imported when it is first named.
+    _LAZY = {"explore", "frontend", "search"} | (
+        {"library"} if sys.version_info >= (3, 12) else set()
+    )
+
+    def __getattr__(name):
+        if name not in _LAZY:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        if name == "explore":
+            return importlib.import_module("alluvion.search").explore
+        return importlib.import_module(f"alluvion.{name}")
+
+    def __dir__():
+        return sorted({*globals(), *_LAZY})
+
 
 __all__ = [
     "AlluvionError",

@@ -15,8 +15,6 @@ import numpy as np
 from alluvion._native import Kernel, Module, __version__
 from alluvion.backend.hls import HLSModule
 from alluvion.backend.llvm import LLVMModule
-from alluvion.backend.timed import TimedModule
-from alluvion.backend.verilog import VerilogModule
 from alluvion.errors import AlluvionError, DeadlockError
 from alluvion.runtime import icd_path
 from alluvion.schedule import Schedule, customize
@@ -75,8 +73,10 @@ def _translate(options: argparse.Namespace) -> None:
     module = _read_module(options).lower_encodings(wide=options.to != "llvm")
     if options.to == "llvm":
         _write(options, module.llvm_text())
+    elif options.to == "hlscpp":
+        _write(options, str(HLSModule(module)))
     else:
-        _write(options, str(HLSModule(module) if options.to == "hlscpp" else VerilogModule(module)))
+        _write(options, str(Schedule(module).build("verilog")))
 
 
 def _run_script(script: str, arguments: Sequence[str], name: str) -> dict[str, Any]:
@@ -107,7 +107,8 @@ def _design_in_script(script: str, top: str | None) -> Module:
 
 
 def _report(options: argparse.Namespace) -> None:
-    timed, deadlock = TimedModule(_read_module(options), frequency=options.frequency), None
+    timed = Schedule(_read_module(options)).build("timed", frequency=options.frequency)
+    deadlock = None
     try:
         timed(*_arguments(timed, options.input))
     except DeadlockError as error:

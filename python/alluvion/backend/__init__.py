@@ -3,7 +3,7 @@
 from typing import Any
 
 from alluvion._native import Module, with_streams
-from alluvion.backend import hardware, hls, interpreter, llvm, sizing, timed, verilog
+from alluvion.backend import hls, interpreter, llvm, sizing
 from alluvion.runtime import Program
 
 __all__ = ["build", "hls", "llvm"]
@@ -20,12 +20,17 @@ def build(
         module = module.with_depths(sizing.listed(depths))
     # Allo takes these for every target, and only HLS has a use for them.
     for_hls = {name: options.pop(name) for name in hls.OPTIONS if name in options}
+    # These two targets bring in many modules, so only their users wait for them.
     if target == "verilog":
+        from alluvion.backend import hardware, verilog
+
         own = [name for name in (*hardware.OPTIONS, *verilog.OPTIONS) if name in options]
         if len(own) == len(options):
             return verilog.VerilogModule(module, project, **options)
         options = {name: value for name, value in options.items() if name not in own}
     if target == "timed":
+        from alluvion.backend import hardware, timed
+
         if options.keys() <= set(hardware.OPTIONS):
             return timed.TimedModule(module, **options)
         options = {name: value for name, value in options.items() if name not in hardware.OPTIONS}

@@ -22,8 +22,10 @@ type Callback = extern "C" fn(Address, i32, Address);
 
 struct Progress {
     status: i32,
-    /// Nanoseconds at which it was queued, submitted, started and ended.
-    times: [u64; 4],
+    /// Nanoseconds at which it was queued, submitted, started and ended, if its queue profiles.
+    times: Option<[u64; 4]>,
+    /// Waking costs a system call even if nobody sleeps.
+    is_awaited: bool,
     callbacks: Vec<(i32, Callback, Address)>,
 }
 
@@ -45,9 +47,11 @@ fn now() -> u64 {
 }
 
 impl Event {
-    pub fn submitted(context: Shared<Context>, queue: Option<Shared<Queue>>, command: u32) -> Shared<Self> {
-        let progress = Mutex::new(Progress { status: SUBMITTED, times: [now(); 4], callbacks: Vec::new() });
-        Object::new(Self { context, queue, command, progress, ended: Condvar::new() })
+    pub fn submitted(context: Shared<Context>, queue: Option<Shared<Queue>>, command: u32) -> Self {
+        let times = queue.as_ref().filter(|queue| queue.properties & PROFILING != 0).map(|_| [now(); 4]);
+        let progress =
+            Mutex::new(Progress { status: SUBMITTED, times, is_awaited: false, callbacks: Vec::new() });
+        Self { context, queue, command, progress, ended: Condvar::new() }
     }
 
     pub fn has_ended(&self) -> bool {
@@ -56,7 +60,10 @@ impl Event {
 
     /// Whether it ended well.
     pub fn wait(&self) -> bool {
-        let progress = self.ended.wait_while(lock(&self.progress), |progress| progress.status > COMPLETE);
+        let progress = self.ended.wait_while(lock(&self.progress), |progress| {
+            progress.is_awaited = progress.status > COMPLETE;
+            progress.is_awaited
+        });
         progress.unwrap_or_else(PoisonError::into_inner).status == COMPLETE
     }
 }
@@ -67,12 +74,16 @@ impl Object<Event> {
         let mut progress = lock(&self.progress);
         if status < progress.status && progress.status > COMPLETE {
             progress.status = status;
-            progress.times[if status == RUNNING { 2 } else { 3 }..].fill(now());
+            if let Some(times) = &mut progress.times {
+                times[if status == RUNNING { 2 } else { 3 }..].fill(now());
+            }
         }
-        let status = progress.status;
+        let (status, is_awaited) = (progress.status, progress.is_awaited);
         let due: Vec<_> = progress.callbacks.extract_if(.., |(wanted, ..)| status <= *wanted).collect();
         drop(progress);
-        self.ended.notify_all();
+        if is_awaited && status <= COMPLETE {
+            self.ended.notify_all();
+        }
         for (wanted, callback, user_data) in due {
             callback(self.handle, if status < COMPLETE { status } else { wanted }, user_data);
         }
@@ -103,7 +114,7 @@ pub extern "C" fn wait(count: u32, list: List<Address>) -> Code {
 }
 
 pub extern "C" fn create_user(context: Address, code: Out<Code>) -> Address {
-    created(code, || Ok(Event::submitted(find(context)?, None, USER_COMMAND).hand_over()))
+    created(code, || Ok(Object::new(Event::submitted(find(context)?, None, USER_COMMAND)).hand_over()))
 }
 
 pub extern "C" fn set_user_status(event: Address, outcome: i32) -> Code {
@@ -145,9 +156,8 @@ pub fn info(event: Address, query: u32) -> Answer {
 
 pub fn profiling_info(event: Address, query: u32) -> Answer {
     let event = find::<Event>(event)?;
-    let (progress, is_timed) =
-        (lock(&event.progress), event.queue.as_ref().is_some_and(|queue| queue.properties & PROFILING != 0));
-    require(is_timed && progress.status == COMPLETE, PROFILING_INFO_NOT_AVAILABLE)?;
+    let progress = lock(&event.progress);
+    let times = progress.times.filter(|_| progress.status == COMPLETE).ok_or(PROFILING_INFO_NOT_AVAILABLE)?;
     require((0x1280..=0x1284).contains(&query), INVALID_VALUE)?;
-    Ok(progress.times[(query as usize - 0x1280).min(3)].bytes())
+    Ok(times[(query as usize - 0x1280).min(3)].bytes())
 }

@@ -4,17 +4,19 @@
 //! cell that is never freed, and that is used again only long after its object has gone.
 
 use std::any::Any;
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::ops::Deref;
 use std::sync::{Arc, LazyLock, Mutex, Weak};
 
 use alluvion_runtime::lock;
+use rustc_hash::FxHashMap;
 
 use crate::codes::{Code, Outcome};
 use crate::dispatch;
 use crate::foreign::{Address, status};
 
 const RESTING: usize = 1 << 12;
+const UNLISTED: Address = 0;
 
 type Erased = dyn Any + Send + Sync;
 
@@ -26,7 +28,7 @@ struct Entry {
 
 #[derive(Default)]
 struct Registry {
-    entries: HashMap<Address, Entry>,
+    entries: FxHashMap<Address, Entry>,
     retired: VecDeque<Address>,
 }
 
@@ -61,6 +63,11 @@ impl<T: Kind> Object<T> {
         object
     }
 
+    /// An object that the application will never hold, and that so needs no handle.
+    pub fn unlisted(value: T) -> Shared<T> {
+        Arc::new(Self { handle: UNLISTED, value })
+    }
+
     /// Gives the application a reference.
     pub fn hand_over(self: &Arc<Self>) -> Address {
         lock(&REGISTRY).entries.entry(self.handle).and_modify(|entry| entry.held.push(self.clone()));
@@ -82,6 +89,9 @@ impl<T> Deref for Object<T> {
 
 impl<T> Drop for Object<T> {
     fn drop(&mut self) {
+        if self.handle == UNLISTED {
+            return;
+        }
         let mut registry = lock(&REGISTRY);
         registry.entries.remove(&self.handle);
         registry.retired.push_back(self.handle);

@@ -76,6 +76,7 @@ impl Command {
 
     pub fn submit(self, work: impl FnOnce() -> Outcome + Send + 'static) -> Outcome {
         let event = Event::submitted(self.queue.context.clone(), Some(self.queue.clone()), self.kind);
+        let event = if self.event.is_wanted() { Object::new(event) } else { Object::unlisted(event) };
         let mut lane = lock(&self.queue.lanes[usize::from(self.is_for_pipe)]);
         let (previous, waits, own) = (lane.last.upgrade(), self.waits, event.clone());
         let is_due = previous.iter().chain(&waits).all(|event| event.has_ended());

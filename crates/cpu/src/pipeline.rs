@@ -25,7 +25,13 @@ pub fn prepare(module: &mut Module, machine: &Machine) -> Result<(Report, Networ
     // Checks come before narrowing, which may hide the ranges that they are proven from.
     scalar::hoist_invariants(module);
     safety::insert_checks(module);
-    module.functions.values_mut().for_each(|function| scalar::narrow_widths(function, Widths::Machine));
+    for function in module.functions.values_mut() {
+        scalar::narrow_widths(function, Widths::Machine);
+        // Only now is it known which sums need more than a word.
+        if scalar::split_wide_sums(function) {
+            scalar::narrow_widths(function, Widths::Machine);
+        }
+    }
     scalar::remove_dead_code(module);
     safety::drop_needless_fills(module);
     dataflow::outline_work(module);

@@ -5,9 +5,11 @@ mod inline;
 mod invariants;
 mod narrow;
 mod simplify;
+mod sums;
 
 pub use dead_code::{remove_dead_code, remove_unchecked_dead_code};
 pub use inline::inline_small_calls;
 pub use invariants::hoist_invariants;
 pub use narrow::{Widths, narrow_widths};
 pub use simplify::{Variables, simplify};
+pub use sums::split_wide_sums;

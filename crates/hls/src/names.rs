@@ -51,13 +51,16 @@ fn looks_taken(name: &str) -> bool {
 
 /// Letters, digits and single underscores, starting with a letter.
 fn identifier(wanted: &str) -> String {
-    let spell = |character: char| match character {
-        _ if character.is_ascii_alphanumeric() => character.to_string(),
-        _ if character.is_ascii() => "_".to_owned(),
-        _ => format!("u{:04x}", u32::from(character)),
-    };
-    let spelled: String = wanted.chars().map(spell).collect();
-    let name = spelled.split('_').filter(|part| !part.is_empty()).collect::<Vec<_>>().join("_");
+    let mut name = String::with_capacity(wanted.len());
+    for character in wanted.chars() {
+        match character {
+            _ if character.is_ascii_alphanumeric() => name.push(character),
+            _ if !character.is_ascii() => name += &format!("u{:04x}", u32::from(character)),
+            _ if name.is_empty() || name.ends_with('_') => {}
+            _ => name.push('_'),
+        }
+    }
+    name.truncate(name.trim_end_matches('_').len());
     if name.starts_with(|first: char| first.is_ascii_alphabetic()) { name } else { format!("v{name}") }
 }
 

@@ -325,6 +325,11 @@ impl Passage {
     pub fn write_back(&self, held: &Held) -> PyResult<()> {
         match held {
             Held::Converted(slots, Some(original)) if self.port.written => {
+                if let Some(host) = self.writable_in_place(original)? {
+                    let mut array = Slots::of(original.clone());
+                    conversion::cast(self.element.scalar, slots.bytes(), host, array.bytes_mut());
+                    return Ok(());
+                }
                 let dtype = original.dtype().call_method1("newbyteorder", ("=",))?.cast_into()?;
                 original.set_item(
                     original.py().Ellipsis(),
@@ -333,6 +338,16 @@ impl Passage {
             }
             _ => Ok(()),
         }
+    }
+
+    /// What the array's elements are, if a conversion can write straight into them.
+    fn writable_in_place(&self, array: &Array) -> PyResult<Option<Scalar>> {
+        let dtype = array.dtype();
+        let is_plain = memory::is_plain(array)
+            && memory::is_writeable(array)
+            && dtype.is_native_byteorder() != Some(false)
+            && !dtype.has_fields();
+        Ok(if is_plain { self.host_scalar(&dtype)?.filter(|host| host.width() <= 64) } else { None })
     }
 
     fn to_array<'python>(

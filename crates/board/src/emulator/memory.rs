@@ -7,6 +7,8 @@ use alluvion_ir::Argument;
 use super::Refusal;
 
 pub const BYTES: usize = 1 << 35;
+#[cfg(target_os = "linux")]
+const HUGE_PAGE: usize = 1 << 21;
 
 pub struct Memory(*mut u8);
 
@@ -33,6 +35,14 @@ impl Memory {
     pub fn at(&self, address: usize, bytes: usize) -> Result<*mut u8, Refusal> {
         if address > BYTES || bytes > BYTES - address {
             return Err(("board", format!("{bytes} bytes at {address:#x} are outside the board's memory")));
+        }
+        #[cfg(target_os = "linux")]
+        if bytes >= 2 * HUGE_PAGE {
+            // Otherwise a large buffer's time goes to page faults. Small ones must not pay for a huge page.
+            let (start, end) =
+                (address.next_multiple_of(HUGE_PAGE), (address + bytes) / HUGE_PAGE * HUGE_PAGE);
+            // SAFETY: the range is in the mapping, and the advice changes no contents.
+            unsafe { libc::madvise(self.0.add(start).cast(), end - start, libc::MADV_HUGEPAGE) };
         }
         Ok(self.0.wrapping_add(address))
     }

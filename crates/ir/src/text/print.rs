@@ -72,7 +72,10 @@ fn dense(bytes: Option<&[u8]>, array: &ArrayType) -> String {
     let elements = match bytes {
         None => number(&BigInt::zero(), array.element),
         Some(bytes) if fills_its_slot && array.count() > LONGEST_LIST => {
-            format!("\"0x{}\"", bytes.iter().map(|byte| format!("{byte:02X}")).collect::<String>())
+            let digits = bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]);
+            let digits: String =
+                digits.map(|digit| char::from(b"0123456789ABCDEF"[usize::from(digit)])).collect();
+            return format!("dense<\"0x{digits}\">");
         }
         Some(bytes) => nested(bytes, array.element, &array.shape),
     };

@@ -100,7 +100,7 @@ JOBS = [
     job("relu(linear), int32", "rows", 100, lambda n: call(designs.dense(int32, n))),
     job("conv2d and maxpool", "images", 10, lambda n: call(designs.convolution(n))),
     job("layernorm, gelu, softmax", "rows", 100, lambda n: call(designs.normalisation(n))),
-    job("encode", "values", 10**6, partial(coding, decodes=False)),
-    job("decode", "values", 10**6, partial(coding, decodes=True)),
+    Job("encode", "Python", "values", 10**6, partial(coding, decodes=False), bytes_each=1),
+    Job("decode", "Python", "values", 10**6, partial(coding, decodes=True), bytes_each=1),
     streaming("call, encoded", 1, designs.packed),
 ]

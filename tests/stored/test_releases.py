@@ -1,4 +1,4 @@
-"""What a release wrote still opens, whole. Each folder holds files from the release that it names."""
+"""What a release wrote still opens, whole. Each folder holds one release's files."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""Write a hardware accelerator in Python; run it, simulate it and turn it into HLS C++."""
+"""Write a hardware accelerator in Python; run it, simulate it and turn it into SystemVerilog or C++."""
 
 import importlib
 import sys

@@ -1,4 +1,4 @@
-"""What a release wrote still opens, whole. Each folder holds one release's files."""
+"""What a release wrote still opens, whole. Each folder is named for its release."""
 
 from pathlib import Path
 

@@ -51,7 +51,9 @@ class Design(Network):
             fill = [f"sent: {BLOCK} = k", f"sent[1, 0] = {value}", f"{link.name}.put(sent)"]
             return ["if True:", *indent(fill)]
         if self.style == "polling" and self.chance(0.15):
-            return [f"while not {link.name}.try_put({value}):", "    state += 1"]
+            # The count stops, so that a poll that never succeeds is a deadlock and no endless loop.
+            poll = f"while not {link.name}.try_put({value}):"
+            return ["waits: int32 = 0", poll, "    waits = min(waits + 1, 99)", "state += waits"]
         return super().put(link) if self.chance(0.4) else [f"{link.name}.put({value})"]
 
     def conditional_round(self, link: Link) -> None:

@@ -8,7 +8,8 @@ import pytest
 
 import alluvion as allo
 import alluvion.dataflow as df
-from alluvion.ir.types import Stateful, Stream, int32, uint8
+from alluvion.encoding import Device, Encoding, Packed, Padded, Tiled
+from alluvion.ir.types import Stateful, Stream, int4, int32, uint8
 from tests.verilog.test_scheduling import intervals, run
 from tests.verilog.tools import lint
 
@@ -126,6 +127,23 @@ def test_a_port_with_thousands_of_users_still_parses(tmp_path):
     s.unroll("j")
     (tmp_path / "number.sv").write_text(str(s.build(target="verilog")))
     subprocess.run(["iverilog", "-g2012", "-t", "null", "number.sv"], cwd=tmp_path, check=True)
+
+
+@pytest.mark.parametrize("layout", [Tiled(m=2, n=4, k=4), Packed(32), Padded(8)], ids=repr)
+def test_encoded_arguments_tables_and_results(layout):
+    def product(
+        A: int4[3, 5] @ Encoding("matmul", operand=0),
+    ) -> int32[3, 2] @ Encoding("matmul", operand=2):
+        B: int4[5, 2] @ Encoding("matmul", operand=1) = [[1, -2], [3, 4], [-5, 6], [7, -8], [0, 1]]
+        C: int32[3, 2] @ Encoding("matmul", operand=2)
+        for i, j, k in allo.grid(3, 2, 5):
+            C[i, j] += A[i, k] * B[k, j]
+            A[i, k] -= 1
+        return C
+
+    s = allo.customize(product)
+    s.place(Device("board", layout))
+    lint(run(s, np.arange(-7, 8, dtype=np.int8).reshape(3, 5)))
 
 
 def histogram(A: int32[3, 150], C: int32[160]):

@@ -10,6 +10,7 @@ use alluvion_ir::analysis::Interval;
 use alluvion_ir::{BigInt, Scalar, Span};
 pub use graph::{Graph, Id, Literal, Node, Operator};
 pub use ports::{Connection, Ports};
+use rustc_hash::FxHashSet;
 pub use trim::EVERYTHING;
 
 use crate::Layout;
@@ -124,6 +125,11 @@ pub struct State {
 }
 
 impl Circuit {
+    /// The storages that launched calls use.
+    fn passed_storages(&self) -> FxHashSet<usize> {
+        self.states.iter().flat_map(|state| &state.launches).flat_map(Launch::storages).collect()
+    }
+
     /// About how long one call takes, leaving out waits and launches.
     pub fn estimated_cycles(&self) -> f64 {
         let cycles = |State { step, runs, iterations, .. }: &State| {

@@ -29,8 +29,7 @@ impl Circuit {
     /// be one port of a block RAM, which spares a second copy. Small banks are not block RAM.
     pub fn banks_with_a_shared_port(&self) -> FxHashSet<Cell> {
         const SMALL: usize = 128;
-        let passed: FxHashSet<_> =
-            self.states.iter().flat_map(|state| &state.launches).flat_map(Launch::storages).collect();
+        let passed = self.passed_storages();
         let (mut candidates, mut clashes) = (FxHashSet::default(), FxHashSet::default());
         for state in &self.states {
             let (mut stored, mut loaded) = (FxHashSet::default(), FxHashSet::default());

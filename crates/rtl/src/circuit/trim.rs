@@ -1,6 +1,8 @@
 //! Finds the nodes that something needs, and how many of their low bits.
 
-use rustc_hash::FxHashSet;
+use std::mem;
+
+use rustc_hash::FxHashMap;
 
 use super::{Cell, Circuit, Graph, Home, Id, Operator};
 
@@ -45,8 +47,48 @@ impl Graph {
 }
 
 impl Circuit {
-    /// Trims every step. A write to a local register counts only once something reads that register.
+    /// For each step, the nodes that act and whose action can be seen. A write to a local register or memory
+    /// is seen only if something that is seen depends on a read of it.
+    fn roots(&self) -> Vec<Vec<Id>> {
+        let passed = self.passed_storages();
+        let is_private =
+            |cell: Cell| self.storages[cell.storage].home == Home::Local && !passed.contains(&cell.storage);
+        let (mut open, mut unseen) = (Vec::new(), FxHashMap::<Cell, Vec<_>>::default());
+        let mut roots = vec![Vec::new(); self.states.len()];
+        for (position, state) in self.states.iter().enumerate() {
+            for (id, node) in state.graph.nodes.iter().enumerate().filter(|(_, node)| !node.cancelled) {
+                match node.operator {
+                    Operator::Write(cell) | Operator::Store(cell) if is_private(cell) => {
+                        unseen.entry(cell).or_default().push((position, id))
+                    }
+                    Operator::Write(_) | Operator::Store(_) | Operator::Call(..) | Operator::Choice => {
+                        roots[position].push(id);
+                        open.push((position, id));
+                    }
+                    _ => {}
+                }
+            }
+        }
+        let mut visited: Vec<_> =
+            self.states.iter().map(|state| vec![false; state.graph.nodes.len()]).collect();
+        while let Some((position, id)) = open.pop() {
+            if mem::replace(&mut visited[position][id], true) {
+                continue;
+            }
+            let node = &self.states[position].graph[id];
+            open.extend(node.operands.iter().map(|operand| (position, *operand)));
+            if let Operator::Read(cell) | Operator::Load(cell) = node.operator {
+                for (position, write) in unseen.remove(&cell).unwrap_or_default() {
+                    roots[position].push(write);
+                    open.push((position, write));
+                }
+            }
+        }
+        roots
+    }
+
     pub fn trim(&mut self) {
+        let roots = self.roots();
         let Self { states, storages, streams, .. } = self;
         let port_width = |operator, position| match (operator, position) {
             (Operator::Load(cell) | Operator::Store(cell), 1) => {
@@ -56,35 +98,6 @@ impl Circuit {
             (Operator::Call(stream, _), _) => streams[stream].width,
             _ => EVERYTHING,
         };
-        let passed: FxHashSet<_> =
-            states.iter().flat_map(|state| &state.launches).flat_map(|launch| launch.storages()).collect();
-        let mut read = FxHashSet::<Cell>::default();
-        let mut root_counts = vec![None; states.len()];
-        loop {
-            let known = read.len();
-            for (state, root_count) in states.iter_mut().zip(&mut root_counts).rev() {
-                let is_root = |id: &Id| match state.graph[*id].operator {
-                    Operator::Write(cell) | Operator::Store(cell) => {
-                        let is_seen =
-                            storages[cell.storage].home != Home::Local || passed.contains(&cell.storage);
-                        !state.graph[*id].cancelled && (is_seen || read.contains(&cell))
-                    }
-                    operator => matches!(operator, Operator::Call(..) | Operator::Choice),
-                };
-                let roots: Vec<_> = (0..state.graph.nodes.len()).filter(is_root).collect();
-                if root_count.replace(roots.len()) == Some(roots.len()) {
-                    continue;
-                }
-                state.graph.trim(&roots, &port_width);
-                for node in state.graph.nodes.iter().filter(|node| node.is_built()) {
-                    if let Operator::Read(cell) | Operator::Load(cell) = node.operator {
-                        read.insert(cell);
-                    }
-                }
-            }
-            if read.len() == known {
-                return;
-            }
-        }
+        states.iter_mut().zip(roots).for_each(|(state, roots)| state.graph.trim(&roots, &port_width));
     }
 }

@@ -4,7 +4,7 @@ use std::mem;
 
 use alluvion_ir::analysis::{Access, Context, Interval};
 use alluvion_ir::{Affine, Kind, Loop, Operation, Scalar, StreamAction, Value};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::arithmetic::Arithmetic;
 use super::memory::Touch;
@@ -25,6 +25,8 @@ pub struct Open {
     pub touches: FxHashMap<usize, Vec<Touch>>,
     /// The same for arrays of registers. `None` is a constant subscript, or a use of the whole array.
     pub register_accesses: FxHashMap<usize, Vec<Option<Access>>>,
+    /// The storage and subscripts of each touch, which spares a search for an element that is new.
+    pub touched: FxHashSet<(usize, Vec<Affine>)>,
     /// The loops and conditions inside the step.
     pub context: Context,
     /// How many of those loops are the step's own.

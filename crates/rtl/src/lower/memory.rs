@@ -139,6 +139,7 @@ impl Lowering<'_> {
                 return Some(self.graph().constant(element));
             }
         }
+        self.open.touched.get(&(storage, indices.to_vec()))?;
         let graph = &mut self.circuit.states.last_mut().expect("a step is open").graph;
         // The stores that may have come since, the latest first.
         let mut since = Vec::<&Touch>::new();
@@ -184,6 +185,9 @@ impl Lowering<'_> {
     /// Two stores to one element need only one port, if nothing between them may touch it. This cancels the
     /// first, widens the present guard to cover it, and gives the element that is left.
     fn absorb_earlier_store(&mut self, storage: usize, indices: &[Affine], element: Id) -> Id {
+        if !self.open.touched.contains(&(storage, indices.to_vec())) {
+            return element;
+        }
         let graph = &mut self.circuit.states.last_mut().expect("a step is open").graph;
         let (touches, guard) = (self.open.touches.entry(storage).or_default(), &mut self.open.guard);
         let latest = touches.iter().rposition(|touch| touch.may_be_at(indices));
@@ -232,7 +236,9 @@ impl Lowering<'_> {
         (indices, element, nodes): (Vec<Affine>, Id, Vec<(usize, Id)>),
     ) {
         let access = self.access(array, written, writes);
+        let storage = self.storages[&array];
+        self.open.touched.insert((storage, indices.clone()));
         let touch = Touch { access, indices, guard: self.open.guard.clone(), element, nodes };
-        self.open.touches.entry(self.storages[&array]).or_default().push(touch);
+        self.open.touches.entry(storage).or_default().push(touch);
     }
 }

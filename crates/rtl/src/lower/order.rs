@@ -115,9 +115,14 @@ impl Lowering<'_> {
         order(last, first, 1, 1);
         for load in loads {
             let (before, after) = stores.split_at(stores.partition_point(|store| store.node < load.node));
-            let meets = |store: &&&Use| self.may_meet(store, load);
-            before.iter().rfind(meets).into_iter().for_each(|store| order(store, load, 1, 0));
-            after.iter().find(meets).into_iter().for_each(|store| order(load, store, 1, 0));
+            // A store that is far away is taken to meet it, which ends the search.
+            let meets = |(gap, store): &(usize, &&Use)| *gap == MAX_COMPARED || self.may_meet(store, load);
+            if let Some((_, store)) = before.iter().rev().enumerate().find(meets) {
+                order(store, load, 1, 0);
+            }
+            if let Some((_, store)) = after.iter().enumerate().find(meets) {
+                order(load, store, 1, 0);
+            }
             order(last, load, 1, 1);
             order(load, first, 1, 1);
         }

@@ -32,6 +32,8 @@ pub struct Reservations<'step> {
     resources: FxHashMap<Operator, Vec<Resource>>,
     /// The longest known run of stages in which every copy is taken.
     full: FxHashMap<Operator, Range<usize>>,
+    /// By the stage modulo the interval, how many of the first copies are known to be taken.
+    taken: FxHashMap<(Operator, usize), usize>,
 }
 
 impl<'step> Reservations<'step> {
@@ -47,15 +49,8 @@ impl<'step> Reservations<'step> {
                 _ => {}
             }
         }
-        Self {
-            graph,
-            interval,
-            spare,
-            drifts,
-            uses,
-            resources: FxHashMap::default(),
-            full: FxHashMap::default(),
-        }
+        let (resources, full, taken) = Default::default();
+        Self { graph, interval, spare, drifts, uses, resources, full, taken }
     }
 
     /// How many of the thing that a node needs there may be.
@@ -94,10 +89,14 @@ impl<'step> Reservations<'step> {
                 let is_near = || copy.users.iter().all(|(_, at)| at.abs_diff(stage) < period);
                 !copy.slots.contains_key(&(stage % period)) && (!(is_unit && self.drifts) || is_near())
             };
-            let found = (copies.iter().position(|copy| !is_unit && shares(copy, false)))
-                .or_else(|| copies.iter().position(is_free))
+            let taken = self.taken.entry((node.operator, stage % period)).or_default();
+            *taken +=
+                copies[*taken..].iter().take_while(|copy| copy.slots.contains_key(&(stage % period))).count();
+            let ports = if is_unit { &[] } else { &copies[..] };
+            let found = (ports.iter().position(|port| shares(port, false)))
+                .or_else(|| (*taken..copies.len()).find(|number| is_free(&copies[*number])))
                 .or((copies.len() < supply).then_some(copies.len()))
-                .or_else(|| copies.iter().position(|copy| !is_unit && shares(copy, true)));
+                .or_else(|| ports.iter().position(|port| shares(port, true)));
             if let Some(number) = found {
                 copies.resize_with(copies.len().max(number + 1), Resource::default);
                 copies[number].slots.entry(stage % period).or_default().push((id, stage));

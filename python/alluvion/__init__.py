@@ -1,4 +1,4 @@
-"""Write a hardware accelerator in Python; run it, simulate it and turn it into SystemVerilog or C++."""
+"""Write a hardware accelerator in Python; run it, time it, and turn it into RTL or HLS C++."""
 
 import importlib
 import sys

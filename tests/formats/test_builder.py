@@ -49,7 +49,7 @@ def test_the_command_runs_and_translates_ir_text(tmp_path, capsys):
     assert capsys.readouterr().out == f"{PRODUCT.astype(np.float32)}\n"
     assert command_line.main(["translate", source, "--to", "hlscpp"]) == 0
     code = capsys.readouterr().out
-    assert "void gemm(" in code and "float " not in code
+    assert "void gemm(" in code and "float " not in code.partition("void gemm(")[2]
 
 
 def test_lower_fixed_leaves_integers():

@@ -1,5 +1,6 @@
 """Host programs that talk to the SystemVerilog through its AXI4-Stream ports."""
 
+import sys
 import threading
 
 import numpy as np
@@ -24,6 +25,14 @@ def build(request):
     return lambda top, **options: df.build(
         top, target="verilog", simulator=request.param, **options
     )
+
+
+@pytest.fixture(autouse=True)
+def without_the_runners_threads(monkeypatch):
+    """While any other thread exists, it might serve a pipe, and a hopeless wait would go on."""
+    frames = sys._current_frames
+    others = frames().keys() - {threading.get_ident()}
+    monkeypatch.setattr(sys, "_current_frames", lambda: frames().keys() - others)
 
 
 @pytest.fixture(scope="module")

@@ -130,9 +130,12 @@ def explore(
     # It would add a tenth to the time of `import alluvion`.
     from tqdm import tqdm
 
+    # Its watching thread would live on, and a wait on a host pipe is known to be hopeless only
+    # while no other thread exists.
+    Bar = type("Bar", (tqdm,), {"monitor_interval": 0})
     total, failed = len(resumed) + len(remaining), 0
     with (
-        tqdm(total=total, initial=len(resumed), unit="point", disable=not progress) as bar,
+        Bar(total=total, initial=len(resumed), unit="point", disable=not progress) as bar,
         closing(_outcomes(design, remaining, executor, workers, timeout)) as arrivals,
     ):
         for key, outcome in arrivals:

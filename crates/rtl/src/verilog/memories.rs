@@ -67,7 +67,8 @@ impl Writer<'_, '_> {
 
     pub(super) fn write_storages(&mut self) {
         self.text.heading("Memories and variables");
-        let (mut registers, sharing) = (Vec::new(), self.circuit.banks_with_a_shared_port());
+        let (mut registers, mut stateful) = (Vec::new(), Vec::new());
+        let sharing = self.circuit.banks_with_a_shared_port();
         for (position, storage) in self.circuit.storages.iter().enumerate() {
             let contents = initial_contents(storage);
             for bank in (0..storage.ports.len()).filter(|bank| storage.ports[*bank] != Ports::default()) {
@@ -75,8 +76,10 @@ impl Writer<'_, '_> {
                     (Cell { storage: position, bank }, contents.get(bank).map_or(&[][..], Vec::as_slice));
                 if storage.home == Home::Outside {
                     self.serve_ports(cell, storage);
-                } else if storage.layout.is_registers() {
+                } else if storage.layout.is_registers() && storage.home == Home::Local {
                     registers.extend(self.write_register(cell, storage, contents));
+                } else if storage.layout.is_registers() {
+                    stateful.extend(self.write_register(cell, storage, contents));
                 } else {
                     self.serve_ports(cell, storage);
                     self.write_memory(cell, storage, contents, sharing.contains(&cell));
@@ -84,6 +87,7 @@ impl Writer<'_, '_> {
             }
         }
         self.text.clocked(&registers);
+        self.text.clocked_with_other_writers(&stateful);
     }
 
     fn serve_ports(&mut self, cell: Cell, storage: &Storage) {
@@ -147,10 +151,10 @@ impl Writer<'_, '_> {
         let name = self.text.names.fresh(&format!("{}_memory", storage.name));
         // The schedule never reads an address in the cycle that writes it, so synthesis need not provide for that.
         self.text.line(format!("(* no_rw_check *) logic {}{name}[{size}];", range(storage.width())));
-        if storage.home != Home::Local || writes.is_empty() {
-            let address = self.text.names.fresh("address");
-            let zeros =
-                format!("  for (int {address} = 0; {address} < {size}; {address}++) {name}[{address}] = '0;");
+        let is_initialised = storage.home != Home::Local || writes.is_empty();
+        if is_initialised {
+            let counters = [(); 3].map(|()| self.text.names.fresh("digit"));
+            let zeros = zeroing_loops(&name, size, &counters);
             let listed =
                 contents.iter().map(|(address, element)| format!("  {name}[{address}] = {element};"));
             let lines: Vec<_> = (contents.len() < size).then_some(zeros).into_iter().chain(listed).collect();
@@ -167,11 +171,37 @@ impl Writer<'_, '_> {
             self.text.probes.changes.extend((!is_read).then(|| format!("{enable} && {target} !== {source}")));
             statements.push(format!("if ({enable}) {target} <= {source};"));
         }
-        self.text.clocked(&statements);
+        if is_initialised {
+            self.text.clocked_with_other_writers(&statements);
+        } else {
+            self.text.clocked(&statements);
+        }
         if reads.is_empty() {
             self.text.wire(&format!("{name}_first"), storage.width(), &format!("{name}[0]"));
         }
     }
+}
+
+/// Quartus refuses a loop of over 5,000 iterations, so each loop counts one digit of the address.
+fn zeroing_loops(memory: &str, size: usize, counters: &[String; 3]) -> String {
+    const RADIX: usize = 4096;
+    let (mut nests, mut first) = (Vec::new(), 0);
+    for top in (0..counters.len()).rev() {
+        let count = (size - first) / RADIX.pow(top as u32);
+        if count == 0 {
+            continue;
+        }
+        let mut nest = String::new();
+        let mut terms = Vec::from_iter((first > 0).then(|| first.to_string()));
+        for (digit, counter) in counters[..=top].iter().enumerate().rev() {
+            let (end, stride) = (if digit == top { count } else { RADIX }, RADIX.pow(digit as u32));
+            nest += &format!("for (int {counter} = 0; {counter} < {end}; {counter}++) ");
+            terms.push(if digit == 0 { counter.clone() } else { format!("{stride} * {counter}") });
+        }
+        nests.push(format!("  {nest}{memory}[{}] = '0;", terms.join(" + ")));
+        first += count * RADIX.pow(top as u32);
+    }
+    nests.join("\n")
 }
 
 /// For each bank of a global, the addresses that do not start at zero, with their elements.

@@ -15,35 +15,37 @@ module QUEUE #(
   wire puts = put_valid & put_ready;
   wire gets = get_valid & get_ready;
 
-  if (DEPTH == 1) begin : single
-    assign put_ready = ~get_valid;
-    always_ff @(posedge clock) begin
-      get_valid <= ~clear & (puts | get_valid & ~gets);
-      if (put_ready) get_data <= put_data;
+  generate
+    if (DEPTH == 1) begin : single
+      assign put_ready = ~get_valid;
+      always_ff @(posedge clock) begin
+        get_valid <= ~clear & (puts | get_valid & ~gets);
+        if (put_ready) get_data <= put_data;
+      end
+    end else if (DEPTH == 2) begin : double
+      logic [WIDTH-1:0] second;
+      always_ff @(posedge clock) begin
+        get_valid <= ~clear & (put_valid | ~put_ready | get_valid & ~get_ready);
+        put_ready <= clear | ~get_valid | get_ready | put_ready & ~put_valid;
+        if (put_ready) second <= put_data;
+        if (gets | ~get_valid) get_data <= put_ready ? put_data : second;
+      end
+      wire unused = puts;
+    end else begin : ring
+      localparam int BITS = $clog2(DEPTH);
+      localparam int LAST = DEPTH - 1;
+      logic [WIDTH-1:0] items[DEPTH];
+      logic [BITS-1:0] head, tail;
+      wire [BITS-1:0] after_head = head == LAST[BITS-1:0] ? '0 : head + 1'b1;
+      wire [BITS-1:0] after_tail = tail == LAST[BITS-1:0] ? '0 : tail + 1'b1;
+      assign get_data = items[head];
+      always_ff @(posedge clock) begin
+        if (puts) items[tail] <= put_data;
+        head <= clear ? '0 : gets ? after_head : head;
+        tail <= clear ? '0 : puts ? after_tail : tail;
+        get_valid <= ~clear & (puts | get_valid & ~(gets & after_head == tail));
+        put_ready <= clear | gets | put_ready & ~(puts & after_tail == head);
+      end
     end
-  end else if (DEPTH == 2) begin : double
-    logic [WIDTH-1:0] second;
-    always_ff @(posedge clock) begin
-      get_valid <= ~clear & (put_valid | ~put_ready | get_valid & ~get_ready);
-      put_ready <= clear | ~get_valid | get_ready | put_ready & ~put_valid;
-      if (put_ready) second <= put_data;
-      if (gets | ~get_valid) get_data <= put_ready ? put_data : second;
-    end
-    wire unused = puts;
-  end else begin : ring
-    localparam int BITS = $clog2(DEPTH);
-    localparam int LAST = DEPTH - 1;
-    logic [WIDTH-1:0] items[DEPTH];
-    logic [BITS-1:0] head, tail;
-    wire [BITS-1:0] after_head = head == LAST[BITS-1:0] ? '0 : head + 1'b1;
-    wire [BITS-1:0] after_tail = tail == LAST[BITS-1:0] ? '0 : tail + 1'b1;
-    assign get_data = items[head];
-    always_ff @(posedge clock) begin
-      if (puts) items[tail] <= put_data;
-      head <= clear ? '0 : gets ? after_head : head;
-      tail <= clear ? '0 : puts ? after_tail : tail;
-      get_valid <= ~clear & (puts | get_valid & ~(gets & after_head == tail));
-      put_ready <= clear | gets | put_ready & ~(puts & after_tail == head);
-    end
-  end
+  endgenerate
 endmodule

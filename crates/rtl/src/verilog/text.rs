@@ -150,13 +150,23 @@ impl Text {
     }
 
     pub fn clocked(&mut self, statements: &[String]) {
+        self.process("always_ff", statements);
+    }
+
+    /// For variables that an `initial` block or a test bench writes too, which `always_ff` forbids
+    /// (IEEE 1800-2017, 9.2.2.4).
+    pub fn clocked_with_other_writers(&mut self, statements: &[String]) {
+        self.process("always", statements);
+    }
+
+    fn process(&mut self, keyword: &str, statements: &[String]) {
         if !statements.is_empty() {
             let targets = statements.iter().filter_map(|each| each.split_once(" <= ")?.0.rsplit(' ').next());
             let registers =
                 targets.filter_map(|name| Some((name.into(), self.unread.get(name)?.len() as u32)));
             self.probes.registers.extend(registers);
             let clock = self.read("clock");
-            self.line(format!("always_ff @(posedge {clock}) begin"));
+            self.line(format!("{keyword} @(posedge {clock}) begin"));
             statements
                 .iter()
                 .flat_map(|statement| statement.lines())

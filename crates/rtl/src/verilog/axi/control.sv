@@ -60,13 +60,18 @@ module CONTROL #(
     bvalid <= ~reset & (awready | bvalid & ~bready);
   end
 
-  for (genvar lane = 0; lane < 4 * WORDS; lane++) begin : lanes
-    localparam int WORD = 4 + lane / 4;
-    always_ff @(posedge clock)
-      if (reset) written[8*lane+:8] <= '0;
-      else if (awready & wstrb[lane%4] & target == WORD[ADDRESS_BITS-3:0])
-        written[8*lane+:8] <= wdata[8*(lane%4)+:8];
-  end
+  genvar word, lane;
+  generate
+    for (word = 0; word < WORDS; word = word + 1) begin : each_word
+      localparam int TARGET = 4 + word;
+      for (lane = 0; lane < 4; lane = lane + 1) begin : each_lane
+        always_ff @(posedge clock)
+          if (reset) written[32*word+8*lane+:8] <= '0;
+          else if (awready & wstrb[lane] & target == TARGET[ADDRESS_BITS-3:0])
+            written[32*word+8*lane+:8] <= wdata[8*lane+:8];
+      end
+    end
+  endgenerate
 
   localparam int LAST = 3 + WORDS;
   wire [ADDRESS_BITS-3:0] source = araddr[ADDRESS_BITS-1:2];

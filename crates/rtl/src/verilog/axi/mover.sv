@@ -165,14 +165,17 @@ module MOVER #(
       wlast <= (&sent) | spills | held_last & after_lane <= ONE_BEAT;
     end
   end
-  for (genvar each = 0; each < BUS_BYTES; each++) begin : beat_bytes
-    wire [7:0] own = turned[8*(BUS_BYTES+each)+:8];
-    always_ff @(posedge clock)
-      if (moves) begin
-        if (lanes[each] | lanes[BUS_BYTES+each]) gathered[8*each+:8] <= own;
-        wdata[8*each+:8] <= lanes[each] ? own : gathered_lanes[each] ? gathered[8*each+:8] : '0;
-      end
-  end
+  genvar each;
+  generate
+    for (each = 0; each < BUS_BYTES; each = each + 1) begin : beat_bytes
+      wire [7:0] own = turned[8*(BUS_BYTES+each)+:8];
+      always_ff @(posedge clock)
+        if (moves) begin
+          if (lanes[each] | lanes[BUS_BYTES+each]) gathered[8*each+:8] <= own;
+          wdata[8*each+:8] <= lanes[each] ? own : gathered_lanes[each] ? gathered[8*each+:8] : '0;
+        end
+    end
+  endgenerate
 
   // AXI cannot cut a burst short, so a job runs to its end after an error too.
   assign ends = busy & ~flowing & ~asking & (~storing | unanswered == '0);

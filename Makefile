@@ -10,7 +10,7 @@ export PYO3_PYTHON := $(BIN)/python
 TEST_PACKAGES := chromium clinfo ocl-icd-opencl-dev g++ iverilog tcl libxrt-dev mlir-22-tools
 BENCH_PACKAGES := g++ libsystemc-dev ocl-icd-opencl-dev time
 
-.PHONY: build demo test test-intel test-models lint format bench check-install soak fuzz report-picture autodiscovery-samples
+.PHONY: build demo test test-intel test-models lint format bench record-hardware check-install soak fuzz report-picture autodiscovery-samples
 
 .venv/base: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -65,6 +65,16 @@ format: .venv/group-lint
 bench: build .venv/group-bench .venv/group-test .venv/pytorch
 	tools/system-packages $(BENCH_PACKAGES)
 	python -m benchmarks $(SUITES)
+
+# Run it before a change and after: the second run is compared with the first. `TOOLS=` leaves out the slow part.
+TOOLS ?= --simulate --synthesize
+RECORDS := target/hardware-records
+RECORD := python -m benchmarks.record_hardware
+record-hardware: build .venv/group-test
+	test -e $(RECORDS)/options.json || $(RECORD) designs $(RECORDS)
+	$(RECORD) record $(RECORDS) $(RECORDS)/after.json $(TOOLS)
+	test -e $(RECORDS)/before.json || cp $(RECORDS)/after.json $(RECORDS)/before.json
+	$(RECORD) compare $(RECORDS)/before.json $(RECORDS)/after.json
 
 ITEMS ?= 1000000000
 soak: build .venv/group-test

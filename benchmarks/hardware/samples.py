@@ -1,0 +1,159 @@
+# mypy: disable-error-code="valid-type,index"
+"""Small designs that between them use every part of the hardware compiler.
+
+Each runs on any arguments from 1 to 7, and takes Yosys seconds.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import alluvion as allo
+import alluvion.dataflow as df
+from alluvion.ir.types import (
+    BFloat,
+    Fixed,
+    Float,
+    Int,
+    Stateful,
+    Stream,
+    float16,
+    float32,
+    int8,
+    int16,
+    int32,
+    int64,
+    uint8,
+)
+from benchmarks import accelerators, polybench
+from benchmarks.hardware import streaming
+from benchmarks.suites import resources
+
+
+def search(rows: uint8[10, 6], limit: int8) -> int16:
+    weights: int8[6] = [3, -1, 4, -1, 5, -9]
+    seen: int8[40] @ Stateful = 0
+    calls: int8 @ Stateful = 3
+    calls += 1
+    score: int16 = calls
+    for i in range(10):
+        position: int8 = -1
+        for n in range(6):
+            if rows[i, n] > limit:
+                position = n
+                break
+        if position < 0:
+            continue
+        seen[i] += 1
+        score += weights[position] * seen[i]
+    return score
+
+
+def collatz(starts: uint8[8], lengths: uint8[8]) -> None:
+    for n in range(8):
+        number: int16 = starts[n]
+        lengths[n] = 0
+        while number != 1:
+            number = number // 2 if number % 2 == 0 else 3 * number + 1
+            lengths[n] += 1
+
+
+def open_sum(terms: int16[...]) -> int32:
+    total: int32 = 0
+    for n in range(len(terms)):
+        total += terms[n] << (n & 3)
+    return total
+
+
+def quotients(a: int8[16], b: int8[16], out: int8[16, 2]) -> None:
+    for n in range(16):
+        out[n, 0], out[n, 1] = a[n] * 9 // b[n], a[n] * 11 % 7
+
+
+def float_sum(terms: float32[16]) -> float32:
+    total: float32 = 0.0
+    for n in range(16):
+        total += terms[n]
+    return total
+
+
+def exponentials(x: Float(8, 3)[16], y: Float(8, 3)[16]) -> None:
+    for n in range(16):
+        y[n] = allo.exp(x[n])
+
+
+@df.region()
+def feedback(a: int16[16], b: int16[16]) -> None:
+    there: Stream[int16, 1]
+    back: Stream[int16, 4]
+
+    @df.kernel(mapping=[1])
+    def ask() -> None:
+        for n in range(16):
+            there.put(a[n])
+            b[n] = back.get()
+
+    @df.kernel(mapping=[1])
+    def answer() -> None:
+        for _ in range(16):
+            back.put(there.get() + 1)
+
+
+@df.region()
+def polling(a: int8[12], b: int16[1]) -> None:
+    items: Stream[int8, 2]
+
+    @df.kernel(mapping=[1])
+    def send() -> None:
+        for n in range(12):
+            items.put(a[n])
+
+    @df.kernel(mapping=[1])
+    def receive() -> None:
+        count: int8 = 0
+        total: int16 = 0
+        while count < 12:
+            item, got = items.try_get()
+            if got:
+                total += item
+                count += 1
+        b[0] = total
+
+
+def _benchmark(suite: Any, name: str, element: Any) -> allo.Schedule:
+    benchmark = suite.BENCHMARKS[name]
+    return allo.customize(benchmark.factory(element, *benchmark.datasets["mini"]))
+
+
+def samples() -> Iterator[tuple[str, Any, dict[str, Any]]]:
+    """Each one's name, its schedule, and the options of its build."""
+    axi = {"interface": "axi"}
+    yield "dot_product", streaming.dot_product(64), {"frequency": 170}
+    yield "filter", streaming.filter_kernel(64), {"frequency": 170}
+    yield "filter_region", streaming.filter_region(64), {}
+    yield "blur", streaming.line_buffered_blur(8, 40), {}
+    yield "cells", streaming.array_kernel(2, 16), {"stallable": True}
+    yield "systolic", streaming.array_region(2, 8), {}
+    yield "host_pipes", df.customize(resources.example("host_pipes/smooth.py")["smooth"]), {}
+    yield "feedback", df.customize(feedback), {"stallable": True}
+    yield "polling", df.customize(polling), {}
+    yield "deep_stream", resources.queue(int32, 512, 511), {}
+    yield "small_memory", resources.reverse(int8, 100), {}
+    yield "shared_port", resources.reverse(int16, 3000), {}
+    yield "banks", resources.reverse(int16, 2048, 4), {}
+    yield "wide_memory", resources.reverse(Int(40), 600, mask=511), {}
+    yield "small_table", resources.look_up(uint8, 64, 256), {}
+    yield "large_table", resources.look_up(int32, 2048, 1000), {}
+    yield "histogram", resources.histogram(), {}
+    yield "state", allo.customize(search), {}
+    yield "collatz", allo.customize(collatz), {}
+    yield "open_size", allo.customize(open_sum), {}
+    yield "quotients", allo.customize(quotients), {}
+    yield "float_sum", allo.customize(float_sum), {"latencies": {"add": 5}}
+    yield "math_table", allo.customize(exponentials), {}
+    yield "fixed_filter", resources.fir(Fixed(14, 10)), {}
+    yield "gemm", _benchmark(polybench, "gemm", BFloat(4, 3)), {}
+    yield "jacobi", _benchmark(polybench, "jacobi-1d", float16), {}
+    yield "atax", _benchmark(polybench, "atax", int16), {}
+    yield "alignment", _benchmark(accelerators, "alignment", int32), {}
+    yield "axi_state", allo.customize(search), axi
+    yield "axi_banks", resources.reverse(int64, 70, 4, mask=255), axi

@@ -9,6 +9,7 @@ mod layout;
 mod lower;
 mod options;
 mod prepare;
+mod prepared;
 mod probes;
 mod resources;
 mod schedule;

@@ -9,22 +9,11 @@ use num_traits::ToPrimitive;
 use super::datapath::Open;
 use super::{Lowering, Place};
 use crate::circuit::{Binding, Cell, Home, Id, Launch, Operator, State};
+use crate::prepared::{FLATTEN, first_banks, is_straight};
 use crate::timing::{Pipeline, Step};
 
-/// On a loop that holds only a pipelined loop, which starts at a constant and is never empty: the two are
-/// one pipeline.
-pub const FLATTEN: &str = "rtl.flatten";
 /// What a loop is taken to run for, where its bounds do not say.
 const TYPICAL_TRIPS: f64 = 32.0;
-
-/// Whether the block can be one step. A loop that runs once is only something to break out of.
-pub fn is_straight(block: &[Operation]) -> bool {
-    block.iter().all(|operation| match &operation.kind {
-        Kind::For(counted) => counted.trip_count() == Some(1) && is_straight(&counted.body),
-        Kind::While { .. } | Kind::Call { .. } => false,
-        _ => operation.blocks().all(|inner| is_straight(inner)),
-    })
-}
 
 /// A state, and which of its two ways out.
 type Exit = (usize, usize);
@@ -345,9 +334,7 @@ impl Lowering<'_> {
         let Kind::Call { callee, arguments } = &call.kind else { unreachable!("a call") };
         let mut bind = |(position, argument): (usize, &Value)| match self.values[*argument].value_type {
             Type::Stream(_) => Binding::Stream(self.stream(*argument)),
-            Type::Array(_) => {
-                Binding::Storage(self.storage(*argument), crate::prepare::first_banks(call, position))
-            }
+            Type::Array(_) => Binding::Storage(self.storage(*argument), first_banks(call, position)),
             Type::Scalar(_) => {
                 let node = self.node(*argument);
                 match self.graph()[node].operator {

@@ -7,6 +7,7 @@ use num_traits::ToPrimitive;
 use super::Lowering;
 use crate::Split;
 use crate::circuit::{Cell, Home, Id, Literal, Operator};
+use crate::prepared::{are_apart, common_stride};
 
 /// One access of the open step to a memory.
 pub struct Touch {
@@ -26,24 +27,11 @@ impl Touch {
     }
 }
 
-/// Whether two subscripts plainly differ, as long as the values in them stay the same.
-pub fn are_apart(first: &Affine, second: &Affine) -> bool {
-    first.constant != second.constant && first.terms() == second.terms()
-}
-
 /// The banks that a subscript may name along its axis.
 struct Choices {
     selector: Id,
     /// The selector's value, and the bank's share of the number.
     banks: Vec<(i64, usize)>,
-}
-
-/// The greatest number that divides `start` and every coefficient.
-pub fn common_stride(index: &Affine, start: i64) -> i64 {
-    // The least coefficient has no magnitude in 64 bits, but half of that divides it too.
-    let magnitudes =
-        index.terms().iter().map(|(_, coefficient)| coefficient.checked_abs().unwrap_or(1 << 62));
-    magnitudes.fold(start, num_integer::gcd)
 }
 
 impl Lowering<'_> {

@@ -16,15 +16,13 @@ use alluvion_ir::{
     ArrayType, Block, Function, Global, HostPipe, Kind, Operation, Scalar, Type, Value, Values, walk,
     walk_mut,
 };
-pub use control::{FLATTEN, is_straight};
 use indexmap::IndexMap;
 pub use library::{Library, Purpose, Task};
-pub use memory::{are_apart, common_stride};
 pub use order::writes;
 use rustc_hash::FxHashMap;
 
 use crate::circuit::{Binding, Cell, Circuit, Home, Id, Ports, Storage, Stream};
-use crate::prepare::{Window, windows};
+use crate::prepared::{Window, windows};
 use crate::timing::Step;
 use crate::{Layout, schedule};
 

@@ -8,8 +8,9 @@ use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 
 use super::Lowering;
-use super::memory::{Touch, are_apart};
+use super::memory::Touch;
 use crate::circuit::{Id, Operator};
+use crate::prepared::are_apart;
 use crate::schedule::{Cause, Edge};
 
 /// Distances are measured up to this many iterations.

@@ -10,9 +10,9 @@ use alluvion_ir::{
 use indexmap::IndexMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::banks::{Window, windows};
 use super::instances::fingerprint;
 use crate::Split;
+use crate::prepared::{Window, windows};
 
 /// Up to this many variants keep their own modules, in which constants may shorten the schedule.
 const MAX_SEPARATE: usize = 4;

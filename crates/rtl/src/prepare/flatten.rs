@@ -10,9 +10,8 @@ use alluvion_ir::{
 };
 use indexmap::IndexSet;
 
-use super::banks::Window;
 use super::shape::Shaper;
-use crate::lower::{FLATTEN, is_straight};
+use crate::prepared::{FLATTEN, Window, is_straight};
 use crate::{Layout, Split};
 
 /// The iterations of a pipeline are numbered in 64 bits.

@@ -10,18 +10,9 @@ use alluvion_ir::{
 };
 use rustc_hash::FxHashMap;
 
-use super::banks::{Layouts, Window, reaches};
+use super::banks::{Layouts, reaches};
+use crate::prepared::{Window, first_banks_name};
 use crate::{Layout, Split};
-
-fn first_banks_name(position: usize) -> String {
-    format!("rtl.first_banks.{position}")
-}
-
-/// For an array that a call passes, the bank along each axis at which the callee's part starts.
-pub fn first_banks(call: &Operation, position: usize) -> Vec<usize> {
-    let banks = call.attributes.get(&first_banks_name(position)).and_then(Attribute::as_numbers);
-    banks.map(|(_, banks)| banks).unwrap_or_default()
-}
 
 pub fn share_instances(module: &mut Module, layouts: &Layouts) {
     let (none, top) = (FxHashMap::default(), module.top().name.clone());

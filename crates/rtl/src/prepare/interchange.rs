@@ -14,7 +14,7 @@ use indexmap::IndexSet;
 use rustc_hash::FxHashSet;
 
 use super::shape::Shaper;
-use crate::lower::is_straight;
+use crate::prepared::is_straight;
 
 /// The most inner loops that are tried, and that one is divided into.
 const MAX_PARTS: usize = 4;

@@ -23,8 +23,6 @@ use alluvion_dataflow as dataflow;
 use alluvion_ir::{Diagnostic, Kind, Module, StreamAction, verify, walk, walk_blocks_mut};
 use alluvion_transform::scalar::{self, Variables, Widths};
 use alluvion_transform::{lower, safety, schedule};
-pub use banks::{Window, windows};
-pub use instances::first_banks;
 
 use crate::lower::Library;
 

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::banks::is_memory;
 use super::shape::Shaper;
-use crate::lower::are_apart;
+use crate::prepared::are_apart;
 
 type Element = (Value, Vec<Affine>);
 

@@ -9,9 +9,9 @@ use alluvion_ir::{
 use alluvion_transform::safety;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::banks::{Window, is_memory, windows};
+use super::banks::is_memory;
 use super::unroll::UNROLL;
-use crate::lower::is_straight;
+use crate::prepared::{Window, is_straight, windows};
 use crate::{Layout, Split};
 
 /// An array of at most this many elements is registers, however it is used.

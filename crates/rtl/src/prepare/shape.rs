@@ -6,7 +6,8 @@ use std::{mem, slice};
 use alluvion_ir::analysis::{Context, operation_count};
 use alluvion_ir::{Block, Builder, Function, Kind, Operation, Value, walk, walk_mut};
 
-use crate::lower::{Estimate, FLATTEN, Facts, Library, estimate, is_straight};
+use crate::lower::{Estimate, Facts, Library, estimate};
+use crate::prepared::{FLATTEN, is_straight};
 
 /// A nest with more operations is left as it is, because each candidate is scheduled afresh.
 const MAX_SHAPED: usize = 20_000;

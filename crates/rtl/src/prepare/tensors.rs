@@ -3,8 +3,9 @@
 use alluvion_ir::{Binary, Function, Kind, Operation, Value, Values, walk, walk_mut};
 use rustc_hash::FxHashMap;
 
-use super::banks::{Window, is_memory, windows};
+use super::banks::is_memory;
 use super::unroll::UNROLL;
+use crate::prepared::{Window, windows};
 
 const NEST_NAME: &str = "op_name";
 /// How the front end starts the names of their loops.

@@ -16,6 +16,7 @@ from alluvion._native import Kernel, Module, __version__
 from alluvion.backend.hls import HLSModule
 from alluvion.backend.llvm import LLVMModule
 from alluvion.errors import AlluvionError, DeadlockError
+from alluvion.passes import watch
 from alluvion.runtime import icd_path
 from alluvion.schedule import Schedule, customize
 
@@ -61,6 +62,19 @@ def _run_compiled(module: Module, inputs: Sequence[str]) -> str:
     return "".join(f"{value}\n" for value in (results if isinstance(results, tuple) else [results]))
 
 
+def _watched(action: Callable[[argparse.Namespace], None]) -> Callable[[argparse.Namespace], None]:
+    def run(options: argparse.Namespace) -> None:
+        with watch(
+            print_after_all=options.print_after_all,
+            time_passes=options.time_passes,
+            verify_each=options.verify_each,
+        ):
+            action(options)
+
+    return run
+
+
+@_watched
 def _opt(options: argparse.Namespace) -> None:
     module = _read_module(options).run_passes([name for name in options.passes.split(",") if name])
     if options.jit:
@@ -69,6 +83,7 @@ def _opt(options: argparse.Namespace) -> None:
         _write(options, module.text(generic=options.generic))
 
 
+@_watched
 def _translate(options: argparse.Namespace) -> None:
     module = _read_module(options).lower_encodings(wide=options.to != "llvm")
     if options.to == "llvm":
@@ -153,6 +168,12 @@ def _parser() -> argparse.ArgumentParser:
         )
     for writer in (opt, translate):
         writer.add_argument("-o", "--output", metavar="FILE", help="default: standard output")
+        for flag, summary in (
+            ("--print-after-all", "write the IR to standard error after each pass"),
+            ("--time-passes", "write each pass's time to standard error"),
+            ("--verify-each", "check the IR after each pass"),
+        ):
+            writer.add_argument(flag, action="store_true", help=summary)
     passes = "".join(f"\n  {name}: {summary}" for name, summary in Module.passes())
     opt.add_argument("--passes", default="", metavar="A,B", help=f"in order, from:{passes}")
     opt.add_argument("--generic", action="store_true", help="print MLIR's generic form")

@@ -1,12 +1,28 @@
 """Passes over a module: lowering its numbers, questions about its arguments, buffers for them."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from alluvion import _native
 from alluvion.backend.vitis import Movement, checked_mappings
 from alluvion.ir.transform import FunctionHandle
 from alluvion.ir.utils import MockBuffer
+
+
+@contextlib.contextmanager
+def watch(
+    *, print_after_all: bool = False, time_passes: bool = False, verify_each: bool = False
+) -> Iterator[None]:
+    """Within it, every build in this process prints, times or verifies each of its passes.
+
+    The IR and the times go to standard error.
+    """
+    earlier = _native.Module.watch_passes(print_after_all, time_passes, verify_each)
+    try:
+        yield
+    finally:
+        _native.Module.watch_passes(*earlier)
 
 
 def lower_math(module: _native.Module) -> _native.Module:

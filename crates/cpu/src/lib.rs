@@ -18,6 +18,7 @@ use alluvion_transform::optimize::Report;
 pub use external::register_external;
 pub use image::Image;
 pub use native::{Native, library_symbols};
+pub use pipeline::add_passes;
 pub use simulator::{SIGNAL, Supervisor, Taps};
 pub use target::Target;
 

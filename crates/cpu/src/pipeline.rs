@@ -2,40 +2,102 @@
 //! results, and no operation that can fault without an `Assert`.
 
 use alluvion_dataflow::{self as dataflow, Networks};
-use alluvion_ir::{Diagnostic, Module, verify};
+use alluvion_ir::{Diagnostic, Module};
+use alluvion_transform::lower;
 use alluvion_transform::optimize::{Machine, Report, optimize_loops};
-use alluvion_transform::scalar::{self, Variables, Widths};
-use alluvion_transform::{lower, safety};
+use alluvion_transform::passes::{self, Catalogue, Pass, Requirement};
+use alluvion_transform::scalar::{self, Widths};
 
-pub fn prepare(module: &mut Module, machine: &Machine) -> Result<(Report, Networks), Diagnostic> {
-    module.remove_unreachable();
-    let networks = dataflow::elaborate(module)?;
-    dataflow::guard_shared_arrays(module, &networks)?;
-    dataflow::make_processes_whole(module, &networks);
+use crate::Target;
+
+const PIPELINE: &[Pass<Build>] = &[
+    Pass::REMOVE_UNREACHABLE,
+    Pass::new("elaborate", "put each region in its form, and check its wiring", |module, build| {
+        build.networks(module).map(drop)
+    }),
+    Pass::new("guard-shared-arrays", "check for the races that cannot be ruled out", |module, build| {
+        let networks = build.networks(module)?;
+        dataflow::guard_shared_arrays(module, networks)
+    }),
+    Pass::new("inline-processes", "make each process one function that can be suspended", |module, build| {
+        let networks = build.networks(module)?;
+        dataflow::make_processes_whole(module, networks);
+        Ok(())
+    }),
     // Before results move, because a returned array that needs its zeros then gets a loop for them.
-    safety::drop_needless_fills(module);
-    lower::results_to_parameters(module);
-    scalar::inline_small_calls(module);
-    scalar::simplify(module, Variables::Forward);
-    lower::lower_math(module, &|_, _| false);
-    lower::lower_fixed(module);
-    lower::copy_reused_floats(module);
-    lower::lower_bfloat(module, &|_| false);
-    scalar::simplify(module, Variables::Forward);
+    Pass::DROP_FILLS,
+    Pass::LOWER_RESULTS,
+    Pass::INLINE,
+    Pass::SIMPLIFY,
+    Pass::LOWER_MATH,
+    Pass::LOWER_FIXED,
+    Pass::on_module(
+        "copy-reused-floats",
+        "unpack once the narrow floats that a nest reads often",
+        lower::copy_reused_floats,
+    ),
+    Pass::LOWER_CUSTOM_FLOATS,
+    Pass::SIMPLIFY,
+    Pass::on_module("hoist-invariants", "move index arithmetic out of loops", scalar::hoist_invariants),
     // Checks come before narrowing, which may hide the ranges that they are proven from.
-    scalar::hoist_invariants(module);
-    safety::insert_checks(module);
-    for function in module.functions.values_mut() {
-        scalar::narrow_widths(function, Widths::Machine);
-        // Only now is it known which sums need more than a word.
+    Pass::INSERT_CHECKS,
+    Pass::on_functions("narrow-to-words", "compute each integer in the smallest machine word", |function| {
+        scalar::narrow_widths(function, Widths::Machine)
+    }),
+    // Only now is it known which sums need more than a word.
+    Pass::on_functions("split-wide-sums", "keep a sum of 65 to 96 bits in two words", |function| {
         if scalar::split_wide_sums(function) {
             scalar::narrow_widths(function, Widths::Machine);
         }
+    }),
+    Pass::REMOVE_DEAD_CODE,
+    Pass::DROP_FILLS,
+    Pass::on_module("outline-work", "move loops that use no stream out of processes", dataflow::outline_work),
+    Pass::new(
+        "optimize-loops",
+        "tile, vectorise and thread each nest for this CPU",
+        |module, build: &mut Build| {
+            build.report = optimize_loops(module, &build.machine);
+            Ok(())
+        },
+    )
+    .requires(&[
+        Requirement::NO_RESULTS,
+        Requirement::NO_MATH,
+        Requirement::NO_FIXED_POINT,
+        Requirement::NO_CUSTOM_FLOATS,
+    ]),
+    Pass::on_module("add-bursts", "move many items for one check of a stream", dataflow::add_bursts),
+    Pass::VERIFY,
+];
+
+/// What the passes share.
+struct Build {
+    machine: Machine,
+    networks: Option<Networks>,
+    report: Report,
+}
+
+impl Build {
+    fn new(machine: Machine) -> Self {
+        Self { machine, networks: None, report: Report::default() }
     }
-    scalar::remove_dead_code(module);
-    safety::drop_needless_fills(module);
-    dataflow::outline_work(module);
-    let report = optimize_loops(module, machine);
-    dataflow::add_bursts(module);
-    verify(module).map(|()| (report, networks))
+
+    /// The first pass that asks elaborates the module.
+    fn networks(&mut self, module: &mut Module) -> Result<&Networks, Diagnostic> {
+        match &mut self.networks {
+            Some(networks) => Ok(networks),
+            unknown => Ok(unknown.insert(dataflow::elaborate(module)?)),
+        }
+    }
+}
+
+pub fn prepare(module: &mut Module, machine: &Machine) -> Result<(Report, Networks), Diagnostic> {
+    let mut build = Build::new(machine.clone());
+    passes::run(PIPELINE, module, &mut build)?;
+    Ok((build.report, build.networks.unwrap_or_default()))
+}
+
+pub fn add_passes(catalogue: &mut Catalogue) {
+    catalogue.add(PIPELINE, || Ok(Build::new(Target::host()?.machine)));
 }

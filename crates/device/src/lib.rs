@@ -6,9 +6,9 @@
 mod rules;
 
 use alluvion_ir::encoding::{AFFINITY, Banking, Layout, Request};
-use alluvion_ir::{ArrayType, Attribute, Attributes, Diagnostic, Module, Span, verify, walk_mut};
+use alluvion_ir::{ArrayType, Attribute, Attributes, Diagnostic, Module, Span, walk_mut};
 use alluvion_transform::encoding::{self, AffinityAnalysis, LayoutResolver, Words};
-use alluvion_transform::schedule::make_streams;
+use alluvion_transform::passes::{self, Catalogue, Pass};
 
 pub use rules::Rules;
 
@@ -78,13 +78,29 @@ pub fn prefer(module: &mut Module, name: &str) -> Result<(), Diagnostic> {
 }
 
 /// Takes a module's encodings all the way to arrays of words, which any back end can build.
-pub fn lower_encodings(module: &mut Module, words: Words) -> Result<(), Diagnostic> {
+pub fn lower_encodings(module: &mut Module, mut words: Words) -> Result<(), Diagnostic> {
     if !encoding::has_encodings(module) {
         return Ok(());
     }
+    passes::run(PIPELINE, module, &mut words)
+}
+
+const PIPELINE: &[Pass<Words>] = &[
     // An array that becomes streams has no layout.
-    make_streams(module);
-    encoding::specialize(module, &Devices)?;
-    encoding::materialize(module, words)?;
-    verify(module)
+    Pass::MAKE_STREAMS,
+    Pass::new(
+        "specialize-encodings",
+        "swap each encoding's request for its device's layouts",
+        |module, _| encoding::specialize(module, &Devices),
+    ),
+    Pass::new(
+        "materialize-encodings",
+        "rewrite arrays that have layouts as arrays of words",
+        |module, words| encoding::materialize(module, *words),
+    ),
+    Pass::VERIFY,
+];
+
+pub fn add_passes(catalogue: &mut Catalogue) {
+    catalogue.add(PIPELINE, || Ok(Words::Wide));
 }

@@ -28,12 +28,13 @@ mod vectors;
 mod xls;
 
 use alluvion_dataflow::is_region;
-use alluvion_ir::{Diagnostic, HostPipe, Kind, Module, Signature, StreamAction, walk};
+use alluvion_ir::{Diagnostic, HostPipe, Module, Signature};
 
 use dialect::Vendor;
 use testbench::{Launch, Testbench};
 
 pub use options::{Options, Target};
+pub use pipeline::add_passes;
 pub use project::{Files, NOTICE, connectivity};
 pub use simulation::Simulation;
 pub use vectors::test_vectors;
@@ -46,12 +47,7 @@ pub fn translate(module: &Module, options: &Options) -> Result<Files, Diagnostic
     let vendor = options.target.vendor();
     let mut lowered = module.clone();
     let has_pipes = module.top().body.iter().any(|operation| operation.attributes.has(HostPipe::NAME));
-    // Catapult wants a function for each block, and a pipe with sidebands has a type of its own in AMD's C++.
-    let shares = vendor.dialect().has_tasks || vendor == Vendor::Amd && !has_pipes;
-    pipeline::prepare(&mut lowered, options, shares)?;
-    if shares {
-        sharing::share_processes(&mut lowered, vendor.dialect().has_tasks);
-    }
+    pipeline::prepare(&mut lowered, options, has_pipes)?;
     // SYCL's host pipes are types that the host names, and not ports.
     let mut ports = if vendor == Vendor::Intel {
         Default::default()
@@ -102,7 +98,7 @@ pub fn translate(module: &Module, options: &Options) -> Result<Files, Diagnostic
     let mut design = "#include \"kernel.cpp\"\n".to_owned();
     if !vendor.dialect().has_tasks && lowered.functions.values().any(is_region) {
         // Plain calls would run a region's kernels one after another, so the test bench has its own regions.
-        unit.simulating = Some(polls(&lowered));
+        unit.simulating = Some(lowered.polls());
         for (function, text) in
             lowered.functions.values().zip(&mut functions).filter(|(function, _)| is_region(function))
         {
@@ -122,14 +118,4 @@ pub fn translate(module: &Module, options: &Options) -> Result<Files, Diagnostic
     };
     files.push(("testbench.cpp".to_owned(), testbench.program(&unit, &design, launch)));
     Ok(files)
-}
-
-fn polls(module: &Module) -> bool {
-    let mut polls = false;
-    for function in module.functions.values() {
-        walk(&function.body, &mut |operation| {
-            polls |= matches!(operation.kind, Kind::Stream { action, .. } if !matches!(action, StreamAction::Get | StreamAction::Put));
-        });
-    }
-    polls
 }

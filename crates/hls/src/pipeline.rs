@@ -1,45 +1,137 @@
 //! The passes that take a module to what C++ can say directly.
 
+use alluvion_dataflow::{self as dataflow, is_region};
 use alluvion_ir::analysis::Ranges;
 use alluvion_ir::math::MathFunction;
 use alluvion_ir::{
     Binary, Builder, Diagnostic, External, FaultKind, Function, Kind, Module, Operation, Predicate, Scalar,
-    Value, Values, verify,
+    Value, Values,
 };
 use alluvion_numeric::{FloatFormat, Overflow};
+use alluvion_transform::passes::{self, Catalogue, Pass, Requirement};
 use alluvion_transform::scalar::{self, Variables, Widths};
 use alluvion_transform::{lower, safety, schedule};
 
 use crate::dialect::Vendor;
 use crate::options::Options;
 use crate::types::{fixed_modes, is_native};
+use crate::{interface, sharing, tasks, xls};
 
-/// With `shares`, instances that are alike may have one function.
-pub fn prepare(module: &mut Module, options: &Options, shares: bool) -> Result<(), Diagnostic> {
-    let vendor = options.target.vendor();
+const PIPELINE: &[Pass<Build>] = &[
+    Pass::REMOVE_UNREACHABLE,
+    Pass::UNROLL_PARALLEL_LOOPS,
+    Pass::MAKE_STREAMS,
+    Pass::new("buffer-arguments", "copy the top function's arrays on chip", |module, _| {
+        let top = module.top().name.clone();
+        schedule::buffer_arguments(module, &top, false, &[]).map(drop)
+    })
+    .only_if(|module, build| {
+        // A dataflow function would take the copies for processes, and already stages what it shares.
+        let top = module.top();
+        let is_dataflow = top.attributes.has("dataflow") || is_region(top);
+        build.options.wrap_io && build.options.has_off_chip_arrays() && !is_dataflow
+    }),
+    Pass::on_module("merge-regions", "bring nested regions' kernels to the top", tasks::make_one_region)
+        .only_if(|_, build| build.has_tasks()),
+    Pass::EXPAND_INSTANCES.only_if(|_, build| !build.shares_instances()),
+    Pass::new("share-instances", "as expand-instances, with one function for like instances", |module, _| {
+        dataflow::share_instances(module)
+    })
+    .only_if(|_, build| build.shares_instances()),
+    Pass::DROP_FILLS,
+    Pass::LOWER_RESULTS,
+    Pass::new("lower-cpp-numbers", "rewrite the arithmetic that the vendor's types lack", lower_numbers),
+    Pass::on_functions("define-edge-cases", "spell out what C++ leaves undefined", define_edge_cases),
+    Pass::on_module("simplify-keeping-names", "simplify, but keep the user's variables", |module| {
+        scalar::simplify(module, Variables::KeepNamed)
+    }),
+    Pass::on_functions(
+        "narrow-to-operands",
+        "compute each integer as narrowly as its operands",
+        |function| scalar::narrow_widths(function, Widths::LikeOperands),
+    ),
+    Pass::on_module(
+        "remove-unchecked-dead-code",
+        "drop what nothing uses, even if it could fault",
+        scalar::remove_unchecked_dead_code,
+    ),
+    Pass::DROP_FILLS,
+    // `= {}` leaves an `ap_int` as it finds it.
+    Pass::on_functions("write-out-array-fills", "clear each local array with a loop", |function| {
+        safety::write_out_fills(function, |_, array| !array.shape.is_empty())
+    }),
+    Pass::on_module("drop-port-directives", "drop the directives on the top function's arrays", |module| {
+        interface::drop_port_directives(module.top_mut())
+    })
+    .only_if(|_, build| build.options.has_axi() || build.vendor() == Vendor::Tapa),
+    // Tasks share their region's memory, where dataflow functions each need their own part.
+    Pass::on_module(
+        "divide-shared-arrays",
+        "give each array one writer and one reader",
+        dataflow::make_canonical,
+    )
+    .requires(&[Requirement::NO_STREAM_ARRAYS, Requirement::NO_RESULTS])
+    .only_if(|_, build| !build.has_tasks()),
+    Pass::VERIFY,
+    Pass::new("refuse-for-vendor", "refuse what the vendor's tool cannot take", |module, build| {
+        tasks::check(module, build.vendor())?;
+        if build.vendor() == Vendor::Xls {
+            xls::check(module)?;
+        }
+        Ok(())
+    }),
+    Pass::on_module("wrap-in-region", "make the top function a region's one kernel", tasks::wrap_in_region)
+        .requires(&[Requirement::NO_RESULTS])
+        .only_if(|module, build| build.vendor() == Vendor::Tapa && !is_region(module.top())),
+    Pass::on_module("flatten-ports", "give the top function's arrays one dimension", tasks::flatten_ports)
+        .requires(&[Requirement::NO_RESULTS])
+        .only_if(|_, build| build.vendor() == Vendor::Tapa || build.options.has_memories()),
+    Pass::new(
+        "merge-kernels",
+        "give kernels that came out alike one function",
+        |module, build: &mut Build| {
+            sharing::share_processes(module, build.has_tasks());
+            Ok(())
+        },
+    )
+    .requires(&[Requirement::NO_STREAM_ARRAYS, Requirement::NO_RESULTS])
+    .only_if(|_, build| build.shares_instances()),
+];
+
+/// What the passes are told.
+#[derive(Default)]
+struct Build {
+    options: Options,
+    has_host_pipes: bool,
+}
+
+impl Build {
+    fn vendor(&self) -> Vendor {
+        self.options.target.vendor()
+    }
+
+    fn has_tasks(&self) -> bool {
+        self.vendor().dialect().has_tasks
+    }
+
+    /// Catapult wants a function for each block, and a pipe with sidebands has a type of its own in AMD's C++.
+    fn shares_instances(&self) -> bool {
+        self.has_tasks() || self.vendor() == Vendor::Amd && !self.has_host_pipes
+    }
+}
+
+pub fn prepare(module: &mut Module, options: &Options, has_host_pipes: bool) -> Result<(), Diagnostic> {
+    passes::run(PIPELINE, module, &mut Build { options: options.clone(), has_host_pipes })
+}
+
+pub fn add_passes(catalogue: &mut Catalogue) {
+    catalogue.add(PIPELINE, || Ok(Build::default()));
+}
+
+/// Lowers the math functions, fixed point and floats that the vendor's own types would get wrong.
+fn lower_numbers(module: &mut Module, build: &mut Build) -> Result<(), Diagnostic> {
+    let vendor = build.vendor();
     let is_amd = vendor.dialect().is_amd;
-    module.remove_unreachable();
-    schedule::unroll_parallel_loops(module);
-    schedule::make_streams(module);
-    let top = module.top();
-    // A dataflow function would take the copies for processes, and already stages what it shares.
-    if options.wrap_io
-        && options.has_off_chip_arrays()
-        && !top.attributes.has("dataflow")
-        && !alluvion_dataflow::is_region(top)
-    {
-        schedule::buffer_arguments(module, &top.name.clone(), false, &[])?;
-    }
-    if vendor.dialect().has_tasks {
-        crate::tasks::make_one_region(module);
-    }
-    if shares {
-        alluvion_dataflow::share_instances(module)
-    } else {
-        alluvion_dataflow::expand_instances(module)
-    }?;
-    safety::drop_needless_fills(module);
-    lower::results_to_parameters(module);
     lower::lower_math(module, &|function, scalar| {
         is_amd && is_native(scalar) && !matches!(function, MathFunction::Modulo | MathFunction::FloorDivide)
     });
@@ -49,7 +141,7 @@ pub fn prepare(module: &mut Module, options: &Options, shares: bool) -> Result<(
         (is_amd || !from_float) && ap_fixed_agrees(operation, values)
     });
     // Catapult synthesises neither `float` nor `double`, but a user's C++ must get the types that it declares.
-    let synthesises = options.steps.iter().any(|step| step == "csyn");
+    let synthesises = build.options.steps.iter().any(|step| step == "csyn");
     let has_floats = !(vendor == Vendor::Catapult && synthesises)
         || module.functions.values().any(|each| External::of(each).is_some());
     // On integers, a narrow format gets a circuit and a memory of its own size.
@@ -57,33 +149,6 @@ pub fn prepare(module: &mut Module, options: &Options, shares: bool) -> Result<(
         has_floats && matches!(format, FloatFormat::SINGLE | FloatFormat::DOUBLE)
             || is_amd && format == FloatFormat::HALF
     });
-    module.functions.values_mut().for_each(define_edge_cases);
-    scalar::simplify(module, Variables::KeepNamed);
-    module.functions.values_mut().for_each(|function| scalar::narrow_widths(function, Widths::LikeOperands));
-    scalar::remove_unchecked_dead_code(module);
-    safety::drop_needless_fills(module);
-    // `= {}` leaves an `ap_int` as it finds it.
-    for function in module.functions.values_mut() {
-        safety::write_out_fills(function, |_, array| !array.shape.is_empty());
-    }
-    if options.has_axi() || vendor == Vendor::Tapa {
-        crate::interface::drop_port_directives(module.top_mut());
-    }
-    // Tasks share their region's memory, where dataflow functions each need their own part.
-    if !vendor.dialect().has_tasks {
-        alluvion_dataflow::make_canonical(module);
-    }
-    verify(module)?;
-    crate::tasks::check(module, vendor)?;
-    if vendor == Vendor::Xls {
-        crate::xls::check(module)?;
-    }
-    if vendor == Vendor::Tapa && !alluvion_dataflow::is_region(module.top()) {
-        crate::tasks::wrap_in_region(module);
-    }
-    if vendor == Vendor::Tapa || options.has_memories() {
-        crate::tasks::flatten_ports(module);
-    }
     Ok(())
 }
 

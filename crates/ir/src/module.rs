@@ -51,6 +51,10 @@ impl Values {
         matches!(self[value].value_type, Type::Array(_))
     }
 
+    pub fn is_stream(&self, value: Value) -> bool {
+        matches!(self[value].value_type, Type::Stream(_))
+    }
+
     /// The type of a value that verified IR uses as an array.
     pub fn array(&self, value: Value) -> &ArrayType {
         match &self[value].value_type {
@@ -184,6 +188,17 @@ impl Module {
         let mut order = IndexSet::new();
         visit(self, &self.top().name, &mut order);
         order.into_iter().map(str::to_owned).collect()
+    }
+
+    /// Whether any stream call does not block.
+    pub fn polls(&self) -> bool {
+        let mut polls = false;
+        for function in self.functions.values() {
+            walk(&function.body, &mut |operation| {
+                polls |= matches!(operation.kind, Kind::Stream { action, .. } if action.is_poll());
+            });
+        }
+        polls
     }
 
     /// Drops the functions and globals that the top function never reaches, and puts callees first.

@@ -140,6 +140,13 @@ pub enum StreamAction {
     Publish,
 }
 
+impl StreamAction {
+    /// Whether it answers at once, so that time may decide its answer.
+    pub fn is_poll(self) -> bool {
+        matches!(self, Self::TryGet | Self::TryPut | Self::Empty | Self::Full)
+    }
+}
+
 impl Loop {
     pub fn constant_bounds(&self) -> Option<(i64, i64)> {
         match (&self.lower[..], &self.upper[..]) {

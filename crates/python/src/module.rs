@@ -6,6 +6,7 @@ use alluvion_interpreter::Interpreter;
 use alluvion_ir::Module;
 use alluvion_ir::text::{self, Style};
 use alluvion_transform::encoding::{Words, has_encodings};
+use alluvion_transform::passes::{Catalogue, Watch};
 use pyo3::prelude::*;
 
 use crate::errors::{compiler_stage, contained};
@@ -15,6 +16,15 @@ use crate::kernel::Program;
 /// Always verified.
 #[pyclass(name = "Module", module = "alluvion._native")]
 pub struct PyIrModule(pub Module);
+
+fn catalogue() -> Catalogue {
+    let mut catalogue = Catalogue::default();
+    alluvion_device::add_passes(&mut catalogue);
+    alluvion_rtl::add_passes(&mut catalogue);
+    alluvion_cpu::add_passes(&mut catalogue);
+    alluvion_hls::add_passes(&mut catalogue);
+    catalogue
+}
 
 #[pymethods]
 impl PyIrModule {
@@ -82,8 +92,7 @@ impl PyIrModule {
     fn run_passes(&self, names: Vec<String>) -> PyResult<Self> {
         compiler_stage(|| {
             let mut module = self.0.clone();
-            alluvion_transform::passes::run_passes(&mut module, &names, &alluvion_device::Devices)
-                .map(|()| Self(module))
+            catalogue().run(&mut module, &names).map(|()| Self(module))
         })
     }
 
@@ -120,7 +129,15 @@ impl PyIrModule {
     /// Each pass's name and what it does.
     #[staticmethod]
     fn passes() -> Vec<(&'static str, &'static str)> {
-        alluvion_transform::passes::summaries().collect()
+        catalogue().summaries()
+    }
+
+    /// Sets what the pass runner does around each pass, and gives the settings that it had.
+    #[staticmethod]
+    fn watch_passes(print_after_all: bool, time_passes: bool, verify_each: bool) -> (bool, bool, bool) {
+        let old = Watch::current();
+        Watch { print_after_all, time_passes, verify_each }.install();
+        (old.print_after_all, old.time_passes, old.verify_each)
     }
 
     /// The LLVM IR for the CPU, before LLVM's own passes.

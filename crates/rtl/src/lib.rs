@@ -23,6 +23,7 @@ pub use interface::{Argument, Bank, Interface, MemoryPort, Pipe};
 pub use layout::{Layout, Split};
 use lower::Library;
 pub use options::Options;
+pub use prepare::add_passes;
 pub use probes::{CallProbe, Probes};
 pub use resources::{Estimate, Resources};
 use timing::Step;
@@ -48,9 +49,9 @@ impl Design {
     pub fn new(module: &Module, options: &Options) -> Result<Self, Diagnostic> {
         options.validate()?;
         Signature::of(module)?;
-        let (mut program, mut library) = (module.clone(), Library::new(options));
-        let remarks = prepare::prepare(&mut program, &mut library)?;
-        let (polls, mut circuits) = (prepare::polls(&program), IndexMap::new());
+        let mut program = module.clone();
+        let prepare::Build { mut library, remarks, polls } = prepare::prepare(&mut program, options)?;
+        let mut circuits = IndexMap::new();
         for name in program.bottom_up() {
             let mut circuit =
                 lower::lower(&mut program.functions[&name], polls, &program.globals, &mut library);

@@ -20,97 +20,171 @@ mod unroll;
 mod updates;
 
 use alluvion_dataflow as dataflow;
-use alluvion_ir::{Diagnostic, Kind, Module, StreamAction, verify, walk, walk_blocks_mut};
-use alluvion_transform::scalar::{self, Variables, Widths};
-use alluvion_transform::{lower, safety, schedule};
+use alluvion_ir::{Diagnostic, Kind, Module, walk_blocks_mut};
+use alluvion_transform::passes::{self, Catalogue, Pass, Requirement};
 
+use crate::Options;
 use crate::lower::Library;
+use crate::prepared::windows;
 
-/// Gives the remarks about what was asked for and cannot be done.
-pub fn prepare(module: &mut Module, library: &mut Library) -> Result<Vec<Diagnostic>, Diagnostic> {
+const PIPELINE: &[Pass<Build>] = &[
     // First the kernels: every call that stays becomes an instance of a module.
-    module.remove_unreachable();
-    limits::refuse_foreign_code(module)?;
-    schedule::unroll_parallel_loops(module);
-    schedule::make_streams(module);
-    dataflow::expand_instances(module)?;
-    dataflow::detach_depths(module);
-    drop_checks(module);
-    safety::drop_needless_fills(module);
-    lower::results_to_parameters(module);
-    calls::inline_all(module)?;
-    dataflow::state_to_parameters(module);
-    sizes::close_open_sizes(module);
-    scalar::simplify(module, Variables::Forward);
-    limits::refuse_large_items(module)?;
-
+    Pass::REMOVE_UNREACHABLE,
+    Pass::new("refuse-foreign-code", "refuse calls of C++", |module, _| limits::refuse_foreign_code(module)),
+    Pass::UNROLL_PARALLEL_LOOPS,
+    Pass::MAKE_STREAMS,
+    Pass::EXPAND_INSTANCES,
+    Pass::on_module(
+        "detach-depths",
+        "keep a stream's depth only on its declaration",
+        dataflow::detach_depths,
+    )
+    .requires(&[Requirement::NO_STREAM_ARRAYS]),
+    DROP_CHECKS,
+    Pass::DROP_FILLS,
+    Pass::LOWER_RESULTS,
+    Pass::new("inline-all", "inline every call that starts no kernel", |module, _| calls::inline_all(module))
+        .requires(&[Requirement::NO_RESULTS]),
+    Pass::on_module("lift-state", "pass all state down from the top function", dataflow::state_to_parameters),
+    Pass::on_module("close-open-sizes", "copy a kernel for each size of array", sizes::close_open_sizes),
+    Pass::SIMPLIFY,
+    Pass::new("refuse-large-items", "refuse items too wide for a wire", |module, _| {
+        limits::refuse_large_items(module)
+    }),
     // Banks come before sharing, because instances that use different banks can be one module.
-    let layouts = banks::choose_layouts(module);
-    limits::refuse_many_banks(module, &layouts)?;
-    instances::share_instances(module, &layouts);
-    constants::share_across_constants(module);
-    scalar::simplify(module, Variables::Forward);
-
+    Pass::new(
+        "assign-banks",
+        "choose each array's banks, and merge instances that are alike",
+        |module, _| {
+            let layouts = banks::choose_layouts(module);
+            limits::refuse_many_banks(module, &layouts)?;
+            instances::share_instances(module, &layouts);
+            Ok(())
+        },
+    )
+    .requires(&[Requirement::NO_STREAM_ARRAYS, Requirement::NO_RESULTS, Requirement::NO_PLAIN_CALLS]),
+    Pass::on_module(
+        "lift-constants",
+        "merge instances that differ only in some numbers",
+        constants::share_across_constants,
+    )
+    .requires(&[Requirement::NO_STREAM_ARRAYS, Requirement::NO_RESULTS, Requirement::NO_PLAIN_CALLS]),
+    Pass::SIMPLIFY,
     // Then each module's body. Unrolling makes subscripts constant, which decides what can be registers.
-    tables::tabulate_math(module);
-    lower::lower_math(module, &|_, _| false);
-    lower::lower_fixed(module);
-    drop_checks(module);
-    let mut remarks = Vec::new();
-    for function in module.functions.values_mut() {
-        unroll::open_pipelined_loops(function, &mut remarks);
-        unroll::unroll(function)?;
-    }
-    scalar::simplify(module, Variables::Forward);
-    safety::drop_needless_fills(module);
-    for function in module.functions.values_mut() {
-        registers::split_small_arrays(function);
-        registers::write_out_fills(function);
-        tensors::unroll_register_operations(function);
-        unroll::unroll(function)?;
-        registers::widen_copies(function);
-        unroll::unroll(function)?;
-        updates::join_updates(function);
-    }
-    scalar::simplify(module, Variables::Forward);
-    module.functions.values_mut().for_each(extremes::balance_extremes);
-    module.functions.values_mut().for_each(|function| scalar::narrow_widths(function, Widths::Any));
-    scalar::simplify(module, Variables::Forward);
-    module.functions.values_mut().for_each(sums::balance_sums);
-    scalar::remove_dead_code(module);
-    limits::refuse_wide_operators(module)?;
-
+    Pass::on_module("tabulate-math", "make math functions of narrow floats tables", tables::tabulate_math),
+    Pass::LOWER_MATH,
+    Pass::LOWER_FIXED,
+    DROP_CHECKS,
+    Pass::new("open-pipelined-loops", "mark the loops in a pipelined loop for unrolling", |module, build| {
+        for function in module.functions.values_mut() {
+            unroll::open_pipelined_loops(function, &mut build.remarks);
+        }
+        Ok(())
+    }),
+    UNROLL,
+    Pass::SIMPLIFY,
+    Pass::DROP_FILLS,
+    Pass::on_functions("split-small-arrays", "make small arrays registers", registers::split_small_arrays),
+    Pass::on_functions("write-out-fills", "clear each memory with a loop", registers::write_out_fills),
+    Pass::on_functions(
+        "open-register-loops",
+        "mark cheap operations on whole arrays of registers for unrolling",
+        tensors::unroll_register_operations,
+    ),
+    UNROLL,
+    Pass::on_functions("widen-copies", "mark copies for unrolling across banks", registers::widen_copies),
+    UNROLL,
+    Pass::on_functions("join-updates", "make a row of updates one load and one store", updates::join_updates),
+    Pass::SIMPLIFY,
+    Pass::on_functions("balance-extremes", "make chains of min or max trees", extremes::balance_extremes),
+    Pass::NARROW_WIDTHS,
+    Pass::SIMPLIFY,
+    Pass::on_functions("balance-sums", "make chains of integer additions trees", sums::balance_sums),
+    Pass::REMOVE_DEAD_CODE,
+    Pass::new("refuse-wide-operators", "refuse huge multipliers and dividers", |module, _| {
+        limits::refuse_wide_operators(module)
+    }),
+    Pass::on_functions("name-loops", "name generated loops after their nests", tensors::name_loops),
+    Pass::on_functions("gather-launches", "put a region's calls side by side", calls::gather_launches),
     // Loops are shaped last, because each choice is made by scheduling the final operations.
-    let (polls, top) = (polls(module), module.top().name.clone());
-    for function in module.functions.values_mut() {
-        tensors::name_loops(function);
-        calls::gather_launches(function);
-        shape::shape_loops(function, function.name == top, polls, library);
-    }
-    verify(module).map(|()| remarks)
+    Pass::new("shape-loops", "flatten and interchange loops, and promote elements", shape_loops).requires(&[
+        Requirement::NO_STREAM_ARRAYS,
+        Requirement::NO_RESULTS,
+        Requirement::NO_PLAIN_CALLS,
+        Requirement::NO_MATH,
+        Requirement::NO_FIXED_POINT,
+        NO_MEMORY_FILLS,
+    ]),
+    Pass::VERIFY,
+];
+
+const DROP_CHECKS: Pass<Build> = Pass::new("drop-checks", "drop assertions and prints", drop_checks);
+const UNROLL: Pass<Build> = Pass::new("unroll", "unroll the loops that are marked", |module, _| {
+    module.functions.values_mut().try_for_each(unroll::unroll)
+});
+
+const NO_MEMORY_FILLS: Requirement = Requirement {
+    removed: "a memory that must start at zero",
+    remedy: "write-out-fills",
+    find: |_, function| {
+        let windows = windows(function);
+        passes::find_operation(function, |operation| {
+            matches!(operation.kind, Kind::Allocate { zeroed: true })
+                && banks::is_memory(&windows, operation.result(), function.values.array(operation.result()))
+        })
+    },
+};
+
+/// What the passes share, and then hand to the lowering.
+pub struct Build {
+    pub library: Library,
+    /// About what was asked for and cannot be done.
+    pub remarks: Vec<Diagnostic>,
+    /// Whether any stream call does not block, as of the last pass that asked.
+    pub polls: bool,
 }
 
-/// Whether any stream call does not block.
-pub fn polls(module: &Module) -> bool {
-    let blocks = |action| matches!(action, StreamAction::Get | StreamAction::Put);
-    let mut polls = false;
-    for function in module.functions.values() {
-        walk(&function.body, &mut |operation| {
-            polls |= matches!(operation.kind, Kind::Stream { action, .. } if !blocks(action))
-        });
+impl Build {
+    fn new(options: &Options) -> Self {
+        Self { library: Library::new(options), remarks: Vec::new(), polls: true }
     }
-    polls
+
+    /// A pass may find the last poll dead, but none adds one. So a design without any is searched once.
+    fn still_polls(&mut self, module: &Module) -> bool {
+        self.polls = self.polls && module.polls();
+        self.polls
+    }
+}
+
+pub fn prepare(module: &mut Module, options: &Options) -> Result<Build, Diagnostic> {
+    let mut build = Build::new(options);
+    passes::run(PIPELINE, module, &mut build)?;
+    Ok(build)
+}
+
+pub fn add_passes(catalogue: &mut Catalogue) {
+    catalogue.add(PIPELINE, || Ok(Build::new(&Options::default())));
 }
 
 /// Hardware neither prints nor checks. Where time decides values, only this program can tell the timed
 /// simulator what to print and when to fail, so there they stay, and the lowering passes over them.
-fn drop_checks(module: &mut Module) {
-    if polls(module) {
-        return;
+fn drop_checks(module: &mut Module, build: &mut Build) -> Result<(), Diagnostic> {
+    if build.still_polls(module) {
+        return Ok(());
     }
     for function in module.functions.values_mut() {
         walk_blocks_mut(&mut function.body, &mut |block| {
             block.retain(|operation| !matches!(operation.kind, Kind::Assert { .. } | Kind::Print { .. }))
         });
     }
+    Ok(())
+}
+
+fn shape_loops(module: &mut Module, build: &mut Build) -> Result<(), Diagnostic> {
+    let polls = build.still_polls(module);
+    let top = module.top().name.clone();
+    for function in module.functions.values_mut() {
+        shape::shape_loops(function, function.name == top, polls, &mut build.library);
+    }
+    Ok(())
 }

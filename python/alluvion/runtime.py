@@ -135,11 +135,11 @@ def _stop_all() -> None:
         _stop_quietly(launch)
 
 
-def saved_bytes(module: Module, hardware: dict[str, Any] | None = None) -> bytes:
+def saved_bytes(module: Module, hardware: dict[str, Any] | None, processor: str | None) -> bytes:
     """A saved program. With the settings of `hardware`, its board runs the SystemVerilog."""
     from alluvion.backend import jit, simulators  # Slow to import, and not needed to load one.
 
-    saved = save_program(module, jit.shared_object)
+    saved = save_program(module, processor, jit.shared_object)
     if hardware is None:
         return saved
     return add_hardware(saved, hardware, lambda own: simulators.verilate(own).read_bytes())
@@ -182,8 +182,9 @@ class Launcher(Images):
 class Program(Launcher):
     """A design that is built for the emulated board, or loaded from a file."""
 
-    def __init__(self, source: Module | bytes) -> None:
+    def __init__(self, source: Module | bytes, processor: str | None = None) -> None:
         super().__init__()
+        self._processor = processor
         self._source = source
         if isinstance(source, Module):
             self._source = source.copy().lower_encodings(wide=False)
@@ -191,25 +192,33 @@ class Program(Launcher):
             try:
                 self._design = Design.load(self._source)
             except ProgramError:
-                if (found := Design.module_from_another_build(self._source)) is None:
+                if not Design.needs_renewal(self._source):
                     raise
-                self._source, hardware = found
+                self._source, hardware = Design.saved_source(self._source)
                 if hardware is not None:
-                    self._source = saved_bytes(self._source, hardware)
+                    self._source = saved_bytes(self._source, hardware, None)
                     self._design = Design.load(self._source)
         if isinstance(self._source, Module):
-            self._design = Design(self._source, self._source.native())
+            self._design = Design(self._source, self._source.native(processor or "native"))
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         """Launches the design and waits for it to finish."""
         with self.launch(*arguments, **keywords) as run:
             return run.wait()
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the program for `load`, Rust and OpenCL. This needs the system's C compiler."""
-        if not isinstance(self._source, bytes):
-            self._source = saved_bytes(self._source)
-        Path(path).write_bytes(self._source)
+    def save(self, path: str | os.PathLike[str], processor: str | None = None) -> None:
+        """Writes the program for `load`, Rust and OpenCL. This needs the system's C compiler.
+
+        The code is for x86-64-v2, unless `processor` names another level or "native", here or
+        in `build`.
+        """
+        if isinstance(self._source, Module):
+            saved = saved_bytes(self._source, None, processor or self._processor)
+        elif processor is None:
+            saved = self._source
+        else:
+            saved = saved_bytes(*Design.saved_source(self._source), processor)
+        Path(path).write_bytes(saved)
 
 
 def load(path: str | os.PathLike[str]) -> Program:

@@ -7,6 +7,7 @@ import re
 import numpy as np
 
 import alluvion as allo
+from tests.differential.guarded import PROCESSORS, beside_a_wall, in_a_child
 
 CALLS = 3
 FAULTS = (IndexError, ZeroDivisionError, AssertionError, ValueError)
@@ -43,8 +44,12 @@ def compiled(program):
             return None
 
 
-def build_native(schedule):
-    return schedule.build(target="llvm")
+def _builder_for(processor):
+    def build(schedule):
+        return schedule.build(target="llvm", processor=processor)
+
+    build.__name__ = f"code for {processor}"
+    return build
 
 
 def build_interpreter(schedule):
@@ -59,10 +64,13 @@ def _shown(value):
 
 
 def observe(program, kernel, dtypes):
-    """For each call, what is in every argument and result after it. A fault ends the list."""
+    """For each call, what is in every argument and result after it. A fault ends the list.
+
+    Each array starts at an unreadable page in the second call, and ends at one in the others.
+    """
     calls = []
     for call in range(CALLS):
-        arguments = program.arguments(call, dtypes)
+        arguments = [beside_a_wall(each, call == 1) for each in program.arguments(call, dtypes)]
         try:
             results = kernel(*arguments)
         except FAULTS as fault:
@@ -104,6 +112,13 @@ def check(program, *builders, lines=True):
                 if difference := _difference(wanted, found, lines):
                     raise AssertionError(f"{builder.__name__}, call {call}: {difference}")
     return True
+
+
+def check_native(make_program, seeds):
+    """`check`s each seed's program on every kind of processor. Most programs must run."""
+    builders = [_builder_for(processor) for processor in PROCESSORS]
+    ran = in_a_child(lambda seed: check(make_program(seed), *builders), seeds)
+    assert sum(ran) >= len(ran) // 2
 
 
 def _difference(wanted, found, lines):

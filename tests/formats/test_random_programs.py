@@ -1,6 +1,6 @@
 """Random programs in custom formats: native code against the interpreter."""
 
-from tests.differential import Kind, Options, build_native, check, generate, kinds, seeds
+from tests.differential import Kind, Options, check_native, generate, kinds, seeds
 from tests.formats.oracle import ROUNDINGS
 
 
@@ -35,5 +35,4 @@ def test_native_code_agrees():
         kinds.usual_integer,
         kinds.standard_float,
     )
-    ran = [check(generate(seed, Options(makers=makers)), build_native) for seed in seeds(20)]
-    assert sum(ran) >= len(ran) // 2
+    check_native(lambda seed: generate(seed, Options(makers=makers)), seeds(20))

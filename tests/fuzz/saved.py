@@ -61,5 +61,5 @@ def check(data):
         Launch(design)
     except allo.ProgramError:
         # The loader reports its own panics as damage, but this call does not.
-        return "refused" if Design.module_from_another_build(data) is None else "to be renewed"
+        return "to be renewed" if Design.needs_renewal(data) else "refused"
     return "loaded"

@@ -5,7 +5,8 @@ import pytest
 
 import alluvion as allo
 from benchmarks import accelerators, polybench
-from tests.differential import build_native, check, generate, seeds
+from tests.differential import check_native, generate, seeds
+from tests.differential.guarded import PROCESSORS, beside_a_wall, in_a_child
 from tests.differential.running import showing
 from tests.loops.random_nests import program
 
@@ -51,17 +52,25 @@ def compare(schedule, make_arguments, stresses, monkeypatch):
     schedule.build(target="interpreter")(*expected)
     for stress in stresses:
         monkeypatch.setenv("ALLUVION_STRESS", str(stress))
-        built, actual = schedule.build(), make_arguments()
-        built(*actual)
-        assert bits(actual) == bits(expected), f"ALLUVION_STRESS={stress}\n{built.loop_report()}"
+        for processor in PROCESSORS:
+            built = schedule.build(processor=processor)
+            for wall_first in (False, True):
+                actual = [beside_a_wall(each, wall_first) for each in make_arguments()]
+                built(*actual)
+                assert bits(actual) == bits(expected), (
+                    f"ALLUVION_STRESS={stress}, {processor}\n{built.loop_report()}"
+                )
 
 
 @pytest.mark.parametrize("start", range(0, len(NESTS), 25))
 def test_random_nests(start, monkeypatch):
-    for nest in map(program, NESTS[start : start + 25]):
+    def run(seed):
+        nest = program(seed)
         with showing(nest):
-            stresses = [nest.seed, ""] if nest.seed % 4 == 0 else [nest.seed]
+            stresses = [seed, ""] if seed % 4 == 0 else [seed]
             compare(allo.customize(nest.source), nest.arguments, stresses, monkeypatch)
+
+    in_a_child(run, NESTS[start : start + 25])
 
 
 def test_the_random_nests_meet_every_transformation(monkeypatch):
@@ -75,16 +84,20 @@ def test_the_random_nests_meet_every_transformation(monkeypatch):
 
 @pytest.mark.parametrize("start", range(0, len(PROGRAMS), 20))
 def test_random_programs(start, monkeypatch):
-    ran = []
-    for seed in PROGRAMS[start : start + 20]:
+    def stressed(seed):
         monkeypatch.setenv("ALLUVION_STRESS", str(seed))
-        ran.append(check(generate(seed), build_native))
-    assert sum(ran) >= len(ran) // 2
+        return generate(seed)
+
+    check_native(stressed, PROGRAMS[start : start + 20])
 
 
 @pytest.mark.parametrize("name", BENCHMARKS)
 def test_benchmarks(name, monkeypatch):
     benchmark = BENCHMARKS[name]
-    for element, dataset, stresses in (("float64", "mini", seeds(2)), ("float32", "small", [""])):
+
+    def run(stress):
+        element, dataset = ("float32", "small") if stress == "" else ("float64", "mini")
         schedule = allo.customize(benchmark.kernel(element, dataset))
-        compare(schedule, lambda: benchmark.inputs(element, dataset), stresses, monkeypatch)
+        compare(schedule, lambda: benchmark.inputs(element, dataset), [stress], monkeypatch)
+
+    in_a_child(run, [*seeds(2), ""])

@@ -1,13 +1,11 @@
 """What the optimiser does to particular nests, and what it says about them."""
 
-import ctypes
-import mmap
-
 import numpy as np
 import pytest
 
 import alluvion as allo
 from alluvion.ir.types import Fixed, Int, UInt, float32, float64, int8, int16, int32, int64
+from tests.differential.guarded import PROCESSORS, beside_a_wall, in_a_child
 
 generator = np.random.default_rng(0)
 
@@ -153,19 +151,6 @@ def test_stopped_lanes_do_not_divide():
     assert np.array_equal(C, np.where(A > 0, A // ((B & 7) + 1), A % (-(B & 3) - 1)))
 
 
-def beside_a_wall(array, wall_first):
-    """A copy that touches a page which may be neither read nor written."""
-    page = mmap.PAGESIZE
-    room = -(-array.nbytes // page) * page
-    memory = np.frombuffer(mmap.mmap(-1, room + 2 * page), np.uint8)
-    for start in (0, page + room):
-        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + start), page, 0) == 0
-    start = page if wall_first else page + room - array.nbytes
-    copy = memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
-    copy[...] = array
-    return copy
-
-
 @pytest.mark.parametrize("T", [int8, int16, float32, int64, float64], ids=str)
 def test_vectors_stay_inside_their_arrays(T, monkeypatch):
     def kernel(A: T[21, 37], B: T[21, 37], x: T[73], y: T[37]):
@@ -183,13 +168,17 @@ def test_vectors_stay_inside_their_arrays(T, monkeypatch):
     inputs = [generator.integers(0, 9, shape).astype(dtype) for shape in [(21, 37)] * 2 + [73, 37]]
     expected = [each.copy() for each in inputs]
     reference(*expected)
-    for stress in ["", *range(6)]:
+
+    def run(stress):
         monkeypatch.setenv("ALLUVION_STRESS", str(stress))
-        built = schedule.build()
-        for wall_first in (False, True):
-            actual = [beside_a_wall(each, wall_first) for each in inputs]
-            built(*actual)
-            assert all(map(np.array_equal, actual, expected))
+        for processor in PROCESSORS:
+            built = schedule.build(processor=processor)
+            for wall_first in (False, True):
+                actual = [beside_a_wall(each, wall_first) for each in inputs]
+                built(*actual)
+                assert all(map(np.array_equal, actual, expected)), processor
+
+    in_a_child(run, ["", *range(6)])
 
 
 @pytest.mark.parametrize("narrow", [int8, int16, int32], ids=str)

@@ -1,5 +1,6 @@
 """No call hangs, and each mistake is named."""
 
+import re
 import resource
 import runpy
 import signal
@@ -14,7 +15,8 @@ import pytest
 import alluvion as allo
 import alluvion.dataflow as df
 from alluvion import runtime
-from alluvion.ir.types import HostPipe, Int, Stream, int32
+from alluvion.backend.llvm import processors
+from alluvion.ir.types import HostPipe, Int, Stream, float32, int32
 from tests.runtime import designs
 from tests.runtime.saved_format import rewritten
 from tools.build_backend import ROOT
@@ -223,7 +225,6 @@ def test_wrong_designs():
         (lambda data: data[:-100], "damaged"),
         (lambda data: data[:2000] + bytes([data[2000] ^ 1]) + data[2001:], "damaged"),
         (lambda data: data[:8] + b"\2" + data[9:], "format 2 by a newer"),
-        (lambda data: rewritten(data, b"processor", lambda _: b"vax-vms"), "saved for vax-vms"),
         (lambda data: rewritten(data, b"target", lambda _: b"2 64 32 32 4096"), "not describe"),
         (lambda data: rewritten(data, b"library", lambda _: b"text"), "cannot load"),
     ],
@@ -272,11 +273,52 @@ def test_a_program_from_another_build_is_compiled_afresh(saved, tmp_path):
     assert renewed.autodiscovery == program.autodiscovery
 
 
-def test_a_program_for_a_better_processor_is_refused(saved, tmp_path):
-    # No processor has both of these, which are AMD's old and Intel's new.
-    data = saved["smooth"].read_bytes()
-    (tmp_path / "bad.alv").write_bytes(
-        rewritten(data, b"processor", lambda needs: needs + b" tbm avx512fp16")
-    )
-    with pytest.raises(allo.ProgramError, match="needs a processor with"):
-        runtime.load(tmp_path / "bad.alv")
+@pytest.mark.parametrize(
+    "change, words",
+    [
+        # No processor has both of these, which are AMD's old and Intel's new.
+        (lambda needs: needs + b" tbm avx512fp16", r'needs a processor with .*processor="x86-64'),
+        (lambda _: b"vax-vms", r"saved for vax-vms.*\.save\(path\)"),
+    ],
+)
+def test_a_program_for_another_processor_is_compiled_afresh(saved, tmp_path, change, words):
+    path = tmp_path / "other.alv"
+    path.write_bytes(rewritten(saved["scale"].read_bytes(), b"processor", change))
+    with pytest.raises(allo.ProgramError, match=words):
+        runtime.Design.load(path.read_bytes())
+    program = runtime.load(path)
+    with launch_scale(program, 2) as run:
+        run.pipes["source"].write([1, 2])
+        assert run.pipes["sink"].read(2).tolist() == [1, 2]
+    program.save(path)
+    assert runtime.Design.load(path.read_bytes()).autodiscovery == program.autodiscovery
+
+
+def test_saved_code_is_portable_unless_a_processor_is_named(tmp_path):
+    def halve(A: float32[640]):
+        for i in range(640):
+            A[i] *= 0.5
+
+    def widest_register(program, **options):
+        program.save(tmp_path / "halve.alv", **options)
+        A = np.ones(640, np.float32)
+        runtime.load(tmp_path / "halve.alv")(A)
+        assert A.tolist() == [0.5] * 640
+
+        def keep(library):
+            (tmp_path / "halve.so").write_bytes(library)
+            return library
+
+        rewritten((tmp_path / "halve.alv").read_bytes(), b"library", keep)
+        code = subprocess.check_output(["objdump", "-d", tmp_path / "halve.so"], text=True)
+        return max(re.findall("%([xyz]mm)", code))
+
+    schedule = allo.customize(halve)
+    program = schedule.build("emulator")
+    assert widest_register(program) == "xmm"
+    assert widest_register(program, processor="x86-64-v4") == "zmm"
+    assert widest_register(runtime.load(tmp_path / "halve.alv"), processor="x86-64-v3") == "ymm"
+    best = processors()[-2]
+    widest = widest_register(program, processor=best)
+    assert widest_register(schedule.build("emulator", processor=best)) == widest
+    assert widest_register(program, processor="native") == widest

@@ -1,4 +1,4 @@
-//! Native code for the host processor.
+//! Native code for the CPU.
 //!
 //! [`compile`] lowers a module and writes LLVM IR as text. The caller has LLVM compile that, and
 //! gives the entry point's address to [`Native::new`].
@@ -9,6 +9,7 @@ mod image;
 mod native;
 mod pipeline;
 pub mod pool;
+mod processor;
 mod simulator;
 mod target;
 
@@ -19,14 +20,15 @@ pub use external::register_external;
 pub use image::Image;
 pub use native::{Native, library_symbols};
 pub use pipeline::add_passes;
+pub use processor::{Processor, lacks};
 pub use simulator::{SIGNAL, Supervisor, Taps};
 pub use target::Target;
 
 /// The name of the function that [`Native`] calls.
 pub const ENTRY: &str = "alluvion_entry";
 
-pub fn compile(module: &Module) -> Result<(String, Image), Diagnostic> {
-    compile_for(module, &Target::host()?)
+pub fn compile(module: &Module, processor: Processor) -> Result<(String, Image), Diagnostic> {
+    compile_for(module, &Target::new(processor)?)
 }
 
 pub fn compile_for(module: &Module, target: &Target) -> Result<(String, Image), Diagnostic> {
@@ -37,6 +39,6 @@ pub fn compile_for(module: &Module, target: &Target) -> Result<(String, Image), 
 }
 
 /// What the loop optimiser does to each nest of a module, and what stands in its way.
-pub fn loop_report(module: &Module) -> Result<Report, Diagnostic> {
-    pipeline::prepare(&mut module.clone(), &Target::host()?.machine).map(|(report, _)| report)
+pub fn loop_report(module: &Module, processor: Processor) -> Result<Report, Diagnostic> {
+    pipeline::prepare(&mut module.clone(), &Target::new(processor)?.machine).map(|(report, _)| report)
 }

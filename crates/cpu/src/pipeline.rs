@@ -8,7 +8,7 @@ use alluvion_transform::optimize::{Machine, Report, optimize_loops};
 use alluvion_transform::passes::{self, Catalogue, Pass, Requirement};
 use alluvion_transform::scalar::{self, Widths};
 
-use crate::Target;
+use crate::{Processor, Target};
 
 const PIPELINE: &[Pass<Build>] = &[
     Pass::REMOVE_UNREACHABLE,
@@ -99,5 +99,5 @@ pub fn prepare(module: &mut Module, machine: &Machine) -> Result<(Report, Networ
 }
 
 pub fn add_passes(catalogue: &mut Catalogue) {
-    catalogue.add(PIPELINE, || Ok(Build::new(Target::host()?.machine)));
+    catalogue.add(PIPELINE, || Ok(Build::new(Target::new(Processor::Native)?.machine)));
 }

@@ -6,6 +6,7 @@ use std::str::FromStr;
 use alluvion_ir::Diagnostic;
 use alluvion_transform::optimize::Machine;
 
+use crate::Processor;
 use crate::pool::MAX_THREADS;
 
 pub struct Target {
@@ -14,9 +15,10 @@ pub struct Target {
 }
 
 impl Target {
-    pub fn host() -> Result<Self, Diagnostic> {
+    pub fn new(processor: Processor) -> Result<Self, Diagnostic> {
         let threads = crate::pool::thread_count()?;
-        Ok(Self { machine: Machine::host(threads), threads })
+        let (vector_bytes, vector_registers) = processor.vector_unit();
+        Ok(Self { machine: Machine::new(vector_bytes, vector_registers, threads), threads })
     }
 }
 

@@ -28,6 +28,7 @@ impl Builder {
     }
 
     pub fn push(&mut self, operation: Operation) {
+        crate::interrupt::checkpoint();
         if let Kind::Constant(raw) = &operation.kind {
             self.constants.insert(operation.result(), raw.clone());
         }

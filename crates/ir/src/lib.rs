@@ -18,6 +18,7 @@ mod execution;
 mod external;
 mod formula;
 mod host_pipe;
+pub mod interrupt;
 pub mod limits;
 pub mod math;
 mod module;

@@ -2,6 +2,7 @@
 
 use smallvec::SmallVec;
 
+use crate::interrupt::checkpoint;
 use crate::math::MathFunction;
 use crate::{Affine, Attributes, BigInt, Binary, FaultKind, Predicate, Span, Unary, Value};
 
@@ -277,6 +278,7 @@ impl Operation {
 
 /// Visits every operation, each before those inside it.
 pub fn walk<'block>(block: &'block [Operation], visit: &mut impl FnMut(&'block Operation)) {
+    checkpoint();
     for operation in block {
         visit(operation);
         operation.blocks().for_each(|inner| walk(inner, visit));
@@ -284,6 +286,7 @@ pub fn walk<'block>(block: &'block [Operation], visit: &mut impl FnMut(&'block O
 }
 
 pub fn walk_mut(block: &mut [Operation], visit: &mut impl FnMut(&mut Operation)) {
+    checkpoint();
     for operation in block {
         visit(operation);
         operation.blocks_mut().for_each(|inner| walk_mut(inner, visit));
@@ -292,6 +295,7 @@ pub fn walk_mut(block: &mut [Operation], visit: &mut impl FnMut(&mut Operation))
 
 /// Visits every block, each after those inside it.
 pub fn walk_blocks_mut(block: &mut Block, visit: &mut impl FnMut(&mut Block)) {
+    checkpoint();
     for operation in block.iter_mut() {
         operation.blocks_mut().for_each(|inner| walk_blocks_mut(inner, visit));
     }

@@ -2,6 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use alluvion_ir::interrupt::interruptible;
 use alluvion_ir::{Diagnostic, Fault, FaultKind};
 use pyo3::exceptions::{
     PyAssertionError, PyIndexError, PyKeyboardInterrupt, PyMemoryError, PyValueError, PyZeroDivisionError,
@@ -57,4 +58,12 @@ pub fn contained<T>(stage: impl FnOnce() -> Result<T, Diagnostic>) -> PyResult<T
 /// [`contained`], for a stage that recurses over IR and never calls Python.
 pub fn compiler_stage<T>(stage: impl FnOnce() -> Result<T, Diagnostic>) -> PyResult<T> {
     contained(|| alluvion_ir::limits::with_deep_stack(stage))
+}
+
+/// [`compiler_stage`], for a stage that may run long and changes nothing. Ctrl-C stops it, and other
+/// Python threads run meanwhile.
+pub fn build_stage<T: Send>(stage: impl FnOnce() -> Result<T, Diagnostic> + Send) -> PyResult<T> {
+    let poll = || Python::attach(|python| python.check_signals());
+    let outcome = contained(|| Ok(Python::attach(|python| python.detach(|| interruptible(stage, poll)))));
+    outcome??.map_err(compile_error)
 }

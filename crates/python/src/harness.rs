@@ -10,7 +10,7 @@ use alluvion_harness::{Harness, ICARUS_DRIVER, Simulation, Stalls, VERILATOR_DRI
 use alluvion_rtl::Options;
 use pyo3::prelude::*;
 
-use crate::errors::compiler_stage;
+use crate::errors::build_stage;
 use crate::kernel::Program;
 use crate::module::PyIrModule;
 use crate::rtl::PyHardware;
@@ -23,7 +23,7 @@ pub struct PyHarness(pub Arc<Harness>);
 impl PyHarness {
     #[new]
     fn new(module: &PyIrModule, hardware: &PyHardware) -> PyResult<Self> {
-        compiler_stage(|| Harness::new(&module.0, &hardware.0)).map(|harness| Self(Arc::new(harness)))
+        build_stage(|| Harness::new(&module.0, &hardware.0)).map(|harness| Self(Arc::new(harness)))
     }
 
     #[getter]

@@ -10,7 +10,7 @@ use alluvion_ir::{Diagnostic, External};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use crate::errors::{compile_error, compiler_stage};
+use crate::errors::{build_stage, compile_error, compiler_stage};
 use crate::kernel::Program;
 use crate::module::PyIrModule;
 
@@ -58,7 +58,7 @@ fn hls_files(module: &PyIrModule, settings: Settings) -> PyResult<Files> {
         memories,
         simulation_includes,
     };
-    compiler_stage(|| alluvion_hls::translate(&module.0, &options))
+    build_stage(|| alluvion_hls::translate(&module.0, &options))
 }
 
 #[pyfunction]

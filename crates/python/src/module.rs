@@ -9,7 +9,7 @@ use alluvion_transform::encoding::{Words, has_encodings};
 use alluvion_transform::passes::{Catalogue, Watch};
 use pyo3::prelude::*;
 
-use crate::errors::{compiler_stage, contained};
+use crate::errors::{build_stage, compiler_stage, contained};
 use crate::host::PythonHost;
 use crate::kernel::Program;
 
@@ -142,16 +142,19 @@ impl PyIrModule {
 
     /// The LLVM IR for the CPU, before LLVM's own passes.
     fn llvm_text(&self) -> PyResult<String> {
-        compiler_stage(|| alluvion_cpu::compile(&self.0).map(|(text, _)| text))
+        build_stage(|| alluvion_cpu::compile(&self.0, alluvion_cpu::Processor::Native).map(|(text, _)| text))
     }
 
     /// What the CPU's loop optimiser does to each nest.
-    fn loop_report(&self) -> PyResult<String> {
-        compiler_stage(|| alluvion_cpu::loop_report(&self.0).map(|report| report.to_string()))
+    #[pyo3(signature = (processor = "native"))]
+    fn loop_report(&self, processor: &str) -> PyResult<String> {
+        let processor = crate::native::processor_named(processor)?;
+        build_stage(|| alluvion_cpu::loop_report(&self.0, processor).map(|report| report.to_string()))
     }
 
-    fn native(&self, python: Python) -> PyResult<Program> {
-        crate::native::build(python, &self.0)
+    #[pyo3(signature = (processor = "native"))]
+    fn native(&self, python: Python, processor: &str) -> PyResult<Program> {
+        crate::native::build_for(python, &self.0, crate::native::processor_named(processor)?)
     }
 
     fn pipeline_innermost_loops(&mut self) -> PyResult<()> {

@@ -3,21 +3,51 @@
 
 use std::sync::Arc;
 
-use alluvion_cpu::{ENTRY, Native, library_symbols};
+use alluvion_cpu::{ENTRY, Native, Processor, library_symbols};
 use alluvion_ir::Module;
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use crate::errors::{compiler_stage, fault_error};
+use crate::errors::{build_stage, fault_error};
 use crate::kernel::Program;
 
+pub fn processor_named(name: &str) -> PyResult<Processor> {
+    name.parse().map_err(PyValueError::new_err)
+}
+
+/// The values of `processor` whose code this machine can run.
+#[pyfunction]
+pub fn processors() -> Vec<&'static str> {
+    Processor::all()
+        .filter(|processor| processor.missing_features().is_empty())
+        .map(Processor::name)
+        .collect()
+}
+
 pub fn build(python: Python, module: &Module) -> PyResult<Program> {
-    link(python, module).map(|native| Program(Arc::new(native)))
+    build_for(python, module, Processor::Native)
+}
+
+pub fn build_for(python: Python, module: &Module, processor: Processor) -> PyResult<Program> {
+    let missing = processor.missing_features();
+    if !missing.is_empty() {
+        return Err(PyValueError::new_err(format!(
+            "this machine cannot run code for {}: it lacks {}",
+            processor.name(),
+            missing.join(", ")
+        )));
+    }
+    link_for(python, module, processor).map(|native| Program(Arc::new(native)))
 }
 
 pub fn link(python: Python, module: &Module) -> PyResult<Native> {
-    let (text, image) = compiler_stage(|| alluvion_cpu::compile(module))?;
-    let linked =
-        python.import("alluvion.backend.jit")?.call_method1("link", (text, ENTRY, library_symbols()))?;
+    link_for(python, module, Processor::Native)
+}
+
+fn link_for(python: Python, module: &Module, processor: Processor) -> PyResult<Native> {
+    let (text, image) = build_stage(|| alluvion_cpu::compile(module, processor))?;
+    let arguments = (text, processor.name(), ENTRY, library_symbols());
+    let linked = python.import("alluvion.backend.jit")?.call_method1("link", arguments)?;
     let (entry, library): (usize, Py<PyAny>) = linked.extract()?;
     // SAFETY: `link` compiled this very text, and `library` keeps its code loaded.
     let native = unsafe { Native::new(image, entry, Box::new(library)) };

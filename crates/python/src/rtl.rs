@@ -5,7 +5,7 @@ use std::sync::Arc;
 use alluvion_rtl::{Design, Options, Resources, axi};
 use pyo3::prelude::*;
 
-use crate::errors::compiler_stage;
+use crate::errors::{build_stage, compiler_stage};
 use crate::module::PyIrModule;
 
 /// The fields of an `alluvion.backend.hardware.Loop`.
@@ -46,12 +46,12 @@ impl PyHardware {
         stallable: bool,
     ) -> PyResult<Self> {
         let options = Options { megahertz, latencies, stallable };
-        compiler_stage(|| Design::new(&module.0, &options)).map(|design| Self(Arc::new(design)))
+        build_stage(|| Design::new(&module.0, &options)).map(|design| Self(Arc::new(design)))
     }
 
     /// Each module's name and text, the top one first.
     fn modules(&self) -> PyResult<Vec<(String, String)>> {
-        compiler_stage(|| Ok(self.0.verilog().0))
+        build_stage(|| Ok(self.0.verilog().0))
     }
 
     /// The IR that the hardware was made from.

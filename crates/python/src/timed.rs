@@ -7,7 +7,7 @@ use alluvion_timed::{Inquiry, Profile, Simulator};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 
-use crate::errors::compiler_stage;
+use crate::errors::{build_stage, compiler_stage};
 use crate::kernel::{Program, detached};
 use crate::module::PyIrModule;
 use crate::rtl::PyHardware;
@@ -63,7 +63,7 @@ pub struct PyTimed(pub Arc<Simulator>);
 impl PyTimed {
     #[new]
     fn new(module: &PyIrModule, hardware: &PyHardware) -> PyResult<Self> {
-        compiler_stage(|| Simulator::new(&module.0, &hardware.0)).map(|simulator| Self(Arc::new(simulator)))
+        build_stage(|| Simulator::new(&module.0, &hardware.0)).map(|simulator| Self(Arc::new(simulator)))
     }
 
     #[getter]
@@ -74,7 +74,7 @@ impl PyTimed {
     /// Compiles the native code, unless that is done.
     fn link(&self, python: Python) -> PyResult<()> {
         if !self.0.is_linked() {
-            let [original, traced] = compiler_stage(|| self.0.sources())?;
+            let [original, traced] = build_stage(|| self.0.sources())?;
             let link = |source: Option<Module>| {
                 source.map(|source| crate::native::link(python, &source)).transpose()
             };

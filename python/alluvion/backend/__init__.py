@@ -9,6 +9,7 @@ from alluvion.runtime import Program
 __all__ = ["build", "hls", "llvm"]
 
 _TARGETS = ("llvm", "simulator", "timed", "emulator", "interpreter", "verilog")
+_CPU_TARGETS = ("llvm", "simulator", "emulator")
 
 
 def build(
@@ -34,16 +35,17 @@ def build(
         if options.keys() <= set(hardware.OPTIONS):
             return timed.TimedModule(module, **options)
         options = {name: value for name, value in options.items() if name not in hardware.OPTIONS}
+    processor = options.pop("processor", None) if target in _CPU_TARGETS else None
     if options:
         raise TypeError(f"the target {target!r} has no option {next(iter(options))!r}")
     if target in hls.TARGETS:
         return hls.HLSModule(module, None, target, mode, project, **for_hls)
     if target == "llvm":
-        return llvm.LLVMModule(module)
+        return llvm.LLVMModule(module, processor=processor)
     if target == "simulator":
-        return llvm.LLVMModule(with_streams(module))
+        return llvm.LLVMModule(with_streams(module), processor=processor)
     if target == "emulator":
-        return Program(module)
+        return Program(module, processor)
     if target == "interpreter":
         return interpreter.InterpretedModule(module)
     known = ", ".join([*_TARGETS, *hls.TARGETS])

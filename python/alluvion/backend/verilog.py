@@ -161,8 +161,8 @@ class VerilogModule(ScheduledHardware, Launcher):
         self._ready()
         return super().launch(*arguments, **keywords)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: str | os.PathLike[str], processor: str | None = None) -> None:
         """Writes a program for `runtime.load`, Rust and OpenCL, as Verilator compiled it."""
         self._check_stalls()
         settings = {**self._options, "stalls": self.stalls, "seed": self.seed % 2**64}
-        Path(path).write_bytes(saved_bytes(self.module, settings))
+        Path(path).write_bytes(saved_bytes(self.module, settings, processor))

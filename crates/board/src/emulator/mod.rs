@@ -13,7 +13,7 @@ mod saved;
 
 pub use exports::interface;
 pub use hardware::{Settings, add_hardware};
-pub use saved::{Linked, autodiscovery, load, module_from_another_build, save, with_resident};
+pub use saved::{Unlinked, autodiscovery, load, needs_renewal, saved_source, with_resident};
 
 /// Why the board refused a call: a word for the kind of mistake, and a message.
 type Refusal = (&'static str, String);

@@ -11,7 +11,7 @@ use std::panic::catch_unwind;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use alluvion_cpu::{ENTRY, Image, Native, Target};
+use alluvion_cpu::{ENTRY, Image, Native, Processor, Target};
 use alluvion_ir::limits::with_deep_stack;
 use alluvion_ir::text::{self, Style};
 use alluvion_ir::{Diagnostic, Executable, HostPipe, Module, Signature};
@@ -26,12 +26,6 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 thread_local!(static RESIDENT: Cell<Option<Arc<dyn Executable>>> = const { Cell::new(None) });
 
-/// A shared object, and LLVM's list of the processor features that it was compiled for.
-pub struct Linked {
-    pub library: Vec<u8>,
-    pub features: String,
-}
-
 pub fn autodiscovery(signature: &Signature, pipes: &[HostPipe], module: &Module) -> String {
     describe(signature, pipes, crc32fast::hash(module.to_string().as_bytes())).to_string()
 }
@@ -40,27 +34,38 @@ pub(super) fn stamp(code: &str) -> String {
     format!("{VERSION} {:08x}", crc32fast::hash(code.as_bytes()))
 }
 
-/// A saved program's bytes. `link` turns LLVM IR into a shared object.
-pub fn save<Error>(
-    module: &Module,
-    link: impl FnOnce(&str) -> Result<Linked, Error>,
-    failed: impl Fn(Diagnostic) -> Error,
-) -> Result<Vec<u8>, Error> {
-    let (ir, sources) =
-        (text::print(module, Style { locations: true, generic: false }), text::sources(module));
-    let target = Target::host().map_err(&failed)?;
-    let compile = || alluvion_cpu::compile_for(&text::parse_located(&ir, &sources)?, &target);
-    let (code, image) = with_deep_stack(compile).map_err(&failed)?;
-    let Linked { library, features } = link(&code)?;
-    Ok(Binary::default()
-        .with(AUTODISCOVERY, &autodiscovery(&image.signature, &image.host_pipes(), module))
-        .with("compiler", &stamp(&code))
-        .with("ir", &ir)
-        .with("library", &library)
-        .with("processor", &processor::describe(&features))
-        .with("sources", &sources)
-        .with("target", &target.to_string())
-        .to_bytes())
+/// A program on its way to being saved. It only waits for its LLVM IR to become a shared object.
+pub struct Unlinked {
+    pub code: String,
+    processor: Processor,
+    target: Target,
+    autodiscovery: String,
+    ir: String,
+    sources: String,
+}
+
+impl Unlinked {
+    pub fn new(module: &Module, processor: Processor) -> Result<Self, Diagnostic> {
+        let ir = text::print(module, Style { locations: true, generic: false });
+        let (sources, target) = (text::sources(module), Target::new(processor)?);
+        let compile = || alluvion_cpu::compile_for(&text::parse_located(&ir, &sources)?, &target);
+        let (code, image) = with_deep_stack(compile)?;
+        let autodiscovery = autodiscovery(&image.signature, &image.host_pipes(), module);
+        Ok(Self { code, processor, target, autodiscovery, ir, sources })
+    }
+
+    /// The saved program's bytes. `host_features` is LLVM's list for this machine.
+    pub fn with_library(&self, library: &[u8], host_features: &str) -> Vec<u8> {
+        Binary::default()
+            .with(AUTODISCOVERY, &self.autodiscovery)
+            .with("compiler", &stamp(&self.code))
+            .with("ir", &self.ir)
+            .with("library", library)
+            .with("processor", &processor::describe(self.processor, host_features))
+            .with("sources", &self.sources)
+            .with("target", &self.target.to_string())
+            .to_bytes()
+    }
 }
 
 /// Gives `program` a binary that stands for code already in this process. It serves once, on this thread.
@@ -88,14 +93,23 @@ fn matching_image(binary: &Binary, module: &Module) -> Result<Option<Image>, Str
     Ok((stamp(&code) == binary.text("compiler")?).then_some(image))
 }
 
-/// The IR of a sound program that another build saved, and its hardware's settings if it has any. A host
-/// that has LLVM compiles it afresh.
-pub fn module_from_another_build(bytes: &[u8]) -> Option<(Module, Option<Settings>)> {
-    let binary = Binary::parse(bytes).ok()?;
-    let (module, settings) = (saved_module(&binary).ok()?, Settings::of(&binary).ok()?);
-    let harness = settings.as_ref().map(|settings| settings.matching_harness(&binary, &module));
-    let differs = matches!(harness, Some(Ok(None))) || matching_image(&binary, &module).ok()?.is_none();
-    differs.then_some((module, settings))
+/// A saved program's IR, and its hardware's settings if it has any.
+pub fn saved_source(bytes: &[u8]) -> Result<(Module, Option<Settings>), String> {
+    let binary = Binary::parse(bytes)?;
+    Ok((saved_module(&binary)?, Settings::of(&binary)?))
+}
+
+/// Whether a program is sound, but was saved for another processor or by another build. A host that has
+/// LLVM compiles its IR afresh.
+pub fn needs_renewal(bytes: &[u8]) -> bool {
+    let differs = || -> Result<bool, String> {
+        let (binary, (module, settings)) = (Binary::parse(bytes)?, saved_source(bytes)?);
+        let harness = settings.map(|settings| settings.matching_harness(&binary, &module));
+        Ok(processor::check(binary.text("processor")?).is_err()
+            || matches!(harness, Some(Ok(None)))
+            || matching_image(&binary, &module)?.is_none())
+    };
+    differs().unwrap_or(false)
 }
 
 pub(super) fn another_build(binary: &Binary) -> String {

@@ -7,7 +7,8 @@ use std::cell::Cell;
 use std::sync::Arc;
 use std::time::Duration;
 
-use alluvion_board::emulator::{self, Linked};
+use alluvion_board::emulator::{self, Unlinked};
+use alluvion_cpu::Processor;
 use alluvion_ir::{Executable, FaultKind};
 use alluvion_numeric::Named;
 use alluvion_runtime::{Caller, Error, ErrorKind, Patience};
@@ -15,7 +16,7 @@ use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyTimeoutError, PyVal
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
-use crate::errors::{compile_error, compiler_stage, fault_of_kind};
+use crate::errors::{build_stage, compiler_stage, fault_of_kind};
 use crate::harness::HardwareSettings;
 use crate::images::Ports;
 use crate::kernel::Program;
@@ -25,6 +26,7 @@ pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<Design>()?;
     module.add_class::<launch::Launch>()?;
     module.add_class::<pipe::PyPipe>()?;
+    module.add_function(wrap_pyfunction!(crate::native::processors, module)?)?;
     module.add_function(wrap_pyfunction!(save_program, module)?)
 }
 
@@ -124,11 +126,18 @@ impl Design {
         Ok(Self { executable, autodiscovery })
     }
 
-    /// The IR of a saved program whose code this build cannot use, and its hardware's settings.
+    /// Whether a saved program is sound, but its code is for another processor or another build.
     #[staticmethod]
-    fn module_from_another_build(binary: &[u8]) -> PyResult<Option<(PyIrModule, Option<HardwareSettings>)>> {
-        let found = compiler_stage(|| Ok(emulator::module_from_another_build(binary)))?;
-        Ok(found.map(|(module, settings)| (PyIrModule(module), settings.map(HardwareSettings::from))))
+    fn needs_renewal(binary: &[u8]) -> PyResult<bool> {
+        build_stage(|| Ok(emulator::needs_renewal(binary)))
+    }
+
+    /// The IR of a saved program, and its hardware's settings.
+    #[staticmethod]
+    fn saved_source(binary: &[u8]) -> PyResult<(PyIrModule, Option<HardwareSettings>)> {
+        let found = compiler_stage(|| Ok(emulator::saved_source(binary)))?;
+        let (module, settings) = found.map_err(|problem| our_error("ProgramError", problem))?;
+        Ok((PyIrModule(module), settings.map(HardwareSettings::from)))
     }
 
     /// Each dynamic pipe's name and its position among the arguments.
@@ -155,12 +164,12 @@ impl Design {
     }
 }
 
-/// `link` takes LLVM IR, and gives a shared object and the processor features that it needs.
+/// `link` takes LLVM IR and a processor's name. It gives a shared object and this machine's features.
 #[pyfunction]
-fn save_program(module: &PyIrModule, link: &Bound<PyAny>) -> PyResult<Vec<u8>> {
-    let link = |code: &str| {
-        let (library, features): (PyBackedBytes, String) = link.call1((code,))?.extract()?;
-        Ok(Linked { library: library.to_vec(), features })
-    };
-    emulator::save(&module.0, link, compile_error)
+fn save_program(module: &PyIrModule, processor: Option<&str>, link: &Bound<PyAny>) -> PyResult<Vec<u8>> {
+    let processor = processor.map_or(Ok(Processor::PORTABLE), crate::native::processor_named)?;
+    let program = build_stage(|| Unlinked::new(&module.0, processor))?;
+    let (library, features): (PyBackedBytes, String) =
+        link.call1((&program.code, processor.name()))?.extract()?;
+    Ok(program.with_library(&library, &features))
 }

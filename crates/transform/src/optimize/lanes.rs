@@ -13,6 +13,9 @@ use super::{LANES, PREFETCH, SHAPED};
 
 /// The most that the arrays declared inside a lockstep loop may take for one lane.
 const MAX_PRIVATE_BYTES: usize = 16 << 10;
+/// The deepest that conditions may nest in lanes. Every vector runs every arm of an `elif` chain, so a
+/// longer chain is quicker with branches, and LLVM takes far longer over its chain of masks.
+const MAX_NESTING: usize = 48;
 
 /// The values that may differ between a loop's iterations in lockstep, with the arrays that each has to itself.
 pub fn varying_values(counted: &Loop) -> FxHashSet<Value> {
@@ -55,9 +58,17 @@ pub fn lane_stride(
     })
 }
 
+/// How many blocks deep the operations of a block go.
+fn nesting(block: &[Operation]) -> usize {
+    block.iter().flat_map(Operation::blocks).map(|inner| 1 + nesting(inner)).max().unwrap_or(0)
+}
+
 impl Optimizer<'_> {
     /// Why a loop's body has no vector form, whatever its dependences.
     pub fn shape_obstacle(&self, counted: &Loop) -> Option<&'static str> {
+        if nesting(&counted.body) > MAX_NESTING {
+            return Some("it holds a long chain of conditions");
+        }
         let varying = varying_values(counted);
         let mut reason = None;
         walk(&counted.body, &mut |operation| match &operation.kind {

@@ -16,10 +16,10 @@ impl Machine {
     /// The sizes of cache that are believed.
     pub const CACHE_BYTES: std::ops::RangeInclusive<usize> = 4 << 10..=1 << 30;
 
-    /// This processor. `ALLUVION_STRESS` gives the seed for testing.
-    pub fn host(threads: usize) -> Self {
+    /// A processor with the given vector registers and this machine's caches.
+    /// `ALLUVION_STRESS` gives the seed for testing.
+    pub fn new(vector_bytes: usize, vector_registers: usize, threads: usize) -> Self {
         let stress = std::env::var("ALLUVION_STRESS").ok().and_then(|seed| seed.parse::<u64>().ok());
-        let (vector_bytes, vector_registers) = vector_unit();
         Self {
             // Narrow vectors make several of them out of a test's short loops.
             vector_bytes: stress.map_or(vector_bytes, |seed| 16 << (seed % 3)),
@@ -35,22 +35,6 @@ impl Machine {
     pub fn distant_bytes(&self) -> usize {
         if self.stress.is_some() { 1 << 10 } else { 8 * self.second_cache_bytes }
     }
-}
-
-#[cfg(target_arch = "x86_64")]
-fn vector_unit() -> (usize, usize) {
-    if is_x86_feature_detected!("avx512bw") {
-        (64, 32)
-    } else if is_x86_feature_detected!("avx2") {
-        (32, 16)
-    } else {
-        (16, 16)
-    }
-}
-
-#[cfg(not(target_arch = "x86_64"))]
-fn vector_unit() -> (usize, usize) {
-    (16, 32)
 }
 
 /// Linux lists the first level's data cache as 0, and the second level as 2.

@@ -209,8 +209,6 @@ class Tally:
     """Refused for the shape of the code, such as a window that does not slide."""
     dependent: Counter[str] = field(default_factory=Counter)
     """Refused for a dependence."""
-    needless: Counter[str] = field(default_factory=Counter)
-    """Of those, how many gave the same results when forced."""
 
     def __str__(self) -> str:
         columns = {name: counts for name, counts in vars(self).items() if name != "sequences"}
@@ -257,13 +255,6 @@ def check_kernel(seed: int, tally: Tally, targets: tuple[str, ...] = ("interpret
                     tally.inapplicable[primitive] += 1
                     continue
                 tally.dependent[primitive] += 1
-                forced = replay(steps)
-                forced._scheduler.skip_dependence_checks()
-                try:
-                    getattr(forced, primitive)(*arguments)
-                except allo.ScheduleError:
-                    continue
-                tally.needless[primitive] += results(forced, inputs) == expected
                 continue
             steps.append(step)
             try:

@@ -2,13 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use alluvion_ir::{Argument, Environment, Executable, Fault, FaultKind, Port};
+use alluvion_ir::{Argument, Environment, Executable, Fault, FaultKind, Port, Scalar};
 
 /// A design may never finish on inputs that it was not meant for.
 const PATIENCE: Duration = Duration::from_secs(2);
 const MOST_BYTES: usize = 16 << 20;
-/// The length given to an array of open size.
-const OPEN_LENGTH: usize = 16;
 
 struct Deadline(Instant);
 
@@ -22,10 +20,6 @@ impl Environment for Deadline {
     }
 }
 
-fn count(port: &Port) -> usize {
-    port.array.count() * if port.array.is_dynamic() { OPEN_LENGTH } else { 1 }
-}
-
 /// The slots of each port, before and after one call.
 pub struct Sample {
     pub before: Vec<Vec<u8>>,
@@ -36,34 +30,24 @@ pub struct Sample {
 /// `None` if the design is too large, or runs on none of the inputs tried.
 pub fn sample_call(reference: &dyn Executable) -> Option<Sample> {
     let ports: Vec<_> = reference.signature().ports().collect();
-    let size = |port: &Port| count(port) * port.array.element.storage_bytes();
-    if ports.iter().map(|port| size(port)).sum::<usize>() > MOST_BYTES {
+    let size = |port: &&Port| port.sample_count() * port.array.element.storage_bytes();
+    if ports.iter().map(size).sum::<usize>() > MOST_BYTES {
         return None;
     }
     let mut random = fastrand::Rng::with_seed(0);
     // Ever tamer numbers, for designs that divide by their inputs or use them as subscripts.
     for numbers in [-100..=100, 1..=9, 1..=1, 0..=0] {
-        let mut words: Vec<_> = ports.iter().map(|port| vec![0u64; size(port).div_ceil(8)]).collect();
-        let slots = words.iter_mut().zip(&ports);
-        let mut slots: Vec<&mut [u8]> =
-            slots.map(|(words, port)| &mut bytemuck::cast_slice_mut(words)[..size(port)]).collect();
-        for (slots, port) in slots.iter_mut().zip(&ports) {
-            let element = port.array.element;
-            let scale = if element.is_integer() { 1.0 } else { 0.125 };
-            for slot in slots.chunks_exact_mut(element.storage_bytes()) {
-                let number = random.i32(numbers.clone());
-                let raw =
-                    if scale == 1.0 { number.into() } else { element.encode_f64(scale * f64::from(number)) };
-                element.write(&element.wrap(raw), slot);
-            }
-        }
-        let before = slots.iter().map(|slots| slots.to_vec()).collect();
-        let mut arguments: Vec<_> = slots.into_iter().map(Argument::Write).collect();
-        match reference.run(&mut arguments, &mut Deadline(Instant::now() + PATIENCE)) {
-            Ok(()) => {
-                let after = arguments.iter().map(|argument| argument.bytes().to_vec()).collect();
-                return Some(Sample { before, after });
-            }
+        let mut draw = |element: Scalar| {
+            let number = random.i32(numbers.clone());
+            element.wrap(if element.is_integer() {
+                number.into()
+            } else {
+                element.encode_f64(f64::from(number) / 8.0)
+            })
+        };
+        let before: Vec<_> = ports.iter().map(|port| port.sample(|| draw(port.array.element))).collect();
+        match alluvion_ir::run_on_copies(reference, &before, &mut Deadline(Instant::now() + PATIENCE)) {
+            Ok(after) => return Some(Sample { before, after }),
             Err(fault) if fault.kind == FaultKind::Interrupted => return None,
             Err(_) => {}
         }
@@ -77,13 +61,6 @@ pub fn run_on_copies(
     arguments: &[Argument],
     environment: &mut dyn Environment,
 ) -> Result<(), Fault> {
-    // The spare bytes let each copy start at an aligned address.
-    let mut copies: Vec<_> = arguments.iter().map(|argument| vec![0u8; argument.bytes().len() + 8]).collect();
-    let copies = copies.iter_mut().zip(arguments).map(|(copy, argument)| {
-        let start = copy.as_ptr().align_offset(8);
-        let copy = &mut copy[start..][..argument.bytes().len()];
-        copy.copy_from_slice(argument.bytes());
-        Argument::Write(copy)
-    });
-    reference.run(&mut copies.collect::<Vec<_>>(), environment)
+    let slots: Vec<_> = arguments.iter().map(Argument::bytes).collect();
+    alluvion_ir::run_on_copies(reference, &slots, environment).map(drop)
 }

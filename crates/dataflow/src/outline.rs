@@ -1,30 +1,16 @@
 //! Moves operations into functions of their own.
 
 use alluvion_ir::analysis::{free_values, jumps_out};
-use alluvion_ir::{Block, Function, Kind, Module, Operation, Substitution, Values, clone_block, walk};
+use alluvion_ir::{Block, Function, Kind, Module, Operation, Values, walk};
 use rustc_hash::FxHashMap;
 
 /// A loop with fewer iterations is not worth a call.
 const SHORTEST: u64 = 16;
 
 /// Adds a function that runs `body`, whose values `outer` describes, and gives the call to it.
-pub fn outline(module: &mut Module, name: &str, outer: &Values, mut body: Block) -> Operation {
-    let (span, arguments) = (body[body.len() - 1].span.clone(), Vec::from_iter(free_values(&body)));
-    let mut values = Values::default();
-    let parameters: Vec<_> =
-        arguments.iter().map(|argument| values.add_like(outer[*argument].clone())).collect();
-    let mut renamed: Substitution = arguments.iter().copied().zip(parameters.iter().copied()).collect();
-    body.push(Operation::new(Kind::Return(Vec::new()), &[], &span));
-    let (body, name) = (clone_block(&body, Some(outer), &mut values, &mut renamed), module.unused_name(name));
-    module.add_callee(Function {
-        name: name.clone(),
-        parameters,
-        body,
-        values,
-        span: span.clone(),
-        ..Function::default()
-    });
-    Operation::new(Kind::Call { callee: name, arguments }, &[], &span)
+pub fn outline(module: &mut Module, name: &str, outer: &Values, body: Block) -> Operation {
+    let span = body[body.len() - 1].span.clone();
+    module.outline(name, outer, body, &[], &span)
 }
 
 pub fn processes(module: &Module) -> Vec<String> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use cranelift_entity::{PrimaryMap, entity_impl};
 use indexmap::{IndexMap, IndexSet};
 
-use crate::{ArrayType, Attributes, Block, Kind, Record, Scalar, Span, Type, walk};
+use crate::{ArrayType, Attributes, Block, Kind, Record, Scalar, Span, Type, Watched, walk};
 
 /// A parameter, a loop counter or an operation's result, within one function.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -148,7 +148,7 @@ pub struct Global {
 pub struct Module {
     pub globals: IndexMap<String, Global>,
     /// The last one is the top function.
-    pub functions: IndexMap<String, Function>,
+    pub functions: Watched<IndexMap<String, Function>>,
 }
 
 impl Module {

@@ -4,7 +4,10 @@ use std::mem;
 
 use rustc_hash::FxHashMap;
 
-use crate::{Affine, Block, Builder, Function, Kind, Operation, Scalar, Value, Values, walk_mut};
+use crate::analysis::free_values;
+use crate::{
+    Affine, Block, Builder, Function, Kind, Module, Operation, Scalar, Span, Value, Values, walk_mut,
+};
 
 /// Values to use in place of others.
 pub type Substitution = FxHashMap<Value, Value>;
@@ -58,6 +61,37 @@ impl Function {
             attributes: self.attributes.clone(),
             span: self.span.clone(),
         }
+    }
+}
+
+impl Module {
+    /// Adds a function that runs `body` and returns `results`, and gives the call to it. `outer`
+    /// describes the body's values. Those that it uses and does not define become the parameters.
+    pub fn outline(
+        &mut self,
+        name: &str,
+        outer: &Values,
+        mut body: Block,
+        results: &[Value],
+        span: &Span,
+    ) -> Operation {
+        body.push(Operation::new(Kind::Return(results.to_vec()), &[], span));
+        let arguments = Vec::from_iter(free_values(&body));
+        let mut values = Values::default();
+        let parameters: Vec<_> =
+            arguments.iter().map(|argument| values.add_like(outer[*argument].clone())).collect();
+        let mut renamed = arguments.iter().copied().zip(parameters.iter().copied()).collect();
+        let name = self.unused_name(name);
+        self.add_callee(Function {
+            name: name.clone(),
+            parameters,
+            results: results.iter().map(|result| outer[*result].clone()).collect(),
+            body: clone_block(&body, Some(outer), &mut values, &mut renamed),
+            values,
+            span: span.clone(),
+            ..Function::default()
+        });
+        Operation::new(Kind::Call { callee: name, arguments }, results, span)
     }
 }
 

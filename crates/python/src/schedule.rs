@@ -190,11 +190,6 @@ impl Scheduler {
         refusable(|| self.0.check_array(&mut module.0, &target(name)))
     }
 
-    /// For tests, which force a refused primitive to learn whether it would have changed a result.
-    fn skip_dependence_checks(&mut self) {
-        self.0.unchecked = true;
-    }
-
     fn reorders_float_reduction(&self) -> bool {
         self.0.reorders_float_reduction()
     }
@@ -258,7 +253,7 @@ fn with_streams(module: &PyIrModule) -> PyResult<PyIrModule> {
 
 #[pyfunction]
 fn equivalent_variables(module: &PyIrModule, name: &str) -> PyResult<Vec<String>> {
-    refusable(|| Ok(schedule::equivalent_variables(&module.0, name)))
+    refusable(|| Ok(alluvion_transform::links::equivalent_variables(&module.0, name)))
 }
 
 #[pyfunction]

@@ -15,7 +15,7 @@ use alluvion_ir::{
 use indexmap::IndexMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::schedule::bounds::simplify;
+use crate::loops::simplify;
 
 type Maps = FxHashMap<Value, LayoutMap>;
 

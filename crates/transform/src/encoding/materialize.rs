@@ -11,7 +11,7 @@ use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 
 use super::{bursts, describe, encoded_arrays, image_type, problem, read_encoding, subject};
-use crate::schedule::bounds::simplify;
+use crate::loops::simplify;
 
 /// How wide the words of generated code are. The bytes are the same either way.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -37,7 +37,7 @@ pub fn specialize(module: &mut Module, analysis: &dyn AffinityAnalysis) -> Resul
     };
     let top = module.top();
     specializer.variant(top, top.attributes.get(AFFINITY), vec![Layouts::new(); top.parameters.len()])?;
-    module.functions = specializer.functions;
+    *module.functions = specializer.functions;
     Ok(())
 }
 

@@ -8,7 +8,7 @@ use alluvion_ir::{
 };
 
 use super::study::{Optimizer, bounds, loop_mut, loop_of, operation_of, uses_any, written_in};
-use crate::schedule::bounds::{scan, simplify};
+use crate::loops::{scan, simplify};
 
 const MAX_LOOPS: usize = 12;
 
@@ -81,20 +81,10 @@ impl Optimizer<'_> {
         let mut permuted = band.clone();
         permuted.loops.sort_by_key(|counted| order.iter().position(|counter| *counter == counted.counter));
         if counters != order && !band.is_rectangular() {
-            let constraints = band.loops.iter().flat_map(|counted| {
-                let counter = Affine::from(counted.counter);
-                let above: Vec<_> =
-                    counted.lower.iter().map(|lower| counter.clone() - lower.clone()).collect();
-                above
-                    .into_iter()
-                    .chain(counted.upper.iter().map(move |upper| upper.clone() - counter.clone() - 1))
-            });
-            let scanned = scan(constraints.collect(), order, &self.ranges).ok()?;
-            if !scanned.guards.is_empty() {
+            let domain = band.loops.iter().flat_map(crate::loops::constraints).collect();
+            let guards = scan(domain, &mut Vec::from_iter(&mut permuted.loops), &self.ranges).ok()?;
+            if !guards.is_empty() {
                 return None;
-            }
-            for (counted, (lower, upper)) in permuted.loops.iter_mut().zip(scanned.bounds) {
-                (counted.lower, counted.upper) = (lower, upper);
             }
         }
         Some(permuted)

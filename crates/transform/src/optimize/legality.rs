@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use rustc_hash::FxHashSet;
 
 use super::study::{Optimizer, bounds, has_loops};
-use crate::schedule::bounds::limits;
+use crate::loops::limits;
 
 pub(super) const HOLDS_A_CHECK: &str = "holds a check that may fail";
 

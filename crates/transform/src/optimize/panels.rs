@@ -210,7 +210,7 @@ impl Optimizer<'_> {
                 furthest.flatten().filter(|bound| {
                     bound.as_constant().is_none()
                         && !uses_any(bound, |value| value == lane || inner.contains(&value))
-                        && crate::schedule::bounds::limits(bound, &self.ranges).is_some()
+                        && crate::loops::limits(bound, &self.ranges).is_some()
                 })
             };
             let limit = extreme(true).map(|last| last + 1);

@@ -11,7 +11,7 @@ use indexmap::IndexSet;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::study::{bounds, element_of};
-use crate::schedule::bounds::limits;
+use crate::loops::limits;
 
 pub(super) fn prepare(function: &mut Function) {
     let mut globals = Vec::new();

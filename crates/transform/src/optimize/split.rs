@@ -22,7 +22,7 @@ impl Optimizer<'_> {
             let candidates = subscripts.filter(|(read, _)| fixed(read));
             candidates.map(|(read, written)| read.clone() - written.clone() + counted.counter).find(fixed)
         })?;
-        crate::schedule::bounds::limits(&pivot, &self.ranges)?;
+        crate::loops::limits(&pivot, &self.ranges)?;
         let cuts = [None, Some(pivot.clone()), Some(pivot + 1), None];
         let parts = cuts.windows(2).map(|ends| {
             let mut part = self.copy(operation);

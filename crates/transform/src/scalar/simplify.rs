@@ -6,12 +6,12 @@
 //! A[k] = 0
 //! ```
 
-use alluvion_ir::analysis::{Effects, Interval, Ranges};
+use alluvion_ir::analysis::{Effects, Ranges};
 use alluvion_ir::{
     Affine, BigInt, Binary, Block, Builder, Kind, Module, Operation, Predicate, Scalar, Unary, Value,
 };
 use indexmap::IndexMap;
-use num_traits::{ToPrimitive, Zero};
+use num_traits::Zero;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -167,51 +167,10 @@ impl Simplifier<'_> {
         builder.replace(result, shared);
         if shared == result {
             self.ranges.record(&operation, &builder.values);
-            self.affine.extend(self.raise(builder, &operation).map(|expression| (result, expression)));
-            builder.push(operation);
-        }
-    }
-
-    /// The affine expression that an integer operation's result equals, if there is one.
-    fn raise(&self, builder: &Builder, operation: &Operation) -> Option<Affine> {
-        let scalar = builder.scalar(operation.result());
-        let exact =
-            |range: &Interval| scalar.is_integer() && range.fits(scalar) && range.fits(Scalar::signed(60));
-        self.ranges.unwrapped(operation, &builder.values).filter(exact)?;
-        let of = |value: Value| {
-            self.affine
-                .get(&value)
-                .cloned()
-                .or((builder.scalar(value) == Scalar::Index).then(|| value.into()))
-        };
-        match &operation.kind {
-            Kind::Constant(raw) => raw.to_i64().map(Affine::from),
-            Kind::Apply(expression) => Some(expression.clone()),
-            Kind::Cast(operand) => of(*operand),
-            Kind::Binary(operator, left, right) => {
-                let (x, y) = (of(*left)?, of(*right)?);
-                let non_negative = self.ranges.of(*left, &builder.values).is_non_negative();
-                let raised = match (operator, x.as_constant(), y.as_constant()) {
-                    (Binary::Add, ..) => x + y,
-                    (Binary::Subtract, ..) => x - y,
-                    (Binary::Multiply, _, Some(factor)) => x * factor,
-                    (Binary::Multiply, Some(factor), _) => y * factor,
-                    (Binary::ShiftLeft, _, Some(count @ 0..48)) if count < scalar.width().into() => {
-                        x * (1 << count)
-                    }
-                    (Binary::ShiftRight, _, Some(count @ 0..48)) => x.floor_divide(1 << count),
-                    (Binary::And, _, Some(mask @ 0..)) if (mask as u64 + 1).is_power_of_two() => {
-                        x.modulo(mask + 1)
-                    }
-                    (Binary::FloorDivide, _, Some(divisor @ 1..)) => x.floor_divide(divisor),
-                    (Binary::Divide, _, Some(divisor @ 1..)) if non_negative => x.floor_divide(divisor),
-                    (Binary::Modulo, _, Some(divisor @ 1..)) => x.modulo(divisor),
-                    _ => return None,
-                };
-                (raised.depth() <= 4 && self.ranges.of_affine(&raised).fits(Scalar::signed(60)))
-                    .then_some(raised)
+            if let Some(form) = super::affine_form(&operation, &builder.values, &self.ranges, &self.affine) {
+                self.affine.insert(result, form);
             }
-            _ => None,
+            builder.push(operation);
         }
     }
 

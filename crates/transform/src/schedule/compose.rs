@@ -6,9 +6,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::edit::Editor;
 use super::names::unknown;
-use super::{Destination, Primitive, Result, Schedule};
+use super::primitives::to::Destination;
+use super::{Primitive, Result, Schedule};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Composed {
     /// What earlier compositions applied. Two instances may share a callee, which is scheduled once.
     applied: FxHashSet<Primitive>,
@@ -31,7 +32,7 @@ impl Schedule {
             let mut applied = Vec::new();
             for (part, schedule) in parts {
                 editor.replay(
-                    schedule.original.as_ref().unwrap_or(part),
+                    schedule.original.as_deref().unwrap_or(part),
                     &schedule.history,
                     id,
                     &mut applied,
@@ -85,12 +86,12 @@ impl Editor<'_> {
         let same_source = |function: &Function| function.span.position() == wanted.span.position();
         found.retain(|function| function.name == name || same_source(function));
         // Of several instances of a template, the schedule is for those with its types.
-        for prefer in [&same_source as &dyn Fn(&Function) -> bool, &|function| {
-            signature(function).eq(signature(wanted))
-        }] {
-            if found.iter().any(|function| prefer(function)) {
-                found.retain(|function| prefer(function));
-            }
+        if found.iter().any(|function| same_source(function)) {
+            found.retain(|function| same_source(function));
+        }
+        let same_types = |function: &&Function| signature(function).eq(signature(wanted));
+        if found.iter().any(same_types) {
+            found.retain(same_types);
         }
         if found.is_empty() {
             let diagnostic =
@@ -146,7 +147,9 @@ fn translations(step: &Primitive, pairs: &IndexMap<String, IndexSet<String>>) ->
     let names = counterparts(functions(&mut step.clone())[0]);
     let translate = |name: String| {
         let mut step = step.clone();
-        functions(&mut step).into_iter().for_each(|function| function.clone_from(&name));
+        for function in functions(&mut step) {
+            function.clone_from(&name);
+        }
         if let Primitive::To { destination: Destination::Reader(reader), .. } = &mut step
             && let Some(callee) = pairs.get(reader).and_then(IndexSet::first)
         {

@@ -1,16 +1,15 @@
 //! Every change to a module goes through here, so that it can be undone.
 
-use std::mem;
 use std::ops::Range;
+use std::sync::Arc;
 
-use alluvion_ir::analysis::free_values;
-use alluvion_ir::{
-    Attributes, Block, Builder, Function, Kind, Module, Operation, Span, Substitution, Value, Values,
-    clone_block, walk, walk_mut,
-};
-use cranelift_entity::EntityRef;
+use alluvion_ir::{Attributes, Block, Function, Kind, Module, Operation, Value, walk};
+use indexmap::IndexSet;
 
 use super::Schedule;
+use crate::links::{Links, Member, Through};
+use crate::loops;
+use crate::loops::{Checker, Nest};
 
 pub struct Editor<'edit> {
     /// Change it only after [`Editor::edit_module`].
@@ -25,44 +24,19 @@ enum Undo {
     Module(Module),
 }
 
-/// A copy of some statements at the top level of a function, with a small table of values of its
-/// own. To rename or retype a value, make a new one: a commit keeps what the function knew.
+/// A copy of some statements at the top level of a function, and where they came from.
 pub struct Draft {
     pub function: String,
-    pub values: Values,
-    pub body: Block,
+    pub nest: Nest,
     range: Range<usize>,
-    /// The function's value for each of the first values here.
-    originals: Vec<Value>,
 }
 
 impl Draft {
     pub fn new(function: &Function, range: Range<usize>) -> Self {
-        let statements = &function.body[range.clone()];
-        let mut values = Values::default();
-        let mut renamed: Substitution = free_values(statements)
-            .into_iter()
-            .map(|outer| (outer, values.add_like(function.values[outer].clone())))
-            .collect();
-        let body = clone_block(statements, Some(&function.values), &mut values, &mut renamed);
-        let mut originals = vec![Value::new(0); values.count()];
-        renamed.into_iter().for_each(|(original, local)| originals[local.index()] = original);
-        Self { function: function.name.clone(), values, body, range, originals }
+        let mut nest = Nest::new(&function.body[range.clone()], &function.values);
+        nest.suffixes_names = true;
+        Self { function: function.name.clone(), nest, range }
     }
-
-    /// What a value of the function is called here, if the statements mention it.
-    pub fn local(&self, original: Value) -> Option<Value> {
-        self.originals.iter().position(|known| *known == original).map(Value::new)
-    }
-}
-
-/// The operations that `append` builds, with their values in `values`.
-pub fn build(values: &mut Values, span: &Span, append: impl FnOnce(&mut Builder)) -> Block {
-    let mut builder = Builder::new(mem::take(values));
-    builder.span = span.clone();
-    append(&mut builder);
-    *values = builder.values;
-    builder.block
 }
 
 impl<'edit> Editor<'edit> {
@@ -72,21 +46,24 @@ impl<'edit> Editor<'edit> {
 
     /// Puts a draft's statements in the place of those that it was copied from.
     pub fn commit(&mut self, draft: Draft) {
-        let Draft { function, values, mut body, range, originals } = draft;
-        let target = &mut self.module.functions[&function].values;
-        let mut renamed = Substitution::default();
-        for local in (0..values.count()).map(Value::new) {
-            let original = originals.get(local.index()).copied();
-            renamed.insert(local, original.unwrap_or_else(|| target.add_like(values[local].clone())));
-        }
-        walk_mut(&mut body, &mut |operation| {
-            operation.substitute(&renamed);
-            operation.results.iter_mut().for_each(|result| *result = renamed[result]);
-            if let Some(counted) = operation.as_loop_mut() {
-                counted.counter = renamed[&counted.counter];
-            }
-        });
-        self.splice(&function, range, body);
+        let body = draft.nest.into_block(&mut self.module.functions[&draft.function].values);
+        self.splice(&draft.function, draft.range, body);
+    }
+
+    /// Runs a loop transformation under the schedule's policy for floats.
+    pub fn checked<T>(&mut self, change: impl FnOnce(&mut Checker) -> loops::Result<T>) -> loops::Result<T> {
+        let mut checker = Checker::new(self.module, self.schedule.floats);
+        checker.has_reordered_floats = self.schedule.reassociated;
+        let made = change(&mut checker)?;
+        self.schedule.reassociated = checker.has_reordered_floats;
+        Ok(made)
+    }
+
+    /// Some arrays of a function, and all that are the same memory elsewhere.
+    pub fn linked(&mut self, function: &str, arrays: &[Value]) -> IndexSet<Member> {
+        let links =
+            self.schedule.links.get_or_insert_with(|| Arc::new(Links::new(self.module, Through::Anything)));
+        links.class(function, arrays)
     }
 
     /// Replaces statements at the top level of a function.

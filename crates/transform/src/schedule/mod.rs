@@ -2,52 +2,38 @@
 //!
 //! A primitive works on a [`Draft`](edit::Draft), a private copy of the statements that it concerns.
 //! It proves the change safe there and then commits, so a refusal leaves nothing half done and the
-//! cost follows the size of the nest, not of the design.
+//! cost follows the size of the nest, not of the design. The loop transformations themselves are in
+//! [`crate::loops`].
 
-mod annotate;
-pub(crate) mod bounds;
-mod buffer_at;
+mod compare;
 mod compose;
-mod compute_at;
+mod control;
+mod directory;
 mod edit;
-mod equivalence;
-mod fuse;
-mod io_buffers;
-mod legality;
-mod links;
-mod listing;
 mod names;
-mod nest;
-mod partition;
-mod perfect;
-mod reorder;
-mod requests;
-mod reshape;
-mod reuse_at;
-mod split;
-mod streams;
-mod study;
-mod temporaries;
-mod to;
-mod trials;
-mod unfold;
-mod unify;
-mod window;
+mod passes;
+mod primitives;
+mod report;
 
-use alluvion_ir::{Attribute, Diagnostic, Module, Span};
+use std::sync::Arc;
 
+use alluvion_ir::{Attribute, Diagnostic, Module, Revision, Span};
+pub use compare::equivalence::{Proof, prove_equal};
+pub use compare::trials::{Comparison, compare};
+use directory::Directory;
 use edit::Editor;
-pub use equivalence::{Proof, prove_equal};
-pub use io_buffers::{Movement, argument_directions, buffer_arguments};
-pub use links::equivalent_variables;
-pub use listing::listing;
 pub use names::{ArrayName, LoopName, bands, function as function_named};
-pub use partition::{Partition, PartitionKind};
-pub use requests::{requests, unroll_parallel_loops};
-pub use streams::make_streams;
-pub use to::Destination;
-pub use trials::{Comparison, compare};
-pub use unify::unify;
+pub use passes::io_buffers::{Movement, argument_directions, buffer_arguments};
+pub use passes::parallel::unroll_parallel_loops;
+pub use passes::streams::make_streams;
+pub use primitives::partition::{Partition, PartitionKind};
+pub use primitives::to::Destination;
+pub use primitives::unify::unify;
+pub use report::listing::listing;
+pub use report::requests::requests;
+
+use crate::links::Links;
+use crate::loops::Floats;
 
 type Result<T = ()> = std::result::Result<T, Diagnostic>;
 
@@ -93,24 +79,28 @@ pub enum Made {
     Array(ArrayName),
 }
 
-/// What has been done to one module.
-#[derive(Default)]
+/// What has been done to one module. To try an alternative, clone both.
+#[derive(Clone, Default)]
 pub struct Schedule {
     /// The module before the first primitive.
-    original: Option<Module>,
+    original: Option<Arc<Module>>,
     history: Vec<Primitive>,
+    floats: Floats,
     /// Whether a primitive reordered the terms of a floating-point reduction.
     reassociated: bool,
-    /// Skips the dependence checks, so that tests can learn whether a refusal was needed.
-    pub unchecked: bool,
     composed: compose::Composed,
-    /// Tells when other code has changed the module, which makes the two caches below stale.
-    last_size: (usize, usize),
-    directory: names::Directory,
-    links: Option<links::Links>,
+    /// The state of the module that the two caches below describe. Other code may change it.
+    revision: Option<Revision>,
+    directory: Directory,
+    links: Option<Arc<Links>>,
 }
 
 impl Schedule {
+    /// Under [`Floats::KeepOrder`], a primitive that would reorder a float reduction is refused.
+    pub fn new(floats: Floats) -> Self {
+        Self { floats, ..Self::default() }
+    }
+
     /// Applies a primitive, or leaves the module as it was.
     pub fn apply(&mut self, module: &mut Module, primitive: Primitive) -> Result<Made> {
         self.transaction(module, |editor| editor.apply(primitive))
@@ -138,9 +128,8 @@ impl Schedule {
         module: &mut Module,
         work: impl FnOnce(&mut Editor) -> Result<T>,
     ) -> Result<T> {
-        self.original.get_or_insert_with(|| module.clone());
-        let size = |module: &Module| (module.functions.len(), module.top().values.count());
-        if self.last_size != size(module) {
+        self.original.get_or_insert_with(|| Arc::new(module.clone()));
+        if self.revision != Some(module.functions.revision()) {
             self.forget_positions();
         }
         let (steps, reassociated) = (self.history.len(), self.reassociated);
@@ -151,7 +140,7 @@ impl Schedule {
             self.history.truncate(steps);
             self.reassociated = reassociated;
         }
-        self.last_size = size(module);
+        self.revision = Some(module.functions.revision());
         outcome
     }
 }
@@ -161,14 +150,9 @@ impl Editor<'_> {
         let mut made = Made::Nothing;
         match &primitive {
             Primitive::Split { axis, factor } => self.split(axis, *factor)?,
-            Primitive::Reorder(axes) => self.with_local_temporaries(axes, |editor| editor.reorder(axes))?,
-            Primitive::Fuse(axes) => {
-                made = Made::Loop(self.with_local_temporaries(axes, |editor| editor.fuse(axes))?)
-            }
-            Primitive::ComputeAt { from, target } => self
-                .with_local_temporaries(&[from.clone(), target.clone()], |editor| {
-                    editor.compute_at(from, target)
-                })?,
+            Primitive::Reorder(axes) => self.reorder(axes)?,
+            Primitive::Fuse(axes) => made = Made::Loop(self.fuse(axes)?),
+            Primitive::ComputeAt { from, target } => self.compute_at(from, target)?,
             Primitive::Unfold { function, band, axes } => self.unfold(function, band, axes)?,
             Primitive::Unroll { axis, factor } => self.unroll(axis, *factor)?,
             Primitive::Pipeline { axis, interval, rewind } => self.pipeline(axis, *interval, *rewind)?,

@@ -2,10 +2,11 @@
 
 use std::slice;
 
-use alluvion_ir::{Diagnostic, Function, Kind, Module, Operation, Span, Value, Values, closest_name, walk};
+use alluvion_ir::{Diagnostic, Function, Module, Operation, Span, Value, Values, closest_name, walk};
 use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
 
+use super::directory::Key;
 use super::edit::{Draft, Editor};
 use super::{Result, refusal};
 
@@ -61,7 +62,7 @@ pub fn bands(statements: &[Operation], values: &Values) -> Vec<Band> {
     found
 }
 
-fn named_arrays<'function>(
+pub fn named_arrays<'function>(
     statements: &[Operation],
     values: &'function Values,
 ) -> Vec<(&'function str, Value)> {
@@ -79,90 +80,6 @@ fn array_names(function: &Function) -> IndexSet<&str> {
     parameters
         .chain(named_arrays(&function.body, &function.values).into_iter().map(|(name, _)| name))
         .collect()
-}
-
-#[derive(Clone, PartialEq, Eq, Hash)]
-enum Key {
-    Band(String),
-    Loop(String),
-    Array(String),
-}
-
-/// For each function, the top-level statements in which a name is defined. It saves searching a
-/// long function for every primitive.
-#[derive(Default)]
-pub struct Directory {
-    functions: FxHashMap<String, FxHashMap<Key, Vec<Value>>>,
-    /// The last number that was added to a name to make it new.
-    numbers: FxHashMap<ArrayName, usize>,
-    cursor: usize,
-}
-
-/// A value that tells a statement from its neighbours, wherever it moves.
-fn landmark(statement: &Operation) -> Option<Value> {
-    match &statement.kind {
-        Kind::For(counted) => Some(counted.counter),
-        Kind::If { condition, .. } | Kind::While { condition, .. } => Some(*condition),
-        _ => statement.results.first().copied(),
-    }
-}
-
-fn entries(statements: &[Operation], values: &Values) -> Vec<(Key, Value)> {
-    let mut entries = Vec::new();
-    for statement in statements {
-        let Some(landmark) = landmark(statement) else { continue };
-        let statement = slice::from_ref(statement);
-        for band in bands(statement, values) {
-            entries.push((Key::Band(band.name), landmark));
-            entries.extend(band.loops.into_iter().map(|(name, _)| (Key::Loop(name), landmark)));
-        }
-        let arrays = named_arrays(statement, values).into_iter();
-        entries.extend(arrays.map(|(name, _)| (Key::Array(name.to_owned()), landmark)));
-    }
-    entries
-}
-
-impl Directory {
-    pub fn replace(&mut self, function: &Function, removed: &[Operation], added: &[Operation]) {
-        let Some(known) = self.functions.get_mut(&function.name) else { return };
-        for (key, landmark) in entries(removed, &function.values) {
-            let landmarks = known.entry(key).or_default();
-            if let Some(position) = landmarks.iter().position(|other| *other == landmark) {
-                landmarks.swap_remove(position);
-            }
-        }
-        for (key, landmark) in entries(added, &function.values) {
-            known.entry(key).or_default().push(landmark);
-        }
-    }
-
-    fn positions(&mut self, function: &Function, key: &Key) -> Vec<usize> {
-        if !self.functions.contains_key(&function.name) {
-            self.functions.insert(function.name.clone(), FxHashMap::default());
-            self.replace(function, &[], &function.body);
-        }
-        let Some(wanted) = self.functions[&function.name].get(key) else { return Vec::new() };
-        // Schedules tend to go through a function in order, so the search starts near the last find.
-        let start = self.cursor.saturating_sub(2).min(function.body.len());
-        let (mut positions, mut missing) = (Vec::new(), wanted.len());
-        for position in (start..function.body.len()).chain((0..start).rev()) {
-            if missing == 0 {
-                break;
-            }
-            let statement = &function.body[position];
-            let count = landmark(statement)
-                .map_or(0, |landmark| wanted.iter().filter(|other| **other == landmark).count());
-            if count > 0 {
-                positions.push(position);
-                self.cursor = position;
-                // Two branches may share a condition, so finding one proves nothing.
-                missing -=
-                    if matches!(statement.kind, Kind::If { .. } | Kind::While { .. }) { 0 } else { count };
-            }
-        }
-        positions.sort_unstable();
-        positions
-    }
 }
 
 fn listed<Name: AsRef<str>>(names: impl IntoIterator<Item = Name>) -> String {
@@ -197,7 +114,7 @@ pub fn function<'module>(module: &'module Module, name: &str) -> Result<&'module
 }
 
 /// A loop, and the top-level statement that holds it.
-pub struct Site {
+pub struct FoundLoop {
     pub position: usize,
     pub band: String,
     pub counter: Value,
@@ -213,14 +130,14 @@ impl Editor<'_> {
     }
 
     /// The first loop of a band.
-    pub fn find_band(&mut self, function_name: &str, name: &str) -> Result<Site> {
+    pub fn find_band(&mut self, function_name: &str, name: &str) -> Result<FoundLoop> {
         self.single_out(function_name);
         let function = function(self.module, function_name)?;
         let positions = self.schedule.directory.positions(function, &Key::Band(name.to_owned()));
         let found = positions.into_iter().rev().find_map(|position| {
             let mut bands = bands(&function.body[position..=position], &function.values).into_iter();
             let band = bands.rfind(|band| band.name == name)?;
-            Some(Site { position, counter: band.loops[0].1, band: band.name })
+            Some(FoundLoop { position, counter: band.loops[0].1, band: band.name })
         });
         found.ok_or_else(|| {
             let known = bands(&function.body, &function.values).into_iter().map(|band| band.name);
@@ -228,7 +145,7 @@ impl Editor<'_> {
         })
     }
 
-    pub fn find_loop(&mut self, wanted: &LoopName) -> Result<Site> {
+    pub fn find_loop(&mut self, wanted: &LoopName) -> Result<FoundLoop> {
         self.single_out(&wanted.function);
         let positions = match &wanted.band {
             Some(band) => vec![self.find_band(&wanted.function, band)?.position],
@@ -246,7 +163,7 @@ impl Editor<'_> {
         for position in positions {
             for band in searched(&function.body[position..=position]) {
                 let counter = band.loops.iter().find(|(name, _)| *name == wanted.name);
-                sites.extend(counter.map(|&(_, counter)| Site {
+                sites.extend(counter.map(|&(_, counter)| FoundLoop {
                     position,
                     band: band.name.clone(),
                     counter,
@@ -319,7 +236,7 @@ impl Editor<'_> {
     }
 
     /// A draft of the statements from the first of these loops to the last, and the loops' counters in it.
-    pub fn draft_loops(&mut self, names: &[LoopName]) -> Result<(Draft, Vec<Site>)> {
+    pub fn draft_loops(&mut self, names: &[LoopName]) -> Result<(Draft, Vec<FoundLoop>)> {
         let mut sites = names.iter().map(|name| self.find_loop(name)).collect::<Result<Vec<_>>>()?;
         let function = &self.module.functions[&names[0].function];
         if let Some(other) = names.iter().find(|name| name.function != function.name) {
@@ -330,12 +247,12 @@ impl Editor<'_> {
         let positions = || sites.iter().map(|site| site.position);
         let draft = Draft::new(function, positions().min().unwrap_or(0)..positions().max().unwrap_or(0) + 1);
         for site in &mut sites {
-            site.counter = draft.local(site.counter).expect("the loop is in the draft");
+            site.counter = draft.nest.local(site.counter).expect("the loop is in the draft");
         }
         Ok((draft, sites))
     }
 
-    pub fn draft_loop(&mut self, name: &LoopName) -> Result<(Draft, Site)> {
+    pub fn draft_loop(&mut self, name: &LoopName) -> Result<(Draft, FoundLoop)> {
         let (draft, mut sites) = self.draft_loops(slice::from_ref(name))?;
         Ok((draft, sites.remove(0)))
     }

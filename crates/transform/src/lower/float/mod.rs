@@ -6,11 +6,10 @@ mod reuse;
 mod soft;
 
 use alluvion_ir::{
-    Binary, Block, Builder, Formula, Function, Kind, Module, Operation, Predicate, Scalar, Term, Unary,
-    Value, walk,
+    Binary, Builder, Formula, Function, Kind, Module, Operation, Predicate, Scalar, Term, Unary, Value, walk,
 };
 use alluvion_numeric::FloatFormat;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::retype::{mentions, retype, shown_values};
 use super::{lower_fixed_operations, lower_math};
@@ -45,7 +44,10 @@ fn lower(module: &mut Module, keep: &dyn Fn(FloatFormat) -> bool, carries: bool)
         let mut lowering = Lowering { lowered: &lowered, carries, carried: FxHashMap::default() };
         let arrays = lowering.carry_private_arrays(function);
         function.rewrite(|builder, operation| lowering.operation(builder, operation, &arrays));
-        remove_unused(&mut function.body, first_new, &mut FxHashSet::default());
+        // None of the arithmetic that this pass added can fault.
+        crate::scalar::remove_unused(&mut function.body, |operation| {
+            operation.is_pure() && operation.result().as_u32() as usize >= first_new
+        });
     }
     retype(module, &lowered);
 }
@@ -224,19 +226,4 @@ impl Lowering<'_> {
         let carrier = self.carrier(target)?;
         Some(self.pack(carrier, carrier.convert(exact)?))
     }
-}
-
-/// Removes the arithmetic that this pass added and nothing reads. None of it can fault.
-fn remove_unused(block: &mut Block, first_new: usize, used: &mut FxHashSet<Value>) {
-    block.reverse();
-    block.retain_mut(|operation| {
-        let is_unused = |result: Value| result.as_u32() as usize >= first_new && !used.contains(&result);
-        if operation.is_pure() && is_unused(operation.result()) {
-            return false;
-        }
-        used.extend(operation.operands());
-        operation.blocks_mut().for_each(|inner| remove_unused(inner, first_new, used));
-        true
-    });
-    block.reverse();
 }

@@ -1,0 +1,5 @@
+//! Passes with which a back end carries out what a schedule only asked for.
+
+pub(super) mod io_buffers;
+pub(super) mod parallel;
+pub(super) mod streams;

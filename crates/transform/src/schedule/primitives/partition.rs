@@ -1,0 +1,165 @@
+//! `partition`: an array becomes several banks, in every function that sees it.
+
+use alluvion_ir::{Attribute, Attributes, DYNAMIC, Kind, Operation, Value};
+
+use crate::links::Member;
+use crate::schedule::edit::Editor;
+use crate::schedule::names::ArrayName;
+use crate::schedule::{Primitive, Result, refusal, within};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum PartitionKind {
+    /// A register for each position.
+    Complete,
+    /// Neighbouring positions share a bank.
+    Block,
+    /// Neighbouring positions go to different banks.
+    Cyclic,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Partition {
+    pub kind: PartitionKind,
+    /// Counted from 1. Zero stands for every dimension.
+    pub dimension: i64,
+    /// The number of banks. A complete partition has none.
+    pub factor: i64,
+}
+
+impl PartitionKind {
+    /// In the order of Allo's numbers for them.
+    pub const ALL: [Self; 3] = [Self::Complete, Self::Block, Self::Cyclic];
+
+    pub fn name(self) -> &'static str {
+        ["complete", "block", "cyclic"][self as usize]
+    }
+}
+
+impl Partition {
+    /// Reads the attributes of an `allo.partition` directive.
+    pub fn of(attributes: &Attributes) -> Option<Self> {
+        let kind =
+            PartitionKind::ALL.into_iter().find(|kind| attributes.text("kind") == Some(kind.name()))?;
+        Some(Self {
+            kind,
+            dimension: attributes.integer("dim")?,
+            factor: attributes.integer("factor").unwrap_or(0),
+        })
+    }
+
+    pub fn covers(&self, axis: usize) -> bool {
+        self.dimension == 0 || self.dimension == axis as i64 + 1
+    }
+
+    fn attributes(&self, shape: &[usize]) -> Attributes {
+        let mut attributes = Attributes::default();
+        attributes.set("kind", self.kind.name());
+        attributes.set("dim", self.dimension);
+        if self.kind != PartitionKind::Complete {
+            attributes.set("factor", self.factor);
+        }
+        if !shape.contains(&DYNAMIC) {
+            attributes.set("layout", Attribute::Text(self.layout(shape)));
+        }
+        attributes
+    }
+
+    /// The map from a position to its bank and its address there, as MLIR writes it.
+    fn layout(&self, shape: &[usize]) -> String {
+        let names: Vec<_> = (0..shape.len()).map(|axis| format!("d{axis}")).collect();
+        let place = |(axis, name): (usize, &String)| {
+            let divided = |by: usize| (format!("{name} floordiv {by}"), format!("{name} mod {by}"));
+            match self.kind {
+                _ if !self.covers(axis) => ("0".to_owned(), name.clone()),
+                PartitionKind::Complete => (name.clone(), "0".to_owned()),
+                PartitionKind::Block => divided(shape[axis].div_ceil(self.factor as usize)),
+                PartitionKind::Cyclic => {
+                    let (address, bank) = divided(self.factor as usize);
+                    (bank, address)
+                }
+            }
+        };
+        let (banks, addresses): (Vec<_>, Vec<_>) = names.iter().enumerate().map(place).unzip();
+        format!("affine_map<({}) -> ({})>", names.join(", "), [banks, addresses].concat().join(", "))
+    }
+}
+
+impl Editor<'_> {
+    pub fn partition(&mut self, target: &ArrayName, mut partition: Partition) -> Result {
+        let arrays = self.find_arrays(target)?;
+        let function = &self.module.functions[&target.function];
+        let (name, span) = (&target.name, function.span.clone());
+        within("the dimension of `partition`", partition.dimension, 0)?;
+        if partition.kind == PartitionKind::Complete {
+            within("the factor of `partition`", std::mem::take(&mut partition.factor), 0)?;
+        } else {
+            within(&format!("the factor of a {} partition", partition.kind.name()), partition.factor, 1)?;
+        }
+        for array in &arrays {
+            let array = function.values.array(*array);
+            if partition.dimension as usize > array.shape.len() {
+                let message = format!("`{name}: {array}` has no dimension {}", partition.dimension);
+                return Err(
+                    refusal(message, &span).help("dimensions count from 1, and 0 stands for all of them")
+                );
+            }
+            if array.is_dynamic() && partition.covers(0) && partition.kind != PartitionKind::Cyclic {
+                let message =
+                    format!("the first size of `{name}` is open, so only a cyclic partition can divide it");
+                return Err(refusal(message, &span));
+            }
+        }
+        for member in self.linked(&target.function, &arrays) {
+            let Member::Value(function, array) = member else { continue };
+            let values = &self.module.functions[&function].values;
+            if values[array].value_type.shape().is_empty()
+                || !self.still_needs(&function, array, target, partition)?
+            {
+                continue;
+            }
+            let mut directive =
+                Operation::new(Kind::Directive { name: "partition".into(), array }, &[], &span);
+            directive.attributes = partition.attributes(&values.array(array).shape);
+            self.add_directive(&function, array, directive);
+        }
+        Ok(())
+    }
+
+    /// False if the array is so partitioned already, and an error if it is partitioned otherwise.
+    fn still_needs(
+        &self,
+        function: &str,
+        array: Value,
+        target: &ArrayName,
+        wanted: Partition,
+    ) -> Result<bool> {
+        let owner = &self.module.functions[function];
+        let name = format!("{function}:{}", owner.values.name(array));
+        for directive in self.directives(function, array, "partition") {
+            let Some(known) = Partition::of(&directive.attributes) else { continue };
+            // The same partition may well arrive again through a call, or with a composed schedule.
+            let repeats = || {
+                let names_target = |step: &Primitive| matches!(step, Primitive::Partition { target: earlier, partition } if earlier == target && partition.dimension == known.dimension);
+                !self.schedule.composed.is_replaying && self.schedule.history.iter().any(names_target)
+            };
+            let message = match (known.dimension, wanted.dimension) {
+                (0, _) if known.kind == PartitionKind::Complete => return Ok(false),
+                _ if known == wanted && !repeats() => return Ok(false),
+                (0, _) | (_, 0) => {
+                    format!("Cannot mix all-dim partitioning (dim=0) with another partition of `{name}`")
+                }
+                (old, new) if old == new => {
+                    format!("Cannot partition the same array on dimension {new} twice: `{name}`")
+                }
+                _ => continue,
+            };
+            let help = format!(
+                "it has a {} partition with dim={}; partitions follow an array through calls",
+                known.kind.name(),
+                known.dimension
+            );
+            return Err(refusal(message, &owner.span).help(help));
+        }
+        Ok(true)
+    }
+}

@@ -6,6 +6,8 @@ NUMBERS = [0, -1, 1, 2, 3, 7, 64, 65, 129, 200_000, 2**31, 2**32 - 1, 2**63 - 1,
 TYPES = ["i1", "i2", "i8", "i32", "i64", "i200", "index", "f16", "bf16", "f32", "f64"]
 TYPES += ["!allo.Fixed<8, 3>", "!allo.UFixed<5, 9>", "!allo.Fixed<70, -4>", "!allo.BFloat<4, 3>"]
 STRINGS = ["", " ", "é", "{}", "0", "a b", "int", "module", "*/", "\\22", "\\0A", "\\00"]
+MEANINGFUL = ["site", "stage", "process", "cpu.lanes", "rtl.flatten", "cpu.fallback", "region"]
+MEANINGFUL += ["dataflow", "unroll", "pipeline_ii", "parallel", "argument", "factor", "depths"]
 
 _LETTERS_ONLY = {code: None for code in range(128) if not chr(code).isalpha()}
 _TOKEN = r"[%@!#]?[\w.]+|\S"
@@ -105,6 +107,12 @@ def change_attribute(text, random, donor):
     return _one(_ATTRIBUTE, text, random, lambda old: random.choice([other, f"{old}, {other}"]))
 
 
+def claim_attribute(text, random, _):
+    """Adds an attribute that the compiler gives a meaning to, wherever there are attributes."""
+    claim = f"{random.choice(MEANINGFUL)} = {random.choice(NUMBERS[:8])}"
+    return _one(_ATTRIBUTE, text, random, lambda old: f"{old}, {claim}")
+
+
 WEIGHTS = {
     cut: 1,
     drop_line: 3,
@@ -120,6 +128,7 @@ WEIGHTS = {
     change_operation: 3,
     change_string: 3,
     change_attribute: 4,
+    claim_attribute: 2,
 }
 
 

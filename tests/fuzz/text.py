@@ -69,16 +69,31 @@ def _llvm(module):
     llvm.parse_assembly(text).verify()
 
 
+def _passes(module, names):
+    try:
+        allo.Module.parse(str(module.run_passes(names)))
+    except allo.CompileError as error:
+        # A back end's passes leave marks that text may not hold.
+        if "is internal to the compiler" not in str(error):
+            raise
+
+
+def _timed(module):
+    with contextlib.suppress(allo.DeadlockError):
+        return allo.Schedule(module).build("timed").cycles
+
+
 def _stages(random):
     passes = random.sample([name for name, _ in allo.Module.passes()], 3)
     platform = random.choice(["vhls", "vitis_hls", "tapa", "catapult", "ihls", "xls"])
     return {
-        ",".join(passes): lambda module: allo.Module.parse(str(module.run_passes(passes))),
+        ",".join(passes): lambda module: _passes(module, passes),
         "interpreter": lambda module: allo.Schedule(module).build("interpreter"),
         "listing": lambda module: str(allo.Schedule(module)),
         "llvm": _llvm,
         platform: lambda module: HLSModule(module, platform=platform),
         "verilog": lambda module: ScheduledHardware(module).hardware.modules(),
+        "timed": _timed,
     }
 
 

@@ -49,7 +49,7 @@ pub enum StorageKind {
 pub struct Site {
     /// `None` for a `print`.
     pub fault: Option<FaultKind>,
-    /// Whether it is a `print` that goes to the supervisor.
+    /// Whether it is a signal for the supervisor.
     pub signals: bool,
     pub pieces: Vec<String>,
     /// The types of the values that the code leaves in the context's details.

@@ -21,7 +21,7 @@ pub use image::Image;
 pub use native::{Native, library_symbols};
 pub use pipeline::add_passes;
 pub use processor::{Processor, lacks};
-pub use simulator::{SIGNAL, Supervisor, Taps};
+pub use simulator::{Supervisor, Taps};
 pub use target::Target;
 
 /// The name of the function that [`Native`] calls.

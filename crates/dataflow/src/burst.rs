@@ -7,13 +7,11 @@ use std::mem;
 
 use alluvion_ir::analysis::{defined_values, jumps_out};
 use alluvion_ir::{
-    Affine, ArrayType, Binary, Block, Builder, DYNAMIC, Function, Kind, Loop, Module, Operation, Predicate,
-    Scalar, StreamAction, Substitution, Type, Value, Values, clone_block, walk,
+    Affine, ArrayType, Binary, Block, Builder, DYNAMIC, Function, Key, Kind, Loop, Module, Operation,
+    Predicate, Scalar, StreamAction, Substitution, Type, Value, Values, clone_block, walk,
 };
 use indexmap::IndexSet;
 use rustc_hash::{FxHashMap, FxHashSet};
-
-use crate::EXACT_DEPTH;
 
 /// Shorter loops gain nothing.
 const SHORTEST: u64 = 8;
@@ -103,7 +101,7 @@ fn ports(counted: &Loop, values: &Values) -> Option<Vec<Port>> {
         let carries_numbers = matches!(&values[*stream].value_type, Type::Stream(stream) if matches!(*stream.item, Type::Scalar(_)));
         let in_order = writes || *action == StreamAction::Get && ports.iter().all(|port| !port.writes);
         if varies
-            || operation.attributes.has(EXACT_DEPTH)
+            || operation.attributes.has(Key::EXACT_DEPTH)
             || !carries_numbers
             || !in_order
             || ports.iter().any(clashes)

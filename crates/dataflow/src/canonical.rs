@@ -9,8 +9,8 @@ use std::ops::Range;
 
 use alluvion_ir::analysis::{Effects, Ranges, jumps_out};
 use alluvion_ir::{
-    Affine, ArrayType, Block, Builder, Function, Kind, Module, Operation, Predicate, Scalar, Substitution,
-    Value, walk, walk_mut,
+    Affine, ArrayType, Block, Builder, Function, Key, Kind, Module, Operation, Predicate, Scalar,
+    Substitution, Value, walk, walk_mut,
 };
 use indexmap::{IndexMap, IndexSet};
 use num_traits::ToPrimitive;
@@ -21,7 +21,7 @@ use crate::region::{is_region, launches, process_name};
 use crate::template::common_offsets;
 
 /// On a call that runs before all of a region's kernels, or after them all.
-pub const STAGE: &str = "stage";
+pub const STAGE: Key<()> = Key::internal("hls.copies_arrays");
 
 /// Instances must be expanded, and results must be parameters.
 pub fn make_canonical(module: &mut Module) {
@@ -80,7 +80,7 @@ fn isolate(module: &mut Module, name: &str) -> String {
     let position = last + 1 - inner.len();
     let call = outline(module, &format!("{name}_region"), &outer.values, inner);
     let inner = process_name(&call).to_owned();
-    for mark in ["dataflow", crate::REGION] {
+    for mark in [Key::DATAFLOW, Key::REGION] {
         outer.attributes.remove(mark);
         module.functions[&inner].attributes.set(mark, ());
     }

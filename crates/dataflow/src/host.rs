@@ -1,6 +1,8 @@
 //! Host pipes: channels with a process at one end only.
 
-use alluvion_ir::{ArrayType, Diagnostic, Fault, Function, HostPipe, Kind, Module, Operation, Outlook, Port};
+use alluvion_ir::{
+    ArrayType, Diagnostic, Fault, Function, HostPipe, Key, Kind, Module, Operation, Outlook, Port,
+};
 
 use crate::{Network, Wait};
 
@@ -12,13 +14,13 @@ impl Network {
     /// Lists the region's host pipes. The end that a kernel uses gives each its direction.
     pub(crate) fn find_host_pipes(&mut self, module: &Module, region: &Function) -> Result<(), Diagnostic> {
         for (operation, stream) in declarations(region).zip(&self.streams) {
-            let Some(name) = operation.attributes.text(HostPipe::NAME) else { continue };
+            let Some(name) = operation.attributes.get(Key::HOST_PIPE) else { continue };
             let refuse = |problem: &str| {
                 Diagnostic::new("host-pipe", format!("the host pipe `{name}` {problem}"), &stream.span)
             };
             let (data, ends) = (&region.values[operation.result()], self.channels[stream.first_channel]);
-            let register = operation.attributes.has(HostPipe::REGISTER);
-            let argument = operation.attributes.integer(HostPipe::ARGUMENT).map(|position| position as usize);
+            let register = operation.attributes.has(Key::HOST_REGISTER);
+            let argument = operation.attributes.get(Key::HOST_ARGUMENT).map(|position| position as usize);
             let (item, depth) = (&stream.stream_type.item, self.depth(stream.first_channel));
             let array = ArrayType::new(item.element(), item.shape());
             if region.name != module.top().name {

@@ -3,8 +3,8 @@
 use std::mem;
 
 use alluvion_ir::{
-    Affine, Binary, Block, Builder, Fault, FaultKind, Function, Kind, Module, Operation, Predicate, Scalar,
-    StreamAction, Substitution, Type, Value, walk, walk_blocks_mut, walk_mut,
+    Affine, Binary, Block, Builder, Fault, FaultKind, Function, Key, Kind, Module, Operation, Predicate,
+    Scalar, StreamAction, Substitution, Type, Value, walk, walk_blocks_mut, walk_mut,
 };
 use rustc_hash::FxHashMap;
 
@@ -96,8 +96,8 @@ fn launch_whole(
                     arguments.push(holder(builder, &builder.values[result].value_type.clone()));
                     results.push((result, arguments[arguments.len() - 1]));
                 }
-                if !operation.attributes.has(crate::INSTANCE) {
-                    operation.attributes.set(crate::INSTANCE, original.as_str());
+                if !operation.attributes.has(Key::INSTANCE) {
+                    operation.attributes.set(Key::INSTANCE, original.as_str());
                 }
                 calls.push(operation);
                 continue;
@@ -210,20 +210,20 @@ fn process(
     builder.effect(Kind::Return(Vec::new()));
     let Builder { values, block, span, .. } = builder;
     let mut function = Function { name, parameters, body: block, values, span, ..Function::default() };
-    function.attributes.set(crate::region::PROCESS, ());
+    function.attributes.set(Key::PROCESS, ());
     if whole.is_none() {
         // The call must stay a call, so that its arrays are still known not to overlap.
-        function.attributes.set("dataflow", ());
+        function.attributes.set(Key::KEEPS_CALLS, ());
     }
     resolve_elements(&mut function, checked);
     walk_mut(&mut function.body, &mut |operation| {
         let Kind::Stream { stream, .. } = operation.kind else { return };
-        operation.attributes.set(crate::IN_RANGE, ());
+        operation.attributes.set(Key::IN_RANGE, ());
         let position = function.parameters.iter().position(|parameter| *parameter == stream);
         if let (Some(Fact::Exact), Type::Stream(stream)) =
             (position.map(|position| facts[position]), &function.values[stream].value_type)
         {
-            operation.attributes.set(crate::EXACT_DEPTH, stream.depth as i64);
+            operation.attributes.set(Key::EXACT_DEPTH, stream.depth as i64);
         }
     });
     function

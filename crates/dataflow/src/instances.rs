@@ -3,19 +3,19 @@
 use std::mem;
 
 use alluvion_ir::{
-    Affine, ArrayType, Attribute, Binary, Block, Builder, Diagnostic, Function, Kind, Module, Operation,
-    Predicate, Scalar, StreamAction, StreamType, Type, Value, walk, walk_mut,
+    Affine, ArrayType, Binary, Block, Builder, Diagnostic, Function, Key, Kind, Module, Operation, Predicate,
+    Scalar, StreamAction, StreamType, Type, Value, walk, walk_mut,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::inline::{resolve_elements, with_callees_inlined};
 use crate::network::{Network, elaborate};
-use crate::region::{CHANNEL, DEPTHS, INSTANCE, is_region, is_stream, launches, process_name, takes_streams};
+use crate::region::{is_region, is_stream, launches, process_name, takes_streams};
 use crate::template::{Passed, Template};
 
 /// Gives the instance of this name, if it shares its function, a copy under its own name.
 pub fn detach_instance(module: &mut Module, instance: &str) -> bool {
-    let is_it = |operation: &Operation| operation.attributes.text(INSTANCE) == Some(instance);
+    let is_it = |operation: &Operation| operation.attributes.get(Key::INSTANCE) == Some(instance);
     let found = module.functions.values().filter(|function| is_region(function)).find_map(|region| {
         launches(region)
             .find(|(call, ..)| is_it(call))
@@ -110,7 +110,7 @@ fn expand_region(
             Kind::StreamConstruct => {
                 let stream = streams.next().expect("the network lists every stream");
                 let range = stream.channels();
-                operation.attributes.remove(DEPTHS);
+                operation.attributes.remove(Key::DEPTHS);
                 for channel in range.clone().filter(|channel| {
                     network.channels[*channel].writer.or(network.channels[*channel].reader).is_some()
                 }) {
@@ -127,15 +127,13 @@ fn expand_region(
                         &name,
                     );
                     let mut declaration = Operation { results: [single].into(), ..operation.clone() };
-                    declaration
-                        .attributes
-                        .set(CHANNEL, Attribute::Text(stream.subscripted(&stream.key, channel)));
+                    declaration.attributes.set(Key::CHANNEL, stream.subscripted(&stream.key, channel));
                     builder.push(declaration);
                     singles.insert(channel, single);
                 }
                 ranges.insert(operation.result(), range);
             }
-            Kind::Global(_) if operation.attributes.has(INSTANCE) => {
+            Kind::Global(_) if operation.attributes.has(Key::INSTANCE) => {
                 states.insert(operation.result(), operation.kind.clone());
                 builder.push(operation);
             }

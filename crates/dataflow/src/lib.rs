@@ -30,10 +30,7 @@ pub use instances::{detach_instance, expand_instances, share_instances};
 pub use network::{Channel, MAX_DEPTH, Network, Networks, Stream, elaborate};
 pub use outline::outline_work;
 pub use period::{Trips, Watchers};
-pub use region::{
-    CHANNEL, DEPTHS, EXACT_DEPTH, IN_RANGE, INSTANCE, PROCESS, REGION, SUPERVISED, absorb_regions, is_region,
-    launches, network_name, pipeline_innermost_loops,
-};
+pub use region::{absorb_regions, is_region, launches, network_name, pipeline_innermost_loops};
 pub use replay::Step;
 pub use report::{Repetition, Wait};
 pub use resize::{channel_keys, chosen_depths, deepen, depth_of, detach_depths, set_depths};

@@ -2,14 +2,12 @@
 
 use alluvion_ir::analysis::Effects;
 use alluvion_ir::{
-    Attribute, Diagnostic, Function, Kind, Module, Operation, Span, StreamType, Type, Value, walk,
+    Attribute, Diagnostic, Function, Key, Kind, Module, Operation, Span, StreamType, Type, Value, walk,
 };
 use indexmap::IndexMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::region::{
-    DEPTHS, SUPERVISED, is_region, is_stream, launches, normalise, process_name, takes_streams,
-};
+use crate::region::{is_region, is_stream, launches, normalise, process_name, takes_streams};
 use crate::replay::Scripts;
 use crate::sharing::{Claims, shared_arrays};
 use crate::survey::{Known, Survey, Touch};
@@ -75,7 +73,7 @@ pub fn elaborate(module: &mut Module) -> Result<Networks, Diagnostic> {
     for function in module.functions.values() {
         walk(&function.body, &mut |operation| match &operation.kind {
             Kind::Call { callee, .. } if !printers.contains(callee) => {}
-            Kind::Call { .. } | Kind::Print { .. } => _ = printers.insert(&function.name),
+            Kind::Call { .. } | Kind::Print { .. } | Kind::Signal(_) => _ = printers.insert(&function.name),
             _ => {}
         });
     }
@@ -156,7 +154,7 @@ impl Network {
                 claims.add(region, &network.processes, process, footprint)?;
             }
         }
-        network.supervised = region.attributes.has(SUPERVISED);
+        network.supervised = region.attributes.has(Key::SUPERVISED);
         network.choose_keys(region.name == module.top().name);
         network.find_host_pipes(module, region)?;
         for (channel, ([writer, reader], named)) in
@@ -186,7 +184,7 @@ impl Network {
         let (stream, first_channel) = (self.streams.len(), self.channels.len());
         let name = region.values[value].name.clone().unwrap_or_else(|| format!("stream{stream}"));
         self.channels.resize(first_channel + count, Channel { stream, writer: None, reader: None });
-        let depths = match declaration.attributes.get(DEPTHS).map(Attribute::as_numbers) {
+        let depths = match declaration.attributes.get(Key::DEPTHS).map(Attribute::as_numbers) {
             None => Vec::new(),
             Some(Some((_, depths)))
                 if depths.len() == count && depths.iter().all(|depth| (1..=MAX_DEPTH).contains(depth)) =>

@@ -1,7 +1,7 @@
 //! Moves operations into functions of their own.
 
 use alluvion_ir::analysis::{free_values, jumps_out};
-use alluvion_ir::{Block, Function, Kind, Module, Operation, Values, walk};
+use alluvion_ir::{Block, Function, Key, Kind, Module, Operation, Values, walk};
 use rustc_hash::FxHashMap;
 
 /// A loop with fewer iterations is not worth a call.
@@ -14,7 +14,7 @@ pub fn outline(module: &mut Module, name: &str, outer: &Values, body: Block) -> 
 }
 
 pub fn processes(module: &Module) -> Vec<String> {
-    let processes = module.functions.values().filter(|function| function.attributes.has(crate::PROCESS));
+    let processes = module.functions.values().filter(|function| function.attributes.has(Key::PROCESS));
     processes.map(|function| function.name.clone()).collect()
 }
 

@@ -2,41 +2,20 @@
 
 use std::mem;
 
-use alluvion_ir::{
-    Affine, Attribute, Block, Diagnostic, Function, Kind, Module, Operation, Type, Value, walk,
-};
+use alluvion_ir::{Affine, Block, Diagnostic, Function, Key, Kind, Module, Operation, Type, Value, walk};
 use rustc_hash::FxHashSet;
 
 use crate::inline::name_globals_once;
 
-/// Marks a function that the user wrote as a region.
-pub const REGION: &str = "region";
-/// On a call in a region: the name of that process, such as `gemm_0_1`. On a global: whose state it is.
-pub const INSTANCE: &str = "instance";
-/// Marks a function that the simulator starts and resumes, and that nothing calls.
-pub const PROCESS: &str = "process";
-/// On a stream call whose subscripts need no further check.
-pub const IN_RANGE: &str = "in_range";
-/// On a stream call whose channel never gets more room than it declares: that depth.
-pub const EXACT_DEPTH: &str = "exact_depth";
-/// On a declaration of streams: the depth of each channel, in place of the type's.
-pub const DEPTHS: &str = "depths";
-/// On the declaration of a stream that expansion made: the name by which `depths=` knows it.
-pub const CHANNEL: &str = "channel";
-/// Marks a region whose streams may lack an end, and whose depths a supervisor answers for.
-pub const SUPERVISED: &str = "supervised";
-/// On a copy of a region that has the same processes and streams: the original's name.
-pub const COPY_OF: &str = "copy_of";
-
 /// The name under which a region's network is listed.
 pub fn network_name(region: &Function) -> &str {
-    region.attributes.text(COPY_OF).unwrap_or(&region.name)
+    region.attributes.get(Key::COPY_OF).unwrap_or(&region.name)
 }
 
 /// Without streams, the `dataflow` attribute only asks to overlap calls that keep their order.
 pub fn is_region(function: &Function) -> bool {
-    function.attributes.has(REGION)
-        || function.attributes.has("dataflow")
+    function.attributes.has(Key::REGION)
+        || function.attributes.has(Key::DATAFLOW)
             && function.body.iter().any(|operation| matches!(operation.kind, Kind::StreamConstruct))
 }
 
@@ -49,7 +28,7 @@ pub fn launches(region: &Function) -> impl Iterator<Item = (&Operation, &str, &[
 }
 
 pub fn process_name(call: &Operation) -> &str {
-    match (&call.kind, call.attributes.text(INSTANCE)) {
+    match (&call.kind, call.attributes.get(Key::INSTANCE)) {
         (_, Some(instance)) => instance,
         (Kind::Call { callee, .. }, _) => callee,
         _ => unreachable!("a process is a call"),
@@ -101,7 +80,7 @@ pub fn absorb_regions(module: &Module, region: &mut Function, is_chosen: fn(&Fun
             for inner in &mut builder.block[start..] {
                 if let Kind::Call { .. } = inner.kind {
                     let name = format!("{}_{}", process_name(&operation), process_name(inner));
-                    inner.attributes.set(INSTANCE, Attribute::Text(name));
+                    inner.attributes.set(Key::INSTANCE, name);
                 }
             }
         }
@@ -182,9 +161,9 @@ pub fn pipeline_innermost_loops(module: &mut Module) {
             walk(&counted.body, &mut |inner| {
                 innermost &= !matches!(inner.kind, Kind::For(_) | Kind::While { .. })
             });
-            if innermost && !operation.attributes.has("pipeline_ii") {
-                operation.attributes.set("pipeline_ii", 1);
-                operation.attributes.set("rewind", ());
+            if innermost && !operation.attributes.has(Key::PIPELINE) {
+                operation.attributes.set(Key::PIPELINE, 1);
+                operation.attributes.set(Key::REWIND, ());
             }
         });
     }

@@ -1,11 +1,10 @@
 //! Gives streams other depths than they declare. The declaration keeps its type, which the functions
 //! that take the stream share, and lists the depth of each channel.
 
-use alluvion_ir::{Attribute, Diagnostic, Function, Kind, Module, Operation, Span, Type, Values};
+use alluvion_ir::{Attribute, Diagnostic, Function, Key, Kind, Module, Operation, Span, Type, Values};
 use indexmap::IndexMap;
 
 use crate::network::{MAX_DEPTH, Network, Networks, Stream, elaborate};
-use crate::region::DEPTHS;
 
 pub fn set_depths(module: &mut Module, named: &[(String, i64)]) -> Result<(), Diagnostic> {
     let networks = elaborate(module)?;
@@ -24,7 +23,9 @@ pub fn detach_depths(module: &mut Module) {
     for Function { body, values, .. } in module.functions.values_mut() {
         for declaration in body.iter_mut().filter(|operation| matches!(operation.kind, Kind::StreamConstruct))
         {
-            declaration.attributes.set(DEPTHS, Attribute::numbers(DEPTHS, [depth_of(declaration, values)]));
+            declaration
+                .attributes
+                .set(Key::DEPTHS, Attribute::numbers("depths", [depth_of(declaration, values)]));
         }
         for value in values.iter_mut() {
             if let Type::Stream(stream) = &mut value.value_type {
@@ -37,7 +38,7 @@ pub fn detach_depths(module: &mut Module) {
 /// The depth that the declaration of a single stream gives it.
 pub fn depth_of(declaration: &Operation, values: &Values) -> usize {
     let Type::Stream(stream) = &values[declaration.result()].value_type else { unreachable!("a stream") };
-    let listed = declaration.attributes.get(DEPTHS).and_then(Attribute::as_numbers);
+    let listed = declaration.attributes.get(Key::DEPTHS).and_then(Attribute::as_numbers);
     listed.map_or(stream.depth, |(_, depths)| depths[0])
 }
 
@@ -109,9 +110,9 @@ fn record(module: &mut Module, networks: &Networks, mut depths: impl Iterator<It
         let declarations = body.filter(|operation| matches!(operation.kind, Kind::StreamConstruct));
         for (declaration, stream) in declarations.zip(&network.streams) {
             let own: Vec<_> = depths.by_ref().take(stream.channels().len()).collect();
-            declaration.attributes.remove(DEPTHS);
+            declaration.attributes.remove(Key::DEPTHS);
             if own.iter().any(|depth| *depth != stream.stream_type.depth) {
-                declaration.attributes.set(DEPTHS, Attribute::numbers(DEPTHS, own));
+                declaration.attributes.set(Key::DEPTHS, Attribute::numbers("depths", own));
             }
         }
     }

@@ -5,8 +5,8 @@ use std::mem;
 
 use alluvion_ir::analysis::Effects;
 use alluvion_ir::{
-    Affine, ArrayType, Binary, Builder, Diagnostic, FaultKind, Function, Kind, Module, Predicate, Scalar,
-    Span, Value,
+    Affine, ArrayType, Binary, Builder, Diagnostic, FaultKind, Function, Key, Kind, Module, Predicate,
+    Scalar, Span, Value,
 };
 use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
@@ -172,8 +172,8 @@ impl Guard<'_> {
         let extra = [function.values.add(self.marks_type.clone()), function.values.add(Scalar::INT32)];
         function.parameters.extend(extra);
         // A copy of a region runs the same network.
-        if crate::is_region(&function) && !function.attributes.has(crate::region::COPY_OF) {
-            function.attributes.set(crate::region::COPY_OF, original);
+        if crate::is_region(&function) && !function.attributes.has(Key::COPY_OF) {
+            function.attributes.set(Key::COPY_OF, original);
         }
         function.rewrite(|builder, mut operation| {
             let whole = operation.operands().iter().any(|operand| arrays.contains(operand));

@@ -3,11 +3,11 @@
 use std::mem;
 
 use alluvion_ir::analysis::Effects;
-use alluvion_ir::{Block, Function, Kind, Module, Operation, Value, walk_mut};
+use alluvion_ir::{Block, Function, Key, Kind, Module, Operation, Value, walk_mut};
 use rustc_hash::FxHashMap;
 
 use crate::inline::name_globals_once;
-use crate::region::{INSTANCE, launches, process_name};
+use crate::region::{launches, process_name};
 
 /// The region is not in the module yet.
 pub fn separate_state(module: &mut Module, region: &mut Function, effects: &mut Effects) {
@@ -32,7 +32,7 @@ pub fn separate_state(module: &mut Module, region: &mut Function, effects: &mut 
             arguments.push(region.values.add(global.array.clone()));
             module.globals.insert(name.clone(), global);
             globals.push(Operation::new(Kind::Global(name), &arguments[arguments.len() - 1..], &call.span));
-            globals.last_mut().expect("just pushed").attributes.set(INSTANCE, instance.as_str());
+            globals.last_mut().expect("just pushed").attributes.set(Key::INSTANCE, instance.as_str());
         }
         *callee = taking_state(module, effects, callee, &mut copies);
     }
@@ -55,8 +55,8 @@ pub fn state_to_parameters(module: &mut Module) {
             }
             let original = mem::take(callee);
             *callee = taking_state(module, &mut effects, &original, &mut copies);
-            if !operation.attributes.has(INSTANCE) {
-                operation.attributes.set(INSTANCE, original.as_str());
+            if !operation.attributes.has(Key::INSTANCE) {
+                operation.attributes.set(Key::INSTANCE, original.as_str());
             }
         }
         builder.push(operation)

@@ -5,8 +5,8 @@
 
 mod rules;
 
-use alluvion_ir::encoding::{AFFINITY, Banking, Layout, Request};
-use alluvion_ir::{ArrayType, Attribute, Attributes, Diagnostic, Module, Span, walk_mut};
+use alluvion_ir::encoding::{Banking, Layout, Request};
+use alluvion_ir::{ArrayType, Attribute, Attributes, Diagnostic, Key, Module, Span, walk_mut};
 use alluvion_transform::encoding::{self, AffinityAnalysis, LayoutResolver, Words};
 use alluvion_transform::passes::{self, Catalogue, Pass};
 
@@ -60,10 +60,10 @@ impl AffinityAnalysis for Devices {
 pub fn prefer(module: &mut Module, name: &str) -> Result<(), Diagnostic> {
     let mut known = Vec::new();
     let mut reorder = |attributes: &mut Attributes| {
-        if let Some(Attribute::List(mut devices)) = attributes.get(AFFINITY).cloned() {
+        if let Some(Attribute::List(mut devices)) = attributes.get(Key::AFFINITY).cloned() {
             known.extend(devices.iter().filter_map(|device| Some(device.as_tagged()?.0.to_owned())));
             devices.sort_by_key(|device| device.as_tagged().is_none_or(|(own, _)| own != name));
-            attributes.set(AFFINITY, Attribute::List(devices));
+            attributes.set(Key::AFFINITY, Attribute::List(devices));
         }
     };
     for function in module.functions.values_mut() {

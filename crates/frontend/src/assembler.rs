@@ -6,8 +6,8 @@ use std::mem;
 use alluvion_ir::limits::{MAX_NESTING, with_deep_stack};
 use alluvion_ir::math::MathFunction;
 use alluvion_ir::{
-    Affine, Binary, Block, Builder, Diagnostic, Function, Kind, Loop, Module, Predicate, Scalar, Span, Type,
-    Unary, Value, verify,
+    Affine, Binary, Block, Builder, Diagnostic, Function, Key, Kind, Loop, Module, Predicate, Scalar, Span,
+    Type, Unary, Value, verify,
 };
 use alluvion_numeric::{FixedFormat, Named};
 use num_traits::ToPrimitive;
@@ -276,7 +276,7 @@ impl Assembler {
         let mut operation = alluvion_ir::Operation::new(kind, &[], &span);
         if let Some(counted) = operation.as_loop().filter(|_| self.open.is_empty()) {
             let name = format!("S_{}_{}", self.builder.values.name(counted.counter), self.nests);
-            operation.attributes.set("op_name", name.as_str());
+            operation.attributes.set(Key::NEST_NAME, name.as_str());
             self.nests += 1;
         }
         *operation.blocks_mut().next().expect("a loop or a branch has a block") = inner;

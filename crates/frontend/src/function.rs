@@ -4,7 +4,9 @@ use std::rc::Rc;
 
 use alluvion_ir::analysis::{Effects, Ranges};
 use alluvion_ir::limits::MAX_NESTING;
-use alluvion_ir::{Block, Builder, Diagnostic, Function, Kind, Module, Operation, Scalar, Span, Type, Value};
+use alluvion_ir::{
+    Block, Builder, Diagnostic, Function, Key, Kind, Module, Operation, Scalar, Span, Type, Value,
+};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::scope::{Binding, Scopes};
@@ -387,8 +389,8 @@ impl<'compiler, 'host> Lowering<'compiler, 'host> {
             attributes: self.result_encodings()?,
         };
         if self.is_region {
-            function.attributes.set("dataflow", ());
-            function.attributes.set(alluvion_dataflow::REGION, ());
+            function.attributes.set(Key::DATAFLOW, ());
+            function.attributes.set(Key::REGION, ());
         }
         let compiler = &mut *self.compiler;
         alluvion_ir::limits::with_deep_stack(|| {

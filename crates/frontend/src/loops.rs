@@ -1,7 +1,7 @@
 //! `for`, `while` and `meta_for`.
 
 use alluvion_ir::limits::MAX_OPERATIONS;
-use alluvion_ir::{Affine, Attributes, Binary, FaultKind, Kind, Loop, Predicate, Scalar, Value};
+use alluvion_ir::{Affine, Attributes, Binary, FaultKind, Key, Kind, Loop, Predicate, Scalar, Unroll, Value};
 
 use crate::function::Lowering;
 use crate::scope::Binding;
@@ -101,7 +101,7 @@ impl Lowering<'_, '_> {
         let names: Vec<_> =
             nest.levels.iter().map(|(target, ..)| target.as_name().unwrap_or("item")).collect();
         let name = nest.name.unwrap_or_else(|| format!("S_{}_{}", names.join("_"), self.finished_loops));
-        nest.levels[0].2.set("op_name", name.as_str());
+        nest.levels[0].2.set(Key::NEST_NAME, name.as_str());
         let flag = self.break_flag(body, nest.levels.len() > 1 || !otherwise.is_empty());
         let certain = self.certain;
         self.certain = certain && !syntax::may_stop_early(body);
@@ -243,7 +243,7 @@ impl Lowering<'_, '_> {
             for (target, extent) in targets.iter().zip(extents) {
                 let mut attributes = Attributes::default();
                 if function == "reduction" {
-                    attributes.set("reduction", ());
+                    attributes.set(Key::REDUCTION, ());
                 }
                 levels.push((target, Iteration::counting(self.index(extent)?, Item::COUNTER()), attributes));
             }
@@ -259,14 +259,19 @@ impl Lowering<'_, '_> {
 
     /// `name=`, or `pipeline=` or `unroll=` for the innermost loop or, as a list, for each.
     fn loop_option(&mut self, nest: &mut Nest, keyword: &str, value: &Expression) -> Compiled<()> {
-        let (attribute, when_true, value) = match (keyword, self.constant(value)?) {
+        let (request, when_true, value): (fn(&mut Attributes, i64), _, _) = match (
+            keyword,
+            self.constant(value)?,
+        ) {
             ("name", Term::Text(name)) => {
                 nest.name = Some(name);
                 return Ok(());
             }
             ("name", Term::None) => return Ok(()),
-            ("pipeline", value) => ("pipeline_ii", 1, value),
-            ("unroll", value) => ("unroll", 0, value),
+            ("pipeline", value) => (|attributes, interval| attributes.set(Key::PIPELINE, interval), 1, value),
+            ("unroll", value) => {
+                (|attributes, factor| attributes.set(Key::UNROLL, Unroll::from_factor(factor)), 0, value)
+            }
             _ => return Err(self.error(
                 "arguments",
                 format!(
@@ -278,9 +283,9 @@ impl Lowering<'_, '_> {
             self.sequence(&value)?.map_or((nest.levels.len() - 1, vec![value]), |settings| (0, settings));
         for ((.., attributes), setting) in nest.levels.iter_mut().skip(skipped).zip(settings) {
             match (setting.as_i64(), setting) {
-                (_, Term::Bool(true)) => attributes.set(attribute, when_true),
+                (_, Term::Bool(true)) => request(attributes, when_true),
                 (Some(0), _) | (_, Term::None) => {}
-                (Some(number @ 1..), _) => attributes.set(attribute, number),
+                (Some(number @ 1..), _) => request(attributes, number),
                 _ => {
                     return Err(self.error(
                         "arguments",

@@ -1,8 +1,10 @@
 //! What follows an `@` in an array's type: a `Memory` or an `Encoding`.
 
-use alluvion_ir::encoding::{ENCODING, Encoding, Request, SIZEOF, result_encoding};
+use alluvion_ir::encoding::{Encoding, Request};
 use alluvion_ir::text::type_name;
-use alluvion_ir::{Attribute, Attributes, Builder, Function, Kind, Scalar, Value, ValueData};
+use alluvion_ir::{
+    Attribute, Attributes, Builder, DirectiveKind, Function, Key, Kind, Scalar, Value, ValueData,
+};
 
 use crate::function::Lowering;
 use crate::view::View;
@@ -12,8 +14,8 @@ impl Lowering<'_, '_> {
     pub fn apply_markers(&mut self, array: Value, annotation: &Annotation) -> Compiled<()> {
         for marker in &annotation.markers {
             if let Some(encoding) = self.encoding(*marker) {
-                let directive = self.builder.effect(Kind::Directive { name: ENCODING.into(), array });
-                directive.attributes.set(ENCODING, encoding);
+                let directive = self.builder.effect(Kind::Directive { kind: DirectiveKind::Encoding, array });
+                directive.attributes.set(Key::ENCODING, encoding);
                 continue;
             }
             let Some(mut attributes) = self.memory_attributes(*marker) else {
@@ -21,12 +23,12 @@ impl Lowering<'_, '_> {
                 return Err(self.error("not-a-type", format!("{marker} means nothing after a type")));
             };
             // Our types have no memory space, so the directive shows the type that MLIR would use.
-            if let Some(space) = attributes.integer("space") {
+            if let Some(space) = attributes.get(Key::MEMORY_SPACE) {
                 let plain = type_name(&annotation.array().into(), false);
-                attributes
-                    .set("type", Attribute::Text(format!("{}, {space} : i32>", &plain[..plain.len() - 1])));
+                attributes.set(Key::MEMORY_TYPE, format!("{}, {space} : i32>", &plain[..plain.len() - 1]));
             }
-            self.builder.effect(Kind::Directive { name: "memory".into(), array }).attributes = attributes;
+            self.builder.effect(Kind::Directive { kind: DirectiveKind::Memory, array }).attributes =
+                attributes;
         }
         Ok(())
     }
@@ -63,7 +65,7 @@ impl Lowering<'_, '_> {
         let mut attributes = Attributes::default();
         for (position, result) in self.results.clone().iter().enumerate() {
             if let Some(encoding) = self.encoding_of(result)? {
-                attributes.set(&result_encoding(position), encoding);
+                attributes.set(Key::RESULT_ENCODING.at(position), encoding);
             }
         }
         Ok(attributes)
@@ -82,14 +84,14 @@ impl Lowering<'_, '_> {
         let bytes = builder.cast(bytes, Scalar::INT64);
         builder.effect(Kind::Return(vec![bytes]));
         let mut function = Function {
-            name: self.compiler.unused_name(SIZEOF),
+            name: self.compiler.unused_name("sizeof"),
             parameters: vec![parameter],
             results: vec![ValueData { value_type: Scalar::INT64.into(), name: None, record: None }],
             body: builder.block,
             values: builder.values,
             ..Function::default()
         };
-        function.attributes.set(SIZEOF, ());
+        function.attributes.set(Key::SIZEOF, ());
         let call = Kind::Call { callee: function.name.clone(), arguments: vec![view.array] };
         self.compiler.effects.add(&self.compiler.module, &function);
         self.compiler.module.functions.insert(function.name.clone(), function);
@@ -102,11 +104,17 @@ impl Lowering<'_, '_> {
             self.compiler.host.apply("getattr", &[Term::Object(marker), Term::Text(name.into())]).ok()
         };
         let mut attributes = Attributes::default();
-        for name in ["space", "resource", "storage_type", "latency", "depth"] {
-            match field(name)? {
+        for key in [Key::MEMORY_SPACE, Key::MEMORY_LATENCY, Key::DEPTH] {
+            match field(&key.name())? {
                 Term::None => {}
-                Term::Text(text) => attributes.set(name, Attribute::Text(text)),
-                number => attributes.set(name, number.as_i64()?),
+                number => attributes.set(key, number.as_i64()?),
+            }
+        }
+        for key in [Key::MEMORY_RESOURCE, Key::MEMORY_STORAGE] {
+            match field(&key.name())? {
+                Term::None => {}
+                Term::Text(text) => attributes.set(key, text),
+                _ => return None,
             }
         }
         Some(attributes)

@@ -1,7 +1,7 @@
 //! The edges of functions, where vendors differ most: ports, linkage and the marks before them.
 
 use alluvion_dataflow::is_region;
-use alluvion_ir::{Attributes, Function, Kind, Scalar, Type, Value};
+use alluvion_ir::{Attributes, Function, Key, Kind, Scalar, Type, Unroll, Value};
 
 use crate::dialect::Vendor;
 use crate::function::Writer;
@@ -135,16 +135,14 @@ impl Writer<'_, '_> {
     /// The lines that some vendors want before a loop, where AMD has pragmas inside it.
     pub fn before_loop(&mut self, attributes: &Attributes) {
         let Some([pipeline, unroll, unroll_by]) = self.vendor().dialect().before_loop else { return };
-        let factor = attributes.integer("unroll");
-        if let Some(factor) = factor {
-            self.line(&if factor == 0 {
-                unroll.to_owned()
-            } else {
-                unroll_by.replace("{}", &factor.to_string())
-            });
+        let factor = attributes.get(Key::UNROLL);
+        match factor {
+            Some(Unroll::Completely) => self.line(unroll),
+            Some(Unroll::By(factor)) => self.line(&unroll_by.replace("{}", &factor.to_string())),
+            None => {}
         }
         // Nothing is left to pipeline of a loop that is unrolled in full.
-        let mut interval = attributes.integer("pipeline_ii").filter(|_| factor != Some(0));
+        let mut interval = attributes.get(Key::PIPELINE).filter(|_| factor != Some(Unroll::Completely));
         if self.vendor() == Vendor::Xls {
             // XLS wants exactly one of the two marks on every loop.
             interval = interval.or(Some(1)).filter(|_| factor.is_none());

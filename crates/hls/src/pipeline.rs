@@ -4,8 +4,8 @@ use alluvion_dataflow::{self as dataflow, is_region};
 use alluvion_ir::analysis::Ranges;
 use alluvion_ir::math::MathFunction;
 use alluvion_ir::{
-    Binary, Builder, Diagnostic, External, FaultKind, Function, Kind, Module, Operation, Predicate, Scalar,
-    Value, Values,
+    Binary, Builder, Diagnostic, External, FaultKind, Function, Key, Kind, Module, Operation, Predicate,
+    Scalar, Value, Values,
 };
 use alluvion_numeric::{FloatFormat, Overflow};
 use alluvion_transform::passes::{self, Catalogue, Pass, Requirement};
@@ -28,7 +28,7 @@ const PIPELINE: &[Pass<Build>] = &[
     .only_if(|module, build| {
         // A dataflow function would take the copies for processes, and already stages what it shares.
         let top = module.top();
-        let is_dataflow = top.attributes.has("dataflow") || is_region(top);
+        let is_dataflow = top.attributes.has(Key::DATAFLOW) || is_region(top);
         build.options.wrap_io && build.options.has_off_chip_arrays() && !is_dataflow
     }),
     Pass::on_module("merge-regions", "bring nested regions' kernels to the top", tasks::make_one_region)

@@ -1,6 +1,6 @@
 //! Host pipes, as AXI4-Stream ports of the top function.
 
-use alluvion_ir::{Function, HostPipe, Kind, Module, Operation, Value};
+use alluvion_ir::{Function, HostPipe, Key, Kind, Module, Operation, Value};
 use rustc_hash::FxHashMap;
 
 #[derive(Default)]
@@ -16,15 +16,15 @@ pub fn expose_host_pipes(module: &mut Module, written: &Function) -> Ports {
     let (name, mut ports) = (module.top().name.clone(), Ports::default());
     let (top, mut holders) = (&mut module.functions[&name], Vec::new());
     let is_pipe = |operation: &mut Operation| {
-        matches!(operation.kind, Kind::StreamConstruct) && operation.attributes.has(HostPipe::NAME)
+        matches!(operation.kind, Kind::StreamConstruct) && operation.attributes.has(Key::HOST_PIPE)
     };
     for pipe in top.body.extract_if(.., is_pipe) {
         let position =
-            pipe.attributes.integer(HostPipe::ARGUMENT).map_or(usize::MAX, |position| position as usize);
+            pipe.attributes.get(Key::HOST_ARGUMENT).map_or(usize::MAX, |position| position as usize);
         top.parameters.insert(position.min(top.parameters.len()), pipe.result());
         ports.pipes.push(pipe.result());
         let width =
-            pipe.attributes.text(HostPipe::NAME).and_then(|name| HostPipe::packet_width(written, name));
+            pipe.attributes.get(Key::HOST_PIPE).and_then(|name| HostPipe::packet_width(written, name));
         holders.extend(width.map(|width| (name.as_str(), pipe.result(), width)));
     }
     while let Some((function, value, width)) = holders.pop() {

@@ -1,7 +1,9 @@
 //! Declarations, assignments, calls and control flow.
 
 use alluvion_ir::analysis::Interval;
-use alluvion_ir::{Affine, BigInt, Binary, DYNAMIC, Diagnostic, Kind, Loop, Operation, Scalar, Type, Value};
+use alluvion_ir::{
+    Affine, BigInt, Binary, DYNAMIC, Diagnostic, Key, Kind, Loop, Operation, Scalar, Type, Value,
+};
 
 use crate::dialect::Vendor;
 use crate::expression::{Expression, Precedence};
@@ -87,8 +89,8 @@ impl<'module> Writer<'_, 'module> {
                 self.excuse_if_unread(operation.result());
             }
             Kind::Store { value, array, indices } => self.store(operation, *value, *array, indices),
-            Kind::Directive { name, array } => self.pragmas(pragmas::for_directive(
-                name,
+            Kind::Directive { kind, array } => self.pragmas(pragmas::for_directive(
+                *kind,
                 operation,
                 self.arrays[*array].trim_start_matches('*'),
                 self.function.values[*array].value_type.shape(),
@@ -344,7 +346,7 @@ impl<'module> Writer<'_, 'module> {
             String::new(),
             |own_name| {
                 let nest =
-                    operation.attributes.text("op_name").map_or(String::new(), |nest| format!("{nest}_"));
+                    operation.attributes.get(Key::NEST_NAME).map_or(String::new(), |nest| format!("{nest}_"));
                 format!("{}: ", self.labels.claim(&format!("l_{nest}{own_name}")))
             },
         );

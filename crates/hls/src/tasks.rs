@@ -1,9 +1,9 @@
 //! Regions for the vendors that start kernels as tasks: SYCL's kernels and pipes, and TAPA's.
 
-use alluvion_dataflow::{REGION, absorb_regions, is_region};
+use alluvion_dataflow::{absorb_regions, is_region};
 use alluvion_ir::{
-    Affine, ArrayType, Diagnostic, Function, HostPipe, Kind, Module, Operation, StreamAction, Type, Value,
-    walk, walk_blocks_mut,
+    Affine, ArrayType, Diagnostic, DirectiveKind, Function, Key, Kind, Module, Operation, StreamAction, Type,
+    Value, walk, walk_blocks_mut,
 };
 use rustc_hash::FxHashSet;
 
@@ -22,7 +22,7 @@ pub fn make_one_region(module: &mut Module) {
         if let (Some(Kind::Call { callee, .. }), 1) = (work.next().map(|first| &first.kind), work.count())
             && is_region(&module.functions[callee])
         {
-            function.attributes.set(REGION, ());
+            function.attributes.set(Key::REGION, ());
         }
         if is_region(&function) {
             absorb_regions(module, &mut function, is_region);
@@ -36,7 +36,7 @@ pub fn wrap_in_region(module: &mut Module) {
     let top = module.top();
     let (name, span) = (module.unused_name(&format!("{}_task", top.name)), top.span.clone());
     let mut region = Function { name: top.name.clone(), span: span.clone(), ..Function::default() };
-    region.attributes.set(REGION, ());
+    region.attributes.set(Key::REGION, ());
     region.parameters =
         top.parameters.iter().map(|each| region.values.add_like(top.values[*each].clone())).collect();
     let call = Kind::Call { callee: name.clone(), arguments: region.parameters.clone() };
@@ -61,7 +61,7 @@ pub fn check(module: &Module, vendor: Vendor) -> Result<(), Diagnostic> {
                 Kind::Stream { action: StreamAction::Empty, .. } if dialect.empty.is_none() => "`empty()`",
                 Kind::Stream { action: StreamAction::Full, .. } if dialect.full.is_none() => "`full()`",
                 Kind::StreamConstruct
-                    if vendor == Vendor::Tapa && operation.attributes.has(HostPipe::NAME) =>
+                    if vendor == Vendor::Tapa && operation.attributes.has(Key::HOST_PIPE) =>
                 {
                     "host pipes"
                 }
@@ -112,7 +112,7 @@ pub fn flatten_ports(module: &mut Module) {
             .collect();
         walk_blocks_mut(body, &mut |block| {
             block.retain_mut(|operation| match &mut operation.kind {
-                Kind::Directive { name, array } => name != "partition" || !arrays.contains(array),
+                Kind::Directive { kind: DirectiveKind::Partition, array } => !arrays.contains(array),
                 Kind::Load { array, indices } | Kind::Store { array, indices, .. }
                     if arrays.contains(array) =>
                 {
@@ -179,9 +179,9 @@ impl Writer<'_, '_> {
         }
         self.unit.prelude += &format!("namespace pipes {{ class {name}; }}\n");
         let mut pipe = format!("sycl::ext::intel::pipe<pipes::{name}, {item}, {depth}>");
-        if operation.attributes.has(HostPipe::NAME) {
+        if operation.attributes.has(Key::HOST_PIPE) {
             let register =
-                if operation.attributes.has(HostPipe::REGISTER) { ", RegisterProtocol" } else { "" };
+                if operation.attributes.has(Key::HOST_REGISTER) { ", RegisterProtocol" } else { "" };
             if !register.is_empty() {
                 self.unit.support.need(Need::RegisterProtocol);
             }

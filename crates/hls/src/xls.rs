@@ -1,6 +1,6 @@
 //! What XLS needs around a function: a block whose ports are channels and memories.
 
-use alluvion_ir::{Diagnostic, Kind, Module, Type, Value, walk};
+use alluvion_ir::{Diagnostic, Key, Kind, Module, Type, Value, walk};
 
 use crate::dialect::Vendor;
 use crate::function::Unit;
@@ -89,7 +89,7 @@ pub fn rams(unit: &Unit) -> Result<Vec<Ram>, Diagnostic> {
             .body
             .iter()
             .filter(|each| matches!(each.kind, Kind::Directive { array, .. } if array == *parameter));
-        let storage = about.filter_map(|directive| directive.attributes.text("storage_type")).next_back();
+        let storage = about.filter_map(|directive| directive.attributes.get(Key::MEMORY_STORAGE)).next_back();
         let is_single_port = match storage {
             Some("RAM_1P" | "ROM_1P") => true,
             None | Some("AUTO" | "RAM_2P" | "RAM_S2P") => false,

@@ -250,7 +250,7 @@ impl<'run> Machine<'run> {
             Kind::Store { value, array, indices } => {
                 frame.array(*array).write(frame.slot(*array, indices, operation)?, frame.raw(*value))
             }
-            Kind::Directive { .. } => {}
+            Kind::Directive { .. } | Kind::Step(_) | Kind::Signal(_) => {}
             Kind::Assert { condition, fault, message, details } => {
                 if !frame.holds(*condition) {
                     return Err(Fault::new(*fault, frame.text(message, details), span));

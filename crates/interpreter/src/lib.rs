@@ -26,6 +26,7 @@ pub struct Interpreter {
 impl Interpreter {
     /// `module` must be verified.
     pub fn new(mut module: Module) -> Result<Self, Diagnostic> {
+        module.refuse_partly_lowered()?;
         let networks = elaborate(&mut module)?;
         guard_shared_arrays(&mut module, &networks)?;
         Ok(Self { signature: Signature::of(&module)?, module, networks, globals: Mutex::default() })

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::analysis::Effects;
 use crate::encoding::ImageType;
-use crate::{ArrayType, BigInt, Diagnostic, Module, Record, Scalar, Span, Type, ValueData};
+use crate::{ArrayType, BigInt, Diagnostic, Key, Module, Record, Scalar, Span, Type, ValueData};
 use alluvion_numeric::Named;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -113,6 +113,7 @@ pub struct Signature {
 
 impl Signature {
     pub fn of(module: &Module) -> Result<Self, Diagnostic> {
+        module.refuse_partly_lowered()?;
         let top = module.top();
         let effects = Effects::new(module);
         let port = |data: &ValueData, default_name: String, written, position| {
@@ -125,7 +126,7 @@ impl Signature {
                 ));
             }
             let array = ArrayType::new(data.value_type.element(), data.value_type.shape());
-            let image = top.attributes.get(&ImageType::attribute_name(position)).map(|attribute| {
+            let image = top.attributes.get(Key::PORT_IMAGE.at(position)).map(|attribute| {
                 let fits = |image: &ImageType| {
                     [&image.map, &image.map.narrowed()].iter().any(|map| map.words() == array)
                 };

@@ -1,6 +1,6 @@
 //! Streams of the top region whose other end is the host, and how a run reaches that end.
 
-use crate::{Function, Port, Record, Type};
+use crate::{Function, Key, Port, Record, Type};
 
 #[derive(Clone, Debug)]
 pub struct HostPipe {
@@ -15,10 +15,6 @@ pub struct HostPipe {
 }
 
 impl HostPipe {
-    /// On a stream's declaration: the name by which the host knows it.
-    pub const NAME: &str = "host_pipe";
-    pub const REGISTER: &str = "register";
-    pub const ARGUMENT: &str = "argument";
     /// An item that is a struct of these fields has sidebands.
     const PACKET_FIELDS: [&str; 3] = ["data", "start", "end"];
 
@@ -34,7 +30,7 @@ impl HostPipe {
     /// function as it was written.
     pub fn packet_width(written: &Function, name: &str) -> Option<u32> {
         let pipe =
-            written.body.iter().find(|operation| operation.attributes.text(Self::NAME) == Some(name))?;
+            written.body.iter().find(|operation| operation.attributes.get(Key::HOST_PIPE) == Some(name))?;
         let data = &written.values[pipe.result()];
         let Type::Stream(stream) = &data.value_type else { return None };
         Self::packet_data_width(data.record.as_deref()?, stream.item.shape())

@@ -32,7 +32,7 @@ mod watched;
 
 pub use affine::{Affine, Atom};
 pub use alluvion_numeric::{BigInt, Binary, Predicate, Scalar, Unary};
-pub use attribute::{Attribute, Attributes};
+pub use attribute::{Attribute, AttributeType, Attributes, Key, TensorLoop, Unroll};
 pub use builder::Builder;
 pub use diagnostic::{Diagnostic, Source, Span, closest_name};
 pub use execution::{Argument, Environment, Executable, Fault, FaultKind, Port, Signature, fill_template};
@@ -40,7 +40,9 @@ pub use external::External;
 pub use formula::{Formula, Operand, Term};
 pub use host_pipe::{HostLink, HostPipe, Outlook};
 pub use module::{Function, Global, Module, Value, ValueData, Values, unused_name};
-pub use operation::{Block, Kind, Loop, Operation, StreamAction, walk, walk_blocks_mut, walk_mut};
+pub use operation::{
+    Block, DirectiveKind, Kind, Loop, Operation, StreamAction, walk, walk_blocks_mut, walk_mut,
+};
 pub use rewrite::{Substitution, clone_block, substitute_counter};
 pub use sample::run_on_copies;
 pub use types::{ArrayType, DYNAMIC, Element, Record, StreamType, Type};

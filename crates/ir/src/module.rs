@@ -6,7 +6,7 @@ use std::sync::Arc;
 use cranelift_entity::{PrimaryMap, entity_impl};
 use indexmap::{IndexMap, IndexSet};
 
-use crate::{ArrayType, Attributes, Block, Kind, Record, Scalar, Span, Type, Watched, walk};
+use crate::{ArrayType, Attributes, Block, Diagnostic, Kind, Record, Scalar, Span, Type, Watched, walk};
 
 /// A parameter, a loop counter or an operation's result, within one function.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -149,6 +149,8 @@ pub struct Module {
     pub globals: IndexMap<String, Global>,
     /// The last one is the top function.
     pub functions: Watched<IndexMap<String, Function>>,
+    /// Passes that were run by name have left a back end's own marks in it. No build may start from those.
+    pub is_partly_lowered: bool,
 }
 
 impl Module {
@@ -188,6 +190,25 @@ impl Module {
         let mut order = IndexSet::new();
         visit(self, &self.top().name, &mut order);
         order.into_iter().map(str::to_owned).collect()
+    }
+
+    /// Whether it holds something that only a back end's passes may say, and text may not.
+    pub fn has_internal(&self) -> bool {
+        let mut found = false;
+        for function in self.functions.values() {
+            found |= function.attributes.has_internal();
+            walk(&function.body, &mut |operation| found |= operation.is_internal());
+        }
+        found
+    }
+
+    pub fn refuse_partly_lowered(&self) -> Result<(), Diagnostic> {
+        if !self.is_partly_lowered {
+            return Ok(());
+        }
+        let problem = "a back end's passes have left their own marks in this module, so it cannot be built";
+        Err(Diagnostic::new("pass-order", problem, &Span::default())
+            .help("build the module as it was before them"))
     }
 
     /// Whether any stream call does not block.

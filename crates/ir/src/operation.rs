@@ -1,5 +1,6 @@
 //! Operations, and the ways to walk over them.
 
+use alluvion_numeric::Named;
 use smallvec::SmallVec;
 
 use crate::interrupt::checkpoint;
@@ -55,9 +56,9 @@ pub enum Kind {
         array: Value,
         indices: Vec<Affine>,
     },
-    /// `allo.<name>`: tells hardware something about an array, in its attributes. It does nothing.
+    /// Tells hardware something about an array, in its attributes. It does nothing.
     Directive {
-        name: String,
+        kind: DirectiveKind,
         array: Value,
     },
 
@@ -102,10 +103,38 @@ pub enum Kind {
         indices: Vec<Affine>,
         item: Option<Value>,
     },
+
+    // The compiler's own, which text may not hold.
+    /// In scheduled hardware: an iteration of this step of the function's timing table begins.
+    Step(usize),
+    /// Hands some integers to whatever supervises the run.
+    Signal(Vec<Value>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum DirectiveKind {
+    Partition,
+    Memory,
+    Encoding,
+    /// Asks for the array to become streams.
+    Stream,
+    /// The hardware back end's own: the banks that it has chosen.
+    Banks,
+}
+
+/// What follows `allo.` in text.
+impl Named for DirectiveKind {
+    const NAMES: &'static [(&'static str, Self)] = &[
+        ("partition", Self::Partition),
+        ("memory", Self::Memory),
+        ("encoding", Self::Encoding),
+        ("stream", Self::Stream),
+        ("banks", Self::Banks),
+    ];
 }
 
 /// `for counter in range(max(lower), min(upper), step)`, with a positive step. The loop's name is
-/// its counter's. The first loop of a user's nest carries the nest's name as `op_name`.
+/// its counter's. The first loop of a user's nest carries the nest's name.
 #[derive(Clone, Debug)]
 pub struct Loop {
     pub counter: Value,
@@ -178,7 +207,7 @@ macro_rules! accessors {
         ) {
             match &$($mutable)? self.kind {
                 Kind::Constant(_) | Kind::Allocate { .. } | Kind::Global(_) | Kind::StreamConstruct => {}
-                Kind::Break | Kind::Continue => {}
+                Kind::Break | Kind::Continue | Kind::Step(_) => {}
                 Kind::Unary(_, operand) | Kind::Cast(operand) | Kind::Bitcast(operand) | Kind::Length(operand) => value(operand),
                 Kind::Directive { array, .. } => value(array),
                 Kind::While { condition, .. } | Kind::If { condition, .. } => value(condition),
@@ -186,7 +215,7 @@ macro_rules! accessors {
                 Kind::Select(first, second, third) | Kind::FusedMultiplyAdd(first, second, third) => {
                     [first, second, third].into_iter().for_each(value)
                 }
-                Kind::Math(_, values) | Kind::Return(values) | Kind::Call { arguments: values, .. } | Kind::Print { values, .. } => {
+                Kind::Math(_, values) | Kind::Return(values) | Kind::Call { arguments: values, .. } | Kind::Print { values, .. } | Kind::Signal(values) => {
                     values.$iter().for_each(value)
                 }
                 Kind::Assert { condition, details, .. } => [condition].into_iter().chain(details).for_each(value),
@@ -269,6 +298,19 @@ impl Operation {
                 | Apply(_)
                 | Length(_)
         )
+    }
+
+    /// Whether it holds something that only a back end's passes may say, and text may not.
+    pub fn is_internal(&self) -> bool {
+        use StreamAction::*;
+        let is_internal_kind = matches!(
+            self.kind,
+            Kind::Step(_)
+                | Kind::Signal(_)
+                | Kind::Directive { kind: DirectiveKind::Banks, .. }
+                | Kind::Stream { action: Roomy | AwaitItems | AwaitRoom | Release | Publish, .. }
+        );
+        is_internal_kind || self.attributes.has_internal()
     }
 
     pub fn is_jump(&self) -> bool {

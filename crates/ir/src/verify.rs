@@ -374,6 +374,9 @@ impl<'module> Verifier<'module> {
             Kind::Assert { condition, message, details, .. } => {
                 self.all_are(&[*condition], Scalar::BOOL).and(template(message, details))
             }
+            Kind::Signal(values) => values
+                .iter()
+                .try_for_each(|value| require(self.scalar(*value)?.is_integer(), "expected an integer")),
             Kind::Print { pieces, values } => template(pieces, values),
             _ => Ok(()),
         }

@@ -20,3 +20,4 @@ pub use names::Named;
 pub use num_bigint::BigInt;
 pub use operators::{Binary, Predicate, Unary, fused_multiply_add};
 pub use scalar::{MAX_WIDTH, Scalar};
+pub use strum::VariantArray;

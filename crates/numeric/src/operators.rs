@@ -9,7 +9,7 @@ use num_traits::{ToPrimitive, Zero};
 use crate::{Exact, FloatFormat, Rounding, Scalar, Specials};
 
 /// The result has the operand's type.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::VariantArray)]
 pub enum Unary {
     /// Floats only: it flips the sign bit. Other types subtract from zero.
     Negate,
@@ -26,7 +26,7 @@ pub enum Unary {
 
 /// Integer and float operands share the result's type, and integers wrap. Fixed-point operands
 /// may each have their own format: the exact result is converted to the result's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::VariantArray)]
 pub enum Binary {
     Add,
     Subtract,

@@ -1,15 +1,17 @@
 //! The contract between `prepare` and `lower`: the marks that the first leaves in the IR for the second, and
 //! the tests on which they must agree.
 
-use alluvion_ir::{Affine, Attribute, Function, Kind, Operation, Span, Value, walk};
+use alluvion_ir::{Affine, Attribute, DirectiveKind, Function, Key, Kind, Operation, Span, Value, walk};
 use rustc_hash::FxHashMap;
 
 use crate::layout::{Layout, Split};
 
 /// On a loop that holds only a pipelined loop, which starts at a constant and is never empty: the two are
 /// one pipeline.
-pub const FLATTEN: &str = "rtl.flatten";
-const BANKS: &str = "banks";
+pub const FLATTEN: Key<()> = Key::internal("rtl.flatten");
+/// On a call: see [`first_banks`].
+pub const FIRST_BANKS: Key<Attribute> = Key::internal("rtl.first_banks.#");
+const BANKS: Key<Attribute> = Key::internal("rtl.banks");
 
 /// The part of an array that one function has ports to.
 #[derive(Clone)]
@@ -37,7 +39,7 @@ impl Window {
             Attribute::numbers(kind, [self.layout.shape[axis], size].into_iter().chain(origin))
         };
         let mut directive =
-            Operation::new(Kind::Directive { name: BANKS.into(), array }, &[], &Span::default());
+            Operation::new(Kind::Directive { kind: DirectiveKind::Banks, array }, &[], &Span::default());
         directive.attributes.set(BANKS, Attribute::List((0..self.origins.len()).map(axis).collect()));
         directive
     }
@@ -70,13 +72,9 @@ pub fn windows(function: &Function) -> FxHashMap<Value, Window> {
     windows
 }
 
-pub fn first_banks_name(position: usize) -> String {
-    format!("rtl.first_banks.{position}")
-}
-
 /// For an array that a call passes, the bank along each axis at which the callee's part starts.
 pub fn first_banks(call: &Operation, position: usize) -> Vec<usize> {
-    let banks = call.attributes.get(&first_banks_name(position)).and_then(Attribute::as_numbers);
+    let banks = call.attributes.get(FIRST_BANKS.at(position)).and_then(Attribute::as_numbers);
     banks.map(|(_, banks)| banks).unwrap_or_default()
 }
 

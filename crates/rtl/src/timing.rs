@@ -29,10 +29,7 @@
 //! A step that [launches](Step::launches) enters the first step of each of its calls in the cycle in
 //! which it is entered itself, and is left one cycle after the last of them leaves its last step.
 
-use alluvion_ir::{Diagnostic, Kind, Operation, Span};
-
-const STEP: &str = "step";
-const STAGE: &str = "stage";
+use alluvion_ir::{Diagnostic, Key, Kind, Operation, Span};
 
 #[derive(Clone, Debug, Default)]
 pub struct Step {
@@ -70,26 +67,22 @@ impl Pipeline {
 }
 
 impl Step {
-    /// In [`crate::Design::program`], each iteration of a step begins with a mark: a directive that gives
-    /// the step's position in its function's table.
+    /// In [`crate::Design::program`], each iteration of a step begins with a mark that gives the step's
+    /// position in its function's table.
     pub fn begun_by(operation: &Operation) -> Option<usize> {
-        let is_mark = matches!(&operation.kind, Kind::Directive { name, .. } if name == STEP);
-        operation.attributes.integer(STEP).filter(|_| is_mark).map(|position| position as usize)
+        if let Kind::Step(position) = operation.kind { Some(position) } else { None }
     }
 
     /// The stage of a stream call. Within an iteration, stages never fall from one call to the next.
     pub fn stage_of(call: &Operation) -> Option<usize> {
-        call.attributes.integer(STAGE).map(|stage| stage as usize)
+        call.attributes.get(Key::STAGE).map(|stage| stage as usize)
     }
 
-    /// `anchor` is any array: a directive needs one.
-    pub fn mark(position: usize, anchor: alluvion_ir::Value, span: &Span) -> Operation {
-        let mut mark = Operation::new(Kind::Directive { name: STEP.into(), array: anchor }, &[], span);
-        mark.attributes.set(STEP, position as i64);
-        mark
+    pub fn mark(position: usize, span: &Span) -> Operation {
+        Operation::new(Kind::Step(position), &[], span)
     }
 
     pub fn set_stage(call: &mut Operation, stage: usize) {
-        call.attributes.set(STAGE, stage as i64);
+        call.attributes.set(Key::STAGE, stage as i64);
     }
 }

@@ -5,10 +5,9 @@
 
 use std::mem;
 
-use alluvion_cpu::SIGNAL;
-use alluvion_dataflow::{DEPTHS, SUPERVISED, is_region};
+use alluvion_dataflow::is_region;
 use alluvion_ir::{
-    Affine, Binary, Block, Builder, Function, Kind, Module, Operation, Scalar, StreamAction, StreamType,
+    Affine, Binary, Block, Builder, Function, Key, Kind, Module, Operation, Scalar, StreamAction, StreamType,
     Type, Value,
 };
 use alluvion_rtl::timing::Step;
@@ -79,9 +78,9 @@ fn instrument_function(plan: &Plan, function: &mut Function, code: &Code, detail
         false => 0,
     };
     // The engine keeps the depths, and the rings grow as it needs.
-    function.body.iter_mut().for_each(|operation| _ = operation.attributes.remove(DEPTHS));
+    function.body.iter_mut().for_each(|operation| _ = operation.attributes.remove(Key::DEPTHS));
     if is_region(function) {
-        function.attributes.set(SUPERVISED, ());
+        function.attributes.set(Key::SUPERVISED, ());
     }
     function.rebuild(|builder, body| {
         let mut parameter = |builder: &mut Builder, value_type: Type| {
@@ -201,10 +200,7 @@ impl Instrumenter<'_> {
     fn signal(&self, builder: &mut Builder, kind: i64, more: impl IntoIterator<Item = Value>) {
         let values: Vec<_> =
             [builder.constant(Scalar::INT64, kind), self.own].into_iter().chain(more).collect();
-        builder
-            .effect(Kind::Print { pieces: vec![String::new(); values.len() + 1], values })
-            .attributes
-            .set(SIGNAL, ());
+        builder.effect(Kind::Signal(values));
     }
 
     fn tell(&self, builder: &mut Builder, site: usize) {

@@ -2,10 +2,9 @@
 
 use std::ops::Range;
 
-use alluvion_dataflow::{CHANNEL, INSTANCE, depth_of};
+use alluvion_dataflow::depth_of;
 use alluvion_ir::{
-    BigInt, Diagnostic, Function, HostPipe, Kind, Module, Operation, Span, StreamAction, Type, Value,
-    walk_mut,
+    BigInt, Diagnostic, Function, Key, Kind, Module, Operation, Span, StreamAction, Type, Value, walk_mut,
 };
 use alluvion_rtl::Design;
 use alluvion_rtl::timing::Step;
@@ -13,8 +12,6 @@ use rustc_hash::FxHashMap;
 
 use crate::script::MAX_SITES;
 
-/// On a stream call or the mark of a launch: its place among its function's sites.
-const SITE: &str = "site";
 const MAX_INSTANCES: usize = 1 << 24;
 
 /// The sites that every function begins with.
@@ -125,7 +122,7 @@ pub struct Plan {
 }
 
 pub fn site_of(operation: &Operation) -> Option<usize> {
-    operation.attributes.integer(SITE).map(|site| site as usize)
+    operation.attributes.get(Key::SITE).map(|site| site as usize)
 }
 
 pub fn is_stream(function: &Function, value: Value) -> bool {
@@ -136,7 +133,7 @@ impl Plan {
     pub fn new(design: &Design) -> Result<Self, Diagnostic> {
         let mut declarations = design.program.top().body.iter();
         if let Some((pipe, span)) =
-            declarations.find_map(|each| Some((each.attributes.text(HostPipe::NAME)?, &each.span)))
+            declarations.find_map(|each| Some((each.attributes.get(Key::HOST_PIPE)?, &each.span)))
         {
             let problem = format!("`{pipe}` is a host pipe, so the host decides the cycles");
             return Err(Diagnostic::new("unsupported", problem, span).help(
@@ -226,7 +223,7 @@ impl Plan {
                 Kind::Call { callee, arguments } => {
                     let channels: Vec<_> =
                         arguments.iter().map(|each| declared.get(each).copied().unwrap_or(0)).collect();
-                    let name = operation.attributes.text(INSTANCE).unwrap_or(callee);
+                    let name = operation.attributes.get(Key::INSTANCE).unwrap_or(callee);
                     self.add_instance(program, name, callee, Some(parent), &channels);
                     let known = |(parameter, argument): (&Value, &Value)| {
                         Some((*parameter, BigInt::clone(constants.get(argument)?)))
@@ -311,7 +308,7 @@ impl Code {
                 }
                 Kind::StreamConstruct => {
                     return function.values[operation.result()].name =
-                        operation.attributes.text(CHANNEL).map(str::to_owned);
+                        operation.attributes.get(Key::CHANNEL).map(str::to_owned);
                 }
                 _ => {
                     let Some(begun) = Step::begun_by(operation) else { return };
@@ -324,7 +321,7 @@ impl Code {
                     plain(Action::Launch, code.launches.len() - 1)
                 }
             };
-            operation.attributes.set(SITE, code.sites.len() as i64);
+            operation.attributes.set(Key::SITE, code.sites.len() as i64);
             code.sites.push(site);
             code.spans.push(operation.span.clone());
         });

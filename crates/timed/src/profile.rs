@@ -1,7 +1,7 @@
 //! What a run leaves for people to read.
 
-use alluvion_dataflow::{SUPERVISED, Wait, elaborate, is_region};
-use alluvion_ir::{Fault, FaultKind, Span};
+use alluvion_dataflow::{Wait, elaborate, is_region};
+use alluvion_ir::{Fault, FaultKind, Key, Span};
 
 use crate::engine::{Engine, Record, Stop};
 use crate::plan::{Action, Plan};
@@ -114,7 +114,7 @@ impl Engine<'_> {
         let region = &self.plan.instances[self.group.parent.expect("the top function has no streams")];
         let mut program = self.plan.program.clone();
         let regions = program.functions.values_mut().filter(|function| is_region(function));
-        regions.for_each(|region| region.attributes.set(SUPERVISED, ()));
+        regions.for_each(|region| region.attributes.set(Key::SUPERVISED, ()));
         let name = &self.plan.program.functions[region.function].name;
         let mut network = match elaborate(&mut program) {
             Ok(mut networks) => networks.swap_remove(name).expect("a region has a network"),

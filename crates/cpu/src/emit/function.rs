@@ -1,7 +1,7 @@
 //! One function: its frame, and the walk over its operations.
 
 use alluvion_ir::analysis::Ranges;
-use alluvion_ir::{Diagnostic, FaultKind, Function, Kind, Operation, Scalar, Type, Value};
+use alluvion_ir::{Diagnostic, FaultKind, Function, Key, Kind, Operation, Scalar, Type, Value};
 use cranelift_entity::SecondaryMap;
 
 use super::lanes::{Lanes, carrier};
@@ -79,7 +79,7 @@ impl<'unit, 'module> Emitter<'unit, 'module> {
         let function = self.function;
         self.ranges = Ranges::new(function);
         self.unit.costs.add(function, &self.ranges);
-        if function.attributes.has(alluvion_dataflow::PROCESS) {
+        if function.attributes.has(Key::PROCESS) {
             return self.process();
         }
         function.parameters.iter().for_each(|parameter| self.operands[*parameter] = format!("%{parameter}"));
@@ -160,7 +160,7 @@ impl<'unit, 'module> Emitter<'unit, 'module> {
                 let address = self.address(*array, indices);
                 self.store_slot(*value, &address, self.scalar(*array).storage_bytes());
             }
-            Kind::Directive { .. } => {}
+            Kind::Directive { .. } | Kind::Step(_) => {}
             Kind::For(counted) => self.counted_loop(operation, counted)?,
             Kind::While { test, condition, body } => self.while_loop(test, *condition, body)?,
             Kind::If { condition, then, otherwise } => self.branch(*condition, then, otherwise)?,
@@ -176,8 +176,8 @@ impl<'unit, 'module> Emitter<'unit, 'module> {
                 });
                 let arguments: String = arguments.map(|argument| format!(", {argument}")).collect();
                 // Inside a coroutine, a loop would reload its values from the frame, and not vectorise.
-                let apart = self.function.attributes.has(alluvion_dataflow::PROCESS)
-                    && self.unit.costs.of_function(callee) > 100;
+                let apart =
+                    self.function.attributes.has(Key::PROCESS) && self.unit.costs.of_function(callee) > 100;
                 let (symbol, hint) = (self.unit.symbol(callee), if apart { " noinline" } else { "" });
                 let status = compute!(self, "call i32 {symbol}(ptr %context{arguments}){hint}");
                 self.return_if_failed(&status);
@@ -189,16 +189,9 @@ impl<'unit, 'module> Emitter<'unit, 'module> {
                     instruction!(emitter, "ret i32 {site}");
                 });
             }
-            Kind::Print { pieces, values } => {
-                self.unit.image.brief = false;
-                let site = self.site(None, pieces, values, operation);
-                let print = self.context_field(ContextField::Print, "ptr");
-                let status = compute!(self, "call i32 {print}(ptr %context, i32 {site})");
-                self.return_if_failed(&status);
-            }
-            Kind::Stream { .. } if self.function.attributes.has(alluvion_dataflow::PROCESS) => {
-                self.stream(operation)
-            }
+            Kind::Print { pieces, values } => self.tell_host(pieces, values, operation),
+            Kind::Signal(values) => self.tell_host(&[], values, operation),
+            Kind::Stream { .. } if self.function.attributes.has(Key::PROCESS) => self.stream(operation),
             Kind::StreamConstruct | Kind::Stream { .. } => {
                 return Err(Diagnostic::new(
                     "unsupported",
@@ -211,6 +204,14 @@ impl<'unit, 'module> Emitter<'unit, 'module> {
         Ok(())
     }
 
+    fn tell_host(&mut self, pieces: &[String], values: &[Value], operation: &Operation) {
+        self.unit.image.brief = false;
+        let site = self.site(None, pieces, values, operation);
+        let print = self.context_field(ContextField::Print, "ptr");
+        let status = compute!(self, "call i32 {print}(ptr %context, i32 {site})");
+        self.return_if_failed(&status);
+    }
+
     /// Leaves the values in the context's details, and gives the number of a new site for them.
     fn site(
         &mut self,
@@ -221,7 +222,7 @@ impl<'unit, 'module> Emitter<'unit, 'module> {
     ) -> usize {
         let site = Site {
             fault,
-            signals: operation.attributes.has(crate::SIGNAL),
+            signals: matches!(operation.kind, Kind::Signal(_)),
             pieces: pieces.to_vec(),
             details: values.iter().map(|value| self.scalar(*value)).collect(),
             span: operation.span.clone(),

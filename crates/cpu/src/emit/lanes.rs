@@ -164,7 +164,7 @@ impl<'module> Emitter<'_, 'module> {
     pub fn in_lanes(&mut self, operation: &'module Operation) -> Result<bool, Diagnostic> {
         let varies = |value: &Value| self.lanes().varying.contains(value);
         match &operation.kind {
-            Kind::For(counted) if let Some(ahead) = operation.attributes.integer(TRANSPOSE) => {
+            Kind::For(counted) if let Some(ahead) = operation.attributes.get(TRANSPOSE) => {
                 self.transposing_copy(counted, ahead)
             }
             Kind::Allocate { zeroed } => {

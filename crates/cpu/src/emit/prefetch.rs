@@ -22,7 +22,7 @@ impl Emitter<'_, '_> {
 
     /// Asks for what follows each row that a loop over vectors walks along in a large array.
     pub fn prefetch_rows(&mut self, chunks: &Loop, first: &str) {
-        let Some(least) = chunks.body[0].attributes.integer(PREFETCH) else { return };
+        let Some(least) = chunks.body[0].attributes.get(PREFETCH) else { return };
         let counted = chunks.body[0].as_loop().expect("the lockstep loop");
         let mut inner = varying_values(counted);
         inner.extend(counted.body.iter().flat_map(|operation| &operation.results));

@@ -3,9 +3,9 @@
 
 use std::sync::Arc;
 
-use alluvion_dataflow::{INSTANCE, launches, network_name};
+use alluvion_dataflow::{launches, network_name};
 use alluvion_ir::analysis::Effects;
-use alluvion_ir::{Diagnostic, Kind, Operation, Type, Value};
+use alluvion_ir::{Diagnostic, Key, Kind, Operation, Type, Value};
 use indexmap::IndexSet;
 use num_traits::ToPrimitive;
 use rustc_hash::FxHashMap;
@@ -98,7 +98,7 @@ impl<'module> Emitter<'_, 'module> {
                     );
                 }
                 // Each instance may have one, so they stay out of the code.
-                Kind::Global(name) if operation.attributes.has(INSTANCE) => {
+                Kind::Global(name) if operation.attributes.has(Key::INSTANCE) => {
                     fixed.insert(operation.result(), Operand::Storage(self.global_storage(operation, name)));
                 }
                 kind => {

@@ -1,7 +1,7 @@
 //! A process's calls on its streams.
 
 use alluvion_ir::analysis::jumps_out;
-use alluvion_ir::{Affine, ArrayType, Kind, Operation, Scalar, StreamAction, Type, Value};
+use alluvion_ir::{Affine, ArrayType, Key, Kind, Operation, Scalar, StreamAction, Type, Value};
 
 use super::function::Emitter;
 use super::region::LONG_TURN;
@@ -209,10 +209,7 @@ impl<'module> Emitter<'_, 'module> {
             channel,
             writes: matches!(action, Put | TryPut | Full | AwaitRoom | Publish),
             item_bytes: self.item_bytes(stream),
-            exact_depth: operation
-                .attributes
-                .integer(alluvion_dataflow::EXACT_DEPTH)
-                .map(|depth| depth as usize),
+            exact_depth: operation.attributes.get(Key::EXACT_DEPTH).map(|depth| depth as usize),
         };
         let moved = item.unwrap_or_else(|| operation.results[0]);
         let is_block = self.function.values.is_array(moved);

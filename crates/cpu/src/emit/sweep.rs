@@ -19,7 +19,7 @@ const MIN_VECTORS_TO_ALIGN: u64 = 20;
 /// The lockstep loop that is all of a loop's body, if it is short and has no loop inside.
 pub fn swept(chunks: &Loop) -> Option<&Loop> {
     let [only] = &chunks.body[..] else { return None };
-    let lanes = only.as_loop().filter(|_| only.attributes.integer(LANES) == Some(chunks.step))?;
+    let lanes = only.as_loop().filter(|_| only.attributes.get(LANES) == Some(chunks.step))?;
     let mut size = 0;
     walk(&lanes.body, &mut |operation| {
         size += if operation.as_loop().is_some() { MAX_OPERATIONS + 1 } else { 1 }

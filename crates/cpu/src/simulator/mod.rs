@@ -19,7 +19,7 @@ pub use arena::Arena;
 pub use exchange::Exchange;
 pub use layout::{Channel, ChannelField, QueueField, SMALL_RING_BYTES};
 pub use run::{Drain, Host, Stop};
-pub use supervisor::{SIGNAL, Supervisor, Taps};
+pub use supervisor::{Supervisor, Taps};
 
 /// The most items that a ring is given beyond its needs.
 pub const ROOMY_ITEMS: usize = 512;

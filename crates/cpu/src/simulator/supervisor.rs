@@ -7,9 +7,6 @@ use alluvion_ir::Fault;
 use super::Region;
 use super::layout::{Channel, Queue};
 
-/// On a `Print`: its integers go to the supervisor, and nothing is printed.
-pub const SIGNAL: &str = "signal";
-
 pub trait Supervisor {
     fn signal(&mut self, values: &[i64]);
     /// Called whenever no process of a supervised region can go on. If it readies none, the region ends.

@@ -2,9 +2,8 @@
 
 use std::rc::Rc;
 
-use alluvion_dataflow::INSTANCE;
 use alluvion_ir::analysis::Interval;
-use alluvion_ir::{Diagnostic, Kind, Scalar, Span, Value, walk};
+use alluvion_ir::{Diagnostic, Key, Kind, Scalar, Span, Value, walk};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Placement;
@@ -91,7 +90,10 @@ impl Lowering<'_, '_> {
                 );
             }
             let name = instance_name(&definition.name, &at);
-            self.builder.effect(Kind::Call { callee, arguments }).attributes.set(INSTANCE, name.as_str());
+            self.builder
+                .effect(Kind::Call { callee, arguments })
+                .attributes
+                .set(Key::INSTANCE, name.as_str());
         }
         Ok(())
     }

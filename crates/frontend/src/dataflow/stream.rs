@@ -1,6 +1,6 @@
 //! Declaring streams, passing them, and the calls on them.
 
-use alluvion_ir::{Affine, HostPipe, Kind, Operation, Scalar, Span, StreamAction, StreamType, Type, Value};
+use alluvion_ir::{Affine, Key, Kind, Operation, Scalar, Span, StreamAction, StreamType, Type, Value};
 
 use crate::function::Lowering;
 use crate::scope::Binding;
@@ -71,8 +71,8 @@ impl Lowering<'_, '_> {
         let stream = self.builder.values.add_like(Self::value_data(declared, Some(name)));
         let mut operation = Operation::new(Kind::StreamConstruct, &[stream], &self.builder.span);
         if let Some(register) = declared.host_pipe {
-            operation.attributes.set(HostPipe::NAME, name);
-            register.then(|| operation.attributes.set(HostPipe::REGISTER, ()));
+            operation.attributes.set(Key::HOST_PIPE, name);
+            register.then(|| operation.attributes.set(Key::HOST_REGISTER, ()));
         }
         self.builder.push(operation);
         Ok(self.stream_binding(stream, declared))
@@ -92,7 +92,7 @@ impl Lowering<'_, '_> {
             .last_mut()
             .expect("it was just declared")
             .attributes
-            .set(HostPipe::ARGUMENT, position as i64);
+            .set(Key::HOST_ARGUMENT, position as i64);
         self.scopes.bind(name, binding, span);
         Ok(())
     }

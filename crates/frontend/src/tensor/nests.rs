@@ -1,6 +1,6 @@
 //! What the operations are built from: named nests of loops, and the types in which they add.
 
-use alluvion_ir::{Affine, Binary, Element, Operation, Scalar};
+use alluvion_ir::{Affine, Binary, Element, Key, Kind, Operation, Scalar, TensorLoop};
 
 use crate::function::Lowering;
 use crate::syntax::Operator;
@@ -36,11 +36,13 @@ impl Lowering<'_, '_> {
         };
         let name = name(self)?;
         let nest = &mut self.builder.block[start + offset];
-        nest.attributes.set("op_name", name.as_str());
-        let loops =
-            std::iter::successors(nest.as_loop(), |outer| outer.body.iter().find_map(Operation::as_loop));
-        for (depth, level) in loops.enumerate() {
+        nest.attributes.set(Key::NEST_NAME, name.as_str());
+        let (mut next, mut depth) = (Some(nest), 0);
+        while let Some(Operation { kind: Kind::For(level), attributes, .. }) = next {
+            attributes.set(Key::TENSOR_LOOP, TensorLoop::AsGenerated);
             self.builder.values[level.counter].name = Some(format!("L_{depth}"));
+            next = level.body.iter_mut().find(|inner| inner.as_loop().is_some());
+            depth += 1;
         }
         Ok(built)
     }

@@ -74,7 +74,7 @@ impl Effects {
     /// Whether the operation itself does something that no array in its function records.
     pub fn is_ordered(&self, operation: &Operation) -> bool {
         match &operation.kind {
-            Kind::Assert { .. } | Kind::Print { .. } | Kind::Stream { .. } => true,
+            Kind::Assert { .. } | Kind::Print { .. } | Kind::Signal(_) | Kind::Stream { .. } => true,
             Kind::Call { callee, .. } => self.of(callee).ordered || !self.of(callee).states.is_empty(),
             _ => false,
         }

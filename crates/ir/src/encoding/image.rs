@@ -99,11 +99,6 @@ impl ImageType {
         packing(&self.map.narrowed()).is_some() || check_slots(self.array.element, slots).is_ok()
     }
 
-    /// The attribute of the top function that describes a port, once that is an array of words.
-    pub fn attribute_name(port: usize) -> String {
-        format!("port{port}_image")
-    }
-
     pub fn to_attribute(&self) -> Attribute {
         Attribute::List(vec![
             Attribute::numbers(&signed_scalar_name(self.array.element), self.array.shape.iter().copied()),

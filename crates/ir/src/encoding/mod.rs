@@ -18,18 +18,6 @@ pub use image::ImageType;
 pub use layout::{Banking, Layout};
 pub use map::{LayoutMap, Location, Subscript};
 
-/// The directive's name, and the name of the attribute that holds the encoding.
-pub const ENCODING: &str = "encoding";
-/// On a function or a call: where it runs. Only the device layer reads what is inside.
-pub const AFFINITY: &str = "affinity";
-/// Marks a function that gives the size in bytes of the array passed to it.
-pub const SIZEOF: &str = "sizeof";
-
-/// The attribute of a function that holds the encoding of one of its results.
-pub fn result_encoding(position: usize) -> String {
-    format!("result{position}_encoding")
-}
-
 /// What an array is for. The device decides what follows from that.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Request {

@@ -8,8 +8,8 @@ use super::Style;
 use super::node::{Dictionary, Literal, Map, Node, Region, Typed};
 use super::spelling::{self, Arithmetic, is_builtin};
 use crate::{
-    Affine, ArrayType, Attribute, Attributes, Function, Global, Kind, Loop, Module, Operation, Scalar, Type,
-    Value, Values,
+    Affine, ArrayType, Attribute, Attributes, Function, Global, Key, Kind, Loop, Module, Operation, Scalar,
+    Type, Value, Values,
 };
 
 pub fn export(module: &Module, style: Style) -> Node {
@@ -282,8 +282,14 @@ impl Exporter<'_> {
             Kind::Store { array, indices, .. } => {
                 format!("{}.store", self.subscripts(node, *array, indices, "to"))
             }
-            Kind::Directive { name, .. } => format!("allo.{name}"),
-            Kind::For(counted) => format!("{}.for", self.counted_loop(node, counted)),
+            Kind::Directive { kind, .. } => format!("allo.{}", kind.name()),
+            Kind::For(counted) => {
+                let is_tensor_loop = node.attributes.remove(&*Key::TENSOR_LOOP.name()).is_some();
+                if !is_tensor_loop && spelling::tensor_loop(self.values.name(counted.counter)).is_some() {
+                    node.attributes.insert(spelling::USER_LOOP.into(), Literal::Unit);
+                }
+                format!("{}.for", self.counted_loop(node, counted))
+            }
             Kind::While { test, condition, body } => {
                 let mut test = self.region(test, "scf.condition");
                 test.nodes.last_mut().expect("the terminator").operands.push(self.typed(*condition));
@@ -318,6 +324,11 @@ impl Exporter<'_> {
                 node.set("pieces", texts(pieces));
                 "allo.print".into()
             }
+            Kind::Step(position) => {
+                node.set("position", Literal::Raw((*position).into(), Scalar::INT64));
+                "allo.step".into()
+            }
+            Kind::Signal(_) => "allo.signal".into(),
             Kind::StreamConstruct => {
                 if let Some(record) = &self.values[operation.result()].record {
                     node.attributes.insert("struct".into(), super::record::export(Some(record)));

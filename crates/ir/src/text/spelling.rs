@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::sync::LazyLock;
 
-use alluvion_numeric::{FixedFormat, FloatFormat, Named};
+use alluvion_numeric::{FixedFormat, FloatFormat, Named, VariantArray};
 use rustc_hash::FxHashMap;
 
 use crate::math::MathFunction;
@@ -67,6 +67,18 @@ pub const STREAM_ACTIONS: [(&str, StreamAction); 12] = [
     ("allo.stream_await_room", StreamAction::AwaitRoom),
     ("allo.stream_release", StreamAction::Release),
     ("allo.stream_publish", StreamAction::Publish),
+];
+
+/// They are printed between passes, and never read.
+pub const INTERNAL_OPERATIONS: [&str; 8] = [
+    "allo.banks",
+    "allo.signal",
+    "allo.step",
+    "allo.stream_await_items",
+    "allo.stream_await_room",
+    "allo.stream_publish",
+    "allo.stream_release",
+    "allo.stream_roomy",
 ];
 
 pub fn predicates(operation: &str) -> &'static [(&'static str, Option<Predicate>)] {
@@ -196,25 +208,8 @@ pub fn arithmetic_name(arithmetic: Arithmetic, scalar: Scalar) -> String {
 /// The operation of that name, and the sign of its integers where the name decides it.
 pub fn arithmetic_named(name: &str) -> Option<(Arithmetic, Option<bool>)> {
     static TABLE: LazyLock<FxHashMap<String, (Arithmetic, Option<bool>)>> = LazyLock::new(|| {
-        use {Binary::*, Unary::*};
-        let binary = [
-            Add,
-            Subtract,
-            Multiply,
-            Divide,
-            Remainder,
-            FloorDivide,
-            Modulo,
-            And,
-            Or,
-            Xor,
-            ShiftLeft,
-            ShiftRight,
-            Minimum,
-            Maximum,
-        ];
-        let unary = [Negate, Absolute, SquareRoot, Floor, Ceiling, Truncate, RoundEven, ReverseBits];
-        let all = (binary.map(Arithmetic::Binary).into_iter().chain(unary.map(Arithmetic::Unary)))
+        let all = (Binary::VARIANTS.iter().copied().map(Arithmetic::Binary))
+            .chain(Unary::VARIANTS.iter().copied().map(Arithmetic::Unary))
             .chain(MathFunction::NAMES.iter().map(|(_, function)| Arithmetic::Math(*function)))
             .chain([Arithmetic::FusedMultiplyAdd, Arithmetic::Compare]);
         let others = [
@@ -279,4 +274,13 @@ pub fn cast_named(name: &str) -> Option<(Option<bool>, Option<bool>)> {
                 .then_some((None, None))
         }
     }
+}
+
+/// On a user's own loop whose name would make it a loop of a tensor operation.
+pub const USER_LOOP: &str = "user_loop";
+
+/// Text marks the loops of tensor operations by their names: `L_0`, or `L_0.outer` after a schedule.
+pub fn tensor_loop(name: &str) -> Option<crate::TensorLoop> {
+    let is_number = name.strip_prefix("L_")?.parse::<u32>().is_ok();
+    Some(if is_number { crate::TensorLoop::AsGenerated } else { crate::TensorLoop::Reshaped })
 }

@@ -3,7 +3,7 @@
 use std::{mem, slice};
 
 use alluvion_ir::analysis::{Interval, jumps_out};
-use alluvion_ir::{Affine, Binary, Block, Kind, Loop, Operation, Span, Type, Value};
+use alluvion_ir::{Affine, Binary, Block, Key, Kind, Loop, Operation, Span, Type, Value};
 use num_traits::ToPrimitive;
 
 use super::datapath::Open;
@@ -19,7 +19,6 @@ const TYPICAL_TRIPS: f64 = 32.0;
 type Exit = (usize, usize);
 
 pub struct Control {
-    anchor: Value,
     /// Whether the last state can take more operations.
     is_open: bool,
     /// The exits that lead to the next state.
@@ -43,8 +42,8 @@ struct Counter {
 }
 
 impl Control {
-    pub fn new(anchor: Value) -> Self {
-        Self { anchor, is_open: false, loose: Vec::new(), loops: Vec::new(), runs: 1.0 }
+    pub fn new() -> Self {
+        Self { is_open: false, loose: Vec::new(), loops: Vec::new(), runs: 1.0 }
     }
 }
 
@@ -153,7 +152,7 @@ impl Lowering<'_> {
                 iterations: 1.0,
                 ..State::default()
             });
-            marked.push(Step::mark(position, self.control.anchor, span));
+            marked.push(Step::mark(position, span));
         }
         self.state().graph.span = span.clone();
     }
@@ -291,7 +290,7 @@ impl Lowering<'_> {
 
         let mut mark = Block::new();
         self.open(&mut mark, &innermost.span);
-        let wanted = innermost.attributes.integer("pipeline_ii").unwrap_or(1).max(1) as usize;
+        let wanted = innermost.attributes.get(Key::PIPELINE).unwrap_or(1).max(1) as usize;
         let names = loops.iter().map(|counted| self.values.name(counted.counter).to_owned());
         let trips = loops.iter().try_fold(1u64, |trips, counted| trips.checked_mul(counted.trip_count()?));
         self.state().step.pipeline = Some(Pipeline {
@@ -344,7 +343,7 @@ impl Lowering<'_> {
             }
         };
         let arguments = arguments.iter().enumerate().map(&mut bind).collect();
-        let name = call.attributes.text(alluvion_dataflow::INSTANCE).unwrap_or(callee).to_owned();
+        let name = call.attributes.get(Key::INSTANCE).unwrap_or(callee).to_owned();
         self.state().launches.push(Launch { name, callee: callee.clone(), arguments });
     }
 }

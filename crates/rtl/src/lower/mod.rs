@@ -13,8 +13,7 @@ use std::mem;
 
 use alluvion_ir::analysis::{Guards, Interval, Ranges};
 use alluvion_ir::{
-    ArrayType, Block, Function, Global, HostPipe, Kind, Operation, Scalar, Type, Value, Values, walk,
-    walk_mut,
+    ArrayType, Block, Function, Global, Key, Kind, Operation, Scalar, Type, Value, Values, walk, walk_mut,
 };
 use indexmap::IndexMap;
 pub use library::{Library, Purpose, Task};
@@ -90,12 +89,10 @@ pub fn lower(
     library: &mut Library,
 ) -> Circuit {
     let facts = Facts::new(function, polls);
-    let anchor = function.values.add(ArrayType::new(Scalar::BOOL, []));
-    let mut lowering = Lowering::new(&function.values, &facts, globals, library, anchor);
+    let mut lowering = Lowering::new(&function.values, &facts, globals, library);
     lowering.circuit.parameters =
         function.parameters.iter().map(|parameter| lowering.parameter(*parameter)).collect();
     function.body = lowering.run(mem::take(&mut function.body));
-    function.body.insert(0, Operation::new(Kind::Allocate { zeroed: false }, &[anchor], &function.span));
     let Lowering { circuit, calls, .. } = lowering;
     let mut stages = calls.iter().map(|(state, call)| circuit.states[*state].schedule.stages[*call]);
     walk_mut(&mut function.body, &mut |operation| {
@@ -115,7 +112,7 @@ pub struct Estimate {
 /// About how long some statements of a function take.
 pub fn estimate(block: Block, values: &Values, facts: &Facts, library: &mut Library) -> Estimate {
     let globals = IndexMap::new();
-    let mut lowering = Lowering::new(values, facts, &globals, library, Value::from_u32(0));
+    let mut lowering = Lowering::new(values, facts, &globals, library);
     lowering.run(block);
     let mut pipelines = lowering.circuit.states.iter().flat_map(|state| &state.step.pipeline);
     Estimate {
@@ -130,7 +127,6 @@ impl<'function> Lowering<'function> {
         facts: &'function Facts,
         globals: &'function IndexMap<String, Global>,
         library: &'function mut Library,
-        anchor: Value,
     ) -> Self {
         Self {
             values,
@@ -142,7 +138,7 @@ impl<'function> Lowering<'function> {
             kept: FxHashMap::default(),
             storages: FxHashMap::default(),
             streams: FxHashMap::default(),
-            control: control::Control::new(anchor),
+            control: control::Control::new(),
             open: datapath::Open::default(),
             calls: Vec::new(),
         }
@@ -238,6 +234,6 @@ impl<'function> Lowering<'function> {
         let position = self.stream(operation.result());
         let stream = &mut self.circuit.streams[position];
         stream.depth = Some(alluvion_dataflow::depth_of(operation, self.values));
-        stream.host_pipe = operation.attributes.text(HostPipe::NAME).map(str::to_owned);
+        stream.host_pipe = operation.attributes.get(Key::HOST_PIPE).map(str::to_owned);
     }
 }

@@ -2,7 +2,7 @@
 
 use alluvion_dataflow::{is_region, launches};
 use alluvion_ir::analysis::Ranges;
-use alluvion_ir::{ArrayType, Function, Kind, Module, Value, walk};
+use alluvion_ir::{ArrayType, DirectiveKind, Function, Kind, Module, Value, walk};
 use alluvion_transform::schedule::{Partition, PartitionKind};
 use indexmap::IndexMap;
 use num_traits::ToPrimitive;
@@ -140,7 +140,7 @@ pub fn choose_layouts(module: &Module) -> Layouts {
                     );
                 }
             }
-            Kind::Directive { name: kind, array } if kind == "partition" => {
+            Kind::Directive { kind: DirectiveKind::Partition, array } => {
                 let Some(partition) = Partition::of(&operation.attributes) else { return };
                 for (axis, &extent) in
                     shape(*array).iter().enumerate().filter(|(axis, _)| partition.covers(*axis))

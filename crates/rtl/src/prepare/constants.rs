@@ -5,7 +5,7 @@ use std::mem;
 
 use alluvion_ir::analysis::Interval;
 use alluvion_ir::{
-    Affine, BigInt, Binary, Block, Builder, Function, Kind, Module, Operation, Scalar, Value, walk,
+    Affine, BigInt, Binary, Block, Builder, Function, Key, Kind, Module, Operation, Scalar, Value, walk,
 };
 use indexmap::IndexMap;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -49,7 +49,7 @@ impl Slots<'_> {
 
     fn block(&mut self, block: &mut Block, is_unrolled: bool) {
         for operation in block {
-            let unrolls = is_unrolled || operation.attributes.has("unroll");
+            let unrolls = is_unrolled || operation.attributes.has(Key::UNROLL);
             match &mut operation.kind {
                 Kind::Constant(_) if !self.structural.contains(&operation.results[0]) => {
                     (self.visit)(Slot::Whole(operation))
@@ -72,7 +72,7 @@ impl Slots<'_> {
                 }
                 _ => {}
             }
-            let is_opened = is_unrolled || operation.attributes.has("pipeline_ii");
+            let is_opened = is_unrolled || operation.attributes.has(Key::PIPELINE);
             operation.blocks_mut().for_each(|inner| self.block(inner, is_opened));
         }
     }

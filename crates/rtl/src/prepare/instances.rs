@@ -5,13 +5,13 @@ use std::fmt::Write;
 use std::mem;
 
 use alluvion_ir::{
-    Affine, Attribute, Builder, Function, Kind, Module, Operation, Scalar, Substitution, Type, Value, walk,
-    walk_blocks_mut, walk_mut,
+    Affine, Attribute, Builder, Function, Key, Kind, Module, Operation, Scalar, Substitution, Type, Value,
+    walk, walk_blocks_mut, walk_mut,
 };
 use rustc_hash::FxHashMap;
 
 use super::banks::{Layouts, reaches};
-use crate::prepared::{Window, first_banks_name};
+use crate::prepared::{FIRST_BANKS, Window};
 use crate::{Layout, Split};
 
 pub fn share_instances(module: &mut Module, layouts: &Layouts) {
@@ -39,8 +39,8 @@ pub fn share_instances(module: &mut Module, layouts: &Layouts) {
                 let instance = wire(builder, &mut operation, original.clone(), layouts);
                 if let Kind::Call { callee, .. } = &mut operation.kind {
                     let original = mem::replace(callee, shared.name_for(instance));
-                    if !operation.attributes.has(alluvion_dataflow::INSTANCE) {
-                        operation.attributes.set(alluvion_dataflow::INSTANCE, original.as_str());
+                    if !operation.attributes.has(Key::INSTANCE) {
+                        operation.attributes.set(Key::INSTANCE, original.as_str());
                     }
                 }
             }
@@ -87,7 +87,7 @@ fn wire(
                 shift[axis] = Affine::from(origin) - start as i64;
             }
         }
-        call.attributes.set(&first_banks_name(position), Attribute::numbers("banks", first));
+        call.attributes.set(FIRST_BANKS.at(position), Attribute::numbers("banks", first));
         callee.body.insert(0, window.directive(array, &callee.parameters));
     }
     walk_mut(&mut callee.body, &mut |operation| {

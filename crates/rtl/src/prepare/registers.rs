@@ -4,13 +4,13 @@ use std::mem;
 
 use alluvion_ir::analysis::Effects;
 use alluvion_ir::{
-    Affine, Block, Builder, Function, Kind, Loop, Operation, Scalar, Value, Values, walk, walk_blocks_mut,
+    Affine, Block, Builder, Function, Key, Kind, Loop, Operation, Scalar, Unroll, Value, Values, walk,
+    walk_blocks_mut,
 };
 use alluvion_transform::safety;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::banks::is_memory;
-use super::unroll::UNROLL;
 use crate::prepared::{Window, is_straight, windows};
 use crate::{Layout, Split};
 
@@ -160,7 +160,7 @@ fn widen(builder: &mut Builder, nest: &Operation, windows: &FxHashMap<Value, Win
         let upper = [start.clone() + width].into_iter().chain(cut_short).collect();
         let within = Loop { counter: counted.counter, lower: vec![start], upper, step: 1, body };
         body = vec![Operation::new(Kind::For(within), &[], &nest.span)];
-        body[0].attributes.set(UNROLL, 0);
+        body[0].attributes.set(Key::UNROLL, Unroll::Completely);
         tiles.splice(0..0, tile);
         counts.splice(0..0, tile.map(|_| count));
     }

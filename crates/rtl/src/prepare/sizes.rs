@@ -3,8 +3,7 @@
 
 use std::mem;
 
-use alluvion_dataflow::INSTANCE;
-use alluvion_ir::{Function, Kind, Module, Type, walk_mut};
+use alluvion_ir::{Function, Key, Kind, Module, Type, walk_mut};
 use rustc_hash::FxHashMap;
 
 /// By the function and the types of its parameters.
@@ -34,8 +33,8 @@ fn pass_sizes(module: &mut Module, caller: &mut Function, copies: &mut Copies) {
         if closes {
             let copy = copy_for(module, (callee.clone(), types), copies);
             let original = mem::replace(callee, copy);
-            if !call.attributes.has(INSTANCE) {
-                call.attributes.set(INSTANCE, original.as_str());
+            if !call.attributes.has(Key::INSTANCE) {
+                call.attributes.set(Key::INSTANCE, original.as_str());
             }
         }
     });

@@ -1,15 +1,13 @@
 //! The nests that operations on whole arrays make.
 
-use alluvion_ir::{Binary, Function, Kind, Operation, Value, Values, walk, walk_mut};
+use alluvion_ir::{
+    Binary, Function, Key, Kind, Operation, TensorLoop, Unroll, Value, Values, walk, walk_mut,
+};
 use rustc_hash::FxHashMap;
 
 use super::banks::is_memory;
-use super::unroll::UNROLL;
 use crate::prepared::{Window, windows};
 
-const NEST_NAME: &str = "op_name";
-/// How the front end starts the names of their loops.
-const LOOP_PREFIX: &str = "L_";
 /// The most elements that are worked on at once without being asked for.
 const MAX_LANES: u64 = 16;
 
@@ -21,7 +19,7 @@ pub fn unroll_register_operations(function: &mut Function) {
         if lanes(operation, values, &windows).is_some_and(|lanes| lanes <= MAX_LANES) {
             walk_mut(std::slice::from_mut(operation), &mut |inner| {
                 if inner.as_loop().is_some() {
-                    inner.attributes.set(UNROLL, 0);
+                    inner.attributes.set(Key::UNROLL, Unroll::Completely);
                 }
             });
         }
@@ -30,9 +28,9 @@ pub fn unroll_register_operations(function: &mut Function) {
 
 /// The trips of a nest that the user neither wrote nor scheduled, if it is cheap and uses no memory.
 fn lanes(operation: &Operation, values: &Values, windows: &FxHashMap<Value, Window>) -> Option<u64> {
-    let counted = operation.as_loop().filter(|_| !operation.attributes.has("pipeline_ii"))?;
-    let name = values.name(counted.counter);
-    let is_generated = name.is_empty() || name.strip_prefix(LOOP_PREFIX)?.parse::<u32>().is_ok();
+    let counted = operation.as_loop().filter(|_| !operation.attributes.has(Key::PIPELINE))?;
+    let is_generated = values[counted.counter].name.is_none()
+        || operation.attributes.get(Key::TENSOR_LOOP) == Some(TensorLoop::AsGenerated);
     let mut most = is_generated.then_some(1)?;
     for inner in &counted.body {
         let is_cheap = match inner.kind {
@@ -59,15 +57,13 @@ fn lanes(operation: &Operation, values: &Values, windows: &FxHashMap<Value, Wind
 pub fn name_loops(function: &mut Function) {
     let values = &mut function.values;
     walk(&function.body, &mut |operation| {
-        let Some(nest) = operation.attributes.text(NEST_NAME) else { return };
-        for counted in
-            std::iter::successors(operation.as_loop(), |outer| outer.body.iter().find_map(Operation::as_loop))
-        {
-            if let Some(name) =
-                values[counted.counter].name.as_mut().filter(|name| name.starts_with(LOOP_PREFIX))
-            {
-                *name = format!("{nest}.{name}");
+        let Some(nest) = operation.attributes.get(Key::NEST_NAME) else { return };
+        let mut next = Some(operation);
+        while let Some(Operation { kind: Kind::For(counted), attributes, .. }) = next {
+            if attributes.has(Key::TENSOR_LOOP) {
+                values[counted.counter].name = Some(format!("{nest}.{}", values.name(counted.counter)));
             }
+            next = counted.body.iter().find(|inner| inner.as_loop().is_some());
         }
     });
 }

@@ -4,15 +4,13 @@ use std::{mem, slice};
 
 use alluvion_ir::analysis::{Ranges, operation_count};
 use alluvion_ir::{
-    Affine, Attribute, Binary, Block, Builder, Diagnostic, Function, Kind, Loop, Operation, Predicate,
-    Scalar, Substitution, clone_block, substitute_counter, walk_mut,
+    Affine, Binary, Block, Builder, Diagnostic, Function, Key, Kind, Loop, Operation, Predicate, Scalar,
+    Substitution, Unroll, clone_block, substitute_counter, walk_mut,
 };
 use num_traits::ToPrimitive;
 
 use super::limits::MAX_OPERATIONS;
 
-pub const UNROLL: &str = "unroll";
-const PIPELINE: &str = "pipeline_ii";
 /// A `pipeline` that would need more operations than this is left to the inner loops.
 const MAX_PIPELINED: usize = 100_000;
 
@@ -51,7 +49,8 @@ fn unrolled_size<'block>(block: &'block [Operation], ranges: &Ranges) -> Result<
 pub fn open_pipelined_loops(function: &mut Function, remarks: &mut Vec<Diagnostic>) {
     let ranges = Ranges::new(function);
     walk_mut(&mut function.body, &mut |operation| {
-        let (Kind::For(counted), true) = (&mut operation.kind, operation.attributes.has(PIPELINE)) else {
+        let (Kind::For(counted), true) = (&mut operation.kind, operation.attributes.has(Key::PIPELINE))
+        else {
             return;
         };
         if let Err(obstacle) = unrolled_size(&counted.body, &ranges) {
@@ -69,7 +68,7 @@ pub fn open_pipelined_loops(function: &mut Function, remarks: &mut Vec<Diagnosti
         }
         walk_mut(&mut counted.body, &mut |inner| {
             if inner.as_loop().is_some() {
-                inner.attributes.set(UNROLL, 0);
+                inner.attributes.set(Key::UNROLL, Unroll::Completely);
             }
         });
     });
@@ -79,13 +78,15 @@ pub fn open_pipelined_loops(function: &mut Function, remarks: &mut Vec<Diagnosti
 pub fn unroll(function: &mut Function) -> Result<(), Diagnostic> {
     let (ranges, mut room) = (Ranges::new(function), Ok(MAX_OPERATIONS));
     function.rewrite(|builder, mut operation| {
-        let (factor, Kind::For(counted)) = (operation.attributes.remove(UNROLL), &mut operation.kind) else {
+        let (factor, Kind::For(counted)) = (operation.attributes.remove(Key::UNROLL), &mut operation.kind)
+        else {
             return builder.push(operation);
         };
         // Zero stands for all the trips.
         let factor = match factor {
-            Some(Attribute::Integer(factor @ 0..)) => factor as usize,
-            _ => 1,
+            Some(Unroll::Completely) => 0,
+            Some(Unroll::By(factor)) => factor as usize,
+            None => 1,
         };
         let whole =
             extent(counted, &ranges).filter(|(_, copies)| factor == 0 || factor > 1 && factor >= *copies);

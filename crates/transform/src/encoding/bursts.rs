@@ -10,7 +10,8 @@
 use alluvion_ir::analysis::Ranges;
 use alluvion_ir::encoding::LayoutMap;
 use alluvion_ir::{
-    Affine, Function, Kind, Loop, Operation, Scalar, Value, Values, substitute_counter, walk, walk_mut,
+    Affine, Function, Key, Kind, Loop, Operation, Scalar, TensorLoop, Value, Values, substitute_counter,
+    walk, walk_mut,
 };
 use indexmap::IndexMap;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -75,7 +76,7 @@ fn sweeps(counted: &Loop, end: i64, maps: &Maps, values: &Values, ranges: &Range
 pub fn split_by_words(function: &mut Function, maps: &Maps) -> Filled {
     let (ranges, mut filled) = (Ranges::new(function), Filled::default());
     function.rewrite(|builder, mut operation| {
-        let keeps_its_shape = operation.attributes.has("unroll");
+        let keeps_its_shape = operation.attributes.has(Key::UNROLL);
         let Some(counted) = operation.as_loop_mut().filter(|counted| is_plain_innermost(counted)) else {
             return builder.push(operation);
         };
@@ -105,12 +106,20 @@ pub fn split_by_words(function: &mut Function, maps: &Maps) -> Filled {
         );
         (counted.counter, counted.upper) = (lane, vec![lanes.into()]);
         counted.upper.extend((end % lanes != 0).then(|| Affine::from(word) * -lanes + end));
-        let of_nest = ["op_name", "convert"].map(|name| (name, operation.attributes.remove(name)));
+        let name = operation.attributes.remove(Key::NEST_NAME);
+        let conversion = operation.attributes.remove(Key::CONVERT);
+        let is_tensor_loop = operation.attributes.has(Key::TENSOR_LOOP);
         let upper = vec![Affine::from(end).ceiling_divide(lanes)];
         let words = Loop { counter: word, lower: vec![0.into()], upper, step: 1, body: vec![operation] };
         let attributes = &mut builder.effect(Kind::For(words)).attributes;
-        for (name, attribute) in of_nest {
-            attribute.into_iter().for_each(|attribute| attributes.set(name, attribute));
+        if let Some(name) = name {
+            attributes.set(Key::NEST_NAME, name);
+        }
+        if let Some(conversion) = conversion {
+            attributes.set(Key::CONVERT, conversion);
+        }
+        if is_tensor_loop {
+            attributes.set(Key::TENSOR_LOOP, TensorLoop::Reshaped);
         }
     });
     filled

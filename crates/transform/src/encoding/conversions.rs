@@ -1,7 +1,7 @@
 //! Explicit copies, wherever an array is handed to something that wants another layout.
 
-use alluvion_ir::encoding::{Choices, ENCODING, Encoding, ImageType, Layout};
-use alluvion_ir::{Attribute, Builder, Diagnostic, Kind, Operation, Value};
+use alluvion_ir::encoding::{Choices, Encoding, ImageType, Layout};
+use alluvion_ir::{Attribute, Builder, Diagnostic, DirectiveKind, Key, Kind, Operation, Value};
 use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 
@@ -37,9 +37,10 @@ impl Conversions {
         if !layouts.is_empty()
             && let Ok(image) = ImageType::new(builder.values.array(array), &layouts)
         {
-            let attributes = &mut builder.effect(Kind::Directive { name: ENCODING.into(), array }).attributes;
-            attributes.set(ENCODING, Encoding::Resolved(layouts).to_attribute());
-            attributes.set("sizeof", image.bytes as i64);
+            let attributes =
+                &mut builder.effect(Kind::Directive { kind: DirectiveKind::Encoding, array }).attributes;
+            attributes.set(Key::ENCODING, Encoding::Resolved(layouts).to_attribute());
+            attributes.set(Key::ENCODED_BYTES, image.bytes as i64);
         }
     }
 
@@ -88,6 +89,6 @@ impl Conversions {
         builder.copy(source, target);
         let ends = [source, target].map(|array| Attribute::Text(Choices(&self.of(array)).to_string()));
         let nest = builder.block.last_mut().expect("a copy is a loop nest");
-        nest.attributes.set("convert", Attribute::List(ends.into()));
+        nest.attributes.set(Key::CONVERT, Attribute::List(ends.into()));
     }
 }

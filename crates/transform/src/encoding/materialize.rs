@@ -2,9 +2,10 @@
 //! access to it the subscripts, shifts and masks of its map.
 
 use alluvion_ir::analysis::Ranges;
-use alluvion_ir::encoding::{Choices, ENCODING, Encoding, ImageType, LayoutMap, Location, result_encoding};
+use alluvion_ir::encoding::{Choices, Encoding, ImageType, LayoutMap, Location};
 use alluvion_ir::{
-    Affine, ArrayType, BigInt, Binary, Builder, Diagnostic, Function, Global, Kind, Module, Scalar, Span,
+    Affine, ArrayType, BigInt, Binary, Builder, Diagnostic, DirectiveKind, Function, Global, Key, Kind,
+    Module, Scalar, Span,
 };
 use alluvion_ir::{Type, Value, walk, walk_mut};
 use indexmap::IndexMap;
@@ -36,18 +37,19 @@ pub fn materialize(module: &mut Module, words: Words) -> Result<(), Diagnostic> 
             function.parameters.iter().map(|parameter| images.get(parameter).cloned()).collect();
         for (position, result) in function.results.iter_mut().enumerate() {
             let (name, span) = (format!("result{position}"), &function.span);
-            let image = match (function.attributes.remove(&result_encoding(position)), &result.value_type) {
-                (Some(attribute), Type::Array(array)) => {
-                    Some(resolved(&name, array, &read_encoding(Some(&attribute), span)?, span)?)
-                }
-                _ => None,
-            };
+            let image =
+                match (function.attributes.remove(Key::RESULT_ENCODING.at(position)), &result.value_type) {
+                    (Some(attribute), Type::Array(array)) => {
+                        Some(resolved(&name, array, &read_encoding(Some(&attribute), span)?, span)?)
+                    }
+                    _ => None,
+                };
             image.iter().for_each(|image| result.value_type = map_of(image).words().into());
             ports.push(image);
         }
         for (position, image) in ports.iter().enumerate().filter(|_| function.name == top) {
             if let Some(image) = image {
-                function.attributes.set(&ImageType::attribute_name(position), image.to_attribute());
+                function.attributes.set(Key::PORT_IMAGE.at(position), image.to_attribute());
             }
         }
         if !images.is_empty() {
@@ -163,12 +165,15 @@ fn address_words(function: &mut Function, images: &Images, maps: &FxHashMap<Valu
             builder.push(operation);
         }
         &mut Kind::Directive { array, .. } if let Some(map) = maps.get(&array) => {
-            if subject(&operation, ENCODING).is_some() && map.banks > 1 {
+            if subject(&operation, DirectiveKind::Encoding).is_some() && map.banks > 1 {
                 let banks =
-                    &mut builder.effect(Kind::Directive { name: "partition".into(), array }).attributes;
-                banks.set("kind", "complete");
-                banks.set("dim", 1);
-            } else if subject(&operation, ENCODING).or(subject(&operation, "partition")).is_none() {
+                    &mut builder.effect(Kind::Directive { kind: DirectiveKind::Partition, array }).attributes;
+                banks.set(Key::PARTITION_KIND, "complete");
+                banks.set(Key::PARTITION_DIMENSION, 1);
+            } else if subject(&operation, DirectiveKind::Encoding)
+                .or(subject(&operation, DirectiveKind::Partition))
+                .is_none()
+            {
                 builder.push(operation);
             }
         }

@@ -9,10 +9,11 @@ mod conversions;
 mod materialize;
 mod specialize;
 
-use alluvion_ir::encoding::{
-    Banking, ENCODING, Encoding, ImageType, Layout, Request, SIZEOF, result_encoding,
+use alluvion_ir::encoding::{Banking, Encoding, ImageType, Layout, Request};
+use alluvion_ir::{
+    ArrayType, Attribute, Diagnostic, DirectiveKind, Function, Key, Kind, Module, Operation, Span, Value,
+    walk,
 };
-use alluvion_ir::{ArrayType, Attribute, Diagnostic, Function, Kind, Module, Operation, Span, Value, walk};
 
 pub use materialize::{Words, materialize};
 pub use specialize::specialize;
@@ -34,18 +35,18 @@ pub trait AffinityAnalysis {
 /// Whether the passes here have anything to do.
 pub fn has_encodings(module: &Module) -> bool {
     module.functions.values().any(|function| {
-        let mut found = function.attributes.has(SIZEOF)
+        let mut found = function.attributes.has(Key::SIZEOF)
             || (0..function.results.len())
-                .any(|position| function.attributes.has(&result_encoding(position)));
-        walk(&function.body, &mut |operation| found |= subject(operation, ENCODING).is_some());
+                .any(|position| function.attributes.has(Key::RESULT_ENCODING.at(position)));
+        walk(&function.body, &mut |operation| found |= subject(operation, DirectiveKind::Encoding).is_some());
         found
     })
 }
 
-/// The array of a directive with this name.
-fn subject(operation: &Operation, directive: &str) -> Option<Value> {
+/// The array of a directive of this kind.
+fn subject(operation: &Operation, directive: DirectiveKind) -> Option<Value> {
     match &operation.kind {
-        Kind::Directive { name, array } if name == directive => Some(*array),
+        Kind::Directive { kind, array } if *kind == directive => Some(*array),
         _ => None,
     }
 }
@@ -65,8 +66,8 @@ fn read_encoding(attribute: Option<&Attribute>, span: &Span) -> Result<Encoding,
 fn encoded_arrays(function: &Function) -> Result<Vec<(Value, Encoding, Span)>, Diagnostic> {
     let mut found = Vec::new();
     walk(&function.body, &mut |operation| {
-        found.extend(subject(operation, ENCODING).map(|array| {
-            let encoding = read_encoding(operation.attributes.get(ENCODING), &operation.span)?;
+        found.extend(subject(operation, DirectiveKind::Encoding).map(|array| {
+            let encoding = read_encoding(operation.attributes.get(Key::ENCODING), &operation.span)?;
             Ok((array, encoding, operation.span.clone()))
         }));
     });

@@ -8,10 +8,10 @@ use std::mem;
 use std::rc::Rc;
 
 use alluvion_ir::analysis::Effects;
-use alluvion_ir::encoding::{
-    AFFINITY, Banking, ENCODING, Encoding, ImageType, Layout, SIZEOF, result_encoding,
+use alluvion_ir::encoding::{Banking, Encoding, ImageType, Layout};
+use alluvion_ir::{
+    ArrayType, Attribute, Builder, Diagnostic, DirectiveKind, Function, Key, Kind, Module, Operation, Scalar,
 };
-use alluvion_ir::{ArrayType, Attribute, Builder, Diagnostic, Function, Kind, Module, Operation, Scalar};
 use alluvion_ir::{Span, Type, Value, ValueData, walk};
 use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
@@ -36,7 +36,11 @@ pub fn specialize(module: &mut Module, analysis: &dyn AffinityAnalysis) -> Resul
         functions: IndexMap::new(),
     };
     let top = module.top();
-    specializer.variant(top, top.attributes.get(AFFINITY), vec![Layouts::new(); top.parameters.len()])?;
+    specializer.variant(
+        top,
+        top.attributes.get(Key::AFFINITY),
+        vec![Layouts::new(); top.parameters.len()],
+    )?;
     *module.functions = specializer.functions;
     Ok(())
 }
@@ -177,7 +181,7 @@ impl<'module> Specializer<'module> {
         let function = site.function;
         let result = |(position, data): (usize, &ValueData)| {
             let (Some(attribute), Type::Array(array)) =
-                (function.attributes.get(&result_encoding(position)), &data.value_type)
+                (function.attributes.get(Key::RESULT_ENCODING.at(position)), &data.value_type)
             else {
                 return Ok(Layouts::new());
             };
@@ -194,7 +198,7 @@ impl<'module> Specializer<'module> {
         walk(&site.function.body, &mut |operation| operations.push(operation));
         for operation in operations {
             let Some((callee, arguments)) = self.called(operation) else { continue };
-            let placed = operation.attributes.get(AFFINITY).or(callee.attributes.get(AFFINITY));
+            let placed = operation.attributes.get(Key::AFFINITY).or(callee.attributes.get(Key::AFFINITY));
             let layouts = arguments.iter().map(|argument| conversions.of(*argument)).collect();
             let variant = self.variant(callee, placed.or(site.affinity), layouts)?;
             conversions.layouts.extend(operation.results.iter().copied().zip(variant.results.clone()));
@@ -207,7 +211,8 @@ impl<'module> Specializer<'module> {
     fn called<'call>(&self, operation: &'call Operation) -> Option<(&'module Function, &'call [Value])> {
         let Kind::Call { callee, arguments } = &operation.kind else { return None };
         let callee = &self.source.functions[callee];
-        let is_sizeof = callee.attributes.has(SIZEOF) && (arguments.len(), operation.results.len()) == (1, 1);
+        let is_sizeof =
+            callee.attributes.has(Key::SIZEOF) && (arguments.len(), operation.results.len()) == (1, 1);
         (!is_sizeof).then_some((callee, arguments))
     }
 
@@ -221,10 +226,12 @@ impl<'module> Specializer<'module> {
     ) -> Result<Function> {
         let mut copy = Function { name: variant.name.clone(), ..function.clone() };
         for (position, layouts) in variant.results.iter().enumerate() {
-            copy.attributes.remove(&result_encoding(position));
+            copy.attributes.remove(Key::RESULT_ENCODING.at(position));
             if !layouts.is_empty() {
-                copy.attributes
-                    .set(&result_encoding(position), Encoding::Resolved(layouts.clone()).to_attribute());
+                copy.attributes.set(
+                    Key::RESULT_ENCODING.at(position),
+                    Encoding::Resolved(layouts.clone()).to_attribute(),
+                );
             }
         }
         // A region's calls run at once, so its conversions go before the first and after the last.
@@ -232,7 +239,7 @@ impl<'module> Specializer<'module> {
             && function.body.iter().filter_map(|operation| self.called(operation)).count() == calls.len();
         let (mut calls, mut launches, mut verdict) = (calls.into_iter(), Vec::new(), Ok(()));
         let mut visit = |builder: &mut Builder, mut operation: Operation| {
-            if subject(&operation, ENCODING).is_some() {
+            if subject(&operation, DirectiveKind::Encoding).is_some() {
                 return;
             }
             let defined = operation.results.clone();
@@ -306,7 +313,7 @@ fn banks(function: &Function) -> FxHashMap<Value, Vec<Banking>> {
     let mut banks = FxHashMap::<Value, Vec<Banking>>::default();
     walk(&function.body, &mut |operation| {
         let Some((array, partition)) =
-            subject(operation, "partition").zip(Partition::of(&operation.attributes))
+            subject(operation, DirectiveKind::Partition).zip(Partition::of(&operation.attributes))
         else {
             return;
         };

@@ -6,7 +6,7 @@
 //!         f(i, j)
 //! ```
 
-use alluvion_ir::{Affine, Loop, Scalar, Value, substitute_counter};
+use alluvion_ir::{Affine, Key, Loop, Scalar, TensorLoop, Value, substitute_counter};
 
 use super::analysis::Analysis;
 use super::bounds::{constraints, limits, tidy};
@@ -85,12 +85,16 @@ pub fn coalesce(nest: &mut Nest, chosen: &[Value], checker: &mut Checker) -> Res
     let mut whole = operation_of(counted, &span);
     // The fused loop has the innermost loop's body, and so its annotations.
     whole.attributes = shells[shells.len() - 1].attributes.clone();
-    whole.attributes.remove("op_name");
-    if let Some(band) = shells[0].attributes.get("op_name") {
-        whole.attributes.set("op_name", band.clone());
+    whole.attributes.remove(Key::NEST_NAME);
+    if let Some(band) = shells[0].attributes.get(Key::NEST_NAME) {
+        whole.attributes.set(Key::NEST_NAME, band);
     }
-    if !shells.iter().all(|shell| shell.attributes.has("reduction")) {
-        whole.attributes.remove("reduction");
+    whole.attributes.remove(Key::TENSOR_LOOP);
+    if shells[0].attributes.has(Key::TENSOR_LOOP) {
+        whole.attributes.set(Key::TENSOR_LOOP, TensorLoop::Reshaped);
+    }
+    if !shells.iter().all(|shell| shell.attributes.has(Key::REDUCTION)) {
+        whole.attributes.remove(Key::REDUCTION);
     }
     nest.insert(&path, vec![whole]);
     tidy(nest);

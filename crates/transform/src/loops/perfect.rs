@@ -14,7 +14,7 @@ use std::mem;
 
 use alluvion_ir::analysis::{Access, defined_values, free_values, jumps_out};
 use alluvion_ir::{
-    Affine, ArrayType, Block, Kind, Loop, Operation, Substitution, Value, Values, clone_block, walk_mut,
+    Affine, ArrayType, Block, Key, Kind, Loop, Operation, Substitution, Value, Values, clone_block, walk_mut,
 };
 
 use super::analysis::Analysis;
@@ -275,8 +275,8 @@ fn side_loop(nest: &mut Nest, shell: &Operation, mut body: Block, suffix: &str) 
     let counter = nest.derived_counter(original.counter, suffix);
     substitute_all(&mut body, &[(original.counter, counter)].into_iter().collect());
     let mut side = Operation { kind: Kind::For(Loop { counter, body, ..original.clone() }), ..shell.clone() };
-    if let Some(band) = shell.attributes.text("op_name") {
-        side.attributes.set("op_name", format!("{band}_{suffix}").as_str());
+    if let Some(band) = shell.attributes.get(Key::NEST_NAME) {
+        side.attributes.set(Key::NEST_NAME, format!("{band}_{suffix}").as_str());
     }
     Some(side)
 }

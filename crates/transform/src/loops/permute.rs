@@ -6,7 +6,7 @@
 //!         f(i, j)                         f(i, j)
 //! ```
 
-use alluvion_ir::Value;
+use alluvion_ir::{Key, Value};
 
 use super::analysis::Analysis;
 use super::bounds::{constraints, scan, tidy};
@@ -43,7 +43,7 @@ pub fn permute(nest: &mut Nest, chosen: &[Value], checker: &mut Checker) -> Resu
     let ranges = Analysis::new(checker.module, nest).ranges;
     let (path, whole) = nest.remove(old[0]);
     let (mut shells, mut body) = take_apart(whole, old.len());
-    let (band, span) = (shells[0].attributes.remove("op_name"), shells[0].span.clone());
+    let (band, span) = (shells[0].attributes.remove(Key::NEST_NAME), shells[0].span.clone());
     shells.sort_by_key(|shell| order.iter().position(|counter| *counter == loop_of(shell).counter));
     if !is_rectangular {
         let mut headers: Vec<_> = shells.iter_mut().map(loop_mut).collect();
@@ -54,7 +54,7 @@ pub fn permute(nest: &mut Nest, chosen: &[Value], checker: &mut Checker) -> Resu
         body = build(&mut nest.values, &span, |builder| push_guarded(builder, &guards, body));
     }
     if let Some(band) = band {
-        shells[0].attributes.set("op_name", band);
+        shells[0].attributes.set(Key::NEST_NAME, band);
     }
     for mut shell in shells.into_iter().rev() {
         loop_mut(&mut shell).body = body;

@@ -12,7 +12,9 @@
 
 use std::mem;
 
-use alluvion_ir::{Affine, Block, Builder, Kind, Loop, Operation, Scalar, Value, Values, substitute_counter};
+use alluvion_ir::{
+    Affine, Block, Builder, Key, Kind, Loop, Operation, Scalar, TensorLoop, Value, Values, substitute_counter,
+};
 
 use super::bounds::tidy;
 use super::build::{build, for_each_jump, operation_of};
@@ -65,12 +67,16 @@ pub fn strip_mine(counted: &mut Loop, size: i64, values: &mut Values) -> Loop {
 pub fn split(nest: &mut Nest, counter: Value, factor: i64) -> Result<[Value; 2]> {
     nest.normalize(counter);
     let (path, mut tile) = nest.remove(counter);
-    let (span, mut attributes) = (tile.span.clone(), tile.attributes.clone());
-    tile.attributes.remove("op_name");
-    // These describe the body, which the inner loop keeps.
-    for name in ["pipeline_ii", "rewind", "unroll", "dataflow"] {
-        attributes.remove(name);
+    if tile.attributes.has(Key::TENSOR_LOOP) {
+        tile.attributes.set(Key::TENSOR_LOOP, TensorLoop::Reshaped);
     }
+    let (span, mut attributes) = (tile.span.clone(), tile.attributes.clone());
+    tile.attributes.remove(Key::NEST_NAME);
+    // These describe the body, which the inner loop keeps.
+    attributes.remove(Key::PIPELINE);
+    attributes.remove(Key::REWIND);
+    attributes.remove(Key::UNROLL);
+    attributes.remove(Key::DATAFLOW);
     let counted = loop_mut(&mut tile);
     if counted.step != 1 {
         return Err(Obstacle::because("the loop has a step and several lower bounds", &span));

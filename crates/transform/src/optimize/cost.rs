@@ -1,6 +1,6 @@
 //! Estimates the cycles that a block takes. It only has to rank the forms of one nest.
 
-use alluvion_ir::{Affine, Binary, Kind, Loop, Operation, Scalar, Unary, Value, walk};
+use alluvion_ir::{Affine, Binary, Key, Kind, Loop, Operation, Scalar, Unary, Value, walk};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::jam::{JAM, own_values};
@@ -8,10 +8,9 @@ use super::lanes::{lane_stride, updates_in_place, varying_values};
 use super::panels::transposed_columns;
 use super::study::{Optimizer, element_of, has_loops, written_in};
 use super::{LANES, SHAPED, TRANSPOSE};
-use crate::safety::FALLBACK;
 
 /// On a condition that nearly always holds.
-pub(super) const LIKELY: &str = "cpu.likely";
+pub(super) const LIKELY: Key<()> = Key::internal("cpu.likely");
 const LINE_BYTES: f64 = 64.0;
 const PAGE_BYTES: f64 = 4096.0;
 /// How many rows main memory serves at once at full speed.
@@ -97,7 +96,7 @@ impl Optimizer<'_> {
         for operation in block {
             let operands = operation.operands();
             match &operation.kind {
-                Kind::For(_) if operation.attributes.has(FALLBACK) => {}
+                Kind::For(_) if operation.attributes.has(Key::FALLBACK) => {}
                 Kind::For(counted) => work.nested += self.loop_cycles(operation, counted, setting),
                 Kind::If { .. } | Kind::While { .. } => {
                     work.arithmetic += 1.0;
@@ -226,7 +225,7 @@ impl Optimizer<'_> {
     fn loop_cycles(&self, operation: &Operation, counted: &Loop, setting: Setting) -> f64 {
         let mut work = Work::default();
         let trips = self.trips(counted.counter);
-        if let Some(width) = operation.attributes.integer(LANES) {
+        if let Some(width) = operation.attributes.get(LANES) {
             let masked = has_loops(&counted.body) && counted.trip_count().is_none();
             let varying = varying_values(counted);
             let mut inner = counted.body.iter().filter_map(Operation::as_loop);
@@ -249,14 +248,14 @@ impl Optimizer<'_> {
             // Columns that do not fill sixteen bytes move one element at a time.
             let cycles = 45.0 * (lanes.width / 16.0).max(1.0)
                 + lanes.width * (trips * bytes / 20.0 + 1.5 * (trips % (16.0 / bytes)));
-            let streams = if lanes.only_reads && operation.attributes.integer(TRANSPOSE) > Some(0) {
+            let streams = if lanes.only_reads && operation.attributes.get(TRANSPOSE) > Some(0) {
                 lanes.width / MAX_STREAMS
             } else {
                 0.0
             };
             return cycles * streams.max(1.0).sqrt();
         }
-        let own = operation.attributes.integer(JAM).map(|copies| (copies as f64, own_values(counted)));
+        let own = operation.attributes.get(JAM).map(|copies| (copies as f64, own_values(counted)));
         let jam = own.as_ref().map(|(copies, own)| (*copies, own)).or(setting.jam);
         let setting = Setting { jam, walk: Some((counted.counter, counted.step)), ..setting };
         let copies = jam.map_or(1.0, |(copies, _)| copies);

@@ -3,7 +3,7 @@
 use std::{mem, slice};
 
 use alluvion_ir::analysis::Context;
-use alluvion_ir::{Block, Kind, Operation, Substitution, walk_mut};
+use alluvion_ir::{Block, Key, Kind, Operation, Substitution, walk_mut};
 use rustc_hash::FxHashSet;
 
 use super::band::Band;
@@ -11,7 +11,7 @@ use super::lanes::lane_stride;
 use super::study::{Optimizer, has_loops, loop_of, size_of};
 
 /// On a loop that was several.
-pub(super) const FUSED: &str = "cpu.fused";
+pub(super) const FUSED: Key<()> = Key::internal("cpu.fused");
 const MAX_FUSED_SIZE: usize = 100;
 
 impl Optimizer<'_> {

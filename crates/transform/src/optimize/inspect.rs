@@ -7,12 +7,11 @@ use std::{mem, slice};
 
 use alluvion_ir::analysis::Context;
 use alluvion_ir::{
-    ArrayType, Binary, Block, FaultKind, Kind, Operation, Scalar, Value, walk, walk_blocks_mut,
+    ArrayType, Binary, Block, FaultKind, Key, Kind, Operation, Scalar, Value, walk, walk_blocks_mut,
 };
 
 use super::prepare::{only_computes, remove_unused};
 use super::study::{Optimizer, has_loops, loop_mut, operation_of, written_in};
-use crate::safety::FALLBACK;
 
 /// An inspector that has found a fault stops within this many iterations.
 const STRETCH: i64 = 4096;
@@ -24,7 +23,7 @@ fn is_check(operation: &Operation) -> bool {
 /// Makes the test that chooses between a fast copy of a loop and a checked one a check like any other.
 fn without_fallback(operation: Operation) -> Block {
     match operation.kind {
-        Kind::If { condition, then, otherwise } if matches!(&otherwise[..], [only] if only.attributes.has(FALLBACK)) =>
+        Kind::If { condition, then, otherwise } if matches!(&otherwise[..], [only] if only.attributes.has(Key::FALLBACK)) =>
         {
             let check =
                 Kind::Assert { condition, fault: FaultKind::Index, message: Vec::new(), details: Vec::new() };
@@ -51,7 +50,7 @@ impl Optimizer<'_> {
     /// The code that inspects a loop, the variable in which it leaves whether all is well, and a copy
     /// of the loop without its checks.
     pub fn inspect(&mut self, operation: &Operation) -> Option<(Block, Value, Operation)> {
-        if operation.attributes.has(FALLBACK) {
+        if operation.attributes.has(Key::FALLBACK) {
             return None;
         }
         let mut checks = vec![self.copy(operation)];
@@ -151,7 +150,7 @@ impl Optimizer<'_> {
     /// Runs `fast` if the inspector that comes before found nothing, and else the loop as written.
     pub fn unless_faulty(&mut self, passed: Value, fast: Block, operation: &Operation) -> Block {
         let mut checked = self.copy(operation);
-        checked.attributes.set(FALLBACK, ());
+        checked.attributes.set(Key::FALLBACK, ());
         self.learn(slice::from_ref(&checked));
         self.builder.span = operation.span.clone();
         self.builder.nested(|builder| {

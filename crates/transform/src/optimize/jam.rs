@@ -5,7 +5,8 @@ use std::{mem, slice};
 
 use alluvion_ir::analysis::Context;
 use alluvion_ir::{
-    Affine, Block, Kind, Loop, Operation, Predicate, Substitution, Value, clone_block, walk, walk_blocks_mut,
+    Affine, Block, Key, Kind, Loop, Operation, Predicate, Substitution, Value, clone_block, walk,
+    walk_blocks_mut,
 };
 use rustc_hash::FxHashSet;
 
@@ -19,7 +20,7 @@ use super::study::{
 };
 
 /// The number of copies to make. The copying waits until all else is decided, to keep analyses short.
-pub(super) const JAM: &str = "cpu.jam";
+pub(super) const JAM: Key<i64> = Key::internal("cpu.jam");
 /// Operations times registers in a jammed body, past which compiling costs more than running gains.
 const MAX_JAMMED_SIZE: usize = 640;
 
@@ -103,7 +104,7 @@ impl Optimizer<'_> {
     pub fn apply_jams(&mut self, block: &mut Block) {
         walk_blocks_mut(block, &mut |block| {
             for mut operation in mem::take(block) {
-                match operation.attributes.integer(JAM) {
+                match operation.attributes.get(JAM) {
                     Some(copies) => {
                         operation.attributes.remove(JAM);
                         block.extend(self.unroll_and_jam(operation, copies));

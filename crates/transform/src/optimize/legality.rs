@@ -53,7 +53,7 @@ impl Optimizer<'_> {
         walk(std::slice::from_ref(operation), &mut |inner| {
             reason = reason.or(match &inner.kind {
                 Kind::Assert { .. } => Some(HOLDS_A_CHECK),
-                Kind::Print { .. } => Some("prints"),
+                Kind::Print { .. } | Kind::Signal(_) => Some("prints"),
                 Kind::Stream { .. } | Kind::StreamConstruct => Some("uses a stream"),
                 Kind::Call { .. } => Some("holds a call that was not inlined"),
                 Kind::While { .. } => Some("holds a `while` loop"),

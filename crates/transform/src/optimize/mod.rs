@@ -35,8 +35,8 @@ mod wavefront;
 
 use std::mem;
 
-use alluvion_ir::Module;
 use alluvion_ir::analysis::{Context, Effects};
+use alluvion_ir::{Key, Module};
 
 pub use lanes::{lane_stride, updates_in_place, varying_values};
 pub use machine::Machine;
@@ -46,16 +46,16 @@ use study::Optimizer;
 
 /// On a loop of at most this many iterations, all of which may run in lockstep. The loops inside it
 /// have the same bounds in every lane.
-pub const LANES: &str = "cpu.lanes";
+pub const LANES: Key<i64> = Key::internal("cpu.lanes");
 /// On a loop, directly in lockstep but for other loops, that copies a row for each lane to or from a panel.
 /// Loops inside it cover whole axes of both. Its value is how many bytes ahead to prefetch, or zero.
-pub const TRANSPOSE: &str = "cpu.transpose";
+pub const TRANSPOSE: Key<i64> = Key::internal("cpu.transpose");
 /// On a lockstep loop with no loop inside: the size in bytes from which an array's rows are prefetched.
-pub const PREFETCH: &str = "cpu.prefetch";
+pub const PREFETCH: Key<i64> = Key::internal("cpu.prefetch");
 /// On a loop whose iterations may run on different threads: how many are worth handing over at once.
-pub const THREADS: &str = "cpu.threads";
+pub const THREADS: Key<i64> = Key::internal("cpu.threads");
 /// On a loop that already has the shape that it should run in.
-pub const SHAPED: &str = "cpu.shaped";
+pub const SHAPED: Key<()> = Key::internal("cpu.shaped");
 
 pub fn optimize_loops(module: &mut Module, machine: &Machine) -> Report {
     let effects = Effects::new(module);

@@ -20,19 +20,6 @@ pub(super) fn prepare(function: &mut Function) {
         globals.extend(block.extract_if(.., |operation| matches!(operation.kind, Kind::Global(_))));
     });
     function.body.splice(0..0, globals);
-    // Only this pass may make the promises that its attributes stand for.
-    walk_mut(&mut function.body, &mut |operation| {
-        for name in [
-            super::LANES,
-            super::TRANSPOSE,
-            super::THREADS,
-            super::PREFETCH,
-            super::jam::JAM,
-            super::threads::INDEPENDENT,
-        ] {
-            operation.attributes.remove(name);
-        }
-    });
     count_by_ones(function);
     write_out_subscripts(&mut function.body, &function.values);
     let variables = plain_variables(function);

@@ -3,14 +3,14 @@
 use std::slice;
 
 use alluvion_ir::analysis::Context;
-use alluvion_ir::{Block, Operation};
+use alluvion_ir::{Block, Key, Operation};
 
 use super::report::Note;
 use super::study::{Optimizer, loop_of};
 use super::{LANES, THREADS};
 
 /// On a loop whose iterations were built to be independent, which need not be proven again.
-pub(super) const INDEPENDENT: &str = "cpu.independent";
+pub(super) const INDEPENDENT: Key<()> = Key::internal("cpu.independent");
 /// Less work than this does not pay for handing it to another core.
 const MIN_CYCLES: f64 = 25_000.0;
 /// The same for a loop that runs again and again, so that the threads are awake and hold their data.

@@ -48,6 +48,7 @@ impl Catalogue {
             };
             times.push((name.as_str(), runner(module, watch)?));
         }
+        module.is_partly_lowered = module.has_internal();
         log_times(times, watch);
         Ok(())
     }

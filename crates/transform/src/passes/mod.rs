@@ -120,6 +120,7 @@ pub fn run<State>(
     module: &mut Module,
     state: &mut State,
 ) -> Result<(), Diagnostic> {
+    module.refuse_partly_lowered()?;
     let watch = Watch::current();
     let mut times = Vec::new();
     for pass in pipeline {

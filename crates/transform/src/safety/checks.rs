@@ -12,16 +12,14 @@
 
 use alluvion_ir::analysis::{Context, Guards, Ranges, may_divide_by_zero};
 use alluvion_ir::{
-    Affine, Atom, Binary, Block, Builder, DYNAMIC, Fault, FaultKind, Function, Kind, Loop, Module, Operation,
-    Predicate, Scalar, Value, clone_block,
+    Affine, Atom, Binary, Block, Builder, DYNAMIC, Fault, FaultKind, Function, Key, Kind, Loop, Module,
+    Operation, Predicate, Scalar, Value, clone_block,
 };
 use indexmap::IndexSet;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// The most tests in front of one loop.
 const MAX_TESTS: usize = 16;
-/// On the copy of a loop that keeps its checks, and runs only when one of them is likely to fail.
-pub const FALLBACK: &str = "cpu.fallback";
 
 pub fn insert_checks(module: &mut Module) {
     for function in module.functions.values_mut() {
@@ -92,7 +90,7 @@ impl Checker {
                     operation.kind = Kind::Apply(self.lengths[array].into());
                     self.guards.record(&operation, &builder.values);
                 }
-                Kind::Stream { .. } if operation.attributes.has(alluvion_dataflow::IN_RANGE) => {}
+                Kind::Stream { .. } if operation.attributes.has(Key::IN_RANGE) => {}
                 Kind::Load { array, indices }
                 | Kind::Store { array, indices, .. }
                 | Kind::Stream { stream: array, indices, .. } => {
@@ -110,7 +108,7 @@ impl Checker {
                         &mut builder.values,
                         &mut FxHashMap::default(),
                     );
-                    otherwise[0].attributes.set(FALLBACK, ());
+                    otherwise[0].attributes.set(Key::FALLBACK, ());
                     let otherwise = builder.nested(|builder| {
                         self.emit_known(builder, |builder| builder.block.extend(otherwise))
                     });

@@ -3,7 +3,7 @@
 mod checks;
 mod fills;
 
+pub(crate) use checks::check_subscripts;
 pub use checks::insert_checks;
-pub(crate) use checks::{FALLBACK, check_subscripts};
 pub(crate) use fills::is_overwritten;
 pub use fills::{drop_needless_fills, overwritten_parameters, sink_fills, write_out_fills};

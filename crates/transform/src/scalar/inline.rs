@@ -1,6 +1,6 @@
 //! Replaces calls to small functions with their bodies, so that the analyses see through them.
 
-use alluvion_ir::{Block, Builder, External, Function, Kind, Module, walk};
+use alluvion_ir::{Block, Builder, External, Function, Key, Kind, Module, walk};
 use rustc_hash::FxHashSet;
 
 /// The most operations that a callee may have: for a call outside any loop, and inside one.
@@ -10,12 +10,17 @@ const LARGEST_CALLER: usize = 50_000;
 /// A function with an array of this many elements has enough work to hide the cost of calling it.
 const LARGE_ARRAY: usize = 256;
 
+fn overlaps_calls(function: &Function) -> bool {
+    function.attributes.has(Key::DATAFLOW) || function.attributes.has(Key::REGION)
+}
+
 /// Results must be parameters already.
 pub fn inline_small_calls(module: &mut Module) {
     let shared = shared_stages(module);
     for name in module.bottom_up() {
         let mut function = std::mem::take(&mut module.functions[&name]);
-        if !function.attributes.has("dataflow") && !function.callees().is_empty() {
+        let keeps_calls = overlaps_calls(&function) || function.attributes.has(Key::KEEPS_CALLS);
+        if !keeps_calls && !function.callees().is_empty() {
             function.rebuild(|builder, body| inline_block(module, &shared, builder, body, false));
         }
         module.functions[&name] = function;
@@ -86,6 +91,6 @@ fn inlined_size(module: &Module, function: &Function) -> Option<usize> {
         && External::of(function).is_none()
         && stateless
         && function.results.is_empty()
-        && !function.attributes.has("dataflow"))
+        && !overlaps_calls(function))
     .then_some(size)
 }

@@ -17,7 +17,7 @@ mod report;
 
 use std::sync::Arc;
 
-use alluvion_ir::{Attribute, Diagnostic, Module, Revision, Span};
+use alluvion_ir::{Attribute, Diagnostic, Key, Module, Revision, Span};
 pub use compare::equivalence::{Proof, prove_equal};
 pub use compare::trials::{Comparison, compare};
 use directory::Directory;
@@ -156,10 +156,10 @@ impl Editor<'_> {
             Primitive::Unfold { function, band, axes } => self.unfold(function, band, axes)?,
             Primitive::Unroll { axis, factor } => self.unroll(axis, *factor)?,
             Primitive::Pipeline { axis, interval, rewind } => self.pipeline(axis, *interval, *rewind)?,
-            Primitive::Parallel(axis) => self.mark_loop(axis, "parallel")?,
-            Primitive::DataflowLoop(axis) => self.mark_loop(axis, "dataflow")?,
-            Primitive::Dataflow(function) => self.mark_function(function, "dataflow")?,
-            Primitive::Inline(function) => self.mark_function(function, "inline")?,
+            Primitive::Parallel(axis) => self.mark_loop(axis, Key::PARALLEL)?,
+            Primitive::DataflowLoop(axis) => self.mark_loop(axis, Key::DATAFLOW)?,
+            Primitive::Dataflow(function) => self.mark_function(function, Key::DATAFLOW)?,
+            Primitive::Inline(function) => self.mark_function(function, Key::INLINE)?,
             Primitive::Place { function, affinity } => self.place(function, affinity)?,
             Primitive::Partition { target, partition } => self.partition(target, *partition)?,
             Primitive::Reshape { target, shape } => self.reshape(target, shape)?,

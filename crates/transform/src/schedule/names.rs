@@ -56,7 +56,7 @@ pub fn bands(statements: &[Operation], values: &Values) -> Vec<Band> {
             }
             (*count, *previous) = (*count + 1, position);
         }
-        let name = operation.attributes.text("op_name").unwrap_or(values.name(root.counter));
+        let name = operation.attributes.get(alluvion_ir::Key::NEST_NAME).unwrap_or(values.name(root.counter));
         found.push(Band { name: name.to_owned(), loops });
     }
     found

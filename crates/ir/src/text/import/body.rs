@@ -12,8 +12,8 @@ use crate::text::lexer::Parsed;
 use crate::text::node::{Literal, Node, Region, Typed};
 use crate::text::spelling::{self, Arithmetic};
 use crate::{
-    Affine, Block, Builder, FaultKind, Function, Kind, Loop, Module, Operation, Scalar, Span, StreamAction,
-    Type, Value, ValueData, Values,
+    Affine, Block, Builder, DirectiveKind, FaultKind, Function, Key, Kind, Loop, Module, Operation, Scalar,
+    Span, StreamAction, Type, Value, ValueData, Values,
 };
 
 /// The function's values, its parameters among them, and its body.
@@ -151,9 +151,17 @@ impl Importer<'_> {
         let later = later.into_iter().map(|name| text(Some(name)).filter(|name| !name.is_empty()));
         let mut names = std::iter::once(first).chain(later);
         let fields = node.take("struct");
+        let is_users_loop = node.take(spelling::USER_LOOP).is_some();
         let results =
             node.results.into_iter().map(|result| self.define(result, names.next().flatten())).collect();
-        let operation = Operation { kind, results, attributes: attributes(node.attributes, &span)?, span };
+        let mut operation =
+            Operation { kind, results, attributes: attributes(node.attributes, &span)?, span };
+        if let Kind::For(counted) = &operation.kind
+            && !is_users_loop
+            && let Some(state) = spelling::tensor_loop(self.builder.values.name(counted.counter))
+        {
+            operation.attributes.set(Key::TENSOR_LOOP, state);
+        }
         if let (Some(fields), Some(&result)) = (fields, operation.results.first()) {
             self.builder.values[result].record =
                 crate::text::record::import(&fields, self.builder.scalar(result));
@@ -230,6 +238,10 @@ impl Importer<'_> {
 
     fn statement(&mut self, pending: &mut Pending) -> Parsed<Kind> {
         let (name, span) = (pending.node.name.clone(), pending.node.span.clone());
+        if spelling::INTERNAL_OPERATIONS.contains(&name.as_str()) {
+            let problem = format!("`{name}` is internal to the compiler, and cannot be read from text");
+            return Err(malformed(problem, &span));
+        }
         if let Some(&(_, action)) = spelling::STREAM_ACTIONS.iter().find(|(known, _)| *known == name) {
             let stream = pending.next()?;
             let puts = matches!(action, StreamAction::Put | StreamAction::TryPut);
@@ -337,8 +349,8 @@ impl Importer<'_> {
             }
             ("allo", "print") => Kind::Print { pieces: pending.pieces()?, values: pending.rest() },
             ("allo", "stream_construct") => Kind::StreamConstruct,
-            ("allo", _) if pending.node.results.is_empty() && pending.operands.len() == 1 => {
-                Kind::Directive { name: operation.to_owned(), array: pending.next()? }
+            ("allo", _) if let Some(kind) = DirectiveKind::from_name(operation) => {
+                Kind::Directive { kind, array: pending.next()? }
             }
             _ => return Err(malformed(format!("unknown operation `{name}`"), &span)),
         })

@@ -4,6 +4,7 @@ use num_traits::ToPrimitive;
 
 use super::lexer::Parsed;
 use super::node::{Dictionary, Literal, Node, Region};
+use crate::attribute::check_written;
 use crate::{Attribute, Attributes, Diagnostic, Function, Global, Module, Scalar, Span, Type, ValueData};
 
 fn malformed(problem: impl Into<String>, span: &Span) -> Diagnostic {
@@ -41,15 +42,12 @@ fn attributes(dictionary: Dictionary, span: &Span) -> Parsed<Attributes> {
     }
     let mut attributes = Attributes::default();
     for (name, literal) in dictionary {
-        attributes.set(
-            &name,
-            convert(literal).ok_or_else(|| {
-                malformed(
-                    format!("the attribute `{name}` must be an integer, a string or a list of them"),
-                    span,
-                )
-            })?,
-        );
+        let Some(value) = convert(literal) else {
+            let problem = format!("the attribute `{name}` must be an integer, a string or a list of them");
+            return Err(malformed(problem, span));
+        };
+        check_written(&name, &value).map_err(|problem| malformed(problem, span))?;
+        attributes.set_written(name, value);
     }
     Ok(attributes)
 }

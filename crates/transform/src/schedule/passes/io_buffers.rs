@@ -4,7 +4,7 @@ use std::mem;
 
 use alluvion_ir::analysis::{Effects, Interval, Ranges, Usage, jumps_out};
 use alluvion_ir::{
-    Affine, ArrayType, Block, Builder, Function, Kind, Module, Operation, Scalar, Span, Type, Value,
+    Affine, ArrayType, Block, Builder, Function, Key, Kind, Module, Operation, Scalar, Span, Type, Value,
     ValueData, text, walk_blocks_mut,
 };
 use indexmap::IndexMap;
@@ -213,11 +213,11 @@ fn add_mover(
     for (axis, counter) in counters.iter().enumerate().rev() {
         let mut nest = counting(*counter, extents[axis] as i64, mem::take(&mut builder.block), span);
         if axis + 1 == counters.len() {
-            nest.attributes.set("pipeline_ii", 1);
-            nest.attributes.set("rewind", ());
+            nest.attributes.set(Key::PIPELINE, 1);
+            nest.attributes.set(Key::REWIND, ());
         }
         if axis == 0 {
-            nest.attributes.set("op_name", format!("S_{name}").as_str());
+            nest.attributes.set(Key::NEST_NAME, format!("S_{name}").as_str());
         }
         builder.push(nest);
     }

@@ -1,7 +1,7 @@
 //! Carries out `parallel` in hardware: a loop of constant length is unrolled, if its iterations are independent.
 
 use alluvion_ir::analysis::Context;
-use alluvion_ir::{Function, Module, Operation, walk, walk_mut};
+use alluvion_ir::{Function, Key, Module, Operation, Unroll, walk, walk_mut};
 use rustc_hash::FxHashSet;
 
 use crate::loops::text::describe;
@@ -11,7 +11,7 @@ pub fn unroll_parallel_loops(module: &mut Module) {
     for index in 0..module.functions.len() {
         let function = &module.functions[index];
         let mut independent = FxHashSet::default();
-        let is_parallel = |operation: &Operation| operation.attributes.has("parallel");
+        let is_parallel = |operation: &Operation| operation.attributes.has(Key::PARALLEL);
         for_each_marked_loop(module, function, is_parallel, |marked| {
             if marked.parallel_obstacle().is_none() && loop_of(marked.operation).trip_count().is_some() {
                 independent.insert(loop_of(marked.operation).counter);
@@ -20,8 +20,8 @@ pub fn unroll_parallel_loops(module: &mut Module) {
         walk_mut(&mut module.functions[index].body, &mut |operation| {
             let is_independent =
                 operation.as_loop().is_some_and(|counted| independent.contains(&counted.counter));
-            if is_independent && !operation.attributes.has("unroll") {
-                operation.attributes.set("unroll", 0);
+            if is_independent && !operation.attributes.has(Key::UNROLL) {
+                operation.attributes.set(Key::UNROLL, Unroll::Completely);
             }
         });
     }

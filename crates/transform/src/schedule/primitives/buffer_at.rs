@@ -11,7 +11,7 @@
 use std::mem;
 
 use alluvion_ir::analysis::{free_values, jumps_out};
-use alluvion_ir::{Affine, Block, Builder, Scalar, Span, Value};
+use alluvion_ir::{Affine, Block, Builder, Key, Scalar, Span, Value};
 
 use crate::loops::{
     Extent, Footprint, Obstacle, Redirection, buffer_type, build, counting, loop_mut, overwrites,
@@ -112,9 +112,9 @@ pub fn counters_for(builder: &mut Builder, extents: &[Extent], suffix: &str) -> 
 pub fn push_transfer(builder: &mut Builder, loops: &[(Value, i64)], mut body: Block) {
     for (level, (counter, size)) in loops.iter().rev().enumerate() {
         let mut nest = counting(*counter, *size, body, &builder.span);
-        nest.attributes.set("buffer", ());
+        nest.attributes.set(Key::BUFFER, ());
         if level == 0 {
-            nest.attributes.set("pipeline_ii", 1);
+            nest.attributes.set(Key::PIPELINE, 1);
         }
         body = vec![nest];
     }

@@ -2,7 +2,7 @@
 
 use std::slice;
 
-use alluvion_ir::{Kind, Operation, Value};
+use alluvion_ir::{DirectiveKind, Kind, Operation, Value};
 
 use crate::loops::Path;
 use crate::schedule::edit::Editor;
@@ -21,10 +21,10 @@ impl Editor<'_> {
     }
 
     /// The directives of one kind about an array.
-    pub fn directives(&self, function: &str, array: Value, kind: &str) -> Vec<&Operation> {
+    pub fn directives(&self, function: &str, array: Value, kind: DirectiveKind) -> Vec<&Operation> {
         let body = &self.module.functions[function].body;
         let block = self.definition(function, array).map_or(&body[..], |path| path.block(body));
-        let concerns = |operation: &&Operation| matches!(&operation.kind, Kind::Directive { name, array: subject } if *subject == array && name == kind);
+        let concerns = |operation: &&Operation| matches!(&operation.kind, Kind::Directive { kind: own, array: subject } if *subject == array && *own == kind);
         block.iter().filter(concerns).collect()
     }
 

@@ -1,6 +1,6 @@
 //! `partition`: an array becomes several banks, in every function that sees it.
 
-use alluvion_ir::{Attribute, Attributes, DYNAMIC, Kind, Operation, Value};
+use alluvion_ir::{Attributes, DYNAMIC, DirectiveKind, Key, Kind, Operation, Value};
 
 use crate::links::Member;
 use crate::schedule::edit::Editor;
@@ -38,12 +38,13 @@ impl PartitionKind {
 impl Partition {
     /// Reads the attributes of an `allo.partition` directive.
     pub fn of(attributes: &Attributes) -> Option<Self> {
-        let kind =
-            PartitionKind::ALL.into_iter().find(|kind| attributes.text("kind") == Some(kind.name()))?;
+        let kind = PartitionKind::ALL
+            .into_iter()
+            .find(|kind| attributes.get(Key::PARTITION_KIND) == Some(kind.name()))?;
         Some(Self {
             kind,
-            dimension: attributes.integer("dim")?,
-            factor: attributes.integer("factor").unwrap_or(0),
+            dimension: attributes.get(Key::PARTITION_DIMENSION)?,
+            factor: attributes.get(Key::PARTITION_FACTOR).unwrap_or(0),
         })
     }
 
@@ -53,13 +54,13 @@ impl Partition {
 
     fn attributes(&self, shape: &[usize]) -> Attributes {
         let mut attributes = Attributes::default();
-        attributes.set("kind", self.kind.name());
-        attributes.set("dim", self.dimension);
+        attributes.set(Key::PARTITION_KIND, self.kind.name());
+        attributes.set(Key::PARTITION_DIMENSION, self.dimension);
         if self.kind != PartitionKind::Complete {
-            attributes.set("factor", self.factor);
+            attributes.set(Key::PARTITION_FACTOR, self.factor);
         }
         if !shape.contains(&DYNAMIC) {
-            attributes.set("layout", Attribute::Text(self.layout(shape)));
+            attributes.set(Key::PARTITION_LAYOUT, self.layout(shape));
         }
         attributes
     }
@@ -118,7 +119,7 @@ impl Editor<'_> {
                 continue;
             }
             let mut directive =
-                Operation::new(Kind::Directive { name: "partition".into(), array }, &[], &span);
+                Operation::new(Kind::Directive { kind: DirectiveKind::Partition, array }, &[], &span);
             directive.attributes = partition.attributes(&values.array(array).shape);
             self.add_directive(&function, array, directive);
         }
@@ -135,7 +136,7 @@ impl Editor<'_> {
     ) -> Result<bool> {
         let owner = &self.module.functions[function];
         let name = format!("{function}:{}", owner.values.name(array));
-        for directive in self.directives(function, array, "partition") {
+        for directive in self.directives(function, array, DirectiveKind::Partition) {
             let Some(known) = Partition::of(&directive.attributes) else { continue };
             // The same partition may well arrive again through a call, or with a composed schedule.
             let repeats = || {

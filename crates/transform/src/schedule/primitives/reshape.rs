@@ -1,7 +1,7 @@
 //! `reshape`: the same elements in the same order, under another shape, in every function that sees them.
 
 use alluvion_ir::analysis::{Context, Guards, Ranges};
-use alluvion_ir::{Affine, ArrayType, Function, Kind, Operation, Value};
+use alluvion_ir::{Affine, ArrayType, DirectiveKind, Function, Kind, Operation, Value};
 
 use crate::links::Member;
 use crate::loops::{Redirection, find, retarget, simplify};
@@ -36,8 +36,8 @@ impl Editor<'_> {
             if old.is_dynamic() || old.count() != reshaped.count() || old.element != reshaped.element {
                 return blocked("the elements would not be the same");
             }
-            if !self.directives(name, *array, "partition").is_empty()
-                || !self.directives(name, *array, "stream").is_empty()
+            if !self.directives(name, *array, DirectiveKind::Partition).is_empty()
+                || !self.directives(name, *array, DirectiveKind::Stream).is_empty()
             {
                 return blocked("it is partitioned or streamed already; reshape it first");
             }

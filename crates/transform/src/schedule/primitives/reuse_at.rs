@@ -14,7 +14,9 @@
 use std::mem;
 
 use alluvion_ir::analysis::Pair;
-use alluvion_ir::{Affine, ArrayType, Builder, Kind, Operation, Value, substitute_counter, walk};
+use alluvion_ir::{
+    Affine, ArrayType, Builder, Key, Kind, Operation, Unroll, Value, substitute_counter, walk,
+};
 
 use super::buffer_at::{counters_for, push_transfer};
 use crate::loops::{
@@ -27,8 +29,6 @@ use crate::schedule::{Result, refusal};
 
 /// Up to this many shifts are written out one by one; more become a loop.
 const MAX_WRITTEN_SHIFTS: i64 = 16;
-/// Marks a loop that feeds a reuse buffer, and may join the loop that reads it.
-const FEED: &str = "feed";
 
 struct ShiftRegister {
     buffer: Value,
@@ -117,7 +117,7 @@ impl Editor<'_> {
         let mut feeds = Vec::new();
         walk(&nest.body, &mut |operation| {
             feeds.extend(
-                operation.as_loop().filter(|_| operation.attributes.has(FEED)).map(|feed| feed.counter),
+                operation.as_loop().filter(|_| operation.attributes.has(Key::FEED)).map(|feed| feed.counter),
             )
         });
         let mut merged = false;
@@ -183,7 +183,7 @@ impl ShiftRegister {
         let mut fixed = self.extents.clone();
         fixed[self.sliding] = Extent { start: entering, size: 1, driver: None };
 
-        let counters = counters_for(builder, &fixed, FEED);
+        let counters = counters_for(builder, &fixed, "feed");
         let offsets: Vec<_> = counters.iter().map(|counter| counter.map_or(0.into(), Affine::from)).collect();
         let (mut position, mut conditions) = (Vec::new(), Vec::new());
         for (dimension, extent) in fixed.iter().enumerate() {
@@ -212,7 +212,7 @@ impl ShiftRegister {
             } else {
                 let shifts =
                     builder.for_range(None, 0.into(), last.into(), |builder, age| shift(builder, age.into()));
-                shifts.attributes.set("unroll", 0);
+                shifts.attributes.set(Key::UNROLL, Unroll::Completely);
             }
             let read = transfer(builder, (footprint.array, position), (self.buffer, place(last.into())));
             push_guarded(builder, &conditions, read);
@@ -228,12 +228,12 @@ impl ShiftRegister {
                 continue;
             }
             body = vec![counting(counter, size, body, &builder.span)];
-            body[0].attributes.set("unroll", 0);
-            body[0].attributes.set("buffer", ());
+            body[0].attributes.set(Key::UNROLL, Unroll::Completely);
+            body[0].attributes.set(Key::BUFFER, ());
         }
         let mut nest = builder.nested(|builder| push_transfer(builder, &sequential, body));
         for (counter, _) in sequential {
-            Path::to_loop(&nest, counter).operation_mut(&mut nest).attributes.set(FEED, ());
+            Path::to_loop(&nest, counter).operation_mut(&mut nest).attributes.set(Key::FEED, ());
         }
         builder.block.extend(nest);
     }

@@ -4,7 +4,7 @@
 use std::slice;
 
 use alluvion_ir::analysis::Effects;
-use alluvion_ir::{Attribute, Kind, Operation, Values, walk};
+use alluvion_ir::{Attribute, DirectiveKind, Key, Kind, Operation, Values, walk};
 
 use super::directives::definition;
 use crate::loops::{find, is_return};
@@ -22,7 +22,7 @@ pub enum Destination {
 
 /// The names by which `to` knows a statement. The first is the best.
 pub fn statement_names(statement: &Operation, values: &Values) -> Vec<String> {
-    let mut names: Vec<_> = statement.attributes.text("op_name").map(str::to_owned).into_iter().collect();
+    let mut names: Vec<_> = statement.attributes.get(Key::NEST_NAME).map(str::to_owned).into_iter().collect();
     walk(slice::from_ref(statement), &mut |operation| match &operation.kind {
         Kind::Call { callee, .. } => names.push(callee.clone()),
         Kind::Store { array, indices, .. } if !indices.is_empty() => {
@@ -98,11 +98,14 @@ impl Editor<'_> {
                 );
             }
 
-            let mut directive =
-                Operation::new(Kind::Directive { name: "stream".into(), array }, &[], &declaration.span);
+            let mut directive = Operation::new(
+                Kind::Directive { kind: DirectiveKind::Stream, array },
+                &[],
+                &declaration.span,
+            );
             match destination {
                 Destination::Reader(reader) if readers.iter().flatten().any(|known| known == reader) => {
-                    directive.attributes.set("reader", reader.as_str())
+                    directive.attributes.set(Key::STREAM_READER, reader.as_str())
                 }
                 Destination::Reader(reader) => {
                     return Err(unknown("reader", reader, name, &declaration.span, readers.iter().flatten()));
@@ -112,17 +115,18 @@ impl Editor<'_> {
                     let rank = values.array(array).shape.len();
                     let lanes =
                         (0..rank.saturating_sub(1)).filter(|dimension| dimensions.contains(dimension));
-                    directive
-                        .attributes
-                        .set("lanes", Attribute::List(lanes.map(|lane| (lane as i64).into()).collect()));
+                    directive.attributes.set(
+                        Key::STREAM_LANES,
+                        Attribute::List(lanes.map(|lane| (lane as i64).into()).collect()),
+                    );
                 }
             }
             if let Some(depth) = depth {
-                directive.attributes.set("depth", depth);
+                directive.attributes.set(Key::DEPTH, depth);
             }
             self.add_directive(&target.function, array, directive);
         }
-        self.function_attributes(&target.function).set("dataflow", ());
+        self.function_attributes(&target.function).set(Key::DATAFLOW, ());
         Ok(())
     }
 }

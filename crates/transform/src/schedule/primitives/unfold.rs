@@ -4,7 +4,7 @@ use std::mem;
 
 use alluvion_ir::analysis::{jumps_out, operation_count};
 use alluvion_ir::limits::MAX_OPERATIONS;
-use alluvion_ir::{Block, Function, Kind, Operation, Value, Values};
+use alluvion_ir::{Block, Function, Key, Kind, Operation, Value, Values};
 
 use crate::loops::{Nest, Obstacle, copy_iteration, hoist_globals, loop_of, tidy};
 use crate::schedule::edit::{Draft, Editor};
@@ -77,14 +77,16 @@ impl Editor<'_> {
             for operation in &mut copy {
                 match &mut operation.kind {
                     Kind::For(inner) if nest.values[inner.counter].name.is_some() => {
-                        let own = if operation.attributes.has("buffer") {
+                        let own = if operation.attributes.has(Key::BUFFER) {
                             format!("{band}_{}", nest.values.name(inner.counter))
                         } else {
                             band.to_owned()
                         };
-                        let name =
-                            format!("{}_{iteration}", operation.attributes.text("op_name").unwrap_or(&own));
-                        operation.attributes.set("op_name", name.as_str());
+                        let name = format!(
+                            "{}_{iteration}",
+                            operation.attributes.get(Key::NEST_NAME).unwrap_or(&own)
+                        );
+                        operation.attributes.set(Key::NEST_NAME, name.as_str());
                     }
                     Kind::Call { callee, .. } => {
                         let name = self.module.unused_name(&format!("{callee}_{iteration}"));
@@ -105,7 +107,7 @@ impl Editor<'_> {
 fn first_own_loop(block: &[Operation], values: &Values) -> Option<Value> {
     block.iter().find_map(|operation| match &operation.kind {
         Kind::For(counted) => {
-            let is_own = values[counted.counter].name.is_some() && !operation.attributes.has("buffer");
+            let is_own = values[counted.counter].name.is_some() && !operation.attributes.has(Key::BUFFER);
             is_own.then_some(counted.counter)
         }
         _ => operation.blocks().find_map(|inner| first_own_loop(inner, values)),

@@ -9,8 +9,8 @@
 use std::mem;
 
 use alluvion_ir::{
-    ArrayType, Block, Builder, Function, Kind, Module, Operation, Predicate, Scalar, Substitution, Value,
-    clone_block, walk_mut,
+    ArrayType, Block, Builder, Function, Key, Kind, Module, Operation, Predicate, Scalar, Substitution,
+    Value, clone_block, walk_mut,
 };
 use rustc_hash::FxHashMap;
 
@@ -51,7 +51,7 @@ pub fn unify(first: &Module, second: &Module, steps: i64) -> Result<Module> {
         let is_first = builder.compare_with(Predicate::Equal, instruction, 0);
         merge(builder, is_first, left, right, &mut Substitution::default());
     });
-    outer.attributes.set("op_name", "S_step_0");
+    outer.attributes.set(Key::NEST_NAME, "S_step_0");
     builder.effect(Kind::Return(Vec::new()));
     let name = module.unused_name(&format!("{}_{}_unified", tops[0].name, tops[1].name));
     let span = tops[0].span.clone();

@@ -3,8 +3,8 @@
 use std::fmt::Write;
 
 use alluvion_ir::{
-    Affine, Attribute, Binary, Function, Kind, Module, Operation, Predicate, Scalar, StreamAction, Type,
-    Unary, Value, Values, fill_template, walk,
+    Affine, Attribute, Binary, Function, Key, Kind, Module, Operation, Predicate, Scalar, StreamAction, Type,
+    Unary, Unroll, Value, Values, fill_template, walk,
 };
 use alluvion_numeric::Named;
 use indexmap::IndexMap;
@@ -103,10 +103,10 @@ impl Printer<'_> {
             [only] => format!(" -> {only}"),
             _ => format!(" -> ({})", results.join(", ")),
         };
-        let marks: Vec<_> = ["dataflow", "inline"]
+        let marks: Vec<_> = [Key::DATAFLOW, Key::INLINE]
             .into_iter()
-            .filter(|mark| function.attributes.has(mark))
-            .map(str::to_owned)
+            .filter(|mark| function.attributes.has(*mark))
+            .map(|mark| mark.name().into_owned())
             .collect();
         self.line(&format!("def {}({}){results}:{}", function.name, parameters.join(", "), comment(&marks)));
         let trivial_return = usize::from(function.results.is_empty());
@@ -235,11 +235,11 @@ impl Printer<'_> {
                     _ => format!("{element} = {stored}"),
                 }
             }
-            Kind::Directive { name, array } => {
+            Kind::Directive { kind, array } => {
                 let shown = operation.attributes.iter().filter(|(key, _)| !["layout", "type"].contains(key));
                 let settings: String =
                     shown.map(|(key, attribute)| format!(", {key}={}", attribute_text(attribute))).collect();
-                format!("# {name}({}{settings})", self.name(*array))
+                format!("# {}({}{settings})", kind.name(), self.name(*array))
             }
             Kind::Call { callee, arguments } => {
                 self.assignment(operation, |printer| format!("{callee}({})", printer.list(arguments)))
@@ -286,14 +286,16 @@ impl Printer<'_> {
 
     fn annotations(&self, operation: &Operation) -> Vec<String> {
         let attributes = &operation.attributes;
-        let band = attributes.text("op_name").filter(|_| self.depth == 1).map(str::to_owned);
-        let pipeline = attributes.integer("pipeline_ii").map(|interval| format!("pipeline II={interval}"));
-        let unroll = attributes
-            .integer("unroll")
-            .map(|factor| if factor == 0 { "unroll".into() } else { format!("unroll {factor}") });
+        let band = attributes.get(Key::NEST_NAME).filter(|_| self.depth == 1).map(str::to_owned);
+        let pipeline = attributes.get(Key::PIPELINE).map(|interval| format!("pipeline II={interval}"));
+        let unroll = attributes.get(Key::UNROLL).map(|unroll| match unroll {
+            Unroll::Completely => "unroll".into(),
+            Unroll::By(factor) => format!("unroll {factor}"),
+        });
+        let marks = [Key::REWIND, Key::PARALLEL, Key::DATAFLOW, Key::REDUCTION];
         let marks =
-            ["rewind", "parallel", "dataflow", "reduction"].into_iter().filter(|mark| attributes.has(mark));
-        [band, pipeline, unroll].into_iter().flatten().chain(marks.map(str::to_owned)).collect()
+            marks.into_iter().filter(|mark| attributes.has(*mark)).map(|mark| mark.name().into_owned());
+        [band, pipeline, unroll].into_iter().flatten().chain(marks).collect()
     }
 
     fn expression(&mut self, operation: &Operation) -> Option<Expression> {

@@ -3,7 +3,7 @@
 use std::slice;
 
 use alluvion_ir::analysis::{Access, Context};
-use alluvion_ir::{Kind, Module, Operation, Value, walk};
+use alluvion_ir::{Key, Kind, Module, Operation, Value, walk};
 use rustc_hash::FxHashMap;
 
 use crate::loops::text::describe;
@@ -46,7 +46,7 @@ pub fn requests(module: &Module) -> Vec<Request> {
         for outcome in outcomes.iter().filter(|outcome| outcome.function == function.name) {
             add(None, &outcome.array, "to", streams(outcome));
         }
-        if function.attributes.has("dataflow") {
+        if function.attributes.has(Key::DATAFLOW) {
             let divided = streamed.functions.get(&function.name).unwrap_or(function);
             let analysis = Analysis::through_calls(&streamed, &divided.values, &divided.body);
             add(
@@ -57,20 +57,22 @@ pub fn requests(module: &Module) -> Vec<Request> {
             );
         }
         let asks = |operation: &Operation| {
-            ["parallel", "pipeline_ii", "dataflow"].iter().any(|name| operation.attributes.has(name))
+            operation.attributes.has(Key::PARALLEL)
+                || operation.attributes.has(Key::PIPELINE)
+                || operation.attributes.has(Key::DATAFLOW)
         };
         for_each_marked_loop(module, function, asks, |marked| {
             let (counted, attributes) = (loop_of(marked.operation), &marked.operation.attributes);
             let mut add = |primitive, verdict| {
                 add(Some(counted.counter), function.values.name(counted.counter), primitive, verdict)
             };
-            if attributes.has("parallel") {
+            if attributes.has(Key::PARALLEL) {
                 add("parallel", parallel(&marked));
             }
-            if attributes.has("pipeline_ii") {
+            if attributes.has(Key::PIPELINE) {
                 add("pipeline", pipeline(&marked));
             }
-            if attributes.has("dataflow") {
+            if attributes.has(Key::DATAFLOW) {
                 add("dataflow", stages(marked.analysis, &counted.body, marked.body, &marked.context));
             }
         });

@@ -5,8 +5,8 @@ use std::mem;
 
 use alluvion_ir::analysis::Effects;
 use alluvion_ir::{
-    Affine, ArrayType, Attribute, Attributes, Block, Function, Kind, Operation, StreamAction, StreamType,
-    Type, Value, ValueData, Values, walk_blocks_mut, walk_mut,
+    Affine, ArrayType, Attribute, Attributes, Block, Function, Key, Kind, Operation, StreamAction,
+    StreamType, Type, Value, ValueData, Values, walk_blocks_mut, walk_mut,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -50,7 +50,7 @@ pub fn connect(
     let array_type = function.values.array(array).clone();
     let name = function.values.name(array).to_owned();
     let users = users(callees, function, array);
-    let lanes = requests.iter().find_map(|request| match request.get("lanes")? {
+    let lanes = requests.iter().find_map(|request| match request.get(Key::STREAM_LANES)? {
         Attribute::List(lanes) => Some(lanes),
         _ => None,
     });
@@ -63,9 +63,9 @@ pub fn connect(
     for (position, role) in &routing.roles {
         let names = statement_names(&function.body[*position], &function.values);
         let applies = |request: &&Attributes| {
-            request.text("reader").is_none_or(|reader| names.iter().any(|name| name == reader))
+            request.get(Key::STREAM_READER).is_none_or(|reader| names.iter().any(|name| name == reader))
         };
-        let asked = requests.iter().rfind(applies).and_then(|request| request.integer("depth"));
+        let asked = requests.iter().rfind(applies).and_then(|request| request.get(Key::DEPTH));
         if let Some(copy) = role.gets {
             let depth = depths.entry(copy).or_insert(1);
             *depth = asked.map_or(routing.length, |asked| asked as usize).max(*depth);

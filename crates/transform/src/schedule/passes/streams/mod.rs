@@ -12,7 +12,7 @@ mod trace;
 
 use std::mem;
 
-use alluvion_ir::{Function, Kind, Module, Operation, Value, walk};
+use alluvion_ir::{DirectiveKind, Function, Kind, Module, Operation, Value, walk};
 use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 
@@ -30,7 +30,7 @@ pub struct Outcome {
 
 fn streamed_array(operation: &Operation) -> Option<Value> {
     match &operation.kind {
-        Kind::Directive { name, array } if name == "stream" => Some(*array),
+        Kind::Directive { kind: DirectiveKind::Stream, array } => Some(*array),
         _ => None,
     }
 }

@@ -4,7 +4,7 @@ use std::mem;
 use std::ops::Range;
 
 use alluvion_ir::analysis::{Context, defined_values, free_values};
-use alluvion_ir::{Block, Function, Kind, Module, Operation, Type, Value, walk};
+use alluvion_ir::{Block, Function, Key, Kind, Module, Operation, Type, Value, walk};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::loops::{Analysis, can_run_anywhere, conflicts, find, slice_for};
@@ -147,7 +147,8 @@ fn make_function(
     );
     body.splice(0..0, inherited.cloned());
 
-    let named = group.iter().find_map(|statement| statement.attributes.text("op_name").map(str::to_owned));
+    let named =
+        group.iter().find_map(|statement| statement.attributes.get(Key::NEST_NAME).map(str::to_owned));
     let stem = named
         .or_else(|| group.iter().flat_map(|statement| statement_names(statement, &caller.values)).next());
     let name = format!("{}_{}", caller.name, stem.as_deref().unwrap_or("stage")).replace('.', "_");

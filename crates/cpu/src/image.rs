@@ -19,6 +19,7 @@ pub struct Image {
     pub suspensions: Vec<Suspension>,
     /// Whether every run is short and silent.
     pub brief: bool,
+    pub effort: Effort,
     /// How many threads share the loops that allow it.
     pub threads: usize,
 }
@@ -74,5 +75,26 @@ impl Site {
 
     pub fn text(&self, details: &[u8]) -> String {
         fill_template(&self.pieces, self.values(details))
+    }
+}
+
+/// How much of LLVM's own optimisation the code needs.
+#[derive(Clone, Copy, Debug)]
+pub enum Effort {
+    Full,
+    /// Our optimiser has shaped every loop, so a few clean-ups are enough.
+    Tidy,
+    /// A supervisor takes most of the time, so the code only needs its variables in registers.
+    Least,
+}
+
+impl Effort {
+    /// As `alluvion.backend.codegen` knows it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Full => "full",
+            Self::Tidy => "tidy",
+            Self::Least => "least",
+        }
     }
 }

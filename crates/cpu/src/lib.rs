@@ -17,7 +17,7 @@ use alluvion_ir::{Diagnostic, Module, Signature};
 use alluvion_transform::optimize::Report;
 
 pub use external::register_external;
-pub use image::Image;
+pub use image::{Effort, Image};
 pub use native::{Native, library_symbols};
 pub use pipeline::add_passes;
 pub use processor::{Processor, lacks};

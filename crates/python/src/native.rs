@@ -46,7 +46,7 @@ pub fn link(python: Python, module: &Module) -> PyResult<Native> {
 
 fn link_for(python: Python, module: &Module, processor: Processor) -> PyResult<Native> {
     let (text, image) = build_stage(|| alluvion_cpu::compile(module, processor))?;
-    let arguments = (text, processor.name(), ENTRY, library_symbols());
+    let arguments = (text, processor.name(), image.effort.name(), ENTRY, library_symbols());
     let linked = python.import("alluvion.backend.jit")?.call_method1("link", arguments)?;
     let (entry, library): (usize, Py<PyAny>) = linked.extract()?;
     // SAFETY: `link` compiled this very text, and `library` keeps its code loaded.

@@ -66,36 +66,37 @@ def _tidying_passes() -> Any:
     return passes
 
 
-def optimized(text: str, machine: Any, vectorize: bool = True) -> Any:
-    """LLVM's module for the text, after its optimisation passes."""
+def optimized(text: str, machine: Any, effort: str, vectorize: bool = True) -> Any:
+    """LLVM's module for the text, after its optimisation passes.
+
+    `effort` is `"full"`, `"tidy"` or `"least"`, as the emitter chose.
+    """
     header = f'target triple = "{machine.triple}"\ntarget datalayout = "{machine.target_data}"\n'
     if llvm.llvm_version_info < (22,):
         text = text.replace("void @llvm.coro.end", "i1 @llvm.coro.end")
     module = llvm.parse_assembly(header + text)
     module.verify()
-    # The timing engine then outweighs the code, which only needs its variables in registers.
-    supervised = text.startswith("; its supervisor takes most of the time")
-    options = llvm.create_pipeline_tuning_options(speed_level=0 if supervised else 3)
+    options = llvm.create_pipeline_tuning_options(speed_level=0 if effort == "least" else 3)
     options.slp_vectorization = options.loop_vectorization = vectorize
     builder = llvm.create_pass_builder(machine, options)
-    # Only the full pipeline lowers coroutines.
-    shaped = text.startswith("; every loop is shaped") and "@llvm.coro." not in text
     # The search for loop idioms takes exponential time after some unrolled loops. LLVM's options
     # are shared with the rest of the process, so it is turned back on.
     llvm.set_option("alluvion", "-disable-loop-idiom-all")
     try:
-        if supervised:
+        if effort == "least":
             registers = llvm.create_new_module_pass_manager()
             registers.add_sroa_pass()
             registers.add_simplify_cfg_pass()
             registers.run(module, llvm.create_pass_builder(machine, options))
-        (_tidying_passes() if shaped else builder.getModulePassManager()).run(module, builder)
+        (_tidying_passes() if effort == "tidy" else builder.getModulePassManager()).run(
+            module, builder
+        )
     finally:
         llvm.set_option("alluvion", "-disable-loop-idiom-all=false")
     # With AVX-512, LLVM 22 compiles some selects of `<4 x i128>` to wrong code.
     if vectorize and re.search(f" {_WIDE_INTEGER}", text):
         if re.search(f" x {_WIDE_INTEGER}>", str(module)):
-            return optimized(text, machine, vectorize=False)
+            return optimized(text, machine, effort, vectorize=False)
     return module
 
 
@@ -138,9 +139,9 @@ def _with_hidden_masks(module: Any) -> Any:
     return llvm.parse_assembly(_MASKED_LOAD.sub(hide, str(module)))
 
 
-def object_code(text: str, processor: str) -> bytes:
+def object_code(text: str, processor: str, effort: str) -> bytes:
     machine = target_machine(processor)
-    module = optimized(text, machine)
+    module = optimized(text, machine, effort)
     if _has_vector_masks(processor):
         module = _with_hidden_masks(module)
     return bytes(machine.emit_object(module))
@@ -163,5 +164,5 @@ def _exit_after(parent: int) -> None:
 
 
 if __name__ == "__main__":
-    threading.Thread(target=_exit_after, args=[int(sys.argv[2])], daemon=True).start()
-    sys.stdout.buffer.write(object_code(sys.stdin.buffer.read().decode(), sys.argv[1]))
+    threading.Thread(target=_exit_after, args=[int(sys.argv[3])], daemon=True).start()
+    sys.stdout.buffer.write(object_code(sys.stdin.buffer.read().decode(), sys.argv[1], sys.argv[2]))

@@ -39,7 +39,7 @@ def _after_fork() -> None:
 os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
 
 
-def _compile_in_child(text: str, processor: str) -> bytes:
+def _compile_in_child(text: str, processor: str, effort: str) -> bytes:
     script = Path(__file__).with_name("codegen.py")
     # Files and not pipes, whose ends a process forked meanwhile would keep open.
     with (
@@ -51,7 +51,7 @@ def _compile_in_child(text: str, processor: str) -> bytes:
         source.seek(0)
         with _lock:
             child = subprocess.Popen(
-                [sys.executable, "-P", script, processor, str(os.getpid())],
+                [sys.executable, "-P", script, processor, effort, str(os.getpid())],
                 stdin=source,
                 stdout=code,
                 stderr=messages,
@@ -72,27 +72,29 @@ def _compile_in_child(text: str, processor: str) -> bytes:
         return code.read()
 
 
-def _object_code(text: str, processor: str) -> bytes:
+def _object_code(text: str, processor: str, effort: str) -> bytes:
     if len(text) > _LONG_TEXT_BYTES:
-        return _compile_in_child(text, processor)
+        return _compile_in_child(text, processor, effort)
     with _lock:
         from alluvion.backend import codegen
 
-        return codegen.object_code(text, processor)
+        return codegen.object_code(text, processor, effort)
 
 
-def link(text: str, processor: str, entry: str, symbols: list[tuple[str, int]]) -> tuple[int, Any]:
+def link(
+    text: str, processor: str, effort: str, entry: str, symbols: list[tuple[str, int]]
+) -> tuple[int, Any]:
     """Compiles and loads the text. The code stays loaded while the second result lives."""
-    code = _object_code(text, processor)
+    code = _object_code(text, processor, effort)
     with _lock:
         from alluvion.backend import codegen
 
         return codegen.load(code, entry, symbols)
 
 
-def shared_object(text: str, processor: str) -> tuple[bytes, str]:
+def shared_object(text: str, processor: str, effort: str) -> tuple[bytes, str]:
     """Compiles the text for a saved program. Also gives the features of this machine."""
-    code = _object_code(text, processor)
+    code = _object_code(text, processor, effort)
     with _lock:
         from alluvion.backend import codegen
 

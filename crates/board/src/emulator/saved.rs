@@ -37,6 +37,7 @@ pub(super) fn stamp(code: &str) -> String {
 /// A program on its way to being saved. It only waits for its LLVM IR to become a shared object.
 pub struct Unlinked {
     pub code: String,
+    pub effort: alluvion_cpu::Effort,
     processor: Processor,
     target: Target,
     autodiscovery: String,
@@ -51,7 +52,7 @@ impl Unlinked {
         let compile = || alluvion_cpu::compile_for(&text::parse_located(&ir, &sources)?, &target);
         let (code, image) = with_deep_stack(compile)?;
         let autodiscovery = autodiscovery(&image.signature, &image.host_pipes(), module);
-        Ok(Self { code, processor, target, autodiscovery, ir, sources })
+        Ok(Self { code, effort: image.effort, processor, target, autodiscovery, ir, sources })
     }
 
     /// The saved program's bytes. `host_features` is LLVM's list for this machine.

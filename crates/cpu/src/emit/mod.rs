@@ -23,11 +23,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use alluvion_dataflow::{Network, Networks};
-use alluvion_ir::{Diagnostic, Module, Scalar, Signature, Type};
+use alluvion_ir::{Diagnostic, Key, Module, Scalar, Signature, Type};
 use rustc_hash::FxHashMap;
 
 use crate::ENTRY;
-use crate::image::Image;
+use crate::image::{Effort, Image};
 use function::Emitter;
 
 /// Appends one line of LLVM IR to an emitter's body.
@@ -110,6 +110,7 @@ pub fn emit(
         regions: Vec::new(),
         suspensions: Vec::new(),
         brief: true,
+        effort: Effort::Full,
         threads,
     };
     let mut unit = Unit {
@@ -135,12 +136,13 @@ pub fn emit(
     emit_entry(&mut unit);
     unit.image.brief &= unit.costs.of_function(&module.top().name) < BRIEF_COST;
     unit.text.extend(unit.declarations.iter().flat_map(|declaration| [declaration, "\n"]));
+    let has_processes = module.functions.values().any(|function| function.attributes.has(Key::PROCESS));
     // Coroutines are split by passes that only LLVM's whole pipeline has.
-    if unit.has_vectors && !unit.has_plain_loops && unit.image.regions.is_empty() {
-        unit.text.insert_str(0, "; every loop is shaped\n");
+    if unit.has_vectors && !unit.has_plain_loops && unit.image.regions.is_empty() && !has_processes {
+        unit.image.effort = Effort::Tidy;
     }
     if unit.networks.values().any(|network| network.supervised) {
-        unit.text.insert_str(0, "; its supervisor takes most of the time\n");
+        unit.image.effort = Effort::Least;
     }
     Ok((unit.text, unit.image))
 }

@@ -170,6 +170,6 @@ fn save_program(module: &PyIrModule, processor: Option<&str>, link: &Bound<PyAny
     let processor = processor.map_or(Ok(Processor::PORTABLE), crate::native::processor_named)?;
     let program = build_stage(|| Unlinked::new(&module.0, processor))?;
     let (library, features): (PyBackedBytes, String) =
-        link.call1((&program.code, processor.name()))?.extract()?;
+        link.call1((&program.code, processor.name(), program.effort.name()))?.extract()?;
     Ok(program.with_library(&library, &features))
 }

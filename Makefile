@@ -10,7 +10,14 @@ export PYO3_PYTHON := $(BIN)/python
 TEST_PACKAGES := chromium clinfo ocl-icd-opencl-dev g++ iverilog tcl libxrt-dev mlir-22-tools
 BENCH_PACKAGES := g++ libsystemc-dev ocl-icd-opencl-dev time
 
-.PHONY: build demo test test-intel test-models lint format bench record-hardware check-install soak fuzz report-picture autodiscovery-samples
+# The oldest and the newest Python that we accept, and the tests of what differs between versions.
+OTHER_PYTHONS ?= 3.11 3.15
+VERSION_TESTS := tests/language/test_arguments.py tests/language/test_errors.py \
+	tests/robustness/test_python_meaning.py tests/robustness/test_sources.py \
+	tests/robustness/test_processes.py tests/search/test_results.py \
+	tests/text/test_command_line.py tests/dataflow/test_errors.py
+
+.PHONY: build demo test test-pythons test-intel test-models lint format bench record-hardware check-install soak fuzz report-picture autodiscovery-samples
 
 .venv/base: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -39,6 +46,14 @@ test: build .venv/group-test .venv/pytorch
 	tools/system-packages $(TEST_PACKAGES)
 	cargo test --release --workspace --exclude alluvion-python --quiet
 	pytest --quiet --numprocesses 2
+	$(MAKE) --assume-old=build test-pythons
+
+# Downloads each of those Pythons from conda-forge, once.
+test-pythons: build .venv/group-test
+	tools/system-packages g++ iverilog
+	for version in $(OTHER_PYTHONS); do \
+		python -m tools.other_python $$version --quiet $(VERSION_TESTS) || exit; \
+	done
 
 # Downloads Intel's compiler and FPGA emulator (2.9 GB) with micromamba.
 test-intel: build .venv/group-test

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from alluvion import dsl, reductions, template, tensors
+from alluvion._annotations import annotations_of
 from alluvion._arrays import scalar_of
 from alluvion.backend.ip import IPModule
 from alluvion.ir import types
@@ -93,7 +94,7 @@ class Namespace:
         positional = function.__code__.co_varnames[: function.__code__.co_argcount]
         defaults = dict(zip(positional[::-1], (function.__defaults__ or ())[::-1], strict=False))
         defaults |= function.__kwdefaults__ or {}
-        return function.__annotations__.get(name), defaults.get(name), self._scope(function)[1]
+        return annotations_of(function).get(name), defaults.get(name), self._scope(function)[1]
 
     def evaluate(self, function: FunctionType, source: str, bindings: dict[str, Any]) -> Any:
         return eval(source, dict(self._scope(function)[0]) | bindings)

@@ -3,7 +3,8 @@
 import html
 import os
 from abc import ABC, abstractmethod
-from pathlib import Path
+
+from alluvion import _files
 
 _FIT = (
     "const page = this.contentDocument.documentElement;"
@@ -25,7 +26,7 @@ class Page(ABC):
         return str(self)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        Path(path).write_text(self.html, encoding="utf-8")
+        _files.write(path, self.html)
 
     def _repr_html_(self) -> str:
         # A frame keeps the notebook's styles and the page's apart. IPython warns about a bare one.

@@ -7,40 +7,12 @@ import hashlib
 import inspect
 import io
 import linecache
-import os
 import textwrap
-import time
-from collections.abc import Iterator
-from types import CodeType, FunctionType
+from types import FunctionType
 from typing import Any
 
+from alluvion._edits import was_edited
 from alluvion.errors import CompileError
-
-_STARTED = time.time()
-
-
-def _essence(code: CodeType) -> tuple[Any, ...]:
-    inner = (_essence(item) if isinstance(item, CodeType) else item for item in code.co_consts)
-    return code.co_name, code.co_code, code.co_names, *inner
-
-
-def _functions_in(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for item in code.co_consts:
-        if isinstance(item, CodeType):
-            yield from _functions_in(item)
-
-
-def _was_edited(function: FunctionType) -> bool:
-    """Whether its file now says something other than what Python loaded."""
-    code, path = function.__code__, function.__code__.co_filename
-    # pytest rewrites the code that it loads.
-    if function.__globals__.get("__file__") != path or "@pytest_ar" in function.__globals__:
-        return False
-    if not os.path.isfile(path) or os.path.getmtime(path) < _STARTED:
-        return False
-    current = compile("".join(linecache.getlines(path)), path, "exec", dont_inherit=True)
-    return _essence(code) not in map(_essence, _functions_in(current))
 
 
 def parse_function(function: FunctionType) -> tuple[ast.FunctionDef, str, int, str, int]:
@@ -63,7 +35,7 @@ def parse_function(function: FunctionType) -> tuple[ast.FunctionDef, str, int, s
     node = ast.parse("if 1:\n" * indented + text).body[0]
     if isinstance(node, ast.If):
         node = node.body[0]
-    if not isinstance(node, ast.FunctionDef) or node.name != code.co_name or _was_edited(function):
+    if not isinstance(node, ast.FunctionDef) or node.name != code.co_name or was_edited(function):
         raise OSError(
             f"{code.co_filename} has changed since `{code.co_name}` was defined; import it again"
         )

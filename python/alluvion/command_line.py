@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import importlib
 import inspect
+import os
 import runpy
 import sys
 from collections.abc import Callable, Sequence
@@ -12,7 +13,9 @@ from typing import Any
 
 import numpy as np
 
+from alluvion import _files
 from alluvion._native import Kernel, Module, __version__
+from alluvion.backend import ip
 from alluvion.backend.hls import HLSModule
 from alluvion.backend.llvm import LLVMModule
 from alluvion.errors import AlluvionError, DeadlockError
@@ -25,6 +28,23 @@ _RUN_TIME_FAULTS = (IndexError, ZeroDivisionError, AssertionError, MemoryError)
 
 
 def _read_module(options: argparse.Namespace) -> Module:
+    module = _parse_or_compile(options)
+    if options.output and os.path.isfile(options.output):
+        _refuse_to_replace_input(options, module)
+    return module
+
+
+def _refuse_to_replace_input(options: argparse.Namespace, module: Module) -> None:
+    inputs = ["/dev/stdin" if options.file == "-" else options.file, *ip.source_files(module)]
+    inputs += vars(options).get("input", [])
+    imported = [each for each in list(sys.modules.values()) if inspect.ismodule(each)]
+    inputs += [path for each in imported if (path := vars(each).get("__file__"))]
+    for path in inputs:
+        if os.path.isfile(path) and os.path.samefile(path, options.output):
+            raise ValueError(f"the output {options.output} is also an input; name another file")
+
+
+def _parse_or_compile(options: argparse.Namespace) -> Module:
     if options.file.endswith(".py"):
         return _design_in_script(options.file, options.top)
     data = sys.stdin.buffer.read() if options.file == "-" else Path(options.file).read_bytes()
@@ -37,7 +57,7 @@ def _read_module(options: argparse.Namespace) -> Module:
 
 def _write(options: argparse.Namespace, text: str) -> None:
     if options.output:
-        Path(options.output).write_text(text, encoding="utf-8")
+        _files.write(options.output, text)
     else:
         # IR text is UTF-8 whatever the locale, and so is what is made from it.
         sys.stdout.buffer.write(text.encode())
@@ -51,6 +71,17 @@ def _arguments(kernel: Kernel, inputs: Sequence[str]) -> list[Any]:
     ]
 
 
+def _in_full(value: Any) -> str:
+    """Every element, each with the digits that it takes to read the same number back."""
+    most_digits = sys.get_int_max_str_digits()
+    sys.set_int_max_str_digits(0)
+    try:
+        with np.printoptions(threshold=sys.maxsize, floatmode="unique", legacy=False):
+            return f"{value}"
+    finally:
+        sys.set_int_max_str_digits(most_digits)
+
+
 def _run_compiled(module: Module, inputs: Sequence[str]) -> str:
     """Calls the top function, and shows its results, or its arrays if it returns nothing."""
     kernel = LLVMModule(module)
@@ -58,8 +89,10 @@ def _run_compiled(module: Module, inputs: Sequence[str]) -> str:
     results = kernel(*arguments)
     if results is None:
         names = [name for name, _, _ in kernel.parameters]
-        return "".join(f"{name} = {value}\n" for name, value in zip(names, arguments, strict=True))
-    return "".join(f"{value}\n" for value in (results if isinstance(results, tuple) else [results]))
+        pairs = zip(names, arguments, strict=True)
+        return "".join(f"{name} = {_in_full(value)}\n" for name, value in pairs)
+    results = results if isinstance(results, tuple) else [results]
+    return "".join(f"{_in_full(value)}\n" for value in results)
 
 
 def _watched(action: Callable[[argparse.Namespace], None]) -> Callable[[argparse.Namespace], None]:

@@ -4,7 +4,6 @@ import atexit
 import functools
 import os
 import sys
-import threading
 import warnings
 import weakref
 from collections.abc import Mapping
@@ -13,9 +12,11 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any, NoReturn, Self
 
+from alluvion import _files
+from alluvion._forks import Lock
 from alluvion._image import Images
 from alluvion._native import Design, Kernel, Launch, Module, Pipe, Ports, add_hardware, save_program
-from alluvion.errors import ProgramError, ToolError
+from alluvion.errors import DeadlockError, ProgramError, ToolError
 
 __all__ = ["Pipe", "Program", "Run", "icd_path", "load"]
 
@@ -45,9 +46,9 @@ class Run:
         self._transfer()
         named = zip((name for name, _ in design.dynamic_pipes), dynamic, strict=True)
         self.pipes = _Pipes({pipe.name: pipe for pipe in self._launch.start(dynamic)} | dict(named))
-        self._writes_arguments = design.writes_arguments
+        self._design = design
         self._results: list[Any] = []
-        self._closing = threading.RLock()
+        self._closing = Lock()
         self.closed = False
         _launches.add(self._launch)
         for pipe in self.pipes.values():
@@ -88,14 +89,14 @@ class Run:
 
     def _close(self, patient: bool) -> None:
         with self._closing:
-            if self.closed:
+            if self.closed or self._launch.is_inherited:
                 return
             self.closed = True
             try:
                 if patient:
                     self._launch.drain(_GRACE_SECONDS)
             except TimeoutError:
-                if self._writes_arguments:
+                if self._design.writes_arguments:
                     message = (
                         "the design was stopped while it computed; `run.wait()` lets it finish"
                     )
@@ -118,13 +119,16 @@ class Run:
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
+        is_cut_short = not self.closed and isinstance(error, KeyboardInterrupt | DeadlockError)
         self._close(patient=error is None)
+        if is_cut_short and not self._launch.is_inherited:
+            self._design.reset_state()
 
 
 def _stop_quietly(launch: Launch) -> None:
     try:
         launch.stop()
-    except Exception:  # A kernel's fault, which is raised elsewhere.
+    except Exception:  # A kernel's fault, which is raised elsewhere, or our parent's run.
         pass
 
 
@@ -152,7 +156,7 @@ class Launcher(Images):
 
     def __init__(self) -> None:
         self._latest: weakref.ref[Launch] | None = None
-        self._launching = threading.Lock()
+        self._launching = Lock()
 
     @cached_property
     def _ports(self) -> Ports:
@@ -172,7 +176,7 @@ class Launcher(Images):
         """Starts the design on copies of its arguments. A program has one run at a time."""
         with self._launching:
             latest = self._latest and self._latest()
-            if latest and latest.status in ("running", "stalled"):
+            if latest and not latest.is_inherited and latest.status in ("running", "stalled"):
                 raise ProgramError("the program is already running; close that run first")
             run = Run(self._design, list(arguments), keywords)
             self._latest = weakref.ref(run._launch)
@@ -218,7 +222,7 @@ class Program(Launcher):
             saved = self._source
         else:
             saved = saved_bytes(*Design.saved_source(self._source), processor)
-        Path(path).write_bytes(saved)
+        _files.write(path, saved)
 
 
 def load(path: str | os.PathLike[str]) -> Program:

@@ -10,6 +10,9 @@ import pytest
 import alluvion as allo
 import alluvion.dataflow as df
 from alluvion.ir.types import Int, Stream, int32
+from tests.robustness.forks import Fork
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 
 SOURCE = """
 #include "gain.h"
@@ -163,6 +166,61 @@ def test_a_crash_while_loading(tmp_path):
     (tmp_path / "early.cpp").write_text("int first = (__builtin_trap(), 0); void late() {}")
     with pytest.raises(allo.ToolError, match="crashed as it was loaded"):
         allo.IPModule("late", tmp_path / "early.cpp")
+
+
+def test_each_build_has_its_own_statics_and_a_fork_goes_on_from_them(tmp_path, capfd):
+    source = '#include <cstdio>\nint add(int a) { static int n; puts("called"); return n += a; }'
+    (tmp_path / "add.cpp").write_text(source)
+    add = allo.IPModule("add", tmp_path / "add.cpp", link_hls=False)
+
+    def top(a: int32) -> int32:
+        return 100 // add(a)
+
+    schedule = allo.customize(top)
+    assert add(7) == 7
+    for built in (schedule.build(), schedule.build(), schedule.build("vhls", "csim")):
+        assert [built(1), built(1)] == [100, 50]
+        capfd.readouterr()
+        assert Fork(lambda: built(2)).result() == 25
+        assert capfd.readouterr().out == "called\n"
+        assert built(3) == 20
+        with pytest.raises(ZeroDivisionError):
+            built(-5)
+        assert built(10) == 10
+    assert add(0) == 7
+
+
+@pytest.mark.parametrize("edited", ["offset.cpp", "my $lib #1/inner.h"])
+def test_an_edit_of_the_file_or_of_a_header_is_noticed(edited, tmp_path):
+    library = tmp_path / "my $lib #1"
+    library.mkdir()
+    (library / "inner.h").write_text("#define INNER 1\n")
+    (tmp_path / "outer.h").write_text("#include <inner.h>\n")
+    source = '#include "outer.h"\nint offset(int a) { return a + INNER + 1; }'
+    (tmp_path / "offset.cpp").write_text(source)
+    offset = allo.IPModule("offset", tmp_path / "offset.cpp", [library], link_hls=False)
+
+    def top(a: int32) -> int32:
+        return offset(a)
+
+    schedule = allo.customize(top)
+    built, not_compiled = schedule.build(), schedule.build("vhls", "csim")
+    (tmp_path / edited).write_text((tmp_path / edited).read_text().replace("1", "5"))
+    for use in (schedule.build, lambda: schedule.build("vhls"), lambda: not_compiled(0)):
+        with pytest.raises(allo.CompileError, match=f"{edited[-7:]} has changed since `offset`"):
+            use()
+    assert built(0) == 2
+
+
+def test_a_search_carries_the_function_to_its_workers_and_notices_an_edit(tmp_path):
+    def search(value):
+        (tmp_path / "fixed.cpp").write_text(f"int fixed() {{ return {value}; }}")
+        fixed = allo.IPModule("fixed", tmp_path / "fixed.cpp", link_hls=False)
+        options = {"checkpoint": tmp_path / "search.jsonl", "progress": False}
+        [point] = allo.explore(lambda size: fixed(), {"size": [1]}, **options)
+        return point.failure or point["error"]
+
+    assert [search(3), search(4)] == [3, 4]
 
 
 def test_one_array_twice_is_refused(tmp_path):

@@ -3,7 +3,10 @@
 import importlib.util
 import linecache
 import os
+import subprocess
+import sys
 import time
+import types
 
 import pytest
 
@@ -50,6 +53,41 @@ def test_a_file_edited_after_its_import_is_refused(tmp_path):
     os.utime(path, (time.time() + 1,) * 2)
     with pytest.raises(allo.CompileError, match="has changed since `größe` was defined"):
         allo.customize(module.größe)
+
+
+LOCAL = (
+    "from alluvion.ir.types import *\ndef twice(a: int32) -> int32:\n t: int32 = a * 2\n return t\n"
+)
+
+
+@pytest.mark.parametrize("edited", ["t: int16", "a: int16", "-> int16"])
+def test_an_edited_annotation_is_refused(edited, tmp_path):
+    """It leaves the function's bytecode as it was, and here the size of the file too."""
+    path, text = tmp_path / "edited.py", LOCAL.replace(edited.replace("16", "32"), edited)
+    old = load(path, LOCAL.encode()).twice
+    os.utime(path, (1, 1))
+    new = load(path, text.encode()).twice
+    with pytest.raises(allo.CompileError, match="has changed since `twice` was defined"):
+        allo.customize(old)
+    assert "i16" in str(allo.customize(new).module)
+
+
+def test_an_edit_of_the_running_script_is_refused(tmp_path):
+    script = f"""{LOCAL}
+import alluvion, pathlib
+path = pathlib.Path(__file__)
+path.write_text(path.read_text().replace("t: int32", "t: int8", 1))
+alluvion.customize(twice)
+"""
+    (tmp_path / "script.py").write_text(script)
+    done = subprocess.run([sys.executable, tmp_path / "script.py"], capture_output=True, text=True)
+    assert "has changed since `twice` was defined" in done.stderr
+
+
+def test_an_edit_of_another_function_does_no_harm(tmp_path):
+    module = load(tmp_path / "edited.py", f"{LOCAL}def other(): return 1".encode())
+    (tmp_path / "edited.py").write_text(f"{LOCAL}def other(): return 22")
+    assert allo.customize(module.twice).build("interpreter")(20000) == 40000
 
 
 def test_notebook_cells(monkeypatch):
@@ -100,6 +138,53 @@ def test_each_kernel_of_a_loop_keeps_its_own_size():
 
         kernels.append(kernel)
     assert [signature(made)[1] for made in kernels] == [[2], [3]]
+
+
+def test_each_kernel_of_a_loop_keeps_all_that_its_signature_names():
+    kernels, settings, choices = [], types.SimpleNamespace(), [int8, float32]
+    for number, element in enumerate(choices):
+        settings.size = number + 2
+
+        def ours(A: float32[settings.size]) -> element:
+            return 200.5
+
+        def foreign(A: choices[number][number + 4]):
+            A[0] = 1
+
+        kernels += [ours, foreign]
+    wanted = [("float32", [2]), ("int8", [4]), ("float32", [3]), ("float32", [5])]
+    assert list(map(signature, kernels)) == wanted
+    assert allo.customize(kernels[2]).build("interpreter")([0, 0, 0]) == 200.5
+    assert allo.customize(kernels[0]).build("interpreter").module.text().count("-> i8") == 1
+
+
+def test_each_kernel_of_a_modules_own_loop_keeps_its_size(tmp_path):
+    text = """from alluvion.ir.types import int32
+kernels = []
+for size in (2, 3):
+    def kernel(A: int32[size]):
+        A[0] = 1
+    kernels.append(kernel)
+del size
+"""
+    kernels = load(tmp_path / "looping.py", text.encode()).kernels
+    assert [signature(made)[1] for made in kernels] == [[2], [3]]
+
+
+def test_the_kernels_of_a_loop_keep_their_sizes_in_a_search():
+    kernels = []
+    for size in (2, 3):
+
+        def kernel(A: int32[size]):
+            A[0] = 1
+
+        kernels.append(kernel)
+
+    def design(number):
+        return {"size": allo.customize(kernels[number]).build("interpreter").parameters[0][2][0]}
+
+    results = allo.explore(design, {"number": [0, 1]}, workers=1, progress=False)
+    assert [point.failure or point["size"] for point in results] == [2, 3]
 
 
 def test_another_call_of_the_factory_does_not_lend_its_size():

@@ -48,7 +48,8 @@ def test_items_and_arrays_come_back(echo):
         source.write([9, 10])
         source.write(np.arange(11, 17)[::2])
         assert (sink.read(), sink.read(0).size) == (7, 0)
-        assert_equal(sink.read(6), np.array([8, 9, 10, 11, 13, 15], np.uint32), strict=True)
+        items = sink.read(6)
+        assert items.dtype == np.uint32 and items.tolist() == [8, 9, 10, 11, 13, 15]
 
 
 @pytest.mark.parametrize("depth", [1, 3, 64])

@@ -9,6 +9,7 @@ import pytest
 import alluvion as allo
 from alluvion.ir.types import Fixed
 from alluvion.search import Exploration, Point
+from alluvion.search.worker import measures_of
 
 
 def exploration(rows, objectives=None):
@@ -54,6 +55,44 @@ def test_the_table_and_the_best_point(tmp_path):
     results.to_csv(tmp_path / "points.csv")
     with (tmp_path / "points.csv").open() as file:
         assert [row["cycles"] for row in csv.DictReader(file)] == ["1000", "", "2000", "3000"]
+
+
+def csv_of(points, path):
+    Exploration("design", [Point(*point, "", 0, False) for point in points], None).to_csv(path)
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.reader(file))
+
+
+def test_text_in_a_csv_is_no_formula_and_numbers_stay_numbers(tmp_path):
+    formulas = ["=1+1", "+A1", "-A1", "@SUM(A1)", "\t=1", "\r=1", " =1"]
+    plain = ['a, "b"\nc', "é", -3, np.float32(-0.5)]
+    points = [({"=name": value}, {"error": -1.5}, "=no") for value in [*formulas, *plain]]
+    heading, *rows = csv_of(points, tmp_path / "points.csv")
+    assert heading == ["'=name", "error", "failure"]
+    cells = [*(f"'{text}" for text in formulas), *map(str, plain)]
+    assert rows == [[cell, "-1.5", "'=no"] for cell in cells]
+
+
+def test_columns_of_one_name_are_all_kept(tmp_path):
+    parameters = {"bits": 1, "failure": 2, "bits (parameter)": 3}
+    point = parameters, {"bits": 4, "failure": 5}, "six"
+    assert dict(zip(*csv_of([point], tmp_path / "points.csv"), strict=True)) == {
+        "bits (parameter 2)": "1",
+        "failure (parameter)": "2",
+        "bits (parameter)": "3",
+        "bits": "4",
+        "failure (measure)": "5",
+        "failure": "six",
+    }
+    results = Exploration("design", [Point(*point[:2], None, "", 0, False)], None)
+    assert len(results.rows[0]) == 6 and "bits (parameter 2)" in results.html
+    assert str(results).splitlines()[1].split() == ["*", "1", "2", "3", "4", "5"]
+
+
+def test_a_measure_that_is_given_twice_keeps_both_values():
+    module = allo.customize("def top(x: int) -> int:\n return x").build("timed")
+    measures = measures_of((module, {"cycles": -1}))
+    assert (measures["cycles"], measures["cycles (earlier)"]) == (-1, module.cycles)
 
 
 def test_a_slip_in_an_objective_keeps_the_results():

@@ -1,12 +1,13 @@
 """A checkpoint saves finished points, and never passes for those of another design."""
 
-import contextlib
+import json
 import os
 import runpy
 import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
@@ -14,6 +15,7 @@ import torch
 
 import alluvion as allo
 from alluvion.search.reach import Reach
+from tests.robustness.forks import has_ended, wait_until
 
 SCRIPT = """
 import os, pathlib, time
@@ -38,14 +40,10 @@ def test_an_interrupted_search_goes_on(interruption, tmp_path):
         while not (tmp_path / "lingering").exists():
             assert search.poll() is None
             time.sleep(0.05)
-        [worker] = psutil.Process(search.pid).children()
+        children = psutil.Process(search.pid).children()
         search.send_signal(interruption)
         assert search.wait(30) == -interruption
-    deadline = time.monotonic() + 20
-    with contextlib.suppress(psutil.NoSuchProcess):
-        while worker.status() != psutil.STATUS_ZOMBIE:
-            assert time.monotonic() < deadline, "the worker outlives its search"
-            time.sleep(0.05)
+    wait_until(lambda: all(map(has_ended, children)), "the worker outlives its search")
 
     with (tmp_path / "search.jsonl").open("a") as file:
         file.write('{"key": "half a li')
@@ -64,6 +62,60 @@ def test_only_successes_of_the_same_design_are_reused(tmp_path):
     assert search(6, [0, 1, 2, 1.0]) == [(None, False), (6, True), (3, False), (6, False)]
     assert search(8, [1]) == [(8, False)]
     assert search(6, [2]) == [(3, True)]
+
+
+def reads_the_environment(name):
+    return {"gain": float(os.path.expandvars(os.getenv(name, "0")))}
+
+
+def test_a_point_runs_again_when_a_variable_that_it_read_changes(tmp_path, monkeypatch):
+    def search(**options):
+        options |= {"checkpoint": tmp_path / "f", "progress": False}
+        [point] = allo.explore(reads_the_environment, {"name": ["GAIN"]}, **options)
+        return point["gain"], point.resumed
+
+    monkeypatch.delenv("GAIN", raising=False)
+    assert search() == (0, False)
+    monkeypatch.setenv("GAIN", "$SECRET")
+    monkeypatch.setenv("SECRET", "8642097531")
+    assert search() == (8642097531, False)
+    monkeypatch.setenv("SECRET", "2")
+    assert search() == (2, False)
+    monkeypatch.setenv("UNREAD", "1")
+    with ThreadPoolExecutor(1) as executor:
+        assert search(executor=executor) == (2, True)
+    monkeypatch.delenv("GAIN")
+    assert search() == (0, True)
+    assert "$SECRET" not in (tmp_path / "f").read_text()
+
+
+def test_what_alluvion_reads_of_the_environment_is_not_the_designs(tmp_path):
+    def design(size):
+        module = allo.customize(f"def top() -> int:\n return {size}").build(
+            "verilog", simulator="icarus"
+        )
+        return {"size": module()}
+
+    [point] = allo.explore(design, {"size": [3]}, checkpoint=tmp_path / "f", progress=False)
+    recorded = json.loads((tmp_path / "f").read_text().splitlines()[1])
+    assert point["size"] == 3 and recorded["outcome"]["environment"] == {}
+
+
+@pytest.mark.parametrize("design", [reads_the_environment, lambda name: {"gain": len(name)}])
+def test_points_with_no_record_of_the_environment_run_again_if_they_could_read_it(design, tmp_path):
+    """The first release kept no such record."""
+
+    def resumes():
+        [point] = allo.explore(design, {"name": ["GAIN"]}, checkpoint=path, progress=False)
+        return point.resumed
+
+    path = tmp_path / "f"
+    assert not resumes()
+    heading, entry = map(json.loads, path.read_text().splitlines())
+    del entry["outcome"]["environment"]
+    path.write_text(f"{json.dumps(heading)}\r\n{json.dumps(entry)}\r\n")
+    assert resumes() == (design is not reads_the_environment)
+    assert resumes()
 
 
 def test_another_file_is_left_alone(tmp_path):

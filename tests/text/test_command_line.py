@@ -1,6 +1,7 @@
 """The `alluvion` command."""
 
 import os
+import re
 import subprocess
 import sys
 
@@ -9,7 +10,7 @@ import pytest
 
 import alluvion as allo
 from alluvion.command_line import main
-from alluvion.ir.types import Fixed
+from alluvion.ir.types import Fixed, float32, float64
 
 
 def halve(A: Fixed(8, 2)[3]) -> Fixed(8, 2)[3]:
@@ -38,6 +39,27 @@ def test_jit_runs_on_saved_arrays(text_file, tmp_path, capsys):
     np.save(tmp_path / "A.npy", [1.0, -3.0, 0.25])
     printed = output_of(capsys, "opt", text_file, "--jit", "--input", tmp_path / "A.npy")
     assert printed == f"{np.array([0.5, -1.5, 0.0])}\n"
+
+
+def test_jit_writes_every_element_and_every_digit(tmp_path, capsys):
+    def thirds(A: float64[1500], B: float32[2]):
+        A /= 3
+        B += 1 / 3
+
+    (tmp_path / "thirds.mlir").write_text(str(allo.customize(thirds).module))
+    np.save(tmp_path / "A.npy", A := np.random.default_rng(0).lognormal(0, 20, 1500))
+    text = output_of(
+        capsys, "opt", tmp_path / "thirds.mlir", "--jit", "--input", tmp_path / "A.npy"
+    )
+    wide, narrow = (numbers.split() for numbers in re.findall(r"\[(.*?)\]", text, re.S))
+    assert list(map(float, wide)) == (A / 3).tolist()
+    assert list(map(np.float32, narrow)) == [np.float32(1 / 3)] * 2
+
+
+def test_ir_text_is_not_replaced_by_what_is_made_from_it(text_file, capsys):
+    before = text_file.read_text()
+    assert main(["translate", str(text_file), "--to", "verilog", "-o", str(text_file)]) == 1
+    assert "is also an input" in capsys.readouterr().err and text_file.read_text() == before
 
 
 def test_translate(text_file, capsys):

@@ -116,7 +116,7 @@ def test_state_outlasts_a_call(build):
     assert [module(x) for x in (1, 2, 1)] == [101, 103, 208]
     with pytest.raises(IndexError):
         module(64)
-    assert module(0) == 104
+    assert module(0) == 100
 
 
 def test_the_cpu_checks_and_prints(build, capsys):

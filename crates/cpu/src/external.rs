@@ -1,23 +1,17 @@
 //! Calls to a user's own C++. It runs in a child process, so that its crash is only a fault here.
 //!
-//! The child's standard input is a socket. A request is the number of arguments, then for each its
-//! size, whether it is written, and its bytes. The reply is the written ones' bytes, and one more.
+//! A request is the number of arguments, then for each its size, whether it is written, and its bytes.
+//! The reply is the written ones' bytes, and one more.
 
 use std::collections::BTreeMap;
-use std::io::{self, ErrorKind, Read, Write};
-use std::os::fd::OwnedFd;
-use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
-use std::process::{Child, Command};
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::sync::{Mutex, PoisonError};
 
+use alluvion_child::{Connection, Failure, PerProcess, Server};
 use alluvion_ir::{Argument, Fault, FaultKind, Span};
 
-const POLL_INTERVAL: Duration = Duration::from_millis(20);
-
 /// By symbol. IR text names only a symbol, so it cannot choose a program to run.
-static SERVERS: Mutex<BTreeMap<String, Arc<Mutex<Server>>>> = Mutex::new(BTreeMap::new());
+static PROGRAMS: Mutex<BTreeMap<String, PathBuf>> = Mutex::new(BTreeMap::new());
 
 /// One place where compiled code calls C++.
 #[derive(Clone, Debug)]
@@ -29,91 +23,61 @@ pub struct ExternalCall {
     pub span: Span,
 }
 
-struct Server {
-    program: PathBuf,
-    /// It lives between calls, and with it the function's `static` variables.
-    process: Option<Process>,
-}
-
-struct Process {
-    child: Child,
-    socket: UnixStream,
-    /// A fork of this process must not talk to the same child.
-    parent: u32,
-}
-
 /// Says which program serves the calls to `symbol`.
 pub fn register_external(symbol: String, program: PathBuf) {
-    let server = Arc::new(Mutex::new(Server { program, process: None }));
-    SERVERS.lock().unwrap_or_else(PoisonError::into_inner).insert(symbol, server);
+    PROGRAMS.lock().unwrap_or_else(PoisonError::into_inner).insert(symbol, program);
 }
 
-impl Process {
-    fn start(program: &PathBuf) -> io::Result<Self> {
-        let (socket, theirs) = UnixStream::pair()?;
-        socket.set_read_timeout(Some(POLL_INTERVAL))?;
-        let child = Command::new(program).stdin(OwnedFd::from(theirs)).spawn()?;
-        Ok(Self { child, socket, parent: std::process::id() })
+/// The C++ functions that one build calls, by symbol. Each has its process, which holds its `static` variables.
+pub struct Externals(BTreeMap<String, (Server, PerProcess<Connection>)>);
+
+impl Externals {
+    pub fn new(calls: &[ExternalCall]) -> Self {
+        let served = |call: &ExternalCall| {
+            let program = PROGRAMS.lock().unwrap_or_else(PoisonError::into_inner).get(&call.symbol)?.clone();
+            let server =
+                Server { command: vec![program.into()], prints: true, has_state: true, ..Server::default() };
+            Some((call.symbol.clone(), (server, PerProcess::default())))
+        };
+        Self(calls.iter().filter_map(served).collect())
     }
 
-    /// False if `poll` stopped the call.
-    fn exchange(&mut self, arguments: &mut [Argument], poll: &mut dyn FnMut() -> bool) -> io::Result<bool> {
-        let mut request = (arguments.len() as u64).to_ne_bytes().to_vec();
-        for argument in &*arguments {
-            request.extend((argument.bytes().len() as u64).to_ne_bytes());
-            request.push(matches!(argument, Argument::Write(_)).into());
-            request.extend(argument.bytes());
+    pub fn reset_state(&self) {
+        for (_, connection) in self.0.values() {
+            *connection.lock() = Connection::default();
         }
-        self.socket.write_all(&request)?;
-        let written = arguments.iter_mut().filter_map(|argument| match argument {
-            Argument::Write(bytes) => Some(&mut **bytes),
-            Argument::Read(_) => None,
-        });
-        for mut rest in written.chain([&mut [0][..]]) {
-            while !rest.is_empty() {
-                match self.socket.read(rest).map_err(|error| error.kind()) {
-                    Ok(0) => return Err(ErrorKind::UnexpectedEof.into()),
-                    Ok(count) => rest = &mut rest[count..],
-                    Err(ErrorKind::WouldBlock | ErrorKind::Interrupted) if poll() => {}
-                    Err(ErrorKind::WouldBlock | ErrorKind::Interrupted) => return Ok(false),
-                    Err(kind) => return Err(kind.into()),
-                }
-            }
-        }
-        Ok(true)
     }
 
-    /// Ends the child if it still runs, and says how it ended.
-    fn end(mut self) -> String {
-        _ = self.child.kill();
-        self.child.wait().map_or_else(|error| error.to_string(), |status| status.to_string())
-    }
-}
-
-impl ExternalCall {
     /// `poll` is asked now and then whether to go on waiting.
-    pub fn run(&self, arguments: &mut [Argument], poll: &mut dyn FnMut() -> bool) -> Result<(), Fault> {
+    pub fn run(
+        &self,
+        call: &ExternalCall,
+        arguments: &mut [Argument],
+        poll: &mut dyn FnMut() -> bool,
+    ) -> Result<(), Fault> {
         let fault = |problem: String| {
-            Fault::new(FaultKind::Value, format!("the C++ function `{}` {problem}", self.name), &self.span)
+            Fault::new(FaultKind::Value, format!("the C++ function `{}` {problem}", call.name), &call.span)
         };
-        let server = SERVERS.lock().unwrap_or_else(PoisonError::into_inner).get(&self.symbol).cloned();
-        let server = server.ok_or_else(|| fault("has no `IPModule` in this process".into()))?;
-        let mut server = server.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut process = match server.process.take() {
-            Some(process) if process.parent == std::process::id() => process,
-            _ => Process::start(&server.program).map_err(|error| fault(format!("did not start: {error}")))?,
-        };
-        match process.exchange(arguments, poll) {
-            Ok(true) => server.process = Some(process),
-            outcome => {
-                let status = process.end();
-                // Ctrl-C at a terminal reaches the child too.
-                let is_interrupted = outcome.is_ok() || !poll();
-                return Err(if is_interrupted {
-                    Fault::interrupted()
-                } else {
-                    fault(format!("crashed, with {status}"))
-                });
+        let (server, connection) =
+            self.0.get(&call.symbol).ok_or_else(|| fault("has no `IPModule` in this process".into()))?;
+        let (mut request, mut reply_bytes) = ((arguments.len() as u64).to_ne_bytes().to_vec(), 1);
+        for argument in &*arguments {
+            let (bytes, is_written) = (argument.bytes(), matches!(argument, Argument::Write(_)));
+            request.extend((bytes.len() as u64).to_ne_bytes());
+            request.push(is_written.into());
+            request.extend(bytes);
+            reply_bytes += if is_written { bytes.len() } else { 0 };
+        }
+        let mut reply = vec![0; reply_bytes];
+        connection.lock().exchange(server, &request, &mut reply, poll).map_err(|failure| match failure {
+            Failure::Interrupted => Fault::interrupted(),
+            Failure::NotStarted(reason) => fault(format!("did not start: {reason}")),
+            Failure::Ended(status) => fault(format!("crashed, with {status}")),
+        })?;
+        let mut rest = &reply[..];
+        for argument in arguments {
+            if let Argument::Write(bytes) = argument {
+                bytes.copy_from_slice(rest.split_off(..bytes.len()).expect("the reply has this size"));
             }
         }
         Ok(())

@@ -4,12 +4,14 @@
 use std::any::Any;
 use std::cell::Cell;
 use std::mem::MaybeUninit;
+use std::sync::MutexGuard;
 use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering::Relaxed};
-use std::sync::{Mutex, PoisonError};
 
+use alluvion_child::PerProcess;
 use alluvion_ir::{Argument, Environment, Executable, Fault, FaultKind, Port, Signature};
 use smallvec::SmallVec;
 
+use crate::external::Externals;
 use crate::image::{Image, Storage, StorageKind};
 use crate::pool;
 use crate::simulator::{Arena, Drain, Exchange, Host, Stop, Supervisor};
@@ -101,7 +103,7 @@ unsafe extern "C" fn external(context: *mut Context, number: usize, slices: *con
             }
         });
         (*context).fuel -= COST;
-        match call.run(&mut arguments.collect::<Vec<_>>(), &mut || poll(context) == 0) {
+        match native.externals.run(call, &mut arguments.collect::<Vec<_>>(), &mut || poll(context) == 0) {
             Ok(()) if (*context).fuel < 0 => poll(context),
             Ok(()) => 0,
             Err(fault) if fault.kind == FaultKind::Interrupted => INTERRUPTED,
@@ -205,7 +207,7 @@ unsafe extern "C" fn region(context: *mut Context, number: usize, table: *const 
             supervisor: (*context).supervisor.map(|supervisor| supervisor as _),
             poll: &|| poll(context),
         };
-        let idle = || native.idle_arenas.lock().unwrap_or_else(PoisonError::into_inner);
+        let idle = || native.idle_arenas.lock();
         let mut arena = idle().pop().unwrap_or_default();
         let outcome = native.image.regions[number].run(&host, &mut arena);
         if let Some(exchange) = exchange {
@@ -262,17 +264,34 @@ impl Buffer {
         owner
             .try_reserve_exact(storage.bytes.div_ceil(size_of::<CacheLine>()))
             .map_err(|_| Fault::out_of_memory(storage.bytes, &storage.span))?;
-        let start: *mut u8 = owner.as_mut_ptr().cast();
-        // SAFETY: `bytes` bytes were just reserved, and a global's data is verified to be that long.
+        let buffer = Self { start: owner.as_mut_ptr().cast(), _owner: owner };
+        // SAFETY: the bytes were just reserved.
+        unsafe { buffer.fill(storage) };
+        Ok(buffer)
+    }
+
+    /// Gives a global its first values.
+    ///
+    /// # Safety
+    /// The buffer must have been made for this storage, and nothing else may be using it.
+    unsafe fn fill(&self, storage: &Storage) {
+        // SAFETY: the caller's promise; a global's data is verified to be `bytes` long.
         match &storage.kind {
             StorageKind::Global { initial: Some(initial), .. } => unsafe {
-                start.copy_from_nonoverlapping(initial.as_ptr(), storage.bytes)
+                self.start.copy_from_nonoverlapping(initial.as_ptr(), storage.bytes)
             },
-            StorageKind::Global { initial: None, .. } => unsafe { start.write_bytes(0, storage.bytes) },
+            StorageKind::Global { initial: None, .. } => unsafe { self.start.write_bytes(0, storage.bytes) },
             StorageKind::Scratch => {}
         }
-        Ok(Self { start, _owner: owner })
     }
+}
+
+/// Whether the last run left the state fit for the next. A fork during a run finds the default.
+#[derive(Default, PartialEq)]
+enum State {
+    Whole,
+    #[default]
+    Spoiled,
 }
 
 /// The scratch memory of one run, and the table that the code finds all storage by.
@@ -307,10 +326,11 @@ pub struct Native {
     details_bytes: usize,
     /// One for each storage that is a global.
     globals: Vec<Buffer>,
-    /// Held during a run, if the program has `Stateful` variables.
-    state: Option<Mutex<()>>,
-    idle_workspaces: Mutex<Vec<Workspace>>,
-    idle_arenas: Mutex<Vec<Arena>>,
+    externals: Externals,
+    /// Held during a run, if the program has `Stateful` variables or calls C++.
+    state: Option<PerProcess<State>>,
+    idle_workspaces: PerProcess<Vec<Workspace>>,
+    idle_arenas: PerProcess<Vec<Arena>>,
     _code: Box<dyn Any + Send + Sync>,
 }
 
@@ -321,26 +341,27 @@ impl Native {
     /// `entry` must be the address of [`crate::ENTRY`], compiled from the text that came with `image`.
     pub unsafe fn new(image: Image, entry: usize, code: Box<dyn Any + Send + Sync>) -> Result<Self, Fault> {
         let globals = image.storage.iter().filter(|storage| !matches!(storage.kind, StorageKind::Scratch));
+        let is_state =
+            |storage: &Storage| matches!(storage.kind, StorageKind::Global { constant: false, .. });
+        let has_state = image.storage.iter().any(is_state) || !image.externals.is_empty();
         Ok(Self {
             // SAFETY: the caller's promise.
             entry: unsafe { std::mem::transmute::<usize, Entry>(entry) },
             ports: image.signature.ports().map(PortSize::of).collect(),
             host_pipes: image.host_pipes(),
             details_bytes: image.sites.iter().filter_map(|site| site.offsets().pop()).max().unwrap_or(0),
-            state: globals
-                .clone()
-                .any(|storage| matches!(storage.kind, StorageKind::Global { constant: false, .. }))
-                .then(Mutex::default),
+            externals: Externals::new(&image.externals),
+            state: has_state.then(|| PerProcess::new(State::Whole)),
             globals: globals.map(Buffer::new).collect::<Result<_, _>>()?,
-            idle_workspaces: Mutex::default(),
-            idle_arenas: Mutex::default(),
+            idle_workspaces: PerProcess::default(),
+            idle_arenas: PerProcess::default(),
             image,
             _code: code,
         })
     }
 
     fn take_workspace(&self) -> Result<Workspace, Fault> {
-        if let Some(idle) = self.idle_workspaces.lock().unwrap_or_else(PoisonError::into_inner).pop() {
+        if let Some(idle) = self.idle_workspaces.lock().pop() {
             return Ok(idle);
         }
         let (mut globals, mut scratch, mut table) = (self.globals.iter(), Vec::new(), Vec::new());
@@ -384,22 +405,53 @@ impl Executable for Native {
         self.image.brief
     }
 
+    fn has_state(&self) -> bool {
+        self.state.is_some()
+    }
+
+    fn reset_state(&self) {
+        if let Some(state) = &self.state {
+            *state.lock() = State::Spoiled;
+        }
+    }
+
     fn run(&self, arguments: &mut [Argument], environment: &mut dyn Environment) -> Result<(), Fault> {
         self.run_under(None, arguments, environment)
     }
 }
 
 impl Native {
-    /// The name and memory of each `Stateful` variable, which no run uses while `visit` does.
-    pub fn visit_state(&self, mut visit: impl FnMut(&str, &mut [u8])) {
-        let _state = self.state.as_ref().map(|state| state.lock().unwrap_or_else(PoisonError::into_inner));
+    /// The name, storage and memory of each `Stateful` variable.
+    fn variables(&self) -> impl Iterator<Item = (&str, &Storage, &Buffer)> {
         let globals =
             self.image.storage.iter().filter(|storage| !matches!(storage.kind, StorageKind::Scratch));
-        for (storage, buffer) in globals.zip(&self.globals) {
-            if let StorageKind::Global { name, constant: false, .. } = &storage.kind {
-                // SAFETY: the buffer was filled when it was made, and the lock is held.
-                visit(name, unsafe { std::slice::from_raw_parts_mut(buffer.start, storage.bytes) });
+        globals.zip(&self.globals).filter_map(|(storage, buffer)| match &storage.kind {
+            StorageKind::Global { name, constant: false, .. } => Some((name.as_str(), storage, buffer)),
+            _ => None,
+        })
+    }
+
+    /// Keeps other runs from the state, which starts afresh if it was spoiled.
+    #[inline]
+    fn lock_state(&self) -> Option<MutexGuard<'_, State>> {
+        let mut state = self.state.as_ref()?.lock();
+        if *state == State::Spoiled {
+            for (_, storage, buffer) in self.variables() {
+                // SAFETY: the lock is held.
+                unsafe { buffer.fill(storage) };
             }
+            self.externals.reset_state();
+            *state = State::Whole;
+        }
+        Some(state)
+    }
+
+    /// The name and memory of each `Stateful` variable, which no run uses while `visit` does.
+    pub fn visit_state(&self, mut visit: impl FnMut(&str, &mut [u8])) {
+        let _state = self.lock_state();
+        for (name, storage, buffer) in self.variables() {
+            // SAFETY: the buffer was filled when it was made, and the lock is held.
+            visit(name, unsafe { std::slice::from_raw_parts_mut(buffer.start, storage.bytes) });
         }
     }
 
@@ -415,7 +467,7 @@ impl Native {
         self.gather(arguments, &mut slices).ok_or_else(|| {
             Fault::new(FaultKind::Value, "the arguments do not match the signature", &Default::default())
         })?;
-        let _state = self.state.as_ref().map(|state| state.lock().unwrap_or_else(PoisonError::into_inner));
+        let state = self.lock_state();
         let workspace = if self.image.storage.is_empty() { None } else { Some(self.take_workspace()?) };
         let mut details = SmallVec::<[u8; 32]>::from_elem(0, self.details_bytes);
         let storage = workspace.as_ref().map_or(std::ptr::null(), |workspace| workspace.table.as_ptr());
@@ -437,16 +489,22 @@ impl Native {
         // SAFETY: the code was compiled for this image, whose storage and ports are all in place.
         let status = unsafe { (self.entry)(slices.as_ptr(), &mut context) };
         if let Some(workspace) = workspace {
-            self.idle_workspaces.lock().unwrap_or_else(PoisonError::into_inner).push(workspace);
+            self.idle_workspaces.lock().push(workspace);
         }
-        match status {
-            0 => Ok(()),
-            INTERRUPTED => Err(Fault::interrupted()),
-            FAILED => Err(context.fault.expect("a failure leaves its fault")),
+        let fault = match status {
+            0 => return Ok(()),
+            INTERRUPTED => Fault::interrupted(),
+            FAILED => context.fault.expect("a failure leaves its fault"),
             site => {
                 let site = &self.image.sites[site as usize - 1];
-                Err(Fault::new(site.fault.unwrap_or(FaultKind::Value), site.text(&details), &site.span))
+                Fault::new(site.fault.unwrap_or(FaultKind::Value), site.text(&details), &site.span)
             }
+        };
+        if let Some(mut state) = state
+            && fault.spoils_state(!self.host_pipes.is_empty())
+        {
+            *state = State::Spoiled;
         }
+        Err(fault)
     }
 }

@@ -1,11 +1,7 @@
 //! The requests that drivers serve. Each is three little-endian words: a verb, an address and a count.
 
-use std::ffi::OsString;
-use std::io::{Read, Write};
-use std::path::Path;
-
-use alluvion_child::Process;
-use alluvion_ir::{Environment, Fault, FaultKind, Span};
+use alluvion_child::{Connection, Failure, Server};
+use alluvion_ir::{Fault, FaultKind, Span};
 
 /// Links with any harness that Verilator compiled under the prefix `Vharness`.
 pub const VERILATOR_DRIVER: [(&str, &str); 3] = [
@@ -24,7 +20,7 @@ const READ: u32 = 3;
 /// Runs the clock until the harness pauses.
 const RUN: u32 = 4;
 /// A driver's first words. A simulator may print something of its own before them.
-const GREETING: &[u8] = b"alluvion is ready\n";
+pub const GREETING: &[u8] = b"alluvion is ready\n";
 
 pub fn failure(problem: impl std::fmt::Display) -> Fault {
     Fault::new(
@@ -35,28 +31,20 @@ pub fn failure(problem: impl std::fmt::Display) -> Fault {
 }
 
 /// Gathers requests, and sends them when an answer is needed.
-pub struct Driver {
-    process: Process,
+pub struct Driver<'call> {
+    server: &'call Server,
+    connection: &'call mut Connection,
     requests: Vec<u32>,
 }
 
-impl Driver {
-    pub fn start(
-        command: &[OsString],
-        directory: &Path,
-        environment: &mut dyn Environment,
-    ) -> Result<Self, Fault> {
-        let mut process = Process::start(command, directory).map_err(failure)?;
-        let greeted = process.exchange(environment, |_, replies| {
-            let (mut seen, mut byte) = (Vec::new(), [0]);
-            while !seen.ends_with(GREETING) {
-                replies.read_exact(&mut byte)?;
-                seen.extend(byte);
-            }
-            Ok(())
-        });
-        greeted.map_err(failure)?.ok_or_else(Fault::interrupted)?;
-        Ok(Self { process, requests: Vec::new() })
+impl<'call> Driver<'call> {
+    pub fn new(server: &'call Server, connection: &'call mut Connection) -> Self {
+        Self { server, connection, requests: Vec::new() }
+    }
+
+    /// Whether a failure has ended the simulator.
+    pub fn has_ended(&self) -> bool {
+        self.connection.is_fresh()
     }
 
     pub fn clear(&mut self, count: usize) {
@@ -72,25 +60,25 @@ impl Driver {
         self.requests.extend([RUN, 0, 0]);
     }
 
-    /// Gives some words, after all that was asked before. With an environment, that can end the process.
-    pub fn read(
+    /// Gives some words, after all that was asked before. False from `poll` ends the simulator.
+    pub fn read_until(
         &mut self,
         address: usize,
         count: usize,
-        environment: Option<&mut dyn Environment>,
+        poll: &mut dyn FnMut() -> bool,
     ) -> Result<Vec<u32>, Fault> {
-        let mut asked = std::mem::take(&mut self.requests);
+        let (mut asked, mut words) = (std::mem::take(&mut self.requests), vec![0; count]);
         asked.extend([READ, address as u32, count as u32]);
-        let talk = |requests: &mut std::process::ChildStdin, replies: &mut std::process::ChildStdout| {
-            let mut words = vec![0; count];
-            requests.write_all(bytemuck::cast_slice(&asked))?;
-            replies.read_exact(bytemuck::cast_slice_mut(&mut words)).map(|()| words)
-        };
-        match environment {
-            Some(environment) => {
-                self.process.exchange(environment, talk).map_err(failure)?.ok_or_else(Fault::interrupted)
-            }
-            None => self.process.exchange_briefly(talk).map_err(failure),
+        let (request, reply) = (bytemuck::cast_slice(&asked), bytemuck::cast_slice_mut(&mut words));
+        match self.connection.exchange(self.server, request, reply, poll) {
+            Ok(()) => Ok(words),
+            Err(Failure::Interrupted) => Err(Fault::interrupted()),
+            Err(Failure::NotStarted(problem) | Failure::Ended(problem)) => Err(failure(problem)),
         }
+    }
+
+    /// The same, for an exchange that is too short to need stopping.
+    pub fn read(&mut self, address: usize, count: usize) -> Result<Vec<u32>, Fault> {
+        self.read_until(address, count, &mut || true)
     }
 }

@@ -20,7 +20,7 @@ use alluvion_rtl::circuit::Circuit;
 use alluvion_rtl::{Design, Interface};
 pub use driver::{ICARUS_DRIVER, VERILATOR_DRIVER};
 use progress::Watch;
-pub use session::{Simulation, Stalls};
+pub use session::{Simulation, Stalls, Waveform};
 use words::Map;
 
 /// A design's text, and all that it takes to run it.

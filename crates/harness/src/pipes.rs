@@ -1,6 +1,6 @@
 //! Moves items between a board's rings and the harness's ends of the host pipes.
 
-use alluvion_ir::{Environment, Fault, HostLink};
+use alluvion_ir::{Environment, Fault, FaultKind, HostLink, Outlook};
 
 use crate::Harness;
 use crate::driver::Driver;
@@ -61,11 +61,38 @@ impl Host {
         }
         let sizes: Vec<_> =
             crossed.iter().map(Vec::len).enumerate().filter(|(_, bytes)| *bytes > 0).collect();
-        self.shadow.follow(crossed, environment)?;
+        if let Err(fault) = self.shadow.follow(crossed, environment) {
+            if fault.kind != FaultKind::Interrupted {
+                self.send_last_items(harness, environment);
+            }
+            return Err(fault);
+        }
         sizes.iter().for_each(|(pipe, bytes)| self.link.advance(*pipe, *bytes));
         Ok(Traffic {
             moved: !sizes.is_empty(),
             pending: places.iter().position(|place| words[place.pending] != 0),
         })
+    }
+
+    /// Gives the host what the design sent before its fault. The hardware knows of no fault: it may still
+    /// hold some of those items, or have gone on to wrong ones. So these are the CPU's.
+    fn send_last_items(&mut self, harness: &Harness, environment: &mut dyn Environment) {
+        let (pipes, mut unsent) = (&harness.host_pipes, self.shadow.take_unsent());
+        loop {
+            for (number, (pipe, slots)) in pipes.iter().zip(&mut unsent).enumerate() {
+                let (bytes, count) = (pipe.port.array.bytes(), self.link.refresh(number).min(slots.len()));
+                for (position, item) in slots[..count].chunks_exact(bytes).enumerate() {
+                    self.link.run(number, position * bytes)[..bytes].copy_from_slice(item);
+                }
+                self.link.advance(number, count);
+                slots.drain(..count);
+            }
+            let full: Vec<_> = (0..pipes.len()).filter(|number| !unsent[*number].is_empty()).collect();
+            if full.is_empty() || !environment.poll() {
+                return;
+            }
+            let reason = format!("`{}` holds more items than its depth", pipes[full[0]].port.name);
+            self.link.wait(&full, &|| vec![Outlook::NeedsHost(reason.clone()); pipes.len() + 1]);
+        }
     }
 }

@@ -1,16 +1,17 @@
 //! Calls to a design in a simulator. A run goes in stretches, and between them a few cycles are watched.
 //! Their lengths depend only on the run itself, so that one seed always gives the same stalls.
 
+use std::borrow::Cow;
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
-use alluvion_child::run_on_copies;
+use alluvion_child::{Connection, Owner, PerProcess, Server, run_on_copies};
 use alluvion_dataflow::Repetition;
 use alluvion_ir::{Argument, Environment, Executable, Fault, FaultKind, HostPipe, Outlook, Signature, Span};
 
 use crate::Harness;
-use crate::driver::{Driver, failure};
+use crate::driver::{Driver, GREETING, failure};
 use crate::pipes::{Host, Traffic};
 use crate::shadow::Shadow;
 use crate::slots::Extent;
@@ -31,21 +32,27 @@ pub struct Stalls {
     pub seed: u64,
 }
 
+/// Where a simulator that traces its signals writes them.
+pub struct Waveform {
+    /// The file that it opens. After a call this becomes `path`, to which later calls add.
+    pub pending: PathBuf,
+    pub path: PathBuf,
+    /// Where it runs instead after a fork, so that two simulators do not write one file.
+    pub directory_after_fork: PathBuf,
+}
+
 pub struct Simulation {
     harness: Arc<Harness>,
     reference: Arc<dyn Executable>,
-    command: Vec<OsString>,
-    directory: PathBuf,
+    server: Server,
     /// What must exist for as long as the command may be run.
     _files: Box<dyn Send + Sync>,
-    /// It lives between calls, and with it the `Stateful` variables.
-    driver: Mutex<Option<Driver>>,
-    stalls: Mutex<Stalls>,
-    cycles: Mutex<Option<u64>>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+    /// With the process that it is for.
+    waveform: Option<(Waveform, Owner)>,
+    /// Its process lives between calls, and with it the `Stateful` variables.
+    connection: PerProcess<Connection>,
+    stalls: PerProcess<Stalls>,
+    cycles: PerProcess<Option<u64>>,
 }
 
 impl Simulation {
@@ -56,18 +63,44 @@ impl Simulation {
         (command, directory): (Vec<OsString>, PathBuf),
         files: Box<dyn Send + Sync>,
     ) -> Self {
-        let (driver, stalls, cycles) = Default::default();
-        Self { harness, reference, command, directory, _files: files, driver, stalls, cycles }
+        let (directory, has_state) = (Some(directory), harness.is_stateful);
+        let server = Server { command, directory, has_state, greeting: GREETING, prints: false };
+        let (waveform, connection, stalls, cycles) = Default::default();
+        Self { harness, reference, server, _files: files, waveform, connection, stalls, cycles }
+    }
+
+    pub fn with_waveform(self, waveform: Option<Waveform>) -> Self {
+        Self { waveform: waveform.map(|waveform| (waveform, Owner::this_process())), ..self }
     }
 
     /// For the calls from now on.
     pub fn set_stalls(&self, stalls: Stalls) {
-        *lock(&self.stalls) = stalls;
+        *self.stalls.lock() = stalls;
     }
 
     /// Of the last call, if it finished.
     pub fn cycles(&self) -> Option<u64> {
-        *lock(&self.cycles)
+        *self.cycles.lock()
+    }
+
+    fn server(&self) -> Cow<'_, Server> {
+        match &self.waveform {
+            Some((waveform, owner)) if !owner.is_this_process() => {
+                let directory = Some(waveform.directory_after_fork.clone());
+                Cow::Owned(Server { directory, ..self.server.clone() })
+            }
+            _ => Cow::Borrowed(&self.server),
+        }
+    }
+
+    /// An earlier waveform stays as it is until a simulator has written a call into a new one.
+    fn publish_waveform(&self) -> Result<(), Fault> {
+        let Some((Waveform { pending, path, .. }, owner)) = &self.waveform else { return Ok(()) };
+        if owner.is_this_process() && pending != path && pending.exists() {
+            std::fs::rename(pending, path)
+                .map_err(|error| failure(format!("cannot write {}: {error}", path.display())))?;
+        }
+        Ok(())
     }
 
     /// Runs the call on the CPU, or for a design with host pipes starts to.
@@ -93,11 +126,56 @@ impl Simulation {
                 driver.write(word, &[extent.start as u32, rows as u32]);
             }
         }
-        let Stalls { chance, seed } = *lock(&self.stalls);
+        let Stalls { chance, seed } = *self.stalls.lock();
         driver.write(CHANCE, &[(chance * 2f64.powi(32)) as u32]);
         // The generator needs a state other than zero, and near seeds should not start alike.
         driver.write(SEED, &[(seed.wrapping_add(1).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32) as u32 | 1]);
         driver.write(COMMAND, &[START]);
+    }
+
+    /// Gives the count of cycles.
+    fn call(
+        &self,
+        connection: &mut Connection,
+        arguments: &mut [Argument],
+        environment: &mut dyn Environment,
+    ) -> Result<u64, Fault> {
+        let (harness, server) = (&*self.harness, self.server());
+        let (extents, words) = harness.extents(arguments.iter().map(|argument| argument.bytes().len()))?;
+        let host = self.run_reference(arguments, environment)?;
+        let (mut driver, has_pipes) = (Driver::new(&server, connection), host.is_some());
+        driver.clear(words);
+        self.load(&mut driver, &extents, arguments);
+
+        let outcome =
+            Run { harness, driver: &mut driver, host, environment, cycle: 0, cycles: None }.finish();
+        let fetched = if driver.has_ended() { Ok(()) } else { self.fetch(&mut driver, &extents, arguments) };
+        // A design that has not finished is still busy. One with pipes has had a reset, and can start again.
+        if outcome.is_err() && !has_pipes {
+            *connection = Connection::default();
+        }
+        let published = self.publish_waveform();
+        outcome.and_then(|cycles| fetched.and(published).map(|()| cycles))
+    }
+
+    /// Reads what the design wrote, and ends its run.
+    fn fetch(
+        &self,
+        driver: &mut Driver,
+        extents: &[Extent],
+        arguments: &mut [Argument],
+    ) -> Result<(), Fault> {
+        for ((extent, argument), port) in extents.iter().zip(arguments).zip(self.harness.signature.ports()) {
+            if let (Argument::Write(slots), true) = (argument, port.written) {
+                extent.fill(&driver.read(extent.start, extent.count)?, slots);
+            }
+        }
+        if !self.harness.host_pipes.is_empty() {
+            driver.write(COMMAND, &[RESET]);
+            driver.run();
+            driver.read(PAUSE, 1)?;
+        }
+        Ok(())
     }
 }
 
@@ -110,46 +188,37 @@ impl Executable for Simulation {
         &self.harness.host_pipes
     }
 
-    fn run(&self, arguments: &mut [Argument], environment: &mut dyn Environment) -> Result<(), Fault> {
-        let (harness, mut kept) = (&*self.harness, lock(&self.driver));
-        *lock(&self.cycles) = None;
-        let (extents, words) = harness.extents(arguments.iter().map(|argument| argument.bytes().len()))?;
-        let host = self.run_reference(arguments, environment)?;
-        let mut driver =
-            kept.take().map_or_else(|| Driver::start(&self.command, &self.directory, environment), Ok)?;
-        driver.clear(words);
-        self.load(&mut driver, &extents, arguments);
+    fn has_state(&self) -> bool {
+        self.harness.is_stateful
+    }
 
-        let has_pipes = host.is_some();
-        let outcome =
-            Run { harness, driver: &mut driver, host, environment, cycle: 0, cycles: None }.finish();
-        // Only an interrupt without pipes has ended the process. A reset lets one with pipes start again.
-        let mut fetch = || {
-            for ((extent, argument), port) in
-                extents.iter().zip(&mut *arguments).zip(harness.signature.ports())
-            {
-                if let (Argument::Write(slots), true) = (argument, port.written) {
-                    extent.fill(&driver.read(extent.start, extent.count, None)?, slots);
-                }
-            }
-            if has_pipes {
-                driver.write(COMMAND, &[RESET]);
-                driver.run();
-            }
-            Ok(())
-        };
-        let fetched = fetch();
-        if fetched.is_ok() && (outcome.is_ok() || has_pipes) {
-            *kept = Some(driver);
+    fn reset_state(&self) {
+        if self.has_state() {
+            *self.connection.lock() = Connection::default();
         }
-        *lock(&self.cycles) = Some(outcome?);
-        fetched
+    }
+
+    fn run(&self, arguments: &mut [Argument], environment: &mut dyn Environment) -> Result<(), Fault> {
+        let mut connection = self.connection.lock();
+        *self.cycles.lock() = None;
+        if connection.is_fresh() {
+            self.reference.reset_state();
+        }
+        let outcome = self.call(&mut connection, arguments, environment);
+        if let Err(fault) = &outcome
+            && self.has_state()
+            && fault.spoils_state(!self.harness.host_pipes.is_empty())
+        {
+            *connection = Connection::default();
+        }
+        *self.cycles.lock() = Some(outcome?);
+        Ok(())
     }
 }
 
-struct Run<'call> {
+struct Run<'call, 'driver> {
     harness: &'call Harness,
-    driver: &'call mut Driver,
+    driver: &'call mut Driver<'driver>,
     host: Option<Host>,
     environment: &'call mut dyn Environment,
     /// The low word of the next cycle's number.
@@ -158,7 +227,7 @@ struct Run<'call> {
     cycles: Option<u64>,
 }
 
-impl Run<'_> {
+impl Run<'_, '_> {
     /// Gives the count of cycles.
     fn finish(mut self) -> Result<u64, Fault> {
         let (shortest, longest) = if self.host.is_some() { STRETCH_WITH_PIPES } else { STRETCH };
@@ -188,8 +257,9 @@ impl Run<'_> {
         self.driver.write(LIMIT, &[self.cycle.wrapping_add(length - 1)]);
         self.driver.write(WATCH, &[is_watched.into()]);
         self.driver.run();
-        let environment = self.host.is_none().then_some(&mut *self.environment as _);
-        let controls = self.driver.read(0, self.harness.map.probes, environment)?;
+        // Stopping a design with pipes must not end the simulator, whose state lasts. Its stretches are short.
+        let goes_on = &mut || self.host.is_some() || self.environment.poll();
+        let controls = self.driver.read_until(0, self.harness.map.probes, goes_on)?;
         let traffic = self
             .host
             .as_mut()
@@ -220,7 +290,7 @@ impl Run<'_> {
         for round in 0u32.. {
             self.driver.write(map.probes, &vec![0; watch.first_register()]);
             let traffic = self.stretch((WATCHED.0 << (round / 8).min(16)).min(WATCHED.1), true)?;
-            let probes = self.driver.read(map.probes, watch.words(), None)?;
+            let probes = self.driver.read(map.probes, watch.words())?;
             if traffic.moved || probes[0] != 0 || self.cycles.is_some() != had_finished {
                 break;
             } else if !watch.network.polls || repetition.repeats(watch.fingerprint(&probes)) {

@@ -1,6 +1,8 @@
 //! A design with host pipes cannot run on the CPU first, since its inputs are not known yet. So the CPU
-//! follows it in another thread: it gets the items that the hardware took, and its own are thrown away.
+//! follows it in another thread: it gets the items that the hardware took. Its own matter only if it meets a
+//! fault, when the host gets those that the hardware has not yet given it.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
@@ -22,12 +24,32 @@ pub type Crossed = Vec<Vec<u8>>;
 enum Report {
     Print(String),
     Warning(String),
+    /// The items that it put into a pipe to the host.
+    Sent(usize, Vec<u8>),
     /// It can do no more with this many deliveries.
     Waiting(u64),
     Ended(Result<(), Fault>),
 }
 
+/// How the CPU's items in a pipe to the host compare with those that the host has been given.
+#[derive(Clone, Default)]
+struct Outflow {
+    unsent: VecDeque<u8>,
+    /// The bytes that the host has been given and that are not yet struck off `unsent`.
+    given: usize,
+}
+
+impl Outflow {
+    fn strike_off(&mut self) {
+        let bytes = self.given.min(self.unsent.len());
+        self.unsent.drain(..bytes);
+        self.given -= bytes;
+    }
+}
+
 pub struct Shadow {
+    /// One for each pipe. Those to the device stay empty.
+    outflows: Vec<Outflow>,
     /// Until the run on the CPU ends.
     deliveries: Option<Sender<Crossed>>,
     delivered: u64,
@@ -44,6 +66,7 @@ impl Shadow {
         let copies: Vec<_> = arguments.iter().map(|argument| argument.bytes().to_vec()).collect();
         let ((deliver, deliveries), (report, reports)) = (channel(), channel());
         let lanes = reference.host_pipes().iter().map(Lane::new).collect();
+        let outflows = vec![Outflow::default(); reference.host_pipes().len()];
         let link = Some(Link { lanes, deliveries, received: 0, reports: report.clone() });
         let stop = Arc::new(AtomicBool::new(false));
         let mut surroundings = Surroundings { link, reports: report, stop: stop.clone() };
@@ -54,6 +77,7 @@ impl Shadow {
         });
         let thread = Some(thread.map_err(failure)?);
         Ok(Self {
+            outflows,
             deliveries: Some(deliver),
             delivered: 0,
             answered: None,
@@ -64,8 +88,25 @@ impl Shadow {
         })
     }
 
-    /// Lets the CPU catch up. It does the printing, and its fault is the run's.
+    /// Lets the CPU catch up. It does the printing, and its fault is the run's. If there is none, the caller
+    /// gives the host what has crossed.
     pub fn follow(&mut self, crossed: Crossed, environment: &mut dyn Environment) -> Result<(), Fault> {
+        let sizes: Vec<_> = crossed.iter().map(Vec::len).collect();
+        self.catch_up(crossed, environment)?;
+        for (outflow, bytes) in self.outflows.iter_mut().zip(sizes) {
+            outflow.given += bytes;
+            outflow.strike_off();
+        }
+        Ok(())
+    }
+
+    /// For each pipe, the items that the CPU has sent and the host has not been given.
+    pub fn take_unsent(&mut self) -> Vec<Vec<u8>> {
+        self.outflows.iter_mut().for_each(Outflow::strike_off);
+        self.outflows.iter_mut().map(|outflow| std::mem::take(&mut outflow.unsent).into()).collect()
+    }
+
+    fn catch_up(&mut self, crossed: Crossed, environment: &mut dyn Environment) -> Result<(), Fault> {
         let Some(deliveries) = &self.deliveries else { return Ok(()) };
         if crossed.iter().any(|bytes| !bytes.is_empty()) {
             _ = deliveries.send(crossed);
@@ -78,6 +119,10 @@ impl Shadow {
                 match self.reports.recv_timeout(if self.is_behind { Duration::ZERO } else { PATIENCE }) {
                     Ok(Report::Print(text)) => environment.print(&text),
                     Ok(Report::Warning(text)) => environment.warn(&text),
+                    Ok(Report::Sent(pipe, items)) => {
+                        self.outflows[pipe].unsent.extend(items);
+                        true
+                    }
                     Ok(Report::Waiting(received)) => {
                         (self.answered, self.is_behind) = (Some(received), false);
                         if received == self.delivered {
@@ -138,6 +183,7 @@ impl Environment for Surroundings {
 struct Lane {
     bytes: Vec<u8>,
     capacity: usize,
+    to_device: bool,
     /// How many of the bytes the last refresh showed.
     shown: usize,
 }
@@ -145,7 +191,8 @@ struct Lane {
 impl Lane {
     fn new(pipe: &HostPipe) -> Self {
         let capacity = pipe.depth * pipe.port.array.bytes();
-        Self { bytes: vec![0; if pipe.to_device { 0 } else { capacity }], capacity, shown: 0 }
+        let to_device = pipe.to_device;
+        Self { bytes: vec![0; if to_device { 0 } else { capacity }], capacity, to_device, shown: 0 }
     }
 
     fn available(&self) -> usize {
@@ -188,6 +235,9 @@ impl HostLink for Link {
 
     fn advance(&mut self, pipe: usize, bytes: usize) {
         let lane = &mut self.lanes[pipe];
+        if !lane.to_device {
+            _ = self.reports.send(Report::Sent(pipe, lane.bytes[..bytes].to_vec()));
+        }
         lane.bytes.drain(..bytes);
         lane.shown -= bytes;
     }

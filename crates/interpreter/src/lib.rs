@@ -4,8 +4,7 @@ mod frame;
 mod memory;
 mod region;
 
-use std::sync::{Mutex, PoisonError};
-
+use alluvion_child::PerProcess;
 use alluvion_dataflow::{Networks, elaborate, guard_shared_arrays};
 use alluvion_ir::{
     Argument, BigInt, Diagnostic, Environment, Executable, Fault, Function, Module, Signature, Span, Type,
@@ -20,7 +19,7 @@ pub struct Interpreter {
     networks: Networks,
     signature: Signature,
     /// Tables and state by name, each set up on its first use.
-    globals: Mutex<FxHashMap<String, Array>>,
+    globals: PerProcess<FxHashMap<String, Array>>,
 }
 
 impl Interpreter {
@@ -29,7 +28,7 @@ impl Interpreter {
         module.refuse_partly_lowered()?;
         let networks = elaborate(&mut module)?;
         guard_shared_arrays(&mut module, &networks)?;
-        Ok(Self { signature: Signature::of(&module)?, module, networks, globals: Mutex::default() })
+        Ok(Self { signature: Signature::of(&module)?, module, networks, globals: PerProcess::default() })
     }
 }
 
@@ -60,6 +59,14 @@ impl Executable for Interpreter {
         &self.signature
     }
 
+    fn has_state(&self) -> bool {
+        self.module.globals.values().any(|global| !global.constant)
+    }
+
+    fn reset_state(&self) {
+        self.globals.lock().clear();
+    }
+
     fn run(&self, arguments: &mut [Argument], environment: &mut dyn Environment) -> Result<(), Fault> {
         let top = self.module.top();
         let mut inputs = Vec::new();
@@ -71,10 +78,13 @@ impl Executable for Interpreter {
                 _ => Datum::Array(Array::holding(&port.array, argument.bytes(), &Span::default())?),
             });
         }
-        let mut globals = self.globals.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut globals = self.globals.lock();
         let mut machine = Machine::new(&self.module, &self.networks, &mut globals, environment);
         let outcome = alluvion_ir::limits::with_deep_stack(|| machine.call(top, inputs.clone()));
-        // What a failed run stored before its fault stays stored, as in Python.
+        if outcome.is_err() {
+            globals.clear();
+        }
+        // What a failed run stored in its arguments stays stored, as in Python.
         let outputs = inputs.iter().chain(outcome.iter().flatten());
         for ((datum, port), argument) in outputs.zip(self.signature.ports()).zip(arguments) {
             match (datum, argument) {

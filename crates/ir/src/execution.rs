@@ -51,6 +51,12 @@ impl Fault {
         Self::new(FaultKind::Interrupted, "the run was interrupted", &Span::default())
     }
 
+    /// Whether the run leaves its state half changed. How far it got differs from one back end to the next,
+    /// so all of them start afresh. Being stopped is how a design with host pipes ordinarily ends.
+    pub fn spoils_state(&self, has_host_pipes: bool) -> bool {
+        self.kind != FaultKind::Interrupted || !has_host_pipes
+    }
+
     pub fn out_of_memory(bytes: usize, span: &Span) -> Self {
         Self::new(FaultKind::Memory, format!("no memory for an array of {bytes} bytes"), span)
     }
@@ -201,6 +207,15 @@ pub trait Executable: Send + Sync {
     fn is_brief(&self) -> bool {
         false
     }
+
+    /// Whether one run can change what the next one gives, through `Stateful` variables or a C++
+    /// function's `static` ones.
+    fn has_state(&self) -> bool {
+        false
+    }
+
+    /// Gives that state its first values again. A run that [spoils](Fault::spoils_state) it does so itself.
+    fn reset_state(&self) {}
 
     /// Runs the top function on one argument for each port: the parameters, then room for the
     /// results. A written port needs [`Argument::Write`].

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use alluvion_board::emulator::{self, Settings};
-use alluvion_harness::{Harness, ICARUS_DRIVER, Simulation, Stalls, VERILATOR_DRIVER};
+use alluvion_harness::{Harness, ICARUS_DRIVER, Simulation, Stalls, VERILATOR_DRIVER, Waveform};
 use alluvion_rtl::Options;
 use pyo3::prelude::*;
 
@@ -70,7 +70,7 @@ pub struct PySimulation(Arc<Simulation>);
 
 #[pymethods]
 impl PySimulation {
-    /// `files` is kept for as long as the command may be run.
+    /// `files` is kept for as long as the command may be run. `waveform` has the fields of a [`Waveform`].
     #[new]
     fn new(
         harness: &PyHarness,
@@ -78,9 +78,16 @@ impl PySimulation {
         command: Vec<OsString>,
         directory: PathBuf,
         files: Py<PyAny>,
+        waveform: Option<[PathBuf; 3]>,
     ) -> Self {
         let (harness, reference) = (harness.0.clone(), reference.0.clone());
-        Self(Arc::new(Simulation::new(harness, reference, (command, directory), Box::new(files))))
+        let simulation = Simulation::new(harness, reference, (command, directory), Box::new(files));
+        let waveform = waveform.map(|[pending, path, directory_after_fork]| Waveform {
+            pending,
+            path,
+            directory_after_fork,
+        });
+        Self(Arc::new(simulation.with_waveform(waveform)))
     }
 
     fn program(&self) -> Program {

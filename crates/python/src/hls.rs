@@ -125,11 +125,17 @@ fn external_includes(module: &PyIrModule) -> Vec<&str> {
     module.0.functions.values().filter_map(External::of).flat_map(|external| external.includes).collect()
 }
 
+#[pyfunction]
+fn external_symbols(module: &PyIrModule) -> Vec<&str> {
+    module.0.functions.values().filter_map(External::of).map(|external| external.symbol).collect()
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("NOTICE", alluvion_hls::NOTICE)?;
     module.add_function(wrap_pyfunction!(mark_external, module)?)?;
     module.add_function(wrap_pyfunction!(register_external, module)?)?;
     module.add_function(wrap_pyfunction!(external_includes, module)?)?;
+    module.add_function(wrap_pyfunction!(external_symbols, module)?)?;
     module.add_function(wrap_pyfunction!(hls_files, module)?)?;
     module.add_function(wrap_pyfunction!(hls_vectors, module)?)?;
     module.add_function(wrap_pyfunction!(hls_simulation, module)?)?;

@@ -189,7 +189,13 @@ impl Kernel {
         drop(slots);
         staged.iter().for_each(|(position, passage, words)| passage.unstage(words, &mut held[*position]));
         self.parameters.iter().zip(&held).try_for_each(|(passage, held)| passage.write_back(held))?;
-        outcome.map_err(|fault| environment.error.take().unwrap_or_else(|| fault_error(fault)))?;
+        if let Err(fault) = outcome {
+            let error = environment.error.take().unwrap_or_else(|| fault_error(fault));
+            if self.executable.has_state() {
+                _ = error.add_note(python, "The call did not finish, so the module's state starts afresh.");
+            }
+            return Err(error);
+        }
         let returned = &self.executable.signature().returned_parameters;
         let mut results = self.results.iter().zip(&held[self.parameters.len()..]).zip(returned).map(
             |((passage, result), parameter)| match parameter.map(|position| &held[position]) {

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
+use alluvion_child::PerProcess;
 use alluvion_cpu::Native;
 use alluvion_dataflow::{Networks, channel_keys, chosen_depths, deepen, elaborate};
 use alluvion_ir::{
@@ -29,11 +30,11 @@ pub struct Simulator {
     networks: OnceLock<(Networks, Vec<usize>)>,
     programs: OnceLock<Programs>,
     /// `None` until the first call.
-    last: Mutex<Option<Option<Arc<Tally>>>>,
+    last: PerProcess<Option<Option<Arc<Tally>>>>,
     /// The outcome of every run of a regular design.
     known: OnceLock<Arc<Tally>>,
     /// The last call, if it finished or deadlocked.
-    pub(crate) call: Mutex<Option<Arc<Call>>>,
+    pub(crate) call: PerProcess<Option<Arc<Call>>>,
 }
 
 /// The modules that [`Simulator::link`] needs native code for: the user's and the traced one.
@@ -104,7 +105,7 @@ impl Simulator {
 
     /// Of the last call, if it finished. A regular design has one before any call.
     fn tally(&self, environment: &mut dyn Environment) -> Result<Option<Arc<Tally>>, Fault> {
-        let last = locked(&self.last).clone();
+        let last = self.last.lock().clone();
         last.map_or_else(
             || self.scripts.as_ref().map(|scripts| self.replay(scripts, environment)).transpose(),
             Ok,
@@ -165,12 +166,23 @@ impl Executable for Simulator {
         &self.signature
     }
 
+    fn has_state(&self) -> bool {
+        self.programs().keeper().has_state()
+    }
+
+    fn reset_state(&self) {
+        self.programs().keeper().reset_state();
+    }
+
     fn run(&self, arguments: &mut [Argument], environment: &mut dyn Environment) -> Result<(), Fault> {
         let call = self.keep(arguments);
         let outcome = self.time(arguments, &call.inputs, environment);
+        if outcome.is_err() {
+            self.reset_state();
+        }
         let is_timed = outcome.as_ref().err().is_none_or(|fault| fault.kind == FaultKind::Deadlock);
-        *locked(&self.call) = is_timed.then(|| Arc::new(call));
-        *locked(&self.last) = Some(outcome.as_ref().ok().cloned());
+        *self.call.lock() = is_timed.then(|| Arc::new(call));
+        *self.last.lock() = Some(outcome.as_ref().ok().cloned());
         outcome.map(drop)
     }
 }

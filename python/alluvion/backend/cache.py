@@ -5,17 +5,22 @@ import fcntl
 import hashlib
 import os
 import shutil
-import tempfile
 import time
-from collections.abc import Callable, Iterable
+import zlib
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
+from alluvion._forks import Lock, scratch_directory
 from alluvion.errors import ToolError
 
 _MOST_BYTES = 2 << 30
 # An entry that was used this lately may be in use still.
 _GRACE_SECONDS = 3600
 _TRIM_SECONDS = 600
+# The file in each entry that shows whether the others are as they were built.
+_CHECKSUM = "checksum"
+
+_locks: dict[Path, Lock] = {}
 
 
 def directory() -> Path:
@@ -31,24 +36,55 @@ def directory() -> Path:
 
 def entry(sources: Iterable[str], build: Callable[[Path], object]) -> Path:
     """The directory that `build` filled, now or when the same sources were last seen."""
-    root, digest = directory(), hashlib.sha256(repr(list(sources)).encode()).hexdigest()
-    path = root / digest[:32]
-    if not path.is_dir():
-        lock_path = path.with_suffix(".lock")
+    root = directory()
+    path = root / hashlib.sha256(repr([_CHECKSUM, *sources]).encode()).hexdigest()[:32]
+    if not _is_whole(path):
         # Whoever else needs the same entry waits, and does not build it again.
-        with lock_path.open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            try:
-                if not path.is_dir():
-                    with tempfile.TemporaryDirectory(dir=root, prefix="partial-") as scratch:
-                        Path(scratch, "entry").mkdir()
-                        build(Path(scratch, "entry"))
-                        _publish(Path(scratch, "entry"), path)
-            finally:
-                lock_path.unlink(missing_ok=True)
+        with _exclusive(path):
+            if not _is_whole(path):
+                with scratch_directory(root, "partial-") as scratch:
+                    with contextlib.suppress(FileNotFoundError):
+                        path.rename(scratch / "damaged")
+                    built = scratch / "entry"
+                    built.mkdir()
+                    build(built)
+                    (built / _CHECKSUM).write_bytes(_checksum(built))
+                    _publish(built, path)
         _trim(root)
     os.utime(path)
     return path
+
+
+def _checksum(path: Path) -> bytes:
+    """Of the names and contents of an entry's files, and of which ones can be run."""
+    total = 0
+    for file in sorted(path.rglob("*")):
+        if file.name != _CHECKSUM and file.is_file():
+            total = zlib.crc32(f"{file.name} {file.stat().st_mode & 0o100}".encode(), total)
+            total = zlib.crc32(file.read_bytes(), total)
+    return b"%08x" % total
+
+
+def _is_whole(path: Path) -> bool:
+    try:
+        return (path / _CHECKSUM).read_bytes() == _checksum(path)
+    except OSError:
+        return False
+
+
+@contextlib.contextmanager
+def _exclusive(path: Path) -> Iterator[None]:
+    """Keeps other threads and processes from building an entry."""
+    lock_path = path.with_suffix(".lock")
+    with _locks.setdefault(path, Lock()), lock_path.open("w") as lock:
+        # A fork would inherit a lock of `flock`, and then wait for itself. If the system refuses
+        # this one, the worst is that two processes do the same work.
+        with contextlib.suppress(OSError):
+            fcntl.lockf(lock, fcntl.LOCK_EX)
+        try:
+            yield
+        finally:
+            lock_path.unlink(missing_ok=True)
 
 
 def _publish(built: Path, path: Path) -> None:

@@ -6,11 +6,8 @@ it imports nothing of alluvion.
 
 import functools
 import itertools
-import os
 import re
 import sys
-import threading
-import time
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -157,12 +154,5 @@ def load(code: bytes, entry: str, symbols: list[tuple[str, int]]) -> tuple[int, 
     return library[entry], library
 
 
-def _exit_after(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(0.2)
-    os._exit(1)
-
-
 if __name__ == "__main__":
-    threading.Thread(target=_exit_after, args=[int(sys.argv[3])], daemon=True).start()
     sys.stdout.buffer.write(object_code(sys.stdin.buffer.read().decode(), sys.argv[1], sys.argv[2]))

@@ -9,8 +9,6 @@ from alluvion.backend.axi import AxiWrapper
 from alluvion.backend.resources import Estimate
 from alluvion.backend.synthesis import Synthesis, synthesize
 
-OPTIONS = ("frequency", "latencies", "stallable", "interface", "bus_width")
-
 
 @dataclass(frozen=True)
 class Loop:

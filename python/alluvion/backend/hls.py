@@ -2,13 +2,13 @@
 
 import os
 import re
-import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from alluvion._forks import Lock, SharedDirectory
 from alluvion._image import Images
 from alluvion._native import (
     Kernel,
@@ -20,7 +20,8 @@ from alluvion._native import (
     hls_vectors,
     with_streams,
 )
-from alluvion.backend import report, toolchain
+from alluvion.backend import ip, report, toolchain
+from alluvion.backend.project import write_project
 from alluvion.backend.vitis import checked_mappings, memory_names
 from alluvion.errors import ToolError
 
@@ -39,7 +40,6 @@ MODES = {
     "xlscc": ("csyn", "sw_emu"),
 }
 TARGETS = tuple(MODES)
-OPTIONS = ("configs", "wrap_io", "use_memory")
 # The last two change nothing: the mode is an argument, and the outputs are known.
 _CONFIGS = ("device", "frequency", "hbm_mapping", "mappings", "mode", "num_output_args")
 _TOOLS = {"vhls": "vivado_hls", "pynq": "vitis_hls", "ihls": "icpx", "xls": "xlscc"}
@@ -126,9 +126,11 @@ class HLSModule(Images):
             memory_names(configs.get("hbm_mapping") or {}),
             [str(directory) for directory in headers if directory],
         )
+        ip.check_sources(module)
         self.files = dict(hls_files(module, settings))
         self.hls_code = self.files["kernel.cpp"]
         self._kernel: Kernel | None = None
+        self._building = Lock()
         if self.project is not None:
             self._write(self.project)
 
@@ -155,9 +157,8 @@ class HLSModule(Images):
         # A user's C++ checks nothing, so it is never run on inputs that they did not choose.
         can_run = "testbench.cpp" in self.files and not external_includes(self.module)
         vectors = hls_vectors(self.module) if can_run else None
-        toolchain.write_files(project, self.files | ({"vectors.txt": vectors} if vectors else {}))
-        if vectors is None:
-            toolchain.remove_ours(project / "vectors.txt")
+        files = self.files | ({"vectors.txt": vectors} if vectors else {})
+        write_project(project, files, obsolete=["vectors.txt"])
 
     def __call__(self, *arguments: Any, shell: bool = True, **keywords: Any) -> Any:
         """Runs the design, or synthesises it and gives the report. `shell=False` hides progress.
@@ -169,13 +170,13 @@ class HLSModule(Images):
         if self.mode not in ("csim", "fast_hw_emu", *_BOARD_MODES):
             if arguments or keywords:
                 raise TypeError(f"the mode {self.mode!r} synthesises, so it takes no arguments")
-            return self._synthesise(quiet=not shell)
-        if self._kernel is None:
-            if "testbench.cpp" not in self.files:
-                raise TypeError(
-                    "this design has stream ports; for host pipes use target='emulator'"
-                )
-            self._kernel = self._compile() if self.mode == "csim" else self._build(not shell)
+            with self._building:
+                return self._synthesise(quiet=not shell)
+        if "testbench.cpp" not in self.files:
+            raise TypeError("this design has stream ports; for host pipes use target='emulator'")
+        with self._building:
+            if self._kernel is None:
+                self._kernel = self._compile() if self.mode == "csim" else self._build(not shell)
         count = len(self._kernel.parameters)
         results = self._kernel(*arguments[:count], **keywords)
         if outputs := arguments[count:]:
@@ -187,9 +188,10 @@ class HLSModule(Images):
         return results
 
     def _compile(self) -> Kernel:
-        self._directory = tempfile.TemporaryDirectory(prefix="alluvion-")
-        directory = Path(self._directory.name)
-        toolchain.write_files(directory, self.files)
+        ip.check_sources(self.module)
+        self._directory = SharedDirectory()
+        directory = self._directory.path
+        toolchain.write_inputs(directory, self.files.items())
         has_types = re.search(r"#include [<\"](a[pc]_|xls_int)", self.hls_code)
         found = (toolchain.types_directory if has_types else toolchain.find_types)(self._family)
         includes = [found] if found else []
@@ -199,9 +201,11 @@ class HLSModule(Images):
 
     def _project_for(self, *tools: str) -> Path:
         """The project's directory, once the tools are known to be there."""
+        ip.check_sources(self.module)
         if self.project is None:
-            self.project = Path(f"{self.module.top_name}.prj").absolute()
-            self._write(self.project)
+            project = Path(f"{self.module.top_name}.prj").absolute()
+            self._write(project)
+            self.project = project
         for tool in tools:
             toolchain.require(tool, self.project)
         return self.project

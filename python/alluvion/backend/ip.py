@@ -1,16 +1,16 @@
 """A user's own HLS C++ function, as something that a kernel can call."""
 
 import hashlib
+import itertools
 import os
 import re
-import subprocess
-import tempfile
 from collections.abc import Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from alluvion._native import Module, mark_external, register_external
+from alluvion import _processes
+from alluvion._forks import Lock, SharedDirectory
+from alluvion._native import Module, external_symbols, mark_external, register_external
 from alluvion._source import define_from_text
 from alluvion.backend import llvm, toolchain
 from alluvion.errors import CompileError, ToolError
@@ -30,11 +30,14 @@ class Declared(NamedTuple):
     includes: list[str]
     parameter_count: int
     # Holds the compiled program for as long as a kernel may call it.
-    directory: tempfile.TemporaryDirectory[str]
+    directory: SharedDirectory
+    # Of its file and the headers that it includes, as they were compiled.
+    digests: dict[Path, str | None]
 
 
 # By the source path of each declaration.
 _declared: dict[str, Declared] = {}
+_loads = itertools.count()
 
 
 def mark_calls(module: Module) -> Module:
@@ -42,6 +45,54 @@ def mark_calls(module: Module) -> Module:
     if _declared:
         mark_external(module, _declared)
     return module
+
+
+def _digest(path: Path) -> str | None:
+    try:
+        return hashlib.sha256(path.read_bytes()).hexdigest()
+    except FileNotFoundError:
+        return None
+
+
+def _refuse_changes(name: str, digests: dict[Path, str | None]) -> None:
+    for path, digest in digests.items():
+        # The compiled function outlasts its files, and a target that needs them says so.
+        if _digest(path) not in (digest, None):
+            raise CompileError(
+                f"{path} has changed since `{name}` was loaded; make its `IPModule` again, and "
+                "customize the kernels that call it",
+                "no-source",
+                str(path),
+            )
+
+
+def _called_by(module: Module) -> list[Declared]:
+    symbols = external_symbols(module)
+    return [declared for declared in list(_declared.values()) if declared.symbol in symbols]
+
+
+def check_sources(module: Module) -> None:
+    """The CPU runs the C++ as it was loaded, and HLS reads its files again. They must agree."""
+    for declared in _called_by(module):
+        _refuse_changes(declared.name, declared.digests)
+
+
+def source_files(module: Module) -> list[Path]:
+    """The C++ files that a module was made from."""
+    return [path for declared in _called_by(module) for path in declared.digests]
+
+
+def _included_files(rule: Path) -> list[Path]:
+    """The headers in a Makefile's rule, as the compiler's `-MMD` writes it for `ip.cpp`."""
+    text = os.fsdecode(rule.read_bytes()).replace("\\\n", " ")
+    words = re.findall(r"(?:\\ |[^ \n])+", text)
+    names = (re.sub(r"\\([ #])|\$(\$)", r"\1\2", word) for word in words)
+    return [Path(name) for name in names if os.path.isabs(name)]
+
+
+def _load_again(arguments: tuple[Any, ...], digests: dict[Path, str | None]) -> "IPModule":
+    _refuse_changes(arguments[0], digests)
+    return IPModule(*arguments)
 
 
 def _first_extents(source: str, top: str, count: int) -> list[str]:
@@ -73,25 +124,34 @@ class IPModule:
         if not re.fullmatch(r"[A-Za-z_]\w*", top, re.ASCII):
             raise ValueError(f"{top!r} is not the name of a C++ function")
         self.top, self.impl = top, Path(impl).expanduser().absolute()
-        source = self.impl.read_text(encoding="utf-8", errors="replace")
+        data = self.impl.read_bytes()
+        source = data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
         directories = [
             str(Path(each).absolute()) for each in (self.impl.parent, *(include_paths or ()))
         ]
-        # Its headers may have changed since it was last loaded, so each load has its own name.
-        symbol = (
-            f"alluvion_ip_{hashlib.sha256(f'{len(_declared)} {source}'.encode()).hexdigest()[:16]}"
-        )
-        directory = tempfile.TemporaryDirectory(prefix="alluvion-")
-        description = self._compile(source, Path(directory.name), directories, link_hls)
-        register_external(symbol, Path(directory.name, "ip"))
+        self._arguments = top, self.impl, directories[1:], link_hls
+        directory = SharedDirectory()
+        description = self._compile(source, directory.path, directories, link_hls)
+        self._digests = {path: _digest(path) for path in _included_files(directory.path / "ip.d")}
+        self._digests[self.impl] = hashlib.sha256(data).hexdigest()
+        # The compiler's flags may have changed since it was last loaded, so each load has its name.
+        identity = f"{next(_loads)} {source}"
+        symbol = f"alluvion_ip_{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
+        register_external(symbol, directory.path / "ip")
         text = f"# {symbol}\n{self._declaration(description, source)}"
         self.declaration = define_from_text(text, dict(vars(types)))
         for name in _FUNCTION_ATTRIBUTES:
             setattr(self, f"__{name}__", getattr(self.declaration, f"__{name}__"))
         code = self.declaration.__code__
         _declared[code.co_filename] = Declared(
-            top, symbol, str(self.impl), directories, code.co_argcount, directory
+            top, symbol, str(self.impl), directories, code.co_argcount, directory, self._digests
         )
+        self._kernel: llvm.LLVMModule | None = None
+        self._building = Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process, such as a search's worker, compiles the same files for itself."""
+        return _load_again, (self._arguments, self._digests)
 
     def _compile(self, source: str, directory: Path, includes: list[str], link_hls: bool) -> str:
         """Builds the program that serves calls, and gives what the compiler knows of its types."""
@@ -102,16 +162,14 @@ class IPModule:
         text += f"#include <{_ADAPTER.name}>\n"
         text += "int main(int count, char **) {\n"
         text += f"  return alluvion::serve(&::{self.top}, count > 1);\n}}\n"
-        (directory / "ip.cpp").write_text(text, encoding="utf-8")
-        words = ["ip.cpp", "-o", "ip", *(f"-I{each}" for each in includes)]
+        toolchain.write_inputs(directory, [("ip.cpp", text)])
+        words = ["ip.cpp", "-o", "ip", "-MMD", "-MF", "ip.d", *(f"-I{each}" for each in includes)]
         toolchain.compile_cpp(directory, words, [headers] if headers else [])
-        described = subprocess.run(
-            [directory / "ip", "--types"], stdin=subprocess.DEVNULL, capture_output=True
-        )
-        if described.returncode != 0:
-            problem = f"{self.impl} crashed as it was loaded, with status {described.returncode}"
-            raise ToolError(f"{problem}\n{described.stderr.decode(errors='replace')[:4000]}")
-        return described.stdout.decode(errors="replace").split("\n#")[-2].removeprefix("types\n")
+        described = _processes.run([directory / "ip", "--types"])
+        if described.status != 0:
+            problem = f"{self.impl} crashed as it was loaded, with status {described.status}"
+            raise ToolError(f"{problem}\n{described.errors[:4000]}")
+        return described.output.split("\n#")[-2].removeprefix("types\n")
 
     def _declaration(self, description: str, source: str) -> str:
         """A kernel with the function's signature, which reads and writes all that it may."""
@@ -139,11 +197,10 @@ class IPModule:
             str(self.impl),
         )
 
-    @cached_property
-    def _kernel(self) -> llvm.LLVMModule:
+    def __call__(self, *arguments: Any) -> Any:
         from alluvion.schedule import customize
 
-        return llvm.LLVMModule(customize(self.declaration).module)
-
-    def __call__(self, *arguments: Any) -> Any:
+        with self._building:
+            if self._kernel is None:
+                self._kernel = llvm.LLVMModule(customize(self.declaration).module)
         return self._kernel(*arguments)

@@ -6,13 +6,14 @@ kills, and only brief work is done in this one, which a fork waits for.
 
 import os
 import shlex
-import subprocess
 import sys
 import tempfile
 import threading
 from pathlib import Path
 from typing import Any
 
+from alluvion import _processes
+from alluvion._forks import scratch_directory
 from alluvion.errors import ToolError
 
 # LLVM takes up to about a second for this much text, and a child needs a tenth of that to start.
@@ -41,7 +42,6 @@ os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_c
 
 def _compile_in_child(text: str, processor: str, effort: str) -> bytes:
     script = Path(__file__).with_name("codegen.py")
-    # Files and not pipes, whose ends a process forked meanwhile would keep open.
     with (
         tempfile.TemporaryFile() as source,
         tempfile.TemporaryFile() as code,
@@ -49,25 +49,12 @@ def _compile_in_child(text: str, processor: str, effort: str) -> bytes:
     ):
         source.write(text.encode())
         source.seek(0)
-        with _lock:
-            child = subprocess.Popen(
-                [sys.executable, "-P", script, processor, effort, str(os.getpid())],
-                stdin=source,
-                stdout=code,
-                stderr=messages,
-                env={**os.environ, "PYTHONPATH": os.pathsep.join(map(str, sys.path))},
-                # Whether Ctrl-C stops the build is for this process to decide.
-                process_group=0,
-            )
-        try:
-            child.wait()
-        finally:
-            child.kill()
-            child.wait()
-        if child.returncode:
-            messages.seek(0)
-            problem = messages.read().decode(errors="replace")
-            raise ToolError(f"LLVM failed with status {child.returncode}:\n{problem}")
+        command = [sys.executable, "-P", str(script), processor, effort]
+        environment = {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
+        with _processes.Process(command, code, messages, None, environment, source=source) as child:
+            status = child.wait()
+        if status:
+            raise ToolError(f"LLVM failed with status {status}:\n{_processes.text_of(messages)}")
         code.seek(0)
         return code.read()
 
@@ -100,13 +87,13 @@ def shared_object(text: str, processor: str, effort: str) -> tuple[bytes, str]:
 
         features = codegen.host_features()
     compiler = shlex.split(os.environ.get("CC") or "cc")
-    with tempfile.TemporaryDirectory(prefix="alluvion-") as directory:
+    with scratch_directory() as directory:
         Path(directory, "program.o").write_bytes(code)
         command = [*compiler, "-shared", "-o", "program.so", "program.o", "-lm"]
         try:
-            linked = subprocess.run(command, cwd=directory, capture_output=True, text=True)
+            linked = _processes.run(command, directory)
         except OSError as error:
             raise ToolError(f"saving a program needs a C compiler; set CC ({error})") from None
-        if linked.returncode:
-            raise ToolError(f"`{shlex.join(command)}` failed:\n{linked.stderr}")
+        if linked.status:
+            raise ToolError(f"`{shlex.join(command)}` failed:\n{linked.errors}")
         return Path(directory, "program.so").read_bytes(), features

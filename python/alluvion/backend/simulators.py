@@ -6,8 +6,6 @@ import os
 import re
 import shlex
 import shutil
-import signal
-import subprocess
 import sys
 import tempfile
 import time
@@ -16,9 +14,12 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, NamedTuple
 
+from alluvion import _processes
+from alluvion._forks import scratch_directory
 from alluvion._native import ICARUS_DRIVER, VERILATOR_DRIVER, Harness
 from alluvion.backend import cache
 from alluvion.backend.progress import Progress
+from alluvion.backend.toolchain import write_inputs
 from alluvion.errors import ToolError
 
 _VERILATOR_FLAGS = [
@@ -39,13 +40,13 @@ class Verilator(NamedTuple):
     version: str
 
     def environment(self) -> dict[str, str]:
-        return {**os.environ, "VERILATOR_ROOT": str(self.root)}
+        return {"VERILATOR_ROOT": str(self.root)}
 
 
 @functools.cache
 def _verilator_at(program: str, root: Path | None) -> Verilator:
     def ask(*words: str) -> str:
-        return subprocess.run([program, *words], capture_output=True, text=True).stdout.strip()
+        return _processes.run([program, *words]).output.strip()
 
     version = ask("--version")
     # The builds on PyPI give no number.
@@ -75,41 +76,22 @@ def _run_all(
 ) -> None:
     """Runs commands, one on each processor. A failure or Ctrl-C ends them all."""
     waiting = list(commands)
-    running: list[tuple[subprocess.Popen[bytes], IO[str], str]] = []
-    with ExitStack() as logs:
-        try:
-            while waiting or running:
-                while waiting and len(running) < (os.cpu_count() or 1):
-                    log: IO[str] = logs.enter_context(
-                        tempfile.TemporaryFile("w+", errors="replace")
-                    )
-                    process = subprocess.Popen(
-                        words := waiting.pop(0),
-                        cwd=directory,
-                        env=environment,
-                        stdin=subprocess.DEVNULL,
-                        stdout=log,
-                        stderr=log,
-                        start_new_session=True,
-                    )
-                    running.append((process, log, Path(words[0]).name))
-                time.sleep(0.005)
-                for process, log, tool in [each for each in running if each[0].poll() is not None]:
-                    running.remove((process, log, tool))
-                    if process.returncode != 0:
-                        log.seek(0)
-                        raise ToolError(f"{tool} failed while {step}:\n{log.read(4000)}")
-                done = len(commands) - len(waiting) - len(running)
-                progress.show(f"{step}, {done} of {len(commands)} done" if commands[1:] else step)
-        finally:
-            for process, _, _ in running:
-                os.killpg(process.pid, signal.SIGKILL)
-                process.wait()
-
-
-def _write(directory: Path, files: Iterable[tuple[str, str]]) -> None:
-    for name, text in files:
-        (directory / name).write_text(text, encoding="utf-8")
+    running: dict[_processes.Process, tuple[IO[bytes], str]] = {}
+    with ExitStack() as started:
+        while waiting or running:
+            while waiting and len(running) < (os.cpu_count() or 1):
+                words = waiting.pop(0)
+                log: IO[bytes] = started.enter_context(tempfile.TemporaryFile())
+                process = _processes.Process(words, log, None, directory, environment)
+                running[started.enter_context(process)] = log, Path(words[0]).name
+            time.sleep(0.005)
+            for process in [each for each in running if each.wait(0) is not None]:
+                log, tool = running.pop(process)
+                if process.wait() != 0:
+                    printed = _processes.text_of(log)[:4000]
+                    raise ToolError(f"{tool} failed while {step}:\n{printed}")
+            done = len(commands) - len(waiting) - len(running)
+            progress.show(f"{step}, {done} of {len(commands)} done" if commands[1:] else step)
 
 
 def _title(harness: Harness) -> str:
@@ -118,7 +100,7 @@ def _title(harness: Harness) -> str:
 
 @functools.cache
 def _compiler_version(command: tuple[str, ...]) -> str:
-    return subprocess.run([*command, "--version"], capture_output=True, text=True).stdout
+    return _processes.run([*command, "--version"]).output
 
 
 class _Compiler:
@@ -139,7 +121,7 @@ class _Compiler:
 
     def _once(self, files: dict[str, str], words: list[str]) -> Path:
         def build(directory: Path) -> None:
-            _write(directory, [*VERILATOR_DRIVER, *files.items()])
+            write_inputs(directory, [*VERILATOR_DRIVER, *files.items()])
             step = "compiling Verilator's library, once for this machine"
             _run_all([[*self.command, *self.flags, *words]], directory, step, self.progress)
 
@@ -171,9 +153,8 @@ def verilate(harness: Harness, optimize: bool = True, traces: bool = False) -> P
     flags = [*_VERILATOR_FLAGS, "--top-module", harness.name, *["--trace"] * traces]
 
     def build(entry: Path) -> None:
-        with tempfile.TemporaryDirectory(prefix="alluvion-") as name:
-            work = Path(name)
-            _write(
+        with scratch_directory() as work:
+            write_inputs(
                 work, [("design.sv", source), ("model.cpp", dict(VERILATOR_DRIVER)["model.cpp"])]
             )
             command = [verilator.program, *flags, "--Mdir", ".", "design.sv"]
@@ -190,7 +171,8 @@ def verilate(harness: Harness, optimize: bool = True, traces: bool = False) -> P
             ):
                 for unit in _units(own):
                     stem, header = f"unit{len(objects)}", compiler.header(level)
-                    _write(work, [(f"{stem}.cc", "".join(f'#include "{f.name}"\n' for f in unit))])
+                    text = "".join(f'#include "{file.name}"\n' for file in unit)
+                    write_inputs(work, [(f"{stem}.cc", text)])
                     words = [level, "-include", str(header), "-c", f"{stem}.cc"]
                     commands.append([*compiler.command, *compiler.flags, *words])
                     objects.append(f"{stem}.o")
@@ -215,15 +197,15 @@ def _link_flags() -> list[str]:
 
 
 def icarus(harness: Harness, traces: bool, directory: Path) -> list[str]:
-    """Compiles the design into `directory`, and gives the command that serves calls to it there."""
+    """Compiles the design into `directory`, and gives the command that serves calls to it."""
     compiler, runner = shutil.which("iverilog"), shutil.which("vvp")
     if compiler is None or runner is None:
         raise ToolError(
             "simulator='icarus' needs Icarus Verilog 11 or later on the PATH: install the package "
             "`iverilog` (`icarus-verilog` in Homebrew)"
         )
-    _write(directory, [("design.sv", harness.source() + ICARUS_DRIVER)])
+    write_inputs(directory, [("design.sv", harness.source() + ICARUS_DRIVER)])
     macros = ["-DSERVED", f"-DHARNESS={harness.name}", *["-DWAVES"] * traces]
     command = [os.path.abspath(compiler), "-g2012", *macros, "-s", "driver_", "-o", "design.vvp"]
     _run_all([[*command, "design.sv"]], directory, "compiling", Progress(_title(harness)))
-    return [os.path.abspath(runner), "-n", "design.vvp"]
+    return [os.path.abspath(runner), "-n", str(directory / "design.vvp")]

@@ -1,19 +1,19 @@
-"""Finds headers and outside tools, runs the tools, and writes the files that they read."""
+"""Finds headers and outside tools, and runs the tools."""
 
-import collections
+import codecs
 import importlib.util
 import os
 import shlex
 import shutil
-import signal
-import subprocess
 import sys
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from alluvion._native import NOTICE
+from alluvion import _processes
 from alluvion.errors import ToolError
 
+_LAST_LINES = 20
 STAND_INS = Path(__file__).with_name("include")
 # Contraction would fuse a multiply and an add, and change the bits.
 _FLAGS = ["-std=c++17", "-O1", "-ffp-contract=off", "-fno-strict-aliasing", "-pthread"]
@@ -52,28 +52,10 @@ def types_directory(family: str) -> Path:
     return directory
 
 
-def _is_ours(path: Path) -> bool:
-    if path.is_symlink() or not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return file.readline(100).rstrip().endswith(NOTICE.encode())
-
-
-def remove_ours(path: Path) -> None:
-    if _is_ours(path):
-        path.unlink()
-
-
-def write_files(directory: Path, files: dict[str, str]) -> None:
-    """Writes generated files, or none of them if one would replace a file that is not ours."""
-    for path in (directory / name for name in files):
-        if os.path.lexists(path) and not _is_ours(path):
-            raise FileExistsError(f"{path} was not written by alluvion; choose another `project`")
-    directory.mkdir(parents=True, exist_ok=True)
-    for name, text in files.items():
-        # A file that keeps its date spares hours of synthesis.
-        if not (directory / name).exists() or (directory / name).read_bytes() != text.encode():
-            (directory / name).write_bytes(text.encode())
+def write_inputs(scratch: Path, files: Iterable[tuple[str, str]]) -> None:
+    """Writes what a tool is about to read into a directory that only we use."""
+    for name, text in files:
+        (scratch / name).write_text(text, encoding="utf-8")
 
 
 def compile_cpp(directory: Path, words: Sequence[str], includes: Sequence[Path]) -> None:
@@ -83,11 +65,9 @@ def compile_cpp(directory: Path, words: Sequence[str], includes: Sequence[Path])
     command += [*shlex.split(os.environ.get("CXXFLAGS", "")), *words]
     if shutil.which(command[0]) is None:
         raise ToolError(f"C simulation needs a C++ compiler, and {command[0]} was not found")
-    compiled = subprocess.run(
-        command, cwd=directory, capture_output=True, text=True, errors="replace"
-    )
-    if compiled.returncode != 0:
-        raise ToolError(f"the C++ did not compile:\n{compiled.stderr[:4000]}")
+    compiled = _processes.run(command, directory)
+    if compiled.status != 0:
+        raise ToolError(f"the C++ did not compile:\n{compiled.errors[:4000]}")
 
 
 def locate(tool: str) -> str | None:
@@ -109,27 +89,17 @@ def require(tool: str, project: Path) -> str:
 
 def run(command: Sequence[str], project: Path, quiet: bool = False) -> None:
     """Runs a tool in the project, and shows its lines as they come."""
-    last: collections.deque[str] = collections.deque(maxlen=20)
-    with subprocess.Popen(
-        [require(command[0], project), *command[1:]],
-        cwd=project,
-        # A Tcl shell that meets an error would otherwise wait at its prompt.
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        errors="replace",
-        start_new_session=True,
-    ) as process:
-        try:
-            for line in process.stdout or ():
-                last.append(line)
-                if not quiet:
-                    sys.stdout.write(line)
-                    sys.stdout.flush()
-        except BaseException:
-            os.killpg(process.pid, signal.SIGKILL)
-            raise
-    if process.returncode != 0:
-        status = f"`{shlex.join(command)}` failed with status {process.returncode} in {project}"
-        raise ToolError(f"{status}:\n{''.join(last)}")
+    words = [require(command[0], project), *command[1:]]
+    decoder, shown, status = codecs.getincrementaldecoder("utf-8")("replace"), 0, None
+    with tempfile.TemporaryFile() as log, _processes.Process(words, log, None, project) as process:
+        while status is None:
+            status = process.wait(0.1)
+            # The tool shares the file's position, so this must not move it.
+            while not quiet and (news := os.pread(log.fileno(), 1 << 16, shown)):
+                shown += len(news)
+                sys.stdout.write(decoder.decode(news))
+                sys.stdout.flush()
+        if status != 0:
+            last = _processes.text_of(log).splitlines(keepends=True)[-_LAST_LINES:]
+            problem = f"`{shlex.join(command)}` failed with status {status} in {project}"
+            raise ToolError(f"{problem}:\n{''.join(last)}")

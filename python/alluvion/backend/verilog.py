@@ -2,23 +2,34 @@
 
 import os
 import shutil
-import tempfile
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from alluvion import _files
+from alluvion._forks import Lock, SharedDirectory
 from alluvion._native import NOTICE, Design, Harness, Kernel, Module, Program, Simulation
-from alluvion.backend import simulators, toolchain
+from alluvion.backend import simulators
 from alluvion.backend.hardware import ScheduledHardware
-from alluvion.errors import DeadlockError
+from alluvion.backend.project import write_project
 from alluvion.runtime import Launcher, Run, saved_bytes
 
-OPTIONS = ("simulator", "waveform", "stalls", "seed", "optimize")
 _SIMULATORS = ("verilator", "icarus")
 # From about here on, optimised C++ repays the time that it takes to compile. Both times grow with
 # the size of the design, so that does not move it.
 _CYCLES_WORTH_OPTIMIZING = 100_000
 _TEST_BENCH_FILES = ("testbench.f", "testbench.sv", "harness.sv", "vectors.txt")
+
+
+def _link_waveform(path: Path, directory: Path) -> tuple[Path, Path, Path]:
+    """Simulators write `waves.vcd` where they run. Gives what `Simulation` must know of that."""
+    pending, target = (path, path) if _files.is_stream(path) else _files.staging_paths(path)
+    if target.is_dir():
+        raise IsADirectoryError(f"the waveform {path} is a directory")
+    (directory / "waves.vcd").symlink_to(pending)
+    after_fork = directory / "forked"
+    after_fork.mkdir()
+    (after_fork / "waves.vcd").symlink_to(os.devnull)
+    return pending, target, after_fork
 
 
 class VerilogModule(ScheduledHardware, Launcher):
@@ -59,6 +70,9 @@ class VerilogModule(ScheduledHardware, Launcher):
         self._check_stalls()
         self._optimize, self._is_optimized, self._cycles_run = optimize, False, 0
         self._running: tuple[Simulation, Kernel] | None = None
+        self._reference: Program | None = None
+        self._on_board: Design | None = None
+        self._building = Lock()
         if self.project is not None:
             self._write(self.project)
 
@@ -84,14 +98,7 @@ class VerilogModule(ScheduledHardware, Launcher):
         for name, text in self.axi.modules.items() if self.axi else ():
             files[f"{name}.sv"] = f"// {NOTICE}\n{text}"
             files["design.f"] += f"{name}.sv\n"
-        toolchain.write_files(project, files)
-        for name in _TEST_BENCH_FILES:
-            if name not in files:
-                toolchain.remove_ours(project / name)
-
-    @cached_property
-    def _reference(self) -> Program:
-        return self.module.native()
+        write_project(project, files, obsolete=_TEST_BENCH_FILES)
 
     def _check_stalls(self) -> None:
         if not 0 <= self.stalls < 1:
@@ -108,11 +115,9 @@ class VerilogModule(ScheduledHardware, Launcher):
         return self._harness.has_pipes or work >= _CYCLES_WORTH_OPTIMIZING
 
     def _start(self) -> tuple[Simulation, Kernel]:
-        files = tempfile.TemporaryDirectory(prefix="alluvion-")
-        directory, traces = Path(files.name), self.waveform is not None
-        if self.waveform is not None:
-            self.waveform.write_bytes(b"")
-            (directory / "waves.vcd").symlink_to(self.waveform)
+        files, traces = SharedDirectory(), self.waveform is not None
+        directory = files.path
+        waveform = _link_waveform(self.waveform, directory) if self.waveform else None
         if self.simulator == "icarus":
             command = simulators.icarus(self._harness, traces, directory)
         else:
@@ -120,41 +125,39 @@ class VerilogModule(ScheduledHardware, Launcher):
             built = simulators.verilate(self._harness, self._is_optimized, traces)
             # The cache may drop its own while this module lives.
             command = [str(shutil.copy(built, directory))]
-        simulation = Simulation(self._harness, self._reference, command, directory, files)
+        self._reference = self._reference or self.module.native()
+        simulation = Simulation(self._harness, self._reference, command, directory, files, waveform)
         return simulation, Kernel(simulation.program())
 
     def _ready(self) -> tuple[Simulation, Kernel]:
         """Builds at first, and again with optimisation once the calls have proved long."""
         self._check_stalls()
         can_restart = not (self._harness.is_stateful or self.waveform or self.simulator == "icarus")
-        if self._running is None or can_restart and self._should_optimize() > self._is_optimized:
-            self._running = self._start()
-        self._running[0].set_stalls(self.stalls, self.seed % 2**64)
-        return self._running
+        with self._building:
+            is_worth_it = can_restart and self._should_optimize() > self._is_optimized
+            if self._running is None or is_worth_it:
+                self._running = self._start()
+            self._running[0].set_stalls(self.stalls, self.seed % 2**64)
+            return self._running
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         """Runs on the CPU for its checks and its printing, and then in the simulator."""
         if self._harness.has_pipes:
             raise TypeError("this design has host pipes; start it with `launch`")
         simulation, kernel = self._ready()
-        try:
-            results = kernel(*arguments, **keywords)
-        except (DeadlockError, KeyboardInterrupt):
-            # The simulator may have lost its `Stateful` variables, and the CPU's must match them.
-            if self._harness.is_stateful:
-                self._running = None
-                for name in ("_reference", "_design"):
-                    vars(self).pop(name, None)
-            raise
+        results = kernel(*arguments, **keywords)
         self._cycles_run += simulation.cycles or 0
         return results
 
-    @cached_property
+    @property
     def _design(self) -> Design:  # type: ignore[override]
-        simulation = self._ready()[0]
-        # The board holds this simulation from now on.
-        self._optimize = self._is_optimized
-        return Design(self.module, simulation.program())
+        with self._building:
+            if self._on_board is None:
+                simulation = self._ready()[0]
+                # The board holds this simulation from now on.
+                self._optimize = self._is_optimized
+                self._on_board = Design(self.module, simulation.program())
+            return self._on_board
 
     def launch(self, /, *arguments: Any, **keywords: Any) -> Run:
         """Starts the design on a board whose hardware is the simulator."""
@@ -165,4 +168,4 @@ class VerilogModule(ScheduledHardware, Launcher):
         """Writes a program for `runtime.load`, Rust and OpenCL, as Verilator compiled it."""
         self._check_stalls()
         settings = {**self._options, "stalls": self.stalls, "seed": self.seed % 2**64}
-        Path(path).write_bytes(saved_bytes(self.module, settings, processor))
+        _files.write(path, saved_bytes(self.module, settings, processor))

@@ -12,6 +12,7 @@ from contextlib import ExitStack, closing
 from typing import Any
 
 from alluvion._native import __version__
+from alluvion.search import environment
 from alluvion.search.checkpoint import Checkpoint
 from alluvion.search.isolation import Outcome, run_point, stop
 from alluvion.search.parcel import pack
@@ -47,6 +48,13 @@ def _points(design: Callable[..., Any], grid: Grid) -> list[dict[str, Any]]:
 
 def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _variables_now(names: set[str], executor: Executor | None) -> environment.Digests:
+    """What points would find in the environment. An executor's may not be our own."""
+    if executor is None or not names:
+        return environment.digests(names)
+    return executor.submit(environment.digests, names).result()
 
 
 def _outcomes(
@@ -119,11 +127,20 @@ def explore(
         objectives = [objectives]
     points = _points(design, grid)
 
-    whole = Reach().digest((__version__, design))
-    keys = [Reach().digest((whole, sorted(point.items()))) for point in points]
+    reach = Reach()
+    whole, keys = reach.digest((__version__, design)), []
+    may_read_environment = reach.may_read_environment
+    for point in points:
+        reach = Reach()
+        keys.append(reach.digest((whole, sorted(point.items()))))
+        may_read_environment |= reach.may_read_environment
     saved = None if checkpoint is None else Checkpoint(checkpoint)
-    earlier = saved.outcomes if saved else {}
-    outcomes = {key: earlier[key] for key in keys if key in earlier and not earlier[key].failure}
+    outcomes: dict[str, Outcome] = {}
+    if saved:
+        variables = _variables_now(saved.variables(), executor)
+        for key in keys:
+            if earlier := saved.find(key, variables, may_read_environment):
+                outcomes[key] = earlier
     resumed = set(outcomes)
     remaining = {key: point for key, point in zip(keys, points, strict=True) if key not in resumed}
 
@@ -146,8 +163,10 @@ def explore(
                 failed += 1
                 bar.set_postfix(failed=failed, refresh=False)
             bar.update()
-    results = [
-        Point(point, **vars(outcomes[key]), resumed=key in resumed)
-        for key, point in zip(keys, points, strict=True)
-    ]
+    results = []
+    for key, point in zip(keys, points, strict=True):
+        own = outcomes[key]
+        results.append(
+            Point(point, own.measures, own.failure, own.output, own.seconds, key in resumed)
+        )
     return Exploration(getattr(design, "__name__", "design"), results, objectives)

@@ -5,24 +5,24 @@ So a point that crashes or hangs costs only that child, whatever the executor is
 
 import os
 import signal
-import subprocess
 import sys
 import tempfile
 import threading
 import time
-from contextlib import suppress
 from dataclasses import dataclass, field
 from multiprocessing.connection import Pipe
 
+from alluvion._processes import Process
+from alluvion.search.environment import Digests, of_a_worker
+
 _START = (
-    "import sys; sys.path[:] = sys.argv[3:]; from alluvion.search.worker import serve; "
-    "serve(int(sys.argv[1]), int(sys.argv[2]))"
+    "import sys; sys.path[:] = sys.argv[2:]; from alluvion.search.worker import serve; "
+    "serve(int(sys.argv[1]))"
 )
 _SECONDS_TO_START = 300
 _SECONDS_IDLE = 5
+_SECONDS_TO_LOOK = 0.25
 _OUTPUT_BYTES = 4096
-# Points fill the cores between them.
-_ONE_THREAD = dict.fromkeys(["ALLUVION_NUM_THREADS", "OMP_NUM_THREADS"], "1")
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,8 @@ class Outcome:
     failure: str | None = None
     output: str = ""
     seconds: float = 0
+    environment: Digests | None = None
+    """The variables that the design read, if that is known."""
 
 
 class _Child:
@@ -42,36 +44,35 @@ class _Child:
         self.output = tempfile.TemporaryFile(buffering=0)
         self.connection, theirs = Pipe()
         with theirs:
-            arguments = [str(theirs.fileno()), str(os.getpid()), *map(str, sys.path)]
-            self.process = subprocess.Popen(
+            arguments = [str(theirs.fileno()), *map(str, sys.path)]
+            self.process = Process(
                 [sys.executable, "-u", "-c", _START, *arguments],
-                stdin=subprocess.DEVNULL,
-                stdout=self.output,
-                stderr=self.output,
-                pass_fds=[theirs.fileno()],
-                env={**_ONE_THREAD, **os.environ},
-                start_new_session=True,
+                self.output,
+                environment=of_a_worker(),
+                descriptors=[theirs.fileno()],
             )
 
-    def kill(self) -> None:
-        """Ends it, with any tool that it started."""
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self.process.pid, signal.SIGKILL)
+    def is_running(self) -> bool:
+        return self.process.wait(0) is None
 
     def close(self) -> None:
-        self.kill()
-        self.process.wait()
+        self.process.kill()
         self.connection.close()
         self.output.close()
 
     def _receive(self, seconds: float | None) -> object:
-        if not self.connection.poll(seconds):
-            raise TimeoutError(f"it did not finish in {seconds:g} s")
+        start = time.monotonic()
+        # A fork may hold the other end open, so silence does not show that the child lives.
+        while not self.connection.poll(min(seconds or _SECONDS_TO_LOOK, _SECONDS_TO_LOOK)):
+            if not self.is_running() and not self.connection.poll():
+                raise EOFError
+            if seconds is not None and time.monotonic() - start >= seconds:
+                raise TimeoutError(f"it did not finish in {seconds:g} s")
         return self.connection.recv()
 
     def run(self, design: bytes, parameters: bytes, timeout: float | None) -> Outcome:
         self.output.truncate(self.output.seek(0))
-        start, measures = time.monotonic(), {}
+        start, measures, read = time.monotonic(), {}, None
         try:
             if not self.has_design:
                 self._receive(_SECONDS_TO_START)
@@ -80,7 +81,7 @@ class _Child:
             self.connection.send(parameters)
             reply = self._receive(timeout)
             assert isinstance(reply, tuple)
-            measures, failure = reply
+            measures, failure, read = reply
         except TimeoutError as error:
             self.process.terminate()
             self._wait()
@@ -91,13 +92,11 @@ class _Child:
             failure = f"its process ended: {cause}"
         self.output.seek(max(0, self.output.seek(0, os.SEEK_END) - _OUTPUT_BYTES))
         output = self.output.read().decode(errors="replace")
-        return Outcome(measures, failure, output, time.monotonic() - start)
+        return Outcome(measures, failure, output, time.monotonic() - start, read)
 
     def _wait(self) -> int:
-        with suppress(subprocess.TimeoutExpired):
-            self.process.wait(2)
-        self.kill()
-        return self.process.wait()
+        self.process.wait(2)
+        return self.process.kill()
 
 
 _lock = threading.Lock()
@@ -119,7 +118,7 @@ def _take(search: str) -> _Child:
         if search in _stopped:
             raise RuntimeError("the search has ended")
         for child in _children:
-            if child.search == search and child.retirement and child.process.poll() is None:
+            if child.search == search and child.retirement and child.is_running():
                 child.retirement.cancel()
                 child.retirement = None
                 return child
@@ -138,7 +137,7 @@ def run_point(search: str, design: bytes, parameters: bytes, timeout: float | No
     child, reusable = _take(search), False
     try:
         outcome = child.run(design, parameters, timeout)
-        reusable = child.process.poll() is None
+        reusable = child.is_running()
         return outcome
     finally:
         with _lock:
@@ -162,4 +161,4 @@ def stop(search: str) -> None:
                 _children.remove(child)
                 child.close()
             else:
-                child.kill()
+                child.process.kill()

@@ -13,6 +13,7 @@ from typing import Any
 
 import cloudpickle
 
+from alluvion._annotations import annotations_of
 from alluvion.search.reach import Reach
 
 
@@ -41,10 +42,11 @@ def pack(value: Any) -> bytes:
     reach.digest(value)
     paths = {function.__code__.co_filename for function, _ in reach.functions}
     sources = {path: linecache.getlines(path) for path in paths}
+    functions = [(function, names, annotations_of(function)) for function, names in reach.functions]
 
     def dump() -> bytes:
         file = io.BytesIO()
-        _Pickler(file, reach).dump((value, reach.functions))
+        _Pickler(file, reach).dump((value, functions))
         return pickle.dumps((MAGIC_NUMBER, sys.path, sources, file.getvalue()))
 
     # The user's modules go as they are in memory, so a cluster needs no copy of their files.
@@ -80,7 +82,8 @@ def unpack(parcel: bytes) -> Any:
     for path, lines in sources.items():
         linecache.cache[path] = (sum(map(len, lines)), None, lines, path)
     value, functions = pickle.loads(pickled)
-    for function, names in functions:
+    for function, names, annotations in functions:
+        function.__annotations__ = annotations
         for name, named in names.items():
             function.__globals__.setdefault(name, named)
     return value

@@ -21,7 +21,8 @@ from typing import Any
 
 import numpy as np
 
-from alluvion._source import _essence, _functions_in, _was_edited
+from alluvion._annotations import annotations_of
+from alluvion._edits import essence, functions_in, was_edited
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, type(...))
 _INSTALLED = [
@@ -33,6 +34,7 @@ _INSTALLED = [
         str(Path(__file__).parents[1]),
     )
 ]
+_ENVIRONMENT_READERS = {"environ", "environb", "getenv", "getenvb", "expandvars"}
 # What Python itself keeps in a module or a class.
 _BOOKKEEPING = {
     *("__builtins__", "__cached__", "__file__", "__loader__", "__path__", "__spec__"),
@@ -53,7 +55,7 @@ def _is_users_file(path: str | None) -> bool:
     )
 
 
-def _is_users(module: str | None) -> bool:
+def is_users_module(module: str | None) -> bool:
     """Whether the module is the user's own, and not an installed package."""
     if module is not None and module not in sys.modules:
         module = module.partition(".")[0]
@@ -96,6 +98,8 @@ class Reach:
         """The user's functions, each with the globals that it names."""
         self.modules: dict[str, ModuleType] = {}
         """The user's modules that hold any of it."""
+        self.may_read_environment = False
+        """Whether any of it names a way to read an environment variable."""
         # The values stay alive, so that no address is used twice.
         self._seen: dict[int, tuple[Any, str]] = {}
 
@@ -131,9 +135,9 @@ class Reach:
         return self._object(value)
 
     def _owns(self, module: str | None) -> bool:
-        if _is_users(module) and module != "__main__" and module in sys.modules:
+        if is_users_module(module) and module != "__main__" and module in sys.modules:
             self.modules[module] = sys.modules[module]
-        return _is_users(module)
+        return is_users_module(module)
 
     def _holder(self, value: ModuleType | type, module: str, name: str) -> list[Any]:
         if self._owns(module):
@@ -162,6 +166,7 @@ class Reach:
                 cells.append(cell.cell_contents)
         # A decorator copies `__module__`, so the globals say whose the code is.
         module = function.__globals__.get("__name__")
+        self.may_read_environment |= function.__name__ in _ENVIRONMENT_READERS
         if not self._owns(module):
             return [module, function.__qualname__, cells]
         code = function.__code__
@@ -169,15 +174,19 @@ class Reach:
             tree = _parsed(inspect.getsource(code))
         except OSError:
             tree = _parsed("")
-        if _was_edited(function):
+        if was_edited(function):
             raise OSError(
                 f"{code.co_filename} changed after `{code.co_name}` was defined; import it again"
             )
+        for inner in functions_in(code):
+            texts = [item for item in inner.co_consts if isinstance(item, str)]
+            if _ENVIRONMENT_READERS.intersection([*inner.co_names, *texts]):
+                self.may_read_environment = True
         named = self._globals(function, tree)
         self.functions.append((function, named))
         return [
-            *(ast.dump(tree), _essence(code), named, cells, list(self._imports(function, tree))),
-            *(function.__defaults__, function.__kwdefaults__, function.__annotations__),
+            *(ast.dump(tree), essence(code), named, cells, list(self._imports(function, tree))),
+            *(function.__defaults__, function.__kwdefaults__, annotations_of(function)),
             vars(function),
         ]
 
@@ -185,7 +194,7 @@ class Reach:
     def _globals(function: FunctionType, tree: ast.AST) -> dict[str, Any]:
         code: CodeType = function.__code__
         names = set(_uncompiled_names(tree)) - {*code.co_varnames, *code.co_cellvars}
-        for inner in _functions_in(code):
+        for inner in functions_in(code):
             loads = dis.get_instructions(inner)
             names |= {load.argval for load in loads if load.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
         known = function.__globals__

@@ -1,13 +1,17 @@
 """What a search found, as a table and a plot."""
 
 import csv
+import io
+import itertools
 import math
+import numbers
 import os
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from alluvion import _files
 from alluvion._native import pareto_front, search_page
 from alluvion._page import Page
 
@@ -20,6 +24,35 @@ def _text(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.4g}"
     return f"{value:,}" if type(value) is int else getattr(value, "__name__", None) or str(value)
+
+
+def _csv_cell(value: Any) -> Any:
+    """A spreadsheet takes text that starts with one of these signs for a formula."""
+    if value is None or isinstance(value, numbers.Real):
+        return value
+    text = str(value)
+    is_formula = text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r"))
+    return f"'{text}" if is_formula else text
+
+
+def unused_name(name: str, role: str, taken: Collection[str]) -> str:
+    """`name` if it is free, else `name (role)`, `name (role 2)` and so on."""
+    numbered = (f"{name} ({role} {number})" for number in itertools.count(2))
+    choices = itertools.chain([name, f"{name} ({role})"], numbered)
+    return next(choice for choice in choices if choice not in taken)
+
+
+def _headings(measures: Sequence[str], parameters: Sequence[str]) -> list[dict[str, str]]:
+    """A heading for each name of each kind. In a clash `failure` wins, and then the measure."""
+    used, kinds = {"failure"}, []
+    for role, names in (("measure", measures), ("parameter", parameters)):
+        headings = {}
+        for name in names:
+            taken = {*used, *measures, *parameters} if name in used else used
+            headings[name] = unused_name(name, role, taken)
+            used.add(headings[name])
+        kinds.append(headings)
+    return kinds
 
 
 def describe(parameters: Mapping[str, Any]) -> str:
@@ -53,10 +86,12 @@ class Exploration(Page):
         self, name: str, points: Sequence[Point], objectives: Sequence[str] | None
     ) -> None:
         self.name, self.points = name, list(points)
-        self._parameters = list({name: 0 for point in points for name in point.parameters})
-        self._measures = list({name: 0 for point in points for name in point.measures})
+        self._measures, self._parameters = _headings(
+            list({name: 0 for point in points for name in point.measures}),
+            list({name: 0 for point in points for name in point.parameters}),
+        )
         self.objectives = [name for name in _USUAL_OBJECTIVES if name in self._measures]
-        self.objectives = self.objectives or self._measures
+        self.objectives = self.objectives or list(self._measures)
         if objectives and self._measures:
             try:
                 self._scores(objectives)
@@ -81,7 +116,14 @@ class Exploration(Page):
     @property
     def rows(self) -> list[dict[str, Any]]:
         """A dict for each point, as `pandas.DataFrame` takes them."""
-        return [{**point.parameters, **point.measures, "failure": point.failure} for point in self]
+        return [
+            {
+                **{self._parameters[name]: value for name, value in point.parameters.items()},
+                **{self._measures[name]: value for name, value in point.measures.items()},
+                "failure": point.failure,
+            }
+            for point in self
+        ]
 
     def _scores(self, objectives: Sequence[str]) -> list[list[float]]:
         """For each point, numbers that are better when smaller, and NaN where it has none."""
@@ -114,18 +156,17 @@ class Exploration(Page):
         return self[min(scored)[1]]
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
-        with open(path, "w", newline="", encoding="utf-8") as file:
-            writer = csv.DictWriter(file, [*self._columns(), "failure"])
-            writer.writeheader()
-            writer.writerows(self.rows)
+        columns, text = [*self._columns(), "failure"], io.StringIO(newline="")
+        table = [columns, *([row.get(name) for name in columns] for row in self.rows)]
+        csv.writer(text).writerows(map(_csv_cell, cells) for cells in table)
+        _files.write(path, text.getvalue().encode(errors="backslashreplace"))
 
     def _columns(self) -> list[str]:
-        return list(dict.fromkeys([*self._parameters, *self._measures]))
+        return [*self._parameters.values(), *self._measures.values()]
 
     def _cells(self) -> list[list[str]]:
         columns = self._columns()
-        rows = ({**point.parameters, **point.measures} for point in self)
-        return [[_text(row.get(name)) for name in columns] for row in rows]
+        return [[_text(row.get(name)) for name in columns] for row in self.rows]
 
     @property
     def html(self) -> str:

@@ -7,15 +7,15 @@ import numbers
 import os
 import signal
 import sys
-import threading
-import time
 import traceback
 from collections.abc import Mapping
 from multiprocessing.connection import Connection
 from typing import Any
 
 from alluvion.backend.resources import Resources
+from alluvion.search.environment import Watch
 from alluvion.search.parcel import unpack
+from alluvion.search.results import unused_name
 
 RESOURCES = [field.name for field in dataclasses.fields(Resources)]
 
@@ -33,16 +33,23 @@ def _number(name: Any, value: Any) -> int | float:
 def measures_of(result: Any) -> dict[str, int | float]:
     """What a design function returned: a module, an error or named measures, or a tuple of them."""
     measures: dict[str, Any] = {}
+
+    def add(named: Mapping[str, Any]) -> None:
+        for name, value in named.items():
+            if name in measures:
+                measures[unused_name(name, "earlier", [*measures, *named])] = measures[name]
+            measures[name] = value
+
     for given in result if isinstance(result, tuple) else [result]:
         # A network from PyTorch holds its module.
         part: Any = getattr(given, "kernel", given)
         if isinstance(part, Mapping):
-            measures.update(part)
+            add(part)
         elif hasattr(type(part), "resources"):
             if getattr(part, "cycles", None) is None:
                 raise ValueError("the module has no cycle count yet: call it before returning it")
-            measures["cycles"] = part.cycles
-            measures.update({name: getattr(part.resources, name) for name in RESOURCES})
+            add({"cycles": part.cycles})
+            add({name: getattr(part.resources, name) for name in RESOURCES})
         elif hasattr(part, "__float__") and "error" not in measures:
             measures["error"] = part
         else:
@@ -53,17 +60,11 @@ def measures_of(result: Any) -> dict[str, int | float]:
     return {name: _number(name, value) for name, value in measures.items()}
 
 
-def _end_with(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(0.5)
-    os.killpg(0, signal.SIGKILL)
-
-
-def serve(descriptor: int, parent: int) -> None:
+def serve(descriptor: int) -> None:
     connection = Connection(descriptor)
     # A tool that the design starts must not keep the connection open after a crash.
     os.set_inheritable(descriptor, False)
-    threading.Thread(target=_end_with, args=[parent], daemon=True).start()
+    watch = Watch()
     faulthandler.enable(all_threads=False)
     # It shows where a point hangs, even in native code, and then ends the process.
     faulthandler.register(signal.SIGTERM, all_threads=False, chain=True)
@@ -71,7 +72,8 @@ def serve(descriptor: int, parent: int) -> None:
         connection.send(None)
         design = connection.recv()
         while True:
-            connection.send(_run(design, connection.recv()))
+            measures, failure = _run(design, connection.recv())
+            connection.send((measures, failure, watch.read()))
     except (EOFError, OSError):
         return
 

@@ -3,6 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use alluvion_board::emulator;
+use alluvion_child::Owner;
 use alluvion_ir::{Argument, Environment, Executable, Fault, FaultKind, Signature, Span};
 use alluvion_runtime::{self as runtime, Board, Buffer, ErrorKind, Run};
 use pyo3::prelude::*;
@@ -64,10 +65,30 @@ pub struct Launch {
     executable: Arc<dyn Executable>,
     transfer: Arc<Transfer>,
     run: OnceLock<Run>,
+    owner: Owner,
+}
+
+impl Drop for Launch {
+    fn drop(&mut self) {
+        if self.is_inherited() {
+            // Stopping it would wait for a thread that this process does not have.
+            std::mem::forget((self.run.take(), self.transfer.clone()));
+        }
+    }
 }
 
 impl Launch {
+    #[inline]
+    pub fn refuse_if_inherited(&self) -> PyResult<()> {
+        if self.is_inherited() {
+            let problem = "this run belongs to the process that launched it; launch another after the fork";
+            return Err(our_error("ProgramError", problem.into()));
+        }
+        Ok(())
+    }
+
     fn run(&self) -> PyResult<&Run> {
+        self.refuse_if_inherited()?;
         self.run.get().ok_or_else(|| our_error("ProgramError", "the design has not been started".into()))
     }
 }
@@ -82,7 +103,18 @@ impl Launch {
             .map_err(runtime_error)?;
         let transfer =
             Transfer { signature: executable.signature().clone(), program, placed: OnceLock::new() };
-        Ok(Self { executable, transfer: Arc::new(transfer), run: OnceLock::new() })
+        Ok(Self {
+            executable,
+            transfer: Arc::new(transfer),
+            run: OnceLock::new(),
+            owner: Owner::this_process(),
+        })
+    }
+
+    /// Whether it was launched before this process was forked. The board's thread is then not ours.
+    #[getter]
+    fn is_inherited(&self) -> bool {
+        !self.owner.is_this_process()
     }
 
     fn transfer(&self) -> crate::kernel::Program {

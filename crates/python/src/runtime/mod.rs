@@ -152,6 +152,11 @@ impl Design {
         self.executable.signature().ports().any(|port| port.written)
     }
 
+    /// Waits for a run to end, and gives the `Stateful` variables their first values.
+    fn reset_state(&self, python: Python) {
+        python.detach(|| self.executable.reset_state());
+    }
+
     fn create_pipe(&self, python: Python, name: &str, depth: Option<usize>) -> PyResult<pipe::PyPipe> {
         let declared = self
             .executable

@@ -87,6 +87,9 @@ impl PyPipe {
                 format!("the pipe `{}` is closed, because its run has ended", self.name()),
             ));
         }
+        if let Some(launch) = self.launch.get() {
+            launch.get().refuse_if_inherited()?;
+        }
         Ok(match self.end.try_lock() {
             Ok(end) => Some(end),
             Err(TryLockError::Poisoned(end)) => Some(end.into_inner()),

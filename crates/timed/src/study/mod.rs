@@ -16,7 +16,7 @@ use crate::live::Live;
 use crate::profile::{Profile, Stall};
 use crate::programs::Inputs;
 use crate::script::Scripts;
-use crate::simulator::{Simulator, locked};
+use crate::simulator::Simulator;
 use crate::sizing::least_depths;
 use crate::trial::Trials;
 pub use steps::StepTime;
@@ -105,7 +105,7 @@ impl Simulator {
         environment: &mut dyn Environment,
     ) -> Result<Option<Study>, Fault> {
         let regular = || self.is_regular().then(Arc::default);
-        let Some(call) = locked(&self.call).clone().or_else(regular) else { return Ok(None) };
+        let Some(call) = self.call.lock().clone().or_else(regular) else { return Ok(None) };
         let declared = self.plan.declared_depths();
         let (actual, deadlock) = self.rerun(&call, program, &declared, environment)?;
         let finishing = |depths: &[usize], environment: &mut dyn Environment| {

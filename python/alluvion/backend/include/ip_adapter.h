@@ -1,6 +1,7 @@
 // Makes a user's function a program, which describes its types in alluvion's words or serves calls.
 #pragma once
 
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -99,12 +100,35 @@ struct Slot {
   }
 };
 
+// After a fork, a new process repeats the earlier calls to get their state. They have printed once already.
+class Silence {
+  uint64_t calls_left;
+  int output, errors;
+
+public:
+  Silence() : calls_left(std::strtoull(std::getenv("ALLUVION_REPLAYED_REQUESTS"), nullptr, 10)) {
+    if (!calls_left) return;
+    output = dup(STDOUT_FILENO);
+    errors = dup(STDERR_FILENO);
+    const int nowhere = open("/dev/null", O_WRONLY);
+    dup2(nowhere, STDOUT_FILENO);
+    dup2(nowhere, STDERR_FILENO);
+  }
+
+  void after_call() {
+    if (!calls_left || --calls_left) return;
+    dup2(output, STDOUT_FILENO);
+    dup2(errors, STDERR_FILENO);
+  }
+};
+
 // crates/cpu/src/external.rs describes the requests and replies.
 template <typename Result, typename... Parameters> int serve(Result (*function)(Parameters...), bool describes) {
   if (describes) return std::printf("\n#types\n%s#end\n", signature(function).c_str()) < 0;
   FILE *requests = fdopen(dup(STDIN_FILENO), "rb"), *replies = fdopen(dup(STDIN_FILENO), "wb");
   if (!requests || !replies || !std::freopen("/dev/null", "r", stdin)) return 1;
   const auto receive = [&](void *place, size_t bytes) { return std::fread(place, 1, bytes, requests) == bytes; };
+  Silence silence;
   std::vector<Slot> slots;
   std::vector<void *> addresses;
   for (uint64_t count; receive(&count, sizeof count);) {
@@ -117,6 +141,7 @@ template <typename Result, typename... Parameters> int serve(Result (*function)(
     }
     call(function, addresses.data(), std::index_sequence_for<Parameters...>());
     std::fflush(stdout);
+    silence.after_call();
     for (Slot &slot : slots)
       if (slot.written) std::fwrite(slot.place(), 1, slot.bytes, replies);
     std::fputc(0, replies);

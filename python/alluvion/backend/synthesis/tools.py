@@ -1,19 +1,19 @@
 """Finds Yosys and nextpnr, and runs them with a sign of life."""
 
-import contextlib
 import importlib.util
 import os
 import re
 import shutil
-import signal
-import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
+from alluvion._forks import scratch_directory
+from alluvion._processes import Process
 from alluvion.backend.progress import Progress
 from alluvion.errors import ToolError
 
@@ -24,12 +24,10 @@ _STAGE = re.compile(
 )
 
 
-@contextlib.contextmanager
-def scratch_folder() -> Iterator[Path]:
+def scratch_folder() -> AbstractContextManager[Path]:
     """Where the tools run. Yosys puts this path in scripts without quoting, so it must be plain."""
     is_plain = re.fullmatch(r"[\w./+-]+", os.path.realpath(tempfile.gettempdir()))
-    with tempfile.TemporaryDirectory("", "alluvion-", None if is_plain else "/tmp") as folder:
-        yield Path(folder)
+    return scratch_directory(None if is_plain else "/tmp")
 
 
 @dataclass(frozen=True)
@@ -62,37 +60,22 @@ class Tool:
 
     def run(self, words: Sequence[str], folder: Path) -> str:
         """Gives the tool's log."""
+        # A tool that is stopped leaves its temporary files behind.
+        command, environment = [*self.command, *words], {"TMPDIR": str(folder)}
         with (folder / f"{self.name}.out").open("wb") as output:
-            process = subprocess.Popen(
-                [*self.command, *words],
-                cwd=folder,
-                # A tool that is stopped leaves files there.
-                env={**os.environ, "TMPDIR": str(folder)},
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=subprocess.STDOUT,
-                start_new_session=True,
-            )
-            try:
-                self._wait(process, folder)
-            finally:
-                if process.poll() is None:
-                    os.killpg(process.pid, signal.SIGKILL)
-                    process.wait()
+            with Process(command, output, None, folder, environment) as process:
+                status = self._wait(process, folder)
         log = self.log(folder)
-        if process.returncode != 0:
+        if status != 0:
             printed = (folder / f"{self.name}.out").read_text("utf-8", "replace")
             last = "\n".join(dict.fromkeys(log.splitlines()[-6:] + printed.splitlines()[-12:]))
-            raise ToolError(f"{self.name} failed with status {process.returncode}:\n{last}")
+            raise ToolError(f"{self.name} failed with status {status}:\n{last}")
         return log
 
-    def _wait(self, process: subprocess.Popen[bytes], folder: Path) -> None:
+    def _wait(self, process: Process, folder: Path) -> int:
         progress = Progress(self.name)
-        while True:
-            try:
-                process.wait(None if self.quiet else 0.2)
-                return
-            except subprocess.TimeoutExpired:
-                if time.monotonic() >= progress.due:
-                    stages = ["starting", *_STAGE.findall(self.log(folder))]
-                    progress.show("".join(stages[-1]).lower())
+        while (status := process.wait(None if self.quiet else 0.2)) is None:
+            if time.monotonic() >= progress.due:
+                stages = ["starting", *_STAGE.findall(self.log(folder))]
+                progress.show("".join(stages[-1]).lower())
+        return status

@@ -1,0 +1,68 @@
+"""Locks and temporary directories that still work after a fork."""
+
+import contextlib
+import fcntl
+import os
+import shutil
+import tempfile
+import threading
+import weakref
+from collections.abc import Iterator
+from pathlib import Path
+
+_locks: weakref.WeakSet["Lock"] = weakref.WeakSet()
+
+
+class Lock:
+    """Reentrant. It is free in a forked process, which lacks the thread that may have held it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        _locks.add(self)
+
+    def __enter__(self) -> None:
+        self._lock.acquire()
+
+    def __exit__(self, *_: object) -> None:
+        # The thread that holds it may be the one that forked.
+        with contextlib.suppress(RuntimeError):
+            self._lock.release()
+
+
+def _free_locks() -> None:
+    for lock in _locks:
+        lock._lock = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_free_locks)
+
+
+@contextlib.contextmanager
+def scratch_directory(
+    parent: str | Path | None = None, prefix: str = "alluvion-"
+) -> Iterator[Path]:
+    """A directory for one job. Unlike `TemporaryDirectory`, a fork that exits leaves it alone."""
+    path, owner = Path(tempfile.mkdtemp(prefix=prefix, dir=parent)), os.getpid()
+    try:
+        yield path
+    finally:
+        if os.getpid() == owner:
+            shutil.rmtree(path, ignore_errors=True)
+
+
+class SharedDirectory:
+    """A temporary directory that lasts while this object does, here or in any forked process."""
+
+    def __init__(self) -> None:
+        self.path = Path(tempfile.mkdtemp(prefix="alluvion-"))
+        # Forks inherit this lock, and it ends when the last of them closes the descriptor.
+        descriptor = os.open(self.path / "in use", os.O_RDWR | os.O_CREAT, 0o600)
+        fcntl.flock(descriptor, fcntl.LOCK_SH)
+        weakref.finalize(self, _leave, self.path, descriptor)
+
+
+def _leave(path: Path, descriptor: int) -> None:
+    os.close(descriptor)
+    with contextlib.suppress(OSError), (path / "in use").open("r+b") as marker:
+        fcntl.flock(marker, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        shutil.rmtree(path)

@@ -195,6 +195,16 @@ def test_structured_inputs_and_results_are_flattened():
     assert_equal(network([1, 2], [3, 4], [5, 6], 10), ([31, 42], [5, 6], 20))
 
 
+def test_a_call_may_nest_its_inputs_as_the_examples_do():
+    x, y = torch.ones(2), torch.arange(2.0)
+    model = Function(lambda named, pair: named["a"] - named["b"][0] * pair[0] + pair[1])
+    network = from_pytorch(model, [{"a": x, "b": [y]}, (y, 3)])
+    assert_equal(network({"b": (x,), "a": [5, 6]}, [y, 3]), [8, 8])
+    for named in ({"a": x}, {"a": x, "b": [y], "c": x}, {"a": x, "b": [y, y]}, {"a": 1, "b": [y]}):
+        with pytest.raises(TypeError, match=r"inputs\[0\].* must"):
+            network(named, (y, 3))
+
+
 def test_an_input_that_the_model_changes_is_written():
     def function(x):
         before = x.clone()

@@ -11,7 +11,8 @@ from typing import Any
 import torch
 
 from alluvion.errors import CompileError
-from alluvion.frontend.tracing import evaluating, examples_of
+from alluvion.frontend.state import undoing_each_call
+from alluvion.frontend.tracing import examples_of
 
 
 def _write_cache(new: torch.Tensor, cache: torch.Tensor, position: Any) -> torch.Tensor:
@@ -42,14 +43,14 @@ def with_leaves_replaced(
     if not leaves:
         yield examples
         return
-    with evaluating(model):
+    with undoing_each_call(model):
         expected = model(*examples_of(examples))
     examples = tuple(torch.tensor(each) if type(each) is int else each for each in examples)
     try:
         for leaf in leaves:
             leaf.forward = _EQUIVALENTS[type(leaf).__name__]
         try:
-            with evaluating(model):
+            with undoing_each_call(model):
                 results = model(*examples_of(examples))
             torch.testing.assert_close(results, expected, rtol=1e-3, atol=1e-3, equal_nan=True)
         except Exception as error:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +24,8 @@ class Source:
     names: dict[str, Any]
     """The types and small tables that the text uses."""
     inputs: list[str]
+    nesting: tuple[Any, ...]
+    """The examples' lists and dictionaries, with the rank of each of the `inputs` in its place."""
     fixed: dict[str, Any]
     """Those of the `inputs` that are not tensors, with the values that the model was traced on."""
     weights: dict[str, NDArray[Any]]
@@ -40,6 +43,28 @@ def to_numpy(value: Any) -> Any:
         bits = value.detach().view(getattr(torch, f"uint{narrow.bits}"))
         return bits.numpy(force=True).view(narrow.dtype)
     return value.numpy(force=True)
+
+
+def _flattened(given: Any, nesting: Any, place: str) -> list[Any]:
+    """The inputs in a value that is nested as the example was, in the example's order."""
+    if isinstance(nesting, int):
+        if np.ndim(to_numpy(given)) != nesting:
+            raise TypeError(f"{place} must have {nesting} dimensions, as in the example")
+        return [given]
+    if isinstance(nesting, Mapping):
+        if not isinstance(given, Mapping) or set(given) != set(nesting):
+            raise TypeError(f"{place} must be a dictionary with the keys {list(nesting)}")
+        keys = list(nesting)
+    elif isinstance(nesting, list | tuple):
+        if not isinstance(given, list | tuple) or len(given) != len(nesting):
+            raise TypeError(f"{place} must be a list of {len(nesting)} items")
+        keys = list(range(len(nesting)))
+    elif type(given) is type(nesting):  # A class that is registered with PyTorch.
+        return list(sys.modules["torch"].utils._pytree.tree_leaves(given))
+    else:
+        raise TypeError(f"{place} must be a `{type(nesting).__name__}`")
+    parts = [_flattened(given[key], nesting[key], f"{place}[{key!r}]") for key in keys]
+    return [each for part in parts for each in part]
 
 
 class NetworkSchedule(Schedule):
@@ -89,8 +114,23 @@ class Network:
         """On the emulated board, starts the model without waiting for it."""
         return self.kernel.launch(*self._with_weights(arguments))
 
+    def _flat(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+        """A call may nest its inputs as the examples did, or give them one by one."""
+        nesting = self._imported.nesting
+        if all(isinstance(each, int) for each in nesting) or len(arguments) < len(nesting):
+            return arguments
+        try:
+            inputs = _flattened(arguments[: len(nesting)], nesting, "inputs")
+        except TypeError:
+            has_dictionary = any(isinstance(each, Mapping) for each in arguments)
+            if has_dictionary or len(arguments) < len(self._imported.inputs):
+                raise
+            return arguments
+        return (*inputs, *arguments[len(nesting) :])
+
     def _with_weights(self, arguments: tuple[Any, ...]) -> list[Any]:
         names, fixed = self._imported.inputs, self._imported.fixed
+        arguments = self._flat(arguments)
         if len(arguments) < len(names):
             raise TypeError(f"{self._expected()}, and was given {len(arguments)}")
         given = dict(zip(names, map(to_numpy, arguments), strict=False))

@@ -161,6 +161,14 @@ class Writer:
             layer.add_nest(piece)
         return self._finish(layer, shape, dtype, "y")
 
+    def loops(
+        self, lines: Callable[[Layer], Sequence[str]], shape: Sequence[int], dtype: Number
+    ) -> Tensor:
+        """A layer whose statements are written out. They fill in `y`, which starts as zeros."""
+        layer = Layer(self)
+        layer.lines += [f"y: {_subscripted(self.type_name(dtype), shape)}", *lines(layer)]
+        return self._finish(layer, shape, dtype, "y")
+
     def store(self, tensor: Tensor) -> Array:
         if tensor.array is None:
             current = self.origin

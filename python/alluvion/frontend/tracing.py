@@ -5,6 +5,7 @@ import traceback
 import warnings
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,57 +15,109 @@ from torch._decomp import get_decompositions
 from torch.utils._pytree import tree_map
 
 from alluvion.errors import CompileError
+from alluvion.frontend.masks import MaskCounts, UncountedMask
+from alluvion.frontend.network import to_numpy
+from alluvion.frontend.snapshot import Snapshot
+from alluvion.frontend.state import refuse_state, undoing_each_call
+from alluvion.frontend.transformer import transformers_at_inference
 
 _LIBRARIES = (Path(torch.__file__).parent, Path(__file__).parents[1])
 _FRAME = re.compile(r'File "(.*)", line (\d+), in .*\n +(.*)')
 # PyTorch can write these with simpler operators, but does not unless it is asked.
-_REDUCED = ["upsample_nearest1d", "upsample_nearest2d", "upsample_bilinear2d", "upsample_bicubic2d"]
+_REDUCED = ["upsample_nearest1d", "upsample_nearest2d"]
 Frame = tuple[str, int, str]
+
+
+def _copied(value: Any) -> Any:
+    """With the same strides, which decide whether `contiguous` and `reshape` give a view."""
+    if isinstance(value, np.ndarray):
+        is_shareable = value.flags.writeable and min(value.strides, default=0) >= 0
+        value = torch.from_numpy(value if is_shareable else value.copy())
+    if not isinstance(value, torch.Tensor):
+        return value
+    if not value.numel() or value.is_contiguous():
+        return value.detach().clone()
+    last = sum((size - 1) * step for size, step in zip(value.shape, value.stride(), strict=True))
+    memory = value.detach().as_strided([last + 1], [1]).clone()
+    return memory.as_strided(value.shape, value.stride())
 
 
 def examples_of(example_inputs: Any) -> tuple[Any, ...]:
     """Copies, because tracing takes one tensor that is passed twice for a single input."""
-
-    def copied(value: Any) -> Any:
-        if isinstance(value, np.ndarray):
-            return torch.from_numpy(value.copy())
-        if isinstance(value, torch.Tensor):
-            return value.detach().clone(memory_format=torch.contiguous_format)
-        return value
-
     if isinstance(example_inputs, torch.Tensor | np.ndarray):
         example_inputs = [example_inputs]
     if not isinstance(example_inputs, list | tuple):
         kind = type(example_inputs).__name__
         raise TypeError(f"`example_inputs` must be a list of `forward`'s arguments, not a {kind}")
-    return tuple(tree_map(copied, list(example_inputs)))
+    return tuple(tree_map(_copied, list(example_inputs)))
 
 
 @contextmanager
 def evaluating(model: torch.nn.Module) -> Iterator[None]:
+    """Puts a model in its mode for inference, and afterwards leaves it exactly as it was."""
+    snapshot = Snapshot(model)
     modes = [(module, module.training) for module in model.modules()]
+    # A call that is refused for writing to a tensor may have done so by then.
+    at_risk = {each for each in snapshot.values.values() if type(each) is torch.Tensor}
+    # A model's own `train` may merge weights, and taking them apart does not undo the rounding.
+    for kind in {type(module) for module in model.modules()}:
+        if kind.train is not torch.nn.Module.train or kind.eval is not torch.nn.Module.eval:
+            at_risk.update(model.parameters())
+    saved = [
+        (tensor, tensor.data, tensor.data.clone())
+        for tensor in at_risk
+        if tensor.layout == torch.strided
+        and not (tensor.is_meta or tensor.is_quantized or tensor.is_inference())
+    ]
     try:
         model.eval()
         with torch.no_grad():
             yield
     finally:
         for module, training in modes:
-            module.training = training
+            if module.training != training:
+                module.train(training)
+        snapshot.restore()
+        for tensor, memory, values in saved:
+            tensor.data = memory
+            if to_numpy(memory).tobytes() != to_numpy(values).tobytes():
+                memory.copy_(values)
 
 
 def trace(
     model: torch.nn.Module, examples: tuple[Any, ...], kept: Collection[Any]
 ) -> torch.export.ExportedProgram:
-    """The model at inference, in core ATen operators and those that are to be `kept` whole."""
+    """The model in core ATen operators, and those that are to be `kept` whole."""
+
+    counts: list[int] = []
+
+    def export(module: torch.nn.Module, inputs: Any, calls: int) -> torch.export.ExportedProgram:
+        table = torch.export.default_decompositions()
+        table.update(get_decompositions([getattr(torch.ops.aten, name) for name in _REDUCED]))
+        for operator in filter(table.__contains__, kept):
+            table.pop(operator)
+        with MaskCounts(counts * calls):
+            program = torch.export.export(module, inputs, strict=False)
+        return program.run_decompositions(table)
+
     try:
-        with evaluating(model), warnings.catch_warnings():
+        with transformers_at_inference(), warnings.catch_warnings():
             # PyTorch warns of its own use of what it has deprecated.
             warnings.simplefilter("ignore", FutureWarning)
-            table = torch.export.default_decompositions()
-            table.update(get_decompositions([getattr(torch.ops.aten, name) for name in _REDUCED]))
-            for operator in filter(table.__contains__, kept):
-                table.pop(operator)
-            return torch.export.export(model, examples, strict=False).run_decompositions(table)
+            with undoing_each_call(model) as suspect:
+                try:
+                    program = export(model, examples, 1)
+                except UncountedMask:
+                    copies = examples_of(examples)
+                    with MaskCounts() as counter:
+                        model(*copies)
+                    counts = counter.counts
+                    program = export(model, examples, 1)
+            if any(suspect):
+                refuse_state(model, (examples, examples_of(examples)), partial(export, calls=2))
+            return program
+    except CompileError:
+        raise
     except Exception as error:
         stack = traceback.extract_tb(error.__traceback__)
         frames = [(frame.filename, frame.lineno or 0, frame.line or "") for frame in stack]

@@ -14,10 +14,11 @@ from alluvion.frontend.formats import Choices, Formats, native_format
 from alluvion.frontend.leaves import with_leaves_replaced
 from alluvion.frontend.network import Source, to_numpy
 from alluvion.frontend.operators.kinds import all_kinds, kinds_of
-from alluvion.frontend.operators.operation import HANDLERS, Constant, Operation, aten, unsupported
+from alluvion.frontend.operators.operation import Constant, Operation
+from alluvion.frontend.operators.table import HANDLERS, arguments_of, aten, unsupported
 from alluvion.frontend.source import Piece, Writer
 from alluvion.frontend.tensors import Array, Origin, Tensor
-from alluvion.frontend.tracing import error_at, examples_of, modules_of, trace
+from alluvion.frontend.tracing import error_at, evaluating, examples_of, modules_of, trace
 from alluvion.ir.types import Number
 
 # A longer chain of operators is stored on the way, which bounds our recursion and a loop's body.
@@ -29,10 +30,16 @@ def _results(node: Node) -> list[torch.Tensor]:
     return [each for each in tree_leaves(node.meta.get("val")) if isinstance(each, torch.Tensor)]
 
 
-def _arguments(node: Node) -> list[Any]:
-    """Every argument of the operator's schema, in order."""
-    rest = node.target._schema.arguments[len(node.args) :]
-    return [*node.args, *(node.kwargs.get(each.name, each.default_value) for each in rest)]
+def _has_open_shape(node: Node) -> bool:
+    return not all(isinstance(size, int) for result in _results(node) for size in result.shape)
+
+
+def _computed(node: Node, arguments: Any, keywords: Any) -> Any:
+    try:
+        return node.target(*arguments, **keywords)
+    except (RuntimeError, IndexError, ValueError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise CompileError(f"PyTorch cannot compute it: {cause}", "untraceable") from error
 
 
 class _Translator:
@@ -108,33 +115,34 @@ class _Translator:
         self.values[node] = value
 
     def evaluate(self, node: Node) -> Any:
-        target, results = node.target, _results(node)
-        if len(results) == 1 and type(results[0].numel()) is int and not results[0].numel():
+        target = node.target
+        if isinstance(target, torch._ops.HigherOrderOperator):
+            raise unsupported("this operator")
+        if target == aten._assert_tensor_metadata.default:
+            return None
+        operands = tree_leaves([self.values[each] for each in node.all_input_nodes])
+        is_constant = not any(isinstance(each, Tensor) for each in operands)
+        if not is_constant and (_has_open_shape(node) or target == aten.nonzero_static.default):
+            raise unsupported("a shape that depends on the values in a tensor")
+        results = _results(node)
+        if len(results) == 1 and not _has_open_shape(node) and not results[0].numel():
             return Constant(torch.empty(results[0].shape, dtype=results[0].dtype), node.name)
         if target is operator.getitem:
             made, position = self.values[node.args[0]], node.args[1]
             if position >= len(made) and node.users:
                 raise unsupported(f"using its result number {position + 1}")
             return made[position] if node.users else None
-        if isinstance(target, torch._ops.HigherOrderOperator):
-            raise unsupported("this operator")
-        if target == aten._assert_tensor_metadata.default:
-            return None
-        if (
-            torch.Tag.nondeterministic_seeded in getattr(target, "tags", ())
-            and target not in HANDLERS
-        ):
-            raise unsupported("an operator that draws random numbers")
-        operands = tree_leaves([self.values[each] for each in node.all_input_nodes])
-        if not any(isinstance(each, Tensor) for each in operands):
+        if torch.Tag.nondeterministic_seeded in getattr(target, "tags", ()):
+            if target not in HANDLERS:
+                raise unsupported("an operator that draws random numbers")
+            # Its handler draws nothing, even on constants, or else refuses.
+            if target != aten.scaled_dot_product_attention.default:
+                return self.write(node, results[0])
+            arguments_of(node)
+        if is_constant:
             return self.fold(node, operands)
         if target == aten._local_scalar_dense.default:
             raise unsupported("taking a Python number out of a tensor")
-        if not all(isinstance(size, int) for result in results for size in result.shape):
-            raise unsupported("a shape that depends on the values in a tensor")
-        if target == aten.full_like.default:
-            full = torch.full((), _arguments(node)[1], dtype=results[0].dtype)
-            return Constant(full.expand(results[0].shape), node.name)
         if target not in HANDLERS:
             raise unsupported("this operator")
         return self.write(node, results[0])
@@ -152,23 +160,34 @@ class _Translator:
                 return result
             return origin.changed(result) if origin else Constant(result, node.name)
 
-        return tree_map(wrapped, node.target(*arguments, **keywords))
+        return tree_map(wrapped, _computed(node, arguments, keywords))
 
     def write(self, node: Node, first: torch.Tensor) -> Any:
         path = next(iter(modules_of(node)), ("", ""))[0]
         self.writer.origin = Origin(kinds_of(node.target, first.ndim)[0], path or node.name)
         picks = [user for user in node.users if user.target is operator.getitem and user.users]
+        dtypes = {
+            self.values[operand]: _results(operand)[0].dtype
+            for operand in node.all_input_nodes
+            if isinstance(self.values[operand], Tensor)
+        }
         operation = Operation(
-            self.writer, self.formats(node), tuple(first.shape), [pick.args[1] for pick in picks]
+            self.writer,
+            self.formats(node),
+            tuple(first.shape),
+            first.dtype,
+            [pick.args[1] for pick in picks],
+            dtypes,
         )
-        return HANDLERS[node.target](operation, *map_arg(_arguments(node), self.values.__getitem__))
+        arguments = map_arg(arguments_of(node), self.values.__getitem__)
+        return HANDLERS[node.target].write(operation, **arguments)
 
     def result(self, node: Node, dtype: Number | None = None) -> Array:
         """An array that is no parameter, so it outlives any change to the inputs."""
         [example], writer = _results(node), self.writer
         writer.origin = Origin("output", "output")
         dtype = dtype or self.choices.port("outputs", example.dtype)
-        operation = Operation(writer, Formats(dtype, dtype, dtype, dtype), ())
+        operation = Operation(writer, Formats(dtype, dtype, dtype, dtype), (), example.dtype)
         try:
             tensor = operation.tensor(self.values[node], dtype)
         except CompileError as error:
@@ -205,14 +224,18 @@ def translate(
     if not isinstance(model, torch.nn.Module):
         raise TypeError(f"expected a `torch.nn.Module`, not {model!r}")
     translator = _Translator(model, op_dtypes)
-    with with_leaves_replaced(model, examples_of(example_inputs), leaf_modules) as examples:
-        program = trace(model, examples, HANDLERS)
-    translator.add_placeholders(program, iter(tree_leaves(examples)))
-    if weights_as_args:
-        translator.make_weights_parameters()
-    for node in program.graph.nodes:
-        if node.op == "call_function":
-            translator.add_operator(node)
-    text, writer = translator.finish(program), translator.writer
-    inputs, fixed = translator.inputs, translator.fixed
-    return Source(text, writer.names, inputs, fixed, writer.weights, len(writer.given_weights))
+    examples = examples_of(example_inputs)
+    nesting = tree_map(lambda each: getattr(each, "ndim", 0), examples)
+    # The weights too are read in the mode for inference, which may have changed them.
+    with evaluating(model):
+        with with_leaves_replaced(model, examples, leaf_modules) as examples:
+            program = trace(model, examples, HANDLERS)
+        translator.add_placeholders(program, iter(tree_leaves(examples)))
+        if weights_as_args:
+            translator.make_weights_parameters()
+        for node in program.graph.nodes:
+            if node.op == "call_function":
+                translator.add_operator(node)
+        text, writer = translator.finish(program), translator.writer
+    inputs, fixed, replaceable = translator.inputs, translator.fixed, len(writer.given_weights)
+    return Source(text, writer.names, inputs, nesting, fixed, writer.weights, replaceable)

@@ -1,107 +1,156 @@
 """Operators that treat each element alone."""
 
+import math
 from functools import partial
 from typing import Any
 
 import numpy as np
+import torch
 
 from alluvion.frontend.formats import native_format
-from alluvion.frontend.operators.operation import (
-    HANDLERS,
-    Constant,
-    Operation,
-    Value,
-    aten,
-    handles,
-)
+from alluvion.frontend.operators.conversions import as_dtype, promoted
+from alluvion.frontend.operators.operation import Constant, Operation, Value
+from alluvion.frontend.operators.table import aten, handles, unsupported
 from alluvion.frontend.tensors import Tensor
 from alluvion.ir.types import Bool, Float, float32, float64
 
+Operand = Value | float
+
 _FUNCTIONS = "exp expm1 log log2 log10 log1p sqrt sin cos tan asin acos atan sinh cosh tanh erf"
-_FORMULAS = {
-    **{getattr(aten, name).default: f"math.{name}({{0}})" for name in _FUNCTIONS.split()},
-    aten.abs.default: "abs({0})",
-    aten.atan2.default: "math.atan2({0}, {1})",
-    aten.bitwise_and.Tensor: "{0} & {1}",
-    aten.bitwise_or.Tensor: "{0} | {1}",
-    aten.bitwise_xor.Tensor: "{0} ^ {1}",
-    aten.bitwise_and.Scalar: "{0} & {1}",
-    aten.bitwise_or.Scalar: "{0} | {1}",
-    aten.bitwise_xor.Scalar: "{0} ^ {1}",
-    aten.__lshift__.Scalar: "{0} << {1}",
-    aten.__rshift__.Scalar: "{0} >> {1}",
-    aten.bitwise_not.default: "~{0}",
-    aten.ceil.default: "np.ceil({0})",
-    aten.floor.default: "np.floor({0})",
-    aten.leaky_relu.default: "{0} if {0} > 0 else {0} * {1}",
-    aten.logical_and.default: "{0} & {1}",
-    aten.logical_or.default: "{0} | {1}",
-    aten.logical_xor.default: "{0} ^ {1}",
-    aten.logical_not.default: "not {0}",
-    aten.maximum.default: "np.maximum({0}, {1})",
-    aten.minimum.default: "np.minimum({0}, {1})",
-    aten.mul.Scalar: "{0} * {1}",
-    aten.mul.Tensor: "{0} * {1}",
-    aten.neg.default: "-{0}",
-    aten.pow.Scalar: "{0} ** {1}",
-    aten.pow.Tensor_Tensor: "{0} ** {1}",
-    aten.relu.default: "allo.relu({0})",
-    aten.remainder.Scalar: "{0} % {1}",
-    aten.remainder.Tensor: "{0} % {1}",
-    aten.round.default: "np.rint({0})",
-    aten.rsqrt.default: "1 / math.sqrt({0})",
-    aten.sigmoid.default: "allo.sigmoid({0})",
-    aten.sign.default: "({0} > 0) - ({0} < 0)",
-    aten.trunc.default: "np.trunc({0})",
+_UNARY = {
+    **{name: f"math.{name}({{0}})" for name in _FUNCTIONS.split()},
+    "abs": "abs({0})",
+    "bitwise_not": "~{0}",
+    "ceil": "np.ceil({0})",
+    "floor": "np.floor({0})",
+    "logical_not": "not {0}",
+    "neg": "-{0}",
+    "relu": "allo.relu({0})",
+    "round": "np.rint({0})",
+    "rsqrt": "1 / math.sqrt({0})",
+    "sigmoid": "allo.sigmoid({0})",
+    "sign": "({0} > 0) - ({0} < 0)",
+    "trunc": "np.trunc({0})",
+}
+_BINARY = {
+    "atan2": "math.atan2({0}, {1})",
+    "logical_and": "{0} & {1}",
+    "logical_or": "{0} | {1}",
+    "logical_xor": "{0} ^ {1}",
+    "maximum": "np.maximum({0}, {1})",
+    "minimum": "np.minimum({0}, {1})",
+}
+_WITH_TENSOR_OR_NUMBER = {
+    "bitwise_and": "{0} & {1}",
+    "bitwise_or": "{0} | {1}",
+    "bitwise_xor": "{0} ^ {1}",
+    "remainder": "{0} % {1}",
 }
 _COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 
 
-def _by_formula(formula: str, operation: Operation, *operands: Value | float) -> Tensor:
-    return operation.each(formula, *operands)
+def _unary(formula: str, operation: Operation, x: Tensor) -> Tensor:
+    return operation.each(formula, x)
 
 
-def _test(formula: str, operation: Operation, *operands: Value | float) -> Tensor:
-    """A Boolean result has no format, so tensors keep theirs and constants join them."""
-    own = next(operand.dtype for operand in operands if isinstance(operand, Tensor))
+def _binary(formula: str, operation: Operation, x: Operand, other: Operand) -> Tensor:
+    return operation.each(formula, promoted(operation, x), promoted(operation, other))
 
-    def converted(operand: Value | float) -> Tensor:
+
+def _classify(formula: str, operation: Operation, x: Tensor) -> Tensor:
+    return operation.each_as_given(formula, x)
+
+
+def _compare(formula: str, operation: Operation, x: Value, other: Operand) -> Tensor:
+    def example(operand: Operand) -> Any:
+        if isinstance(operand, Tensor):
+            return torch.empty(operand.shape, dtype=operation.dtypes[operand], device="meta")
+        return operand.values if isinstance(operand, Constant) else operand
+
+    dtypes = operation.dtypes.items()
+    chosen = [each.dtype for each, dtype in dtypes if each.dtype != native_format(dtype)]
+    if not chosen:
+        common = torch.result_type(example(x), example(other))
+        both = (as_dtype(operation, operand, common) for operand in (x, other))
+        tensors = [operation.tensor(operand, native_format(common)) for operand in both]
+        return operation.each_as_given(formula, *tensors)
+
+    def converted(operand: Operand) -> Tensor:
+        """A Boolean result has no format, so tensors keep those of `op_dtypes`, and constants join
+        them. Fixed point meets an integer exactly."""
         if isinstance(operand, Tensor):
             return operand
-        # Fixed point meets an integer exactly, but would meet any other number as a float.
-        if isinstance(own, Float) or own.fracs and not isinstance(operand, int):
-            return operation.tensor(operand, own)
+        if isinstance(chosen[0], Float) or chosen[0].fracs and not isinstance(operand, int):
+            return operation.tensor(operand, chosen[0])
         if isinstance(operand, Constant):
             return operation.tensor(operand, native_format(operand.values.dtype))
+        if isinstance(operand, float):
+            return operation.tensor(operand, float64)
         return Tensor((), float64, lambda layer, at: layer.writer.number(operand))
 
-    return operation.each_as_given(formula, *map(converted, operands))
+    return operation.each_as_given(formula, converted(x), converted(other))
 
 
-def _sum(sign: str, operation: Operation, left: Value, right: Value, alpha: float) -> Tensor:
+def _sum(sign: str, operation: Operation, x: Operand, other: Operand, alpha: float) -> Tensor:
     if alpha == 1:
-        return operation.each(f"{{0}} {sign} {{1}}", left, right)
-    return operation.each(f"{{0}} {sign} {{2}} * {{1}}", left, right, alpha)
+        return _binary(f"{{0}} {sign} {{1}}", operation, x, other)
+    operands = [promoted(operation, each) for each in (x, other, alpha)]
+    return operation.each(f"{{0}} {sign} {{2}} * {{1}}", *operands)
 
 
-HANDLERS.update({overload: partial(_by_formula, text) for overload, text in _FORMULAS.items()})
+def _shift(symbol: str, operation: Operation, x: Value, other: Operand) -> Tensor:
+    """A count that is negative or too large shifts everything out."""
+    if operation.dtype.is_floating_point:
+        raise unsupported("shifting a float")
+    x, count = promoted(operation, x), promoted(operation, other)
+    bits, emptied = operation.formats.output.bits, "0" if symbol == "<<" else "-({0} < 0)"
+    if isinstance(count, int):
+        return operation.each(f"{{0}} {symbol} {count}" if 0 <= count < bits else emptied, x)
+    shifted = f"{{0}} {symbol} ({{1}} & {bits - 1})"
+    return operation.each(f"{shifted} if 0 <= {{1}} < {bits} else {emptied}", x, count)
+
+
+def _both_overloads(name: str) -> tuple[Any, Any]:
+    return getattr(aten, name).Tensor, getattr(aten, name).Scalar
+
+
+for _name, _formula in _UNARY.items():
+    handles(getattr(aten, _name).default)(partial(_unary, _formula))
+for _name, _formula in _BINARY.items():
+    handles(getattr(aten, _name).default)(partial(_binary, _formula))
+for _name, _formula in _WITH_TENSOR_OR_NUMBER.items():
+    handles(*_both_overloads(_name))(partial(_binary, _formula))
 for _name, _symbol in _COMPARISONS.items():
-    handles(getattr(aten, _name).Scalar, getattr(aten, _name).Tensor)(
-        partial(_test, f"{{0}} {_symbol} {{1}}")
-    )
-handles(aten.isnan.default)(partial(_test, "math.isnan({0})"))
-handles(aten.isinf.default)(partial(_test, "math.isinf({0})"))
-handles(aten.add.Tensor, aten.add.Scalar)(partial(_sum, "+"))
-handles(aten.sub.Tensor, aten.sub.Scalar)(partial(_sum, "-"))
+    handles(*_both_overloads(_name))(partial(_compare, f"{{0}} {_symbol} {{1}}"))
+handles(aten.isnan.default)(partial(_classify, "math.isnan({0})"))
+handles(aten.isinf.default)(partial(_classify, "math.isinf({0})"))
+handles(*_both_overloads("add"))(partial(_sum, "+"))
+handles(*_both_overloads("sub"))(partial(_sum, "-"))
+handles(*_both_overloads("__lshift__"), aten.bitwise_left_shift.Tensor)(partial(_shift, "<<"))
+handles(*_both_overloads("__rshift__"), aten.bitwise_right_shift.Tensor)(partial(_shift, ">>"))
 
 
-@handles(aten.div.Tensor, aten.div.Scalar, aten.div.Tensor_mode, aten.div.Scalar_mode)
+def _scale(operation: Operation, other: Operand) -> Any:
+    """PyTorch multiplies or divides a 16-bit float by one number without rounding that first."""
+    is_lone = not isinstance(other, Tensor | Constant) or math.prod(other.shape) == 1
+    return other if is_lone and operation.dtype.is_floating_point else promoted(operation, other)
+
+
+@handles(*_both_overloads("mul"))
+def multiply(operation: Operation, x: Operand, other: Operand) -> Tensor:
+    return operation.each("{0} * {1}", promoted(operation, x), _scale(operation, other))
+
+
+@handles(*_both_overloads("div"), aten.div.Tensor_mode, aten.div.Scalar_mode)
 def divide(
-    operation: Operation, left: Value | float, right: Value | float, mode: str | None = None
+    operation: Operation, x: Operand, other: Operand, rounding_mode: str | None = None
 ) -> Tensor:
-    if mode is None:
-        return operation.quotient(operation.working(left), operation.working(right))
-    return operation.each("{0} // {1}" if mode == "floor" else "np.trunc({0} / {1})", left, right)
+    x, other = promoted(operation, x), _scale(operation, other)
+    if rounding_mode is None:
+        return operation.quotient(operation.working(x), operation.working(other))
+    return operation.each(
+        "{0} // {1}" if rounding_mode == "floor" else "np.trunc({0} / {1})", x, other
+    )
 
 
 @handles(aten.reciprocal.default)
@@ -109,18 +158,59 @@ def reciprocal(operation: Operation, x: Tensor) -> Tensor:
     return divide(operation, 1, x)
 
 
+@handles(*_both_overloads("fmod"))
+def truncated_remainder(operation: Operation, x: Value, other: Operand) -> Tensor:
+    x, other = promoted(operation, x), promoted(operation, other)
+    size = operation.each("abs({0}) % abs({1})", x, other, dtype=operation.formats.working)
+    # A zero keeps its sign.
+    return operation.each("-{1} if {0} < 0 else {0} if {0} == {1} else {1}", x, size)
+
+
 @handles(aten.fake_quantize_per_tensor_affine.default)
-def fake_quantize(operation: Operation, x: Tensor, scale: float, zero: int, *limits: int) -> Tensor:
-    inverse, (low, high) = float(np.float32(1) / np.float32(scale)), (n - zero for n in limits)
-    formula = f"min(max(np.rint({{0}} * {inverse!r}), {low}), {high}) * {scale!r}"
-    return operation.each_as_given(formula, x.to(float32))
+def fake_quantize(
+    operation: Operation, x: Tensor, scale: float, zero_point: int, quant_min: int, quant_max: int
+) -> Tensor:
+    inverse = float(np.float32(1) / np.float32(scale))
+    low, high = quant_min - zero_point, quant_max - zero_point
+    # With the limit first, `max` gives it for a NaN.
+    formula = f"float32(min(max({low}, np.rint({{0}} * {inverse!r})), {high})) * float32({scale!r})"
+    operation.writer.type_name(float32)
+    return operation.each_as_given(formula, x if x.dtype == float64 else x.to(float32))
+
+
+@handles(aten.pow.Scalar, aten.pow.Tensor_Tensor)
+def power(operation: Operation, x: Operand, exponent: Operand) -> Tensor:
+    x, exponent = promoted(operation, x), promoted(operation, exponent)
+    if operation.dtype.is_floating_point:
+        return operation.each("{0} ** {1}", x, exponent)
+    # A negative power of an integer is 0, except those of 1 and -1.
+    usable = operation.each("{0} & 1 if {0} < 0 else {0}", exponent)
+    formula = "0 if {1} < 0 and abs({0}) != 1 else {0} ** {2}"
+    return operation.each(formula, x, exponent, usable)
 
 
 @handles(aten.pow.Tensor_Scalar)
-def power(operation: Operation, x: Tensor, exponent: float) -> Tensor:
+def fixed_power(operation: Operation, x: Tensor, exponent: float) -> Tensor:
     if exponent in (1, 2, 3):
         return operation.each(" * ".join(["{0}"] * int(exponent)), x)
-    return operation.each("math.sqrt({0})" if exponent == 0.5 else "{0} ** {1}", x, exponent)
+    # These differ from `**` at -0.0 and -inf. PyTorch does not use them for float16.
+    if abs(exponent) == 0.5 and operation.dtype != torch.float16:
+        return operation.each(_UNARY["sqrt" if exponent > 0 else "rsqrt"], x)
+    return power(operation, x, exponent)
+
+
+@handles(aten.leaky_relu.default)
+def leaky_relu(operation: Operation, x: Tensor, negative_slope: float) -> Tensor:
+    return operation.each("{0} if {0} > 0 else {0} * {1}", x, negative_slope)
+
+
+@handles(aten.rrelu.default, ignores="generator")
+def random_leaky_relu(
+    operation: Operation, x: Value, lower: float, upper: float, training: bool
+) -> Tensor:
+    if training:
+        raise unsupported("an operator that draws random numbers")
+    return leaky_relu(operation, operation.working(x), (lower + upper) / 2)
 
 
 @handles(aten.gelu.default)
@@ -129,42 +219,45 @@ def gelu(operation: Operation, x: Tensor, approximate: str) -> Tensor:
 
 
 @handles(aten.elu.default)
-def elu(operation: Operation, x: Tensor, alpha: float, scale: float, inner: float) -> Tensor:
+def elu(operation: Operation, x: Tensor, alpha: float, scale: float, input_scale: float) -> Tensor:
     formula = "{0} * {1} if {0} > 0 else math.expm1({0} * {3}) * {2}"
-    return operation.each(formula, x, scale, alpha * scale, inner)
+    return operation.each(formula, x, scale, alpha * scale, input_scale)
 
 
-@handles(aten.clamp.default, aten.clamp.Tensor, aten.hardtanh.default)
-def clamp(operation: Operation, x: Value, *limits: Value | float | None) -> Tensor:
+@handles(aten.hardtanh.default)
+def limit(
+    operation: Operation, x: Value, min_val: Operand | None, max_val: Operand | None
+) -> Tensor:
     formula, working = "{0}", operation.formats.working
-    operands: list[Value | float] = [x]
-    for function, limit in zip(("np.maximum", "np.minimum"), limits, strict=True):
-        if isinstance(limit, int | float) and getattr(working, "specials", "") != "ieee":
+    operands = [promoted(operation, x)]
+    for function, bound in [("np.maximum", min_val), ("np.minimum", max_val)]:
+        if bound is None:
+            continue
+        bound = promoted(operation, bound)
+        if isinstance(bound, int | float) and getattr(working, "specials", "") != "ieee":
             # A limit that the format cannot hold is as good as the format's own.
-            limit = min(max(limit, working.min), working.max)
-        if limit is not None:
-            formula = f"{function}({formula}, {{{len(operands)}}})"
-            operands.append(limit)
+            bound = min(max(bound, working.min), working.max)
+        formula = f"{function}({formula}, {{{len(operands)}}})"
+        operands.append(bound)
     return operation.each(formula, *operands)
 
 
-@handles(aten.where.self)
-def where(operation: Operation, condition: Value, chosen: Value, other: Value) -> Tensor:
+@handles(aten.clamp.default, aten.clamp.Tensor)
+def clamp(operation: Operation, x: Value, min: Operand | None, max: Operand | None) -> Tensor:
+    return limit(operation, x, min, max)
+
+
+def choose(operation: Operation, condition: Value, chosen: Value, other: Value) -> Tensor:
     operands = operation.tensor(condition, Bool()), *map(operation.working, (chosen, other))
     return operation.each_as_given("allo.where({0}, {1}, {2})", *operands)
 
 
-@handles(aten._to_copy.default)
-def convert(operation: Operation, x: Tensor, *options: Any) -> Tensor:
-    return x.to(operation.formats.output)
+@handles(aten.where.self)
+def where(operation: Operation, condition: Value, x: Value, other: Value) -> Tensor:
+    return choose(operation, condition, promoted(operation, x), promoted(operation, other))
 
 
-@handles(aten.copy.default)
-def overwrite(operation: Operation, old: Value, new: Value, non_blocking: bool) -> Tensor:
-    return operation.broadcast(operation.tensor(new, operation.formats.output), operation.shape)
-
-
-@handles(aten.native_dropout.default)
-def dropout(operation: Operation, x: Tensor, chance: float, train: bool | None) -> list[Tensor]:
+@handles(aten.native_dropout.default, ignores="p train")
+def dropout(operation: Operation, x: Value) -> list[Value]:
     """`F.dropout` asks for training unless told otherwise, even in a model that is evaluating."""
     return [x]

@@ -2,13 +2,16 @@
 
 from typing import Any
 
-from alluvion.frontend.operators.operation import HANDLERS
+from alluvion.frontend.operators.table import HANDLERS
 
 # Those that are not simply ATen's.
 _RENAMED = {
     "adaptive_avg_pool2d": "avgpool2d",
+    "adaptive_avg_pool3d": "avgpool3d",
     "adaptive_max_pool2d": "maxpool2d",
+    "adaptive_max_pool3d": "maxpool3d",
     "addmm": "linear",
+    "addmv": "linear",
     "avg_pool2d": "avgpool2d",
     "avg_pool3d": "avgpool3d",
     "bmm": "matmul",

@@ -2,25 +2,21 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 
-from alluvion.frontend.operators.operation import (
-    Constant,
-    Operation,
-    Value,
-    aten,
-    handles,
-    unsupported,
-)
+from alluvion.frontend.operators.conversions import promoted
+from alluvion.frontend.operators.operation import Constant, Operation, Value
 from alluvion.frontend.operators.reductions import reduced
 from alluvion.frontend.operators.shapes import flip, reshaped, vector
+from alluvion.frontend.operators.table import aten, handles, unsupported
 from alluvion.frontend.source import Piece
 from alluvion.frontend.tensors import Tensor
-from alluvion.ir.types import Bool, Float, Number, float32
+from alluvion.ir.types import Bool
+
+Sizes = Sequence[int]
 
 
 def _factor(operation: Operation, value: Value) -> Tensor:
@@ -57,43 +53,61 @@ def _weighted(
 
 @handles(aten.linear.default)
 def linear(operation: Operation, x: Value, weight: Value, bias: Value | None) -> Tensor:
-    if len(weight.shape) != 2 or bias is not None and bias.shape != weight.shape[:1]:
-        raise unsupported(
-            "a weight that is not a matrix, or a bias that is not one for each output,"
-        )
-    return _weighted(operation, "linear", x, weight, bias, "")
+    if len(weight.shape) == 2 and (bias is None or bias.shape == weight.shape[:1]):
+        return _weighted(operation, "linear", x, weight, bias, "")
+    columns = weight.permute(range(len(weight.shape))[::-1])
+    if bias is None:
+        return matmul(operation, x, columns)
+    return affine(operation, bias, x, columns, 1, 1)
 
 
-@handles(aten.matmul.default, aten.mm.default, aten.bmm.default)
-def matmul(operation: Operation, left: Value, right: Value) -> Tensor:
+@handles(aten.matmul.default)
+def matmul(operation: Operation, x: Value, other: Value) -> Tensor:
     formula = f"allo.matmul({{0}}, {{1}}{operation.accumulating})"
-    return operation.call(formula, _factor(operation, left), _factor(operation, right))
+    return operation.call(formula, _factor(operation, x), _factor(operation, other))
 
 
-def _unrounded(operation: Operation, dtype: Number, shape: Sequence[int]) -> Operation:
-    """For a step on the way to the operator's result."""
-    return replace(operation, formats=operation.formats._replace(output=dtype), shape=tuple(shape))
+@handles(aten.mm.default, aten.bmm.default)
+def matrix_product(operation: Operation, x: Value, mat2: Value) -> Tensor:
+    return matmul(operation, x, mat2)
 
 
 @handles(aten.addmm.default)
 def affine(
-    operation: Operation, bias: Value, left: Value, right: Value, beta: float, alpha: float
+    operation: Operation, x: Value, mat1: Value, mat2: Value, beta: float, alpha: float
 ) -> Tensor:
-    if beta == alpha == 1 and bias.shape == right.shape[1:]:
+    """`x` is the bias."""
+    if beta == alpha == 1 and len(mat2.shape) == 2 and x.shape == mat2.shape[1:]:
         formula = f"allo.linear({{0}}, {{1}}.T, bias={{2}}{operation.accumulating})"
-        factors = _factor(operation, left), _factor(operation, right)
-        return operation.call(formula, *factors, operation.tensor(bias, operation.formats.working))
-    product = matmul(_unrounded(operation, operation.formats.working, operation.shape), left, right)
+        factors = _factor(operation, mat1), _factor(operation, mat2)
+        return operation.call(formula, *factors, operation.tensor(x, operation.formats.working))
+    if not operation.dtype.is_floating_point:
+        beta, alpha = promoted(operation, beta), promoted(operation, alpha)
+    product = matmul(operation.step(operation.formats.working, operation.shape), mat1, mat2)
     if beta == 0:
         return operation.each("{0} * {1}", product, alpha)
-    return operation.each("{0} * {1} + {2} * {3}", product, alpha, bias, beta)
+    return operation.each("{0} * {1} + {2} * {3}", product, alpha, x, beta)
 
 
-@handles(aten.convolution.default)
-def convolution(
-    operation: Operation, x: Value, weight: Value, bias: Value | None, *settings: Any
+@handles(aten.addmv.default)
+def affine_vector(
+    operation: Operation, x: Value, mat: Value, vec: Value, beta: float, alpha: float
 ) -> Tensor:
-    stride, padding, dilation, transposed, _, groups = settings
+    return affine(operation, x, mat, vec, beta, alpha)
+
+
+@handles(aten.convolution.default, ignores="output_padding")
+def convolution(
+    operation: Operation,
+    x: Value,
+    weight: Value,
+    bias: Value | None,
+    stride: Sizes,
+    padding: Sizes,
+    dilation: Sizes,
+    transposed: bool,
+    groups: int,
+) -> Tensor:
     axes = len(weight.shape) - 2
     if transposed:
         x = _spread_out(operation, x, weight.shape[2:], stride, padding, dilation)
@@ -133,47 +147,61 @@ def _reversed_filter(operation: Operation, weight: Value, groups: int) -> Value:
     return reshaped(operation, flip(operation, swapped, axes), joined)
 
 
-@handles(aten._native_batch_norm_legit_no_training.default)
-def batch_norm(operation: Operation, x: Value, *settings: Any) -> list[Tensor]:
-    weight, bias, mean, variance, _, epsilon = settings
-    given = [1.0 if weight is None else weight, 0.0 if bias is None else bias, mean, variance]
+@handles(aten._native_batch_norm_legit_no_training.default, ignores="momentum")
+def batch_norm(
+    operation: Operation,
+    x: Value,
+    weight: Value | None,
+    bias: Value | None,
+    running_mean: Value,
+    running_var: Value,
+    eps: float,
+) -> list[Tensor]:
+    mean, variance = running_mean, running_var
+    given: list[Any] = [
+        1.0 if weight is None else weight,
+        0.0 if bias is None else bias,
+        mean,
+        variance,
+    ]
     scale: Value
     shift: Value
     if any(isinstance(each, Tensor) for each in given):
-        working = operation.formats.working
-        wide = _unrounded(operation, _at_least_float32(working), ())
+        wide = operation.step(operation.wide, ())
         wide.formats = wide.formats._replace(accumulator=wide.formats.output)
-        scale = wide.each("{0} / math.sqrt({1} + {2})", given[0], variance, epsilon)
+        scale = wide.each("{0} / math.sqrt({1} + {2})", given[0], variance, eps)
         scale = operation.writer.store(scale).whole()
         shift = wide.each("{0} - {1} * {2}", given[1], mean, scale)
     else:
         gain, offset, centre, spread = (
             each.values.double() if isinstance(each, Constant) else each for each in given
         )
-        factor, label = gain / torch.sqrt(spread + epsilon), operation.writer.origin.label
+        factor, label = gain / torch.sqrt(spread + eps), operation.writer.origin.label
         scale = Constant(factor, f"{label}.scale", learned=True)
         shift = Constant(offset - centre * factor, f"{label}.shift", learned=True)
     return [_scaled(operation, x, scale, shift)]
 
 
-def _at_least_float32(dtype: Number) -> Number:
-    return dtype if isinstance(dtype, Float) and dtype.fracs > float32.fracs else float32
-
-
-@handles(aten.layer_norm.default)
-def layer_norm(operation: Operation, x: Value, sizes: Sequence[int], *settings: Any) -> Tensor:
-    weight, bias, epsilon, _ = settings
+@handles(aten.layer_norm.default, ignores="cudnn_enable")
+def layer_norm(
+    operation: Operation,
+    x: Value,
+    normalized_shape: Sizes,
+    weight: Value | None,
+    bias: Value | None,
+    eps: float,
+) -> Tensor:
     # The scale's shape also says which axes are normalised.
-    scale = operation.working(1 if weight is None else weight).expand(sizes)
+    scale = operation.working(1 if weight is None else weight).expand(normalized_shape)
     operands = [operation.working(x), scale, *([] if bias is None else [operation.working(bias)])]
     shift = "None" if bias is None else "{2}"
-    return operation.call(f"allo.layernorm({{0}}, {{1}}, {shift}, {epsilon!r})", *operands)
+    return operation.call(f"allo.layernorm({{0}}, {{1}}, {shift}, {eps!r})", *operands)
 
 
-def _standardised(operation: Operation, x: Tensor, runs: int, epsilon: float) -> Tensor:
+def _standardised(operation: Operation, x: Value, runs: int, eps: float) -> Tensor:
     """Gives each of so many equal runs of elements a mean of 0 and a variance of 1."""
     rows = reshaped(operation, operation.working(x), (runs, math.prod(x.shape) // runs))
-    formula = f"allo.layernorm({{0}}, eps={epsilon!r})"
+    formula = f"allo.layernorm({{0}}, eps={eps!r})"
     standard = operation.writer.call(formula, [rows], rows.shape, operation.formats.working)
     return reshaped(operation, standard, x.shape)
 
@@ -189,71 +217,90 @@ def _scaled(operation: Operation, x: Value, weight: Value | None, bias: Value | 
     return operation.each("{0} * {1} + {2}", x, scale, shift)
 
 
-@handles(aten.native_group_norm.default)
-def group_norm(operation: Operation, x: Tensor, *settings: Any) -> list[Tensor]:
-    weight, bias, batch, _, _, groups, epsilon = settings
-    return [_scaled(operation, _standardised(operation, x, batch * groups, epsilon), weight, bias)]
+@handles(aten.native_group_norm.default, ignores="N C HxW")
+def group_norm(
+    operation: Operation, x: Value, weight: Value | None, bias: Value | None, group: int, eps: float
+) -> list[Tensor]:
+    return [_scaled(operation, _standardised(operation, x, x.shape[0] * group, eps), weight, bias)]
 
 
-@handles(aten._native_batch_norm_legit.no_stats)
-def norm_by_statistics(operation: Operation, x: Tensor, *settings: Any) -> list[Tensor]:
+@handles(aten._native_batch_norm_legit.no_stats, ignores="momentum")
+def norm_by_statistics(
+    operation: Operation,
+    x: Value,
+    weight: Value | None,
+    bias: Value | None,
+    training: bool,
+    eps: float,
+) -> list[Tensor]:
     """Instance normalisation, and batch normalisation that keeps no running statistics."""
-    weight, bias, _, _, epsilon = settings
+    if not training:
+        raise unsupported("`training=False` with no running statistics")
     swap = [1, 0, *range(2, len(x.shape))]
-    swapped = x.permute(swap)
-    standard = _standardised(operation, swapped, x.shape[1], epsilon).permute(swap)
+    standard = _standardised(operation, x.permute(swap), x.shape[1], eps).permute(swap)
     return [_scaled(operation, standard, weight, bias)]
 
 
-@handles(aten._softmax.default)
-def softmax(operation: Operation, x: Tensor, axis: int, widen: bool) -> Tensor:
-    x, formula = operation.working(vector(operation, x)), f"allo.softmax({{0}}, axis={axis})"
+@handles(aten._softmax.default, ignores="half_to_float")
+def softmax(operation: Operation, x: Tensor, dim: int) -> Tensor:
+    x, formula = operation.working(vector(operation, x)), f"allo.softmax({{0}}, axis={dim})"
     shares = operation.writer.call(formula, [x], x.shape, operation.formats.output)
     return reshaped(operation, shares, operation.shape)
 
 
-@handles(aten._log_softmax.default)
-def log_softmax(operation: Operation, x: Tensor, axis: int, widen: bool) -> Tensor:
-    wide = _at_least_float32(operation.formats.working)
+@handles(aten._log_softmax.default, ignores="half_to_float")
+def log_softmax(operation: Operation, x: Tensor, dim: int) -> Tensor:
+    wide = operation.wide
     x = operation.writer.store(x.to(wide)).whole()
-    peak = reduced(operation, "max", x, axis, wide)
+    peak = reduced(operation, "max", x, dim, wide)
     powers = operation.each_as_given("math.exp({0} - {1})", x, peak, dtype=wide)
-    sums = reduced(operation, "sum", powers, axis, wide)
+    sums = reduced(operation, "sum", powers, dim, wide)
     logarithm = operation.each_as_given("math.log({0})", sums, dtype=wide)
     return operation.each_as_given("{0} - {1} - {2}", x, peak, logarithm)
 
 
 @handles(aten.scaled_dot_product_attention.default)
 def attention(
-    operation: Operation, query: Value, key: Value, value: Value, *settings: Any
+    operation: Operation,
+    query: Value,
+    key: Value,
+    value: Value,
+    attn_mask: Value | None,
+    is_causal: bool,
+    scale: float | None,
+    enable_gqa: bool,
 ) -> Tensor:
-    """Scores are scaled and masked in the format that softmax computes in, which has infinity."""
-    mask, _, is_causal, scale, shares_heads = settings
+    """Scores are scaled and masked in the format that softmax computes in, which has infinity.
+
+    `dropout_p` is refused: PyTorch applies it at inference too.
+    """
     query, key, value = (_factor(operation, each) for each in (query, key, value))
-    if shares_heads:
+    if enable_gqa:
         key, value = (_repeated_heads(operation, each, query.shape[-3]) for each in (key, value))
-    wide = _at_least_float32(operation.formats.working)
+    wide = operation.wide
     stack = np.broadcast_shapes(query.shape[:-2], key.shape[:-2])
     shape = (*stack, query.shape[-2], key.shape[-2])
     rank = len(key.shape)
     turned = key.permute([*range(rank - 2), rank - 1, rank - 2])
-    products = matmul(_unrounded(operation, wide, shape), query, turned)
+    products = matmul(operation.step(wide, shape), query, turned)
     factor = operation.tensor(query.shape[-1] ** -0.5 if scale is None else scale, wide)
     scores = operation.each_as_given("{0} * {1}", products, factor, dtype=wide)
     blocked = operation.tensor(-math.inf, wide)
-    may_block_a_row = mask is not None
+    may_block_a_row = attn_mask is not None
+    if isinstance(attn_mask, Constant):
+        is_boolean = attn_mask.values.dtype == torch.bool
+        is_open = attn_mask.values if is_boolean else attn_mask.values.double() > -1e30
+        may_block_a_row = is_causal or not is_open.any(-1).all()
+        attn_mask = operation.tensor(attn_mask, Bool() if is_boolean else wide)
+    masks = [] if attn_mask is None else [attn_mask]
     if is_causal:
-        mask = Tensor(shape, Bool(), lambda layer, at: f"{at[-1]} <= {at[-2]}")
-    if isinstance(mask, Constant):
-        is_boolean = mask.values.dtype == torch.bool
-        may_block_a_row = not (mask.values if is_boolean else mask.values > -1e30).any(-1).all()
-        mask = operation.tensor(mask, Bool() if is_boolean else wide)
-    if mask is not None and isinstance(mask.dtype, Bool):
-        scores = operation.each_as_given(
-            "allo.where({0}, {1}, {2})", mask, scores, blocked, dtype=wide
-        )
-    elif mask is not None:
-        scores = operation.each_as_given("{0} + {1}", scores, mask.to(wide), dtype=wide)
+        masks.append(Tensor(shape, Bool(), lambda layer, at: f"{at[-1]} <= {at[-2]}"))
+    for mask in masks:
+        if isinstance(mask.dtype, Bool):
+            formula = "allo.where({0}, {1}, {2})"
+            scores = operation.each_as_given(formula, mask, scores, blocked, dtype=wide)
+        else:
+            scores = operation.each_as_given("{0} + {1}", scores, mask.to(wide), dtype=wide)
     shares = operation.writer.call("allo.softmax({0})", [scores], scores.shape, wide)
     if may_block_a_row:
         # PyTorch gives zeros for a row in which everything is masked.

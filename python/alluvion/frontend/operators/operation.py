@@ -1,36 +1,18 @@
-"""What the operators share: their table, and the conversion of their operands."""
+"""What the operators share: the conversion of their operands, and formulas on them."""
 
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import torch
 
-from alluvion.errors import CompileError
-from alluvion.frontend.formats import Formats, rounded
+from alluvion.frontend.formats import Formats, native_format, rounded
 from alluvion.frontend.network import to_numpy
+from alluvion.frontend.operators.table import unsupported
 from alluvion.frontend.source import Writer
 from alluvion.frontend.tensors import Shape, Tensor, combine, identity
-from alluvion.ir.types import Bool, Fixed, Float, Number
-
-aten = torch.ops.aten
-Handler = TypeVar("Handler", bound=Callable[..., Any])
-
-HANDLERS: dict[Any, Callable[..., Any]] = {}
-"""Each takes an `Operation`, then all of the operator's arguments in the order of its schema."""
-
-
-def handles(*overloads: Any) -> Callable[[Handler], Handler]:
-    def register(handler: Handler) -> Handler:
-        HANDLERS.update(dict.fromkeys(overloads, handler))
-        return handler
-
-    return register
-
-
-def unsupported(what: str) -> CompileError:
-    return CompileError(f"{what} is not supported", "unsupported-operator")
+from alluvion.ir.types import Bool, Fixed, Float, Number, float32
 
 
 @dataclass(eq=False)
@@ -60,6 +42,12 @@ class Constant:
 Value = Tensor | Constant
 
 
+def _is_uniform(values: torch.Tensor) -> bool:
+    """By their bits, because 0.0 equals -0.0."""
+    rows = values.clone(memory_format=torch.contiguous_format).view(-1, 1).view(torch.uint8)
+    return bool((rows == rows[0]).all())
+
+
 @dataclass
 class Operation:
     """One use of an operator."""
@@ -68,8 +56,27 @@ class Operation:
     formats: Formats
     shape: Shape
     """That of its first result."""
+    dtype: torch.dtype
+    """The first result's in PyTorch, whatever its format is here."""
     used: Collection[int] = ()
     """Which of several results are read."""
+    dtypes: Mapping[Tensor, torch.dtype] = field(default_factory=dict)
+    """PyTorch's, for the operands that are not constant."""
+
+    @property
+    def is_native(self) -> bool:
+        """Whether `op_dtypes` leaves the result in PyTorch's dtype."""
+        return identity(self.formats.output) == identity(native_format(self.dtype))
+
+    @property
+    def wide(self) -> Number:
+        """The format for steps that need at least float32."""
+        working = self.formats.working
+        return working if isinstance(working, Float) and working.fracs > float32.fracs else float32
+
+    def step(self, dtype: Number, shape: Sequence[int]) -> "Operation":
+        """For a step on the way to the operator's result."""
+        return replace(self, formats=self.formats._replace(output=dtype), shape=tuple(shape))
 
     def tensor(self, value: Value | float, dtype: Number | None = None) -> Tensor:
         """An operand in a format. By default, a tensor that has one keeps it."""
@@ -92,9 +99,9 @@ class Operation:
         if not values.numel():
             raise unsupported("an empty tensor")
         values = values[tuple(slice(None if stride else 1) for stride in values.stride())]
-        first = values.flatten()[0]
-        if not values.ndim or not constant.learned and bool((values == first).all()):
-            return self.tensor(first.item(), dtype)
+        flat = values.flatten()
+        if not values.ndim or not constant.learned and _is_uniform(flat):
+            return self.tensor(flat[0].item(), dtype)
         array = to_numpy(values != 0 if isinstance(dtype, Bool) else values)
         held = rounded(array, dtype, constant.name if constant.learned else None)
         return self.writer.constant(constant.name, np.array(held, order="C"), dtype).whole()

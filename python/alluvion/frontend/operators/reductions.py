@@ -1,4 +1,4 @@
-"""Sums, means and extremes, over axes and over windows."""
+"""Sums, means, products and extremes over axes."""
 
 import math
 from collections.abc import Sequence
@@ -8,17 +8,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from alluvion.frontend.operators.operation import (
-    Constant,
-    Operation,
-    aten,
-    handles,
-    unsupported,
-)
+from alluvion.frontend.operators.conversions import promoted
+from alluvion.frontend.operators.operation import Constant, Operation
 from alluvion.frontend.operators.shapes import into, reshaped, vector
-from alluvion.frontend.operators.subscripts import subscript
-from alluvion.frontend.tensors import Shape, Tensor, combine
-from alluvion.ir.types import Bool, Fixed, Float, Number, float32, float64, int64
+from alluvion.frontend.operators.subscripts import gather
+from alluvion.frontend.operators.table import aten, handles, unsupported
+from alluvion.frontend.source import Layer, Piece
+from alluvion.frontend.tensors import Position, Shape, Tensor, combine, with_item
+from alluvion.ir.types import Bool, Fixed, Float, Number, float32, float64, int32, int64
 
 Axes = int | Sequence[int] | None
 
@@ -41,7 +38,7 @@ def reduced(
     return operation.writer.call(formula, [x], shape, dtype)
 
 
-def _sum_format(operation: Operation, x: Tensor, count: int) -> Number:
+def sum_format(operation: Operation, x: Tensor, count: int) -> Number:
     """The accumulator's format, or else one that is exact."""
     if operation.formats.accumulator:
         return operation.formats.accumulator
@@ -50,7 +47,7 @@ def _sum_format(operation: Operation, x: Tensor, count: int) -> Number:
 
 def total(operation: Operation, x: Tensor, axes: Axes) -> Tensor:
     x = operation.working(x)
-    dtype = _sum_format(operation, x, _count(x, axes))
+    dtype = sum_format(operation, x, _count(x, axes))
     return reduced(operation, "sum", x, axes, dtype, operation.accumulating)
 
 
@@ -58,169 +55,150 @@ def _count(x: Tensor, axes: Axes) -> int:
     return math.prod(x.shape[axis] for axis in _folded(x, axes)[0])
 
 
-def _divided(operation: Operation, x: Tensor, counts: Any, dtype: Number | None = None) -> Tensor:
+def divided(operation: Operation, x: Tensor, counts: Any, dtype: Number | None = None) -> Tensor:
     """A narrow format may not hold a count, so the count has a format of its own."""
-    counts = torch.as_tensor(counts)
+    counts = np.asarray(counts)
     own: Number
     if isinstance(x.dtype, Float):
-        fits = np.array_equal(x.dtype.round(counts.numpy()).astype(float), counts.numpy())
+        fits = np.array_equal(x.dtype.round(counts).astype(float), counts)
         own = x.dtype if fits else float32 if x.dtype.bits <= 32 else float64
     else:
-        own = Fixed(int(counts.max()).bit_length() + 1, 0)
-    divisor = operation.tensor(Constant(counts, "counts"), own)
+        fracs = 0 if np.array_equal(counts, counts.round()) else 16
+        own = Fixed(int(abs(counts).max()).bit_length() + 1 + fracs, fracs)
+    divisor = operation.tensor(Constant(torch.from_numpy(counts), "counts"), own)
     return operation.quotient(x, divisor, dtype)
 
 
-@handles(aten.sum.dim_IntList, aten.sum.default)
-def summed(operation: Operation, x: Tensor, *settings: Any) -> Tensor:
-    axes = settings[0] if len(settings) > 1 else None
-    sums = total(operation, x, axes).to(operation.formats.output)
+@handles(aten.sum.dim_IntList, aten.sum.default, ignores="keepdim dtype")
+def summed(operation: Operation, x: Tensor, dim: Axes = None) -> Tensor:
+    sums = total(operation, promoted(operation, x), dim).to(operation.formats.output)
     return reshaped(operation, sums, operation.shape)
 
 
-@handles(aten.mean.dim, aten.mean.default)
-def mean(operation: Operation, x: Tensor, *settings: Any) -> Tensor:
-    axes = settings[0] if len(settings) > 1 else None
-    average = _divided(operation, total(operation, x, axes), _count(x, axes))
+@handles(aten.mean.dim, aten.mean.default, ignores="keepdim dtype")
+def mean(operation: Operation, x: Tensor, dim: Axes = None) -> Tensor:
+    average = divided(operation, total(operation, x, dim), _count(x, dim))
     return reshaped(operation, average, operation.shape)
 
 
-@handles(aten.var.correction)
-def variance(operation: Operation, x: Tensor, axes: Axes, correction: Any, keep: bool) -> Tensor:
-    working, count = operation.formats.working, _count(x, axes)
+@handles(aten.var.correction, ignores="keepdim")
+def variance(operation: Operation, x: Tensor, dim: Axes, correction: float | None) -> Tensor:
+    working, count = operation.formats.working, _count(x, dim)
     x = operation.writer.store(x).whole()
-    average = _divided(operation, total(operation, x, axes), count, working)
+    average = divided(operation, total(operation, x, dim), count, working)
     squares = operation.each("({0} - {1}) * ({0} - {1})", x, average, dtype=working)
     freedom = max(count - (1 if correction is None else correction), 0)
-    spread = _divided(operation, total(operation, squares, axes), freedom)
+    spread = divided(operation, total(operation, squares, dim), freedom)
     return reshaped(operation, spread, operation.shape)
 
 
-@handles(aten.var_mean.correction)
-def variance_and_mean(operation: Operation, x: Tensor, axes: Axes, *settings: Any) -> list[Tensor]:
-    return [variance(operation, x, axes, *settings), mean(operation, x, axes, False)]
+@handles(aten.var_mean.correction, ignores="keepdim")
+def variance_and_mean(
+    operation: Operation, x: Tensor, dim: Axes, correction: float | None
+) -> list[Tensor]:
+    return [variance(operation, x, dim, correction), mean(operation, x, dim)]
 
 
-@handles(aten.cumsum.default)
-def running_total(operation: Operation, x: Tensor, axis: int, dtype: Any) -> Tensor:
-    x = operation.working(vector(operation, x))
-    size = x.shape[axis]
+@handles(aten.linalg_vector_norm.default, ignores="keepdim dtype")
+def norm(operation: Operation, x: Tensor, ord: float, dim: Axes) -> Tensor:
+    if ord not in (1, 2):
+        raise unsupported(f"a norm of order {ord}")
+    term, finish = ("abs({0})", "{0}") if ord == 1 else ("{0} * {0}", "math.sqrt({0})")
+    sums = total(operation, operation.each(term, x, dtype=operation.formats.working), dim)
+    return reshaped(operation, operation.each(finish, sums), operation.shape)
+
+
+@handles(aten.cumsum.default, ignores="dtype")
+def running_total(operation: Operation, x: Tensor, dim: int) -> Tensor:
+    x = operation.working(vector(operation, promoted(operation, x)))
+    size = x.shape[dim]
     earlier = Tensor(x.shape, x.dtype, lambda layer, at: layer.result_at(at))
-    parts = [earlier.slice(axis, range(size - 1)), x.slice(axis, range(1, size))]
-    exact = _sum_format(operation, x, size)
-    pieces = [into(x.slice(axis, range(1)), axis, range(1))]
-    pieces += [into(combine("{0} + {1}", parts, exact), axis, range(1, size))] * (size > 1)
+    parts = [earlier.slice(dim, range(size - 1)), x.slice(dim, range(1, size))]
+    exact = sum_format(operation, x, size)
+    pieces = [into(x.slice(dim, range(1)), dim, range(1))]
+    pieces += [into(combine("{0} + {1}", parts, exact), dim, range(1, size))] * (size > 1)
     sums = operation.writer.assemble(x.shape, exact, pieces)
     return reshaped(operation, sums, operation.shape).to(operation.formats.output)
 
 
-def _extreme(
-    function: str, operation: Operation, x: Tensor, axes: Axes = None, *keep: Any
-) -> Tensor:
-    dtype = x.dtype if function in ("max", "min") else operation.formats.output
-    return reshaped(operation, reduced(operation, function, x, axes, dtype), operation.shape)
+@handles(aten.prod.default, aten.prod.dim_int, ignores="keepdim dtype")
+def product(operation: Operation, x: Tensor, dim: Axes = None) -> Tensor:
+    # An exact product in fixed point would need the bits of all of its factors.
+    dtype = operation.formats.accumulator or operation.wide
+    x = promoted(operation, x).to(dtype)
+    axes, shape = _folded(x, dim)
+
+    def cell(layer: Layer, at: Position) -> Position:
+        return [0 if axis in axes else index for axis, index in enumerate(at)]
+
+    so_far = Tensor(x.shape, dtype, lambda layer, at: layer.result_at(cell(layer, at)))
+    ones = operation.tensor(1, dtype).expand(shape)
+    pieces = [Piece(ones), Piece(combine("{0} * {1}", [so_far, x], dtype), cell)]
+    products = operation.writer.assemble(shape, dtype, pieces)
+    return reshaped(operation, products, operation.shape).to(operation.formats.output)
+
+
+@handles(aten.any.default, aten.any.dim, aten.any.dims, ignores="keepdim")
+def any_true(operation: Operation, x: Tensor, dim: Axes = None) -> Tensor:
+    truth = x.to(Bool())
+    # Unlike the other reductions, this takes an empty list of axes at its word.
+    if isinstance(dim, int | None) or dim:
+        truth = reduced(operation, "any", truth, dim, Bool())
+    return reshaped(operation, truth, operation.shape).to(operation.formats.output)
+
+
+def extreme(function: str, operation: Operation, x: Tensor, dim: Axes = None) -> Tensor:
+    dtype = int64 if function.startswith("arg") else x.dtype
+    return reshaped(operation, reduced(operation, function, x, dim, dtype), operation.shape)
 
 
 def _extreme_and_place(
-    function: str, operation: Operation, x: Tensor, axis: int, keep: bool
+    function: str, operation: Operation, x: Tensor, dim: int
 ) -> list[Tensor | None]:
-    wanted = [(function, x.dtype), (f"arg{function}", int64)]
     return [
-        reshaped(operation, reduced(operation, name, x, axis, dtype), operation.shape)
-        if position in operation.used
-        else None
-        for position, (name, dtype) in enumerate(wanted)
+        extreme(name, operation, x, dim) if position in operation.used else None
+        for position, name in enumerate([function, f"arg{function}"])
     ]
 
 
-handles(aten.amax.default, aten.max.default)(partial(_extreme, "max"))
-handles(aten.amin.default, aten.min.default)(partial(_extreme, "min"))
-handles(aten.argmax.default)(partial(_extreme, "argmax"))
-handles(aten.argmin.default)(partial(_extreme, "argmin"))
-handles(aten.any.default, aten.any.dim, aten.any.dims)(partial(_extreme, "any"))
-handles(aten.max.dim)(partial(_extreme_and_place, "max"))
-handles(aten.min.dim)(partial(_extreme_and_place, "min"))
+handles(aten.amax.default, aten.max.default, ignores="keepdim")(partial(extreme, "max"))
+handles(aten.amin.default, aten.min.default, ignores="keepdim")(partial(extreme, "min"))
+handles(aten.argmax.default, ignores="keepdim")(partial(extreme, "argmax"))
+handles(aten.argmin.default, ignores="keepdim")(partial(extreme, "argmin"))
+handles(aten.max.dim, ignores="keepdim")(partial(_extreme_and_place, "max"))
+handles(aten.min.dim, ignores="keepdim")(partial(_extreme_and_place, "min"))
 
 
-def _pooled(
-    operation: Operation, function: str, x: Tensor, dtype: Number, axes: int, *settings: Any
-) -> Tensor:
-    """`settings` are the window, stride, padding and dilation, each for one axis or for all."""
-    given = settings[0], settings[1] or settings[0], *settings[2:]
-    window, stride, padding, dilation = (np.broadcast_to(each, axes) for each in given)
-    places = np.array(operation.shape[-axes:])
-    # With `ceil_mode` the last window may hang over the padding.
-    reach = (places - 1) * stride + (window - 1) * dilation + 1
-    after = np.maximum(reach - x.shape[-axes:] - padding, padding)
-    options = f"stride={stride.tolist()}, padding={np.stack([padding, after], 1).tolist()}"
-    options += f", dilation={dilation.tolist()}" * bool(dilation.max() > 1)
-    options += operation.accumulating * (function == "sumpool")
-    batch = (1,) * (axes + 2 - len(x.shape))
-    formula = f"allo.{function}({{0}}, {window.tolist()}, {options})"
-    x = reshaped(operation, x, batch + x.shape)
-    result = operation.writer.call(formula, [x], batch + operation.shape, dtype)
-    return reshaped(operation, result, operation.shape)
+@handles(aten.topk.default, ignores="sorted")
+def best(operation: Operation, x: Tensor, k: int, dim: int, largest: bool) -> list[Any]:
+    """Always sorted, with the earlier of equal elements first. A NaN is the greatest."""
+    if not k:
+        empty = torch.empty(operation.shape)
+        return [Constant(empty.to(dtype), "empty") for dtype in (operation.dtype, torch.int64)]
+    array = operation.writer.store(vector(operation, x))
+    shape = with_item(array.shape, dim, k)
+    counters = [f"i{axis}" for axis in range(len(shape))]
+    newest = counters[dim]
 
+    def insertion_sort(layer: Layer) -> list[str]:
+        def kept(rank: str) -> str:
+            return layer.result_at(with_item(counters, dim, rank))
 
-def _max_pool(axes: int, operation: Operation, x: Tensor, *settings: Any) -> list[Tensor]:
-    x = x.to(operation.formats.output)
-    return [_pooled(operation, "maxpool", x, x.dtype, axes, *settings[:4])]
+        def beats(place: str) -> str:
+            new, old = (layer.read(array, with_item(counters, dim, i)) for i in (newest, place))
+            high, low = (new, old) if largest else (old, new)
+            return f"({low} == {low} and not {high} <= {low})"
 
+        return [
+            f"for {', '.join(counters)} in allo.grid({', '.join(map(str, array.shape))}):",
+            f"    if {newest} < {k} or {beats(kept(str(k - 1)))}:",
+            f"        rank: {operation.writer.type_name(int32)} = min({newest}, {k - 1})",
+            f"        while rank > 0 and {beats(kept('rank - 1'))}:",
+            f"            {kept('rank')} = {kept('rank - 1')}",
+            "            rank -= 1",
+            f"        {kept('rank')} = {newest}",
+        ]
 
-def _average_pool(axes: int, operation: Operation, x: Tensor, *settings: Any) -> Tensor:
-    x, window = operation.working(x), np.broadcast_to(settings[0], axes)
-    dtype = _sum_format(operation, x, int(window.prod()))
-    sums = _pooled(operation, "sumpool", x, dtype, axes, *settings[:3], 1)
-    # PyTorch has several rules for the divisor at a border. Pooling ones reveals it.
-    pool, ones = getattr(aten, f"avg_pool{axes}d"), torch.ones(1, *x.shape[-axes:]).double()
-    counts = (pool(ones, *settings[:5], 1) / pool(ones, *settings)).round().long()
-    return _divided(operation, sums, counts[0])
-
-
-handles(aten.max_pool2d_with_indices.default)(partial(_max_pool, 2))
-handles(aten.max_pool3d_with_indices.default)(partial(_max_pool, 3))
-handles(aten.avg_pool2d.default)(partial(_average_pool, 2))
-handles(aten.avg_pool3d.default)(partial(_average_pool, 3))
-
-
-def _adaptive_windows(operation: Operation, x: Tensor) -> tuple[Tensor, Tensor, torch.Tensor]:
-    """The windows as `[..., row, its taps, column, its taps]`, which taps are real, and how many.
-
-    Windows differ in size, so a small one repeats its last tap.
-    """
-    rank, real = len(x.shape), []
-    for axis, old, new in zip((rank - 2, rank), x.shape[-2:], operation.shape[-2:], strict=True):
-        places = torch.arange(new)[:, None]
-        starts, ends = places * old // new, -((places + 1) * -old // new)
-        taps = starts + torch.arange(int((ends - starts).max()))
-        real.append(taps < ends)
-        x = subscript(operation, x, [*[None] * axis, Constant(taps.minimum(ends - 1), "taps")])
-    both = real[0][:, :, None, None] & real[1]
-    return x, operation.tensor(Constant(both, "real"), Bool()), both.sum((1, 3))
-
-
-@handles(aten.adaptive_avg_pool2d.default, aten._adaptive_avg_pool2d.default)
-def adaptive_average(operation: Operation, x: Tensor, sizes: Sequence[int]) -> Tensor:
-    if operation.shape[-2:] == (1, 1):
-        return mean(operation, x, (-2, -1), True)
-    window, left = np.divmod(x.shape[-2:], sizes)
-    if not left.any():
-        return _average_pool(2, operation, x, window.tolist(), [], [0], False, True, None)
-    windows, real, counts = _adaptive_windows(operation, x)
-    terms = operation.each_as_given("{0} if {1} else 0", windows, real, dtype=x.dtype)
-    sums = reshaped(operation, total(operation, terms, (-3, -1)), operation.shape)
-    return _divided(operation, sums, counts)
-
-
-@handles(aten.adaptive_max_pool2d.default)
-def adaptive_maximum(operation: Operation, x: Tensor, sizes: Sequence[int]) -> list[Tensor]:
-    return [_extreme("max", operation, _adaptive_windows(operation, x)[0], (-3, -1))]
-
-
-@handles(aten.linalg_vector_norm.default)
-def norm(operation: Operation, x: Tensor, order: float, axes: Axes, *settings: Any) -> Tensor:
-    if order not in (1, 2):
-        raise unsupported(f"a norm of order {order}")
-    term, finish = ("abs({0})", "{0}") if order == 1 else ("{0} * {0}", "math.sqrt({0})")
-    sums = total(operation, operation.each(term, x, dtype=operation.formats.working), axes)
-    return reshaped(operation, operation.each(finish, sums), operation.shape)
+    places = operation.writer.loops(insertion_sort, shape, int64)
+    values = gather(operation, array.whole(), dim, places)
+    return [reshaped(operation, each, operation.shape) for each in (values, places)]

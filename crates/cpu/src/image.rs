@@ -6,6 +6,7 @@ use alluvion_ir::{BigInt, FaultKind, Scalar, Signature, Span, fill_template};
 
 use crate::external::ExternalCall;
 use crate::simulator::{Region, Suspension};
+use crate::wide::WideOperation;
 
 #[derive(Clone, Debug)]
 pub struct Image {
@@ -15,6 +16,7 @@ pub struct Image {
     /// Where the code can fail or print. It reports one by its position plus one.
     pub sites: Vec<Site>,
     pub externals: Vec<ExternalCall>,
+    pub wide_operations: Vec<WideOperation>,
     pub regions: Vec<Arc<Region>>,
     pub suspensions: Vec<Suspension>,
     /// Whether every run is short and silent.

@@ -7,11 +7,13 @@ mod emit;
 mod external;
 mod image;
 mod native;
+mod pieces;
 mod pipeline;
 pub mod pool;
 mod processor;
 mod simulator;
 mod target;
+mod wide;
 
 use alluvion_ir::{Diagnostic, Module, Signature};
 use alluvion_transform::optimize::Report;

@@ -15,6 +15,7 @@ use crate::external::Externals;
 use crate::image::{Image, Storage, StorageKind};
 use crate::pool;
 use crate::simulator::{Arena, Drain, Exchange, Host, Stop, Supervisor};
+use crate::wide::word_count;
 
 /// Estimated operations between two polls of the environment.
 pub const FUEL: i64 = 1 << 22;
@@ -23,7 +24,7 @@ pub const INTERRUPTED: i32 = -1;
 /// The status of a run whose fault is in its context.
 const FAILED: i32 = -2;
 
-/// The emitter finds the first eight fields by [`ContextField`].
+/// The emitter finds the first nine fields by [`ContextField`].
 #[repr(C)]
 struct Context<'run> {
     fuel: i64,
@@ -34,6 +35,7 @@ struct Context<'run> {
     region: unsafe extern "C" fn(*mut Context, usize, *const Slice, Drain) -> i32,
     share: unsafe extern "C" fn(*mut Context, RangeFunction, *const u8, u64, u64, usize) -> i32,
     external: unsafe extern "C" fn(*mut Context, usize, *const Slice) -> i32,
+    wide: unsafe extern "C" fn(*mut Context, usize, *mut u64, *const u64, *const u64),
     fault: Option<Fault>,
     /// Null unless a region with host pipes is running.
     exchange: *mut Exchange,
@@ -53,6 +55,7 @@ pub enum ContextField {
     Region,
     Share,
     External,
+    Wide,
 }
 
 /// One port: where its slots are, and its first extent.
@@ -115,6 +118,23 @@ unsafe extern "C" fn external(context: *mut Context, number: usize, slices: *con
     }
 }
 
+unsafe extern "C" fn wide(
+    context: *mut Context,
+    number: usize,
+    result: *mut u64,
+    left: *const u64,
+    right: *const u64,
+) {
+    // SAFETY: as in `poll`. Each slot has the words of its type, and the result's is neither operand's.
+    unsafe {
+        let native = (*context).native;
+        let operation = &native.image.wide_operations[number];
+        let operand = |words| std::slice::from_raw_parts(words, word_count(operation.operand));
+        let result = std::slice::from_raw_parts_mut(result, word_count(operation.result));
+        operation.run(result, operand(left), operand(right));
+    }
+}
+
 /// Runs the iterations from a first to an end, with a context, scratch memory and the loop's captures.
 type RangeFunction = unsafe extern "C" fn(*mut Context, *mut u8, u64, u64, *const u8) -> i32;
 
@@ -159,6 +179,7 @@ unsafe extern "C" fn share(
             region,
             share,
             external,
+            wide,
             fault: None,
             exchange: std::ptr::null_mut(),
             supervisor: None,
@@ -480,6 +501,7 @@ impl Native {
             share,
             region,
             external,
+            wide,
             fault: None,
             exchange: std::ptr::null_mut(),
             supervisor: supervisor.map(|supervisor| &raw mut *supervisor as _),

@@ -8,6 +8,7 @@ use alluvion_transform::optimize::{Machine, Report, optimize_loops};
 use alluvion_transform::passes::{self, Catalogue, Pass, Requirement};
 use alluvion_transform::scalar::{self, Widths};
 
+use crate::pieces::cut_long_code;
 use crate::{Processor, Target};
 
 const PIPELINE: &[Pass<Build>] = &[
@@ -67,6 +68,8 @@ const PIPELINE: &[Pass<Build>] = &[
         Requirement::NO_FIXED_POINT,
         Requirement::NO_CUSTOM_FLOATS,
     ]),
+    Pass::on_module("cut-long-code", "move stretches of very long blocks into functions", cut_long_code)
+        .requires(&[Requirement::NO_RESULTS]),
     Pass::on_module("add-bursts", "move many items for one check of a stream", dataflow::add_bursts),
     Pass::VERIFY,
 ];

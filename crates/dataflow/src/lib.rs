@@ -28,7 +28,7 @@ pub use depths::Rings;
 pub use inline::{make_processes_whole, with_callees_inlined};
 pub use instances::{detach_instance, expand_instances, share_instances};
 pub use network::{Channel, MAX_DEPTH, Network, Networks, Stream, elaborate};
-pub use outline::outline_work;
+pub use outline::{outline, outline_work};
 pub use period::{Trips, Watchers};
 pub use region::{absorb_regions, is_region, launches, network_name, pipeline_innermost_loops};
 pub use replay::Step;

@@ -90,7 +90,7 @@ impl PyIrModule {
 
     /// A copy on which the named passes have run.
     fn run_passes(&self, names: Vec<String>) -> PyResult<Self> {
-        compiler_stage(|| {
+        build_stage(|| {
             let mut module = self.0.clone();
             catalogue().run(&mut module, &names).map(|()| Self(module))
         })

@@ -8,6 +8,7 @@ use super::lanes::{Lanes, carrier};
 use super::{Unit, compute, instruction, type_name};
 use crate::image::Site;
 use crate::native::ContextField;
+use crate::pieces::PIECE;
 
 pub struct Emitter<'unit, 'module> {
     pub unit: &'unit mut Unit<'module>,
@@ -29,6 +30,8 @@ pub struct Emitter<'unit, 'module> {
     pub shaped: bool,
     /// In a loop that threads share, how much of each thread's scratch memory is taken.
     pub scratch_bytes: Option<usize>,
+    /// The position of the storage for the wide integers that do not fit on the stack.
+    pub wide_storage: Option<usize>,
     names_made: usize,
 }
 
@@ -49,6 +52,7 @@ impl<'unit, 'module> Emitter<'unit, 'module> {
             width,
             shaped,
             scratch_bytes,
+            wide_storage: None,
             names_made,
         }
     }
@@ -115,7 +119,7 @@ impl<'unit, 'module> Emitter<'unit, 'module> {
         // Inlining a long function into its wrapper would have LLVM optimise it twice.
         let long =
             body.len() > 2000 && (!self.storage.is_empty() || function.name == self.unit.module.top().name);
-        let inlining = if long { " noinline" } else { "" };
+        let inlining = if long || function.attributes.has(PIECE) { " noinline" } else { "" };
         let all_parameters = all_parameters.replace("ptr ", "ptr noalias ");
         self.unit.text += &format!(
             "define internal i32 {symbol}({all_parameters}) nounwind{inlining} {{\n{}{body}  unreachable\n}}\n",
@@ -146,6 +150,7 @@ impl<'unit, 'module> Emitter<'unit, 'module> {
     }
 
     fn operation(&mut self, operation: &'module Operation) -> Result<(), Diagnostic> {
+        alluvion_ir::interrupt::checkpoint();
         if self.lanes.is_some() && self.in_lanes(operation)? {
             return Ok(());
         }

@@ -1,10 +1,11 @@
 //! Arrays: where they live, and the addresses and slots of their elements.
 
-use alluvion_ir::{Affine, ArrayType, DYNAMIC, Operation, Scalar, Value};
+use alluvion_ir::{Affine, ArrayType, DYNAMIC, Operation, Scalar, Span, Value};
 
 use super::function::Emitter;
 use super::{compute, instruction, type_name};
 use crate::image::{Storage, StorageKind};
+use crate::wide::{is_in_memory, word_count};
 
 const LARGEST_STACK_ARRAY: usize = 16 << 10;
 /// For all arrays together. It leaves room on a thread with a small stack.
@@ -25,8 +26,8 @@ impl<'module> Emitter<'_, 'module> {
         }
     }
 
-    fn add_storage(&mut self, bytes: usize, kind: StorageKind, operation: &Operation) -> usize {
-        self.unit.image.storage.push(Storage { bytes, kind, span: operation.span.clone() });
+    fn add_storage(&mut self, bytes: usize, kind: StorageKind, span: &Span) -> usize {
+        self.unit.image.storage.push(Storage { bytes, kind, span: span.clone() });
         self.unit.image.storage.len() - 1
     }
 
@@ -35,6 +36,59 @@ impl<'module> Emitter<'_, 'module> {
             self.storage.push(position);
         }
         format!("%storage{position}")
+    }
+
+    /// Whether the stack has room for an array, which then counts as taken.
+    fn take_stack(&mut self, bytes: usize) -> bool {
+        let fits = bytes <= LARGEST_STACK_ARRAY && self.unit.stack_bytes + bytes <= STACK_BUDGET;
+        if fits {
+            self.unit.stack_bytes += bytes;
+        }
+        fits
+    }
+
+    /// Room in the memory of this thread or process, if the code has any.
+    fn take_scratch(&mut self, bytes: usize) -> Option<String> {
+        let offset = self.scratch_bytes?;
+        self.scratch_bytes = Some(offset + bytes.next_multiple_of(64));
+        Some(compute!(self, "getelementptr inbounds i8, ptr %scratch, i64 {offset}"))
+    }
+
+    /// Room for the words of one value.
+    pub fn new_slot(&mut self, scalar: Scalar) -> String {
+        let bytes = (8 * word_count(scalar)).next_multiple_of(64);
+        if !is_in_memory(scalar) || self.take_stack(bytes) {
+            let slot = self.fresh("%slot");
+            self.allocas += &format!("  {slot} = alloca [{bytes} x i8], align 64\n");
+            return slot;
+        }
+        if let Some(slot) = self.take_scratch(bytes) {
+            return slot;
+        }
+        let span = &self.function.span;
+        let position = self.wide_storage.unwrap_or_else(|| self.add_storage(0, StorageKind::Scratch, span));
+        self.wide_storage = Some(position);
+        let (storage, offset) = (self.use_storage(position), self.unit.image.storage[position].bytes);
+        self.unit.image.storage[position].bytes += bytes;
+        compute!(self, "getelementptr inbounds i8, ptr {storage}, i64 {offset}")
+    }
+
+    fn copy_slot(&mut self, scalar: Scalar, source: &str, target: &str) {
+        self.unit.declarations.insert("declare void @llvm.memmove.p0.p0.i64(ptr, ptr, i64, i1)".into());
+        let bytes = scalar.storage_bytes();
+        instruction!(
+            self,
+            "call void @llvm.memmove.p0.p0.i64(ptr {target}, ptr {source}, i64 {bytes}, i1 false)"
+        );
+    }
+
+    /// Defines constant data. `None` is all zeros.
+    pub fn declare_bytes(&mut self, name: &str, length: usize, data: Option<&[u8]>) {
+        let escaped = |bytes: &[u8]| {
+            format!("c\"{}\"", bytes.iter().map(|byte| format!("\\{byte:02X}")).collect::<String>())
+        };
+        let data = data.map_or("zeroinitializer".into(), escaped);
+        self.unit.declarations.insert(format!("{name} = private constant [{length} x i8] {data}, align 64"));
     }
 
     pub fn allocate(&mut self, operation: &Operation, zeroed: bool) {
@@ -53,21 +107,21 @@ impl<'module> Emitter<'_, 'module> {
             (bytes, slot, alignment) = (bytes * lanes.width, format!("<{} x {slot}>", lanes.width), 64);
         }
         let mut pointer = self.fresh("%array");
-        if array.shape.is_empty() {
+        if array.shape.is_empty() && !is_in_memory(array.element) {
             self.allocas += &format!("  {pointer} = alloca {slot}, align {alignment}\n");
             instruction!(self, "store {slot} zeroinitializer, ptr {pointer}, align 8");
         } else {
-            if bytes <= LARGEST_STACK_ARRAY && self.unit.stack_bytes + bytes <= STACK_BUDGET {
-                self.unit.stack_bytes += bytes;
+            if array.shape.is_empty() {
+                pointer = self.new_slot(array.element);
+            } else if self.take_stack(bytes) {
                 self.allocas += &format!("  {pointer} = alloca [{} x {slot}], align 64\n", array.count());
-            } else if let Some(offset) = self.scratch_bytes {
-                self.scratch_bytes = Some(offset + bytes.next_multiple_of(64));
-                instruction!(self, "{pointer} = getelementptr inbounds i8, ptr %scratch, i64 {offset}");
+            } else if let Some(scratch) = self.take_scratch(bytes) {
+                pointer = scratch;
             } else {
-                let position = self.add_storage(bytes, StorageKind::Scratch, operation);
+                let position = self.add_storage(bytes, StorageKind::Scratch, &operation.span);
                 pointer = self.use_storage(position);
             }
-            if zeroed {
+            if zeroed || array.shape.is_empty() {
                 self.unit.declarations.insert("declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)".into());
                 instruction!(
                     self,
@@ -85,7 +139,7 @@ impl<'module> Emitter<'_, 'module> {
             initial: global.initial.clone(),
             constant: global.constant,
         };
-        let position = known.unwrap_or_else(|| self.add_storage(global.array.bytes(), kind, operation));
+        let position = known.unwrap_or_else(|| self.add_storage(global.array.bytes(), kind, &operation.span));
         self.unit.globals.insert(name, position);
         position
     }
@@ -94,14 +148,9 @@ impl<'module> Emitter<'_, 'module> {
         let (number, _, global) = self.unit.module.globals.get_full(name).expect("a verified global");
         let bytes = global.array.bytes();
         self.operands[operation.result()] = if global.constant && bytes <= LARGEST_INLINE_TABLE {
-            let escaped = |bytes: &[u8]| {
-                format!("c\"{}\"", bytes.iter().map(|byte| format!("\\{byte:02X}")).collect::<String>())
-            };
-            let data = global.initial.as_deref().map_or("zeroinitializer".into(), escaped);
-            self.unit
-                .declarations
-                .insert(format!("@table{number} = private constant [{bytes} x i8] {data}, align 64"));
-            format!("@table{number}")
+            let table = format!("@table{number}");
+            self.declare_bytes(&table, bytes, global.initial.as_deref());
+            table
         } else {
             let position = self.global_storage(operation, name);
             self.use_storage(position)
@@ -133,6 +182,11 @@ impl<'module> Emitter<'_, 'module> {
     }
 
     pub fn load_slot(&mut self, scalar: Scalar, address: &str) -> String {
+        if is_in_memory(scalar) {
+            let copy = self.new_slot(scalar);
+            self.copy_slot(scalar, address, &copy);
+            return copy;
+        }
         let (slot, own) = (slot_name(scalar), type_name(scalar));
         let loaded = compute!(self, "load {slot}, ptr {address}, align {}", scalar.storage_bytes().min(8));
         if slot == own { loaded } else { compute!(self, "trunc {slot} {loaded} to {own}") }
@@ -141,6 +195,9 @@ impl<'module> Emitter<'_, 'module> {
     pub fn store_slot(&mut self, value: Value, address: &str, alignment: usize) {
         let scalar = self.scalar(value);
         let mut stored = self.operands[value].clone();
+        if is_in_memory(scalar) {
+            return self.copy_slot(scalar, &stored, address);
+        }
         if scalar.is_integer() {
             stored = self.resize(stored, scalar, 8 * scalar.storage_bytes() as u32);
         }

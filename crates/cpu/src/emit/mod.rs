@@ -18,6 +18,7 @@ mod stream;
 mod sweep;
 mod threads;
 mod transpose;
+mod wide;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -28,6 +29,7 @@ use rustc_hash::FxHashMap;
 
 use crate::ENTRY;
 use crate::image::{Effort, Image};
+use crate::wide::is_in_memory;
 use function::Emitter;
 
 /// Appends one line of LLVM IR to an emitter's body.
@@ -92,6 +94,7 @@ pub fn type_name(scalar: Scalar) -> String {
     match scalar {
         Scalar::FLOAT32 => "float".into(),
         Scalar::FLOAT64 => "double".into(),
+        wide if is_in_memory(wide) => "ptr".into(),
         integer => format!("i{}", integer.width()),
     }
 }
@@ -107,6 +110,7 @@ pub fn emit(
         storage: Vec::new(),
         sites: Vec::new(),
         externals: Vec::new(),
+        wide_operations: Vec::new(),
         regions: Vec::new(),
         suspensions: Vec::new(),
         brief: true,
@@ -161,6 +165,7 @@ fn emit_entry(unit: &mut Unit) {
         };
         let pointer = field(0, "ptr");
         arguments.push(match &top.values[*parameter].value_type {
+            Type::Scalar(scalar) if is_in_memory(*scalar) => format!("ptr {pointer}"),
             Type::Scalar(scalar) => {
                 format!("{} {}", type_name(*scalar), emitter.load_slot(*scalar, &pointer))
             }

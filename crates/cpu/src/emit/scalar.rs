@@ -56,6 +56,9 @@ impl Emitter<'_, '_> {
 
     /// The operand for the result of a pure operation.
     pub fn expression(&mut self, operation: &Operation) -> String {
+        if let Some(result) = self.wide_expression(operation) {
+            return result;
+        }
         let scalar = self.scalar(operation.result());
         let own = self.type_of(scalar);
         let operands: Vec<_> = operation.operands().iter().map(|operand| self.operand(*operand)).collect();

@@ -8,6 +8,7 @@ use alluvion_ir::{Diagnostic, Kind, Loop, Operation, Scalar, Type, Value, walk};
 use super::function::Emitter;
 use super::{compute, instruction, type_name};
 use crate::native::ContextField;
+use crate::wide::is_in_memory;
 
 /// One thing that the loop takes from around it.
 struct Capture {
@@ -46,7 +47,7 @@ impl<'module> Emitter<'_, 'module> {
             match &self.function.values[value].value_type {
                 Type::Scalar(scalar) => capture(type_name(*scalar), outside, ""),
                 // A variable whose address was taken could not stay in a register.
-                Type::Array(array) if array.shape.is_empty() && !written => {
+                Type::Array(array) if array.shape.is_empty() && !written && !is_in_memory(array.element) => {
                     let slot = super::memory::slot_name(array.element);
                     capture(slot.clone(), compute!(self, "load {slot}, ptr {outside}, align 1"), ".value");
                     variables.push((value, slot));

@@ -100,6 +100,7 @@ impl std::ops::Index<Id> for Graph {
 impl Graph {
     /// A node that is never merged with another.
     pub fn push(&mut self, operator: Operator, operands: Vec<Id>, range: Interval) -> Id {
+        alluvion_ir::interrupt::checkpoint();
         self.nodes.push(Node {
             operator,
             operands,
@@ -250,6 +251,10 @@ impl Graph {
         let clash = |x: Literal, y: Literal| {
             x == (y.0, !y.1) || tested(x).zip(tested(y)).is_some_and(|(x, y)| x.0 == y.0 && x.1 != y.1)
         };
+        // Two arms of an `elif` chain part at the last condition of the earlier one.
+        if first.iter().zip(second).next_back().is_some_and(|(x, y)| clash(*x, *y)) {
+            return true;
+        }
         // Guards are paths through the same branches, and what they have in common decides nothing.
         let shared = first.iter().zip(second).take_while(|(x, y)| x == y).count();
         first[shared..].iter().any(|x| second[shared..].iter().any(|y| clash(*x, *y)))

@@ -132,7 +132,9 @@ impl Lowering<'_> {
         // The stores that may have come since, the latest first.
         let mut since = Vec::<&Touch>::new();
         for touch in self.open.touches.get(&storage)?.iter().rev() {
-            if touch.indices == indices && touch.guard.iter().all(|literal| self.open.guard.contains(literal))
+            // A guard's last condition is the likeliest to be missing.
+            if touch.indices == indices
+                && touch.guard.iter().rev().all(|literal| self.open.guard.contains(literal))
             {
                 return Some(since.iter().rfold(touch.element, |older, store| {
                     let happened = graph.all(&store.guard);

@@ -1,5 +1,6 @@
 //! What hardware cannot be made of.
 
+use alluvion_ir::analysis::Ranges;
 use alluvion_ir::{Binary, Diagnostic, External, Function, Kind, Module, Operation, Type, walk};
 
 use super::banks::Layouts;
@@ -11,6 +12,8 @@ pub const MAX_BANKS: usize = 1 << 16;
 const MAX_ITEM_BITS: usize = 1 << 16;
 /// Of a product or a quotient, whose circuit grows with the square of its bits.
 const MAX_OPERATOR_BITS: u32 = 4096;
+/// Of a divider by a variable. Its pipeline's registers grow with the cube of its bits, and more.
+const MAX_DIVIDER_BITS: u32 = 1024;
 
 fn refuse(
     module: &Module,
@@ -65,8 +68,16 @@ pub fn refuse_many_banks(module: &Module, layouts: &Layouts) -> Result<(), Diagn
 
 pub fn refuse_wide_operators(module: &Module) -> Result<(), Diagnostic> {
     refuse(module, |function, operation| {
-        let Kind::Binary(binary, left, _) = operation.kind else { return None };
+        let Kind::Binary(binary, left, right) = operation.kind else { return None };
         let bits = function.values.scalar(left).width();
+        let divisor_varies = || Ranges::new(function).of(right, &function.values).as_point().is_none();
+        if binary.divides() && bits > MAX_DIVIDER_BITS && divisor_varies() {
+            let problem = format!("this needs {bits} bits, and a divider may have {MAX_DIVIDER_BITS}");
+            return Some(
+                Diagnostic::new("too-large", problem, &operation.span)
+                    .help("divide in a loop that subtracts and shifts once for each bit"),
+            );
+        }
         let problem =
             format!("this needs {bits} bits, and a multiplier or a divider may have {MAX_OPERATOR_BITS}");
         ((binary.divides() || binary == Binary::Multiply) && bits > MAX_OPERATOR_BITS)

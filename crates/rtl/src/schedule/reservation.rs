@@ -68,6 +68,7 @@ impl<'step> Reservations<'step> {
 
     /// The first stage from `first` on at which the node can run, and the number of what it uses.
     pub fn reserve(&mut self, id: Id, first: usize) -> Result<(usize, usize), Obstacle> {
+        alluvion_ir::interrupt::checkpoint();
         let (node, period) = (&self.graph[id], self.interval.unwrap_or(usize::MAX));
         let is_unit = match node.operator {
             Operator::Unit(_) => true,

@@ -133,6 +133,7 @@ impl Writer<'_, '_> {
     }
 
     fn write_node(&mut self, row: &mut Row, id: Id) {
+        alluvion_ir::interrupt::checkpoint();
         let (stage, port) = (row.state.schedule.stages[id], row.state.schedule.resources[id]);
         let widths = |cell: Cell| {
             let storage = &self.circuit.storages[cell.storage];

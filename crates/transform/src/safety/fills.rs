@@ -70,10 +70,14 @@ pub(crate) fn is_overwritten(block: &[Operation], array: Value, shape: &[usize])
 /// Visits the operations, at any depth, that touch the elements of some array.
 fn for_each_use(operation: &Operation, visit: &mut impl FnMut(Value, &Operation)) {
     walk(std::slice::from_ref(operation), &mut |inner| {
-        if !matches!(inner.kind, Kind::Directive { .. } | Kind::Length(_)) {
-            inner.for_each_input(&mut |operand| visit(*operand, inner), &mut |_| {});
-        }
+        for_each_own_use(inner, &mut |operand| visit(operand, inner))
     });
+}
+
+fn for_each_own_use(operation: &Operation, visit: &mut impl FnMut(Value)) {
+    if !matches!(operation.kind, Kind::Directive { .. } | Kind::Length(_)) {
+        operation.for_each_input(&mut |operand| visit(*operand), &mut |_| {});
+    }
 }
 
 fn first_users(block: &[Operation]) -> FxHashMap<Value, usize> {
@@ -91,10 +95,11 @@ struct Search<'function> {
 }
 
 impl Search<'_> {
+    /// It stops at the first use, so asking at each arm of an `elif` chain does not walk the rest.
     fn uses(&self, operation: &Operation) -> bool {
         let mut found = false;
-        for_each_use(operation, &mut |operand, _| found |= operand == self.array);
-        found
+        for_each_own_use(operation, &mut |operand| found |= operand == self.array);
+        found || operation.blocks().flatten().any(|inner| self.uses(inner))
     }
 
     /// Whether the operation, run once for each iteration of `loops`, writes every element and
@@ -105,8 +110,8 @@ impl Search<'_> {
             Kind::Call { callee, arguments } => arguments.iter().enumerate().all(|(position, argument)| {
                 *argument != self.array || self.overwritten[callee].contains(&position)
             }),
-            Kind::If { then, otherwise, .. } if loops.is_empty() => {
-                [then, otherwise].iter().all(|branch| self.block_overwrites(branch, loops))
+            Kind::If { .. } if loops.is_empty() => {
+                !jumps_out(std::slice::from_ref(operation)) && self.every_branch_overwrites(operation)
             }
             Kind::If { .. } => {
                 self.stored_on_both_paths(operation).is_some_and(|indices| self.covers(indices, loops))
@@ -119,6 +124,16 @@ impl Search<'_> {
             }
             _ => false,
         }
+    }
+
+    /// For an `If` outside loops, which nothing jumps out of.
+    fn every_branch_overwrites(&self, operation: &Operation) -> bool {
+        operation.blocks().all(|branch| {
+            branch.iter().find(|inner| self.uses(inner)).is_some_and(|first| match first.kind {
+                Kind::If { .. } => self.every_branch_overwrites(first),
+                _ => self.overwrites(first, &mut Vec::new()),
+            })
+        })
     }
 
     fn block_overwrites<'block>(&self, block: &'block [Operation], loops: &mut Vec<&'block Loop>) -> bool {

@@ -6,7 +6,7 @@
 use alluvion_dataflow::{is_region, launches};
 use alluvion_ir::analysis::{Effects, Ranges};
 use alluvion_ir::{
-    DYNAMIC, Diagnostic, External, Function, Kind, Module, Operation, Scalar, Type, Value, walk,
+    ArrayType, DYNAMIC, Diagnostic, External, Function, Kind, Module, Operation, Scalar, Type, Value, walk,
 };
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -14,11 +14,12 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::dialect::Vendor;
 use crate::expression::Expression;
 use crate::interface::Interface;
+use crate::masters::Masters;
 use crate::names::Names;
 use crate::options::Options;
 use crate::pragmas;
 use crate::support::Support;
-use crate::types::MAX_WIDTH;
+use crate::types::width_limit;
 
 /// An expression longer than this gets a line of its own.
 const LONGEST_EXPRESSION: usize = 90;
@@ -32,8 +33,12 @@ pub struct Unit<'module> {
     pub function_names: FxHashMap<&'module str, String>,
     /// The parameters of open size whose length is read, and so is passed after them.
     pub measured: FxHashSet<(&'module str, Value)>,
-    /// While regions are written for C simulation: whether any kernel makes calls that do not block.
-    pub simulating: Option<bool>,
+    /// Whether regions are being written for C simulation.
+    pub simulating: bool,
+    /// Whether any kernel makes calls that do not block.
+    pub polls: bool,
+    /// The arrays that are too wide for one item of a stream, and so move an element at a time.
+    pub split_items: Vec<ArrayType>,
     /// The stack that each process needs there.
     pub stacks: FxHashMap<String, usize>,
     pub ports: crate::ports::Ports,
@@ -42,8 +47,10 @@ pub struct Unit<'module> {
     pub options: &'module Options,
     /// Known once the top function is written.
     pub interface: Interface,
-    /// How many of the top function's parameters were its results.
+    /// How many of the top function's parameters were its results, and how many after those were its own arrays.
     pub result_count: usize,
+    pub scratch_count: usize,
+    pub masters: Masters,
     /// What the functions need declared before them all.
     pub prelude: String,
     /// Where the user's own C++ finds its headers.
@@ -70,18 +77,7 @@ impl<'module> Unit<'module> {
             module.functions.keys().rev().map(|name| (name.as_str(), names.claim_function(name))).collect();
         let mut measured = FxHashSet::default();
         for function in module.functions.values() {
-            let mut widest = function
-                .parameters
-                .iter()
-                .map(|parameter| (function.values.scalar(*parameter).width(), &function.span))
-                .collect::<Vec<_>>();
             walk(&function.body, &mut |operation| {
-                widest.extend(
-                    operation
-                        .results
-                        .iter()
-                        .map(|result| (function.values.scalar(*result).width(), &operation.span)),
-                );
                 let read: Vec<_> = match &operation.kind {
                     Kind::Length(array) => vec![*array],
                     Kind::Call { callee, arguments } => {
@@ -99,29 +95,26 @@ impl<'module> Unit<'module> {
                         .map(|array| (function.name.as_str(), array)),
                 );
             });
-            if let Some((width, span)) = widest.into_iter().find(|(width, _)| *width > MAX_WIDTH) {
-                return Err(Diagnostic::new(
-                    "too-wide",
-                    format!("HLS C++ allows at most {MAX_WIDTH} bits, and this has {width}"),
-                    span,
-                ));
-            }
         }
         let regions = module.functions.values().filter(|function| is_region(function));
         Ok(Self {
             module,
             effects: Effects::new(module),
-            support: Support::new(vendor),
+            support: Support::new(options, width_limit(module, options)?),
             names,
             function_names,
             measured,
-            simulating: None,
+            simulating: false,
+            polls: module.polls(),
+            split_items: crate::stream::items_to_split(module, options)?,
             stacks: FxHashMap::default(),
             ports: Default::default(),
             processes: regions.flat_map(launches).map(|(_, callee, _)| callee).collect(),
             options,
             interface: Interface::default(),
             result_count: 0,
+            scratch_count: 0,
+            masters: Masters::default(),
             prelude: String::new(),
             include_directories: Vec::new(),
             channel_depths: Vec::new(),

@@ -105,6 +105,12 @@ impl Writer<'_, '_> {
                 if operands.iter().all(Expression::is_native) {
                     operands[0] = self.typed(operands[0].clone());
                 }
+                let [left, right] =
+                    operands.each_ref().map(|operand| operand.actual.unwrap_or(scalar).width());
+                let grown = if operator == Binary::Multiply { left + right } else { left.max(right) + 2 };
+                if self.is_too_wide(grown) {
+                    return self.in_place(operator, operands);
+                }
                 let range = operands[0].range.combine(operator, &operands[1].range, 0);
                 Expression {
                     actual: None,
@@ -117,6 +123,23 @@ impl Writer<'_, '_> {
                 Expression { actual: None, ..Expression::infix(&left, symbol(operator), &right, scalar) }
             }
         }
+    }
+
+    fn is_too_wide(&self, width: u32) -> bool {
+        self.vendor().dialect().is_amd && width > self.unit.support.width_limit
+    }
+
+    /// An operation at the width of its operands' IR type.
+    fn in_place(&mut self, operator: Binary, operands: [Expression; 2]) -> Expression {
+        let [left, right] = operands.map(|operand| self.typed(operand));
+        let name = match operator {
+            Binary::Add => "add",
+            Binary::Subtract => "subtract",
+            Binary::Multiply => "multiply",
+            _ => "divide",
+        };
+        let namespace = self.unit.support.need(Need::InPlace);
+        Expression::call(&format!("{namespace}::{name}"), left.scalar, &[&left, &right])
     }
 
     /// A built-in integer with the same low bits.
@@ -203,6 +226,10 @@ impl Writer<'_, '_> {
         let actual = left.is_native().then(|| usual_type(&left, &right));
         let floors = matches!(operator, Binary::FloorDivide | Binary::Modulo)
             && !(left.range.is_non_negative() && right.range.is_non_negative());
+        // A quotient has one more bit than its dividend.
+        if !floors && symbol(operator) == "/" && self.is_too_wide(scalar.width() + 1) {
+            return self.in_place(operator, [left, right]);
+        }
         if !floors {
             return Expression {
                 actual,

@@ -1,7 +1,7 @@
 //! The edges of functions, where vendors differ most: ports, linkage and the marks before them.
 
 use alluvion_dataflow::is_region;
-use alluvion_ir::{Attributes, Function, Key, Kind, Scalar, Type, Unroll, Value};
+use alluvion_ir::{Attributes, Key, Scalar, Type, Unroll, Value};
 
 use crate::dialect::Vendor;
 use crate::function::Writer;
@@ -15,11 +15,23 @@ pub struct Port {
     pub written: bool,
     /// The name of the parameter after it that gives its length, if it has one.
     pub length: Option<String>,
+    /// The number of its AXI master, if it has one.
+    pub master: Option<usize>,
 }
 
 impl Port {
     pub fn scalar(&self) -> Scalar {
         self.value_type.element()
+    }
+
+    /// Its elements. An open size counts as one row.
+    pub fn count(&self) -> usize {
+        if let Type::Array(array) = &self.value_type { array.count() } else { 1 }
+    }
+
+    /// Behind an AXI master, Vitis pads each element to a power of two.
+    pub fn bytes_in_memory(&self) -> usize {
+        (self.scalar().width() as usize).div_ceil(8).next_power_of_two()
     }
 
     pub fn is_array(&self) -> bool {
@@ -129,6 +141,7 @@ impl Writer<'_, '_> {
             element: self.type_name(self.scalar(parameter)),
             written: self.unit.effects.of(&self.function.name).parameters[position].written,
             length: self.lengths.get(&parameter).cloned(),
+            master: self.unit.masters.number_of(parameter),
         }
     }
 
@@ -153,9 +166,8 @@ impl Writer<'_, '_> {
     }
 }
 
-/// Each array gets an AXI master of its own, so that its bursts wait for no other.
 fn axi_pragmas(interface: &Interface) -> Vec<String> {
-    let arrays = interface.ports.iter().filter(|port| port.is_array()).enumerate();
+    let arrays = interface.ports.iter().filter_map(|port| Some((port.master?, port)));
     let masters = arrays.map(|(number, port)| {
         let depth = match &port.value_type {
             Type::Array(array) if !array.is_dynamic() => format!(" depth={}", array.count()),
@@ -167,12 +179,4 @@ fn axi_pragmas(interface: &Interface) -> Vec<String> {
     let registers = registers.flat_map(|port| [Some(port.name.as_str()), port.length.as_deref()]).flatten();
     let registers = registers.chain(["return"]).map(|name| format!("interface s_axilite port={name}"));
     masters.chain(registers).collect()
-}
-
-/// Memory outside the chip has no banks to choose, and a partition would split its port.
-pub fn drop_port_directives(top: &mut Function) {
-    let ports = top.parameters.clone();
-    top.body.retain(
-        |operation| !matches!(&operation.kind, Kind::Directive { array, .. } if ports.contains(array)),
-    );
 }

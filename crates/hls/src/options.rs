@@ -2,6 +2,7 @@
 
 use alluvion_ir::{Diagnostic, Span};
 
+use crate::amd_parts::PARTS;
 use crate::dialect::Vendor;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -48,9 +49,9 @@ pub struct Options {
     pub project: bool,
     /// Whether only the kernel is wanted, as text that nothing will run.
     pub text_only: bool,
-    /// The steps of the vendor's script: `csim`, `csyn`, `cosim`, `impl`.
+    /// The mode, such as `hw`, or the steps of the vendor's script: `csim`, `csyn`, `cosim`, `impl`.
     pub steps: Vec<String>,
-    /// Whether arrays behind AXI ports are copied on chip in bursts.
+    /// Whether arrays behind AXI ports are copied on chip in bursts, as far as they fit.
     pub wrap_io: bool,
     /// A board's name, or a part number.
     pub device: Option<String>,
@@ -63,26 +64,40 @@ pub struct Options {
     pub use_memory: bool,
 }
 
-const PARTS: [(&str, &str); 12] = [
-    ("pynqz2", "xc7z020clg400-1"),
-    ("zedboard", "xc7z020clg484-1"),
-    ("ultra96v2", "xczu3eg-sbva484-1-i"),
-    ("zcu102", "xczu9eg-ffvb1156-2-e"),
-    ("zcu104", "xczu7ev-ffvc1156-2-e"),
-    ("zcu106", "xczu7ev-ffvc1156-2-e"),
-    ("zcu111", "xczu28dr-ffvg1517-2-e"),
-    ("vck190", "xcvc1902-vsva2197-2MP-e-S"),
-    ("vhk158", "xcvh1582-vsva3697-2MP-e-S-es1"),
-    ("u200", "xcu200-fsgd2104-2-e"),
-    ("u250", "xcu250-figd2104-2L-e"),
-    ("u280", "xcu280-fsvh2892-2L-e"),
-];
-
 pub fn bad_option(problem: String) -> Diagnostic {
     Diagnostic::new("option", problem, &Span::default())
 }
 
 impl Options {
+    pub fn asks(&self, step: &str) -> bool {
+        self.steps.iter().any(|asked| asked == step)
+    }
+
+    /// Whether the system's compiler is all that will see the C++, so that no vendor's limit applies.
+    fn is_only_simulated(&self) -> bool {
+        self.steps == ["csim"]
+    }
+
+    /// Whether the C++ must suit Vitis HLS.
+    pub fn needs_vitis(&self) -> bool {
+        matches!(self.target, Target::Vitis | Target::Pynq | Target::Tapa) && !self.is_only_simulated()
+    }
+
+    /// Whether the C++ goes to Vivado HLS itself, which lacks some of what Vitis HLS added.
+    pub fn runs_vivado_hls(&self) -> bool {
+        self.target == Target::Vivado && !self.steps.is_empty() && !self.is_only_simulated()
+    }
+
+    /// Whether the design's AXI masters will be connected to a board's memory.
+    pub fn connects_to_memory(&self) -> bool {
+        self.asks("hw") || self.asks("hw_emu") || self.target == Target::Pynq && self.asks("impl")
+    }
+
+    /// Whether each array of the top function is behind an AXI master.
+    pub fn has_masters(&self) -> bool {
+        self.has_axi() || self.project && self.target == Target::Tapa
+    }
+
     /// Whether the top function gets AXI ports.
     pub fn has_axi(&self) -> bool {
         self.project && self.has_off_chip_arrays()
@@ -112,9 +127,9 @@ impl Options {
     /// AMD's part number.
     pub fn part(&self) -> Result<&str, Diagnostic> {
         let device = self.device_or(if self.target == Target::Pynq { "ultra96v2" } else { "u280" })?;
-        let known = PARTS.iter().find(|(board, _)| *board == device).map(|(_, part)| *part);
+        let known = PARTS.iter().find(|part| part.board == device).map(|part| part.number);
         known.or(device.starts_with("xc").then_some(device)).ok_or_else(|| {
-            let boards = PARTS.map(|(board, _)| board).join(", ");
+            let boards = PARTS.map(|part| part.board).join(", ");
             bad_option(format!("unknown device `{device}`"))
                 .help(format!("give a part number, or one of {boards}"))
         })

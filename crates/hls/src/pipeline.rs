@@ -10,26 +10,26 @@ use alluvion_ir::{
 use alluvion_numeric::{FloatFormat, Overflow};
 use alluvion_transform::passes::{self, Catalogue, Pass, Requirement};
 use alluvion_transform::scalar::{self, Variables, Widths};
-use alluvion_transform::{lower, safety, schedule};
+use alluvion_transform::{lower, safety};
 
 use crate::dialect::Vendor;
+use crate::masters::{Masters, is_dataflow};
 use crate::options::Options;
 use crate::types::{fixed_modes, is_native};
-use crate::{interface, sharing, tasks, xls};
+use crate::{layout, placement, sharing, tasks, xls};
 
 const PIPELINE: &[Pass<Build>] = &[
     Pass::REMOVE_UNREACHABLE,
     Pass::UNROLL_PARALLEL_LOOPS,
     Pass::MAKE_STREAMS,
-    Pass::new("buffer-arguments", "copy the top function's arrays on chip", |module, _| {
-        let top = module.top().name.clone();
-        schedule::buffer_arguments(module, &top, false, &[]).map(drop)
-    })
+    Pass::new(
+        "buffer-arguments",
+        "copy the top function's arrays on chip, as far as they fit",
+        |module, build: &mut Build| placement::copy_arguments(module, &build.options),
+    )
+    // A dataflow function would take the copies for processes, and already stages what it shares.
     .only_if(|module, build| {
-        // A dataflow function would take the copies for processes, and already stages what it shares.
-        let top = module.top();
-        let is_dataflow = top.attributes.has(Key::DATAFLOW) || is_region(top);
-        build.options.wrap_io && build.options.has_off_chip_arrays() && !is_dataflow
+        build.options.wrap_io && build.options.has_off_chip_arrays() && !is_dataflow(module.top())
     }),
     Pass::on_module("merge-regions", "bring nested regions' kernels to the top", tasks::make_one_region)
         .only_if(|_, build| build.has_tasks()),
@@ -60,10 +60,22 @@ const PIPELINE: &[Pass<Build>] = &[
     Pass::on_functions("write-out-array-fills", "clear each local array with a loop", |function| {
         safety::write_out_fills(function, |_, array| !array.shape.is_empty())
     }),
-    Pass::on_module("drop-port-directives", "drop the directives on the top function's arrays", |module| {
-        interface::drop_port_directives(module.top_mut())
-    })
-    .only_if(|_, build| build.options.has_axi() || build.vendor() == Vendor::Tapa),
+    Pass::new(
+        "spill-locals",
+        "move the arrays that the chip cannot hold to the board's memory",
+        |module, build: &mut Build| {
+            build.scratch_count = placement::spill_locals(module, &build.options)?;
+            Ok(())
+        },
+    )
+    .requires(&[Requirement::NO_RESULTS])
+    .only_if(|_, build| build.options.has_axi()),
+    Pass::on_module(
+        "drop-port-directives",
+        "drop the directives on the top function's arrays",
+        layout::drop_port_directives,
+    )
+    .only_if(|_, build| build.has_axi_masters()),
     // Tasks share their region's memory, where dataflow functions each need their own part.
     Pass::on_module(
         "divide-shared-arrays",
@@ -72,18 +84,32 @@ const PIPELINE: &[Pass<Build>] = &[
     )
     .requires(&[Requirement::NO_STREAM_ARRAYS, Requirement::NO_RESULTS])
     .only_if(|_, build| !build.has_tasks()),
+    Pass::on_module(
+        "split-wide-ports",
+        "pass elements that no AXI bus can carry as words",
+        layout::split_wide_ports,
+    )
+    .requires(&[Requirement::NO_RESULTS])
+    .only_if(|_, build| build.has_axi_masters()),
     Pass::VERIFY,
     Pass::new("refuse-for-vendor", "refuse what the vendor's tool cannot take", |module, build| {
         tasks::check(module, build.vendor())?;
         if build.vendor() == Vendor::Xls {
             xls::check(module)?;
         }
+        if build.vendor().dialect().is_amd && (build.options.asks("hw") || build.options.asks("impl")) {
+            placement::check_fit(module, &build.options)?;
+        }
         Ok(())
     }),
-    Pass::on_module("wrap-in-region", "make the top function a region's one kernel", tasks::wrap_in_region)
-        .requires(&[Requirement::NO_RESULTS])
-        .only_if(|module, build| build.vendor() == Vendor::Tapa && !is_region(module.top())),
-    Pass::on_module("flatten-ports", "give the top function's arrays one dimension", tasks::flatten_ports)
+    // TAPA's top function may only start tasks.
+    Pass::on_module("wrap-in-region", "make the top function a region's one kernel", |module| {
+        layout::push_top_down(module, "task");
+        module.top_mut().attributes.set(Key::REGION, ());
+    })
+    .requires(&[Requirement::NO_RESULTS])
+    .only_if(|module, build| build.vendor() == Vendor::Tapa && !is_region(module.top())),
+    Pass::on_module("flatten-ports", "give the top function's arrays one dimension", layout::flatten_ports)
         .requires(&[Requirement::NO_RESULTS])
         .only_if(|_, build| build.vendor() == Vendor::Tapa || build.options.has_memories()),
     Pass::new(
@@ -98,11 +124,12 @@ const PIPELINE: &[Pass<Build>] = &[
     .only_if(|_, build| build.shares_instances()),
 ];
 
-/// What the passes are told.
+/// What the passes are told, and what they find.
 #[derive(Default)]
 struct Build {
     options: Options,
     has_host_pipes: bool,
+    scratch_count: usize,
 }
 
 impl Build {
@@ -114,14 +141,57 @@ impl Build {
         self.vendor().dialect().has_tasks
     }
 
+    fn has_axi_masters(&self) -> bool {
+        self.options.has_axi() || self.vendor() == Vendor::Tapa
+    }
+
     /// Catapult wants a function for each block, and a pipe with sidebands has a type of its own in AMD's C++.
     fn shares_instances(&self) -> bool {
         self.has_tasks() || self.vendor() == Vendor::Amd && !self.has_host_pipes
     }
 }
 
-pub fn prepare(module: &mut Module, options: &Options, has_host_pipes: bool) -> Result<(), Diagnostic> {
-    passes::run(PIPELINE, module, &mut Build { options: options.clone(), has_host_pipes })
+/// A module that C++ can say, and how its top function reaches memory.
+pub struct Prepared {
+    pub module: Module,
+    pub masters: Masters,
+    /// How many of the top function's last parameters are the design's own arrays.
+    pub scratch_count: usize,
+}
+
+pub fn has_host_pipes(module: &Module) -> bool {
+    module.top().body.iter().any(|operation| operation.attributes.has(Key::HOST_PIPE))
+}
+
+pub fn prepare(module: &Module, options: &Options) -> Result<Prepared, Diagnostic> {
+    let mut prepared = run_passes(module.clone(), options)?;
+    if !options.has_masters() {
+        return Ok(prepared);
+    }
+    let check = |prepared: &Prepared| prepared.masters.check(prepared.module.top(), options);
+    let can_copy = options.wrap_io && options.has_axi() && !has_host_pipes(module);
+    if check(&prepared).is_err() && can_copy && is_dataflow(module.top()) {
+        // Kernels that run at once cannot share a master, but loops that copy their arrays beforehand can.
+        let mut staged = module.clone();
+        layout::push_top_down(&mut staged, "kernels");
+        prepared = run_passes(staged, options)?;
+    }
+    if options.connects_to_memory() {
+        check(&prepared)?;
+    }
+    Ok(prepared)
+}
+
+fn run_passes(mut module: Module, options: &Options) -> Result<Prepared, Diagnostic> {
+    let result_count = module.top().results.len();
+    let mut build =
+        Build { options: options.clone(), has_host_pipes: has_host_pipes(&module), scratch_count: 0 };
+    passes::run(PIPELINE, &mut module, &mut build)?;
+    let parameters = &module.top().parameters;
+    let results = &parameters[parameters.len() - build.scratch_count - result_count..][..result_count];
+    let masters =
+        if options.has_masters() { Masters::assign(&module, options, results)? } else { Masters::default() };
+    Ok(Prepared { module, masters, scratch_count: build.scratch_count })
 }
 
 pub fn add_passes(catalogue: &mut Catalogue) {
@@ -141,8 +211,7 @@ fn lower_numbers(module: &mut Module, build: &mut Build) -> Result<(), Diagnosti
         (is_amd || !from_float) && ap_fixed_agrees(operation, values)
     });
     // Catapult synthesises neither `float` nor `double`, but a user's C++ must get the types that it declares.
-    let synthesises = build.options.steps.iter().any(|step| step == "csyn");
-    let has_floats = !(vendor == Vendor::Catapult && synthesises)
+    let has_floats = !(vendor == Vendor::Catapult && build.options.asks("csyn"))
         || module.functions.values().any(|each| External::of(each).is_some());
     // On integers, a narrow format gets a circuit and a memory of its own size.
     lower::lower_floats_to_integers(module, &|format| {

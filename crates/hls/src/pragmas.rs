@@ -3,6 +3,8 @@
 use alluvion_ir::{Attributes, DirectiveKind, Key, Operation, Unroll};
 use alluvion_transform::schedule::{Partition, PartitionKind};
 
+use crate::options::Options;
+
 /// For the top of a loop's or a function's body.
 pub fn for_body(attributes: &Attributes) -> Vec<String> {
     let rewind = if attributes.has(Key::REWIND) { " rewind" } else { "" };
@@ -23,6 +25,7 @@ pub fn for_directive(
     directive: &Operation,
     variable: &str,
     shape: &[usize],
+    options: &Options,
 ) -> Vec<String> {
     match kind {
         DirectiveKind::Partition => Partition::of(&directive.attributes).map_or(Vec::new(), |partition| {
@@ -36,25 +39,29 @@ pub fn for_directive(
                 .collect()
         }),
         DirectiveKind::Memory if !shape.is_empty() => {
-            storage(&directive.attributes, variable).into_iter().collect()
+            storage(&directive.attributes, variable, options).into_iter().collect()
         }
         _ => Vec::new(),
     }
 }
 
-fn storage(attributes: &Attributes, variable: &str) -> Option<String> {
+fn storage(attributes: &Attributes, variable: &str, options: &Options) -> Option<String> {
     // IR text may hold anything here, and only a plain word may reach the C++.
     let word = |key: Key<String>| {
         let is_plain =
             |text: &&str| text.chars().all(|character| character.is_ascii_alphanumeric() || character == '_');
         attributes.get(key).filter(is_plain).filter(|text| *text != "AUTO").map(str::to_lowercase)
     };
-    let latency = attributes.get(Key::MEMORY_LATENCY).map(|cycles| cycles.to_string());
-    let settings: String = [("impl", word(Key::MEMORY_RESOURCE)), ("latency", latency)]
-        .into_iter()
-        .filter_map(|(name, value)| Some(format!(" {name}={}", value?)))
-        .collect();
+    let (resource, cycles) = (word(Key::MEMORY_RESOURCE), attributes.get(Key::MEMORY_LATENCY));
     // The pragma needs a type.
-    let kind = word(Key::MEMORY_STORAGE).or((!settings.is_empty()).then(|| "ram_2p".into()))?;
-    Some(format!("bind_storage variable={variable} type={kind}{settings}"))
+    let kind =
+        word(Key::MEMORY_STORAGE).or((resource.is_some() || cycles.is_some()).then(|| "ram_2p".into()))?;
+    let latency = cycles.map_or(String::new(), |cycles| format!(" latency={cycles}"));
+    if options.runs_vivado_hls() {
+        // It has an older pragma, whose cores have names such as `RAM_2P_BRAM`.
+        let core = resource.map_or(kind.clone(), |resource| format!("{kind}_{resource}")).to_uppercase();
+        return Some(format!("resource variable={variable} core={core}{latency}"));
+    }
+    let resource = resource.map_or(String::new(), |resource| format!(" impl={resource}"));
+    Some(format!("bind_storage variable={variable} type={kind}{resource}{latency}"))
 }

@@ -94,6 +94,7 @@ impl<'module> Writer<'_, 'module> {
                 operation,
                 self.arrays[*array].trim_start_matches('*'),
                 self.function.values[*array].value_type.shape(),
+                self.unit.options,
             )),
             Kind::For(counted) => self.counted_loop(operation, counted)?,
             Kind::While { test, condition, body } => self.while_loop(operation, test, *condition, body)?,

@@ -1,12 +1,19 @@
 //! Streams, the calls on them, and a region's form for C simulation.
 
-use alluvion_dataflow::{STAGE, is_region};
-use alluvion_ir::{BigInt, Kind, Module, Operation, Scalar, StreamAction, StreamType, Type, Value, walk};
+use alluvion_dataflow::{STAGE, is_region, launches};
+use alluvion_ir::{
+    ArrayType, BigInt, Diagnostic, Kind, Module, Operation, Scalar, StreamAction, StreamType, Type, Value,
+    walk,
+};
+use rustc_hash::FxHashSet;
 
 use crate::dialect::Vendor;
 use crate::expression::{Expression, Precedence};
 use crate::function::Writer;
+use crate::options::Options;
 use crate::support::Need;
+use crate::tasks::puts;
+use crate::types::VITIS_MAX_WIDTH;
 
 /// In C simulation, more room saves switches where it cannot change the result.
 const ROOMY_DEPTH: usize = 1024;
@@ -31,7 +38,62 @@ fn stack_bytes(module: &Module, name: &str) -> usize {
         .unwrap_or(SPARE_STACK)
 }
 
+/// Whether each kernel can run to its end before the next starts, given streams with no bound. That
+/// is how the C simulations of AMD and of Catapult run them.
+pub fn can_run_in_order(module: &Module) -> bool {
+    for region in module.functions.values().filter(|function| is_region(function)) {
+        let mut used = FxHashSet::default();
+        for (_, callee, arguments) in launches(region) {
+            let callee = &module.functions[callee];
+            for (argument, parameter) in arguments.iter().zip(&callee.parameters) {
+                let is_stream = matches!(region.values[*argument].value_type, Type::Stream(_));
+                if is_stream && !used.insert(*argument) && puts(module, callee, *parameter) {
+                    return false;
+                }
+            }
+        }
+    }
+    !module.polls()
+}
+
+/// The arrays that are too wide for Vitis HLS to move as one item. A call that does not block must
+/// take an item whole or not at all, so there they are refused.
+pub fn items_to_split(module: &Module, options: &Options) -> Result<Vec<ArrayType>, Diagnostic> {
+    let (mut wide, mut polled) = (Vec::new(), Vec::new());
+    for function in module.functions.values().filter(|_| options.target.vendor().dialect().is_amd) {
+        walk(&function.body, &mut |operation| {
+            let Kind::Stream { action, stream, .. } = operation.kind else { return };
+            let Type::Stream(stream) = &function.values[stream].value_type else { return };
+            let Type::Array(item) = &*stream.item else { return };
+            if item.count() * item.element.width() as usize <= VITIS_MAX_WIDTH as usize {
+                return;
+            }
+            if !matches!(action, StreamAction::Get | StreamAction::Put | StreamAction::Element) {
+                polled.push((item, &operation.span));
+            } else if !wide.contains(item) {
+                wide.push(item.clone());
+            }
+        });
+    }
+    if let Some((item, span)) = polled.first().filter(|_| options.needs_vitis()) {
+        let problem =
+            format!("Vitis HLS cannot poll a stream of `{item}`, which has over {VITIS_MAX_WIDTH} bits");
+        return Err(Diagnostic::new("too-wide", problem, span)
+            .help("use only `get` and `put`, or send smaller arrays"));
+    }
+    wide.retain(|item| polled.iter().all(|(other, _)| *other != item));
+    Ok(wide)
+}
+
 impl<'module> Writer<'_, 'module> {
+    /// The number of elements in an item, if they move one by one.
+    fn split_count(&self, stream: Value) -> Option<usize> {
+        match &*self.stream_type(stream).item {
+            Type::Array(item) if self.unit.split_items.contains(item) => Some(item.count()),
+            _ => None,
+        }
+    }
+
     fn stream_type(&self, stream: Value) -> &'module StreamType {
         let Type::Stream(stream) = &self.function.values[stream].value_type else { unreachable!("a stream") };
         stream
@@ -49,7 +111,7 @@ impl<'module> Writer<'_, 'module> {
         }
         let element = self.type_name(self.scalar(stream));
         match &*self.stream_type(stream).item {
-            Type::Array(block) => {
+            Type::Array(block) if self.split_count(stream).is_none() => {
                 format!("{}< {element}, {} >", self.unit.support.need(Need::Vector), block.count())
             }
             _ => element,
@@ -72,12 +134,12 @@ impl<'module> Writer<'_, 'module> {
     pub fn declare_stream(&mut self, operation: &Operation) {
         let stream = operation.result();
         self.arrays[stream] = self.name_for(stream);
+        let depth = self.stream_type(stream).depth * self.split_count(stream).unwrap_or(1);
         if self.vendor().dialect().has_tasks {
-            return self.declare_task_stream(operation, self.stream_type(stream).depth);
+            return self.declare_task_stream(operation, depth);
         }
         let (declaration, name) = (self.stream_declarator(stream, ""), self.arrays[stream].clone());
-        let depth = self.stream_type(stream).depth;
-        if self.vendor() == Vendor::Catapult && self.unit.simulating.is_none() {
+        if self.vendor() == Vendor::Catapult && !self.unit.simulating {
             if self.is_top() {
                 self.unit.channel_depths.push((name.clone(), depth));
             }
@@ -87,8 +149,9 @@ impl<'module> Writer<'_, 'module> {
             self.line(&format!("{declaration};"));
         }
         self.pragmas(vec![format!("stream variable={name} depth={depth}")]);
-        if let Some(polls) = self.unit.simulating {
-            self.line(&format!("{name}.set_depth({});", if polls { depth } else { depth.max(ROOMY_DEPTH) }));
+        if self.unit.simulating {
+            let depth = if self.unit.polls { depth } else { depth.max(ROOMY_DEPTH) };
+            self.line(&format!("{name}.set_depth({depth});"));
         }
     }
 
@@ -97,7 +160,9 @@ impl<'module> Writer<'_, 'module> {
         let is_process = |operation: &&Operation| {
             matches!(operation.kind, Kind::Call { .. }) && !operation.attributes.has(STAGE)
         };
-        self.unit.simulating.filter(|_| is_region(self.function) && is_process(&operation))?;
+        if !(self.unit.simulating && is_region(self.function) && is_process(&operation)) {
+            return None;
+        }
         let mut processes = self.function.body.iter().filter(is_process);
         if self.region.is_none() {
             self.unit.support.need(Need::Stream);
@@ -173,11 +238,26 @@ impl<'module> Writer<'_, 'module> {
         name
     }
 
+    /// Puts or gets an array an element at a time.
+    fn move_elements(&mut self, stream: &str, array: Value, puts: bool) {
+        if puts {
+            return self.for_each_element(array, |element, _| format!("{stream}.write({element});"));
+        }
+        self.arrays[array] = self.name_for(array);
+        let declaration = self.declarator(array);
+        self.line(&format!("{declaration};"));
+        self.for_each_element(array, |element, _| format!("{element} = {stream}.read();"));
+        self.excuse_if_unread(array);
+    }
+
     pub fn stream_call(&mut self, operation: &Operation) {
         use StreamAction::*;
         let crate::dialect::Dialect { try_get, try_put, empty, full, .. } = *self.vendor().dialect();
         let Kind::Stream { action, stream, item, .. } = operation.kind else { unreachable!("a stream call") };
         let (name, moved) = (self.stream_name(operation), item.unwrap_or_else(|| operation.results[0]));
+        if action != Element && self.split_count(stream).is_some() {
+            return self.move_elements(&name, moved, action == Put);
+        }
         let (is_block, zero) = (
             self.function.values.is_array(moved),
             self.unit.support.constant(self.scalar(stream), &BigInt::ZERO),

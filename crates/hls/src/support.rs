@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::dialect::Vendor;
+use crate::options::Options;
 
 /// In the order in which they are written.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,6 +23,7 @@ pub enum Need {
     BitCast,
     FromBits,
     Saturate,
+    InPlace,
     FloorDivide,
     FloorModulo,
     ReverseBits,
@@ -31,7 +33,8 @@ pub enum Need {
 
 impl Need {
     /// The name that code uses, and the text that defines it.
-    fn definition(self, vendor: Vendor) -> (&'static str, &'static str) {
+    fn definition(self, support: &Support) -> (&'static str, &'static str) {
+        let vendor = support.vendor;
         let is_amd = vendor.dialect().is_amd;
         match self {
             Self::ApInt if vendor == Vendor::Intel => ("ac_int", include_str!("support/ac/intel.h")),
@@ -45,7 +48,13 @@ impl Need {
             Self::VendorMath if !is_amd => ("std", "#include <cmath>\n"),
             Self::FromBits if !is_amd => ("from_bits", include_str!("support/ac/from_bits.h")),
             Self::ReverseBits if !is_amd => ("reverse_bits", include_str!("support/ac/reverse_bits.h")),
-            Self::Vector if vendor != Vendor::Amd => ("ItemBlock", include_str!("support/item_block.h")),
+            Self::Vector if !support.has_vectors => ("ItemBlock", include_str!("support/item_block.h")),
+            Self::Stream if support.takes_turns && is_amd => {
+                ("alluvion::stream", include_str!("support/turn_streams.h"))
+            }
+            Self::Stream if support.takes_turns => {
+                ("alluvion::stream", include_str!("support/ac/turn_streams.h"))
+            }
             Self::RegisterProtocol => (
                 "RegisterProtocol",
                 "using RegisterProtocol = decltype(sycl::ext::oneapi::experimental::properties(\n    \
@@ -67,6 +76,7 @@ impl Need {
             Self::BitCast => ("cast_bits", include_str!("support/cast_bits.h")),
             Self::FromBits => ("from_bits", include_str!("support/from_bits.h")),
             Self::Saturate => ("saturate", include_str!("support/saturate.h")),
+            Self::InPlace => ("alluvion", include_str!("support/in_place.h")),
             Self::FloorDivide => ("floor_divide", include_str!("support/floor_divide.h")),
             Self::FloorModulo => ("floor_modulo", include_str!("support/floor_modulo.h")),
             Self::ReverseBits => ("reverse_bits", include_str!("support/reverse_bits.h")),
@@ -80,11 +90,19 @@ pub struct Support {
     needs: BTreeSet<Need>,
     /// The widest `ap_` type in use.
     pub widest: u32,
+    /// The width that not even the result of an `ap_` operator may pass.
+    pub width_limit: u32,
+    /// Whether the vendor has `hls::vector`.
+    has_vectors: bool,
+    /// Whether the kernel's own streams make their kernels take turns, when it is not being synthesised.
+    pub takes_turns: bool,
 }
 
 impl Support {
-    pub fn new(vendor: Vendor) -> Self {
-        Self { vendor, ..Self::default() }
+    pub fn new(options: &Options, width_limit: u32) -> Self {
+        let vendor = options.target.vendor();
+        let has_vectors = vendor == Vendor::Amd && !options.runs_vivado_hls();
+        Self { vendor, width_limit, has_vectors, ..Self::default() }
     }
 
     pub fn has(&self, need: Need) -> bool {
@@ -94,7 +112,7 @@ impl Support {
     /// Gives the name under which it is available.
     pub fn need(&mut self, need: Need) -> &'static str {
         self.needs.insert(need);
-        need.definition(self.vendor).0
+        need.definition(self).0
     }
 
     /// What declares the types.
@@ -102,18 +120,18 @@ impl Support {
         let mut text = String::from(if self.vendor == Vendor::Xls { "" } else { "#include <cstdint>\n" });
         // A product is as wide as both operands before it is cut down.
         if 2 * self.widest + 2 > 1024 && self.vendor.dialect().is_amd {
-            text += &format!("#define AP_INT_MAX_W {}\n", (2 * self.widest + 2).min(crate::types::MAX_WIDTH));
+            text += &format!("#define AP_INT_MAX_W {}\n", (2 * self.widest + 2).min(self.width_limit));
         }
         text += self.vendor.dialect().includes;
-        text.extend(self.needs.range(..Need::BitCast).map(|need| need.definition(self.vendor).1));
+        text.extend(self.needs.range(..Need::BitCast).map(|need| need.definition(self).1));
         text
     }
 
     pub fn text(&self) -> String {
         let helpers = self.needs.range(Need::BitCast..);
-        let integer = Need::ApInt.definition(self.vendor).0;
+        let integer = Need::ApInt.definition(self).0;
         helpers.fold(self.includes(), |text, need| {
-            text + "\n" + &need.definition(self.vendor).1.replace("ac_int", integer)
+            text + "\n" + &need.definition(self).1.replace("ac_int", integer)
         })
     }
 }

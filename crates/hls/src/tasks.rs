@@ -1,11 +1,7 @@
 //! Regions for the vendors that start kernels as tasks: SYCL's kernels and pipes, and TAPA's.
 
 use alluvion_dataflow::{absorb_regions, is_region};
-use alluvion_ir::{
-    Affine, ArrayType, Diagnostic, DirectiveKind, Function, Key, Kind, Module, Operation, StreamAction, Type,
-    Value, walk, walk_blocks_mut,
-};
-use rustc_hash::FxHashSet;
+use alluvion_ir::{Diagnostic, Function, Key, Kind, Module, Operation, StreamAction, Type, Value, walk};
 
 use crate::dialect::Vendor;
 use crate::function::Writer;
@@ -29,20 +25,6 @@ pub fn make_one_region(module: &mut Module) {
         }
         module.functions[&name] = function;
     }
-}
-
-/// TAPA's top function may only start tasks, so one that computes becomes the one task of a region.
-pub fn wrap_in_region(module: &mut Module) {
-    let top = module.top();
-    let (name, span) = (module.unused_name(&format!("{}_task", top.name)), top.span.clone());
-    let mut region = Function { name: top.name.clone(), span: span.clone(), ..Function::default() };
-    region.attributes.set(Key::REGION, ());
-    region.parameters =
-        top.parameters.iter().map(|each| region.values.add_like(top.values[*each].clone())).collect();
-    let call = Kind::Call { callee: name.clone(), arguments: region.parameters.clone() };
-    region.body = [call, Kind::Return(Vec::new())].map(|kind| Operation::new(kind, &[], &span)).into();
-    let task = std::mem::replace(module.top_mut(), region);
-    module.add_callee(Function { name, ..task });
 }
 
 /// Refuses, by name, what the vendor's streams and tasks cannot do.
@@ -83,53 +65,6 @@ pub fn check(module: &Module, vendor: Vendor) -> Result<(), Diagnostic> {
         return Err(vendor.refusal("an array of open size", &top.span));
     }
     refused.map_or(Ok(()), Err)
-}
-
-/// Gives one dimension to the top function's arrays, and to all that they meet in calls.
-pub fn flatten_ports(module: &mut Module) {
-    let top = module.functions.len() - 1;
-    let mut flat: FxHashSet<_> = module.top().parameters.iter().map(|parameter| (top, *parameter)).collect();
-    let mut links = Vec::new();
-    for (caller, function) in module.functions.values().enumerate() {
-        walk(&function.body, &mut |operation| {
-            let Kind::Call { callee, arguments } = &operation.kind else { return };
-            let (number, _, callee) = module.functions.get_full(callee).expect("a verified callee");
-            let pairs = arguments.iter().zip(&callee.parameters);
-            links.extend(pairs.map(|(argument, parameter)| [(caller, *argument), (number, *parameter)]));
-        });
-    }
-    while let Some(reached) = Some(
-        links.extract_if(.., |link| link.iter().any(|end| flat.contains(end))).flatten().collect::<Vec<_>>(),
-    )
-    .filter(|reached| !reached.is_empty())
-    {
-        flat.extend(reached);
-    }
-    for (number, function) in module.functions.values_mut().enumerate() {
-        let Function { body, values, .. } = function;
-        let arrays: Vec<_> = (flat.iter().filter(|(owner, _)| *owner == number).map(|(_, array)| *array))
-            .filter(|array| values.is_array(*array) && values.array(*array).shape.len() > 1)
-            .collect();
-        walk_blocks_mut(body, &mut |block| {
-            block.retain_mut(|operation| match &mut operation.kind {
-                Kind::Directive { kind: DirectiveKind::Partition, array } => !arrays.contains(array),
-                Kind::Load { array, indices } | Kind::Store { array, indices, .. }
-                    if arrays.contains(array) =>
-                {
-                    let terms = indices.drain(..).zip(values.array(*array).strides());
-                    let sum =
-                        terms.fold(Affine::default(), |sum, (index, stride)| sum + index * stride as i64);
-                    indices.push(sum);
-                    true
-                }
-                _ => true,
-            })
-        });
-        for array in arrays {
-            let old = values.array(array);
-            values[array].value_type = ArrayType::new(old.element, [old.count()]).into();
-        }
-    }
 }
 
 /// Whether the function, or one that it calls, puts into the stream.

@@ -44,14 +44,20 @@ impl Testbench {
     pub fn program(&self, unit: &Unit, design: &str, launch: Launch) -> String {
         let (top, is_amd) = (&unit.interface.name, unit.support.vendor.dialect().is_amd);
         let (mut receive, mut arguments, mut send) = (String::new(), Vec::new(), String::new());
-        for (position, (seen, port)) in self.signature.ports().zip(&unit.interface.ports).enumerate() {
+        let mut seen_ports = self.signature.ports();
+        for (position, port) in unit.interface.ports.iter().enumerate() {
+            // The caller sees nothing of the design's own arrays, which come last.
+            let seen = seen_ports.next();
+            let is_sent = seen.is_some_and(|seen| seen.written);
             let (scalar, element, name) = (port.scalar(), &port.element, format!("port{position}"));
             let codec = match is_amd {
                 _ if is_native(scalar) => "Bytes",
                 true => "Ranges",
                 false => "Bits",
             };
-            receive += &format!("  Port<{element}, {codec}> {name}({});\n", scalar.storage_bytes());
+            let own_count = if seen.is_some() { String::new() } else { format!(", {}", port.count()) };
+            receive +=
+                &format!("  Port<{element}, {codec}> {name}({}{own_count});\n", scalar.storage_bytes());
             let mut argument = if port.is_array() { name.clone() } else { format!("{name}.value()") };
             match launch {
                 Launch::Block => {
@@ -70,15 +76,20 @@ impl Testbench {
                 }
                 _ if !port.is_array() => {}
                 Launch::Call => {}
-                Launch::Xrt | Launch::Sycl => {
-                    let number =
-                        if launch == Launch::Xrt { format!(", {}", arguments.len()) } else { String::new() };
-                    receive +=
-                        &format!("  DeviceCopy copy{position}({name}.data(), {name}.bytes(){number});\n");
-                    argument =
-                        format!("copy{position}{}", if launch == Launch::Xrt { ".buffer" } else { "" });
-                    send +=
-                        &if seen.written { format!("  copy{position}.fetch();\n") } else { String::new() };
+                Launch::Xrt => {
+                    let (stride, number) = (port.bytes_in_memory(), arguments.len());
+                    receive += &format!("  DeviceCopy copy{position}({name}.spaced({stride}), {number});\n");
+                    argument = format!("copy{position}.buffer");
+                    if is_sent {
+                        send += &format!("  {name}.take_spaced(copy{position}.fetch(), {stride});\n");
+                    }
+                }
+                Launch::Sycl => {
+                    receive += &format!("  DeviceCopy copy{position}({name}.data(), {name}.bytes());\n");
+                    argument = format!("copy{position}");
+                    if is_sent {
+                        send += &format!("  copy{position}.fetch();\n");
+                    }
                 }
                 Launch::Tapa => {
                     let access = if port.written { "read_write" } else { "read_only" };
@@ -87,9 +98,9 @@ impl Testbench {
             }
             arguments.push(argument);
             if port.length.is_some() {
-                arguments.push(format!("int64_t({name}.count() / {})", seen.array.count()));
+                arguments.push(format!("int64_t({name}.count() / {})", port.count()));
             }
-            if seen.written {
+            if is_sent {
                 // The vendor's math functions may differ from the CPU's in their last bits.
                 let is_inexact = scalar.is_float() && unit.support.has(Need::VendorMath);
                 let tolerance = match scalar.width() {

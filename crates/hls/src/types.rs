@@ -1,14 +1,43 @@
 //! The C++ spelling of types and constants.
 
-use alluvion_ir::{BigInt, Scalar};
+use alluvion_ir::{BigInt, Diagnostic, Module, Scalar, Value, walk};
 use alluvion_numeric::{FixedFormat, Overflow, Rounding};
 use num_traits::ToPrimitive;
 
 use crate::dialect::Vendor;
+use crate::options::Options;
 use crate::support::{Need, Support};
 
 /// `ap_int.h` allows no more.
-pub const MAX_WIDTH: u32 = 32768;
+const MAX_WIDTH: u32 = 32768;
+/// Vitis HLS allows no more, in a number or in an item of a stream.
+pub const VITIS_MAX_WIDTH: u32 = 4096;
+
+/// The width that no type in the C++ may pass: Vitis's, unless the design's own types pass that
+/// and the target can take them.
+pub fn width_limit(module: &Module, options: &Options) -> Result<u32, Diagnostic> {
+    let mut widest = (0, &module.top().span);
+    for function in module.functions.values() {
+        let mut measure = |values: &[Value], span| {
+            let width = values.iter().map(|value| function.values.scalar(*value).width()).max().unwrap_or(0);
+            if width > widest.0 {
+                widest = (width, span);
+            }
+        };
+        measure(&function.parameters, &function.span);
+        walk(&function.body, &mut |operation| measure(&operation.results, &operation.span));
+    }
+    let (width, span) = widest;
+    let (tool, limit) =
+        if options.needs_vitis() { ("Vitis HLS", VITIS_MAX_WIDTH) } else { ("HLS C++", MAX_WIDTH) };
+    if width > limit {
+        let problem = format!("{tool} allows at most {limit} bits, and this has {width}");
+        return Err(
+            Diagnostic::new("too-wide", problem, span).help("hold the number in an array of narrower ones")
+        );
+    }
+    Ok(if width <= VITIS_MAX_WIDTH { VITIS_MAX_WIDTH } else { MAX_WIDTH })
+}
 
 /// Whether C++ has the type without the `ap_types` headers.
 pub fn is_native(scalar: Scalar) -> bool {

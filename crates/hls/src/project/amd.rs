@@ -3,7 +3,7 @@
 use alluvion_ir::{Diagnostic, Scalar, Type};
 
 use super::Project;
-use crate::interface::Port;
+use crate::interface::{Interface, Port};
 use crate::names::Names;
 use crate::options::{Target, bad_option};
 use crate::testbench::Launch;
@@ -34,7 +34,14 @@ impl Project<'_, '_> {
         self.set("PART", options.part()?);
         self.header();
         if target != Target::Tapa {
-            let asks = |step: &str| options.steps.iter().any(|asked| asked == step);
+            let asks = |step: &str| options.asks(step);
+            // Alone, `csim` is our own simulation and not AMD's.
+            let simulates = asks("cosim") || asks("csim") && options.steps.len() > 1;
+            if simulates && self.testbench.is_none() {
+                let problem = "AMD's simulations need a test bench, and a design with stream ports has none";
+                return Err(bad_option(problem.into()).help("use the mode `csyn`, or the target `emulator`"));
+            }
+            let testbench = include_str!("templates/hls_testbench.tcl");
             let export = match target {
                 Target::Pynq => "export_design -format ip_catalog\n",
                 _ => "export_design -flow impl\n",
@@ -52,7 +59,9 @@ impl Project<'_, '_> {
             // Vitis 2025 has only `vitis-run`.
             let vitis = "$(if $(shell command -v vitis_hls),vitis_hls -f,vitis-run --mode hls --tcl)";
             self.set("TOOL", if target == Target::Vivado { "vivado_hls -f" } else { vitis });
-            self.script("run.tcl", &[include_str!("templates/hls.tcl")]);
+            let (start, end) =
+                (include_str!("templates/hls_start.tcl"), include_str!("templates/hls_end.tcl"));
+            self.script("run.tcl", &[start, if self.testbench.is_some() { testbench } else { "" }, end]);
         }
         let (synthesis, link) = ("csyn:\n\t@TOOL@ run.tcl\n", include_str!("templates/link.mk"));
         match target {
@@ -75,27 +84,13 @@ impl Project<'_, '_> {
         Ok(())
     }
 
-    /// The array that the user means: by its own name, or `output_0`... for a result.
-    fn array_named(&self, name: &str) -> Result<&Port, Diagnostic> {
-        let (ports, top) = (&self.unit.interface.ports, self.unit.module.top());
-        let own = top.parameters.iter().position(|parameter| top.values.name(*parameter) == name);
-        let result = name.strip_prefix("output_").and_then(|number| number.parse::<usize>().ok());
-        let result = result.filter(|number| *number < self.unit.result_count);
-        let position = own.or(result.map(|number| ports.len() - self.unit.result_count + number));
-        position.map(|position| &ports[position]).filter(|port| port.is_array()).ok_or_else(|| {
-            let arrays: Vec<_> =
-                ports.iter().filter(|port| port.is_array()).map(|port| &*port.name).collect();
-            bad_option(format!("`hbm_mapping` names `{name}`, which is not one of the kernel's arrays"))
-                .help(format!("they are {}", arrays.join(", ")))
-        })
-    }
-
     fn configuration(&mut self) -> Result<(), Diagnostic> {
-        let memories = self.options.memories.iter();
-        let memories =
-            memories.map(|(name, memory)| Ok((self.array_named(name)?.name.clone(), memory.clone())));
-        let top = &self.unit.interface.name;
-        let text = connectivity(top, &memories.collect::<Result<Vec<_>, Diagnostic>>()?)?;
+        let (Interface { name: top, ports, .. }, mut memories) = (&self.unit.interface, Vec::new());
+        for (array, memory) in &self.unit.masters.mapped {
+            let position = self.unit.module.top().parameters.iter().position(|parameter| parameter == array);
+            memories.push((ports[position.expect("it is a parameter")].name.clone(), memory.clone()));
+        }
+        let text = connectivity(top, &memories)?;
         self.script(&format!("{top}.cfg"), &[&text]);
         Ok(())
     }
@@ -108,7 +103,9 @@ impl Project<'_, '_> {
             _ => return Err(bad_option(format!("PYNQ needs a Zynq device, and `{part}` is not one"))),
         };
         let mut ports = String::new();
-        for port in &self.unit.interface.ports {
+        let all = &self.unit.interface.ports;
+        let (given, scratch) = all.split_at(all.len() - self.unit.scratch_count);
+        for port in given {
             let dtype = match port.scalar() {
                 Scalar::BOOL => Some("bool".to_owned()),
                 scalar if !crate::types::is_native(scalar) => None,
@@ -129,6 +126,9 @@ impl Project<'_, '_> {
             let written = if port.written { "True" } else { "False" };
             ports += &format!("    (\"{}\", \"{dtype}\", {shape}, {written}),\n", port.name);
         }
+        let describe =
+            |port: &Port| format!("(\"{}\", {})", port.name, port.count() * port.bytes_in_memory());
+        self.set("SCRATCH", scratch.iter().map(describe).collect::<Vec<_>>().join(", "));
         self.set("PORTS", ports);
         self.set("RESULTS", self.unit.result_count);
         self.set("INSTANCE", Names::default().claim(&format!("{}_0", self.unit.interface.name)));

@@ -131,5 +131,10 @@ pub fn files(unit: &Unit, options: &Options, testbench: Option<&Testbench>) -> R
             project.makefile(&[include_str!("templates/xls.mk")]);
         }
     }
+    if unit.support.takes_turns {
+        // The stand-ins for the vendors' headers share this one.
+        let turns = include_str!("../../../../python/alluvion/backend/include/alluvion_turns.h");
+        project.files.push(("alluvion_turns.h".into(), format!("{BANNER}\n{turns}")));
+    }
     Ok(project.files)
 }

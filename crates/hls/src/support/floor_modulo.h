@@ -1,5 +1,6 @@
 // Python's % operator.
 template <typename T> static T floor_modulo(T dividend, T divisor) {
-  const T rest = dividend % divisor;
-  return rest != 0 && (rest < 0) != (divisor < 0) ? T(rest + divisor) : rest;
+  T rest = dividend % divisor;
+  if (rest != 0 && (rest < 0) != (divisor < 0)) rest += divisor;
+  return rest;
 }

@@ -93,12 +93,24 @@ public:
     elements.reset(new T[count()]);
     for (size_t n = 0; n < count(); n++) Codec::read(elements[n], &slots[n * slot_bytes]);
   }
+  // One of the design's own arrays, which the caller does not send.
+  Port(size_t slot_bytes, size_t count) : slot_bytes(slot_bytes), slots(count * slot_bytes), elements(new T[count]()) {}
   size_t count() const { return slots.size() / slot_bytes; }
   T value() const { return elements[0]; }
   // It becomes a pointer to rows of whatever shape the design declares.
   template <typename Row> operator Row *() { return reinterpret_cast<Row *>(elements.get()); }
   T *data() { return elements.get(); }
   size_t bytes() const { return count() * sizeof(T); }
+  // The elements as a card's memory holds them, `stride` bytes apart. Not every ap_int.h pads them so.
+  std::vector<uint8_t> spaced(size_t stride) const {
+    std::vector<uint8_t> memory(count() * stride);
+    for (size_t n = 0; n < count(); n++) memcpy(&memory[n * stride], (void *)&elements[n], std::min(stride, sizeof(T)));
+    return memory;
+  }
+  // What a card leaves in an element's padding does not count.
+  void take_spaced(const std::vector<uint8_t> &memory, size_t stride) {
+    for (size_t n = 0; n < count(); n++) Codec::read(elements[n], &memory[n * stride]);
+  }
   void send(const char *name, double tolerance) {
     if (vectors) return check(name, tolerance);
     for (size_t n = 0; n < count(); n++) Codec::write(elements[n], &slots[n * slot_bytes]);

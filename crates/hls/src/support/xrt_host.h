@@ -18,18 +18,19 @@ static Card &card() {
 
 // An array in the memory that its argument is connected to.
 struct DeviceCopy {
-  void *host;
   size_t bytes;
   xrt::bo buffer;
-  DeviceCopy(void *host, size_t bytes, int argument)
-      : host(host), bytes(bytes),
+  DeviceCopy(const std::vector<uint8_t> &contents, int argument)
+      : bytes(contents.size()),
         buffer(card().device, std::max<size_t>(bytes, 1), card().kernel.group_id(argument)) {
-    buffer.write(host, bytes, 0);
+    buffer.write(contents.data(), bytes, 0);
     buffer.sync(XCL_BO_SYNC_BO_TO_DEVICE);
   }
-  void fetch() {
+  std::vector<uint8_t> fetch() {
+    std::vector<uint8_t> contents(bytes);
     buffer.sync(XCL_BO_SYNC_BO_FROM_DEVICE);
-    buffer.read(host, bytes, 0);
+    buffer.read(contents.data(), bytes, 0);
+    return contents;
   }
 };
 

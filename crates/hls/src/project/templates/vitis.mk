@@ -1,6 +1,6 @@
 build_dir.$(TARGET)/@TOP@.xo: kernel.cpp
 	mkdir -p build_dir.$(TARGET)
-	$(VPP) --compile --kernel @TOP@ --hls.clock @HERTZ@:@TOP@ $(INCLUDES) kernel.cpp -o build_dir.$(TARGET)/@TOP@.xo
+	$(VPP) --compile --kernel @TOP@ --hls.clock @HERTZ@:@TOP@ -I. $(INCLUDES) kernel.cpp -o build_dir.$(TARGET)/@TOP@.xo
 
 # AMD's installation, or else Debian's package.
 XRT = $(if $(XILINX_XRT),-I"$(XILINX_XRT)/include" -L"$(XILINX_XRT)/lib",-I/usr/include/xrt)

@@ -56,6 +56,17 @@ pub fn buffer_arguments(
     flatten: bool,
     movements: &[Option<Movement>],
 ) -> Result<[Vec<String>; 2]> {
+    buffer_chosen_arguments(module, name, flatten, movements, &|_| true)
+}
+
+/// The same for only some of the parameters and results, by position. The others are used in place.
+pub fn buffer_chosen_arguments(
+    module: &mut Module,
+    name: &str,
+    flatten: bool,
+    movements: &[Option<Movement>],
+    is_chosen: &dyn Fn(usize) -> bool,
+) -> Result<[Vec<String>; 2]> {
     let function = names::function(module, name)?;
     if name != module.top().name {
         return Err(refusal(
@@ -84,7 +95,7 @@ pub fn buffer_arguments(
     let (mut entry, mut stores, mut loaded, mut stored) = (Block::new(), Vec::new(), Vec::new(), Vec::new());
     for (position, usage) in usages.into_iter().enumerate() {
         let parameter = function.parameters[position];
-        if !function.values.is_array(parameter) || function.values.array(parameter).is_dynamic() {
+        if !movable[position] || !is_chosen(position) {
             continue;
         }
         let (inside, buffer_name) = (function.values.array(parameter).clone(), format!("buf{position}"));
@@ -121,6 +132,9 @@ pub fn buffer_arguments(
     for (index, result) in function.results.iter_mut().enumerate() {
         let Type::Array(inside) = result.value_type.clone() else { continue };
         let position = function.parameters.len() + index;
+        if !is_chosen(position) {
+            continue;
+        }
         let callee = add_mover(
             module,
             &format!("store_res{position}"),

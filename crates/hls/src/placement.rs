@@ -1,0 +1,160 @@
+//! Which arrays are on an AMD chip, and which in the board's memory.
+
+use std::cmp::Reverse;
+
+use alluvion_ir::{
+    ArrayType, Diagnostic, Function, Key, Kind, Module, Operation, Type, Value, ValueData, walk,
+    walk_blocks_mut,
+};
+use alluvion_transform::schedule;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::amd_parts::{AmdPart, block_ram_bits};
+use crate::options::Options;
+
+/// Half a block RAM is the least that an array takes, unless it is small enough for lookup tables.
+const HALF_BLOCK_BITS: u64 = 18 << 10;
+const LOOKUP_TABLE_BITS: u64 = 1024;
+
+fn bits(array: &ArrayType) -> u64 {
+    array.count() as u64 * u64::from(array.element.width())
+}
+
+fn rounded_to_blocks(bits: u64) -> u64 {
+    if bits <= LOOKUP_TABLE_BITS { 0 } else { bits.next_multiple_of(HALF_BLOCK_BITS) }
+}
+
+/// Each array that a function declares, tables and state included.
+fn own_arrays(module: &Module) -> Vec<(&Function, &Operation, u64)> {
+    let (mut arrays, mut globals) = (Vec::new(), FxHashSet::default());
+    for function in module.functions.values() {
+        walk(&function.body, &mut |operation| {
+            let is_new = match &operation.kind {
+                Kind::Global(name) => globals.insert(name),
+                kind => matches!(kind, Kind::Allocate { .. }),
+            };
+            if is_new {
+                arrays.push((function, operation, bits(function.values.array(operation.result()))));
+            }
+        });
+    }
+    arrays
+}
+
+fn own_bits(module: &Module) -> u64 {
+    own_arrays(module).iter().map(|(.., bits)| bits).sum()
+}
+
+/// Gives the top function on-chip copies of as many of its arrays as fit in half the block RAM.
+/// Those that the schedule partitions come first, and then the smallest.
+pub fn copy_arguments(module: &mut Module, options: &Options) -> Result<(), Diagnostic> {
+    let (top, number) = (module.top(), options.part()?);
+    let mut room = block_ram_bits(number) / 2;
+    if let Some(part) = AmdPart::find(number) {
+        room = room.min(part.memory_bits().saturating_sub(own_bits(module)));
+    }
+    let has_directive = |position: usize| {
+        let parameter = top.parameters.get(position);
+        top.body
+            .iter()
+            .any(|each| matches!(&each.kind, Kind::Directive { array, .. } if Some(array) == parameter))
+    };
+    let ports = top.parameters.iter().map(|parameter| &top.values[*parameter]).chain(&top.results);
+    let mut candidates = Vec::new();
+    for (position, port) in ports.enumerate() {
+        if let Type::Array(array) = &port.value_type
+            && !array.is_dynamic()
+        {
+            candidates.push((!has_directive(position), rounded_to_blocks(bits(array)), position));
+        }
+    }
+    candidates.sort_unstable();
+    let mut chosen = FxHashSet::default();
+    for (_, size, position) in candidates {
+        if size <= room {
+            room -= size;
+            chosen.insert(position);
+        }
+    }
+    let name = top.name.clone();
+    schedule::buffer_chosen_arguments(module, &name, false, &[], &|position| chosen.contains(&position))?;
+    Ok(())
+}
+
+/// If the design's own arrays are more than the chip holds, moves the largest to the board's memory
+/// until half the chip is free. They become the top function's last parameters. Gives their number.
+///
+/// A dataflow design stays as it is, because an array in memory does not order the processes that share it.
+pub fn spill_locals(module: &mut Module, options: &Options) -> Result<usize, Diagnostic> {
+    let Some(part) = AmdPart::find(options.part()?) else { return Ok(0) };
+    let mut total = own_bits(module);
+    if total <= part.memory_bits() || module.functions.values().any(has_dataflow) {
+        return Ok(0);
+    }
+    let mut locals = own_arrays(module);
+    locals.retain(|(_, operation, bits)| {
+        matches!(operation.kind, Kind::Allocate { zeroed: false }) && *bits > HALF_BLOCK_BITS
+    });
+    locals.sort_by_key(|(.., bits)| Reverse(*bits));
+    let mut spilled = Vec::new();
+    for (function, operation, bits) in locals {
+        if total > part.memory_bits() / 2 {
+            total -= bits;
+            let array = operation.result();
+            spilled.push((function.name.clone(), array, function.values[array].clone()));
+        }
+    }
+    make_parameters(module, &spilled);
+    Ok(spilled.len())
+}
+
+fn has_dataflow(function: &Function) -> bool {
+    let mut found = crate::masters::is_dataflow(function);
+    walk(&function.body, &mut |operation| found |= operation.attributes.has(Key::DATAFLOW));
+    found
+}
+
+/// Each array is given by its function and its value there. Callers pass it on, up to the top function.
+fn make_parameters(module: &mut Module, arrays: &[(String, Value, ValueData)]) {
+    // For each function so far, the positions in `arrays` of its new parameters.
+    let mut added = FxHashMap::<String, Vec<usize>>::default();
+    for Function { name, parameters, body, values, .. } in module.functions.values_mut() {
+        let mut own = indexmap::IndexMap::new();
+        for (number, (owner, array, _)) in arrays.iter().enumerate() {
+            if owner == name {
+                own.insert(number, *array);
+            }
+        }
+        walk_blocks_mut(body, &mut |block| {
+            block.retain(|operation| !own.values().any(|array| operation.results.contains(array)));
+            for operation in block {
+                let Kind::Call { callee, arguments } = &mut operation.kind else { continue };
+                for number in &added[callee] {
+                    let array =
+                        own.entry(*number).or_insert_with(|| values.add_like(arrays[*number].2.clone()));
+                    arguments.push(*array);
+                }
+            }
+        });
+        parameters.extend(own.values());
+        added.insert(name.clone(), own.into_keys().collect());
+    }
+}
+
+/// Refuses a design whose arrays cannot be placed, which AMD's tools would find only after hours.
+pub fn check_fit(module: &Module, options: &Options) -> Result<(), Diagnostic> {
+    let Some(part) = AmdPart::find(options.part()?) else { return Ok(()) };
+    let largest = own_arrays(module).into_iter().max_by_key(|(.., bits)| *bits);
+    let total = own_bits(module);
+    let Some((function, declaration, bits)) = largest.filter(|_| total > part.memory_bits()) else {
+        return Ok(());
+    };
+    let [total, held, largest] = [total, part.memory_bits(), bits].map(|bits| bits.div_ceil(8 << 10));
+    let problem =
+        format!("the design's arrays need {total} KiB on the chip, and `{}` has {held}", part.number);
+    let name = function.values.name(declaration.result());
+    Err(Diagnostic::new("too-large", problem, &declaration.span).help(format!(
+        "the largest is `{name}`, with {largest} KiB. An argument that only one kernel uses stays in the \
+         board's memory; or choose a larger `device`"
+    )))
+}

@@ -1,0 +1,5 @@
+#ifdef __SYNTHESIS__
+namespace alluvion { template <typename T> using stream = ac_channel<T>; }
+#else
+#include "alluvion_turns.h"
+#endif

@@ -136,7 +136,8 @@ def test_packets_and_a_control_register():
                     sums.put(factor * total)
 
     program = df.build(top, target="emulator")
-    assert " words 3 3 0 0 16 1 16 1 2 17 1 " in program.autodiscovery
+    # The last pipe ends in `3 0`. No group of sidebands follows, as Intel's are whole bytes.
+    assert " 3 0 0 1 26 top " in program.autodiscovery
     with program.launch() as run:
         words = run.pipes["words"]
         words.write(np.array([(5, 1, 0), (-7, 0, 1)], words.dtype))

@@ -7,11 +7,32 @@ use std::path::Path;
 
 use libloading::Library;
 
+/// The version of Intel's `aocl_mmd.h` that this follows. A library may have any since 14.0.
+pub const VERSION: &str = "2024.2";
+pub const OLDEST_VERSION: Version = (14, 0);
+/// From here on a library has `aocl_mmd_program`, and before it `aocl_mmd_reprogram`.
+pub const PROGRAM_VERSION: Version = (18, 1);
+
+pub const OFFLINE_VERSION: c_int = 0;
 pub const OFFLINE_BOARD_NAMES: c_int = 2;
 pub const OFFLINE_USES_YIELD: c_int = 5;
 pub const INFO_KERNEL_INTERFACES: c_int = 2;
-pub const INFO_MEMORY_INTERFACE: c_int = 7;
+pub const INFO_MEMORY_INTERFACE: c_int = 4;
 pub const HOST_TO_DEVICE: c_int = 1;
+pub const DEVICE_TO_HOST: c_int = 0;
+/// The port of a channel that is not a sideband.
+pub const DATA_PORT: u32 = 0;
+
+/// The year within its century, and the release.
+pub type Version = (u32, u32);
+
+/// Reads `18.1`, `2024.2` or `2023.1.0`.
+pub fn parse_version(text: &str) -> Option<Version> {
+    let mut parts = text.split('.');
+    let (year, release) = (parts.next()?, parts.next()?);
+    let release = release.split(|character: char| !character.is_ascii_digit()).next()?;
+    Some((year.get(year.len().checked_sub(2)?..)?.parse().ok()?, release.parse().ok()?))
+}
 
 /// What the extension `alluvion_mmd_explain` says of a pipe that does not move.
 pub mod outlook {
@@ -74,9 +95,11 @@ interface! {
     }
     optional {
         program = "aocl_mmd_program": unsafe extern "C" fn(c_int, *mut c_void, usize, c_int) -> c_int,
+        reprogram = "aocl_mmd_reprogram": unsafe extern "C" fn(c_int, *mut c_void, usize) -> c_int,
         create_channel = "aocl_mmd_hostchannel_create": unsafe extern "C" fn(c_int, *mut c_char, usize, c_int) -> c_int,
         destroy_channel = "aocl_mmd_hostchannel_destroy": unsafe extern "C" fn(c_int, c_int) -> c_int,
         get_buffer = "aocl_mmd_hostchannel_get_buffer": unsafe extern "C" fn(c_int, c_int, *mut usize, *mut c_int) -> *mut c_void,
+        get_sideband_buffer = "aocl_mmd_hostchannel_get_sideband_buffer": unsafe extern "C" fn(c_int, c_int, c_int, *mut usize, *mut c_int) -> *mut c_void,
         ack_buffer = "aocl_mmd_hostchannel_ack_buffer": unsafe extern "C" fn(c_int, c_int, usize, *mut c_int) -> usize,
         /// Ours, as Intel's interface can only be polled. Given a board, a channel's name (or null), a
         /// status and microseconds, it sleeps while the channel cannot move and the status is the same.

@@ -2,20 +2,34 @@
 
 use crate::discovery::Kernel;
 
-/// Intel's: what is read at address zero, and where the auto-discovery string is.
-pub const IDENTITY: u32 = 0xa0c0_0001;
-pub const ROM: usize = 0x2000;
-pub const ROM_PAGE: usize = 4096;
-/// Intel's: a kernel's address counts from here, and a register pipe's from zero.
-pub const KERNELS: usize = 0x1000;
-/// Intel's: the distance from a register pipe's data to its handshake.
+// Intel's, from `acl_hal_mmd.h`.
+/// Reads as one of two versions, which differ in where the auto-discovery string is.
+pub const VERSION: usize = 0;
+pub const FIXED_ROM_VERSION: u32 = 0xa0c0_0001;
+pub const KERNEL_ROM_VERSION: u32 = 0xa0c0_0002;
+/// The kernels' registers are a space of their own. This chooses the segment of it that `WINDOW` shows.
+pub const SEGMENT: usize = 0x20;
+/// A write resets the kernels. It reads as zero until that is done.
+pub const RESET: usize = 0x30;
+pub const WINDOW: usize = 0x1000;
+pub const SEGMENT_BYTES: usize = 0x1000;
+pub const FIXED_ROM: usize = 0x2000;
+pub const FIXED_ROM_BYTES: usize = 4096;
+/// The other ROM ends the kernels' space. Its last eight bytes are the string's length, in hexadecimal.
+pub const KERNEL_SPACE_BYTES: usize = 0x4000_0000;
+pub const KERNEL_ROM_LENGTH: usize = KERNEL_SPACE_BYTES - 8;
+/// The distance from a register pipe's data to its handshake. Neither is behind the window.
 pub const HANDSHAKE: usize = 8;
 
-/// Our own kernels' block of registers, each of four bytes.
+/// Where a string of this length starts in the kernels' space, if it fits there.
+pub fn kernel_rom_start(length: usize) -> Option<usize> {
+    KERNEL_SPACE_BYTES.checked_sub(2usize.checked_shl(length.checked_add(8)?.ilog2())?)
+}
+
+/// Our own kernels' block of registers, each of four bytes. The first takes [`START`] or [`STOP`].
+/// It reads as [`SIGNATURE`], where a kernel from Intel's compiler has its layout's version.
 pub const CONTROL: usize = 0;
 pub const STATUS: usize = 8;
-/// Reads as [`SIGNATURE`]. Intel's compiler lays its kernels out otherwise.
-pub const MARK: usize = 16;
 pub const ARGUMENTS: usize = 64;
 pub const SIGNATURE: u32 = u32::from_le_bytes(*b"ALV1");
 pub const START: u32 = 1;

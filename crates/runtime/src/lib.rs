@@ -15,6 +15,7 @@
 mod buffer;
 mod error;
 mod hal;
+mod kernel_interface;
 mod pipe;
 mod program;
 mod transport;

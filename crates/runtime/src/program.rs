@@ -4,18 +4,16 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
-use alluvion_board::binary::{AUTODISCOVERY, Binary};
 use alluvion_board::registers::{self, Status};
 use alluvion_board::spin_until;
 
 use crate::buffer::Allocator;
 use crate::discovery::{self, Description, Kernel};
-use crate::hal::{Board, Channel, Direction, Interface, text_of};
-use crate::transport::{Register, Transport};
+use crate::hal::{Board, Channel, Direction};
+use crate::transport::{Ports, Register, Transport};
 use crate::waiting::Wait;
 use crate::{Buffer, ErrorKind, Patience, Pipe, Result};
 
-const MAX_ROM_PAGES: usize = 64;
 const MAX_ARGUMENT_BYTES: usize = 1 << 20;
 
 pub(crate) struct Device {
@@ -33,7 +31,7 @@ impl Device {
     pub fn status(&self) -> Result<Status> {
         // A design that we cannot ask may always move.
         let Some(control) = self.control else { return Ok(Status::Running) };
-        self.board.register(control + registers::STATUS).map(Status::from_register)
+        self.board.kernel_register(control + registers::STATUS).map(Status::from_register)
     }
 }
 
@@ -62,42 +60,25 @@ impl Program {
         Self::new(Board::emulator()?, &bytes)
     }
 
-    /// Programs a board with the bytes of a saved program.
+    /// Programs a board. The emulated board takes the bytes of a saved program.
     pub fn new(mut board: Board, binary: &[u8]) -> Result<Self> {
-        let text = Binary::parse(binary).and_then(|binary| binary.text(AUTODISCOVERY));
-        let text = text.map_err(|problem| ErrorKind::Binary.with(problem))?;
         board.program(binary)?;
-        Self::described(board, text.to_owned())
+        Self::resident(board)
     }
 
     /// The program that a board already holds.
     pub fn resident(board: Board) -> Result<Self> {
-        let identity = board.register(0)?;
-        if identity != registers::IDENTITY {
-            return Err(ErrorKind::Board
-                .with(format!("the board's kernel interface is of the unknown version {identity:#x}")));
-        }
-        let (mut rom, mut page) = (Vec::new(), [1; registers::ROM_PAGE]);
-        while !page.contains(&0) && rom.len() < MAX_ROM_PAGES * page.len() {
-            board.read(Interface::Kernel, registers::ROM + rom.len(), &mut page)?;
-            rom.extend(page);
-        }
-        Self::described(board, text_of(&rom))
-    }
-
-    fn described(board: Board, autodiscovery: String) -> Result<Self> {
+        let autodiscovery = board.read_rom()?;
         let description = autodiscovery
             .parse::<Description>()
             .map_err(|error| ErrorKind::Binary.with(error.to_string()))?;
-        let control = description
-            .kernels
-            .first()
-            .map(|kernel| registers::KERNELS + kernel.register_address as u32 as usize);
-        let control = control.filter(|control| {
-            board.register(control + registers::MARK).is_ok_and(|mark| mark == registers::SIGNATURE)
+        // Like Intel's runtime this leaves the first kernel in the window, where register pipes may be.
+        let first = description.kernels.first().filter(|_| description.has_register_ring);
+        let control = first.map(|kernel| kernel.register_address as u32 as usize).filter(|control| {
+            board.kernel_register(control + registers::CONTROL).is_ok_and(|word| word == registers::SIGNATURE)
         });
         let allocator =
-            Mutex::new(Allocator::new(description.memories.first().map_or(0..0, discovery::Memory::range)));
+            Mutex::new(Allocator::new(description.default_memory().map_or(0..0, discovery::Memory::range)));
         Ok(Self(Arc::new(Device {
             board: Arc::new(board),
             allocator,
@@ -161,6 +142,7 @@ impl Program {
         }
         let direction = if pipe.to_device { Direction::ToDevice } else { Direction::ToHost };
         let (board, depth) = (&self.0.board, pipe.depth.max(1));
+        let mut item_bytes = pipe.item_bytes;
         let transport = if pipe.in_register {
             let address = pipe.register_address.parse().map_err(|_| malformed())?;
             Transport::Register(Register::new(
@@ -171,9 +153,19 @@ impl Program {
                 pipe.item_bytes,
             ))
         } else {
-            Transport::Channel(Channel::create(board, &pipe.channel, depth, pipe.item_bytes, direction)?)
+            let channel = Channel::create(board, &pipe.channel, depth, pipe.item_bytes, direction)?;
+            let groups = self.description().sidebands.iter().filter(|group| group.pipe == name);
+            let signals: Vec<_> = groups.flat_map(|group| &group.signals).collect();
+            if Ports::are_needed(&signals) {
+                let ports = Ports::new(channel, direction, &signals, item_bytes, MAX_ARGUMENT_BYTES)
+                    .ok_or_else(malformed)?;
+                item_bytes = ports.item_bytes();
+                Transport::Ports(ports)
+            } else {
+                Transport::Channel(channel)
+            }
         };
-        let mut opened = Pipe::over(transport, name, direction, pipe.item_bytes, depth);
+        let mut opened = Pipe::over(transport, name, direction, item_bytes, depth);
         opened.attach(&self.0, &pipe.channel);
         Ok(opened)
     }
@@ -232,7 +224,7 @@ impl Program {
                 }
             }
         }
-        device.board.write(Interface::Kernel, control + registers::ARGUMENTS, &block)?;
+        device.board.write_kernel_space(control + registers::ARGUMENTS, &block)?;
         run.command(registers::START).map(|()| run)
     }
 }
@@ -247,7 +239,7 @@ pub struct Run {
 
 impl Run {
     fn command(&self, command: u32) -> Result<()> {
-        self.device.board.write(Interface::Kernel, self.control + registers::CONTROL, &command.to_le_bytes())
+        self.device.board.write_kernel_space(self.control + registers::CONTROL, &command.to_le_bytes())
     }
 
     pub fn status(&self) -> Result<Status> {

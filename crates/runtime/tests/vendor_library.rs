@@ -80,6 +80,48 @@ fn register_pipes_follow_the_handshake() {
 }
 
 #[test]
+fn a_long_string_is_read_through_the_window() {
+    let library = compile("window", &["-DINTERFACE_VERSION=0xa0c00002"]);
+    let program = Program::resident(Board::open(library, None).unwrap()).unwrap();
+    assert_eq!((program.autodiscovery().len(), &*program.kernel().unwrap().name), (5000, "theirs"));
+    // The window is back on the kernel, where this pipe is.
+    assert_eq!(program.pipe("letter").unwrap().try_write(b"a").unwrap(), 1);
+}
+
+#[test]
+fn each_sideband_goes_through_its_own_buffer() {
+    let program = program("sidebands");
+    let (mut beats, mut turned) = (program.pipe("beats").unwrap(), program.pipe("turned").unwrap());
+    let sent = [[1, 2, 3, 4, 1, 0, 0, 0, 7, 0, 0, 0], [5, 6, 7, 8, 0, 1, 0, 0, 2, 1, 0, 0]];
+    assert_eq!(beats.try_write(sent.as_flattened()).unwrap(), 1);
+    beats.write(&sent[1], &Patience::FOREVER).unwrap();
+    let mut received = [[9; 12]; 2];
+    turned.read(received.as_flattened_mut(), &Patience::FOREVER).unwrap();
+    assert_eq!(received, [[1, 2, 3, 4, 0, 1, 0, 0, 8, 0, 0, 0], [5, 6, 7, 8, 1, 0, 0, 0, 3, 1, 0, 0]]);
+    assert_eq!(turned.try_read(&mut [0; 12]).unwrap(), 0);
+}
+
+#[test]
+fn a_board_is_programmed_as_its_version_asks() {
+    let older = ["-DVERSION_STRING=\"17.1.1\"", "-Daocl_mmd_program=aocl_mmd_reprogram"];
+    for library in [compile("newer", &[]), compile("older", &older)] {
+        let program = Program::new(Board::open(library, None).unwrap(), b"a bitstream").unwrap();
+        assert_eq!(program.pipe("letter").unwrap().try_write(b"a").unwrap(), 1);
+    }
+}
+
+#[test]
+fn threads_call_the_library_one_at_a_time() {
+    let program = program("threads");
+    std::thread::scope(|scope| {
+        for _ in 0..3 {
+            let buffer = program.buffer(8).unwrap();
+            scope.spawn(move || (0..20).for_each(|_| buffer.write(0, &[1; 8]).unwrap()));
+        }
+    });
+}
+
+#[test]
 fn buffers_share_the_memory_that_the_string_describes() {
     let program = program("buffers");
     let [first, second] = [5000, 6000].map(|bytes| program.buffer(bytes).unwrap());
@@ -106,6 +148,8 @@ fn mistakes_are_named() {
         (program.launch(&mut []).err(), "not compiled by alluvion"),
         (Board::open(compile("names", &[]), Some("mock9")).err(), "mock0;mock1"),
         (Board::open(partial, None).err(), "aocl_mmd_yield"),
+        (Board::open(compile("future", &["-DVERSION_STRING=\"2025.1\""]), None).err(), "14.0 to 2024.2"),
+        (Board::open(compile("unknown", &["-DINTERFACE_VERSION=3"]), None).err(), "unknown version 0x3"),
     ];
     for (error, expected) in errors {
         let message = error.expect(expected).message;

@@ -40,7 +40,17 @@ pub struct Memory {
     pub id: String,
 }
 
+impl Description {
+    /// Where Intel's runtime puts buffers: the device's private memory with the lowest address.
+    pub fn default_memory(&self) -> Option<&Memory> {
+        let private = self.memories.iter().filter(|memory| memory.kind == Memory::PRIVATE);
+        private.min_by_key(|memory| memory.range().start).or(self.memories.first())
+    }
+}
+
 impl Memory {
+    pub const PRIVATE: u32 = 2;
+
     pub fn range(&self) -> std::ops::Range<u64> {
         let start = self.banks.iter().map(|bank| bank.start).min().unwrap_or(0);
         start..self.banks.iter().map(|bank| bank.end).max().unwrap_or(0)
@@ -93,7 +103,7 @@ pub struct Sidebands {
     pub signals: Vec<Signal>,
 }
 
-/// Some bits of a pipe's item.
+/// A part of a pipe's item. Intel's runtime moves whole bytes, and divides both numbers by eight.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Signal {
     /// 0 is the data, 1 start of packet, 2 end of packet and 3 empty.

@@ -1,7 +1,8 @@
 //! One emulated board: its program, its registers, its rings and the thread that runs the design.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::Ordering::Release;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -21,12 +22,13 @@ use crate::registers::{self, HANDSHAKE, Status};
 use crate::ring::{End, Ring};
 
 const STACK_BYTES: usize = 64 << 20;
-const BLOCK: usize = registers::KERNELS + KERNEL;
 
 pub struct Board {
     pub memory: Arc<Memory>,
     pub signals: Arc<Signals>,
     program: Mutex<Option<Program>>,
+    /// The start of the part of the kernels' space that the window shows.
+    segment: AtomicUsize,
 }
 
 struct Program {
@@ -41,6 +43,10 @@ struct Program {
 
 fn host_side(pipe: &HostPipe) -> Side {
     if pipe.to_device { Side::Producer } else { Side::Consumer }
+}
+
+fn no_register(address: usize) -> Refusal {
+    ("board", format!("there is no register at {address:#x}"))
 }
 
 fn fill(target: &mut [u8], source: &[u8]) {
@@ -71,16 +77,37 @@ impl Program {
         let pipes = self.executable.host_pipes();
         let is_there =
             |number: &usize| pipes[*number].register && register_address(*number) == address & !HANDSHAKE;
-        let number = (0..pipes.len())
-            .find(is_there)
-            .ok_or_else(|| ("board", format!("there is no register at {address:#x}")))?;
+        let number = (0..pipes.len()).find(is_there).ok_or_else(|| no_register(address))?;
         Ok((self.end(number, true, usize::MAX)?, address & HANDSHAKE != 0))
+    }
+
+    fn read_rom(&self, address: usize, into: &mut [u8]) -> Result<(), Refusal> {
+        let (string, length) = (self.autodiscovery.as_bytes(), format!("{:08x}", self.autodiscovery.len()));
+        let start = registers::kernel_rom_start(string.len()).filter(|start| *start <= address);
+        let rest = match address.checked_sub(registers::KERNEL_ROM_LENGTH) {
+            Some(offset) => length.as_bytes().get(offset..),
+            None => string.get(address - start.ok_or_else(|| no_register(address))?..),
+        };
+        fill(into, rest.unwrap_or_default());
+        Ok(())
+    }
+
+    fn write_arguments(&mut self, address: usize, bytes: &[u8]) -> Result<(), Refusal> {
+        let rest = self.arguments.get_mut(address.wrapping_sub(KERNEL + registers::ARGUMENTS)..);
+        let target = rest.and_then(|rest| rest.get_mut(..bytes.len())).ok_or_else(|| no_register(address))?;
+        target.copy_from_slice(bytes);
+        Ok(())
     }
 }
 
 impl Board {
     pub fn new() -> Result<Self, Refusal> {
-        Ok(Self { memory: Arc::new(Memory::new()?), signals: Arc::default(), program: Mutex::default() })
+        Ok(Self {
+            memory: Arc::new(Memory::new()?),
+            signals: Arc::default(),
+            program: Mutex::default(),
+            segment: 0.into(),
+        })
     }
 
     fn with_program<T>(&self, action: impl FnOnce(&mut Program) -> Result<T, Refusal>) -> Result<T, Refusal> {
@@ -101,24 +128,22 @@ impl Board {
         Ok(())
     }
 
+    /// The address in the kernels' space, if the access is within the window.
+    fn behind_window(&self, address: usize, bytes: usize) -> Option<usize> {
+        let offset = address.checked_sub(registers::WINDOW)?;
+        (offset.saturating_add(bytes) <= registers::SEGMENT_BYTES)
+            .then(|| self.segment.load(Relaxed) + offset)
+    }
+
     pub fn read_register(&self, address: usize, into: &mut [u8]) -> Result<(), Refusal> {
-        let word = match (address, address.wrapping_sub(BLOCK)) {
-            (0, _) => registers::IDENTITY,
-            (_, registers::STATUS) => self.signals.status() as u32,
-            (_, registers::MARK) => registers::SIGNATURE,
-            _ => {
+        let word = match (address, self.behind_window(address, into.len())) {
+            (registers::VERSION, _) => registers::KERNEL_ROM_VERSION,
+            (registers::RESET, _) => 1,
+            (_, Some(inner)) if inner == KERNEL + registers::STATUS => self.signals.status() as u32,
+            (_, Some(inner)) if inner == KERNEL + registers::CONTROL => registers::SIGNATURE,
+            (_, Some(inner)) => return self.with_program(|program| program.read_rom(inner, into)),
+            (_, None) => {
                 return self.with_program(|program| {
-                    if (registers::ROM..register_address(0)).contains(&address) {
-                        fill(
-                            into,
-                            program
-                                .autodiscovery
-                                .as_bytes()
-                                .get(address - registers::ROM..)
-                                .unwrap_or_default(),
-                        );
-                        return Ok(());
-                    }
                     let (mut end, is_handshake) = program.register_pipe(address)?;
                     let is_busy = [u8::from(end.refresh() == 0)];
                     fill(into, if is_handshake { &is_busy } else { end.run(0) });
@@ -131,19 +156,16 @@ impl Board {
     }
 
     pub fn write_register(&self, address: usize, bytes: &[u8]) -> Result<(), Refusal> {
-        if address == BLOCK + registers::CONTROL && bytes == registers::STOP.to_le_bytes() {
-            self.stop();
-            return Ok(());
-        }
-        self.with_program(|program| {
-            let offset = address.wrapping_sub(BLOCK + registers::ARGUMENTS);
-            if let Some(target) =
-                program.arguments.get_mut(offset..).and_then(|rest| rest.get_mut(..bytes.len()))
-            {
-                target.copy_from_slice(bytes);
-            } else if address == BLOCK + registers::CONTROL && bytes == registers::START.to_le_bytes() {
-                self.start(program)?;
-            } else {
+        let word = bytes.try_into().ok().map(u32::from_le_bytes);
+        let inner = self.behind_window(address, bytes.len());
+        let is_command = inner == Some(KERNEL + registers::CONTROL);
+        match (address, inner, word) {
+            (registers::SEGMENT, _, Some(segment)) => self.segment.store(segment as usize, Relaxed),
+            (registers::RESET, ..) => self.stop(),
+            (.., Some(registers::STOP)) if is_command => self.stop(),
+            (.., Some(registers::START)) if is_command => self.with_program(|program| self.start(program))?,
+            (_, Some(inner), _) => self.with_program(|program| program.write_arguments(inner, bytes))?,
+            (_, None, _) => self.with_program(|program| {
                 let (mut end, is_handshake) = program.register_pipe(address)?;
                 let room = end.refresh();
                 if is_handshake {
@@ -152,9 +174,10 @@ impl Board {
                 } else {
                     fill(end.run(0), bytes);
                 }
-            }
-            Ok(())
-        })
+                Ok(())
+            })?,
+        }
+        Ok(())
     }
 
     fn start(&self, program: &mut Program) -> Result<(), Refusal> {

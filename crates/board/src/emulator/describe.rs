@@ -3,12 +3,13 @@
 use alluvion_ir::{HostPipe, Port, Signature};
 
 use super::memory;
-use crate::discovery::{Argument, Description, DynamicPipe, Kernel, Memory, ProgramPipe, Sidebands, Signal};
+use crate::discovery::{Argument, Description, DynamicPipe, Kernel, Memory, ProgramPipe};
 use crate::registers::{ARGUMENTS, argument_offsets};
 
 pub const BOARD_NAME: &str = "alluvion_emulator";
-/// Far enough apart for any string, any number of register pipes and any arguments.
+/// In the kernel interface, past Intel's own registers.
 const REGISTER_PIPES: usize = 0x10_0000;
+/// In the kernels' space. Saved programs hold both numbers.
 pub const KERNEL: usize = 0x20_0000;
 
 pub fn register_address(pipe: usize) -> usize {
@@ -78,7 +79,7 @@ pub fn describe(signature: &Signature, pipes: &[HostPipe], hash: u32) -> Descrip
     };
     let memory = Memory {
         name: "DDR".into(),
-        kind: 2,
+        kind: Memory::PRIVATE,
         interleaved: true,
         banks: std::iter::once(0..memory::BYTES as u64).collect(),
         id: "-".into(),
@@ -106,16 +107,8 @@ pub fn describe(signature: &Signature, pipes: &[HostPipe], hash: u32) -> Descrip
             });
             continue;
         }
-        if let Some(width) = pipe
-            .port
-            .record
-            .as_ref()
-            .and_then(|record| HostPipe::packet_data_width(record, &pipe.port.array.shape))
-        {
-            let signals = [(0, 0, width), (1, width, 1), (2, width + 1, 1)];
-            let signals = signals.map(|(port, offset_bits, bits)| Signal { port, offset_bits, bits }).into();
-            description.sidebands.push(Sidebands { pipe: name.clone(), signals });
-        }
+        // Intel's sidebands are whole bytes with buffers of their own. A packet's flags are bits of its
+        // item, here as in the SYCL that we write, so no pipe has any.
         description.program_pipes.push(ProgramPipe {
             channel: name.clone(),
             name,

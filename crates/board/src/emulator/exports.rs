@@ -46,9 +46,11 @@ pub fn interface() -> Mmd {
         write: transfer::<true>,
         copy,
         program: Some(program),
+        reprogram: None,
         create_channel: Some(create_channel),
         destroy_channel: Some(destroy_channel),
         get_buffer: Some(get_buffer),
+        get_sideband_buffer: None,
         ack_buffer: Some(ack_buffer),
         wait: Some(wait),
         explain: Some(explain),
@@ -85,6 +87,9 @@ unsafe extern "C" fn get_offline_info(
     size: *mut usize,
 ) -> c_int {
     match query {
+        mmd::OFFLINE_VERSION => unsafe {
+            answer(format!("{}\0", mmd::VERSION).as_bytes(), room, target, size)
+        },
         mmd::OFFLINE_BOARD_NAMES => unsafe {
             answer(format!("{BOARD_NAME}\0").as_bytes(), room, target, size)
         },

@@ -152,6 +152,72 @@ static void later_runs(void) {
   EXPECT(read_named(queue, program, "progress", CL_TRUE, &item, 4, 1, &failed, NULL), CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST);
 }
 
+static char ended[8];
+static void note_buffer(cl_mem buffer, void *mark) { strcat(ended, mark); }
+static void note_context(cl_context context, void *mark) { strcat(ended, mark); }
+
+static void later_core_calls(void) {
+  cl_event marked, gate = clCreateUserEvent(context, NULL), empty;
+  OK(clEnqueueWaitForEvents(queue, 1, &gate));
+  OK(clEnqueueMigrateMemObjects(queue, 1, &total, CL_MIGRATE_MEM_OBJECT_HOST, 0, NULL, NULL));
+  OK(clEnqueueBarrier(queue));
+  OK(clEnqueueMarker(queue, &marked));
+  EXPECT(status_of(marked) > CL_COMPLETE, 1);
+  OK(clSetUserEventStatus(gate, CL_COMPLETE));
+  OK(clWaitForEvents(1, &marked));
+  EXPECT(clEnqueueMarker(queue, NULL), CL_INVALID_VALUE);
+  EXPECT(clEnqueueWaitForEvents(queue, 1, (cl_event *)&total), CL_INVALID_EVENT);
+  EXPECT(clEnqueueMigrateMemObjects(queue, 1, &total, 4, 0, NULL, NULL), CL_INVALID_VALUE);
+
+  // A clone keeps the arguments, and goes its own way from there.
+  int item = -1;
+  cl_kernel clone = clCloneKernel(kernel, &code);
+  OK(clSetKernelArg(clone, 3, 4, &(int){0}));
+  OK(clEnqueueNDRangeKernel(queue, clone, 1, &(size_t){9}, &(size_t){1}, NULL, 0, NULL, NULL));
+  OK(read_named(queue, program, "progress", CL_TRUE, &item, 4, 0, NULL, NULL));
+  EXPECT(item, 0);
+  OK(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &(size_t){0}, NULL, 0, NULL, &empty));
+  OK(clWaitForEvents(1, &empty));
+
+  cl_context other = clCreateContext(NULL, 1, &device, NULL, NULL, NULL);
+  cl_mem whole = clCreateBufferWithProperties(other, (cl_mem_properties[]){0x4213, 1, 0}, 1 << 16, 256, NULL, NULL);
+  cl_mem part = clCreateSubBuffer(whole, 0, CL_BUFFER_CREATE_TYPE_REGION, &(cl_buffer_region){128, 4}, NULL);
+  OK(clSetContextDestructorCallback(other, note_context, "d"));
+  OK(clSetMemObjectDestructorCallback(whole, note_buffer, "c"));
+  OK(clSetMemObjectDestructorCallback(whole, note_buffer, "b"));
+  OK(clSetMemObjectDestructorCallback(part, note_buffer, "a"));
+  OK(clReleaseContext(other) | clReleaseMemObject(whole) | ended[0] | clReleaseMemObject(part));
+  EXPECT(strcmp(ended, "abcd"), 0);
+
+  cl_queue_properties given[] = {CL_QUEUE_PROPERTIES, CL_QUEUE_PROFILING_ENABLE, 0}, found[3];
+  cl_command_queue listed = clCreateCommandQueueWithProperties(context, device, given, NULL);
+  OK(clGetCommandQueueInfo(listed, CL_QUEUE_PROPERTIES_ARRAY, sizeof found, found, NULL));
+  EXPECT(memcmp(given, found, sizeof found), 0);
+}
+
+// Each gets the answer that the specification names for a device without it.
+static void absent_features(void) {
+  cl_uint count = 1;
+  char text[256];
+  cl_program written = clCreateProgramWithSource(context, 2, (const char *[]){"kernel ...", "k"}, (size_t[]){7, 0}, NULL);
+  OK(clGetProgramInfo(written, CL_PROGRAM_SOURCE, sizeof text, text, NULL));
+  EXPECT(strcmp(text, "kernel k"), 0);
+  EXPECT(clBuildProgram(written, 0, NULL, NULL, NULL, NULL), CL_COMPILER_NOT_AVAILABLE);
+  OK(clGetProgramBuildInfo(written, device, CL_PROGRAM_BUILD_LOG, sizeof text, text, NULL));
+  EXPECT(!strstr(text, "no compiler"), 0);
+  EXPECT(clCompileProgram(written, 0, NULL, NULL, 0, NULL, NULL, NULL, NULL), CL_COMPILER_NOT_AVAILABLE);
+  EXPECT(clCompileProgram(program, 0, NULL, NULL, 0, NULL, NULL, NULL, NULL), CL_INVALID_OPERATION);
+  EXPECT(!clLinkProgram(context, 0, NULL, NULL, 1, &program, NULL, NULL, &code) && code == CL_LINKER_NOT_AVAILABLE, 1);
+  EXPECT(!clCreateKernel(written, "k", &code) && code == CL_INVALID_PROGRAM_EXECUTABLE, 1);
+  EXPECT(!clCreateProgramWithBuiltInKernels(context, 1, &device, "k", &code) && code == CL_INVALID_VALUE, 1);
+  OK(clReleaseProgram(written) | clUnloadCompiler() | clUnloadPlatformCompiler(platform));
+  OK(clGetSupportedImageFormats(context, 0, CL_MEM_OBJECT_IMAGE2D, 0, NULL, &count) | count);
+  EXPECT(clGetImageInfo(total, CL_IMAGE_WIDTH, 0, NULL, NULL), CL_INVALID_MEM_OBJECT);
+  EXPECT(clRetainSampler((cl_sampler)total), CL_INVALID_SAMPLER);
+  EXPECT(clCreateSubDevices(device, (cl_device_partition_property[]){CL_DEVICE_PARTITION_EQUALLY, 1, 0}, 0, NULL, &count), CL_INVALID_VALUE);
+  EXPECT(clGetCommandQueueInfo(queue, CL_QUEUE_SIZE, 4, &count, NULL), CL_INVALID_COMMAND_QUEUE);
+}
+
 static void wrong_calls(void) {
   int item;
   EXPECT(read_named(queue, program, "other", 1, &item, 4, 0, NULL, NULL), CL_INVALID_VALUE);
@@ -190,6 +256,8 @@ int main(int count, char **arguments) {
   set_arguments();
   first_run();
   later_runs();
+  later_core_calls();
+  absent_features();
   wrong_calls();
   puts("passed");
 }

@@ -71,6 +71,7 @@ def test_pyopencl(run_host, tmp_path):
         print(values, event.profile.end > event.profile.start)
     """
     assert run_host(sys.executable, "-c", script, tmp_path / "axpy.alv") == "[ 0 11 22 33] True\n"
+    run_host(sys.executable, HERE / "opencl_buffers.py", tmp_path / "axpy.alv")
 
 
 def test_the_command_prints_the_drivers_path(capsys):

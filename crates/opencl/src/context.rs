@@ -1,11 +1,12 @@
 //! Contexts, which also carry the reason for an error to the application.
 
+use std::fmt::Display;
 use std::io::Write;
 
 use crate::codes::*;
 use crate::foreign::{Address, Answer, Info, List, Out, created, string};
 use crate::handles::{Kind, Object, find};
-use crate::platform::{DEVICE, check_device, check_device_type, check_platform};
+use crate::platform::{DEVICE, check_device_type, check_devices, check_platform};
 
 type Notify = Option<extern "C" fn(*const u8, Address, usize, Address)>;
 
@@ -21,10 +22,10 @@ impl Kind for Context {
 
 impl Context {
     /// Gives `code`, after telling the context's callback why; without one, standard error.
-    pub fn explain(&self, code: Code, error: &alluvion_runtime::Error) -> Code {
+    pub fn explain(&self, code: Code, reason: impl Display) -> Code {
         match self.notify {
-            Some(notify) => notify(string(&error.message).as_ptr(), 0, 0, self.user_data),
-            None => _ = writeln!(std::io::stderr(), "alluvion: {error}"),
+            Some(notify) => notify(string(&reason.to_string()).as_ptr(), 0, 0, self.user_data),
+            None => _ = writeln!(std::io::stderr(), "alluvion: {reason}"),
         }
         code
     }
@@ -37,8 +38,8 @@ fn new(properties: List<usize>, notify: Notify, user_data: Address) -> Outcome<A
         0x1084 => check_platform(*value),
         _ => require(*name == 0x1085, INVALID_PROPERTY), // Synchronisation with other interfaces.
     })?;
-    let properties = pairs.into_iter().flatten().chain((!properties.is_null()).then_some(0)).collect();
-    Ok(Object::new(Context { properties, notify, user_data }).hand_over())
+    require(pairs.len() < 2 || pairs.len() == 2 && pairs[0][0] != pairs[1][0], INVALID_PROPERTY)?;
+    Ok(Object::new(Context { properties: properties.as_given(), notify, user_data }).hand_over())
 }
 
 pub extern "C" fn create(
@@ -50,8 +51,7 @@ pub extern "C" fn create(
     code: Out<Code>,
 ) -> Address {
     created(code, || {
-        require(count > 0 && !devices.is_null(), INVALID_VALUE)?;
-        devices.take(count).into_iter().try_for_each(check_device)?;
+        require(count > 0, INVALID_VALUE).and(check_devices(count, devices))?;
         new(properties, notify, user_data)
     })
 }

@@ -2,42 +2,18 @@
 
 use std::sync::LazyLock;
 
-use crate::codes::{Code, INVALID_OPERATION};
+use crate::absent::{
+    self, nothing, refuse_3, refuse_4, refuse_5, refuse_6, refuse_7, refuse_8, refuse_10, refuse_12,
+};
+use crate::codes::{Code, INVALID_MEM_OBJECT, INVALID_OPERATION, INVALID_SAMPLER};
 use crate::foreign::{Address, Bytes, Out, Text, answer};
-use crate::handles::{release, retain};
-use crate::{context, event, kernel, memory, pipes, platform, program, queue};
+use crate::handles::{release, retain, set_destructor};
+use crate::{context, event, kernel, memory, pipes, platform, program, queue, rectangle, source, transfer};
 
 /// Room for entry points of later versions.
 const SLOTS: usize = 256;
 
-/// In C's calling convention, a function may ignore its arguments.
-extern "C" fn refuse() -> Code {
-    INVALID_OPERATION
-}
-
-extern "C" fn nothing() -> Address {
-    0
-}
-
-/// Refuses to make an object. The name ends in the number of arguments, of which the last takes the code.
-macro_rules! refusal {
-    ($name:ident: $($ignored:tt)*) => {
-        extern "C" fn $name($($ignored: usize,)* code: Out<Code>) -> Address {
-            code.set(INVALID_OPERATION);
-            0
-        }
-    };
-}
-refusal!(refuse_2: _);
-refusal!(refuse_3: _ _);
-refusal!(refuse_4: _ _ _);
-refusal!(refuse_5: _ _ _ _);
-refusal!(refuse_6: _ _ _ _ _);
-refusal!(refuse_7: _ _ _ _ _ _);
-refusal!(refuse_8: _ _ _ _ _ _ _);
-refusal!(refuse_9: _ _ _ _ _ _ _ _);
-refusal!(refuse_10: _ _ _ _ _ _ _ _ _);
-refusal!(refuse_12: _ _ _ _ _ _ _ _ _ _ _);
+const REFUSE: extern "C" fn() -> Code = absent::answer::<INVALID_OPERATION>;
 
 /// The `clGet...Info` for a function of a handle, any other arguments that are listed, and the query.
 macro_rules! query {
@@ -82,7 +58,7 @@ extern "C" fn extension_of_platform(_: Address, name: Text) -> Address {
 
 pub fn table() -> &'static [Address; SLOTS] {
     static TABLE: LazyLock<[Address; SLOTS]> = LazyLock::new(|| {
-        let (entries, spare) = (entry_points(), (refuse as *const ()).expose_provenance());
+        let (entries, spare) = (entry_points(), (REFUSE as *const ()).expose_provenance());
         std::array::from_fn(|slot| entries.get(slot).map_or(spare, |(_, address)| *address))
     });
     &TABLE
@@ -104,25 +80,25 @@ fn entry_points() -> [(&'static str, Address); 150] {
         clRetainCommandQueue: retain::<queue::Queue>,
         clReleaseCommandQueue: release::<queue::Queue>,
         clGetCommandQueueInfo: query!(queue::info),
-        clSetCommandQueueProperty: refuse,
+        clSetCommandQueueProperty: REFUSE,
         clCreateBuffer: memory::create,
         clCreateImage2D: refuse_8,
         clCreateImage3D: refuse_10,
         clRetainMemObject: retain::<memory::Memory>,
         clReleaseMemObject: release::<memory::Memory>,
-        clGetSupportedImageFormats: refuse,
+        clGetSupportedImageFormats: absent::image_formats,
         clGetMemObjectInfo: query!(memory::info),
-        clGetImageInfo: refuse,
+        clGetImageInfo: absent::answer::<INVALID_MEM_OBJECT>,
         clCreateSampler: refuse_5,
-        clRetainSampler: refuse,
-        clReleaseSampler: refuse,
-        clGetSamplerInfo: refuse,
-        clCreateProgramWithSource: program::create_with_source,
+        clRetainSampler: absent::answer::<INVALID_SAMPLER>,
+        clReleaseSampler: absent::answer::<INVALID_SAMPLER>,
+        clGetSamplerInfo: absent::answer::<INVALID_SAMPLER>,
+        clCreateProgramWithSource: source::create,
         clCreateProgramWithBinary: program::create_with_binary,
-        clRetainProgram: retain::<program::Program>,
-        clReleaseProgram: release::<program::Program>,
+        clRetainProgram: program::retain,
+        clReleaseProgram: program::release,
         clBuildProgram: program::build,
-        clUnloadCompiler: refuse,
+        clUnloadCompiler: absent::answer::<0>,
         clGetProgramInfo: program::info,
         clGetProgramBuildInfo: query!(program::build_info, device: Address),
         clCreateKernel: kernel::create,
@@ -139,107 +115,107 @@ fn entry_points() -> [(&'static str, Address); 150] {
         clGetEventProfilingInfo: query!(event::profiling_info),
         clFlush: queue::flush,
         clFinish: queue::finish,
-        clEnqueueReadBuffer: memory::transfer::<false>,
-        clEnqueueWriteBuffer: memory::transfer::<true>,
-        clEnqueueCopyBuffer: memory::copy,
-        clEnqueueReadImage: refuse,
-        clEnqueueWriteImage: refuse,
-        clEnqueueCopyImage: refuse,
-        clEnqueueCopyImageToBuffer: refuse,
-        clEnqueueCopyBufferToImage: refuse,
-        clEnqueueMapBuffer: memory::map,
+        clEnqueueReadBuffer: transfer::transfer::<false>,
+        clEnqueueWriteBuffer: transfer::transfer::<true>,
+        clEnqueueCopyBuffer: transfer::copy,
+        clEnqueueReadImage: REFUSE,
+        clEnqueueWriteImage: REFUSE,
+        clEnqueueCopyImage: REFUSE,
+        clEnqueueCopyImageToBuffer: REFUSE,
+        clEnqueueCopyBufferToImage: REFUSE,
+        clEnqueueMapBuffer: transfer::map,
         clEnqueueMapImage: refuse_12,
-        clEnqueueUnmapMemObject: memory::unmap,
+        clEnqueueUnmapMemObject: transfer::unmap,
         clEnqueueNDRangeKernel: kernel::enqueue_range,
         clEnqueueTask: kernel::enqueue_task,
-        clEnqueueNativeKernel: refuse,
-        clEnqueueMarker: refuse,
-        clEnqueueWaitForEvents: refuse,
-        clEnqueueBarrier: refuse,
+        clEnqueueNativeKernel: REFUSE,
+        clEnqueueMarker: queue::plain_marker,
+        clEnqueueWaitForEvents: queue::wait_for_events,
+        clEnqueueBarrier: queue::plain_barrier,
         clGetExtensionFunctionAddress: extension,
         clCreateFromGLBuffer: refuse_4,
         clCreateFromGLTexture2D: refuse_6,
         clCreateFromGLTexture3D: refuse_6,
         clCreateFromGLRenderbuffer: refuse_4,
-        clGetGLObjectInfo: refuse,
-        clGetGLTextureInfo: refuse,
-        clEnqueueAcquireGLObjects: refuse,
-        clEnqueueReleaseGLObjects: refuse,
-        clGetGLContextInfoKHR: refuse,
-        clGetDeviceIDsFromD3D10KHR: refuse,
+        clGetGLObjectInfo: REFUSE,
+        clGetGLTextureInfo: REFUSE,
+        clEnqueueAcquireGLObjects: REFUSE,
+        clEnqueueReleaseGLObjects: REFUSE,
+        clGetGLContextInfoKHR: REFUSE,
+        clGetDeviceIDsFromD3D10KHR: REFUSE,
         clCreateFromD3D10BufferKHR: refuse_4,
         clCreateFromD3D10Texture2DKHR: refuse_5,
         clCreateFromD3D10Texture3DKHR: refuse_5,
-        clEnqueueAcquireD3D10ObjectsKHR: refuse,
-        clEnqueueReleaseD3D10ObjectsKHR: refuse,
+        clEnqueueAcquireD3D10ObjectsKHR: REFUSE,
+        clEnqueueReleaseD3D10ObjectsKHR: REFUSE,
         clSetEventCallback: event::set_callback,
-        clCreateSubBuffer: refuse_5,
-        clSetMemObjectDestructorCallback: refuse,
+        clCreateSubBuffer: memory::create_sub_buffer,
+        clSetMemObjectDestructorCallback: set_destructor::<memory::Memory>,
         clCreateUserEvent: event::create_user,
         clSetUserEventStatus: event::set_user_status,
-        clEnqueueReadBufferRect: refuse,
-        clEnqueueWriteBufferRect: refuse,
-        clEnqueueCopyBufferRect: refuse,
-        clCreateSubDevicesEXT: refuse,
-        clRetainDeviceEXT: refuse,
-        clReleaseDeviceEXT: refuse,
+        clEnqueueReadBufferRect: rectangle::transfer::<false>,
+        clEnqueueWriteBufferRect: rectangle::transfer::<true>,
+        clEnqueueCopyBufferRect: rectangle::copy,
+        clCreateSubDevicesEXT: REFUSE,
+        clRetainDeviceEXT: REFUSE,
+        clReleaseDeviceEXT: REFUSE,
         clCreateEventFromGLsyncKHR: refuse_3,
-        clCreateSubDevices: refuse,
+        clCreateSubDevices: absent::create_sub_devices,
         clRetainDevice: platform::keep_device,
         clReleaseDevice: platform::keep_device,
         clCreateImage: refuse_6,
-        clCreateProgramWithBuiltInKernels: refuse_5,
-        clCompileProgram: refuse,
-        clLinkProgram: refuse_9,
-        clUnloadPlatformCompiler: refuse,
+        clCreateProgramWithBuiltInKernels: absent::create_built_in,
+        clCompileProgram: program::compile,
+        clLinkProgram: absent::link,
+        clUnloadPlatformCompiler: platform::unload_compiler,
         clGetKernelArgInfo: query!(kernel::argument_info, position: u32),
-        clEnqueueFillBuffer: memory::fill,
-        clEnqueueFillImage: refuse,
-        clEnqueueMigrateMemObjects: refuse,
-        clEnqueueMarkerWithWaitList: queue::marker::<0x11FE>,
-        clEnqueueBarrierWithWaitList: queue::marker::<0x1205>,
+        clEnqueueFillBuffer: transfer::fill,
+        clEnqueueFillImage: REFUSE,
+        clEnqueueMigrateMemObjects: transfer::migrate,
+        clEnqueueMarkerWithWaitList: queue::marker::<{ queue::MARKER }>,
+        clEnqueueBarrierWithWaitList: queue::marker::<{ queue::BARRIER }>,
         clGetExtensionFunctionAddressForPlatform: extension_of_platform,
         clCreateFromGLTexture: refuse_6,
-        clGetDeviceIDsFromD3D11KHR: refuse,
+        clGetDeviceIDsFromD3D11KHR: REFUSE,
         clCreateFromD3D11BufferKHR: refuse_4,
         clCreateFromD3D11Texture2DKHR: refuse_5,
         clCreateFromD3D11Texture3DKHR: refuse_5,
         clCreateFromDX9MediaSurfaceKHR: refuse_6,
-        clEnqueueAcquireD3D11ObjectsKHR: refuse,
-        clEnqueueReleaseD3D11ObjectsKHR: refuse,
-        clGetDeviceIDsFromDX9MediaAdapterKHR: refuse,
-        clEnqueueAcquireDX9MediaSurfacesKHR: refuse,
-        clEnqueueReleaseDX9MediaSurfacesKHR: refuse,
+        clEnqueueAcquireD3D11ObjectsKHR: REFUSE,
+        clEnqueueReleaseD3D11ObjectsKHR: REFUSE,
+        clGetDeviceIDsFromDX9MediaAdapterKHR: REFUSE,
+        clEnqueueAcquireDX9MediaSurfacesKHR: REFUSE,
+        clEnqueueReleaseDX9MediaSurfacesKHR: REFUSE,
         clCreateFromEGLImageKHR: refuse_6,
-        clEnqueueAcquireEGLObjectsKHR: refuse,
-        clEnqueueReleaseEGLObjectsKHR: refuse,
+        clEnqueueAcquireEGLObjectsKHR: REFUSE,
+        clEnqueueReleaseEGLObjectsKHR: REFUSE,
         clCreateEventFromEGLSyncKHR: refuse_4,
         clCreateCommandQueueWithProperties: queue::create_with_properties,
         clCreatePipe: pipes::create,
         clGetPipeInfo: query!(pipes::info),
         clSVMAlloc: nothing,
         clSVMFree: nothing,
-        clEnqueueSVMFree: refuse,
-        clEnqueueSVMMemcpy: refuse,
-        clEnqueueSVMMemFill: refuse,
-        clEnqueueSVMMap: refuse,
-        clEnqueueSVMUnmap: refuse,
+        clEnqueueSVMFree: REFUSE,
+        clEnqueueSVMMemcpy: REFUSE,
+        clEnqueueSVMMemFill: REFUSE,
+        clEnqueueSVMMap: REFUSE,
+        clEnqueueSVMUnmap: REFUSE,
         clCreateSamplerWithProperties: refuse_3,
-        clSetKernelArgSVMPointer: refuse,
-        clSetKernelExecInfo: refuse,
-        clGetKernelSubGroupInfoKHR: refuse,
-        clCloneKernel: refuse_2,
+        clSetKernelArgSVMPointer: REFUSE,
+        clSetKernelExecInfo: REFUSE,
+        clGetKernelSubGroupInfoKHR: REFUSE,
+        clCloneKernel: kernel::clone,
         clCreateProgramWithIL: refuse_4,
-        clEnqueueSVMMigrateMem: refuse,
-        clGetDeviceAndHostTimer: refuse,
-        clGetHostTimer: refuse,
-        clGetKernelSubGroupInfo: refuse,
-        clSetDefaultDeviceCommandQueue: refuse,
-        clSetProgramReleaseCallback: refuse,
-        clSetProgramSpecializationConstant: refuse,
+        clEnqueueSVMMigrateMem: REFUSE,
+        clGetDeviceAndHostTimer: REFUSE,
+        clGetHostTimer: REFUSE,
+        clGetKernelSubGroupInfo: REFUSE,
+        clSetDefaultDeviceCommandQueue: REFUSE,
+        clSetProgramReleaseCallback: REFUSE,
+        clSetProgramSpecializationConstant: REFUSE,
         clCreateBufferWithProperties: memory::create_with_properties,
         clCreateImageWithProperties: refuse_7,
-        clSetContextDestructorCallback: refuse,
-        clGetKernelSuggestedLocalWorkSize: refuse,
+        clSetContextDestructorCallback: set_destructor::<context::Context>,
+        clGetKernelSuggestedLocalWorkSize: REFUSE,
     }
 }

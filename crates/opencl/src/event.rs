@@ -109,7 +109,12 @@ pub fn wait_for_all(events: &[Shared<Event>]) -> Outcome {
 pub extern "C" fn wait(count: u32, list: List<Address>) -> Code {
     status(|| {
         require(count > 0 && !list.is_null(), INVALID_VALUE)?;
-        wait_for_all(&list.take(count).into_iter().map(find).collect::<Outcome<Vec<_>>>()?)
+        let events = list.take(count).into_iter().map(find::<Event>).collect::<Outcome<Vec<_>>>()?;
+        require(
+            events.iter().all(|event| event.context.handle == events[0].context.handle),
+            INVALID_CONTEXT,
+        )?;
+        wait_for_all(&events)
     })
 }
 

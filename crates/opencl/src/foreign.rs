@@ -16,6 +16,8 @@ pub type Address = usize;
 pub struct Out<T>(*mut T);
 
 impl<T> Out<T> {
+    pub const NULL: Self = Self(std::ptr::null_mut());
+
     pub fn is_wanted(&self) -> bool {
         !self.0.is_null()
     }
@@ -32,6 +34,8 @@ impl<T> Out<T> {
 pub struct List<T>(*const T);
 
 impl<T: Copy + Default + PartialEq> List<T> {
+    pub const NULL: Self = Self(std::ptr::null());
+
     pub fn is_null(&self) -> bool {
         self.0.is_null()
     }
@@ -50,15 +54,29 @@ impl<T: Copy + Default + PartialEq> List<T> {
         let present = |pair: &usize| !self.is_null() && at(2 * pair) != T::default();
         (0..).take_while(present).map(|pair| [at(2 * pair), at(2 * pair + 1)]).collect()
     }
+
+    /// The properties as a query gives them back: with their final zero, unless there was no list.
+    pub fn as_given(&self) -> Vec<T> {
+        self.properties().into_iter().flatten().chain((!self.is_null()).then(T::default)).collect()
+    }
 }
 
 #[repr(transparent)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub struct Text(*const c_char);
 
 impl Text {
-    pub fn get(&self) -> Outcome<&str> {
+    /// Its first `length` bytes, or for zero all before its own end.
+    pub fn bytes(&self, length: usize) -> Outcome<&[u8]> {
         require(!self.0.is_null(), INVALID_VALUE)?;
-        unsafe { CStr::from_ptr(self.0) }.to_str().map_err(|_| INVALID_VALUE)
+        Ok(match length {
+            0 => unsafe { CStr::from_ptr(self.0) }.to_bytes(),
+            _ => unsafe { std::slice::from_raw_parts(self.0.cast(), length) },
+        })
+    }
+
+    pub fn get(&self) -> Outcome<&str> {
+        str::from_utf8(self.bytes(0)?).map_err(|_| INVALID_VALUE)
     }
 }
 

@@ -11,7 +11,7 @@ use std::sync::{Arc, LazyLock, Mutex, Weak};
 use alluvion_runtime::lock;
 use rustc_hash::FxHashMap;
 
-use crate::codes::{Code, Outcome};
+use crate::codes::{Code, INVALID_VALUE, Outcome};
 use crate::dispatch;
 use crate::foreign::{Address, status};
 
@@ -39,8 +39,12 @@ pub trait Kind: Send + Sync + 'static {
     const INVALID: Code;
 }
 
+type Destructor = extern "C" fn(Address, Address);
+
 pub struct Object<T> {
     pub handle: Address,
+    /// The application's callbacks for the object's end, each with its data.
+    destructors: Mutex<Vec<(Destructor, Address)>>,
     value: T,
 }
 
@@ -55,7 +59,8 @@ impl<T: Kind> Object<T> {
     pub fn new(value: T) -> Shared<T> {
         let mut registry = lock(&REGISTRY);
         let rested = if registry.retired.len() > RESTING { registry.retired.pop_front() } else { None };
-        let object = Arc::new(Self { handle: rested.unwrap_or_else(new_cell), value });
+        let object =
+            Arc::new(Self { handle: rested.unwrap_or_else(new_cell), destructors: Mutex::default(), value });
         registry.entries.insert(
             object.handle,
             Entry { object: Arc::downgrade(&object) as Weak<Erased>, held: Vec::new() },
@@ -65,7 +70,7 @@ impl<T: Kind> Object<T> {
 
     /// An object that the application will never hold, and that so needs no handle.
     pub fn unlisted(value: T) -> Shared<T> {
-        Arc::new(Self { handle: UNLISTED, value })
+        Arc::new(Self { handle: UNLISTED, destructors: Mutex::default(), value })
     }
 
     /// Gives the application a reference.
@@ -92,6 +97,9 @@ impl<T> Drop for Object<T> {
         if self.handle == UNLISTED {
             return;
         }
+        for (destructor, user_data) in lock(&self.destructors).iter().rev() {
+            destructor(self.handle, *user_data);
+        }
         let mut registry = lock(&REGISTRY);
         registry.entries.remove(&self.handle);
         registry.retired.push_back(self.handle);
@@ -113,5 +121,17 @@ pub extern "C" fn release<T: Kind>(handle: Address) -> Code {
         let _object = find::<T>(handle)?;
         let released = lock(&REGISTRY).entries.get_mut(&handle).and_then(|entry| entry.held.pop());
         released.map(drop).ok_or(T::INVALID)
+    })
+}
+
+pub extern "C" fn set_destructor<T: Kind>(
+    handle: Address,
+    destructor: Option<Destructor>,
+    user_data: Address,
+) -> Code {
+    status(|| {
+        let object = find::<T>(handle)?;
+        lock(&object.destructors).push((destructor.ok_or(INVALID_VALUE)?, user_data));
+        Ok(())
     })
 }

@@ -11,7 +11,7 @@ use crate::foreign::{Address, Answer, Bytes, Info, List, Out, Text, created, sta
 use crate::handles::{Kind, Object, Shared, find};
 use crate::memory::Memory;
 use crate::platform::check_device;
-use crate::program::Program;
+use crate::program::{Program, find_built};
 use crate::queue::Command;
 
 #[derive(Clone)]
@@ -36,19 +36,27 @@ fn new(program: Shared<Program>) -> Address {
 
 pub extern "C" fn create(program: Address, name: Text, code: Out<Code>) -> Address {
     created(code, || {
-        let program = find::<Program>(program)?;
-        program.check_built()?;
+        let program = find_built(program)?;
         require(name.get()? == program.kernel().name, INVALID_KERNEL_NAME).map(|()| new(program))
     })
 }
 
 pub extern "C" fn create_all(program: Address, room: u32, kernels: Out<Address>, count: Out<u32>) -> Code {
     status(|| {
-        let program = find::<Program>(program)?;
-        program.check_built().and(require(room > 0 || !kernels.is_wanted(), INVALID_VALUE))?;
+        let program = find_built(program)?;
+        require(room > 0 || !kernels.is_wanted(), INVALID_VALUE)?;
         kernels.is_wanted().then(|| kernels.set(new(program)));
         count.set(1);
         Ok(())
+    })
+}
+
+/// The copy has the arguments that are set so far.
+pub extern "C" fn clone(kernel: Address, code: Out<Code>) -> Address {
+    created(code, || {
+        let kernel = find::<Kernel>(kernel)?;
+        let arguments = Mutex::new(lock(&kernel.arguments).clone());
+        Ok(Object::new(Kernel { program: kernel.program.clone(), arguments }).hand_over())
     })
 }
 
@@ -77,7 +85,7 @@ pub extern "C" fn set_argument(kernel: Address, position: u32, size: usize, valu
             match channel {
                 Some(channel) => claim_pipe(&memory, (program.handle, position), channel)?,
                 None => memory
-                    .part(0, 1)
+                    .part(0, 0)
                     .and(require(memory.size >= wanted.buffer_bytes().unwrap_or(0), INVALID_ARG_VALUE))?,
             }
             Given::Memory(memory)
@@ -151,11 +159,15 @@ impl Launch {
     }
 }
 
-fn enqueue(mut command: Command, kernel: Address) -> Outcome {
+/// With no work-item, the command only takes its place in the queue.
+fn enqueue(mut command: Command, kernel: Address, has_work: bool) -> Outcome {
     let kernel = find::<Kernel>(kernel)?;
     command.check_context(&kernel.program.context)?;
     let arguments =
         lock(&kernel.arguments).iter().cloned().collect::<Option<_>>().ok_or(INVALID_KERNEL_ARGS)?;
+    if !has_work {
+        return command.submit(|| Ok(()));
+    }
     let mut launch = Launch { program: kernel.program.clone(), arguments, has_started: false };
     launch.program.waiting.fetch_add(1, SeqCst);
     launch.program.unfinished.fetch_add(1, SeqCst);
@@ -174,7 +186,7 @@ pub extern "C" fn enqueue_task(
     waits: List<Address>,
     event: Out<Address>,
 ) -> Code {
-    status(|| enqueue(Command::new(queue, 0x11F1, count, waits, event)?, kernel))
+    status(|| enqueue(Command::new(queue, 0x11F1, count, waits, event)?, kernel, true))
 }
 
 /// A kernel is a single work-item.
@@ -192,11 +204,13 @@ pub extern "C" fn enqueue_range(
     status(|| {
         let command = Command::new(queue, 0x11F0, count, waits, event)?;
         require((1..=3).contains(&dimensions), INVALID_WORK_DIMENSION)?;
-        let all_are = |sizes: List<usize>, wanted| sizes.take(dimensions).iter().all(|size| *size == wanted);
-        require(all_are(offsets, 0), INVALID_GLOBAL_OFFSET)?;
-        require(!global.is_null() && all_are(global, 1), INVALID_GLOBAL_WORK_SIZE)?;
-        require(all_are(local, 1), INVALID_WORK_GROUP_SIZE)?;
-        enqueue(command, kernel)
+        let (global, local) = (global.take(dimensions), local.take(dimensions));
+        let has_work = !global.is_empty() && !global.contains(&0);
+        // A kernel cannot ask for its position, so an offset changes nothing.
+        require(!has_work || !offsets.take(dimensions).contains(&usize::MAX), INVALID_GLOBAL_OFFSET)?;
+        require(!has_work || global.iter().all(|size| *size == 1), INVALID_GLOBAL_WORK_SIZE)?;
+        require(local.iter().all(|size| *size == 1), INVALID_WORK_GROUP_SIZE)?;
+        enqueue(command, kernel, has_work)
     })
 }
 

@@ -1,6 +1,7 @@
 //! An OpenCL driver (an ICD) over the runtime. Each program gets an emulated board of its own.
 //! `unsafe` here only to export the symbols that the system's loader looks for.
 
+mod absent;
 mod codes;
 mod context;
 mod dispatch;
@@ -13,6 +14,9 @@ mod pipes;
 mod platform;
 mod program;
 mod queue;
+mod rectangle;
+mod source;
+mod transfer;
 
 #[allow(unsafe_code, non_snake_case)]
 mod exports {

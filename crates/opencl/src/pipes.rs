@@ -13,7 +13,7 @@ use crate::memory::{
     WRITE_ONLY,
 };
 use crate::platform::LARGEST_PACKET;
-use crate::program::Program;
+use crate::program::{Program, find_built};
 use crate::queue::Command;
 
 /// The status of a non-blocking command that found its pipe empty or full, as in Intel's runtime.
@@ -43,8 +43,9 @@ pub extern "C" fn create(
         let end = direction.map(end).transpose().map_err(|_| OUT_OF_HOST_MEMORY)?;
         let contents =
             Contents::Pipe(Box::new(PipeObject { packet_bytes, packets, end, argument: OnceLock::new() }));
-        Ok(Object::new(Memory { context, flags, size: packet_bytes as usize * packets as usize, contents })
-            .hand_over())
+        let flags = if flags == 0 { READ_WRITE | HOST_NO_ACCESS } else { flags };
+        let size = packet_bytes as usize * packets as usize;
+        Ok(Object::new(Memory { context, flags, size, properties: Vec::new(), contents }).hand_over())
     })
 }
 
@@ -167,8 +168,8 @@ pub extern "C" fn enqueue<const WRITES: bool>(
 ) -> Code {
     status(|| {
         let mut command = Command::new(queue, if WRITES { 0x4215 } else { 0x4214 }, count, waits, event)?;
-        let program = find::<Program>(program)?;
-        command.check_context(&program.context).and(program.check_built())?;
+        let program = find_built(program)?;
+        command.check_context(&program.context)?;
         let name = name.get()?;
         let position = program.pipes.iter().position(|pipe| pipe.name == name).ok_or(INVALID_VALUE)?;
         let pipe = &program.pipes[position];

@@ -1,16 +1,16 @@
-//! Programs, which come only from saved binaries.
+//! Programs from saved binaries, which are the only ones that can run.
 
 use std::sync::Mutex;
-use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::atomic::AtomicUsize;
 
-use alluvion_runtime::{Board, Direction, Pipe};
+use alluvion_runtime::{Board, Direction, Pipe, lock};
 
 use crate::codes::*;
 use crate::context::Context;
 use crate::foreign::{Address, Answer, Bytes, Info, List, Out, Text, answer, created, status, string};
-use crate::handles::{Kind, Object, Shared, find};
-use crate::platform::{DEVICE, check_device};
+use crate::handles::{self, Kind, Object, Shared, find};
+use crate::platform::{DEVICE, check_device, check_devices};
+use crate::source::Source;
 
 pub struct Program {
     pub context: Shared<Context>,
@@ -22,7 +22,8 @@ pub struct Program {
     pub waiting: AtomicUsize,
     pub unfinished: AtomicUsize,
     binary: Vec<u8>,
-    built: AtomicBool,
+    /// The options, once it is built.
+    built: Mutex<Option<String>>,
 }
 
 /// What can be checked while another thread is blocked on `end`.
@@ -53,8 +54,8 @@ impl Program {
         Ok(Self { context, loaded, pipes, board, waiting, unfinished, binary, built })
     }
 
-    pub fn check_built(&self) -> Outcome {
-        require(self.built.load(SeqCst), INVALID_PROGRAM_EXECUTABLE)
+    fn check_built(&self) -> Outcome {
+        require(lock(&self.built).is_some(), INVALID_PROGRAM_EXECUTABLE)
     }
 
     pub fn kernel(&self) -> &alluvion_runtime::discovery::Kernel {
@@ -62,15 +63,27 @@ impl Program {
     }
 }
 
-/// The device has no compiler for OpenCL C.
-pub extern "C" fn create_with_source(
-    context: Address,
-    _: u32,
-    _: Address,
-    _: Address,
-    code: Out<Code>,
-) -> Address {
-    created(code, || find::<Context>(context).and(Err(COMPILER_NOT_AVAILABLE)))
+pub fn find_built(handle: Address) -> Outcome<Shared<Program>> {
+    match find::<Program>(handle) {
+        Ok(program) => program.check_built().map(|()| program),
+        Err(_) => find::<Source>(handle).and(Err(INVALID_PROGRAM_EXECUTABLE)),
+    }
+}
+
+pub extern "C" fn retain(handle: Address) -> Code {
+    if find::<Source>(handle).is_ok() {
+        handles::retain::<Source>(handle)
+    } else {
+        handles::retain::<Program>(handle)
+    }
+}
+
+pub extern "C" fn release(handle: Address) -> Code {
+    if find::<Source>(handle).is_ok() {
+        handles::release::<Source>(handle)
+    } else {
+        handles::release::<Program>(handle)
+    }
 }
 
 pub extern "C" fn create_with_binary(
@@ -84,11 +97,8 @@ pub extern "C" fn create_with_binary(
 ) -> Address {
     created(code, || {
         let context = find::<Context>(context)?;
-        require(count > 0 && !devices.is_null(), INVALID_VALUE)?;
-        devices
-            .take(count)
-            .into_iter()
-            .try_for_each(check_device)
+        require(count > 0, INVALID_VALUE)
+            .and(check_devices(count, devices))
             .and(require(count == 1, INVALID_DEVICE))?;
         let program = match (&lengths.take(1)[..], &binaries.take(1)[..]) {
             (&[length @ (1..)], &[binary]) => binary.read(length).and_then(|binary| {
@@ -106,22 +116,37 @@ pub extern "C" fn build(
     handle: Address,
     count: u32,
     devices: List<Address>,
-    _options: Text,
+    options: Text,
     notify: Option<extern "C" fn(Address, Address)>,
     user_data: Address,
 ) -> Code {
     status(|| {
+        let valid =
+            check_devices(count, devices).and(require(notify.is_some() || user_data == 0, INVALID_VALUE));
+        if let Ok(source) = find::<Source>(handle) {
+            return valid.and_then(|()| Err(source.refuse_to_build(options)));
+        }
         let program = find::<Program>(handle)?;
-        require((count == 0) == devices.is_null() && (notify.is_some() || user_data == 0), INVALID_VALUE)?;
-        devices.take(count).into_iter().try_for_each(check_device)?;
-        program.built.store(true, SeqCst);
+        valid?;
+        *lock(&program.built) = Some(options.get().unwrap_or_default().into());
         notify.inspect(|notify| notify(handle, user_data));
         Ok(())
     })
 }
 
+/// Only source can be compiled, and there is no compiler for it.
+pub extern "C" fn compile(handle: Address, count: u32, devices: List<Address>, options: Text) -> Code {
+    status(|| match find::<Source>(handle) {
+        Ok(source) => check_devices(count, devices).and_then(|()| Err(source.refuse_to_build(options))),
+        Err(_) => find::<Program>(handle).and(Err(INVALID_OPERATION)),
+    })
+}
+
 pub extern "C" fn info(program: Address, query: u32, room: usize, target: Bytes, size: Out<usize>) -> Code {
     answer(room, target, size, || {
+        if let Ok(source) = find::<Source>(program) {
+            return source.info(query);
+        }
         let program = find::<Program>(program)?;
         if matches!(query, 0x1167 | 0x1168 | 0x4216 | 0x4217) {
             program.check_built()?;
@@ -155,13 +180,17 @@ pub extern "C" fn info(program: Address, query: u32, room: usize, target: Bytes,
 }
 
 pub fn build_info(program: Address, device: Address, query: u32) -> Answer {
+    if let Ok(source) = find::<Source>(program) {
+        return check_device(device).and_then(|()| source.build_info(query));
+    }
     let program = find::<Program>(program)?;
     check_device(device)?;
     Ok(match query {
         0x1181 => program.check_built().map_or(-1i32, |()| 0).bytes(), // Not built, or built.
-        0x1182 | 0x1183 => string(""),                                 // The options and the log.
-        0x1184 => 4u32.bytes(),                                        // It is an executable.
-        0x1185 => 0usize.bytes(),                                      // Bytes of global variables.
+        0x1182 => string(lock(&program.built).as_deref().unwrap_or_default()),
+        0x1183 => string(""),     // The log.
+        0x1184 => 4u32.bytes(),   // It is an executable.
+        0x1185 => 0usize.bytes(), // Bytes of global variables.
         _ => return Err(INVALID_VALUE),
     })
 }

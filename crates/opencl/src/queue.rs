@@ -13,6 +13,9 @@ use crate::foreign::{Address, Answer, Info, List, Out, contained, created, statu
 use crate::handles::{Kind, Object, Shared, find};
 use crate::platform::{DEVICE, PROFILING, check_device};
 
+pub const MARKER: u32 = 0x11FE;
+pub const BARRIER: u32 = 0x1205;
+
 type Job = Box<dyn FnOnce() + Send>;
 
 #[derive(Default)]
@@ -37,6 +40,8 @@ impl Lane {
 pub struct Queue {
     pub context: Shared<Context>,
     pub properties: u64,
+    /// The list that it was made with, if any.
+    listed: Vec<u64>,
     /// For ordinary commands, and for host pipes.
     lanes: [Mutex<Lane>; 2],
 }
@@ -103,13 +108,15 @@ impl Command {
     }
 }
 
+fn new(context: Address, device: Address, properties: u64, listed: Vec<u64>) -> Outcome<Address> {
+    let context = find(context)?;
+    check_device(device).and(require(properties < 16, INVALID_VALUE))?;
+    require(properties & !PROFILING == 0, INVALID_QUEUE_PROPERTIES)?;
+    Ok(Object::new(Queue { context, properties, listed, lanes: Default::default() }).hand_over())
+}
+
 pub extern "C" fn create(context: Address, device: Address, properties: u64, code: Out<Code>) -> Address {
-    created(code, || {
-        let context = find(context)?;
-        check_device(device).and(require(properties < 16, INVALID_VALUE))?;
-        require(properties & !PROFILING == 0, INVALID_QUEUE_PROPERTIES)?;
-        Ok(Object::new(Queue { context, properties, lanes: Default::default() }).hand_over())
-    })
+    created(code, || new(context, device, properties, Vec::new()))
 }
 
 pub extern "C" fn create_with_properties(
@@ -118,11 +125,13 @@ pub extern "C" fn create_with_properties(
     properties: List<u64>,
     code: Out<Code>,
 ) -> Address {
-    match properties.properties()[..] {
-        [] => create(context, device, 0, code),
-        [[0x1093, properties]] => create(context, device, properties, code),
-        _ => created(code, || Err(INVALID_VALUE)),
-    }
+    created(code, || match properties.properties()[..] {
+        [] => new(context, device, 0, properties.as_given()),
+        [[0x1093, flags]] => new(context, device, flags, properties.as_given()),
+        // A size is for a queue on the device.
+        [[0x1093, 4..16], [0x1094, _]] | [[0x1094, _], [0x1093, 4..16]] => Err(INVALID_QUEUE_PROPERTIES),
+        _ => Err(INVALID_VALUE),
+    })
 }
 
 pub fn info(queue: Address, query: u32) -> Answer {
@@ -132,6 +141,8 @@ pub fn info(queue: Address, query: u32) -> Answer {
         0x1091 => DEVICE.bytes(),
         0x1092 => queue.references().bytes(),
         0x1093 => queue.properties.bytes(),
+        0x1094 => return Err(INVALID_COMMAND_QUEUE), // Only a queue on the device has a size.
+        0x1098 => queue.listed.bytes(),
         0x1095 => 0usize.bytes(), // The default queue on the device.
         _ => return Err(INVALID_VALUE),
     })
@@ -165,5 +176,25 @@ pub extern "C" fn marker<const KIND: u32>(
             pipes.inspect(|event| _ = event.wait());
             Ok(())
         })
+    })
+}
+
+// OpenCL 1.1's forms of those two.
+pub extern "C" fn plain_marker(queue: Address, event: Out<Address>) -> Code {
+    match find::<Queue>(queue) {
+        Ok(_) if !event.is_wanted() => INVALID_VALUE,
+        _ => marker::<MARKER>(queue, 0, List::NULL, event),
+    }
+}
+
+pub extern "C" fn plain_barrier(queue: Address) -> Code {
+    marker::<BARRIER>(queue, 0, List::NULL, Out::NULL)
+}
+
+pub extern "C" fn wait_for_events(queue: Address, count: u32, waits: List<Address>) -> Code {
+    status(|| {
+        find::<Queue>(queue).and(require(count > 0 && !waits.is_null(), INVALID_VALUE))?;
+        waits.take(count).into_iter().try_for_each(|event| find::<Event>(event).map(drop))?;
+        Command::new(queue, BARRIER, count, waits, Out::NULL)?.submit(|| Ok(()))
     })
 }

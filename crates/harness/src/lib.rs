@@ -16,8 +16,7 @@ mod text;
 mod words;
 
 use alluvion_ir::{Diagnostic, HostPipe, Module, Signature};
-use alluvion_rtl::circuit::Circuit;
-use alluvion_rtl::{Design, Interface};
+use alluvion_rtl::{Design, Interface, ScheduledCircuit};
 pub use driver::{ICARUS_DRIVER, VERILATOR_DRIVER};
 use progress::Watch;
 pub use session::{Simulation, Stalls, Waveform};
@@ -46,7 +45,7 @@ pub struct Harness {
 impl Harness {
     /// `design` was made from `module`.
     pub fn new(module: &Module, design: &Design) -> Result<Self, Diagnostic> {
-        let (signature, (modules, interface)) = (Signature::of(module)?, design.verilog());
+        let (signature, (modules, interface)) = (Signature::of(module)?, design.verilog()?);
         let networks = alluvion_dataflow::elaborate(&mut module.clone())?;
         let pipes = networks.get(&signature.name).into_iter().flat_map(|network| &network.host_pipes);
         let host_pipes: Vec<_> = pipes.map(|(_, pipe)| pipe.clone()).collect();
@@ -55,7 +54,8 @@ impl Harness {
         let map = Map::new(&interface, &host_pipes, &watch);
         let name = own_name("harness", &interface);
         let (text, complaints) = text::write(&name, &interface, &map, &watch);
-        let estimated_cycles = design.circuits.values().map(Circuit::estimated_cycles).fold(0.0, f64::max);
+        let estimated_cycles =
+            design.circuits.values().map(ScheduledCircuit::estimated_cycles).fold(0.0, f64::max);
         let is_stateful = module.globals.values().any(|global| !global.constant);
         Ok(Self {
             modules,

@@ -8,8 +8,8 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use alluvion_dataflow::{Channel, Network, Networks, Stream, Wait};
 use alluvion_ir::{HostPipe, Scalar, StreamAction, StreamType};
-use alluvion_rtl::circuit::{Binding, Circuit};
-use alluvion_rtl::{Design, Interface, Probes};
+use alluvion_rtl::circuit::{Binding, Circuit, StreamId};
+use alluvion_rtl::{Design, Interface, Probes, WriteProbe};
 
 use crate::words::words_of;
 
@@ -34,19 +34,6 @@ pub struct Watch {
     pub stateful: Vec<(String, u32)>,
 }
 
-/// An expression in the names that its signals have from outside the instance at `path`.
-fn seen_from_outside(expression: &str, path: &str) -> String {
-    let (mut text, mut is_in_word) = (String::new(), false);
-    for letter in expression.chars() {
-        if letter.is_ascii_alphabetic() && !is_in_word {
-            text.extend([path, "."]);
-        }
-        is_in_word = letter.is_ascii_alphanumeric() || "_'".contains(letter);
-        text.push(letter);
-    }
-    text
-}
-
 fn blocks(action: StreamAction) -> bool {
     matches!(action, StreamAction::Get | StreamAction::Put)
 }
@@ -60,27 +47,27 @@ struct Survey<'design> {
 
 impl Survey<'_> {
     /// Visits a function's instance. `given` has the channel of each stream that is a parameter.
-    fn function(&mut self, probes: &Probes, name: &str, path: &str, given: &[(usize, usize)]) {
-        let circuit = &self.design.circuits[probes.function.as_ref().expect("it is a function's")];
+    fn function(&mut self, probes: &Probes, name: &str, path: &str, given: &[(StreamId, usize)]) {
+        let function = probes.function.as_ref().expect("it is a function's");
+        let circuit = &self.design.circuits[&function.function].circuit;
         let (channels, process) = (self.channels(circuit, given), self.watch.network.processes.len());
         self.watch.network.processes.push(name.to_owned());
-        for call in &probes.calls {
+        for call in &function.calls {
             use StreamAction::*;
-            let (channel, writes) = (channels[call.stream], matches!(call.action, Put | TryPut | Full));
+            let (channel, writes) = (channels[&call.stream], matches!(call.action, Put | TryPut | Full));
             let ends = &mut self.watch.network.channels[channel];
             if !matches!(call.action, Empty | Full) {
                 *if writes { &mut ends.writer } else { &mut ends.reader } = Some(process);
             }
             self.watch.calls.push(Call {
-                tries: seen_from_outside(&call.tries, path),
-                succeeds: (!matches!(call.action, Empty | Full))
-                    .then(|| seen_from_outside(&call.allowed, path)),
+                tries: format!("{path}.{}", call.tries),
+                succeeds: (!matches!(call.action, Empty | Full)).then(|| format!("{path}.{}", call.allowed)),
                 process,
                 wait: Wait { channel, writes, polls: !blocks(call.action), span: call.span.clone() },
             });
         }
         self.signals(probes, path);
-        let mut launches = circuit.states.iter().flat_map(|state| &state.launches);
+        let mut launches = circuit.launches();
         for (module, instance) in &probes.instances {
             let (Some(inner), path) = (self.interface.probes.get(module), format!("{path}.{instance}"))
             else {
@@ -91,30 +78,30 @@ impl Survey<'_> {
                 continue;
             }
             let launch = launches.next().expect("each instance is a launch");
-            let pairs = self.design.circuits[&launch.callee].parameters.iter().zip(&launch.arguments);
+            let pairs = self.design.circuits[&launch.callee].circuit.parameters.iter().zip(&launch.arguments);
             let given = pairs.filter_map(|pair| match pair {
-                (Binding::Stream(inner), Binding::Stream(outer)) => Some((*inner, channels[*outer])),
+                (Binding::Stream(inner), Binding::Stream(outer)) => Some((*inner, channels[outer])),
                 _ => None,
             });
             self.function(inner, &launch.name, &path, &given.collect::<Vec<_>>());
         }
     }
 
-    fn channels(&mut self, circuit: &Circuit, given: &[(usize, usize)]) -> Vec<usize> {
-        let (network, mut channels) = (&mut self.watch.network, vec![0; circuit.streams.len()]);
-        given.iter().for_each(|(stream, channel)| channels[*stream] = *channel);
-        for (stream, channel) in circuit.streams.iter().zip(&mut channels) {
+    fn channels(&mut self, circuit: &Circuit, given: &[(StreamId, usize)]) -> HashMap<StreamId, usize> {
+        let (network, mut channels) = (&mut self.watch.network, HashMap::from_iter(given.iter().copied()));
+        for (id, stream) in &circuit.streams {
             let Some(depth) = stream.depth else { continue };
-            *channel = network.channels.len();
+            let channel = network.channels.len();
+            channels.insert(id, channel);
             let pipe = self.host_pipes.iter().find(|pipe| stream.host_pipe.as_ref() == Some(&pipe.port.name));
-            network.host_pipes.extend(pipe.map(|pipe| (*channel, pipe.clone())));
-            network.channels.push(Channel { stream: *channel, writer: None, reader: None });
+            network.host_pipes.extend(pipe.map(|pipe| (channel, pipe.clone())));
+            network.channels.push(Channel { stream: channel, writer: None, reader: None });
             network.streams.push(Stream {
                 key: String::new(),
                 depths: Vec::new(),
                 name: stream.name.clone(),
                 stream_type: StreamType { item: Box::new(Scalar::BOOL.into()), depth, shape: Vec::new() },
-                first_channel: *channel,
+                first_channel: channel,
                 span: circuit.span.clone(),
             });
         }
@@ -122,22 +109,29 @@ impl Survey<'_> {
     }
 
     fn signals(&mut self, probes: &Probes, path: &str) {
-        let (watch, outside) = (&mut self.watch, |text: &String| seen_from_outside(text, path));
+        let (watch, outside) = (&mut self.watch, |name: &String| format!("{path}.{name}"));
         let register = |(name, width): &(String, u32)| (outside(name), *width);
         watch.stateful.extend(probes.stateful.iter().map(register));
         if watch.network.polls {
-            watch.signs.extend(probes.changes.iter().map(outside));
+            for WriteProbe { elements, enable, address, data } in &probes.writes {
+                watch.signs.push(format!(
+                    "{path}.{enable} && {path}.{elements}[{path}.{address}] !== {path}.{data}"
+                ));
+            }
             watch.registers.extend(probes.registers.iter().map(register));
         } else {
-            watch.signs.extend(probes.advances.iter().map(|advance| format!("|{}", outside(advance))));
+            let advances = probes.function.iter().flat_map(|function| &function.advances);
+            watch.signs.extend(advances.map(|advance| format!("|{}", outside(advance))));
         }
     }
 }
 
 impl Watch {
     pub fn new(design: &Design, interface: &Interface, host_pipes: &[HostPipe]) -> Self {
-        let (name, mut calls) =
-            (&design.program.top().name, interface.probes.values().flat_map(|own| &own.calls));
+        let (name, mut calls) = (
+            &design.program.top().name,
+            interface.probes.values().flat_map(|own| &own.function).flat_map(|own| &own.calls),
+        );
         let mut network = Network::named(name);
         network.polls = calls.any(|call| !blocks(call.action));
         let (calls, signs, registers, stateful) = Default::default();

@@ -117,7 +117,7 @@ pub struct HardwareSettings {
 
 impl From<Settings> for HardwareSettings {
     fn from(Settings { options, stalls: Stalls { chance, seed } }: Settings) -> Self {
-        let Options { megahertz, latencies, stallable } = options;
+        let Options { megahertz, latencies, stallable, .. } = options;
         Self {
             frequency: megahertz,
             latencies: latencies.into_iter().collect(),
@@ -132,7 +132,12 @@ impl From<Settings> for HardwareSettings {
 #[pyfunction]
 fn add_hardware(saved: &[u8], settings: HardwareSettings, verilate: &Bound<PyAny>) -> PyResult<Vec<u8>> {
     let HardwareSettings { frequency, latencies, stallable, stalls, seed } = settings;
-    let options = Options { megahertz: frequency, latencies: latencies.into_iter().collect(), stallable };
+    let options = Options {
+        megahertz: frequency,
+        latencies: latencies.into_iter().collect(),
+        stallable,
+        ..Options::default()
+    };
     let settings = Settings { options, stalls: Stalls { chance: stalls, seed } };
     let verilate = |harness| verilate.call1((PyHarness(Arc::new(harness)),))?.extract();
     emulator::add_hardware(saved, &settings, verilate, |problem| our_error("ProgramError", problem))

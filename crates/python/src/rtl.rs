@@ -1,5 +1,6 @@
 //! Scheduled hardware as a Python object.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use alluvion_rtl::{Design, Options, Resources, axi};
@@ -22,16 +23,36 @@ struct LoopRow {
 }
 
 /// The fields of an `alluvion.backend.resources.Resources`.
-type Counts = [u64; 5];
+type Amounts = HashMap<&'static str, u64>;
 
-fn counts(
-    Resources { lookup_tables, flip_flops, multipliers, block_rams, memory_bits }: Resources,
-) -> Counts {
-    [lookup_tables, flip_flops, multipliers, block_rams, memory_bits]
+fn amounts(resources: Resources) -> Amounts {
+    resources.named().into()
 }
 
-type EstimateParts = (Counts, Counts, Vec<(String, u64, Counts)>);
-type AxiParts = (Vec<(String, String)>, Vec<(String, &'static str, u32, u32)>, Option<u32>, Counts);
+#[derive(IntoPyObject)]
+struct EstimateFields {
+    total: Amounts,
+    streams: Amounts,
+    /// By the function's name: its number of instances, and what they take together.
+    kernels: Vec<(String, u64, Amounts)>,
+}
+
+/// The fields of an `alluvion.backend.axi.Register`.
+#[derive(IntoPyObject)]
+struct RegisterRow {
+    name: String,
+    role: &'static str,
+    offset: u32,
+    width: u32,
+}
+
+#[derive(IntoPyObject)]
+struct AxiFields {
+    modules: Vec<(String, String)>,
+    registers: Vec<RegisterRow>,
+    bus_width: Option<u32>,
+    resources: Amounts,
+}
 
 #[pyclass(name = "Hardware", module = "alluvion._native", frozen)]
 pub struct PyHardware(pub Arc<Design>);
@@ -45,18 +66,23 @@ impl PyHardware {
         latencies: Vec<(String, usize)>,
         stallable: bool,
     ) -> PyResult<Self> {
-        let options = Options { megahertz, latencies, stallable };
+        let options = Options { megahertz, latencies, stallable, ..Options::default() };
         build_stage(|| Design::new(&module.0, &options)).map(|design| Self(Arc::new(design)))
     }
 
     /// Each module's name and text, the top one first.
     fn modules(&self) -> PyResult<Vec<(String, String)>> {
-        build_stage(|| Ok(self.0.verilog().0))
+        build_stage(|| Ok(self.0.verilog()?.0))
     }
 
     /// The IR that the hardware was made from.
     fn program(&self) -> PyIrModule {
         PyIrModule(self.0.program.clone())
+    }
+
+    /// The scheduled circuits, stage by stage.
+    fn circuit_text(&self) -> String {
+        self.0.circuit_text()
     }
 
     fn loops(&self) -> Vec<LoopRow> {
@@ -81,20 +107,32 @@ impl PyHardware {
         rows.collect()
     }
 
-    /// The estimate in total and for the streams, and for each function with its number of instances.
-    fn resources(&self) -> PyResult<EstimateParts> {
+    fn resources(&self) -> PyResult<EstimateFields> {
         let estimate = compiler_stage(|| Ok(self.0.resources()))?;
         let kernels =
-            estimate.kernels.iter().map(|(name, (count, own))| (name.clone(), *count, counts(*own)));
-        Ok((counts(estimate.total()), counts(estimate.streams), kernels.collect()))
+            estimate.kernels.iter().map(|(name, (count, own))| (name.clone(), *count, amounts(*own)));
+        Ok(EstimateFields {
+            total: amounts(estimate.total()),
+            streams: amounts(estimate.streams),
+            kernels: kernels.collect(),
+        })
     }
 
-    /// The AXI wrapper's modules, registers, bus width and resources. `module` is the design's source.
-    fn axi(&self, module: &PyIrModule, bus_width: Option<u32>) -> PyResult<AxiParts> {
+    /// `module` is the design's source.
+    fn axi(&self, module: &PyIrModule, bus_width: Option<u32>) -> PyResult<AxiFields> {
         let wrapper = compiler_stage(|| axi::wrap(&self.0, &module.0, bus_width))?;
-        let registers =
-            wrapper.registers.into_iter().map(|each| (each.name, each.role.name(), each.offset, each.width));
-        Ok((wrapper.modules, registers.collect(), wrapper.bus_width, counts(wrapper.resources)))
+        let row = |axi::Register { name, role, offset, width, .. }| RegisterRow {
+            name,
+            role: role.name(),
+            offset,
+            width,
+        };
+        Ok(AxiFields {
+            modules: wrapper.modules,
+            registers: wrapper.registers.into_iter().map(row).collect(),
+            bus_width: wrapper.bus_width,
+            resources: amounts(wrapper.resources),
+        })
     }
 
     fn remarks(&self) -> Vec<String> {

@@ -12,7 +12,7 @@ mod pareto;
 mod summary;
 mod words;
 
-use alluvion_rtl::{Design, Estimate};
+use alluvion_rtl::{AreaEstimate, Design};
 use alluvion_timed::Study;
 pub use bottleneck::{Bottleneck, Cause};
 use families::Families;
@@ -23,7 +23,7 @@ pub struct Report<'run> {
     design: &'run Design,
     study: &'run Study,
     megahertz: f64,
-    estimate: Estimate,
+    estimate: AreaEstimate,
     families: Families,
     pub bottleneck: Bottleneck,
 }

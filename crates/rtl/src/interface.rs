@@ -6,7 +6,8 @@
 
 use indexmap::IndexMap;
 
-use crate::{Layout, Probes};
+use crate::layout::Layout;
+use crate::netlist::Probes;
 
 #[derive(Clone, Debug, Default)]
 pub struct Interface {
@@ -34,22 +35,38 @@ pub struct Argument {
 }
 
 /// It has only the ports that the design uses.
-#[derive(Clone, Debug, Default)]
-pub struct Bank {
+#[derive(Clone, Debug)]
+pub struct Bank<Wire = String> {
     /// For a bank of one element: the input that shows it, in every cycle of a run.
-    pub value: Option<String>,
+    pub value: Option<Wire>,
     /// `data` is an input. It shows the element from the cycle after `enable`, until the next `enable`.
-    pub reads: Vec<MemoryPort>,
+    pub reads: Vec<MemoryPort<Wire>>,
     /// No cycle reads an address that it writes.
-    pub writes: Vec<MemoryPort>,
+    pub writes: Vec<MemoryPort<Wire>>,
 }
 
 #[derive(Clone, Debug)]
-pub struct MemoryPort {
-    pub enable: String,
+pub struct MemoryPort<Wire = String> {
+    pub enable: Wire,
     /// Of [`Layout::address_width`] bits. A bank of one element has none.
-    pub address: Option<String>,
-    pub data: String,
+    pub address: Option<Wire>,
+    pub data: Wire,
+}
+
+impl<Wire> Bank<Wire> {
+    pub fn is_read(&self) -> bool {
+        self.value.is_some() || !self.reads.is_empty()
+    }
+
+    pub(crate) fn map<Other>(&self, convert: impl Fn(&Wire) -> Other) -> Bank<Other> {
+        let port = |port: &MemoryPort<Wire>| MemoryPort {
+            enable: convert(&port.enable),
+            address: port.address.as_ref().map(&convert),
+            data: convert(&port.data),
+        };
+        let (reads, writes) = (self.reads.iter().map(port).collect(), self.writes.iter().map(port).collect());
+        Bank { value: self.value.as_ref().map(&convert), reads, writes }
+    }
 }
 
 /// An AXI4-Stream port, with a queue of the pipe's depth behind it.

@@ -1,14 +1,18 @@
 //! What a user may choose about the hardware.
 
+use std::sync::Arc;
+
 use alluvion_ir::{Diagnostic, Span};
 
-use crate::lower::Task;
+use crate::circuit::UnitOperation;
+use crate::part::Part;
 
 const MAX_MEGAHERTZ: f64 = 2000.0;
 const MAX_LATENCY: usize = 256;
 
 #[derive(Clone, Debug)]
 pub struct Options {
+    pub part: Arc<Part>,
     /// The clock that operators are chained up to.
     pub megahertz: f64,
     /// Stages for a kind of float operator, such as `add` or `multiply`, in place of what the clock needs.
@@ -19,7 +23,7 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Self { megahertz: 100.0, latencies: Vec::new(), stallable: false }
+        Self { part: Part::ecp5(), megahertz: 100.0, latencies: Vec::new(), stallable: false }
     }
 }
 
@@ -33,9 +37,9 @@ impl Options {
             )));
         }
         self.latencies.iter().try_for_each(|(name, stages)| match stages {
-            _ if !Task::ADJUSTABLE.contains(&name.as_str()) => {
+            _ if !UnitOperation::ADJUSTABLE.contains(&name.as_str()) => {
                 Err(refusal(format!("there is no float operator `{name}`"))
-                    .help(format!("the operators are {}", Task::ADJUSTABLE.join(", "))))
+                    .help(format!("the operators are {}", UnitOperation::ADJUSTABLE.join(", "))))
             }
             1..=MAX_LATENCY => Ok(()),
             _ => Err(refusal(format!("`{name}` must have from 1 to {MAX_LATENCY} stages, not {stages}"))),

@@ -33,9 +33,14 @@ class AxiWrapper:
     def of(hardware: Hardware, source: Module, bus_width: int | None) -> "AxiWrapper":
         if bus_width is not None and not (isinstance(bus_width, int) and 0 <= bus_width < 2**32):
             raise ValueError(f"`bus_width` is a number of bits, not {bus_width!r}")
-        modules, registers, bus_width, counts = hardware.axi(source, bus_width)
-        rows = [Register(*register) for register in registers]
-        return AxiWrapper(modules[0][0], bus_width, rows, Resources(*counts), dict(modules))
+        fields = hardware.axi(source, bus_width)
+        return AxiWrapper(
+            top=fields["modules"][0][0],
+            bus_width=fields["bus_width"],
+            registers=[Register(**register) for register in fields["registers"]],
+            resources=Resources(**fields["resources"]),
+            modules=dict(fields["modules"]),
+        )
 
     def offset(self, name: str) -> int:
         """Of the first register with this name."""

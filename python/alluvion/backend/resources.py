@@ -1,7 +1,7 @@
 """What a design takes of an FPGA, estimated without any tool."""
 
 from collections.abc import Mapping
-from dataclasses import astuple, dataclass, field
+from dataclasses import dataclass, field
 
 from alluvion._native import Hardware
 
@@ -31,14 +31,13 @@ class Estimate(Resources):
 
     @staticmethod
     def of(hardware: Hardware, wrapper: Resources | None) -> "Estimate":
-        total, streams, kernels = hardware.resources()
-        if wrapper is not None:
-            total = [own + added for own, added in zip(total, astuple(wrapper), strict=True)]
+        fields = hardware.resources()
+        added = vars(wrapper) if wrapper else {}
         return Estimate(
-            **vars(Resources(*total)),
-            kernels={name: Resources(*counts) for name, _, counts in kernels},
-            instances={name: instances for name, instances, _ in kernels},
-            streams=Resources(*streams),
+            **{kind: amount + added.get(kind, 0) for kind, amount in fields["total"].items()},
+            kernels={name: Resources(**amounts) for name, _, amounts in fields["kernels"]},
+            instances={name: instances for name, instances, _ in fields["kernels"]},
+            streams=Resources(**fields["streams"]),
             wrapper=wrapper,
         )
 

@@ -26,8 +26,10 @@ pub struct Settings {
 
 impl Settings {
     fn text(&self) -> String {
-        let Self { options: Options { megahertz, latencies, stallable }, stalls: Stalls { chance, seed } } =
-            self;
+        let Self {
+            options: Options { megahertz, latencies, stallable, .. },
+            stalls: Stalls { chance, seed },
+        } = self;
         let mut text =
             format!("megahertz {megahertz}\nstallable {stallable}\nstalls {chance}\nseed {seed}\n");
         latencies.iter().for_each(|(operator, stages)| _ = writeln!(text, "{operator} {stages}"));

@@ -2,16 +2,19 @@
 
 use alluvion_ir::analysis::Interval;
 use alluvion_ir::{BigInt, Binary, Scalar, Span, StreamAction};
+use cranelift_entity::{PrimaryMap, entity_impl};
 use num_traits::{One, Signed, Zero};
 use rustc_hash::FxHashMap;
 
-use super::Cell;
+use super::{BankId, StreamId, UnitId};
 
 /// A position in a graph. Operands come before their users.
-pub type Id = usize;
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct NodeId(u32);
+entity_impl!(NodeId, "n");
 
 /// A condition and the outcome under which something happens.
-pub type Literal = (Id, bool);
+pub type Literal = (NodeId, bool);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Operator {
@@ -37,19 +40,19 @@ pub enum Operator {
     Select,
     /// This many bits of each operand, side by side, the first lowest.
     Join(u32),
-    /// A pipelined operator, by its position in the library.
-    Unit(usize),
+    /// A pipelined operator, which several nodes may share.
+    Unit(UnitId),
     /// What a register holds as the iteration reaches it.
-    Read(Cell),
+    Read(BankId),
 
     // The first operand of each of these says whether it happens.
-    Write(Cell),
+    Write(BankId),
     /// The address follows.
-    Load(Cell),
+    Load(BankId),
     /// The address and the element follow.
-    Store(Cell),
+    Store(BankId),
     /// The item follows, if there is one. `TryGet` gives its success above its item.
-    Call(usize, StreamAction),
+    StreamCall(StreamId, StreamAction),
     /// Chooses the next step, or asks for another iteration.
     Choice,
 }
@@ -57,7 +60,7 @@ pub enum Operator {
 #[derive(Clone, Debug)]
 pub struct Node {
     pub operator: Operator,
-    pub operands: Vec<Id>,
+    pub operands: Vec<NodeId>,
     pub range: Interval,
     /// How many low bits are built, once the graph is trimmed. A node with none is not built at all.
     pub width: u32,
@@ -65,8 +68,8 @@ pub struct Node {
     pub span: Span,
     /// For an access or a call: all that must hold for it to happen.
     pub guard: Vec<Literal>,
-    /// Part of a loop's counter, which always fits one cycle.
-    pub instant: bool,
+    /// Whether it steps a loop's counters. That is taken to fit one cycle, whatever the clock.
+    pub is_counter_logic: bool,
     /// A store that a later one makes needless.
     pub cancelled: bool,
 }
@@ -83,23 +86,28 @@ impl Node {
 
 #[derive(Clone, Default)]
 pub struct Graph {
-    pub nodes: Vec<Node>,
+    pub nodes: PrimaryMap<NodeId, Node>,
     /// The place that new nodes are attributed to.
     pub span: Span,
-    shared: FxHashMap<(Operator, Vec<Id>, BigInt, BigInt), Id>,
+    shared: FxHashMap<(Operator, Vec<NodeId>, BigInt, BigInt), NodeId>,
 }
 
-impl std::ops::Index<Id> for Graph {
+impl std::ops::Index<NodeId> for Graph {
     type Output = Node;
 
-    fn index(&self, node: Id) -> &Node {
+    fn index(&self, node: NodeId) -> &Node {
         &self.nodes[node]
     }
 }
 
 impl Graph {
+    /// The nodes that something needs, operands first.
+    pub fn built(&self) -> impl Iterator<Item = (NodeId, &Node)> {
+        self.nodes.iter().filter(|(_, node)| node.is_built())
+    }
+
     /// A node that is never merged with another.
-    pub fn push(&mut self, operator: Operator, operands: Vec<Id>, range: Interval) -> Id {
+    pub fn push(&mut self, operator: Operator, operands: Vec<NodeId>, range: Interval) -> NodeId {
         alluvion_ir::interrupt::checkpoint();
         self.nodes.push(Node {
             operator,
@@ -109,14 +117,13 @@ impl Graph {
             name: None,
             span: self.span.clone(),
             guard: Vec::new(),
-            instant: false,
+            is_counter_logic: false,
             cancelled: false,
-        });
-        self.nodes.len() - 1
+        })
     }
 
     /// A node whose value follows from its operands, so that equal ones are one.
-    pub fn pure(&mut self, operator: Operator, operands: &[Id], range: Interval) -> Id {
+    pub fn pure(&mut self, operator: Operator, operands: &[NodeId], range: Interval) -> NodeId {
         let (operator, operands) =
             if range.as_point().is_some() { (Operator::Constant, &[][..]) } else { (operator, operands) };
         let key = (operator, operands.to_vec(), range.low.clone(), range.high.clone());
@@ -128,28 +135,28 @@ impl Graph {
         node
     }
 
-    pub fn constant(&mut self, value: impl Into<BigInt>) -> Id {
+    pub fn constant(&mut self, value: impl Into<BigInt>) -> NodeId {
         self.pure(Operator::Constant, &[], Interval::point(value))
     }
 
-    pub fn known(&self, node: Id) -> Option<&BigInt> {
+    pub fn known(&self, node: NodeId) -> Option<&BigInt> {
         self[node].range.as_point().filter(|_| self[node].operator == Operator::Constant)
     }
 
-    fn is(&self, node: Id, value: i32) -> bool {
+    fn is(&self, node: NodeId, value: i32) -> bool {
         self.known(node).is_some_and(|known| *known == value.into())
     }
 
-    fn is_flag(&self, node: Id) -> bool {
+    fn is_flag(&self, node: NodeId) -> bool {
         self[node].range.is_below(2)
     }
 
-    fn combined(&mut self, operator: Operator, binary: Binary, left: Id, right: Id) -> Id {
+    fn combined(&mut self, operator: Operator, binary: Binary, left: NodeId, right: NodeId) -> NodeId {
         let range = self[left].range.combine(binary, &self[right].range, 0);
         self.pure(operator, &[left, right], range)
     }
 
-    pub fn add(&mut self, left: Id, right: Id) -> Id {
+    pub fn add(&mut self, left: NodeId, right: NodeId) -> NodeId {
         match (self.known(left), self.known(right)) {
             (_, Some(term)) if term.is_zero() => left,
             (Some(_), None) => self.add(right, left),
@@ -161,7 +168,7 @@ impl Graph {
         }
     }
 
-    pub fn subtract(&mut self, left: Id, right: Id) -> Id {
+    pub fn subtract(&mut self, left: NodeId, right: NodeId) -> NodeId {
         if self.is(right, 0) {
             left
         } else {
@@ -169,18 +176,18 @@ impl Graph {
         }
     }
 
-    pub fn negate(&mut self, operand: Id) -> Id {
+    pub fn negate(&mut self, operand: NodeId) -> NodeId {
         let zero = self.constant(0);
         self.subtract(zero, operand)
     }
 
     /// One hardware multiplier.
-    pub fn product(&mut self, left: Id, right: Id) -> Id {
+    pub fn product(&mut self, left: NodeId, right: NodeId) -> NodeId {
         self.combined(Operator::Multiply, Binary::Multiply, left, right)
     }
 
     /// `And`, `Or` or `Xor`.
-    pub fn bitwise(&mut self, binary: Binary, left: Id, right: Id) -> Id {
+    pub fn bitwise(&mut self, binary: Binary, left: NodeId, right: NodeId) -> NodeId {
         let (left, right) = if self.known(left).is_some() { (right, left) } else { (left, right) };
         let covers = |mask: &BigInt| {
             let end: BigInt = mask + 1;
@@ -206,21 +213,21 @@ impl Graph {
         }
     }
 
-    pub fn and(&mut self, left: Id, right: Id) -> Id {
+    pub fn and(&mut self, left: NodeId, right: NodeId) -> NodeId {
         self.bitwise(Binary::And, left, right)
     }
 
-    pub fn or(&mut self, left: Id, right: Id) -> Id {
+    pub fn or(&mut self, left: NodeId, right: NodeId) -> NodeId {
         self.bitwise(Binary::Or, left, right)
     }
 
-    pub fn not(&mut self, flag: Id) -> Id {
+    pub fn not(&mut self, flag: NodeId) -> NodeId {
         let one = self.constant(1);
         self.bitwise(Binary::Xor, flag, one)
     }
 
     /// Whether every literal holds.
-    pub fn all(&mut self, literals: &[Literal]) -> Id {
+    pub fn all(&mut self, literals: &[Literal]) -> NodeId {
         let always = self.constant(1);
         literals.iter().fold(always, |all, &(flag, outcome)| {
             let holds = if outcome { flag } else { self.not(flag) };
@@ -229,14 +236,14 @@ impl Graph {
     }
 
     /// The same literal without a negation in its node.
-    pub fn literal(&self, flag: Id, outcome: bool) -> Literal {
+    pub fn literal(&self, flag: NodeId, outcome: bool) -> Literal {
         match (self[flag].operator, &self[flag].operands[..]) {
             (Operator::Xor, &[inner, mask]) if self.is(mask, 1) && self.is_flag(inner) => (inner, !outcome),
             _ => (flag, outcome),
         }
     }
 
-    fn are_opposites(&self, left: Id, right: Id) -> bool {
+    fn are_opposites(&self, left: NodeId, right: NodeId) -> bool {
         self.literal(left, true) == self.literal(right, false)
     }
 
@@ -261,7 +268,7 @@ impl Graph {
     }
 
     /// The operand as a type holds it.
-    pub fn wrap(&mut self, operand: Id, scalar: Scalar) -> Id {
+    pub fn wrap(&mut self, operand: NodeId, scalar: Scalar) -> NodeId {
         match self.known(operand) {
             Some(value) => self.constant(scalar.wrap(value.clone())),
             None if self[operand].range.fits(scalar) => operand,
@@ -270,7 +277,7 @@ impl Graph {
     }
 
     /// The operand, which is in `range` whenever its value matters.
-    pub fn assume(&mut self, operand: Id, range: &Interval) -> Id {
+    pub fn assume(&mut self, operand: NodeId, range: &Interval) -> NodeId {
         let own = &self[operand].range;
         let both = Interval::new((&own.low).max(&range.low).clone(), (&own.high).min(&range.high).clone());
         if both == *own || both.low > both.high {
@@ -280,78 +287,85 @@ impl Graph {
         }
     }
 
-    pub fn shift_up(&mut self, operand: Id, count: u32) -> Id {
+    pub fn shift_up(&mut self, operand: NodeId, count: u32) -> NodeId {
         let Interval { low, high } = &self[operand].range;
         let range = Interval::new(low << count, high << count);
         if count == 0 { operand } else { self.pure(Operator::ShiftUp(count), &[operand], range) }
     }
 
-    pub fn shift_down(&mut self, operand: Id, count: u32) -> Id {
+    pub fn shift_down(&mut self, operand: NodeId, count: u32) -> NodeId {
         let Interval { low, high } = &self[operand].range;
         let range = Interval::new(low >> count, high >> count);
         if count == 0 { operand } else { self.pure(Operator::ShiftDown(count), &[operand], range) }
     }
 
     /// The bits from `low` up, as a type holds them.
-    pub fn field(&mut self, operand: Id, low: u32, scalar: Scalar) -> Id {
+    pub fn field(&mut self, operand: NodeId, low: u32, scalar: Scalar) -> NodeId {
         let shifted = self.shift_down(operand, low);
         self.wrap(shifted, scalar)
     }
 
-    pub fn join(&mut self, parts: &[Id], width: u32) -> Id {
+    pub fn join(&mut self, parts: &[NodeId], width: u32) -> NodeId {
         self.pure(Operator::Join(width), parts, Interval::of(Scalar::unsigned(width * parts.len() as u32)))
     }
 
-    pub fn equal(&mut self, left: Id, right: Id) -> Id {
+    pub fn equal(&mut self, left: NodeId, right: NodeId) -> NodeId {
         let (left, right) = if self.known(left).is_some() { (right, left) } else { (left, right) };
         let (x, y) = (&self[left].range, &self[right].range);
-        match () {
-            () if left == right => self.constant(1),
-            () if x.high < y.low || y.high < x.low => self.constant(0),
-            () if self.is_flag(left) && self.is(right, 1) => left,
-            () if self.is_flag(left) && self.is(right, 0) => self.not(left),
-            () => self.pure(Operator::Equal, &[left, right], Interval::new(0, 1)),
+        if left == right {
+            self.constant(1)
+        } else if x.high < y.low || y.high < x.low {
+            self.constant(0)
+        } else if self.is_flag(left) && self.is(right, 1) {
+            left
+        } else if self.is_flag(left) && self.is(right, 0) {
+            self.not(left)
+        } else {
+            self.pure(Operator::Equal, &[left, right], Interval::new(0, 1))
         }
     }
 
-    pub fn less(&mut self, left: Id, right: Id) -> Id {
+    pub fn less(&mut self, left: NodeId, right: NodeId) -> NodeId {
         let (x, y) = (&self[left].range, &self[right].range);
-        match () {
-            () if left == right || x.low >= y.high => self.constant(0),
-            () if x.high < y.low => self.constant(1),
-            () if self.is(right, 0) => self.field(left, self[left].scalar().width() - 1, Scalar::BOOL),
+        if left == right || x.low >= y.high {
+            self.constant(0)
+        } else if x.high < y.low {
+            self.constant(1)
+        } else if self.is(right, 0) {
+            self.field(left, self[left].scalar().width() - 1, Scalar::BOOL)
+        } else if y.as_point() == Some(&x.high) || x.as_point() == Some(&y.low) {
             // An equality needs no carry chain.
-            () if y.as_point() == Some(&x.high) || x.as_point() == Some(&y.low) => {
-                let equal = self.equal(left, right);
-                self.not(equal)
-            }
-            () => self.pure(Operator::Less, &[left, right], Interval::new(0, 1)),
+            let equal = self.equal(left, right);
+            self.not(equal)
+        } else {
+            self.pure(Operator::Less, &[left, right], Interval::new(0, 1))
         }
     }
 
-    pub fn select(&mut self, condition: Id, chosen: Id, otherwise: Id) -> Id {
+    pub fn select(&mut self, condition: NodeId, chosen: NodeId, otherwise: NodeId) -> NodeId {
         if let (inner, false) = self.literal(condition, true) {
             return self.select(inner, otherwise, chosen);
         }
         let flags = self.is_flag(chosen) && self.is_flag(otherwise);
-        match () {
-            () if chosen == otherwise || self.is(condition, 1) => chosen,
-            () if self.is(condition, 0) => otherwise,
-            () if flags && self.is(otherwise, 0) => self.and(condition, chosen),
-            () if flags && self.is(chosen, 1) => self.or(condition, otherwise),
-            () if flags && self.known(chosen).or(self.known(otherwise)).is_some() => {
-                let opposite = self.not(condition);
-                if self.is(chosen, 0) { self.and(opposite, otherwise) } else { self.or(opposite, chosen) }
-            }
-            () => {
-                let range = self[chosen].range.union(&self[otherwise].range);
-                self.pure(Operator::Select, &[condition, chosen, otherwise], range)
-            }
+        if chosen == otherwise || self.is(condition, 1) {
+            chosen
+        } else if self.is(condition, 0) {
+            otherwise
+        } else if flags && self.is(otherwise, 0) {
+            self.and(condition, chosen)
+        } else if flags && self.is(chosen, 1) {
+            self.or(condition, otherwise)
+        } else if flags && self.known(chosen).or(self.known(otherwise)).is_some() {
+            let opposite = self.not(condition);
+            if self.is(chosen, 0) { self.and(opposite, otherwise) } else { self.or(opposite, chosen) }
+        } else {
+            let range = self[chosen].range.union(&self[otherwise].range);
+            self.pure(Operator::Select, &[condition, chosen, otherwise], range)
         }
     }
 
     /// The lesser operand for `Minimum`, and the greater for `Maximum`.
-    pub fn extreme(&mut self, binary: Binary, left: Id, right: Id) -> Id {
+    pub fn extreme(&mut self, binary: Binary, left: NodeId, right: NodeId) -> NodeId {
         let range = self[left].range.combine(binary, &self[right].range, 0);
         let replaces =
             if binary == Binary::Minimum { self.less(right, left) } else { self.less(left, right) };
@@ -360,7 +374,7 @@ impl Graph {
     }
 
     /// The option whose number the selector is. Any other number gives some option.
-    pub fn choose(&mut self, selector: Id, options: &[(i64, Id)]) -> Id {
+    pub fn choose(&mut self, selector: NodeId, options: &[(i64, NodeId)]) -> NodeId {
         let Some(&(first, only)) = options.first() else { return self.constant(0) };
         let differences = options.iter().fold(0, |bits, (number, _)| bits | (number ^ first));
         let Some(place) = (differences as u64).checked_ilog2() else { return only };
@@ -371,7 +385,7 @@ impl Graph {
     }
 
     /// A balanced tree of additions.
-    pub fn sum(&mut self, terms: &[Id]) -> Id {
+    pub fn sum(&mut self, terms: &[NodeId]) -> NodeId {
         match terms {
             [] => self.constant(0),
             [only] => *only,

@@ -1,76 +1,38 @@
-//! What a function becomes: registers, memories and streams, and a state for each step.
+//! What a function becomes before it is scheduled: storage, streams, and the logic of each step.
+//!
+//! A circuit is complete when the lowering gives it away. It knows nothing of stages or ports.
 
 mod graph;
-mod ports;
+mod storage;
 mod trim;
+mod unit;
 
-use std::sync::Arc;
-
-use alluvion_ir::analysis::Interval;
-use alluvion_ir::{BigInt, Scalar, Span};
-pub use graph::{Graph, Id, Literal, Node, Operator};
-pub use ports::{Connection, Ports};
+use alluvion_ir::{BigInt, Span, StreamAction};
+use cranelift_entity::{PrimaryMap, entity_impl};
+pub use graph::{Graph, Literal, Node, NodeId, Operator};
 use rustc_hash::FxHashSet;
+pub use storage::{BankId, Home, Storage, StorageId};
 pub use trim::EVERYTHING;
+pub use unit::{Unit, UnitId, UnitOperation, UnitSignature, Units};
 
-use crate::Layout;
-use crate::schedule::{Edge, Schedule};
-use crate::timing::Step;
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct StepId(u32);
+entity_impl!(StepId, "step");
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct StreamId(u32);
+entity_impl!(StreamId, "stream");
 
 #[derive(Clone, Default)]
 pub struct Circuit {
     pub name: String,
-    pub storages: Vec<Storage>,
-    pub streams: Vec<Stream>,
+    pub storages: PrimaryMap<StorageId, Storage>,
+    pub streams: PrimaryMap<StreamId, Stream>,
     /// For each parameter of the function, what stands for it.
     pub parameters: Vec<Binding>,
-    pub states: Vec<State>,
+    /// In the order of the function's text. A call begins with the first.
+    pub steps: PrimaryMap<StepId, StepLogic>,
     pub span: Span,
-}
-
-/// One bank of one storage.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Cell {
-    pub storage: usize,
-    pub bank: usize,
-}
-
-/// A variable, an array, a loop's counter or a value that outlives its step.
-#[derive(Clone)]
-pub struct Storage {
-    pub name: String,
-    pub range: Interval,
-    pub layout: Layout,
-    pub home: Home,
-    /// For an array of open size, the storage that holds its first extent.
-    pub length: Option<usize>,
-    /// For each bank.
-    pub ports: Vec<Ports>,
-}
-
-#[derive(Clone, PartialEq)]
-pub enum Home {
-    /// The caller holds it.
-    Outside,
-    Local,
-    /// A table or a `Stateful` variable, with the slots that it starts with.
-    Global {
-        element: Scalar,
-        initial: Option<Arc<[u8]>>,
-        constant: bool,
-    },
-}
-
-impl Storage {
-    pub fn width(&self) -> u32 {
-        self.range.scalar().width()
-    }
-
-    /// What an element holds before anything writes it, by its number in row-major order.
-    pub fn initial(&self, number: usize) -> BigInt {
-        let Home::Global { element, initial: Some(slots), .. } = &self.home else { return BigInt::ZERO };
-        element.read(&slots[number * element.storage_bytes()..][..element.storage_bytes()])
-    }
 }
 
 #[derive(Clone)]
@@ -81,18 +43,17 @@ pub struct Stream {
     pub depth: Option<usize>,
     pub host_pipe: Option<String>,
     pub packet_data_width: Option<u32>,
-    pub is_read: bool,
-    pub is_written: bool,
 }
 
 #[derive(Clone, Debug)]
 pub enum Binding {
-    /// With the bank, along each axis, at which the callee's part starts.
-    Storage(usize, Vec<usize>),
+    /// With the bank, along each axis, at which the callee's window starts.
+    Storage(StorageId, Vec<usize>),
     Constant(BigInt),
-    Stream(usize),
+    Stream(StreamId),
 }
 
+/// A call of a region or a kernel, which becomes an instance of its module.
 #[derive(Clone)]
 pub struct Launch {
     pub name: String,
@@ -100,42 +61,68 @@ pub struct Launch {
     pub arguments: Vec<Binding>,
 }
 
-impl Launch {
-    pub fn storages(&self) -> impl Iterator<Item = usize> {
-        self.arguments.iter().filter_map(|argument| match argument {
-            Binding::Storage(storage, _) => Some(*storage),
-            _ => None,
-        })
-    }
-}
-
+/// What one step does: straight code, a pipelined loop, or launches.
 #[derive(Clone, Default)]
-pub struct State {
-    pub step: Step,
+pub struct StepLogic {
     pub graph: Graph,
-    pub edges: Vec<Edge>,
+    pub dependences: Vec<Dependence>,
     pub launches: Vec<Launch>,
-    pub choice: Option<Id>,
-    /// The state that follows, or `None` at the end. The second applies if straight code's choice is false.
-    pub next: [Option<usize>; 2],
+    pub pipelined: Option<PipelinedLoop>,
+    pub choice: Option<NodeId>,
+    /// The step that follows, or `None` at the end. The second applies if straight code's choice is false.
+    pub next: [Option<StepId>; 2],
     /// About how often it is entered in one call, and how many iterations it then has.
     pub runs: f64,
     pub iterations: f64,
-    pub schedule: Schedule,
+    pub span: Span,
+}
+
+#[derive(Clone)]
+pub struct PipelinedLoop {
+    /// The names of the loops that were flattened into it, outermost first.
+    pub loops: Vec<String>,
+    /// The initiation interval that the user asked for, or 1.
+    pub wanted_interval: usize,
+    /// The iterations of one run, if that is a constant.
+    pub trips: Option<u64>,
+}
+
+/// An order between two nodes that their operands do not imply:
+/// `stage(to) + distance * interval >= stage(from) + latency`.
+#[derive(Clone, Copy, Debug)]
+pub struct Dependence {
+    pub from: NodeId,
+    pub to: NodeId,
+    pub latency: usize,
+    /// In iterations. It is 0 unless the dependence is loop-carried.
+    pub distance: usize,
+    pub cause: Cause,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Cause {
+    Storage(StorageId),
+    Stream(StreamId),
+    Polling,
+}
+
+/// Whether the call belongs to a stream's writer.
+pub fn is_writers(action: StreamAction) -> bool {
+    matches!(action, StreamAction::Put | StreamAction::TryPut | StreamAction::Full)
 }
 
 impl Circuit {
-    /// The storages that launched calls use.
-    fn passed_storages(&self) -> FxHashSet<usize> {
-        self.states.iter().flat_map(|state| &state.launches).flat_map(Launch::storages).collect()
+    pub fn launches(&self) -> impl Iterator<Item = &Launch> {
+        self.steps.values().flat_map(|step| &step.launches)
     }
 
-    /// About how long one call takes, leaving out waits and launches.
-    pub fn estimated_cycles(&self) -> f64 {
-        let cycles = |State { step, runs, iterations, .. }: &State| {
-            let interval = step.pipeline.as_ref().map_or(0, |pipeline| pipeline.interval);
-            runs * (step.depth as f64 + interval as f64 * (iterations - 1.0))
-        };
-        self.states.iter().map(cycles).sum()
+    /// The storages that launched calls use.
+    pub fn passed_storages(&self) -> FxHashSet<StorageId> {
+        let arguments = self.launches().flat_map(|launch| &launch.arguments);
+        let storages = arguments.filter_map(|argument| match argument {
+            Binding::Storage(storage, _) => Some(*storage),
+            _ => None,
+        });
+        storages.collect()
     }
 }

@@ -1,20 +1,21 @@
 //! Finds the nodes that something needs, and how many of their low bits.
 
-use std::mem;
-
+use cranelift_entity::{EntitySet, SecondaryMap};
 use rustc_hash::FxHashMap;
 
-use super::{Cell, Circuit, Graph, Home, Id, Operator};
+use super::{BankId, Circuit, Graph, Home, NodeId, Operator, StepId};
 
 /// The demand of a user that needs the exact value.
 pub const EVERYTHING: u32 = u32::MAX;
 
 impl Graph {
     /// `roots` are needed whole. `port_width` gives the bits that a node's operand is passed on in.
-    pub fn trim(&mut self, roots: &[Id], port_width: &dyn Fn(Operator, usize) -> u32) {
-        let mut demands = vec![0; self.nodes.len()];
-        roots.iter().for_each(|root| demands[*root] = EVERYTHING);
-        for id in (0..self.nodes.len()).rev() {
+    pub fn trim(&mut self, roots: &[NodeId], port_width: &dyn Fn(Operator, usize) -> u32) {
+        let mut demands = SecondaryMap::<NodeId, u32>::with_capacity(self.nodes.len());
+        for root in roots {
+            demands[*root] = EVERYTHING;
+        }
+        for id in self.nodes.keys().rev() {
             let node = &self[id];
             let width = match node.operator {
                 _ if demands[id] == 0 => 0,
@@ -30,7 +31,13 @@ impl Graph {
                     (Operator::ShiftLeft, 1) | (Operator::Select, 0) => EVERYTHING,
                     (Operator::ShiftRight | Operator::Equal | Operator::Less, _) => EVERYTHING,
                     (Operator::Unit(_) | Operator::Choice, _) => EVERYTHING,
-                    (Operator::Write(_) | Operator::Load(_) | Operator::Store(_) | Operator::Call(..), _) => {
+                    (
+                        Operator::Write(_)
+                        | Operator::Load(_)
+                        | Operator::Store(_)
+                        | Operator::StreamCall(..),
+                        _,
+                    ) => {
                         if position == 0 {
                             1
                         } else {
@@ -49,38 +56,38 @@ impl Graph {
 impl Circuit {
     /// For each step, the nodes that act and whose action can be seen. A write to a local register or memory
     /// is seen only if something that is seen depends on a read of it.
-    fn roots(&self) -> Vec<Vec<Id>> {
+    fn roots(&self) -> SecondaryMap<StepId, Vec<NodeId>> {
         let passed = self.passed_storages();
         let is_private =
-            |cell: Cell| self.storages[cell.storage].home == Home::Local && !passed.contains(&cell.storage);
-        let (mut open, mut unseen) = (Vec::new(), FxHashMap::<Cell, Vec<_>>::default());
-        let mut roots = vec![Vec::new(); self.states.len()];
-        for (position, state) in self.states.iter().enumerate() {
-            for (id, node) in state.graph.nodes.iter().enumerate().filter(|(_, node)| !node.cancelled) {
+            |bank: BankId| self.storages[bank.storage].home == Home::Local && !passed.contains(&bank.storage);
+        let mut roots = SecondaryMap::<StepId, Vec<NodeId>>::new();
+        let mut unseen = FxHashMap::<BankId, Vec<_>>::default();
+        let mut worklist = Vec::new();
+        for (step, logic) in &self.steps {
+            for (id, node) in logic.graph.nodes.iter().filter(|(_, node)| !node.cancelled) {
                 match node.operator {
-                    Operator::Write(cell) | Operator::Store(cell) if is_private(cell) => {
-                        unseen.entry(cell).or_default().push((position, id))
+                    Operator::Write(bank) | Operator::Store(bank) if is_private(bank) => {
+                        unseen.entry(bank).or_default().push((step, id))
                     }
-                    Operator::Write(_) | Operator::Store(_) | Operator::Call(..) | Operator::Choice => {
-                        roots[position].push(id);
-                        open.push((position, id));
+                    Operator::Write(_) | Operator::Store(_) | Operator::StreamCall(..) | Operator::Choice => {
+                        roots[step].push(id);
+                        worklist.push((step, id));
                     }
                     _ => {}
                 }
             }
         }
-        let mut visited: Vec<_> =
-            self.states.iter().map(|state| vec![false; state.graph.nodes.len()]).collect();
-        while let Some((position, id)) = open.pop() {
-            if mem::replace(&mut visited[position][id], true) {
+        let mut visited = SecondaryMap::<StepId, EntitySet<NodeId>>::new();
+        while let Some((step, id)) = worklist.pop() {
+            if !visited[step].insert(id) {
                 continue;
             }
-            let node = &self.states[position].graph[id];
-            open.extend(node.operands.iter().map(|operand| (position, *operand)));
-            if let Operator::Read(cell) | Operator::Load(cell) = node.operator {
-                for (position, write) in unseen.remove(&cell).unwrap_or_default() {
-                    roots[position].push(write);
-                    open.push((position, write));
+            let node = &self.steps[step].graph[id];
+            worklist.extend(node.operands.iter().map(|operand| (step, *operand)));
+            if let Operator::Read(bank) | Operator::Load(bank) = node.operator {
+                for (step, write) in unseen.remove(&bank).unwrap_or_default() {
+                    roots[step].push(write);
+                    worklist.push((step, write));
                 }
             }
         }
@@ -89,15 +96,17 @@ impl Circuit {
 
     pub fn trim(&mut self) {
         let roots = self.roots();
-        let Self { states, storages, streams, .. } = self;
+        let Self { steps, storages, streams, .. } = self;
         let port_width = |operator, position| match (operator, position) {
-            (Operator::Load(cell) | Operator::Store(cell), 1) => {
-                storages[cell.storage].layout.address_width()
+            (Operator::Load(bank) | Operator::Store(bank), 1) => {
+                storages[bank.storage].layout.address_width()
             }
-            (Operator::Write(cell) | Operator::Store(cell), _) => storages[cell.storage].width(),
-            (Operator::Call(stream, _), _) => streams[stream].width,
+            (Operator::Write(bank) | Operator::Store(bank), _) => storages[bank.storage].width(),
+            (Operator::StreamCall(stream, _), _) => streams[stream].width,
             _ => EVERYTHING,
         };
-        states.iter_mut().zip(roots).for_each(|(state, roots)| state.graph.trim(&roots, &port_width));
+        for (step, logic) in steps {
+            logic.graph.trim(&roots[step], &port_width);
+        }
     }
 }

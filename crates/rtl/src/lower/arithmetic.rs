@@ -8,16 +8,14 @@ use alluvion_ir::{
 use num_traits::{One, Signed, ToPrimitive, Zero};
 use rustc_hash::FxHashMap;
 
-use super::library::{Library, Task};
-use crate::circuit::{Graph, Id, Operator};
-
-/// The bits of a signed factor that one hardware multiplier takes.
-const FACTOR_BITS: u32 = 18;
-/// A constant factor with at most this many signed digits is cheaper as shifts and additions.
-const FEW_DIGITS: usize = 3;
+use super::library::Library;
+use crate::circuit::{Graph, NodeId, Operator, UnitOperation, UnitSignature};
+use crate::part::Multiplier;
 
 pub struct Arithmetic<'build> {
     pub graph: &'build mut Graph,
+    pub multiplier: Multiplier,
+    /// `None` while a unit itself is being built.
     pub library: Option<&'build mut Library>,
 }
 
@@ -37,7 +35,7 @@ fn signed_digits(number: &BigInt) -> Vec<(u32, bool)> {
 
 impl Arithmetic<'_> {
     /// `operands` are the nodes of [`Operation::operands`].
-    pub fn compute(&mut self, operation: &Operation, values: &Values, operands: &[Id]) -> Id {
+    pub fn compute(&mut self, operation: &Operation, values: &Values, operands: &[NodeId]) -> NodeId {
         let result = values.scalar(operation.result());
         let types: Vec<_> = operation.operands().iter().map(|operand| values.scalar(*operand)).collect();
         let on_floats = result.is_float() || types.iter().any(|scalar| scalar.is_float());
@@ -45,7 +43,7 @@ impl Arithmetic<'_> {
             (Kind::Constant(raw), _) => self.graph.constant(raw.clone()),
             (Kind::Select(..), &[condition, x, y]) => self.graph.select(condition, x, y),
             (Kind::Bitcast(_), &[operand]) => operand,
-            (kind, _) if on_floats => self.float(Task::of(kind), types, result, operands),
+            (kind, _) if on_floats => self.float(UnitOperation::of(kind), types, result, operands),
             (Kind::Cast(_), &[operand]) => operand,
             (Kind::Unary(Unary::ReverseBits, _), &[operand]) => {
                 let bit = |place| self.graph.field(operand, place, Scalar::BOOL);
@@ -60,7 +58,7 @@ impl Arithmetic<'_> {
     }
 
     /// What a function of integer arithmetic returns.
-    pub fn inline(&mut self, function: &Function, arguments: &[Id]) -> Id {
+    pub fn inline(&mut self, function: &Function, arguments: &[NodeId]) -> NodeId {
         let mut nodes: FxHashMap<_, _> =
             function.parameters.iter().copied().zip(arguments.to_vec()).collect();
         for operation in &function.body {
@@ -73,27 +71,40 @@ impl Arithmetic<'_> {
         unreachable!("a body ends by returning")
     }
 
-    fn float(&mut self, task: Task, types: Vec<Scalar>, result: Scalar, operands: &[Id]) -> Id {
+    fn float(
+        &mut self,
+        operation: UnitOperation,
+        types: Vec<Scalar>,
+        result: Scalar,
+        operands: &[NodeId],
+    ) -> NodeId {
         // One adder then serves both.
-        if let (Task::Binary(Binary::Subtract), &[left, right]) = (task, operands) {
-            let negated = self.float(Task::Unary(Unary::Negate), vec![result], result, &[right]);
-            return self.float(Task::Binary(Binary::Add), types, result, &[left, negated]);
+        if let (UnitOperation::Binary(Binary::Subtract), &[left, right]) = (operation, operands) {
+            let negated = self.float(UnitOperation::Unary(Unary::Negate), vec![result], result, &[right]);
+            return self.float(UnitOperation::Binary(Binary::Add), types, result, &[left, negated]);
         }
-        if task.is_light() {
+        if operation.is_light() {
             let library = self.library.as_mut().expect("a unit's floats are lowered");
-            let function = library.on_integers(task, types, result);
+            let function = library.on_integers(UnitSignature { operation, operands: types, result });
             return self.inline(&function, operands);
         }
-        self.unit(task, types, result, operands)
+        self.unit(operation, types, result, operands)
     }
 
-    fn unit(&mut self, task: Task, types: Vec<Scalar>, result: Scalar, operands: &[Id]) -> Id {
-        let unit = self.library.as_mut().expect("units do not nest").unit(task, types, result);
+    fn unit(
+        &mut self,
+        operation: UnitOperation,
+        types: Vec<Scalar>,
+        result: Scalar,
+        operands: &[NodeId],
+    ) -> NodeId {
+        let signature = UnitSignature { operation, operands: types, result };
+        let unit = self.library.as_mut().expect("units do not nest").unit(signature);
         self.graph.pure(Operator::Unit(unit), operands, Interval::of(result))
     }
 
     /// The result, of which only the low `width` bits are sure to be right.
-    pub fn binary(&mut self, binary: Binary, left: Id, right: Id, width: u32) -> Id {
+    pub fn binary(&mut self, binary: Binary, left: NodeId, right: NodeId, width: u32) -> NodeId {
         match binary {
             Binary::Add => self.graph.add(left, right),
             Binary::Subtract => self.graph.subtract(left, right),
@@ -117,7 +128,7 @@ impl Arithmetic<'_> {
         }
     }
 
-    fn compare(&mut self, predicate: Predicate, left: Id, right: Id) -> Id {
+    fn compare(&mut self, predicate: Predicate, left: NodeId, right: NodeId) -> NodeId {
         let base = match predicate {
             Predicate::Equal | Predicate::NotEqual => self.graph.equal(left, right),
             Predicate::Less | Predicate::GreaterEqual => self.graph.less(left, right),
@@ -127,7 +138,7 @@ impl Arithmetic<'_> {
         if is_base { base } else { self.graph.not(base) }
     }
 
-    pub fn affine(&mut self, expression: &Affine, nodes: &FxHashMap<Value, Id>) -> Id {
+    pub fn affine(&mut self, expression: &Affine, nodes: &FxHashMap<Value, NodeId>) -> NodeId {
         let mut terms = Vec::new();
         for (atom, coefficient) in expression.terms() {
             let atom = match atom {
@@ -146,7 +157,7 @@ impl Arithmetic<'_> {
     }
 
     /// A product with a constant, from shifts and additions.
-    fn scale(&mut self, operand: Id, factor: &BigInt) -> Id {
+    fn scale(&mut self, operand: NodeId, factor: &BigInt) -> NodeId {
         let mut terms = [Vec::new(), Vec::new()];
         for (place, subtracted) in signed_digits(factor) {
             terms[usize::from(subtracted)].push(self.graph.shift_up(operand, place));
@@ -157,10 +168,11 @@ impl Arithmetic<'_> {
         self.graph.assume(product, &range)
     }
 
-    fn multiply(&mut self, left: Id, right: Id, width: u32) -> Id {
+    fn multiply(&mut self, left: NodeId, right: NodeId, width: u32) -> NodeId {
         for (one, other) in [(left, right), (right, left)] {
             if let Some(factor) = self.graph.known(one).cloned()
-                && (signed_digits(&factor).len() <= FEW_DIGITS || self.graph.known(other).is_some())
+                && (signed_digits(&factor).len() <= self.multiplier.max_shifted_terms
+                    || self.graph.known(other).is_some())
             {
                 return self.scale(other, &factor);
             } else if self.graph[one].range.is_below(2) {
@@ -175,7 +187,7 @@ impl Arithmetic<'_> {
             let exact = range.scalar().width() <= width;
             let result = if exact { range.scalar() } else { Scalar::unsigned(width) };
             let types = factors.map(|factor| self.graph[factor].scalar()).to_vec();
-            let product = self.unit(Task::Binary(Binary::Multiply), types, result, &factors);
+            let product = self.unit(UnitOperation::Binary(Binary::Multiply), types, result, &factors);
             return if exact { self.graph.assume(product, &range) } else { product };
         }
         let [lefts, rights] = factors.map(|factor| self.pieces(factor));
@@ -193,18 +205,19 @@ impl Arithmetic<'_> {
     }
 
     /// Parts that each fit a multiplier, with their places.
-    fn pieces(&mut self, factor: Id) -> Vec<(Id, u32)> {
+    fn pieces(&mut self, factor: NodeId) -> Vec<(NodeId, u32)> {
+        let bits = self.multiplier.factor_bits;
         let (mut rest, mut place, mut pieces) = (factor, 0, Vec::new());
-        while !self.graph[rest].range.fits(Scalar::signed(FACTOR_BITS)) {
-            pieces.push((self.graph.wrap(rest, Scalar::unsigned(FACTOR_BITS - 1)), place));
-            (rest, place) = (self.graph.shift_down(rest, FACTOR_BITS - 1), place + FACTOR_BITS - 1);
+        while !self.graph[rest].range.fits(Scalar::signed(bits)) {
+            pieces.push((self.graph.wrap(rest, Scalar::unsigned(bits - 1)), place));
+            (rest, place) = (self.graph.shift_down(rest, bits - 1), place + bits - 1);
         }
         pieces.push((rest, place));
         pieces
     }
 
     /// Whether the operand is negative, and its magnitude.
-    fn sign_and_magnitude(&mut self, operand: Id) -> (Id, Id) {
+    fn sign_and_magnitude(&mut self, operand: NodeId) -> (NodeId, NodeId) {
         let zero = self.graph.constant(0);
         let negative = self.graph.less(operand, zero);
         let Interval { low, high } = &self.graph[operand].range;
@@ -213,12 +226,12 @@ impl Arithmetic<'_> {
         (negative, self.graph.assume(magnitude, &range))
     }
 
-    fn negated_if(&mut self, condition: Id, operand: Id) -> Id {
+    fn negated_if(&mut self, condition: NodeId, operand: NodeId) -> NodeId {
         let negated = self.graph.negate(operand);
         self.graph.select(condition, negated, operand)
     }
 
-    fn divide(&mut self, binary: Binary, left: Id, right: Id) -> Id {
+    fn divide(&mut self, binary: Binary, left: NodeId, right: NodeId) -> NodeId {
         let range = self.graph[left].range.combine(binary, &self.graph[right].range, 0);
         let floors = matches!(binary, Binary::FloorDivide | Binary::Modulo);
         let gives_quotient = matches!(binary, Binary::Divide | Binary::FloorDivide);
@@ -232,7 +245,7 @@ impl Arithmetic<'_> {
             }
             None if self.library.is_some() => {
                 let types = [left, right].map(|operand| self.graph[operand].scalar()).to_vec();
-                self.unit(Task::Binary(binary), types, range.scalar(), &[left, right])
+                self.unit(UnitOperation::Binary(binary), types, range.scalar(), &[left, right])
             }
             _ => {
                 let (negative, dividend) = self.sign_and_magnitude(left);
@@ -259,14 +272,14 @@ impl Arithmetic<'_> {
     }
 
     /// The floor of the quotient by a positive constant, and what it leaves.
-    fn divide_by_constant(&mut self, dividend: Id, divisor: &BigInt) -> (Id, Id) {
+    fn divide_by_constant(&mut self, dividend: NodeId, divisor: &BigInt) -> (NodeId, NodeId) {
         let places = (divisor - 1u32).bits() as u32;
         let range =
             self.graph[dividend].range.combine(Binary::FloorDivide, &Interval::point(divisor.clone()), 0);
         let (bits, is_power) = (self.graph[dividend].scalar().width(), *divisor == BigInt::one() << places);
-        let times = |this: &mut Self, operand: Id, factor: BigInt| {
+        let times = |this: &mut Self, operand: NodeId, factor: BigInt| {
             // A subscript is narrow, and should not cost a multiplier.
-            if bits < FACTOR_BITS {
+            if bits < this.multiplier.factor_bits {
                 return this.scale(operand, &factor);
             }
             let factor = this.graph.constant(factor);
@@ -294,7 +307,7 @@ impl Arithmetic<'_> {
     }
 
     /// One bit of the quotient a step, as on paper. Neither operand is negative.
-    fn long_division(&mut self, dividend: Id, divisor: Id) -> (Id, Id) {
+    fn long_division(&mut self, dividend: NodeId, divisor: NodeId) -> (NodeId, NodeId) {
         let most = Interval::new(0, (&self.graph[divisor].range.high - 1u32).max(BigInt::one()));
         let (mut rest, mut bits) = (self.graph.constant(0), Vec::new());
         for place in (0..self.graph[dividend].scalar().width()).rev() {

@@ -4,40 +4,41 @@ use std::{mem, slice};
 
 use alluvion_ir::analysis::{Interval, jumps_out};
 use alluvion_ir::{Affine, Binary, Block, Key, Kind, Loop, Operation, Span, Type, Value};
+use cranelift_entity::EntityRef;
 use num_traits::ToPrimitive;
 
-use super::datapath::Open;
-use super::{Lowering, Place};
-use crate::circuit::{Binding, Cell, Home, Id, Launch, Operator, State};
+use super::datapath::OpenStep;
+use super::{Location, Lowering};
+use crate::circuit::{BankId, Binding, Home, Launch, NodeId, Operator, PipelinedLoop, StepId, StepLogic};
 use crate::prepared::{FLATTEN, first_banks, is_straight};
-use crate::timing::{Pipeline, Step};
+use crate::timing::Step;
 
 /// What a loop is taken to run for, where its bounds do not say.
 const TYPICAL_TRIPS: f64 = 32.0;
 
-/// A state, and which of its two ways out.
-type Exit = (usize, usize);
+/// A step, and which of its two ways out.
+type Exit = (StepId, usize);
 
 pub struct Control {
-    /// Whether the last state can take more operations.
+    /// Whether the last step can take more operations.
     is_open: bool,
-    /// The exits that lead to the next state.
+    /// The exits that lead to the next step.
     loose: Vec<Exit>,
     loops: Vec<Enclosing>,
     runs: f64,
 }
 
 struct Enclosing {
-    head: usize,
+    head: StepId,
     counter: Option<Counter>,
     exits: Vec<Exit>,
 }
 
 #[derive(Clone, Copy)]
 struct Counter {
-    cell: Cell,
-    first: Place,
-    end: Place,
+    register: BankId,
+    first: Location,
+    end: Location,
     step: i64,
 }
 
@@ -66,7 +67,6 @@ impl Lowering<'_> {
             } else if let Kind::Call { .. } = operation.kind {
                 self.close();
                 self.open(&mut marked, &span);
-                self.state().step.launches = true;
                 let is_region = self.facts.is_region;
                 while let Some(next) =
                     operations.next_if(|next| is_region && matches!(next.kind, Kind::Call { .. }))
@@ -132,8 +132,12 @@ impl Lowering<'_> {
         }
     }
 
-    pub(super) fn state(&mut self) -> &mut State {
-        self.circuit.states.last_mut().expect("a function begins with a step")
+    pub(super) fn step(&mut self) -> &mut StepLogic {
+        self.circuit.steps.last_mut().expect("a function begins with a step").1
+    }
+
+    pub(super) fn current_step(&self) -> StepId {
+        self.circuit.steps.last().expect("a function begins with a step").0
     }
 
     fn innermost(&mut self) -> &mut Enclosing {
@@ -143,23 +147,18 @@ impl Lowering<'_> {
     /// Begins a step here, unless one is open.
     fn open(&mut self, marked: &mut Block, span: &Span) {
         if !mem::replace(&mut self.control.is_open, true) {
-            let position = self.circuit.states.len();
-            self.lead_to(position);
-            let step = Step { span: span.clone(), ..Step::default() };
-            self.circuit.states.push(State {
-                step,
-                runs: self.control.runs,
-                iterations: 1.0,
-                ..State::default()
-            });
-            marked.push(Step::mark(position, span));
+            let (runs, empty) = (self.control.runs, StepLogic::default());
+            let step =
+                self.circuit.steps.push(StepLogic { runs, iterations: 1.0, span: span.clone(), ..empty });
+            self.lead_to(step);
+            marked.push(Step::mark(step.index(), span));
         }
-        self.state().graph.span = span.clone();
+        self.step().graph.span = span.clone();
     }
 
-    fn lead_to(&mut self, target: usize) {
-        for (state, way) in self.control.loose.drain(..) {
-            self.circuit.states[state].next[way] = Some(target);
+    fn lead_to(&mut self, target: StepId) {
+        for (step, way) in self.control.loose.drain(..) {
+            self.circuit.steps[step].next[way] = Some(target);
         }
     }
 
@@ -168,21 +167,21 @@ impl Lowering<'_> {
             self.write_registers();
             self.order_accesses();
             self.order_calls();
-            self.open = Open::default();
-            self.control.loose.push((self.circuit.states.len() - 1, 0));
+            self.open = OpenStep::default();
+            self.control.loose.push((self.current_step(), 0));
         }
     }
 
-    fn choose(&mut self, condition: Id) {
+    fn choose(&mut self, condition: NodeId) {
         let choice = self.graph().push(Operator::Choice, vec![condition], Interval::new(0, 1));
-        self.state().choice = Some(choice);
+        self.step().choice = Some(choice);
     }
 
     /// Ends the step with a choice. What follows runs if the condition holds; the other exit is given.
-    fn branch(&mut self, condition: Id) -> Exit {
+    fn branch(&mut self, condition: NodeId) -> Exit {
         self.choose(condition);
         self.close();
-        (self.circuit.states.len() - 1, 1)
+        (self.current_step(), 1)
     }
 
     fn repeat(
@@ -193,7 +192,7 @@ impl Lowering<'_> {
         body: impl FnOnce(&mut Self),
     ) {
         let runs = self.control.runs;
-        self.control.loops.push(Enclosing { head: self.circuit.states.len(), counter, exits });
+        self.control.loops.push(Enclosing { head: self.circuit.steps.next_key(), counter, exits });
         self.control.runs *= trips;
         body(self);
         self.control.runs = runs;
@@ -216,24 +215,29 @@ impl Lowering<'_> {
         self.lead_to(head);
     }
 
-    fn bound(&mut self, bounds: &[Affine], extreme: Binary) -> Id {
+    fn bound(&mut self, bounds: &[Affine], extreme: Binary) -> NodeId {
         let nodes: Vec<_> = bounds.iter().map(|bound| self.affine(bound)).collect();
         nodes.into_iter().reduce(|x, y| self.graph().extreme(extreme, x, y)).expect("a loop has bounds")
     }
 
-    pub(super) fn first_value(&mut self, counted: &Loop) -> Id {
+    pub(super) fn first_value(&mut self, counted: &Loop) -> NodeId {
         self.bound(&counted.lower, Binary::Maximum)
     }
 
     fn start_counter(&mut self, counted: &Loop) -> Counter {
         let range = self.facts.ranges.of(counted.counter, self.values);
-        let cell = self.register(self.values.name(counted.counter), range, Home::Local);
+        let register = self.register(self.values.name(counted.counter), range, Home::Local);
         let (first, end) = (self.first_value(counted), self.bound(&counted.upper, Binary::Minimum));
         let always = self.graph().constant(1);
-        self.graph().push(Operator::Write(cell), vec![always, first], Interval::new(0, 1));
-        self.places.insert(counted.counter, Place::Register(cell));
-        let state = self.circuit.states.len() - 1;
-        Counter { cell, first: Place::Node(state, first), end: Place::Node(state, end), step: counted.step }
+        self.graph().push(Operator::Write(register), vec![always, first], Interval::new(0, 1));
+        self.locations.insert(counted.counter, Location::Register(register));
+        let step = self.current_step();
+        Counter {
+            register,
+            first: Location::Node(step, first),
+            end: Location::Node(step, end),
+            step: counted.step,
+        }
     }
 
     /// Ends the step before a loop, and gives the exits that skip the loop.
@@ -248,8 +252,8 @@ impl Lowering<'_> {
     }
 
     /// Steps a counter if `moves` holds, and gives whether its loop has another trip.
-    fn count(&mut self, counter: Counter, moves: Id, restarts: bool) -> Id {
-        let (current, end) = (self.fetch(Place::Register(counter.cell)), self.fetch(counter.end));
+    fn count(&mut self, counter: Counter, moves: NodeId, restarts: bool) -> NodeId {
+        let (current, end) = (self.fetch(Location::Register(counter.register)), self.fetch(counter.end));
         let step = self.graph().constant(counter.step);
         let (mut next, last) = (self.graph().add(current, step), self.graph().subtract(end, step));
         let more = self.graph().less(current, last);
@@ -257,7 +261,7 @@ impl Lowering<'_> {
             let first = self.fetch(counter.first);
             next = self.graph().select(more, next, first);
         }
-        self.graph().push(Operator::Write(counter.cell), vec![moves, next], Interval::new(0, 1));
+        self.graph().push(Operator::Write(counter.register), vec![moves, next], Interval::new(0, 1));
         more
     }
 
@@ -293,31 +297,29 @@ impl Lowering<'_> {
         let wanted = innermost.attributes.get(Key::PIPELINE).unwrap_or(1).max(1) as usize;
         let names = loops.iter().map(|counted| self.values.name(counted.counter).to_owned());
         let trips = loops.iter().try_fold(1u64, |trips, counted| trips.checked_mul(counted.trip_count()?));
-        self.state().step.pipeline = Some(Pipeline {
+        self.step().pipelined = Some(PipelinedLoop {
             loops: if loops.is_empty() { vec!["while".into()] } else { names.collect() },
-            interval: wanted,
-            wanted,
+            wanted_interval: wanted,
             trips: trips.filter(|_| !loops.is_empty() && !innermost.blocks().any(|body| jumps_out(body))),
-            limit: None,
         });
         let typical = loops.iter().map(|counted| self.typical_trips(counted)).reduce(|x, y| x * y);
-        self.state().iterations = typical.unwrap_or(TYPICAL_TRIPS);
+        self.step().iterations = typical.unwrap_or(TYPICAL_TRIPS);
 
         let mut carry = self.graph().constant(1);
         for (level, mut counter) in counters.iter().copied().enumerate().rev() {
             if level > 0 {
                 // A row's length may follow the counters around it.
-                counter.end = Place::Node(
-                    self.circuit.states.len() - 1,
-                    self.bound(&loops[level].upper, Binary::Minimum),
-                );
+                counter.end =
+                    Location::Node(self.current_step(), self.bound(&loops[level].upper, Binary::Minimum));
             }
             let more = self.count(counter, carry, level > 0);
             let last = self.graph().not(more);
             carry = self.graph().and(carry, last);
         }
         let remains = if counters.is_empty() { carry } else { self.graph().not(carry) };
-        self.graph().nodes.iter_mut().for_each(|node| node.instant = true);
+        for node in self.graph().nodes.values_mut() {
+            node.is_counter_logic = true;
+        }
         let continues = self.iteration(&levels);
         let again = self.graph().and(remains, continues);
         self.choose(again);
@@ -337,13 +339,13 @@ impl Lowering<'_> {
             Type::Scalar(_) => {
                 let node = self.node(*argument);
                 match self.graph()[node].operator {
-                    Operator::Read(cell) => Binding::Storage(cell.storage, Vec::new()),
+                    Operator::Read(register) => Binding::Storage(register.storage, Vec::new()),
                     _ => Binding::Constant(self.graph()[node].range.low.clone()),
                 }
             }
         };
         let arguments = arguments.iter().enumerate().map(&mut bind).collect();
         let name = call.attributes.get(Key::INSTANCE).unwrap_or(callee).to_owned();
-        self.state().launches.push(Launch { name, callee: callee.clone(), arguments });
+        self.step().launches.push(Launch { name, callee: callee.clone(), arguments });
     }
 }

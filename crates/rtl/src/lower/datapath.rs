@@ -7,26 +7,26 @@ use alluvion_ir::{Affine, Kind, Loop, Operation, Scalar, StreamAction, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::arithmetic::Arithmetic;
-use super::memory::Touch;
+use super::memory::RecordedAccess;
 use super::registers::Pending;
-use super::{Lowering, Place};
-use crate::circuit::{Cell, Graph, Home, Id, Literal, Operator};
+use super::{Location, Lowering};
+use crate::circuit::{BankId, Graph, Home, Literal, NodeId, Operator, StorageId, Stream};
 
 /// Each jump adds a literal to the guard of all that follows it, and an unrolled loop may have thousands.
 const MAX_GUARD: usize = 32;
 
 /// What is known while one step is built.
 #[derive(Default)]
-pub struct Open {
+pub struct OpenStep {
     /// The conditions under which the present operation runs.
     pub guard: Vec<Literal>,
     pub pending: Pending,
     /// By storage, in program order.
-    pub touches: FxHashMap<usize, Vec<Touch>>,
+    pub accesses: FxHashMap<StorageId, Vec<RecordedAccess>>,
     /// The same for arrays of registers. `None` is a constant subscript, or a use of the whole array.
-    pub register_accesses: FxHashMap<usize, Vec<Option<Access>>>,
-    /// The storage and subscripts of each touch, which spares a search for an element that is new.
-    pub touched: FxHashSet<(usize, Vec<Affine>)>,
+    pub register_accesses: FxHashMap<StorageId, Vec<Option<Access>>>,
+    /// The storage and subscripts of each access, which spares a search for an element that is new.
+    pub accessed: FxHashSet<(StorageId, Vec<Affine>)>,
     /// The loops and conditions inside the step.
     pub context: Context,
     /// How many of those loops are the step's own.
@@ -36,72 +36,77 @@ pub struct Open {
 /// Whether a block was left early, and whether by a `break`.
 #[derive(Clone, Copy)]
 struct Jumps {
-    left: Id,
-    broke: Id,
+    left: NodeId,
+    broke: NodeId,
 }
 
 impl Lowering<'_> {
     pub(super) fn graph(&mut self) -> &mut Graph {
-        &mut self.state().graph
+        &mut self.step().graph
     }
 
     fn arithmetic(&mut self) -> Arithmetic<'_> {
-        let state = self.circuit.states.last_mut().expect("a step is open");
-        Arithmetic { graph: &mut state.graph, library: Some(self.library) }
+        let step = self.circuit.steps.last_mut().expect("a step is open").1;
+        Arithmetic {
+            graph: &mut step.graph,
+            multiplier: self.library.part.multiplier,
+            library: Some(self.library),
+        }
     }
 
     /// A scalar's node in the open step.
-    pub(super) fn node(&mut self, value: Value) -> Id {
+    pub(super) fn node(&mut self, value: Value) -> NodeId {
         let range = self.facts.ranges.of(value, self.values);
-        let place = match self.places.get(&value) {
+        let place = match self.locations.get(&value) {
             Some(place) => *place,
             None if range.as_point().is_some() => return self.graph().constant(range.low),
             None if self.is_origin(value) => return self.graph().constant(0),
-            None => Place::Register(self.register(self.values.name(value), range, Home::Outside)),
+            None => Location::Register(self.register(self.values.name(value), range, Home::Outside)),
         };
-        self.places.insert(value, place);
+        self.locations.insert(value, place);
         self.fetch(place)
     }
 
-    pub(super) fn fetch(&mut self, place: Place) -> Id {
-        let cell = match place {
-            Place::Register(cell) => cell,
-            Place::Node(state, node) if state == self.circuit.states.len() - 1 => return node,
-            Place::Node(state, node) => {
-                let source = self.circuit.states[state].graph[node].clone();
+    pub(super) fn fetch(&mut self, place: Location) -> NodeId {
+        let register = match place {
+            Location::Register(register) => register,
+            Location::Node(step, node) if step == self.current_step() => return node,
+            Location::Node(step, node) => {
+                let source = self.circuit.steps[step].graph[node].clone();
                 if source.operator == Operator::Constant {
                     return self.graph().constant(source.range.low);
                 }
-                self.kept.get(&(state, node)).copied().unwrap_or_else(|| {
-                    let cell = self.register(source.name.as_deref().unwrap_or(""), source.range, Home::Local);
-                    let graph = &mut self.circuit.states[state].graph;
+                self.kept.get(&(step, node)).copied().unwrap_or_else(|| {
+                    let register =
+                        self.register(source.name.as_deref().unwrap_or(""), source.range, Home::Local);
+                    let graph = &mut self.circuit.steps[step].graph;
                     let always = graph.constant(1);
-                    graph.push(Operator::Write(cell), vec![always, node], Interval::new(0, 1));
-                    self.kept.insert((state, node), cell);
-                    cell
+                    graph.push(Operator::Write(register), vec![always, node], Interval::new(0, 1));
+                    self.kept.insert((step, node), register);
+                    register
                 })
             }
         };
-        self.stored(cell)
+        self.stored(register)
     }
 
     /// What a register holds before the open step writes it.
-    pub(super) fn stored(&mut self, cell: Cell) -> Id {
-        let range = self.circuit.storages[cell.storage].range.clone();
-        self.graph().pure(Operator::Read(cell), &[], range)
+    pub(super) fn stored(&mut self, register: BankId) -> NodeId {
+        let range = self.circuit.storages[register.storage].range.clone();
+        self.graph().pure(Operator::Read(register), &[], range)
     }
 
-    pub(super) fn affine(&mut self, expression: &Affine) -> Id {
+    pub(super) fn affine(&mut self, expression: &Affine) -> NodeId {
         let mut nodes = FxHashMap::default();
         expression.for_each_value(&mut |value| _ = nodes.insert(value, self.node(value)));
         self.arithmetic().affine(expression, &nodes)
     }
 
-    fn define(&mut self, value: Value, node: Id) {
+    fn define(&mut self, value: Value, node: NodeId) {
         let name = self.values[value].name.clone();
         let known = &mut self.graph().nodes[node].name;
         *known = known.take().or(name);
-        self.places.insert(value, Place::Node(self.circuit.states.len() - 1, node));
+        self.locations.insert(value, Location::Node(self.current_step(), node));
     }
 
     /// A node that happens only under the present guard and some further literals.
@@ -109,9 +114,9 @@ impl Lowering<'_> {
         &mut self,
         operator: Operator,
         further: &[Literal],
-        operands: &[Id],
+        operands: &[NodeId],
         range: Interval,
-    ) -> Id {
+    ) -> NodeId {
         let guard = [&self.open.guard, further].concat();
         let graph = self.graph();
         let happens = graph.all(&guard);
@@ -145,7 +150,7 @@ impl Lowering<'_> {
     }
 
     /// Builds one trip of a pipelined nest, and gives whether nothing in it ends the loop.
-    pub(super) fn iteration(&mut self, levels: &[&Operation]) -> Id {
+    pub(super) fn iteration(&mut self, levels: &[&Operation]) -> NodeId {
         for level in levels {
             self.open.context.enter(level, 0, &self.facts.guards);
         }
@@ -180,7 +185,9 @@ impl Lowering<'_> {
                 let jumped = |this: &mut Self| Some(Jumps { broke, ..this.jump(true) });
                 let outer = self.shorten_guard();
                 let jumps = self.alternatives(left, jumped, |this| this.block(&block[position + 1..]));
-                outer.into_iter().for_each(|guard| self.open.guard = guard);
+                if let Some(guard) = outer {
+                    self.open.guard = guard;
+                }
                 return jumps;
             }
         }
@@ -198,7 +205,7 @@ impl Lowering<'_> {
 
     fn alternatives(
         &mut self,
-        condition: Id,
+        condition: NodeId,
         then: impl FnOnce(&mut Self) -> Option<Jumps>,
         otherwise: impl FnOnce(&mut Self) -> Option<Jumps>,
     ) -> Option<Jumps> {
@@ -281,7 +288,7 @@ impl Lowering<'_> {
             Kind::Length(array) => {
                 let storage = self.storage(*array);
                 let length = match self.circuit.storages[storage].length {
-                    Some(storage) => self.stored(Cell { storage, bank: 0 }),
+                    Some(storage) => self.stored(BankId { storage, bank: 0 }),
                     None => self.affine(&(self.values.array(*array).shape[0] as i64).into()),
                 };
                 self.define(operation.result(), length);
@@ -306,21 +313,18 @@ impl Lowering<'_> {
             let storage = self.storage(item);
             self.note_whole_use(storage);
             let banks = 0..self.circuit.storages[storage].layout.banks();
-            let elements: Vec<_> = banks.map(|bank| self.read(Cell { storage, bank })).collect();
+            let elements: Vec<_> = banks.map(|bank| self.read(BankId { storage, bank })).collect();
             self.graph().join(&elements, element.width())
         });
-        let ends = &mut self.circuit.streams[position];
-        *if super::order::writes(action) { &mut ends.is_written } else { &mut ends.is_read } = true;
-        let (name, width) = (ends.name.clone(), ends.width);
+        let Stream { name, width, .. } = self.circuit.streams[position].clone();
         let answer = match action {
             StreamAction::Get => width,
             StreamAction::TryGet => width + 1,
             _ => 1,
         };
         let range = Interval::of(Scalar::unsigned(answer));
-        let call = self.guarded(Operator::Call(position, action), &[], item.as_slice(), range);
+        let call = self.guarded(Operator::StreamCall(position, action), &[], item.as_slice(), range);
         self.graph().nodes[call].name = Some(format!("{name}_item"));
-        self.calls.push((self.circuit.states.len() - 1, call));
         let (received, flag) = match (action, results) {
             (StreamAction::Get, &[item]) => (Some((item, call)), None),
             (StreamAction::TryGet, &[item, success]) => {
@@ -330,7 +334,9 @@ impl Lowering<'_> {
             }
             _ => (None, results.first().map(|flag| (*flag, call))),
         };
-        flag.into_iter().for_each(|(result, node)| self.define(result, node));
+        if let Some((result, node)) = flag {
+            self.define(result, node);
+        }
         let Some((result, bits)) = received else { return };
         if !self.values.is_array(result) {
             let scalar = self.graph().wrap(bits, element);
@@ -340,7 +346,7 @@ impl Lowering<'_> {
         self.note_whole_use(storage);
         for bank in 0..self.circuit.storages[storage].layout.banks() {
             let part = self.graph().field(bits, bank as u32 * element.width(), element);
-            self.write(Cell { storage, bank }, part);
+            self.write(BankId { storage, bank }, part);
         }
     }
 }

@@ -5,22 +5,22 @@ use alluvion_ir::{Affine, Value};
 use num_traits::ToPrimitive;
 
 use super::Lowering;
-use crate::Split;
-use crate::circuit::{Cell, Home, Id, Literal, Operator};
+use crate::circuit::{BankId, Home, Literal, NodeId, Operator, StorageId};
+use crate::layout::Split;
 use crate::prepared::{are_apart, common_stride};
 
 /// One access of the open step to a memory.
-pub struct Touch {
+pub struct RecordedAccess {
     pub access: Access,
     /// The subscripts within the part that this function sees.
     pub indices: Vec<Affine>,
     pub guard: Vec<Literal>,
-    pub element: Id,
+    pub element: NodeId,
     /// Its node for each bank that it may reach.
-    pub nodes: Vec<(usize, Id)>,
+    pub nodes: Vec<(usize, NodeId)>,
 }
 
-impl Touch {
+impl RecordedAccess {
     /// Whether, within one iteration, it may be at these subscripts.
     pub fn may_be_at(&self, indices: &[Affine]) -> bool {
         !self.indices.iter().zip(indices).any(|(own, other)| are_apart(own, other))
@@ -29,7 +29,7 @@ impl Touch {
 
 /// The banks that a subscript may name along its axis.
 struct Choices {
-    selector: Id,
+    selector: NodeId,
     /// The selector's value, and the bank's share of the number.
     banks: Vec<(i64, usize)>,
 }
@@ -44,7 +44,7 @@ impl Lowering<'_> {
         indices.iter().map(|index| index.map(&mut settle)).collect()
     }
 
-    fn locate(&mut self, storage: usize, indices: &[Affine]) -> (Vec<Choices>, Id) {
+    fn locate(&mut self, storage: StorageId, indices: &[Affine]) -> (Vec<Choices>, NodeId) {
         let layout = self.circuit.storages[storage].layout.clone();
         let (mut address, mut choices, mut stride) = (Affine::default(), Vec::new(), layout.banks());
         for (axis, index) in indices.iter().enumerate() {
@@ -79,8 +79,8 @@ impl Lowering<'_> {
         &mut self,
         choices: &[Choices],
         (bank, literals): (usize, &[Literal]),
-        visit: &mut impl FnMut(&mut Self, usize, &[Literal]) -> Id,
-    ) -> Id {
+        visit: &mut impl FnMut(&mut Self, usize, &[Literal]) -> NodeId,
+    ) -> NodeId {
         let Some((Choices { selector, banks }, rest)) = choices.split_first() else {
             return visit(self, bank, literals);
         };
@@ -94,7 +94,7 @@ impl Lowering<'_> {
         self.graph().choose(*selector, &options)
     }
 
-    pub(super) fn load(&mut self, array: Value, written: &[Affine]) -> Id {
+    pub(super) fn load(&mut self, array: Value, written: &[Affine]) -> NodeId {
         let (storage, indices) = (self.storage(array), self.settled(written));
         if let Some(known) = self.known_element(storage, &indices) {
             return known;
@@ -103,12 +103,12 @@ impl Lowering<'_> {
         if self.circuit.storages[storage].layout.is_registers() {
             self.note_register_access(array, written, false);
             return self
-                .each_bank(&choices, (0, &[]), &mut |this, bank, _| this.read(Cell { storage, bank }));
+                .each_bank(&choices, (0, &[]), &mut |this, bank, _| this.read(BankId { storage, bank }));
         }
         let (range, mut nodes) = (self.circuit.storages[storage].range.clone(), Vec::new());
         let element = self.each_bank(&choices, (0, &[]), &mut |this, bank, literals| {
             let load =
-                this.guarded(Operator::Load(Cell { storage, bank }), literals, &[address], range.clone());
+                this.guarded(Operator::Load(BankId { storage, bank }), literals, &[address], range.clone());
             nodes.push((bank, load));
             load
         });
@@ -117,7 +117,7 @@ impl Lowering<'_> {
     }
 
     /// An element of a table, or one that the step has already loaded or stored.
-    fn known_element(&mut self, storage: usize, indices: &[Affine]) -> Option<Id> {
+    fn known_element(&mut self, storage: StorageId, indices: &[Affine]) -> Option<NodeId> {
         let table = &self.circuit.storages[storage];
         if let Home::Global { constant: true, .. } = table.home {
             let number = indices.iter().zip(&table.layout.shape).try_fold(0, |number, (index, extent)| {
@@ -127,11 +127,11 @@ impl Lowering<'_> {
                 return Some(self.graph().constant(element));
             }
         }
-        self.open.touched.get(&(storage, indices.to_vec()))?;
-        let graph = &mut self.circuit.states.last_mut().expect("a step is open").graph;
+        self.open.accessed.get(&(storage, indices.to_vec()))?;
+        let graph = &mut self.circuit.steps.last_mut().expect("a step is open").1.graph;
         // The stores that may have come since, the latest first.
-        let mut since = Vec::<&Touch>::new();
-        for touch in self.open.touches.get(&storage)?.iter().rev() {
+        let mut since = Vec::<&RecordedAccess>::new();
+        for touch in self.open.accesses.get(&storage)?.iter().rev() {
             // A guard's last condition is the likeliest to be missing.
             if touch.indices == indices
                 && touch.guard.iter().rev().all(|literal| self.open.guard.contains(literal))
@@ -149,14 +149,14 @@ impl Lowering<'_> {
         None
     }
 
-    pub(super) fn store(&mut self, array: Value, written: &[Affine], element: Id) {
+    pub(super) fn store(&mut self, array: Value, written: &[Affine], element: NodeId) {
         let (storage, indices) = (self.storage(array), self.settled(written));
         let (choices, address) = self.locate(storage, &indices);
         if self.circuit.storages[storage].layout.is_registers() {
             self.note_register_access(array, written, true);
             self.each_bank(&choices, (0, &[]), &mut |this, bank, literals| {
                 let meant = this.graph().all(literals);
-                this.write_if(meant, Cell { storage, bank }, element);
+                this.write_if(meant, BankId { storage, bank }, element);
                 element
             });
             return;
@@ -164,7 +164,7 @@ impl Lowering<'_> {
         let (guard, facts) = (self.open.guard.clone(), self.open.context.facts.clone());
         let (element, mut nodes) = (self.absorb_earlier_store(storage, &indices, element), Vec::new());
         self.each_bank(&choices, (0, &[]), &mut |this, bank, literals| {
-            let store = Operator::Store(Cell { storage, bank });
+            let store = Operator::Store(BankId { storage, bank });
             nodes.push((bank, this.guarded(store, literals, &[address, element], Interval::new(0, 1))));
             element
         });
@@ -174,20 +174,22 @@ impl Lowering<'_> {
 
     /// Two stores to one element need only one port, if nothing between them may touch it. This cancels the
     /// first, widens the present guard to cover it, and gives the element that is left.
-    fn absorb_earlier_store(&mut self, storage: usize, indices: &[Affine], element: Id) -> Id {
-        if !self.open.touched.contains(&(storage, indices.to_vec())) {
+    fn absorb_earlier_store(&mut self, storage: StorageId, indices: &[Affine], element: NodeId) -> NodeId {
+        if !self.open.accessed.contains(&(storage, indices.to_vec())) {
             return element;
         }
-        let graph = &mut self.circuit.states.last_mut().expect("a step is open").graph;
-        let (touches, guard) = (self.open.touches.entry(storage).or_default(), &mut self.open.guard);
-        let latest = touches.iter().rposition(|touch| touch.may_be_at(indices));
+        let graph = &mut self.circuit.steps.last_mut().expect("a step is open").1.graph;
+        let (accesses, guard) = (self.open.accesses.entry(storage).or_default(), &mut self.open.guard);
+        let latest = accesses.iter().rposition(|touch| touch.may_be_at(indices));
         let Some(position) =
-            latest.filter(|latest| touches[*latest].access.writes && touches[*latest].indices == indices)
+            latest.filter(|latest| accesses[*latest].access.writes && accesses[*latest].indices == indices)
         else {
             return element;
         };
-        let mut earlier = touches.remove(position);
-        earlier.nodes.iter().for_each(|(_, store)| graph.nodes[*store].cancelled = true);
+        let mut earlier = accesses.remove(position);
+        for (_, store) in &earlier.nodes {
+            graph.nodes[*store].cancelled = true;
+        }
         self.open.context.facts.retain(|fact| earlier.access.context.facts.contains(fact));
         let own: Vec<_> = guard.extract_if(.., |literal| !earlier.guard.contains(literal)).collect();
         earlier.guard.retain(|literal| !guard.contains(literal));
@@ -223,12 +225,12 @@ impl Lowering<'_> {
         array: Value,
         written: &[Affine],
         writes: bool,
-        (indices, element, nodes): (Vec<Affine>, Id, Vec<(usize, Id)>),
+        (indices, element, nodes): (Vec<Affine>, NodeId, Vec<(usize, NodeId)>),
     ) {
         let access = self.access(array, written, writes);
         let storage = self.storages[&array];
-        self.open.touched.insert((storage, indices.clone()));
-        let touch = Touch { access, indices, guard: self.open.guard.clone(), element, nodes };
-        self.open.touches.entry(storage).or_default().push(touch);
+        self.open.accessed.insert((storage, indices.clone()));
+        let touch = RecordedAccess { access, indices, guard: self.open.guard.clone(), element, nodes };
+        self.open.accesses.entry(storage).or_default().push(touch);
     }
 }

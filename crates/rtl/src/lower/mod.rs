@@ -13,17 +13,15 @@ use std::mem;
 
 use alluvion_ir::analysis::{Guards, Interval, Ranges};
 use alluvion_ir::{
-    ArrayType, Block, Function, Global, Key, Kind, Operation, Scalar, Type, Value, Values, walk, walk_mut,
+    ArrayType, Block, Function, Global, HostPipe, Key, Operation, Scalar, Type, Value, Values, walk,
 };
 use indexmap::IndexMap;
-pub use library::{Library, Purpose, Task};
-pub use order::writes;
+pub use library::Library;
 use rustc_hash::FxHashMap;
 
-use crate::circuit::{Binding, Cell, Circuit, Home, Id, Ports, Storage, Stream};
+use crate::circuit::{BankId, Binding, Circuit, Home, NodeId, StepId, Storage, StorageId, Stream, StreamId};
+use crate::layout::Layout;
 use crate::prepared::{Window, windows};
-use crate::timing::Step;
-use crate::{Layout, schedule};
 
 /// What is known about a function's values.
 pub struct Facts {
@@ -58,10 +56,10 @@ impl Facts {
 
 /// Where the value of a scalar is found.
 #[derive(Clone, Copy)]
-enum Place {
-    /// In the graph of a state.
-    Node(usize, Id),
-    Register(Cell),
+enum Location {
+    /// In the graph of a step.
+    Node(StepId, NodeId),
+    Register(BankId),
 }
 
 struct Lowering<'function> {
@@ -70,55 +68,46 @@ struct Lowering<'function> {
     globals: &'function IndexMap<String, Global>,
     library: &'function mut Library,
     circuit: Circuit,
-    places: FxHashMap<Value, Place>,
-    /// The register that takes a node past the end of its state.
-    kept: FxHashMap<(usize, Id), Cell>,
-    storages: FxHashMap<Value, usize>,
-    streams: FxHashMap<Value, usize>,
+    locations: FxHashMap<Value, Location>,
+    /// The register that takes a node past the end of its step.
+    kept: FxHashMap<(StepId, NodeId), BankId>,
+    storages: FxHashMap<Value, StorageId>,
+    streams: FxHashMap<Value, StreamId>,
     control: control::Control,
-    open: datapath::Open,
-    /// The state and node of each stream call, in the order of the function's text.
-    calls: Vec<(usize, Id)>,
+    open: datapath::OpenStep,
 }
 
-/// Builds and schedules a function's circuit, and marks its steps and stages in the function.
-pub fn lower(
+/// Builds a function's circuit, and marks its steps in the function. `written` is the top function as the
+/// user wrote it, which alone knows the fields of a host pipe's packets.
+pub fn lower_function(
     function: &mut Function,
     polls: bool,
     globals: &IndexMap<String, Global>,
+    written: &Function,
     library: &mut Library,
 ) -> Circuit {
     let facts = Facts::new(function, polls);
     let mut lowering = Lowering::new(&function.values, &facts, globals, library);
     lowering.circuit.parameters =
         function.parameters.iter().map(|parameter| lowering.parameter(*parameter)).collect();
-    function.body = lowering.run(mem::take(&mut function.body));
-    let Lowering { circuit, calls, .. } = lowering;
-    let mut stages = calls.iter().map(|(state, call)| circuit.states[*state].schedule.stages[*call]);
-    walk_mut(&mut function.body, &mut |operation| {
-        if let Kind::Stream { .. } = operation.kind {
-            Step::set_stage(operation, stages.next().expect("every call was lowered"));
-        }
-    });
+    let (mut circuit, marked) = lowering.run(mem::take(&mut function.body));
+    function.body = marked;
+    for stream in circuit.streams.values_mut() {
+        stream.packet_data_width =
+            stream.host_pipe.as_ref().and_then(|name| HostPipe::packet_width(written, name));
+    }
     Circuit { name: function.name.clone(), span: function.span.clone(), ..circuit }
 }
 
-pub struct Estimate {
-    pub cycles: f64,
-    /// Whether some loop misses its interval.
-    pub is_limited: bool,
-}
-
-/// About how long some statements of a function take.
-pub fn estimate(block: Block, values: &Values, facts: &Facts, library: &mut Library) -> Estimate {
-    let globals = IndexMap::new();
-    let mut lowering = Lowering::new(values, facts, &globals, library);
-    lowering.run(block);
-    let mut pipelines = lowering.circuit.states.iter().flat_map(|state| &state.step.pipeline);
-    Estimate {
-        cycles: lowering.circuit.estimated_cycles(),
-        is_limited: pipelines.any(|each| each.limit.is_some()),
-    }
+/// The circuit of some statements on their own. What they do not declare lies outside.
+pub fn lower_block(
+    block: Block,
+    values: &Values,
+    facts: &Facts,
+    globals: &IndexMap<String, Global>,
+    library: &mut Library,
+) -> Circuit {
+    Lowering::new(values, facts, globals, library).run(block).0
 }
 
 impl<'function> Lowering<'function> {
@@ -134,22 +123,21 @@ impl<'function> Lowering<'function> {
             globals,
             library,
             circuit: Circuit::default(),
-            places: FxHashMap::default(),
+            locations: FxHashMap::default(),
             kept: FxHashMap::default(),
             storages: FxHashMap::default(),
             streams: FxHashMap::default(),
             control: control::Control::new(),
-            open: datapath::Open::default(),
-            calls: Vec::new(),
+            open: datapath::OpenStep::default(),
         }
     }
 
-    fn run(&mut self, body: Block) -> Block {
+    /// Also gives the body back, with the marks of its steps.
+    fn run(mut self, body: Block) -> (Circuit, Block) {
         let marked = self.sequence(body, true);
         self.close();
         self.circuit.trim();
-        schedule::schedule(&mut self.circuit, self.library);
-        marked
+        (self.circuit, marked)
     }
 
     fn parameter(&mut self, parameter: Value) -> Binding {
@@ -158,9 +146,10 @@ impl<'function> Lowering<'function> {
             Type::Array(_) => Binding::Storage(self.storage(parameter), Vec::new()),
             Type::Scalar(_) if self.is_origin(parameter) => Binding::Constant(0.into()),
             Type::Scalar(scalar) => {
-                let cell = self.register(self.values.name(parameter), Interval::of(scalar), Home::Outside);
-                self.places.insert(parameter, Place::Register(cell));
-                Binding::Storage(cell.storage, Vec::new())
+                let register =
+                    self.register(self.values.name(parameter), Interval::of(scalar), Home::Outside);
+                self.locations.insert(parameter, Location::Register(register));
+                Binding::Storage(register.storage, Vec::new())
             }
         }
     }
@@ -169,26 +158,25 @@ impl<'function> Lowering<'function> {
         self.facts.windows.values().any(|window| window.origins.contains(&Some(value)))
     }
 
-    fn add_storage(&mut self, name: &str, range: Interval, layout: Layout, home: Home) -> usize {
+    fn add_storage(&mut self, name: &str, range: Interval, layout: Layout, home: Home) -> StorageId {
         let length = layout.is_dynamic().then(|| {
             self.register(&format!("{name}_length"), Interval::of(Scalar::unsigned(32)), Home::Outside)
                 .storage
         });
-        let ports = vec![Ports::default(); layout.banks()];
-        self.circuit.storages.push(Storage { name: name.to_owned(), range, layout, home, length, ports });
-        self.circuit.storages.len() - 1
+        let ports = self.library.part.bank_ports;
+        self.circuit.storages.push(Storage { name: name.to_owned(), range, layout, home, length, ports })
     }
 
-    fn register(&mut self, name: &str, range: Interval, home: Home) -> Cell {
-        Cell { storage: self.add_storage(name, range, Layout::whole(&[]), home), bank: 0 }
+    fn register(&mut self, name: &str, range: Interval, home: Home) -> BankId {
+        BankId { storage: self.add_storage(name, range, Layout::whole(&[]), home), bank: 0 }
     }
 
     /// An array's storage. One that this code does not declare is outside.
-    fn storage(&mut self, array: Value) -> usize {
+    fn storage(&mut self, array: Value) -> StorageId {
         self.storages.get(&array).copied().unwrap_or_else(|| self.declare(array, Home::Outside))
     }
 
-    fn declare(&mut self, array: Value, home: Home) -> usize {
+    fn declare(&mut self, array: Value, home: Home) -> StorageId {
         let ArrayType { element, shape } = self.values.array(array);
         let layout = self
             .facts
@@ -212,7 +200,7 @@ impl<'function> Lowering<'function> {
         }
     }
 
-    fn stream(&mut self, stream: Value) -> usize {
+    fn stream(&mut self, stream: Value) -> StreamId {
         *self.streams.entry(stream).or_insert_with(|| {
             let data = &self.values[stream];
             let Type::Stream(stream_type) = &data.value_type else { unreachable!("a stream") };
@@ -223,10 +211,7 @@ impl<'function> Lowering<'function> {
                 depth: None,
                 host_pipe: None,
                 packet_data_width: None,
-                is_read: false,
-                is_written: false,
-            });
-            self.circuit.streams.len() - 1
+            })
         })
     }
 

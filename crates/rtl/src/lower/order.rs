@@ -8,10 +8,9 @@ use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 
 use super::Lowering;
-use super::memory::Touch;
-use crate::circuit::{Id, Operator};
+use super::memory::RecordedAccess;
+use crate::circuit::{Cause, Dependence, NodeId, Operator, StorageId, StreamId, is_writers};
 use crate::prepared::are_apart;
-use crate::schedule::{Cause, Edge};
 
 /// Distances are measured up to this many iterations.
 const FAR: usize = 1024;
@@ -23,24 +22,20 @@ const MAX_REGISTER_ACCESSES: usize = 16;
 
 /// An access, on one of the banks that it may reach.
 struct Use<'step> {
-    touch: &'step Touch,
+    touch: &'step RecordedAccess,
     /// Among the step's accesses to the array.
     position: usize,
-    node: Id,
+    node: NodeId,
 }
 
 /// By the positions of two accesses, which may meet in many banks.
 type Distances = FxHashMap<(usize, usize), Option<usize>>;
 
-/// Takes an [`Edge`]: its two ends, its latency and its distance.
+/// Takes a [`Dependence`]: its two ends, its latency and its distance.
 type Order<'edges> = dyn FnMut(&Use, &Use, usize, usize) + 'edges;
 
-/// Whether the call belongs to a stream's writer.
-pub fn writes(action: StreamAction) -> bool {
-    matches!(action, StreamAction::Put | StreamAction::TryPut | StreamAction::Full)
-}
-
-/// The least that a gap can be, in steps, if the pair is possible at all.
+/// The least value that `gap` can have, in multiples of `step` and at most [`FAR`], found by bisection.
+/// `None` if the two accesses never meet.
 fn nearest(gap: Linear, pair: Pair, step: i64) -> Option<usize> {
     let is_within = |distance: usize| {
         let mut near = pair.clone();
@@ -53,7 +48,11 @@ fn nearest(gap: Linear, pair: Pair, step: i64) -> Option<usize> {
     let (mut apart, mut near) = if is_within(1) { (0, 1) } else { (1, FAR) };
     while near - apart > 1 {
         let middle = (apart + near) / 2;
-        *if is_within(middle) { &mut near } else { &mut apart } = middle;
+        if is_within(middle) {
+            near = middle;
+        } else {
+            apart = middle;
+        }
     }
     Some(near)
 }
@@ -61,16 +60,16 @@ fn nearest(gap: Linear, pair: Pair, step: i64) -> Option<usize> {
 impl Lowering<'_> {
     pub(super) fn order_accesses(&mut self) {
         let mut edges = Vec::new();
-        for (&storage, touches) in &self.open.touches {
+        for (&storage, accesses) in &self.open.accesses {
             let mut banks = BTreeMap::<usize, Vec<Use>>::new();
-            for (position, touch) in touches.iter().enumerate() {
+            for (position, touch) in accesses.iter().enumerate() {
                 for &(bank, node) in &touch.nodes {
                     banks.entry(bank).or_default().push(Use { touch, position, node });
                 }
             }
             let (cause, mut distances) = (Cause::Storage(storage), Distances::default());
             let mut order = |first: &Use, second: &Use, latency, distance| {
-                edges.push(Edge { from: first.node, to: second.node, latency, distance, cause })
+                edges.push(Dependence { from: first.node, to: second.node, latency, distance, cause })
             };
             for uses in banks.values() {
                 if uses.len() > MAX_COMPARED {
@@ -80,12 +79,12 @@ impl Lowering<'_> {
                 }
             }
         }
-        self.state().edges.extend(edges);
+        self.step().dependences.extend(edges);
     }
 
     /// Whether two uses of a bank may be of one element within an iteration.
     fn may_meet(&self, first: &Use, second: &Use) -> bool {
-        let graph = &self.circuit.states.last().expect("a step is open").graph;
+        let graph = &self.circuit.steps.last().expect("a step is open").1.graph;
         first.touch.may_be_at(&second.touch.indices)
             && !graph.excludes(&graph[first.node].guard, &graph[second.node].guard)
     }
@@ -100,8 +99,12 @@ impl Lowering<'_> {
             let conflicts = |earlier: &&Use| earlier.touch.access.conflicts_with(&later.touch.access);
             for earlier in uses[..position].iter().filter(conflicts) {
                 let forward = if self.may_meet(earlier, later) { Some(0) } else { distance(earlier, later) };
-                forward.into_iter().for_each(|distance| order(earlier, later, 1, distance));
-                distance(later, earlier).into_iter().for_each(|distance| order(later, earlier, 1, distance));
+                if let Some(distance) = forward {
+                    order(earlier, later, 1, distance);
+                }
+                if let Some(distance) = distance(later, earlier) {
+                    order(later, earlier, 1, distance);
+                }
             }
         }
     }
@@ -130,7 +133,7 @@ impl Lowering<'_> {
     }
 
     /// The fewest iterations after which `second` may touch an element that `first` did.
-    fn distance(&self, first: &Touch, second: &Touch) -> Option<usize> {
+    fn distance(&self, first: &RecordedAccess, second: &RecordedAccess) -> Option<usize> {
         // Most pairs of an unrolled loop are settled here, without the solver.
         let never_meet = |(own, other): (&Affine, &Affine)| own.terms().is_empty() && are_apart(own, other);
         if self.open.levels == 0 || first.indices.iter().zip(&second.indices).any(never_meet) {
@@ -141,7 +144,7 @@ impl Lowering<'_> {
 
     /// For arrays of registers, the fewest iterations after which an element that was written is read.
     /// A load reads all that its subscript may name, but those that it does not choose may be out of date.
-    pub(super) fn register_distances(&self) -> FxHashMap<usize, usize> {
+    pub(super) fn register_distances(&self) -> FxHashMap<StorageId, usize> {
         let least = |accesses: &[Option<Access>]| {
             let known: Vec<_> = accesses.iter().map(Option::as_ref).collect::<Option<_>>()?;
             let (stores, loads): (Vec<_>, Vec<_>) = known.into_iter().partition(|access| access.writes);
@@ -154,6 +157,11 @@ impl Lowering<'_> {
             .collect()
     }
 
+    /// The dependence distance from `first` to `second`, in iterations of the flattened nest.
+    ///
+    /// Iterations have an affine number only within one *run* of the innermost loop whose length varies. So the
+    /// solver is asked once about two iterations of one run, and once for each outer loop that may carry the
+    /// dependence. There the distance is bounded from below by taking the two runs to be neighbours.
     fn solved_distance(&self, first: &Access, second: &Access) -> Option<usize> {
         let overlapping = |shared| Pair::overlapping(first, second, shared, &self.facts.ranges);
         let loops = &first.context.loops[..self.open.levels];
@@ -166,7 +174,6 @@ impl Lowering<'_> {
             ([lower], [upper]) => Some(upper.clone() - lower.clone()),
             _ => None,
         };
-        // Iterations can be numbered within one run of the innermost loop whose length varies.
         let (mut level, mut stride) = (loops.len() - 1, 1);
         let mut number = counters[level].clone();
         while let Some(trips) =
@@ -194,33 +201,37 @@ impl Lowering<'_> {
     /// read keep their order, and so do all that write, and no call overtakes one that gives an answer.
     pub(super) fn order_calls(&mut self) {
         let polls = self.facts.polls;
-        let state = self.state();
-        let mut groups = IndexMap::<(Option<usize>, Option<bool>), Vec<Id>>::new();
+        let step = self.step();
+        let mut groups = IndexMap::<(Option<StreamId>, Option<bool>), Vec<NodeId>>::new();
         let (mut previous, mut first, mut last_answer) = (None, None, None);
-        for (call, node) in state.graph.nodes.iter().enumerate() {
-            let Operator::Call(stream, action) = node.operator else { continue };
-            let edge =
-                |from, latency| Edge { from, to: call, latency, distance: 0, cause: Cause::Stream(stream) };
-            let same_end = groups.entry((Some(stream), (!polls).then(|| writes(action)))).or_default();
-            let rival = same_end
-                .iter()
-                .rfind(|other| !state.graph.excludes(&state.graph[**other].guard, &node.guard));
-            state.edges.extend(rival.map(|rival| edge(*rival, 1)));
-            state.edges.extend(previous.replace(call).map(|previous| edge(previous, 0)));
+        for (call, node) in step.graph.nodes.iter() {
+            let Operator::StreamCall(stream, action) = node.operator else { continue };
+            let edge = |from, latency| Dependence {
+                from,
+                to: call,
+                latency,
+                distance: 0,
+                cause: Cause::Stream(stream),
+            };
+            let same_end = groups.entry((Some(stream), (!polls).then(|| is_writers(action)))).or_default();
+            let rival =
+                same_end.iter().rfind(|other| !step.graph.excludes(&step.graph[**other].guard, &node.guard));
+            step.dependences.extend(rival.map(|rival| edge(*rival, 1)));
+            step.dependences.extend(previous.replace(call).map(|previous| edge(previous, 0)));
             same_end.push(call);
             if polls {
                 first.get_or_insert(call);
                 last_answer = Some(call).filter(|_| action != StreamAction::Put).or(last_answer);
-                groups.entry((None, Some(writes(action)))).or_default().push(call);
+                groups.entry((None, Some(is_writers(action)))).or_default().push(call);
             }
         }
         if let Some((from, to)) = last_answer.zip(first).filter(|(from, to)| from != to) {
-            state.edges.push(Edge { from, to, latency: 0, distance: 1, cause: Cause::Polling });
+            step.dependences.push(Dependence { from, to, latency: 0, distance: 1, cause: Cause::Polling });
         }
         for ((stream, _), calls) in groups {
             let cause = stream.map_or(Cause::Polling, Cause::Stream);
             if let [first, .., last] = calls[..] {
-                state.edges.push(Edge { from: last, to: first, latency: 1, distance: 1, cause });
+                step.dependences.push(Dependence { from: last, to: first, latency: 1, distance: 1, cause });
             }
         }
     }

@@ -9,8 +9,8 @@ use num_traits::ToPrimitive;
 use rustc_hash::FxHashMap;
 
 use super::limits::MAX_BANKS;
+use crate::layout::{Layout, Split};
 use crate::prepared::{Window, common_stride};
-use crate::{Layout, Split};
 
 /// Whether an array has addresses, and is not made of registers.
 pub fn is_memory(windows: &FxHashMap<Value, Window>, array: Value, array_type: &ArrayType) -> bool {

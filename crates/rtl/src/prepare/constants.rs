@@ -11,7 +11,7 @@ use indexmap::IndexMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::instances::fingerprint;
-use crate::Split;
+use crate::layout::Split;
 use crate::prepared::{Window, windows};
 
 /// Up to this many variants keep their own modules, in which constants may shorten the schedule.

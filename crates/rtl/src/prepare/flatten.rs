@@ -11,8 +11,8 @@ use alluvion_ir::{
 use indexmap::IndexSet;
 
 use super::shape::Shaper;
+use crate::layout::{Layout, Split};
 use crate::prepared::{FLATTEN, Window, is_straight};
-use crate::{Layout, Split};
 
 /// The iterations of a pipeline are numbered in 64 bits.
 const MAX_TRIPS: i64 = 1 << 40;

@@ -11,8 +11,8 @@ use alluvion_ir::{
 use rustc_hash::FxHashMap;
 
 use super::banks::{Layouts, reaches};
+use crate::layout::{Layout, Split};
 use crate::prepared::{FIRST_BANKS, Window};
-use crate::{Layout, Split};
 
 pub fn share_instances(module: &mut Module, layouts: &Layouts) {
     let (none, top) = (FxHashMap::default(), module.top().name.clone());

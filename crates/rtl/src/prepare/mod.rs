@@ -23,8 +23,8 @@ use alluvion_dataflow as dataflow;
 use alluvion_ir::{Diagnostic, Kind, Module, walk_blocks_mut};
 use alluvion_transform::passes::{self, Catalogue, Pass, Requirement};
 
-use crate::Options;
-use crate::lower::Library;
+use crate::estimate::Estimator;
+use crate::options::Options;
 use crate::prepared::windows;
 
 const PIPELINE: &[Pass<Build>] = &[
@@ -71,7 +71,10 @@ const PIPELINE: &[Pass<Build>] = &[
     .requires(&[Requirement::NO_STREAM_ARRAYS, Requirement::NO_RESULTS, Requirement::NO_PLAIN_CALLS]),
     Pass::SIMPLIFY,
     // Then each module's body. Unrolling makes subscripts constant, which decides what can be registers.
-    Pass::on_module("tabulate-math", "make math functions of narrow floats tables", tables::tabulate_math),
+    Pass::new("tabulate-math", "make math functions of narrow floats tables", |module, build| {
+        tables::tabulate_math(module, build.estimator.part().math_tables);
+        Ok(())
+    }),
     Pass::LOWER_MATH,
     Pass::LOWER_FIXED,
     DROP_CHECKS,
@@ -84,7 +87,12 @@ const PIPELINE: &[Pass<Build>] = &[
     UNROLL,
     Pass::SIMPLIFY,
     Pass::DROP_FILLS,
-    Pass::on_functions("split-small-arrays", "make small arrays registers", registers::split_small_arrays),
+    Pass::new("split-small-arrays", "make small arrays registers", |module, build| {
+        for function in module.functions.values_mut() {
+            registers::split_small_arrays(function, build.estimator.part().arrays);
+        }
+        Ok(())
+    }),
     Pass::on_functions("write-out-fills", "clear each memory with a loop", registers::write_out_fills),
     Pass::on_functions(
         "open-register-loops",
@@ -137,7 +145,7 @@ const NO_MEMORY_FILLS: Requirement = Requirement {
 
 /// What the passes share, and then hand to the lowering.
 pub struct Build {
-    pub library: Library,
+    pub estimator: Estimator,
     /// About what was asked for and cannot be done.
     pub remarks: Vec<Diagnostic>,
     /// Whether any stream call does not block, as of the last pass that asked.
@@ -146,7 +154,7 @@ pub struct Build {
 
 impl Build {
     fn new(options: &Options) -> Self {
-        Self { library: Library::new(options), remarks: Vec::new(), polls: true }
+        Self { estimator: Estimator::new(options), remarks: Vec::new(), polls: true }
     }
 
     /// A pass may find the last poll dead, but none adds one. So a design without any is searched once.
@@ -184,7 +192,7 @@ fn shape_loops(module: &mut Module, build: &mut Build) -> Result<(), Diagnostic>
     let polls = build.still_polls(module);
     let top = module.top().name.clone();
     for function in module.functions.values_mut() {
-        shape::shape_loops(function, function.name == top, polls, &mut build.library);
+        shape::shape_loops(function, function.name == top, polls, &mut build.estimator);
     }
     Ok(())
 }

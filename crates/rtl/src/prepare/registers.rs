@@ -11,13 +11,9 @@ use alluvion_transform::safety;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::banks::is_memory;
+use crate::layout::{Layout, Split};
+use crate::part::Arrays;
 use crate::prepared::{Window, is_straight, windows};
-use crate::{Layout, Split};
-
-/// An array of at most this many elements is registers, however it is used.
-const TINY: usize = 8;
-/// The most banks that an array gets without being asked to.
-const MAX_UNASKED_BANKS: usize = 1024;
 
 /// A loop that the compiler made to move elements.
 fn is_copy(operation: &Operation, values: &Values) -> bool {
@@ -46,7 +42,7 @@ fn fixed_axes(block: &[Operation], values: &Values, found: &mut FxHashMap<Value,
 }
 
 /// Divides local arrays along the axes on which that needs no multiplexer, as for a window or a line buffer.
-pub fn split_small_arrays(function: &mut Function) {
+pub fn split_small_arrays(function: &mut Function, limits: Arrays) {
     let (known, mut fixed, mut passed) = (windows(function), FxHashMap::default(), FxHashSet::default());
     fixed_axes(&function.body, &function.values, &mut fixed);
     walk(&function.body, &mut |operation| {
@@ -65,11 +61,13 @@ pub fn split_small_arrays(function: &mut Function) {
                 continue;
             };
             let (array_type, axes) = (function.values.array(array), fixed.get(&array));
-            let is_split = |axis: usize| array_type.count() <= TINY || axes.is_some_and(|axes| axes[axis]);
+            let is_split = |axis: usize| {
+                array_type.count() <= limits.max_register_elements || axes.is_some_and(|axes| axes[axis])
+            };
             let splits = (0..array_type.shape.len())
                 .map(|axis| if is_split(axis) { Split::Block(1) } else { Split::Whole });
             let layout = Layout { shape: array_type.shape.clone(), splits: splits.collect() };
-            if (2..=MAX_UNASKED_BANKS).contains(&layout.banks()) {
+            if (2..=limits.max_unasked_banks).contains(&layout.banks()) {
                 block.push(Window::whole(layout).directive(array, &[]));
             }
         }

@@ -6,7 +6,8 @@ use std::{mem, slice};
 use alluvion_ir::analysis::{Context, operation_count};
 use alluvion_ir::{Block, Builder, Function, Kind, Operation, Value, walk, walk_mut};
 
-use crate::lower::{Estimate, Facts, Library, estimate};
+use crate::estimate::{Estimator, Nest, NestEstimate};
+use crate::lower::Facts;
 use crate::prepared::{FLATTEN, is_straight};
 
 /// A nest with more operations is left as it is, because each candidate is scheduled afresh.
@@ -22,15 +23,15 @@ pub struct Shaper<'pass> {
     pub context: Context,
     /// The arrays that other kernels may use at the same time.
     pub shared: &'pass [Value],
-    library: &'pass mut Library,
+    estimator: &'pass mut Estimator,
 }
 
-pub fn shape_loops(function: &mut Function, is_top: bool, polls: bool, library: &mut Library) {
+pub fn shape_loops(function: &mut Function, is_top: bool, polls: bool, estimator: &mut Estimator) {
     walk_mut(&mut function.body, &mut |operation| _ = operation.attributes.remove(FLATTEN));
     let facts = Facts::new(function, polls);
     let shared = if is_top { Vec::new() } else { function.parameters.clone() };
     function.rebuild(|builder, body| {
-        let shaped = Shaper { builder, facts, context: Context::default(), shared: &shared, library }
+        let shaped = Shaper { builder, facts, context: Context::default(), shared: &shared, estimator }
             .shape_block(body, true);
         builder.block = shaped;
     });
@@ -72,13 +73,26 @@ impl Shaper<'_> {
         self.cheapest(Some(best), others.unwrap_or_default()).1
     }
 
-    fn cheapest(&mut self, best: Option<(Estimate, Block)>, candidates: Vec<Block>) -> (Estimate, Block) {
+    fn cheapest(
+        &mut self,
+        best: Option<(NestEstimate, Block)>,
+        candidates: Vec<Block>,
+    ) -> (NestEstimate, Block) {
         let margin = if best.is_some() { WORTH_REORDERING } else { WORTH_FLATTENING };
         let costed = candidates.into_iter().map(|candidate| {
             self.facts.learn(&candidate, &self.builder.values);
-            (estimate(candidate.clone(), &self.builder.values, &self.facts, self.library), candidate)
+            let (values, globals) = (&self.builder.values, &Default::default());
+            (
+                self.estimator.estimate(Nest {
+                    block: candidate.clone(),
+                    values,
+                    facts: &self.facts,
+                    globals,
+                }),
+                candidate,
+            )
         });
-        let choose = |best: (Estimate, _), next: (Estimate, _)| {
+        let choose = |best: (NestEstimate, _), next: (NestEstimate, _)| {
             if next.0.cycles < best.0.cycles * margin { next } else { best }
         };
         best.into_iter().chain(costed).reduce(choose).expect("there is a candidate")

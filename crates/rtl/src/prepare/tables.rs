@@ -12,12 +12,7 @@ use indexmap::{IndexMap, IndexSet};
 use num_traits::ToPrimitive;
 use rustc_hash::FxHashMap;
 
-/// The widest argument whose every value is tried.
-const MAX_WIDTH: u32 = 16;
-/// Up to this width, one look-up is small enough.
-const DIRECT_WIDTH: u32 = 9;
-/// About thirty block RAMs, which is still a smaller share of a chip than the arithmetic takes.
-const MAX_BITS: usize = 1 << 19;
+use crate::part::MathTables;
 
 /// The function's value is `least[high] + rises[row[high]][low]`.
 struct Table {
@@ -32,22 +27,22 @@ fn width_of(entries: &[u32]) -> u32 {
 }
 
 impl Table {
-    fn of(function: MathFunction, scalar: Scalar) -> Option<Arc<Self>> {
-        type Tables = FxHashMap<(MathFunction, Scalar), Option<Arc<Table>>>;
+    fn of(function: MathFunction, scalar: Scalar, limits: MathTables) -> Option<Arc<Self>> {
+        type Tables = FxHashMap<(MathFunction, Scalar, MathTables), Option<Arc<Table>>>;
         static TABLES: LazyLock<Mutex<Tables>> = LazyLock::new(Mutex::default);
-        if function.arity() > 1 || scalar.width() > MAX_WIDTH {
+        if function.arity() > 1 || scalar.width() > limits.max_argument_bits {
             return None;
         }
         let make = || {
             let arguments = (0..1u32 << scalar.width()).map(Into::into);
             let results = alluvion_interpreter::evaluate(&definition(function, scalar), arguments);
             let results: Vec<_> = results.iter().map(ToPrimitive::to_u32).collect::<Option<_>>()?;
-            let splits = if scalar.width() <= DIRECT_WIDTH { 0..1 } else { 0..scalar.width() };
+            let splits = if scalar.width() <= limits.max_direct_bits { 0..1 } else { 0..scalar.width() };
             let best = splits.map(|low_bits| Self::split(&results, low_bits)).min_by_key(Self::bits)?;
-            (best.bits() <= MAX_BITS).then(|| Arc::new(best))
+            (best.bits() <= limits.max_bits).then(|| Arc::new(best))
         };
         let mut tables = TABLES.lock().unwrap_or_else(PoisonError::into_inner);
-        tables.entry((function, scalar)).or_insert_with(make).clone()
+        tables.entry((function, scalar, limits)).or_insert_with(make).clone()
     }
 
     fn split(results: &[u32], low_bits: u32) -> Self {
@@ -102,14 +97,14 @@ fn constant(entries: &[u32]) -> Global {
 }
 
 /// Each call names the table afresh, so unrolled copies do not compete for its ports.
-pub fn tabulate_math(module: &mut Module) {
+pub fn tabulate_math(module: &mut Module, limits: MathTables) {
     let taken: IndexSet<_> = module.functions.keys().chain(module.globals.keys()).cloned().collect();
     let mut parts = IndexMap::<(MathFunction, Scalar, String), (String, Global)>::new();
     for function in module.functions.values_mut() {
         function.rewrite(|builder, operation| {
             let Kind::Math(math, arguments) = &operation.kind else { return builder.push(operation) };
             let scalar = builder.scalar(operation.result());
-            let Some(table) = Table::of(*math, scalar) else { return builder.push(operation) };
+            let Some(table) = Table::of(*math, scalar, limits) else { return builder.push(operation) };
             let result = table.look_up(builder, arguments[0], |builder, part, entries, position| {
                 let wanted = format!("{}_{part}_{}", alluvion_numeric::Named::name(*math), parts.len());
                 let (symbol, global) = parts.entry((*math, scalar, part.to_owned())).or_insert_with(|| {

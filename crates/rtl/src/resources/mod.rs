@@ -1,24 +1,24 @@
-//! What a design takes of an FPGA, estimated without any tool.
+//! What a netlist takes of a part, estimated without any tool.
 //!
-//! The model is a Lattice ECP5 as Yosys uses it: lookup tables of four inputs, multipliers of 18 by 18
-//! bits and block RAMs of 18 Kbit. Each function is sketched bit by bit, so that what is constant, repeated
-//! or unused costs nothing, as after synthesis.
+//! Each module is turned into gates of one bit, so that what is constant, repeated or unused costs nothing, as
+//! after synthesis. Memories and the hand-written modules are counted by formulas.
 
-mod function;
-mod logic;
+mod gates;
 mod memory;
-mod netlist;
-mod summary;
+mod module;
+mod templates;
+mod words;
 
 use std::collections::VecDeque;
 use std::iter::Sum;
 use std::ops::{Add, AddAssign};
+use std::rc::Rc;
 
 use indexmap::IndexMap;
+use module::{Summaries, Summary};
 
-use crate::Design;
-pub(crate) use memory::Memory;
-pub(crate) use summary::Summary;
+use crate::netlist::Module;
+use crate::part::Part;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Resources {
@@ -32,53 +32,58 @@ pub struct Resources {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Estimate {
-    /// By the function's name in [`Design::program`]: how many instances it has, and what they take
+pub struct AreaEstimate {
+    /// By the function's name in [`crate::Design::program`]: how many instances it has, and what they take
     /// together. That leaves out the functions that they launch, and the streams.
     pub kernels: IndexMap<String, (u64, Resources)>,
     pub streams: Resources,
 }
 
-impl Estimate {
+impl AreaEstimate {
     /// The top function's arguments lie outside, and are not in it.
     pub fn total(&self) -> Resources {
         self.kernels.values().map(|(_, resources)| *resources).sum::<Resources>() + self.streams
     }
 }
 
-impl Design {
-    pub fn resources(&self) -> Estimate {
-        let (mut estimate, top) = (Estimate::default(), Summary::of_top(self));
-        let mut instances = VecDeque::from([&top]);
-        while let Some(instance) = instances.pop_front() {
-            let (count, resources) = estimate.kernels.entry(instance.function.clone()).or_default();
-            (*count, *resources) = (*count + 1, *resources + instance.own);
-            estimate.streams += instance.queues;
-            instances.extend(&instance.callees);
-        }
-        estimate
+fn summarize(top: &Module, part: &Part) -> Rc<Summary> {
+    Summaries { part, known: Default::default() }.of(top, Vec::new())
+}
+
+/// `top` is a function's module.
+pub fn estimate(top: &Module, part: &Part) -> AreaEstimate {
+    let (mut estimate, top) = (AreaEstimate::default(), summarize(top, part));
+    let mut instances = VecDeque::from([&top]);
+    while let Some(instance) = instances.pop_front() {
+        let (count, resources) =
+            estimate.kernels.entry(instance.function.clone().unwrap_or_default()).or_default();
+        *count += 1;
+        *resources += instance.own;
+        estimate.streams += instance.queues;
+        instances.extend(&instance.kernels);
     }
+    estimate
+}
+
+/// Without the functions' modules that it holds.
+pub fn of_module_alone(module: &Module, part: &Part) -> Resources {
+    summarize(module, part).own
 }
 
 impl Resources {
-    pub(crate) fn logic(lookup_tables: u64, flip_flops: u64) -> Self {
+    fn logic(lookup_tables: u64, flip_flops: u64) -> Self {
         Self { lookup_tables, flip_flops, ..Self::default() }
     }
 
-    /// One stream's queue.
-    pub fn of_stream(width: u32, depth: usize) -> Self {
-        let (width, size) = (u64::from(width), depth as u64);
-        let pointer = u64::from(size.next_power_of_two().ilog2());
-        let built = match depth {
-            ..=1 => Self::logic(2, width + 1),
-            2 => Self::logic(width + 4, 2 * width + 2),
-            _ => {
-                let items =
-                    Memory { width, size, reads: 1, writes: 1, shows_writes: true, shares_port: false };
-                items.resources() + Self::logic(7 * pointer + 4, 2 * pointer + 2)
-            }
-        };
-        Self { memory_bits: width * size, ..built }
+    /// Each amount, with the name of its field.
+    pub fn named(&self) -> [(&'static str, u64); 5] {
+        [
+            ("lookup_tables", self.lookup_tables),
+            ("flip_flops", self.flip_flops),
+            ("multipliers", self.multipliers),
+            ("block_rams", self.block_rams),
+            ("memory_bits", self.memory_bits),
+        ]
     }
 }
 

@@ -1,51 +1,49 @@
-//! How long logic takes. The figures suit a mid-range FPGA, a Lattice ECP5, with its routing.
+//! How long each operator takes on a part.
 
-use crate::circuit::{Graph, Id, Operator};
+use crate::circuit::{Graph, NodeId, Operator};
+use crate::part::{Delay, Part};
 
-/// In picoseconds.
-pub type Delay = u32;
-
-/// One level of lookup tables.
-pub const LEVEL: Delay = 650;
-const REGISTER: Delay = 900;
-const CARRY_START: Delay = 800;
-const CARRY_BIT: Delay = 30;
-const MULTIPLIER: Delay = 4000;
-/// From the clock to a block RAM's output.
-pub const MEMORY_OUTPUT: Delay = 4000;
-
-/// The logic that fits in one cycle.
-pub fn budget(megahertz: f64) -> Delay {
-    ((1e6 / megahertz) as Delay).saturating_sub(REGISTER).max(1)
+#[derive(Clone, Copy, Default)]
+pub struct NodeTiming {
+    /// From its operands to its result, or to the register or memory that takes them.
+    pub setup: Delay,
+    /// The stages until its result.
+    pub latency: usize,
+    /// With a latency, how late in its cycle the result comes.
+    pub output: Delay,
 }
 
-/// The levels of a tree that takes `inputs` bits, `fan_in` at a time.
-fn tree(inputs: u32, fan_in: u32) -> Delay {
-    LEVEL * (inputs.saturating_sub(1).checked_ilog(fan_in).unwrap_or(0) + 1)
+impl NodeTiming {
+    pub fn combinational(setup: Delay) -> Self {
+        Self { setup, latency: 0, output: 0 }
+    }
 }
 
-/// From a node's operands to its result, or to the register or memory that takes them.
-pub fn of(graph: &Graph, id: Id) -> Delay {
+/// A node's [`NodeTiming::setup`], unless it is a unit.
+pub fn of(graph: &Graph, id: NodeId, part: &Part) -> Delay {
     use Operator::*;
-    let node = &graph[id];
+    let (node, level) = (&graph[id], part.delays.lookup_table);
+    let tree =
+        |inputs: u32, fan_in: u32| level * (inputs.saturating_sub(1).checked_ilog(fan_in).unwrap_or(0) + 1);
+    let carry_chain = |bits: u32| part.delays.carry_start + part.delays.carry_bit * bits;
     let widest = node.operands.iter().map(|operand| graph[*operand].width).max().unwrap_or(0);
     let has_constant = node.operands.iter().any(|operand| graph.known(*operand).is_some());
     match node.operator {
-        _ if node.instant => 0,
+        _ if node.is_counter_logic => 0,
         And | Or | Xor if has_constant => 0,
         // Several of these share a lookup table.
-        And | Or | Xor => LEVEL / 2,
-        Select | Load(_) | Store(_) | Choice => LEVEL,
-        Add | Subtract => CARRY_START + CARRY_BIT * node.width,
-        Less => (CARRY_START + CARRY_BIT * widest).min(tree(2 * widest, 2)),
-        Equal => tree(if has_constant { widest } else { 2 * widest }, 4),
+        And | Or | Xor => level / 2,
+        Select | Load(_) | Store(_) | Choice => level,
+        Add | Subtract => carry_chain(node.width),
+        Less => carry_chain(widest).min(tree(2 * widest, 2)),
+        Equal => tree(if has_constant { widest } else { 2 * widest }, part.table_inputs),
         ShiftLeft | ShiftRight => {
             let places = graph[node.operands[1]].width.min(node.width.ilog2() + 2);
-            LEVEL * (2 * places).div_ceil(3)
+            level * (2 * places).div_ceil(3)
         }
-        Multiply => MULTIPLIER,
+        Multiply => part.delays.multiplier,
         // The stall signals follow.
-        Call(..) => 4 * LEVEL,
+        StreamCall(..) => 4 * level,
         Constant | Input(_) | Wrap | ShiftUp(_) | ShiftDown(_) | Join(_) | Unit(_) | Read(_) | Write(_) => 0,
     }
 }

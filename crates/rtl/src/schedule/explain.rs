@@ -1,15 +1,25 @@
-//! Says, on the user's line, why a loop missed its interval.
+//! Says, on the user's line, why a loop missed its initiation interval.
 
 use alluvion_ir::{Diagnostic, Span};
 
-use super::Cause;
 use super::placement::Obstacle;
-use crate::circuit::{Circuit, Operator, State};
+use crate::circuit::{Cause, Circuit, Operator, StepLogic};
+use crate::part::BankPorts;
 
-pub fn explain(circuit: &Circuit, position: usize, obstacle: Obstacle, interval: usize) -> Diagnostic {
-    let State { graph, step, .. } = &circuit.states[position];
+/// Such as "two reads a cycle, or a read and a write".
+fn describe(BankPorts { reads, reads_beside_write }: BankPorts) -> String {
+    let count = |reads| match reads {
+        1 => "a read".into(),
+        2 => "two reads".into(),
+        _ => format!("{reads} reads"),
+    };
+    format!("{} a cycle, or {} and a write", count(reads), count(reads_beside_write))
+}
+
+pub fn explain(circuit: &Circuit, step: &StepLogic, obstacle: Obstacle, interval: usize) -> Diagnostic {
+    let graph = &step.graph;
     let name =
-        step.pipeline.as_ref().and_then(|pipeline| pipeline.loops.last()).filter(|name| !name.is_empty());
+        step.pipelined.as_ref().and_then(|pipelined| pipelined.loops.last()).filter(|name| !name.is_empty());
     let subject = name.map_or("the loop".into(), |name| format!("loop `{name}`"));
     let named = |name: &str| if name.is_empty() { "a temporary".into() } else { format!("`{name}`") };
     let because = |cause: &str, span: &Span| {
@@ -22,14 +32,12 @@ pub fn explain(circuit: &Circuit, position: usize, obstacle: Obstacle, interval:
     match obstacle {
         Obstacle::Port(access) => {
             let operator = graph[access].operator;
-            let (Operator::Load(cell) | Operator::Store(cell)) = operator else {
+            let (Operator::Load(bank) | Operator::Store(bank)) = operator else {
                 unreachable!("units never run out")
             };
-            let count = |operator| {
-                graph.nodes.iter().filter(|node| node.is_built() && node.operator == operator).count()
-            };
+            let count = |operator| graph.built().filter(|(_, node)| node.operator == operator).count();
             let (storage, reads, writes) =
-                (&circuit.storages[cell.storage], count(Operator::Load(cell)), count(Operator::Store(cell)));
+                (&circuit.storages[bank.storage], count(Operator::Load(bank)), count(Operator::Store(bank)));
             let times = |count| if count == 1 { "once".into() } else { format!("{count} times") };
             let does = match (reads, writes) {
                 (_, 0) => format!("reads {} {}", named(&storage.name), times(reads)),
@@ -38,21 +46,21 @@ pub fn explain(circuit: &Circuit, position: usize, obstacle: Obstacle, interval:
                     format!("reads {} {} and writes it {}", named(&storage.name), times(reads), times(writes))
                 }
             };
-            because(&format!("it {does}, and a bank takes two reads a cycle, or a read and a write"), &graph[access].span)
+            because(&format!("it {does}, and a bank takes {}", describe(storage.ports)), &graph[access].span)
                 .help("give it more banks with `partition`, or keep the elements near with `reuse_at` or `buffer_at`")
         }
         Obstacle::Exit => because("that long passes before it knows whether to go on", &step.span)
             .help("a loop with a known number of trips, and no `break`, need not wait"),
-        Obstacle::Order(edge) => match edge.cause {
+        Obstacle::Order(dependence) => match dependence.cause {
             Cause::Storage(storage) => {
-                let when = if edge.distance > 1 {
-                    format!("{} trips before", edge.distance)
+                let when = if dependence.distance > 1 {
+                    format!("{} trips before", dependence.distance)
                 } else {
                     "in the trip before".into()
                 };
                 let waits =
                     format!("it waits for what is done to {} {when}", named(&circuit.storages[storage].name));
-                because(&waits, &graph[edge.from].span)
+                because(&waits, &graph[dependence.from].span)
                     .help("put independent work between the two, as with `reorder`, or use a cheaper operation or type")
             }
             Cause::Stream(stream) => {
@@ -60,12 +68,12 @@ pub fn explain(circuit: &Circuit, position: usize, obstacle: Obstacle, interval:
                     "the stream {} takes one call a cycle, in order",
                     named(&circuit.streams[stream].name)
                 );
-                because(&cause, &graph[edge.from].span)
+                because(&cause, &graph[dependence.from].span)
                     .help("send the items together as an array, or on several streams")
             }
             Cause::Polling => because(
                 "its stream calls keep their order, which a call that does not block could see",
-                &graph[edge.from].span,
+                &graph[dependence.from].span,
             ),
         },
     }

@@ -1,158 +1,190 @@
-//! One attempt at a schedule. Nodes are placed in order, each as early as it can go. Where a later
-//! node then turns out to hold back an earlier one, that one gets a later start, and placing repeats.
+//! One attempt at a schedule, with a given initiation interval or none.
+//!
+//! List scheduling places the nodes in program order, each as early as it can go. Modulo scheduling repeats
+//! that: where a loop-carried dependence or a shared port shows that a node was placed too early, the node
+//! gets a later earliest stage, and all are placed again.
 
+use cranelift_entity::{PrimaryMap, SecondaryMap};
 use rustc_hash::FxHashSet;
 
-use super::delay::{self, Delay};
-use super::reservation::Reservations;
-use super::{Edge, Schedule};
-use crate::circuit::{Graph, Id, Operator};
-use crate::lower::Library;
+use super::delay::NodeTiming;
+use super::reservation::ReservationTable;
+use super::{GraphSchedule, Slot};
+use crate::circuit::{Dependence, Graph, NodeId, Operator, Storage, StorageId};
+use crate::part::Delay;
 
-/// Why an interval is too short.
+/// A recurrence that does not fit the interval delays its nodes in every round, for ever, and each round
+/// places the whole graph. One that fits settles after about as many rounds as it has loop-carried links.
+/// Giving up too soon costs a longer interval, never a wrong schedule.
+const MAX_DELAYS: usize = 32;
+
+/// The stage beyond which a node is taken to be drifting for ever. Waiting for ports and for earlier
+/// iterations can stretch a pipeline, so it leaves room for twice the list schedule and one interval, and
+/// some more for very short loops. It ends most hopeless attempts long before [`MAX_DELAYS`].
+fn last_useful_stage(straight_depth: usize, interval: usize) -> usize {
+    2 * (straight_depth + interval) + 8
+}
+
+/// Why an initiation interval is too short.
 #[derive(Clone, Copy, Debug)]
 pub enum Obstacle {
-    Order(Edge),
+    Order(Dependence),
     /// This access finds no port.
-    Port(Id),
+    Port(NodeId),
     /// Whether to go on is known too late.
     Exit,
 }
 
-/// When a node reads its operands and when its result is there.
-#[derive(Clone, Copy, Default)]
-struct Timing {
-    setup: Delay,
-    latency: usize,
-    /// With a latency, how late in its cycle the result comes.
-    output: Delay,
+/// That a node must not come before a stage.
+pub struct LowerBound {
+    pub node: NodeId,
+    pub stage: usize,
+    pub reason: Obstacle,
 }
 
 pub struct Problem<'step> {
     graph: &'step Graph,
+    storages: &'step PrimaryMap<StorageId, Storage>,
     budget: Delay,
-    built: Vec<Id>,
-    timings: Vec<Timing>,
-    /// For each steady node, when it settles in any cycle.
-    steady: Vec<Option<Delay>>,
-    /// By the node that they lead to, the edges that come from an earlier node.
-    forward: Vec<Vec<Edge>>,
-    backward: Vec<Edge>,
-}
-
-struct Placement {
-    schedule: Schedule,
-    /// The delay of the first stage.
-    setup: Delay,
-    /// Nodes that must start later, from which stage, and why.
-    late: Vec<(Id, usize, Obstacle)>,
+    built: Vec<NodeId>,
+    timings: SecondaryMap<NodeId, NodeTiming>,
+    /// For each node that is invariant in the step, when it settles in any cycle.
+    invariant: SecondaryMap<NodeId, Option<Delay>>,
+    /// By the node that they lead to, the dependences that come from an earlier node.
+    forward: SecondaryMap<NodeId, Vec<Dependence>>,
+    backward: Vec<Dependence>,
 }
 
 impl<'step> Problem<'step> {
-    pub fn new(graph: &'step Graph, edges: &[Edge], budget: Delay, library: Option<&Library>) -> Self {
-        let count = graph.nodes.len();
-        let built: Vec<_> = (0..count).filter(|id| graph[*id].is_built()).collect();
-        let written =
-            |id: &Id| if let Operator::Write(cell) = graph[*id].operator { Some(cell) } else { None };
-        let written: FxHashSet<_> = built.iter().filter_map(written).collect();
-        let (mut timings, mut steady) = (vec![Timing::default(); count], vec![None; count]);
-        for &id in &built {
-            let (node, setup) = (&graph[id], delay::of(graph, id));
-            timings[id] = match (node.operator, library) {
-                (Operator::Unit(unit), Some(Library { units, .. })) => Timing {
-                    setup: units[unit].setup + delay::LEVEL,
-                    latency: units[unit].latency,
-                    output: 0,
-                },
-                (Operator::Load(_), _) => Timing { setup, latency: 1, output: delay::MEMORY_OUTPUT },
-                (Operator::Call(..), _) => Timing { setup, latency: 1, output: 0 },
-                _ => Timing { setup, ..Timing::default() },
-            };
-            steady[id] = match node.operator {
+    pub fn new(
+        graph: &'step Graph,
+        dependences: &[Dependence],
+        storages: &'step PrimaryMap<StorageId, Storage>,
+        budget: Delay,
+        timing_of: impl Fn(NodeId) -> NodeTiming,
+    ) -> Self {
+        let mut written = FxHashSet::default();
+        for (_, node) in graph.built() {
+            if let Operator::Write(register) = node.operator {
+                written.insert(register);
+            }
+        }
+        let mut timings = SecondaryMap::with_capacity(graph.nodes.len());
+        let mut invariant = SecondaryMap::<NodeId, Option<Delay>>::with_capacity(graph.nodes.len());
+        for (id, node) in graph.built() {
+            let timing = timing_of(id);
+            timings[id] = timing;
+            invariant[id] = match node.operator {
                 Operator::Constant => Some(0),
-                Operator::Read(cell) => (!written.contains(&cell)).then_some(0),
+                Operator::Read(register) => (!written.contains(&register)).then_some(0),
                 Operator::Input(_) | Operator::Write(_) | Operator::Store(_) | Operator::Choice => None,
-                _ if timings[id].latency > 0 => None,
+                _ if timing.latency > 0 => None,
+                // Every stage that uses it pays its delay, so it may take only a third of the cycle.
                 _ => (node.operands.iter().filter(|operand| graph[**operand].is_built()))
-                    .try_fold(0, |latest: Delay, operand| Some(latest.max(steady[*operand]?)))
-                    .map(|latest| latest + setup)
+                    .try_fold(0, |latest: Delay, operand| Some(latest.max(invariant[*operand]?)))
+                    .map(|latest| latest + timing.setup)
                     .filter(|settled| *settled <= budget / 3),
             };
         }
-        let (mut forward, mut backward) = (vec![Vec::new(); count], Vec::new());
-        for edge in edges.iter().filter(|edge| graph[edge.from].is_built() && graph[edge.to].is_built()) {
-            if edge.from < edge.to { &mut forward[edge.to] } else { &mut backward }.push(*edge);
+        let (mut forward, mut backward) = (SecondaryMap::<NodeId, Vec<_>>::new(), Vec::new());
+        for each in dependences.iter().filter(|each| graph[each.from].is_built() && graph[each.to].is_built())
+        {
+            if each.from < each.to {
+                forward[each.to].push(*each);
+            } else {
+                backward.push(*each);
+            }
         }
-        Self { graph, budget, built, timings, steady, forward, backward }
+        let built = graph.built().map(|(id, _)| id).collect();
+        Self { graph, storages, budget, built, timings, invariant, forward, backward }
     }
 
-    /// The schedule of a step that runs once, and the delay of its first stage.
-    pub fn straight(&self, spare: usize) -> (Schedule, Delay) {
-        let placed = self.place(None, &vec![0; self.graph.nodes.len()], spare);
-        let Placement { schedule, setup, .. } = placed.expect("a later stage is always free");
-        (schedule, setup)
+    /// For a step that runs once. `spare` is how many ports and units it may have beyond one of each.
+    pub fn list_schedule(&self, spare: usize) -> GraphSchedule {
+        self.place(None, &SecondaryMap::new(), spare).expect("a later stage is always free").0
     }
 
-    /// `horizon` is the depth of the straight schedule.
-    pub fn overlapped(&self, interval: usize, horizon: usize, spare: usize) -> Result<Schedule, Obstacle> {
-        let count = self.graph.nodes.len();
-        let (mut earliest, mut pushes) = (vec![0; count], vec![0; count]);
+    pub fn modulo_schedule(
+        &self,
+        interval: usize,
+        straight_depth: usize,
+        spare: usize,
+    ) -> Result<GraphSchedule, Obstacle> {
+        let mut earliest = SecondaryMap::new();
+        let mut delays = SecondaryMap::<NodeId, usize>::new();
         loop {
-            let Placement { schedule, late, .. } = self.place(Some(interval), &earliest, spare)?;
-            if late.is_empty() {
-                let is_late = |id: &Id| {
-                    self.graph[*id].operator == Operator::Choice && schedule.stages[*id] >= interval
-                };
-                return if self.built.iter().any(is_late) { Err(Obstacle::Exit) } else { Ok(schedule) };
+            let (schedule, broken) = self.place(Some(interval), &earliest, spare)?;
+            let stage_of = |node: NodeId| schedule.slots[node].stage;
+            // The node to blame is the one delayed most often. Those that merely follow it move less far.
+            let worst =
+                broken.iter().max_by_key(|bound| (delays[bound.node], bound.stage - stage_of(bound.node)));
+            let Some(worst) = worst else {
+                let exits_late =
+                    |id: &NodeId| self.graph[*id].operator == Operator::Choice && stage_of(*id) >= interval;
+                return if self.built.iter().any(exits_late) { Err(Obstacle::Exit) } else { Ok(schedule) };
+            };
+            let drifts = broken.iter().any(|bound| bound.stage > last_useful_stage(straight_depth, interval));
+            if drifts || delays[worst.node] > MAX_DELAYS {
+                return Err(worst.reason);
             }
-            // What holds itself back is pushed again and again; what it drags along, less far each time.
-            let worst = late.iter().max_by_key(|(id, stage, _)| (pushes[*id], stage - schedule.stages[*id]));
-            let (&(id, _, obstacle), furthest) =
-                (worst.expect("one is late"), late.iter().map(|(_, stage, _)| *stage).max());
-            if furthest > Some(2 * (horizon + interval) + 8) || pushes[id] > 32 {
-                return Err(obstacle);
-            }
-            for (id, stage, _) in late {
-                pushes[id] += usize::from(earliest[id] <= schedule.stages[id]);
-                earliest[id] = earliest[id].max(stage);
+            for LowerBound { node, stage, .. } in broken {
+                // A node with several broken bounds counts once in a round.
+                delays[node] += usize::from(earliest[node] <= stage_of(node));
+                earliest[node] = earliest[node].max(stage);
             }
         }
     }
 
+    /// Places every node once. It also gives the bounds that only showed afterwards, and are broken.
     fn place(
         &self,
         interval: Option<usize>,
-        earliest: &[usize],
+        earliest: &SecondaryMap<NodeId, usize>,
         spare: usize,
-    ) -> Result<Placement, Obstacle> {
-        let count = self.graph.nodes.len();
-        let (mut stages, mut resources) = (vec![0; count], vec![0; count]);
-        let (mut ready, mut depth, mut first_delay) = (vec![(0, 0); count], 1, 0);
-        let mut reservations = Reservations::new(self.graph, &self.built, interval, spare);
-        let allowed = |edge: &Edge, stages: &[usize]| match (edge.distance, interval) {
-            (1.., None) => 0,
-            (distance, _) => {
-                (stages[edge.from] + edge.latency).saturating_sub(distance * interval.unwrap_or(0))
+    ) -> Result<(GraphSchedule, Vec<LowerBound>), Obstacle> {
+        let mut slots = SecondaryMap::<NodeId, Slot>::new();
+        // The stage of each result, and its time within that stage.
+        let mut ready = SecondaryMap::<NodeId, (usize, Delay)>::new();
+        slots.resize(self.graph.nodes.len());
+        ready.resize(self.graph.nodes.len());
+        let (mut depth, mut first_delay) = (1, 0);
+        let mut table = ReservationTable::new(self.graph, &self.built, self.storages, interval, spare);
+        let first_allowed = |each: &Dependence, slots: &SecondaryMap<NodeId, Slot>| match interval {
+            None if each.distance > 0 => 0,
+            _ => {
+                (slots[each.from].stage + each.latency).saturating_sub(each.distance * interval.unwrap_or(0))
             }
         };
-        for &id in self.built.iter().filter(|id| self.steady[**id].is_none()) {
-            let (operands, Timing { setup, latency, output }) = (&self.graph[id].operands, self.timings[id]);
-            let settled = operands.iter().filter_map(|operand| self.steady[*operand]).max().unwrap_or(0);
-            let (arrives, time): (usize, Delay) =
-                operands.iter().map(|operand| ready[*operand]).max().unwrap_or_default();
-            let too_late = setup > 0 && time > 0 && time.saturating_add(setup) > self.budget;
-            let ordered = self.forward[id].iter().map(|edge| allowed(edge, &stages));
-            let first = ordered.fold(earliest[id].max(arrives + usize::from(too_late)), usize::max);
-            (stages[id], resources[id]) = reservations.reserve(id, first)?;
-            let end = setup + if stages[id] == arrives { time.max(settled) } else { settled };
-            ready[id] = if latency > 0 { (stages[id] + latency, output) } else { (stages[id], end) };
-            depth = depth.max(stages[id] + 1);
-            first_delay = if stages[id] == 0 { end.max(first_delay) } else { first_delay };
+        for &id in &self.built {
+            if self.invariant[id].is_some() {
+                slots[id].is_invariant = true;
+                continue;
+            }
+            let (operands, NodeTiming { setup, latency, output }) =
+                (&self.graph[id].operands, self.timings[id]);
+            let settled = operands.iter().filter_map(|operand| self.invariant[*operand]).max().unwrap_or(0);
+            let (arrives, time) = operands.iter().map(|operand| ready[*operand]).max().unwrap_or_default();
+            let misses_cycle = setup > 0 && time > 0 && time.saturating_add(setup) > self.budget;
+            let ordered = self.forward[id].iter().map(|each| first_allowed(each, &slots));
+            let first = ordered.fold(earliest[id].max(arrives + usize::from(misses_cycle)), usize::max);
+            let (stage, copy) = table.reserve(id, first)?;
+            slots[id] = Slot { stage, latency, copy, is_invariant: false };
+            let end = setup + if stage == arrives { time.max(settled) } else { settled };
+            ready[id] = if latency > 0 { (stage + latency, output) } else { (stage, end) };
+            depth = depth.max(stage + 1);
+            if stage == 0 {
+                first_delay = end.max(first_delay);
+            }
         }
-        let needs =
-            self.backward.iter().map(|edge| (edge.to, allowed(edge, &stages), Obstacle::Order(*edge)));
-        let late = needs.chain(reservations.needs()).filter(|(id, stage, _)| stages[*id] < *stage).collect();
-        let steady = self.steady.iter().map(Option::is_some).collect();
-        Ok(Placement { schedule: Schedule { stages, resources, steady, depth }, setup: first_delay, late })
+        let carried = self.backward.iter().map(|each| LowerBound {
+            node: each.to,
+            stage: first_allowed(each, &slots),
+            reason: Obstacle::Order(*each),
+        });
+        let broken = carried
+            .chain(table.lower_bounds())
+            .filter(|bound| slots[bound.node].stage < bound.stage)
+            .collect();
+        Ok((GraphSchedule { slots, depth, first_delay }, broken))
     }
 }

@@ -1,131 +1,183 @@
-//! Which node uses each memory port and each unit, and when.
+//! The modulo reservation table: which node uses each memory port and each copy of a unit, and when.
 //!
-//! In a pipeline that never waits, iterations stay exactly one interval apart, so stages that differ
-//! modulo the interval can share. In one that makes stream calls they may drift further apart. There the
-//! users of one thing lie within one interval, which at most one iteration is ever in.
+//! In a rigid pipeline, one that never waits, iterations stay exactly one interval apart, so stages that
+//! differ modulo the interval can share. A pipeline that makes stream calls is elastic: its iterations may
+//! drift further apart. There the users of one copy lie within one interval, which holds at most one iteration.
 
 use std::ops::Range;
 
+use cranelift_entity::PrimaryMap;
 use rustc_hash::FxHashMap;
 
-use super::placement::Obstacle;
-use crate::circuit::{Cell, Graph, Id, Operator};
+use super::placement::{LowerBound, Obstacle};
+use crate::circuit::{Graph, NodeId, Operator, Storage, StorageId};
 
-/// The accesses that a bank takes in one cycle, of which one may be a write.
-const PORTS: usize = 2;
-/// Among stages that are full, an access looks at this many for a port to share.
-const SEARCHED: usize = 16;
+/// A node looks at this many stages one by one, since it may share a port even in a full one. Then it skips
+/// the run of full stages, or a long unrolled body would take quadratic time.
+const STAGES_SEARCHED: usize = 16;
 
+/// A node and its stage.
+type User = (NodeId, usize);
+
+/// One port, or one copy of a unit.
 #[derive(Default)]
 struct Resource {
-    /// By the stage modulo the interval. Several users exclude each other, and end up in one stage.
-    slots: FxHashMap<usize, Vec<(Id, usize)>>,
-    users: Vec<(Id, usize)>,
+    /// By the stage modulo the interval. Several users exclude each other, and must end up in one stage.
+    rows: FxHashMap<usize, Vec<User>>,
+    users: Vec<User>,
 }
 
-pub struct Reservations<'step> {
-    graph: &'step Graph,
-    interval: Option<usize>,
-    spare: usize,
-    drifts: bool,
-    uses: FxHashMap<Operator, usize>,
-    resources: FxHashMap<Operator, Vec<Resource>>,
+/// The read ports of one bank, its write port, or the copies of one unit.
+#[derive(Default)]
+struct Pool {
+    copies: Vec<Resource>,
+    /// How many copies there may be.
+    limit: usize,
     /// The longest known run of stages in which every copy is taken.
-    full: FxHashMap<Operator, Range<usize>>,
+    full: Range<usize>,
     /// By the stage modulo the interval, how many of the first copies are known to be taken.
-    taken: FxHashMap<(Operator, usize), usize>,
+    taken: FxHashMap<usize, usize>,
 }
 
-impl<'step> Reservations<'step> {
-    /// `spare` is how many more of each thing there may be than the interval needs.
-    pub fn new(graph: &'step Graph, built: &[Id], interval: Option<usize>, spare: usize) -> Self {
-        let (mut uses, mut drifts) = (FxHashMap::default(), false);
+impl Pool {
+    /// The stages worth trying, from `first` on.
+    fn candidates(&self, first: usize, period: usize) -> impl Iterator<Item = usize> + use<> {
+        let pause = first + STAGES_SEARCHED;
+        let resume = if self.full.contains(&pause) { self.full.end } else { pause };
+        (first..pause).chain(resume..).take_while(move |stage| stage - first < period)
+    }
+
+    /// A copy that is idle in this row and `suits`, or else a new one.
+    fn idle_copy(&mut self, row: usize, suits: impl Fn(&Resource) -> bool) -> Option<usize> {
+        let taken = self.taken.entry(row).or_default();
+        while self.copies.get(*taken).is_some_and(|copy| copy.rows.contains_key(&row)) {
+            *taken += 1;
+        }
+        let is_idle =
+            |number: &usize| !self.copies[*number].rows.contains_key(&row) && suits(&self.copies[*number]);
+        (*taken..self.copies.len())
+            .find(is_idle)
+            .or((self.copies.len() < self.limit).then_some(self.copies.len()))
+    }
+
+    /// A copy that is busy in this row, but only with users that `can_share`.
+    fn shared_copy(&self, row: usize, can_share: impl Fn(&User) -> bool) -> Option<usize> {
+        self.copies
+            .iter()
+            .position(|copy| copy.rows.get(&row).is_some_and(|users| users.iter().all(&can_share)))
+    }
+
+    fn take(&mut self, copy: usize, row: usize, user: User) {
+        if copy == self.copies.len() {
+            self.copies.push(Resource::default());
+        }
+        self.copies[copy].rows.entry(row).or_default().push(user);
+        self.copies[copy].users.push(user);
+    }
+
+    /// Learns from the stages that a node had to pass over.
+    fn note_full(&mut self, passed: Range<usize>) {
+        if passed.start <= self.full.end && self.full.start <= passed.end {
+            self.full = self.full.start.min(passed.start)..self.full.end.max(passed.end);
+        } else if passed.len() > self.full.len() {
+            self.full = passed;
+        }
+    }
+}
+
+pub struct ReservationTable<'step> {
+    graph: &'step Graph,
+    /// The initiation interval. Straight code never comes round again.
+    period: usize,
+    is_elastic: bool,
+    pools: FxHashMap<Operator, Pool>,
+}
+
+impl<'step> ReservationTable<'step> {
+    /// `spare` is how many more copies of each thing there may be than the interval needs.
+    pub fn new(
+        graph: &'step Graph,
+        built: &[NodeId],
+        storages: &PrimaryMap<StorageId, Storage>,
+        interval: Option<usize>,
+        spare: usize,
+    ) -> Self {
+        let (mut uses, mut is_elastic) = (FxHashMap::<Operator, usize>::default(), false);
         for operator in built.iter().map(|id| graph[*id].operator) {
             match operator {
                 Operator::Load(_) | Operator::Store(_) | Operator::Unit(_) => {
                     *uses.entry(operator).or_default() += 1
                 }
-                Operator::Call(..) => drifts = interval.is_some(),
+                Operator::StreamCall(..) => is_elastic = interval.is_some(),
                 _ => {}
             }
         }
-        let (resources, full, taken) = Default::default();
-        Self { graph, interval, spare, drifts, uses, resources, full, taken }
-    }
-
-    /// How many of the thing that a node needs there may be.
-    fn supply(&self, operator: Operator) -> usize {
-        let allowed =
-            self.uses[&operator].div_ceil(self.interval.unwrap_or(usize::MAX)).saturating_add(self.spare);
-        let read_ports = |cell: Cell| PORTS - usize::from(self.uses.contains_key(&Operator::Store(cell)));
-        match operator {
-            Operator::Store(_) => 1,
-            Operator::Load(cell) => read_ports(cell).min(allowed),
-            _ if self.drifts => usize::MAX,
-            _ => allowed,
-        }
-    }
-
-    /// The first stage from `first` on at which the node can run, and the number of what it uses.
-    pub fn reserve(&mut self, id: Id, first: usize) -> Result<(usize, usize), Obstacle> {
-        alluvion_ir::interrupt::checkpoint();
-        let (node, period) = (&self.graph[id], self.interval.unwrap_or(usize::MAX));
-        let is_unit = match node.operator {
-            Operator::Unit(_) => true,
-            Operator::Load(_) | Operator::Store(_) => false,
-            _ => return Ok((first, 0)),
-        };
-        let supply = self.supply(node.operator);
-        let copies = self.resources.entry(node.operator).or_default();
-        let (full, pause) = (self.full.entry(node.operator).or_default(), first + SEARCHED);
-        let resume = if full.contains(&pause) { full.end } else { pause };
-        for stage in (first..pause).chain(resume..).take_while(|stage| stage - first < period) {
-            let shares = |copy: &Resource, anywhere: bool| {
-                let fits = |&(other, at): &(Id, usize)| {
-                    (anywhere || at == stage) && self.graph.excludes(&self.graph[other].guard, &node.guard)
-                };
-                copy.slots.get(&(stage % period)).is_some_and(|users| users.iter().all(fits))
-            };
-            let is_free = |copy: &Resource| {
-                let is_near = || copy.users.iter().all(|(_, at)| at.abs_diff(stage) < period);
-                !copy.slots.contains_key(&(stage % period)) && (!(is_unit && self.drifts) || is_near())
-            };
-            let taken = self.taken.entry((node.operator, stage % period)).or_default();
-            *taken +=
-                copies[*taken..].iter().take_while(|copy| copy.slots.contains_key(&(stage % period))).count();
-            let ports = if is_unit { &[] } else { &copies[..] };
-            let found = (ports.iter().position(|port| shares(port, false)))
-                .or_else(|| (*taken..copies.len()).find(|number| is_free(&copies[*number])))
-                .or((copies.len() < supply).then_some(copies.len()))
-                .or_else(|| ports.iter().position(|port| shares(port, true)));
-            if let Some(number) = found {
-                copies.resize_with(copies.len().max(number + 1), Resource::default);
-                copies[number].slots.entry(stage % period).or_default().push((id, stage));
-                copies[number].users.push((id, stage));
-                if first <= full.end && full.start <= stage {
-                    *full = full.start.min(first)..full.end.max(stage);
-                } else if stage - first > full.len() {
-                    *full = first..stage;
+        let period = interval.unwrap_or(usize::MAX);
+        let mut pools = FxHashMap::default();
+        for (&operator, count) in &uses {
+            let allowed = count.div_ceil(period).saturating_add(spare);
+            let limit = match operator {
+                Operator::Store(_) => 1,
+                Operator::Load(bank) if uses.contains_key(&Operator::Store(bank)) => {
+                    storages[bank.storage].ports.reads_beside_write.min(allowed)
                 }
-                return Ok((stage, number));
+                Operator::Load(bank) => storages[bank.storage].ports.reads.min(allowed),
+                _ if is_elastic => usize::MAX,
+                _ => allowed,
+            };
+            pools.insert(operator, Pool { limit, ..Pool::default() });
+        }
+        Self { graph, period, is_elastic, pools }
+    }
+
+    /// The first stage from `first` on at which the node can run, and the port or the copy that it takes.
+    pub fn reserve(&mut self, id: NodeId, first: usize) -> Result<(usize, usize), Obstacle> {
+        alluvion_ir::interrupt::checkpoint();
+        let (graph, period, node) = (self.graph, self.period, &self.graph[id]);
+        let Some(pool) = self.pools.get_mut(&node.operator) else { return Ok((first, 0)) };
+        for stage in pool.candidates(first, period) {
+            let row = stage % period;
+            let copy = if let Operator::Unit(_) = node.operator {
+                let is_near = |(_, other): &User| other.abs_diff(stage) < period;
+                pool.idle_copy(row, |copy| !self.is_elastic || copy.users.iter().all(is_near))
+            } else {
+                // Accesses in different arms of a branch can share a port. Within one stage that is free.
+                // Across stages the earlier access has to move, so it is the last resort.
+                let excludes = |(other, _): &User| graph.excludes(&graph[*other].guard, &node.guard);
+                pool.shared_copy(row, |user| user.1 == stage && excludes(user))
+                    .or_else(|| pool.idle_copy(row, |_| true))
+                    .or_else(|| pool.shared_copy(row, excludes))
+            };
+            if let Some(copy) = copy {
+                pool.take(copy, row, (id, stage));
+                pool.note_full(first..stage);
+                return Ok((stage, copy));
             }
         }
         Err(Obstacle::Port(id))
     }
 
     /// The stages that nodes must move up to, for the ports to be shared as they were reserved.
-    pub fn needs(&self) -> Vec<(Id, usize, Obstacle)> {
-        let mut needs = Vec::new();
-        let mut gather = |users: &[(Id, usize)], reach: usize| {
+    pub fn lower_bounds(&self) -> Vec<LowerBound> {
+        let mut bounds = Vec::new();
+        let mut keep_within = |users: &[User], stages: usize| {
             let &(last, end) = users.iter().max_by_key(|(_, stage)| *stage).expect("it is reserved");
-            needs.extend(users.iter().map(|(id, _)| (*id, end.saturating_sub(reach), Obstacle::Port(last))));
+            for &(node, _) in users {
+                bounds.push(LowerBound {
+                    node,
+                    stage: (end + 1).saturating_sub(stages),
+                    reason: Obstacle::Port(last),
+                });
+            }
         };
-        for copy in self.resources.values().flatten() {
-            copy.slots.values().filter(|users| users.len() > 1).for_each(|users| gather(users, 0));
-            if let (true, Some(interval)) = (self.drifts, self.interval) {
-                gather(&copy.users, interval - 1);
+        for copy in self.pools.values().flat_map(|pool| &pool.copies) {
+            for users in copy.rows.values().filter(|users| users.len() > 1) {
+                keep_within(users, 1);
+            }
+            if self.is_elastic {
+                keep_within(&copy.users, self.period);
             }
         }
-        needs
+        bounds
     }
 }

@@ -1,189 +1,218 @@
-//! SystemVerilog text: one module for each function and each unit, and one for every stream's queue.
+//! Prints a netlist as SystemVerilog. It decides nothing about the hardware.
 
-pub mod axi;
-mod launch;
-mod logic;
-mod memories;
-mod names;
-mod steps;
-mod streams;
-mod text;
-mod units;
+mod comment;
+mod expression;
+mod memory;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::{Result, Write};
 
-use indexmap::IndexMap;
-pub use names::Names;
-use text::Text;
+use cranelift_entity::SecondaryMap;
 
-use crate::circuit::{Binding, Cell, Circuit};
-use crate::lower::Library;
-use crate::{Argument, Bank, Interface, Pipe, Probes};
+use crate::netlist::{
+    Body, Direction, Expression, Instance, Item, Module, Register, Signal, SignalId, Template,
+};
 
-/// The names of a module's signals that are not its own business.
-#[derive(Default)]
-struct Face {
-    module: String,
-    /// For each storage, its banks.
-    banks: Vec<Vec<Bank>>,
-    /// For each stream, the stem of its signals.
-    streams: Vec<String>,
-}
-
-/// What the modules of one design share.
-struct Project<'design> {
-    circuits: &'design IndexMap<String, Circuit>,
-    library: &'design Library,
-    stallable: bool,
-    top: String,
-    names: Names,
-    faces: IndexMap<String, Face>,
-    units: BTreeMap<usize, String>,
-    queue: Option<String>,
-}
-
-/// One use of a port, a stream's end or a unit.
-struct Request {
-    /// True in the cycle of the use.
-    happens: String,
-    /// True then too, and never while another user needs it. It does not wait for stall signals.
-    selects: String,
-    operands: Vec<String>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Target {
-    Read(Cell, usize),
-    Write(Cell, usize),
-    Get(usize),
-    Put(usize),
-}
-
-struct Writer<'project, 'design> {
-    project: &'project mut Project<'design>,
-    circuit: &'design Circuit,
-    text: Text,
-    face: Face,
-    requests: BTreeMap<Target, Vec<Request>>,
-    /// The ends of streams that an instance drives directly.
-    wired: BTreeSet<Target>,
-    /// By the unit and the number of the copy: its result, and its uses.
-    units: BTreeMap<(usize, usize), (String, Vec<Request>)>,
-    pipes: Vec<Pipe>,
-}
-
-/// Each module's name and text, the top one first, and the top one's ports. Callees come first in `circuits`.
-pub fn write(
-    circuits: &IndexMap<String, Circuit>,
-    library: &Library,
-    stallable: bool,
-) -> (Vec<(String, String)>, Interface) {
-    let (mut names, (top_name, top)) = (Names::default(), circuits.last().expect("there is a top function"));
-    let top_module = names.fresh(top_name);
-    let mut project = Project {
-        circuits,
-        library,
-        stallable,
-        top: top_module.clone(),
-        names: names.clone(),
-        faces: IndexMap::new(),
-        units: BTreeMap::new(),
-        queue: None,
+/// Each module's name and text.
+pub fn print<'netlist>(modules: impl IntoIterator<Item = &'netlist Module>) -> Vec<(String, String)> {
+    let text_of = |module: &Module| {
+        if let Body::Template(template) = module.body {
+            let (text, _) = source_of(template);
+            return text.replace("@NAME@", &module.name);
+        }
+        let mut printer = Printer { module, text: String::new(), read: SecondaryMap::new() };
+        printer.module().expect("a string takes any text");
+        printer.text
     };
-    let (mut files, mut pipes, mut probes) = (Vec::new(), Vec::new(), IndexMap::new());
-    for (name, circuit) in circuits {
-        let module = if name == top_name { top_module.clone() } else { project.module_name(name) };
-        let mut writer = Writer {
-            project: &mut project,
-            circuit,
-            text: Text::new(names.clone()),
-            face: Face { module: module.clone(), ..Face::default() },
-            requests: BTreeMap::new(),
-            wired: BTreeSet::new(),
-            units: BTreeMap::new(),
-            pipes: Vec::new(),
-        };
-        writer.write();
-        let Writer { text, face, .. } = writer;
-        pipes = writer.pipes;
-        let (text, own) = text.finish(&format!("The function {}.", names::comment(name)), &module);
-        probes.insert(module.clone(), Probes { function: Some(name.clone()), ..own });
-        files.push((module, text));
-        project.faces.insert(name.clone(), face);
-    }
-    files.reverse();
-    for (unit, module) in &project.units {
-        let (text, own) = units::write(library, *unit, module, names.clone());
-        probes.insert(module.clone(), own);
-        files.push((module.clone(), text));
-    }
-    files.extend(
-        project.queue.map(|module| (module.clone(), include_str!("queue.sv").replace("QUEUE", &module))),
-    );
-    let arguments = arguments(top, &project.faces[top_name]);
-    (files, Interface { module: top_module, arguments, pipes, stallable, probes })
+    modules.into_iter().map(|module| (module.name.clone(), text_of(module))).collect()
 }
 
-fn arguments(top: &Circuit, face: &Face) -> Vec<Argument> {
-    let argument = |binding: &Binding| {
-        let Binding::Storage(position, _) = *binding else { unreachable!("the host passes only data") };
-        let storage = &top.storages[position];
-        Argument {
-            name: storage.name.clone(),
-            width: storage.width(),
-            layout: storage.layout.clone(),
-            banks: face.banks[position].clone(),
-            length: storage.length.and_then(|length| face.banks[length][0].value.clone()),
+/// A hand-written module's text, and the parameters of this use of it.
+fn source_of(template: Template) -> (&'static str, String) {
+    match template {
+        Template::Queue { width, depth } => {
+            (include_str!("queue.sv"), format!(".WIDTH({width}), .DEPTH({depth})"))
         }
-    };
-    top.parameters.iter().map(argument).collect()
-}
-
-impl Project<'_> {
-    /// The top module's name comes first, so that two designs can be built together.
-    fn module_name(&mut self, wanted: &str) -> String {
-        self.names.fresh(&format!("{}_{wanted}", self.top))
-    }
-}
-
-impl Writer<'_, '_> {
-    fn write(&mut self) {
-        ["clock", "reset", "start"].into_iter().for_each(|port| self.text.input(port, 1));
-        self.text.output("done", 1);
-        if self.project.stallable {
-            self.text.input("stall", 1);
-        }
-        self.declare_storages();
-        self.declare_streams();
-        self.write_steps();
-        self.write_units();
-        self.write_storages();
-        self.write_streams();
-    }
-
-    fn request(&mut self, target: Target, request: Request) {
-        self.requests.entry(target).or_default().push(request);
-    }
-
-    /// Drives a port's enable and its operands from its users. With none, they are zero.
-    fn serve(&mut self, target: Target, enable: &str, operands: &[(&str, u32)]) {
-        if self.wired.contains(&target) {
-            return;
-        }
-        let requests = self.requests.remove(&target).unwrap_or_default();
-        self.text.assign(enable, &text::any(requests.iter().map(|request| request.happens.clone())));
-        for (position, (name, width)) in operands.iter().enumerate() {
-            self.text.assign(name, &chosen(&requests, position, *width));
-        }
-    }
-}
-
-/// One operand of whichever user is selected.
-fn chosen(requests: &[Request], position: usize, width: u32) -> String {
-    match requests {
-        [] => text::literal(&0.into(), width),
-        _ => text::one_of(
-            requests.iter().map(|request| (request.selects.clone(), request.operands[position].clone())),
+        Template::AxiControl { address_bits, words, phases } => (
+            include_str!("control.sv"),
+            format!(".ADDRESS_BITS({address_bits}), .WORDS({words}), .PHASES({phases})"),
         ),
+        Template::AxiMover { bus_bytes, piece_bytes, count_bits } => (
+            include_str!("mover.sv"),
+            format!(".BUS_BYTES({bus_bytes}), .PIECE_BYTES({piece_bytes}), .COUNT_BITS({count_bits})"),
+        ),
+    }
+}
+
+/// The range in a declaration.
+fn range(width: u32) -> String {
+    if width == 1 { String::new() } else { format!("[{}:0] ", width - 1) }
+}
+
+struct Printer<'netlist> {
+    module: &'netlist Module,
+    text: String,
+    /// The bits of each signal that the text has read so far.
+    read: SecondaryMap<SignalId, Vec<Signal>>,
+}
+
+impl Printer<'_> {
+    fn module(&mut self) -> Result {
+        let module = self.module;
+        for line in &module.title {
+            writeln!(self.text, "// {}", comment::plain(line))?;
+        }
+        write!(self.text, "module {} (", module.name)?;
+        for (position, (name, port)) in module.ports.iter().enumerate() {
+            let is_input = !module.is_output(*port);
+            let (comma, direction) =
+                (if position > 0 { "," } else { "" }, if is_input { "input " } else { "output" });
+            write!(self.text, "{comma}\n  {direction} logic {}", range(port.width))?;
+            // Vitis requires this name, and Verilator frowns on it because some C++ compilers reserve it.
+            if name == "interrupt" {
+                self.text +=
+                    "/* verilator lint_off SYMRSVDWORD */ interrupt /* verilator lint_on SYMRSVDWORD */";
+            } else {
+                self.text += name;
+            }
+        }
+        self.text += "\n);\n";
+        if let Body::Memory(memory) = &module.body {
+            self.memory(memory)?;
+        } else {
+            for section in module.items().chunk_by(|_, next| !matches!(next, Item::Heading(_))) {
+                self.section(section)?;
+            }
+            self.unused_bits()?;
+        }
+        writeln!(self.text, "endmodule")
+    }
+
+    /// The registers of a section come at its end, in one block.
+    fn section(&mut self, items: &[Item]) -> Result {
+        let (mut registers, mut sources) = (Vec::new(), comment::Sources::default());
+        for item in items {
+            alluvion_ir::interrupt::checkpoint();
+            if !matches!(item, Item::Source(_) | Item::Register(_))
+                && let Some(line) = sources.take()
+            {
+                writeln!(self.text, "  // {line}")?;
+            }
+            match item {
+                Item::Heading(title) => writeln!(self.text, "\n  // {}", comment::plain(title))?,
+                Item::Source(span) => sources.offer(span),
+                Item::Declare(signal) => {
+                    writeln!(self.text, "  logic {}{};", range(signal.width), self.module.name_of(*signal))?
+                }
+                Item::Wire(signal, value) => self.statement(
+                    format_args!("wire {}{} =", range(signal.width), self.module.name_of(*signal)),
+                    value,
+                )?,
+                Item::Assign(signal, value) => {
+                    self.statement(format_args!("assign {} =", self.module.name_of(*signal)), value)?
+                }
+                Item::Multiplexer { output, index, options, options_name } => {
+                    let (range, name) = (range(output.width), self.module.name_of(*output));
+                    writeln!(self.text, "  wire {range}{options_name}[{}];", options.len())?;
+                    for (number, option) in options.iter().enumerate() {
+                        self.statement(format_args!("assign {options_name}[{number}] ="), option)?;
+                    }
+                    write!(self.text, "  wire {range}{name} = {options_name}[")?;
+                    self.signal(*index)?;
+                    self.text += "];\n";
+                }
+                Item::Register(register) => registers.push(register),
+                Item::Instance(instance) => self.instance(instance)?,
+            }
+        }
+        // A test bench may write a `Stateful` register too, which `always_ff` forbids (IEEE 1800-2017, 9.2.2.4).
+        let (stateful, plain): (Vec<_>, Vec<_>) =
+            registers.into_iter().partition(|register| register.is_stateful);
+        self.registers("always_ff", plain)?;
+        self.registers("always", stateful)
+    }
+
+    fn statement(&mut self, start: std::fmt::Arguments, value: &Expression) -> Result {
+        write!(self.text, "  {start} ")?;
+        self.expression(value)?;
+        writeln!(self.text, ";")
+    }
+
+    fn registers(&mut self, keyword: &str, mut registers: Vec<&Register>) -> Result {
+        if registers.is_empty() {
+            return Ok(());
+        }
+        write!(self.text, "  {keyword} @(posedge ")?;
+        self.signal(self.module.clock())?;
+        self.text += ") begin\n";
+        // Those that one bit enables, such as the registers at the end of a stage, share their `if`.
+        registers.sort_by_key(|register| register.enable().map(|enable| (enable.id, enable.low)));
+        for group in registers.chunk_by(|x, y| x.enable().is_some() && x.enable() == y.enable()) {
+            if let [first, _, ..] = group {
+                self.text += "    if (";
+                self.expression(&first.loads[0].0)?;
+                self.text += ") begin\n";
+                for register in group {
+                    self.statement(
+                        format_args!("    {} <=", self.module.name_of(register.signal)),
+                        &register.loads[0].1,
+                    )?;
+                }
+                self.text += "    end\n";
+                continue;
+            }
+            for (position, (condition, value)) in group[0].loads.iter().enumerate() {
+                self.text += if position > 0 { "    else " } else { "    " };
+                if !condition.is_always() {
+                    self.text += "if (";
+                    self.expression(condition)?;
+                    self.text += ") ";
+                }
+                write!(self.text, "{} <= ", self.module.name_of(group[0].signal))?;
+                self.expression(value)?;
+                self.text += ";\n";
+            }
+        }
+        writeln!(self.text, "  end")
+    }
+
+    fn instance(&mut self, Instance { name, module, connections }: &Instance) -> Result {
+        write!(self.text, "  {} ", module.name)?;
+        if let Body::Template(template) = module.body {
+            write!(self.text, "#({}) ", source_of(template).1)?;
+        }
+        write!(self.text, "{name} (")?;
+        for (position, (port, value)) in connections.iter().enumerate() {
+            write!(self.text, "{}\n    .{}(", if position > 0 { "," } else { "" }, module.name_of(*port))?;
+            match value.as_signal() {
+                Some(driven) if module.is_output(*port) => self.text += self.module.name_of(driven),
+                _ => self.expression(value)?,
+            }
+            self.text += ")";
+        }
+        writeln!(self.text, "\n  );")
+    }
+
+    /// Names the bits that nothing reads, so that the module passes a strict lint.
+    fn unused_bits(&mut self) -> Result {
+        let mut unread = vec![Expression::constant(0, 1)];
+        for (id, declaration) in
+            self.module.signals.iter().filter(|(_, each)| each.direction != Direction::Output)
+        {
+            let (read, mut low) = (&mut self.read[id], 0);
+            read.sort_by_key(|bits| bits.low);
+            read.push(Signal { id, low: declaration.width, width: 0 });
+            for bits in read {
+                if bits.low > low {
+                    unread.push(Signal { id, low, width: bits.low - low }.into());
+                }
+                low = low.max(bits.low + bits.width);
+            }
+        }
+        if unread.len() > 1 {
+            self.text += "\n  // Bits that nothing needs\n  wire unused = &";
+            self.expression(&Expression::concatenate(unread))?;
+            self.text += ";\n";
+        }
+        Ok(())
     }
 }

@@ -1,5 +1,5 @@
 // A stream. What one end does in a cycle, the other sees in the next.
-module QUEUE #(
+module @NAME@ #(
   parameter int WIDTH = 1,
   parameter int DEPTH = 1
 ) (

@@ -1,5 +1,7 @@
 //! Identifiers. Whatever the user's names hold, only letters, digits and underscores reach the text.
 
+use std::sync::LazyLock;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// The keywords of IEEE 1800-2017, and the names that Verilator keeps for itself.
@@ -27,17 +29,12 @@ bool wone wreal mailbox process semaphore std randomize TOP";
 const COMMON: [&str; 8] = ["clock", "reset", "start", "done", "stall", "unused", "advance", "result"];
 const MAX_LENGTH: usize = 100;
 
-#[derive(Clone)]
+static RESERVED: LazyLock<FxHashSet<&str>> = LazyLock::new(|| KEYWORDS.split(' ').chain(COMMON).collect());
+
+#[derive(Clone, Default)]
 pub struct Names {
     taken: FxHashSet<String>,
     counts: FxHashMap<String, usize>,
-}
-
-impl Default for Names {
-    fn default() -> Self {
-        let taken = KEYWORDS.split(' ').chain(COMMON).map(str::to_owned).collect();
-        Self { taken, counts: FxHashMap::default() }
-    }
 }
 
 impl Names {
@@ -48,12 +45,14 @@ impl Names {
 
     /// The same, for a stem that takes each of some endings.
     pub fn fresh_stem(&mut self, wanted: &str, endings: &[&str]) -> String {
-        let spell = |letter: char| match letter {
-            _ if letter.is_ascii_alphanumeric() => letter.to_string(),
-            _ if letter.is_ascii() => "_".into(),
-            _ => format!("u{:x}", u32::from(letter)),
-        };
-        let spelt: String = wanted.chars().map(spell).collect();
+        let mut spelt = String::new();
+        for letter in wanted.chars() {
+            if !letter.is_ascii() {
+                spelt += &format!("u{:x}", u32::from(letter));
+            } else {
+                spelt.push(if letter.is_ascii_alphanumeric() { letter } else { '_' });
+            }
+        }
         // Verilator gives doubled underscores a meaning.
         let mut plain = spelt.split('_').filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_");
         plain.drain(..plain.len().saturating_sub(MAX_LENGTH));
@@ -64,25 +63,11 @@ impl Names {
         loop {
             let stem = if *count == 0 { plain.clone() } else { format!("{plain}_{count}") };
             *count += 1;
-            if endings.iter().all(|ending| !self.taken.contains(&format!("{stem}{ending}"))) {
-                self.taken.extend(endings.iter().map(|ending| format!("{stem}{ending}")));
+            let names: Vec<_> = endings.iter().map(|ending| format!("{stem}{ending}")).collect();
+            if names.iter().all(|name| !self.taken.contains(name) && !RESERVED.contains(name.as_str())) {
+                self.taken.extend(names);
                 return stem;
             }
         }
     }
-}
-
-/// Users' text as part of a one-line comment. It ends before anything that a tool might take for a
-/// directive.
-pub fn comment(text: &str) -> String {
-    let is_plain = |letter: &char| letter.is_alphanumeric() || " _.,:=+-*/%&|^~<>!@()[]".contains(*letter);
-    let plain: String = text.trim().chars().take_while(is_plain).take(MAX_LENGTH).collect();
-    plain.trim_end().replace("//", "/ /").replace("/*", "/ *").replace("*/", "* /")
-}
-
-/// The number and text of the line on which a span starts.
-pub fn source_line(span: &alluvion_ir::Span) -> Option<(usize, String)> {
-    let (text, start) = (&span.source()?.text, span.range().start);
-    let line = text[text[..start].rfind('\n').map_or(0, |end| end + 1)..].lines().next()?;
-    Some((span.position()?.1, comment(line)))
 }

@@ -1,6 +1,6 @@
 // Moves one array between memory and the chip in AXI4 bursts, a piece in each cycle. The array may start
 // and end at any byte.
-module MOVER #(
+module @NAME@ #(
   parameter int BUS_BYTES = 4,
   // Of the largest piece.
   parameter int PIECE_BYTES = 4,

@@ -1,5 +1,5 @@
 // The registers behind AXI4-Lite, and the phases of a run.
-module CONTROL #(
+module @NAME@ #(
   parameter int ADDRESS_BITS = 12,
   // The words from offset 0x10 on.
   parameter int WORDS = 1,

@@ -7,8 +7,6 @@ use rustc_hash::FxHashMap;
 
 use super::Resources;
 
-const TABLE_INPUTS: usize = 4;
-
 /// Twice a gate's number, plus one for its opposite.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Bit(u32);
@@ -53,7 +51,7 @@ pub enum Kind {
     Multiplier,
 }
 
-pub struct Netlist {
+pub struct Gates {
     gates: Vec<(Kind, Vec<Bit>)>,
     shared: FxHashMap<(Kind, Vec<Bit>), Bit>,
     /// What the world outside sees.
@@ -69,13 +67,13 @@ impl Uses {
     }
 }
 
-impl Default for Netlist {
+impl Default for Gates {
     fn default() -> Self {
         Self { gates: vec![(Kind::Wire(0), Vec::new())], shared: FxHashMap::default(), outputs: Vec::new() }
     }
 }
 
-impl Netlist {
+impl Gates {
     /// A bit that comes from outside, or whose inputs [`Self::connect`] gives later.
     pub fn wire(&mut self) -> Bit {
         self.gates.push((Kind::Wire(0), Vec::new()));
@@ -132,15 +130,15 @@ impl Netlist {
         }
     }
 
-    /// A balanced tree of `and`.
-    pub fn all(&mut self, bits: &[Bit]) -> Bit {
+    /// A balanced tree of `or`.
+    pub fn any(&mut self, bits: &[Bit]) -> Bit {
         match bits {
-            [] => Bit::ONE,
+            [] => Bit::ZERO,
             [only] => *only,
             _ => {
                 let (low, high) = bits.split_at(bits.len().next_power_of_two() / 2);
-                let (low, high) = (self.all(low), self.all(high));
-                self.and(low, high)
+                let (low, high) = (self.any(low), self.any(high));
+                self.or(low, high)
             }
         }
     }
@@ -173,7 +171,7 @@ impl Netlist {
         Uses(uses)
     }
 
-    pub fn count(&self, Uses(uses): &Uses) -> Resources {
+    pub fn count(&self, Uses(uses): &Uses, table_inputs: usize) -> Resources {
         let (mut resources, mut tables) = (Resources::default(), 0u64);
         let mut resets = vec![false; self.gates.len()];
         for ((kind, inputs), count) in self.gates.iter().zip(uses) {
@@ -199,7 +197,7 @@ impl Netlist {
                         let others =
                             own.iter().filter(|leaf| **leaf != input && !leaves[input].contains(leaf));
                         let merged: Vec<_> = others.chain(&leaves[input]).copied().collect();
-                        if !leaves[input].is_empty() && merged.len() <= TABLE_INPUTS {
+                        if !leaves[input].is_empty() && merged.len() <= table_inputs {
                             (own, tables) = (merged, tables - 1);
                         }
                     }

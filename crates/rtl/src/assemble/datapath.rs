@@ -1,0 +1,154 @@
+//! A scheduled graph as wires, and the pipeline registers that carry each value from stage to stage.
+
+use cranelift_entity::SecondaryMap;
+
+use crate::circuit::{Graph, NodeId, Operator};
+use crate::netlist::{Arithmetic, Bitwise, Expression, ModuleBuilder, Signal};
+use crate::schedule::Slot;
+
+pub struct Datapath<'step> {
+    pub graph: &'step Graph,
+    pub slots: &'step SecondaryMap<NodeId, Slot>,
+    /// A register keeps its value for this many stages, until the next iteration needs it.
+    pub interval: usize,
+    /// Its bit for a stage says that an iteration leaves that stage.
+    pub advance: Signal,
+    chains: SecondaryMap<NodeId, Chain>,
+}
+
+/// A node's own signal, which holds it in `stage`, and then its copies in later stages.
+#[derive(Clone, Default)]
+struct Chain {
+    stage: usize,
+    copies: Vec<Signal>,
+}
+
+impl<'step> Datapath<'step> {
+    pub fn new(
+        graph: &'step Graph,
+        slots: &'step SecondaryMap<NodeId, Slot>,
+        interval: usize,
+        advance: Signal,
+    ) -> Self {
+        Self { graph, slots, interval, advance, chains: SecondaryMap::new() }
+    }
+
+    /// Says that the low bits of a signal hold the node once its latency has passed. One that the user named
+    /// gets a wire of that name.
+    pub fn define(&mut self, builder: &mut ModuleBuilder, id: NodeId, signal: Signal) {
+        let (node, slot) = (&self.graph[id], self.slots[id]);
+        let mut own = signal.slice(0, node.width);
+        if let Some(name) = node.name.as_ref().filter(|name| *name != builder.name_of(signal)) {
+            own = builder.wire(name, own);
+        }
+        self.chains[id] = Chain { stage: slot.stage + slot.latency, copies: vec![own] };
+    }
+
+    /// Says that a register, loaded in the node's own stage, holds it for a whole interval from the next.
+    pub fn define_held(&mut self, id: NodeId, register: Signal) {
+        let copies = vec![register.slice(0, self.graph[id].width); 2];
+        self.chains[id] = Chain { stage: self.slots[id].stage, copies };
+    }
+
+    /// The signal that holds a node in a stage, unless the node is a constant.
+    fn signal_at(&mut self, builder: &mut ModuleBuilder, id: NodeId, stage: usize) -> Option<Signal> {
+        let chain = &mut self.chains[id];
+        let first = *chain.copies.first()?;
+        let wanted =
+            if self.slots[id].is_invariant { 0 } else { (stage - chain.stage).div_ceil(self.interval) };
+        for last in chain.copies.len() - 1..wanted {
+            let leaves = chain.stage + last * self.interval;
+            let name = format!("{}_at{}", builder.name_of(first), leaves + 1);
+            chain.copies.push(builder.delayed(&name, self.advance.bit(leaves), chain.copies[last]));
+        }
+        Some(chain.copies[wanted])
+    }
+
+    /// `width` bits of a node from `low` up, as a stage sees it.
+    pub fn bits_at(
+        &mut self,
+        builder: &mut ModuleBuilder,
+        id: NodeId,
+        stage: usize,
+        low: u32,
+        width: u32,
+    ) -> Expression {
+        match self.signal_at(builder, id, stage) {
+            Some(signal) => signal.field(low, width, self.graph[id].range.low < 0.into()),
+            // No bit of a node that is not built ever matters.
+            None => Expression::constant(
+                self.graph.known(id).map(|value| value >> low).unwrap_or_default(),
+                width,
+            ),
+        }
+    }
+
+    /// The low bits of one of a node's operands, in that node's stage.
+    pub fn operand(
+        &mut self,
+        builder: &mut ModuleBuilder,
+        id: NodeId,
+        position: usize,
+        width: u32,
+    ) -> Expression {
+        self.bits_at(builder, self.graph[id].operands[position], self.slots[id].stage, 0, width)
+    }
+
+    /// Adds the wire of a node that only computes.
+    pub fn compute(&mut self, builder: &mut ModuleBuilder, id: NodeId) {
+        use Arithmetic::*;
+        let (graph, stage) = (self.graph, self.slots[id].stage);
+        let (node, width) = (&graph[id], graph[id].width);
+        if node.operator == Operator::Wrap
+            && let Some(signal) =
+                self.signal_at(builder, node.operands[0], stage).filter(|own| own.width >= width)
+        {
+            return self.define(builder, id, signal);
+        }
+        let own = |position: usize| graph[node.operands[position]].scalar();
+        let both = || graph[node.operands[0]].range.union(&graph[node.operands[1]].range).scalar();
+        let mut field =
+            |position: usize, low, width| self.bits_at(builder, node.operands[position], stage, low, width);
+        let mut arithmetic = |operator, is_signed, left, right| {
+            Expression::arithmetic(operator, is_signed, field(0, 0, left), field(1, 0, right))
+        };
+        let (stem, value) = match node.operator {
+            Operator::Constant => return,
+            Operator::Add => ("sum", arithmetic(Add, false, width, width)),
+            Operator::Subtract => ("difference", arithmetic(Subtract, false, width, width)),
+            // Synthesis sees the real widths through the extensions only if it knows of the signs.
+            Operator::Multiply => ("product", arithmetic(Multiply, both().is_signed(), width, width)),
+            Operator::Equal => ("is_equal", arithmetic(Equal, false, both().width(), both().width())),
+            Operator::Less => {
+                ("is_less", arithmetic(Less, both().is_signed(), both().width(), both().width()))
+            }
+            Operator::ShiftLeft => ("shifted", arithmetic(ShiftLeft, false, width, own(1).width())),
+            Operator::ShiftRight => {
+                ("shifted", arithmetic(ShiftRight, own(0).is_signed(), width, own(1).width()))
+            }
+            Operator::And => ("both", field(0, 0, width) & field(1, 0, width)),
+            Operator::Or => ("either", field(0, 0, width) | field(1, 0, width)),
+            Operator::Xor if !graph.literal(id, true).1 => ("opposite", !field(0, 0, 1)),
+            Operator::Xor => {
+                ("differs", Expression::bitwise(Bitwise::Xor, [field(0, 0, width), field(1, 0, width)]))
+            }
+            Operator::Select => {
+                ("chosen", Expression::select(field(0, 0, 1), field(1, 0, width), field(2, 0, width)))
+            }
+            Operator::ShiftUp(count) if count >= width => ("scaled", Expression::constant(0, width)),
+            Operator::ShiftUp(count) => (
+                "scaled",
+                Expression::concatenate([field(0, 0, width - count), Expression::constant(0, count)]),
+            ),
+            Operator::ShiftDown(count) => ("upper", field(0, count, width)),
+            Operator::Join(each) => {
+                let parts = (0..(width / each) as usize).rev().map(|position| field(position, 0, each));
+                ("joined", Expression::concatenate(parts))
+            }
+            Operator::Wrap => ("resized", field(0, 0, width)),
+            other => unreachable!("{other:?} does more than compute"),
+        };
+        let wire = builder.wire(node.name.as_deref().unwrap_or(stem), value);
+        self.chains[id] = Chain { stage, copies: vec![wire] };
+    }
+}

@@ -1,0 +1,141 @@
+//! The ends of streams, their queues, and host pipes as AXI4-Stream.
+
+use super::{FunctionAssembler, SharedPort};
+use crate::circuit::{Stream, StreamId};
+use crate::interface::Pipe;
+use crate::netlist::Direction::{self, Input, Internal, Output};
+use crate::netlist::{Expression, Signal, Template};
+
+/// The names of each end's signals, in the order of the fields of [`StreamEnd`].
+const PUT: [&str; 3] = ["_put_valid", "_put_ready", "_put_data"];
+const GET: [&str; 3] = ["_get_ready", "_get_valid", "_get_data"];
+
+#[derive(Clone, Copy)]
+pub struct StreamEnd {
+    /// The user's half of the handshake, and the queue's.
+    pub asks: Signal,
+    pub allows: Signal,
+    pub item: Signal,
+}
+
+/// A stream whose queue is outside has only the ends that are used.
+pub struct StreamEnds {
+    pub stem: String,
+    pub put: Option<StreamEnd>,
+    pub get: Option<StreamEnd>,
+}
+
+impl FunctionAssembler<'_, '_> {
+    pub(super) fn declare_streams(&mut self) {
+        for (id, stream) in &self.circuit.streams {
+            let is_local = stream.depth.is_some();
+            // A port serves many instances, so it does not keep the position of the first one's stream.
+            let is_position = |last: char| !is_local && (last == '_' || last.is_ascii_digit());
+            let wanted = stream.name.trim_end_matches(is_position);
+            let stem = self
+                .builder
+                .names
+                .fresh_stem(if wanted.is_empty() { "stream" } else { wanted }, &[PUT, GET].concat());
+            let mut end = |[asks, allows, item]: [&str; 3], item_direction: Direction| {
+                let mut signal = |ending: &str, width: u32, direction: Direction| {
+                    self.builder.signal(
+                        format!("{stem}{ending}"),
+                        width,
+                        if is_local { Internal } else { direction },
+                    )
+                };
+                StreamEnd {
+                    asks: signal(asks, 1, Output),
+                    allows: signal(allows, 1, Input),
+                    item: signal(item, stream.width, item_direction),
+                }
+            };
+            let used = self.ports.streams[id];
+            let put = (is_local || used.is_written).then(|| end(PUT, Output));
+            let get = (is_local || used.is_read).then(|| end(GET, Input));
+            self.streams.push(StreamEnds { stem, put, get });
+        }
+    }
+
+    /// Gives the host pipes.
+    pub(super) fn add_streams(&mut self) -> Vec<Pipe> {
+        if !self.circuit.streams.is_empty() {
+            self.builder.heading("Streams");
+        }
+        let mut pipes = Vec::new();
+        for (id, stream) in &self.circuit.streams {
+            let StreamEnds { put, get, .. } = self.streams[id];
+            let host_writes = stream.host_pipe.is_some() && !self.ports.streams[id].is_written;
+            let host_reads = stream.host_pipe.is_some() && !host_writes;
+            if let Some(put) = put.filter(|_| !host_writes) {
+                self.serve(SharedPort::Put(id), put.asks, [put.item]);
+            }
+            if let Some(get) = get.filter(|_| !host_reads) {
+                self.serve(SharedPort::Get(id), get.asks, []);
+            }
+            if let (Some(depth), Some(put), Some(get)) = (stream.depth, put, get) {
+                if let Some(name) = &stream.host_pipe {
+                    pipes.push(self.add_pipe(name, stream, if host_writes { put } else { get }, host_writes));
+                }
+                self.add_queue(id, depth, put, get);
+            }
+        }
+        pipes
+    }
+
+    fn add_queue(&mut self, id: StreamId, depth: usize, put: StreamEnd, get: StreamEnd) {
+        // What the host sends before the start, or has yet to fetch after the end, stays.
+        let clear = if self.circuit.streams[id].host_pipe.is_some() {
+            self.reset.into()
+        } else {
+            self.reset | self.start
+        };
+        let ports = [
+            ("clock", Input, self.clock.into()),
+            ("clear", Input, clear),
+            ("put_valid", Input, put.asks.into()),
+            ("put_ready", Output, put.allows.into()),
+            ("put_data", Input, put.item.into()),
+            ("get_ready", Input, get.asks.into()),
+            ("get_valid", Output, get.allows.into()),
+            ("get_data", Output, get.item.into()),
+        ];
+        let module = self.design.queue_name.take().unwrap_or_else(|| self.design.module_name("queue"));
+        let template = Template::Queue { width: put.item.width, depth };
+        self.builder.template_instance(&self.streams[id].stem, &module, template, ports);
+        self.design.queue_name = Some(module);
+    }
+
+    /// Joins the host's end of a queue to ports.
+    fn add_pipe(&mut self, name: &str, stream: &Stream, end: StreamEnd, to_device: bool) -> Pipe {
+        let stem = self.builder.names.fresh_stem(name, &["_tvalid", "_tready", "_tdata", "_tuser", "_tlast"]);
+        let mut port = |ending: &str, width: u32, is_forward: bool| {
+            self.builder.signal(
+                format!("{stem}_{ending}"),
+                width,
+                if is_forward == to_device { Input } else { Output },
+            )
+        };
+        let (valid, ready) = (port("tvalid", 1, true), port("tready", 1, false));
+        let data_width = stream.packet_data_width.unwrap_or(stream.width);
+        let data = port("tdata", data_width.next_multiple_of(8), true);
+        let sidebands = if stream.packet_data_width.is_some() {
+            vec![port("tuser", 1, true), port("tlast", 1, true)]
+        } else {
+            Vec::new()
+        };
+        let (host_asks, host_is_allowed) = if to_device { (valid, ready) } else { (ready, valid) };
+        self.builder.assign(end.asks, host_asks);
+        self.builder.assign(host_is_allowed, end.allows & !self.reset);
+        if to_device {
+            let parts = sidebands.into_iter().rev().chain([data.slice(0, data_width)]);
+            self.builder.assign(end.item, Expression::concatenate(parts.map(Into::into)));
+        } else {
+            self.builder.assign(data, end.item.slice(0, data_width).field(0, data.width, false));
+            for (sideband, place) in sidebands.into_iter().zip(data_width..) {
+                self.builder.assign(sideband, end.item.slice(place, 1));
+            }
+        }
+        Pipe { stem, to_device, width: stream.width, packet_data_width: stream.packet_data_width }
+    }
+}

@@ -1,0 +1,72 @@
+//! What some statements would cost as hardware, for the passes and searches that choose among forms of a nest.
+//!
+//! It uses the very lowering, scheduler and area model that build the design.
+
+use std::sync::Arc;
+
+use alluvion_ir::{Block, Global, Values};
+use indexmap::IndexMap;
+
+use crate::assemble::Assembler;
+use crate::lower::{Facts, Library, lower_block};
+use crate::options::Options;
+use crate::part::Part;
+use crate::resources::{self, Resources};
+use crate::schedule::{ScheduledCircuit, Scheduler};
+
+/// Statements of a prepared function, which launch no kernel. The arrays and streams that they do not declare
+/// lie outside, and so do globals that are not in `globals`.
+pub struct Nest<'function> {
+    pub block: Block,
+    pub values: &'function Values,
+    pub facts: &'function Facts,
+    pub globals: &'function IndexMap<String, Global>,
+}
+
+pub struct NestEstimate {
+    /// Without waits on streams. A loop whose bounds do not say is given a typical length.
+    pub cycles: f64,
+    /// Whether some loop misses the initiation interval that was asked for.
+    pub is_limited: bool,
+    scheduled: ScheduledCircuit,
+}
+
+/// It keeps the units that it has built, so a search pays for each once.
+#[derive(Clone)]
+pub struct Estimator {
+    options: Options,
+    pub(crate) library: Library,
+    pub(crate) scheduler: Scheduler,
+}
+
+impl Estimator {
+    pub fn new(options: &Options) -> Self {
+        Self {
+            options: options.clone(),
+            library: Library::new(options.part.clone()),
+            scheduler: Scheduler::new(options),
+        }
+    }
+
+    pub fn part(&self) -> &Arc<Part> {
+        &self.options.part
+    }
+
+    pub fn estimate(&mut self, nest: Nest) -> NestEstimate {
+        let circuit = lower_block(nest.block, nest.values, nest.facts, nest.globals, &mut self.library);
+        let scheduled = self.scheduler.schedule(circuit, &self.library.units);
+        let mut pipelines = scheduled.schedules.values().flat_map(|step| &step.timing.pipeline);
+        let is_limited = pipelines.any(|pipeline| pipeline.limit.is_some());
+        NestEstimate { cycles: scheduled.estimated_cycles(), is_limited, scheduled }
+    }
+
+    /// This costs several times as much as the cycles do, so it is asked for apart.
+    pub fn resources(&self, estimate: &NestEstimate) -> Resources {
+        let function = self.assembler("nest").add(&estimate.scheduled, true);
+        resources::estimate(&function.module, self.part()).total()
+    }
+
+    pub(crate) fn assembler(&self, top: &str) -> Assembler<'_> {
+        Assembler::new(top, &self.library.units, &self.scheduler, &self.options)
+    }
+}

@@ -1,0 +1,66 @@
+//! The body of a memory's module, in the form from which synthesis infers a RAM.
+
+use std::fmt::{Result, Write};
+
+use super::{Printer, range};
+use crate::netlist::{Memory, MemoryShape};
+
+const ELEMENTS: &str = Memory::ELEMENTS;
+
+impl Printer<'_> {
+    pub(super) fn memory(&mut self, Memory { shape, writes, reads }: &Memory) -> Result {
+        let MemoryShape { width, size, contents } = shape;
+        // The attribute spares the logic for a read of an address in the cycle that writes it.
+        writeln!(self.text, "  (* no_rw_check *) logic {}{ELEMENTS}[{size}];", range(*width))?;
+        if let Some(contents) = contents {
+            self.text += "  initial begin\n";
+            if contents.len() < *size {
+                self.zeroing_loops(*size)?;
+            }
+            for (address, element) in contents {
+                write!(self.text, "    {ELEMENTS}[{address}] = ")?;
+                self.literal(element, *width)?;
+                self.text += ";\n";
+            }
+            self.text += "  end\n";
+        }
+        // `always_ff` may not write what an `initial` block writes (IEEE 1800-2017, 9.2.2.4).
+        let keyword = if contents.is_some() { "always" } else { "always_ff" };
+        writeln!(self.text, "  {keyword} @(posedge clock) begin")?;
+        for write in writes {
+            let [enable, address, data] =
+                [write.enable, write.address, write.data].map(|port| self.module.name_of(port));
+            writeln!(self.text, "    if ({enable}) {ELEMENTS}[{address}] <= {data};")?;
+        }
+        for read in reads {
+            let [enable, address, data] =
+                [read.enable, read.address, read.data].map(|port| self.module.name_of(port));
+            writeln!(self.text, "    if ({enable}) {data} <= {ELEMENTS}[{address}];")?;
+        }
+        self.text += "  end\n";
+        if reads.is_empty() {
+            writeln!(self.text, "  wire unused = &{{1'b0, {ELEMENTS}[0]}};")?;
+        }
+        Ok(())
+    }
+
+    /// Quartus refuses a loop of over 5,000 iterations, so each loop counts one digit of the address.
+    fn zeroing_loops(&mut self, size: usize) -> Result {
+        const RADIX: usize = 4096;
+        let mut first = 0;
+        while first < size {
+            let top = (size - first).ilog(RADIX);
+            let count = (size - first) / RADIX.pow(top);
+            let mut terms = Vec::from_iter((first > 0).then(|| first.to_string()));
+            self.text += "   ";
+            for digit in (0..=top).rev() {
+                let end = if digit == top { count } else { RADIX };
+                write!(self.text, " for (int n{digit} = 0; n{digit} < {end}; n{digit}++)")?;
+                terms.push(if digit == 0 { "n0".into() } else { format!("{} * n{digit}", RADIX.pow(digit)) });
+            }
+            writeln!(self.text, " {ELEMENTS}[{}] = '0;", terms.join(" + "))?;
+            first += count * RADIX.pow(top);
+        }
+        Ok(())
+    }
+}

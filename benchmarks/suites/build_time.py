@@ -69,12 +69,12 @@ DESIGNS: list[tuple[str, Callable[[int], allo.Schedule], int, tuple[str, ...]]] 
     ("meta_for", meta_for, 400, TARGETS),
     ("meta_for, in a loop", sum_in_loop, 400, TARGETS),
     ("unroll", unroll, 400, TARGETS),
-    ("bits of a sum", partial(wide, statement="a += b"), 4000, TARGETS),
-    ("bits of a shift", partial(wide, statement="a <<= b"), 4000, TARGETS),
-    ("bits of a comparison", partial(wide, statement="a = a < b"), 4000, TARGETS),
-    ("bits of a print", partial(wide, statement="print(a)"), 4000, TARGETS),
-    ("bits of a product", partial(wide, statement="a *= b"), 4000, TARGETS[:2]),
-    ("bits of a quotient", partial(wide, statement="a //= b"), 4000, TARGETS[:2]),
+    ("bits of a sum", partial(wide, statement="a += b"), 3000, TARGETS),
+    ("bits of a shift", partial(wide, statement="a <<= b"), 3000, TARGETS),
+    ("bits of a comparison", partial(wide, statement="a = a < b"), 3000, TARGETS),
+    ("bits of a print", partial(wide, statement="print(a)"), 3000, TARGETS),
+    ("bits of a product", partial(wide, statement="a *= b"), 3000, TARGETS[:2]),
+    ("bits of a quotient", partial(wide, statement="a //= b"), 3000, TARGETS[:2]),
 ]
 
 

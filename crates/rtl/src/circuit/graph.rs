@@ -90,6 +90,8 @@ pub struct Graph {
     /// The place that new nodes are attributed to.
     pub span: Span,
     shared: FxHashMap<(Operator, Vec<NodeId>, BigInt, BigInt), NodeId>,
+    /// The steps that [`Self::all`] has taken. The guards of an `elif` chain repeat nearly all of them.
+    conjunctions: FxHashMap<(NodeId, Literal), NodeId>,
 }
 
 impl std::ops::Index<NodeId> for Graph {
@@ -230,8 +232,13 @@ impl Graph {
     pub fn all(&mut self, literals: &[Literal]) -> NodeId {
         let always = self.constant(1);
         literals.iter().fold(always, |all, &(flag, outcome)| {
+            if let Some(known) = self.conjunctions.get(&(all, (flag, outcome))) {
+                return *known;
+            }
             let holds = if outcome { flag } else { self.not(flag) };
-            self.and(all, holds)
+            let both = self.and(all, holds);
+            self.conjunctions.insert((all, (flag, outcome)), both);
+            both
         })
     }
 

@@ -27,6 +27,7 @@ impl ModuleBuilder {
     }
 
     fn add(&mut self, name: String, width: u32, direction: Direction) -> Signal {
+        alluvion_ir::interrupt::checkpoint();
         Signal { id: self.signals.push(Declaration { name, width, direction }), low: 0, width }
     }
 

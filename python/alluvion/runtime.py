@@ -189,6 +189,7 @@ class Program(Launcher):
     def __init__(self, source: Module | bytes, processor: str | None = None) -> None:
         super().__init__()
         self._processor = processor
+        self._saved: dict[str | None, bytes] = {}
         self._source = source
         if isinstance(source, Module):
             self._source = source.copy().lower_encodings(wide=False)
@@ -216,13 +217,17 @@ class Program(Launcher):
         The code is for x86-64-v2, unless `processor` names another level or "native", here or
         in `build`.
         """
+        processor = processor or self._processor
+        if processor not in self._saved:
+            self._saved[processor] = self._saved_for(processor)
+        _files.write(path, self._saved[processor])
+
+    def _saved_for(self, processor: str | None) -> bytes:
         if isinstance(self._source, Module):
-            saved = saved_bytes(self._source, None, processor or self._processor)
-        elif processor is None:
-            saved = self._source
-        else:
-            saved = saved_bytes(*Design.saved_source(self._source), processor)
-        _files.write(path, saved)
+            return saved_bytes(self._source, None, processor)
+        if processor is None:
+            return self._source
+        return saved_bytes(*Design.saved_source(self._source), processor)
 
 
 def load(path: str | os.PathLike[str]) -> Program:

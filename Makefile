@@ -42,11 +42,10 @@ demo: build
 	python examples/bitcast.py
 	python examples/systolic.py
 
-test: build .venv/group-test .venv/pytorch
+test: build .venv/group-test .venv/pytorch test-pythons
 	tools/system-packages $(TEST_PACKAGES)
 	cargo test --release --workspace --exclude alluvion-python --quiet
 	pytest --quiet --numprocesses 2
-	$(MAKE) --assume-old=build test-pythons
 
 # Downloads each of those Pythons from conda-forge, once.
 test-pythons: build .venv/group-test

@@ -40,6 +40,7 @@ from alluvion.errors import (
     ProgramError,
     RaceError,
     ScheduleError,
+    SourceChangedError,
     ToolError,
 )
 from alluvion.primitives import Partition
@@ -116,6 +117,7 @@ __all__ = [
     "RaceError",
     "Schedule",
     "ScheduleError",
+    "SourceChangedError",
     "ToolError",
     "__version__",
     "abs",

@@ -4,12 +4,16 @@ From 3.14 on, Python evaluates them when they are first asked for. By then the l
 kernel has moved on, and `A: int32[size]` would take the last size.
 """
 
+import ast
 import contextlib
+import linecache
 import sys
+from collections.abc import Iterator
 from types import CellType, FunctionType, ModuleType
 from typing import Any
 
 from alluvion._native import on_annotated_def
+from alluvion.errors import CompileError
 
 # `annotationlib.Format.VALUE`.
 _AS_VALUES = 1
@@ -59,6 +63,76 @@ def annotations_of(function: FunctionType) -> dict[str, Any]:
         return remembered.get("values_at_definition") or function.__annotations__
     except Exception:
         return {}
+
+
+def _names_in(annotation: ast.AST) -> Iterator[str]:
+    for node in ast.walk(annotation):
+        if isinstance(node, ast.Name):
+            yield node.id
+        elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+            with contextlib.suppress(SyntaxError, ValueError):
+                yield from _names_in(ast.parse(node.value.strip(), mode="eval"))
+
+
+def _assigned_in(statement: ast.AST) -> Iterator[str]:
+    """The names that a statement binds in its own scope."""
+    if isinstance(statement, ast.Name) and isinstance(statement.ctx, ast.Store):
+        yield statement.id
+    elif not isinstance(statement, ast.FunctionDef | ast.ClassDef | ast.comprehension):
+        for child in ast.iter_child_nodes(statement):
+            yield from _assigned_in(child)
+
+
+def _loop_around(
+    node: ast.AST, line: int, loop: ast.AST | None = None
+) -> tuple[ast.FunctionDef, ast.AST | None] | None:
+    """The `def` that starts at a line, and the outermost loop around it in its own scope."""
+    if isinstance(node, ast.FunctionDef):
+        if (node.decorator_list[0] if node.decorator_list else node).lineno == line:
+            return node, loop
+        loop = None
+    elif isinstance(node, ast.For | ast.While):
+        loop = loop or node
+    found = (_loop_around(child, line, loop) for child in ast.iter_child_nodes(node))
+    return next(filter(None, found), None)
+
+
+def refuse_lost_values(function: FunctionType) -> None:
+    """For a function whose `def` has run again since.
+
+    No Python evaluates a local variable's annotation or one in quotes, so nothing has kept what
+    their names stood for.
+    """
+    code = function.__code__
+    try:
+        tree = ast.parse("".join(linecache.getlines(code.co_filename)))
+    except SyntaxError:
+        return  # A notebook's cell may not be plain Python.
+    definition, loop = _loop_around(tree, code.co_firstlineno) or (None, None)
+    if definition is None or loop is None:
+        return
+    evaluated = {
+        name for name, value in annotations_of(function).items() if not isinstance(value, str)
+    }
+    unevaluated: list[ast.expr | None] = [] if "return" in evaluated else [definition.returns]
+    for node in ast.walk(definition.args):
+        if isinstance(node, ast.arg) and node.arg not in evaluated:
+            unevaluated.append(node.annotation)
+    unevaluated += [
+        node.annotation for node in ast.walk(definition) if isinstance(node, ast.AnnAssign)
+    ]
+    changing = set(_assigned_in(loop)) - {*code.co_varnames, *code.co_cellvars}
+    for annotation in unevaluated:
+        if annotation and (lost := sorted(changing.intersection(_names_in(annotation)))):
+            text = linecache.getline(code.co_filename, annotation.lineno).strip()
+            raise CompileError(
+                f"the loop that defined `{code.co_name}` has since set `{lost[0]}` again, and "
+                f"Python kept no value for the annotation on line {annotation.lineno}:\n  {text}\n"
+                "customize each kernel inside the loop",
+                "no-source",
+                code.co_filename,
+                annotation.lineno,
+            )
 
 
 if sys.version_info >= (3, 14):

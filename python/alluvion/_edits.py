@@ -18,6 +18,7 @@ from types import CodeType, FrameType, FunctionType
 from typing import Any
 
 from alluvion._native import on_exec
+from alluvion.errors import SourceChangedError
 
 _STARTED = time.time()
 _LIBRARIES = (os.path.dirname(os.__file__) + os.sep, os.path.dirname(__file__) + os.sep)
@@ -88,8 +89,16 @@ def was_edited(function: FunctionType) -> bool:
         return False
     if not os.path.isfile(path) or os.path.getmtime(path) < _STARTED:
         return False
-    current = compile("".join(lines), path, "exec", dont_inherit=True)
+    try:
+        current = compile("".join(lines), path, "exec", dont_inherit=True)
+    except SyntaxError:
+        return id(code) not in _loaded
     return essence(code) not in map(essence, functions_in(current))
+
+
+def changed_error(code: CodeType) -> SourceChangedError:
+    problem = f"{code.co_filename} has changed since `{code.co_name}` was defined; import it again"
+    return SourceChangedError(problem, "no-source", code.co_filename, code.co_firstlineno)
 
 
 _watch()

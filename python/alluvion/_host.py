@@ -74,6 +74,10 @@ class Namespace:
             self._scopes[function] = ChainMap(closure, *layers), outlived
         return self._scopes[function]
 
+    def was_defined_again(self, function: FunctionType) -> bool:
+        """Whether a loop that is still in sight has run its `def` once more."""
+        return _defined_again(function, self._scope(function)[0])
+
     def lookup(self, function: FunctionType, name: str) -> Any:
         visible = self._scope(function)[0]
         if name in visible:

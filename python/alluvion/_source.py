@@ -11,7 +11,7 @@ import textwrap
 from types import FunctionType
 from typing import Any
 
-from alluvion._edits import was_edited
+from alluvion._edits import changed_error, was_edited
 from alluvion.errors import CompileError
 
 
@@ -32,13 +32,13 @@ def parse_function(function: FunctionType) -> tuple[ast.FunctionDef, str, int, s
     text = "".join(lines)
     # Parsing under an `if` keeps the columns, which dedenting would not.
     indented = text[0] in " \t"
+    if was_edited(function):
+        raise changed_error(code)
     node = ast.parse("if 1:\n" * indented + text).body[0]
     if isinstance(node, ast.If):
         node = node.body[0]
-    if not isinstance(node, ast.FunctionDef) or node.name != code.co_name or was_edited(function):
-        raise OSError(
-            f"{code.co_filename} has changed since `{code.co_name}` was defined; import it again"
-        )
+    if not isinstance(node, ast.FunctionDef) or node.name != code.co_name:
+        raise changed_error(code)
     return node, code.co_filename, first_line, text, int(indented)
 
 

@@ -45,7 +45,7 @@ def _refuse_to_replace_input(options: argparse.Namespace, module: Module) -> Non
 
 
 def _parse_or_compile(options: argparse.Namespace) -> Module:
-    if options.file.endswith(".py"):
+    if options.file.lower().endswith(".py"):
         return _design_in_script(options.file, options.top)
     data = sys.stdin.buffer.read() if options.file == "-" else Path(options.file).read_bytes()
     try:

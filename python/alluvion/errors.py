@@ -17,6 +17,10 @@ class CompileError(AlluvionError):
     """A kernel, or IR text, is not a valid program."""
 
 
+class SourceChangedError(CompileError, OSError):
+    """The file of a kernel or of a C++ function is no longer what was loaded."""
+
+
 class ScheduleError(AlluvionError):
     """A schedule primitive was refused. The schedule is as it was."""
 

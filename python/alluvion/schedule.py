@@ -9,6 +9,7 @@ from types import FrameType, FunctionType
 from typing import Any
 
 from alluvion import backend
+from alluvion._annotations import refuse_lost_values
 from alluvion._host import Namespace
 from alluvion._native import Module
 from alluvion._source import define_from_text
@@ -58,7 +59,10 @@ def compile_function(
     defined = inspect.unwrap(function)
     if not isinstance(defined, FunctionType):
         raise TypeError(f"expected a function defined with `def`, or its source, not {function!r}")
-    module = Module.from_function(defined, list(instantiate), Namespace(caller, extra))
+    namespace = Namespace(caller, extra)
+    if namespace.was_defined_again(defined):
+        refuse_lost_values(defined)
+    module = Module.from_function(defined, list(instantiate), namespace)
     return mark_calls(module), defined
 
 

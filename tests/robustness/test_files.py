@@ -18,6 +18,8 @@ from alluvion.search.checkpoint import Checkpoint
 from alluvion.search.isolation import Outcome
 from tests.robustness.forks import Fork
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+
 
 def scale(A: int32[8], gain: int32) -> int32[8]:
     return A * gain
@@ -94,6 +96,26 @@ def test_a_build_that_fails_leaves_the_old_waveform(tmp_path, monkeypatch):
             "verilog", simulator="icarus", waveform=tmp_path / "waves.vcd"
         )
         module(np.arange(8), 1)
+    assert contents(tmp_path) == {"waves.vcd": b"old"}
+
+
+def test_a_simulator_that_runs_out_of_room_leaves_the_old_waveform(tmp_path):
+    def spin(trips: int32) -> int32:
+        noise: int32 = 1
+        for _ in range(trips):
+            noise = noise * 3 ^ noise >> 7
+        return noise
+
+    def run_out_of_room():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+        module(10_000)
+
+    (tmp_path / "waves.vcd").write_text("old")
+    module = allo.customize(spin).build(
+        "verilog", simulator="icarus", waveform=tmp_path / "waves.vcd"
+    )
+    with pytest.raises(ValueError, match="the simulation of the hardware failed"):
+        Fork(run_out_of_room).result()
     assert contents(tmp_path) == {"waves.vcd": b"old"}
 
 
@@ -209,7 +231,6 @@ def test_a_damaged_cache_entry_is_built_again(damage, tmp_path, monkeypatch):
     assert program.read_bytes() == b"program" and os.access(program, os.X_OK)
 
 
-@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 @pytest.mark.parametrize("output", ["design.py", "link", "sizes_of_design.py", "A.npy"])
 @pytest.mark.parametrize("command", [["opt", "--jit"], ["report"]], ids=["opt", "report"])
 def test_a_command_does_not_replace_its_input(command, output, tmp_path, monkeypatch):

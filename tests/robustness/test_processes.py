@@ -119,7 +119,7 @@ def test_a_module_ends_its_simulator_and_removes_its_files(tmp_path, monkeypatch
     before = set(psutil.Process().children())
     module = allo.customize(scale).build("verilog", simulator="icarus")
     module(RAMP, 1)
-    assert set(psutil.Process().children()) > before and os.listdir(tmp_path)
+    assert set(psutil.Process().children()) - before and os.listdir(tmp_path)
     del module
     assert set(psutil.Process().children()) <= before and not os.listdir(tmp_path)
 

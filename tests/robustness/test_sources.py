@@ -171,6 +171,28 @@ del size
     assert [signature(made)[1] for made in kernels] == [[2], [3]]
 
 
+def test_an_annotation_whose_value_python_never_kept_is_refused_once_the_loop_has_moved_on():
+    kernels, rows = [], 4
+    for size in (2, 3):
+
+        def quoted(A: "int32[size]"):
+            A[0] = 1
+
+        def local(A: int32[4]):
+            B: int32[size] = 0
+
+        def unaffected(A: "int32[rows]", B: int32[size]):
+            C: int32[rows] = 0
+
+        assert signature(quoted)[1] == [size]
+        kernels += [quoted, local, unaffected]
+    for kernel in kernels[:2]:
+        with pytest.raises(allo.CompileError, match=r"(?s)set `size` again.*int32\[size\]"):
+            allo.customize(kernel)
+    for kernel in kernels[2:]:
+        allo.customize(kernel)
+
+
 def test_the_kernels_of_a_loop_keep_their_sizes_in_a_search():
     kernels = []
     for size in (2, 3):

@@ -13,13 +13,15 @@ mod shadow;
 mod slots;
 mod testbench;
 mod text;
+mod waveform;
 mod words;
 
 use alluvion_ir::{Diagnostic, HostPipe, Module, Signature};
 use alluvion_rtl::{Design, Interface, ScheduledCircuit};
 pub use driver::{ICARUS_DRIVER, VERILATOR_DRIVER};
 use progress::Watch;
-pub use session::{Simulation, Stalls, Waveform};
+pub use session::{Simulation, Stalls};
+pub use waveform::Waveform;
 use words::Map;
 
 /// A design's text, and all that it takes to run it.

@@ -15,6 +15,7 @@ use crate::driver::{Driver, GREETING, failure};
 use crate::pipes::{Host, Traffic};
 use crate::shadow::Shadow;
 use crate::slots::Extent;
+use crate::waveform::Waveform;
 use crate::words::*;
 
 /// The cycles of a stretch double from the first of these to the second.
@@ -30,15 +31,6 @@ pub struct Stalls {
     /// For each cycle: at least 0, and less than 1.
     pub chance: f64,
     pub seed: u64,
-}
-
-/// Where a simulator that traces its signals writes them.
-pub struct Waveform {
-    /// The file that it opens. After a call this becomes `path`, to which later calls add.
-    pub pending: PathBuf,
-    pub path: PathBuf,
-    /// Where it runs instead after a fork, so that two simulators do not write one file.
-    pub directory_after_fork: PathBuf,
 }
 
 pub struct Simulation {
@@ -93,16 +85,6 @@ impl Simulation {
         }
     }
 
-    /// An earlier waveform stays as it is until a simulator has written a call into a new one.
-    fn publish_waveform(&self) -> Result<(), Fault> {
-        let Some((Waveform { pending, path, .. }, owner)) = &self.waveform else { return Ok(()) };
-        if owner.is_this_process() && pending != path && pending.exists() {
-            std::fs::rename(pending, path)
-                .map_err(|error| failure(format!("cannot write {}: {error}", path.display())))?;
-        }
-        Ok(())
-    }
-
     /// Runs the call on the CPU, or for a design with host pipes starts to.
     fn run_reference(
         &self,
@@ -150,11 +132,18 @@ impl Simulation {
         let outcome =
             Run { harness, driver: &mut driver, host, environment, cycle: 0, cycles: None }.finish();
         let fetched = if driver.has_ended() { Ok(()) } else { self.fetch(&mut driver, &extents, arguments) };
+        let was_interrupted = matches!(&outcome, Err(fault) if fault.kind == FaultKind::Interrupted);
+        let published = match &self.waveform {
+            Some((waveform, owner)) if owner.is_this_process() => {
+                waveform.publish(was_interrupted || !driver.has_ended())
+            }
+            _ => Ok(()),
+        };
         // A design that has not finished is still busy. One with pipes has had a reset, and can start again.
-        if outcome.is_err() && !has_pipes {
+        // A new simulator also starts a new waveform.
+        if outcome.is_err() && !has_pipes || published.is_err() {
             *connection = Connection::default();
         }
-        let published = self.publish_waveform();
         outcome.and_then(|cycles| fetched.and(published).map(|()| cycles))
     }
 

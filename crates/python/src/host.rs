@@ -109,7 +109,10 @@ impl<'python> PythonHost<'python> {
         let python = self.namespace.py();
         python.check_signals().and_then(|()| job(self)).map_err(|error| {
             let text = error.to_string();
-            if !error.is_instance_of::<PyException>(python) {
+            let class =
+                python.import("alluvion.errors").and_then(|errors| errors.getattr("SourceChangedError"));
+            let has_changed = class.is_ok_and(|class| error.is_instance(python, &class));
+            if has_changed || !error.is_instance_of::<PyException>(python) {
                 self.interruption = Some(error);
             }
             text

@@ -13,7 +13,7 @@ from alluvion._forks import Lock, SharedDirectory
 from alluvion._native import Module, external_symbols, mark_external, register_external
 from alluvion._source import define_from_text
 from alluvion.backend import llvm, toolchain
-from alluvion.errors import CompileError, ToolError
+from alluvion.errors import CompileError, SourceChangedError, ToolError
 from alluvion.ir import types
 
 _ADAPTER = Path(__file__).with_name("include") / "ip_adapter.h"
@@ -58,7 +58,7 @@ def _refuse_changes(name: str, digests: dict[Path, str | None]) -> None:
     for path, digest in digests.items():
         # The compiled function outlasts its files, and a target that needs them says so.
         if _digest(path) not in (digest, None):
-            raise CompileError(
+            raise SourceChangedError(
                 f"{path} has changed since `{name}` was loaded; make its `IPModule` again, and "
                 "customize the kernels that call it",
                 "no-source",

@@ -4,6 +4,7 @@ import json
 import os
 from contextlib import suppress
 from dataclasses import asdict
+from numbers import Real
 from pathlib import Path
 
 from alluvion import _files
@@ -35,10 +36,11 @@ class Checkpoint:
             raise ValueError(f"{self.path} is not a checkpoint of `explore`; name another file")
         for line in lines[1:]:
             # A search that was killed may have left half a line.
-            with suppress(ValueError, TypeError, KeyError):
+            with suppress(ValueError, TypeError, KeyError, AttributeError):
                 entry = json.loads(line)
                 outcome = Outcome(**entry["outcome"])
-                if not outcome.failure:
+                are_numbers = all(isinstance(each, Real) for each in outcome.measures.values())
+                if are_numbers and not outcome.failure:
                     self._successes.setdefault(entry["key"], []).append(outcome)
         if not data.endswith(b"\n"):
             _files.append(self.path, "\n")

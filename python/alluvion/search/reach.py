@@ -22,7 +22,7 @@ from typing import Any
 import numpy as np
 
 from alluvion._annotations import annotations_of
-from alluvion._edits import essence, functions_in, was_edited
+from alluvion._edits import changed_error, essence, functions_in, was_edited
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, type(...))
 _INSTALLED = [
@@ -175,9 +175,7 @@ class Reach:
         except OSError:
             tree = _parsed("")
         if was_edited(function):
-            raise OSError(
-                f"{code.co_filename} changed after `{code.co_name}` was defined; import it again"
-            )
+            raise changed_error(code)
         for inner in functions_in(code):
             texts = [item for item in inner.co_consts if isinstance(item, str)]
             if _ENVIRONMENT_READERS.intersection([*inner.co_names, *texts]):

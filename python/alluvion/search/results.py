@@ -157,7 +157,10 @@ class Exploration(Page):
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
         columns, text = [*self._columns(), "failure"], io.StringIO(newline="")
-        table = [columns, *([row.get(name) for name in columns] for row in self.rows)]
+        table: list[list[Any]] = [
+            columns,
+            *([row.get(name) for name in columns] for row in self.rows),
+        ]
         csv.writer(text).writerows(map(_csv_cell, cells) for cells in table)
         _files.write(path, text.getvalue().encode(errors="backslashreplace"))
 

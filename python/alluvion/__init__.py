@@ -8,7 +8,8 @@ from alluvion import backend, dataflow, encoding, ir, memory, passes
 from alluvion._native import Module, __version__
 from alluvion.backend.hls import HLSModule
 from alluvion.backend.ip import IPModule
-from alluvion.backend.llvm import LLVMModule
+from alluvion.backend.llvm import LLVMModule, invoke_mlir_parser
+from alluvion.customize import Partition, Schedule, customize
 from alluvion.dataflow import get_pid
 from alluvion.dsl import (
     abs,
@@ -43,16 +44,15 @@ from alluvion.errors import (
     SourceChangedError,
     ToolError,
 )
-from alluvion.primitives import Partition
+from alluvion.memory import Layout, Memory
 
 # A `*` import must not hide Python's functions of these names, so `__all__` leaves them out.
 from alluvion.reductions import all as all
 from alluvion.reductions import any as any
-from alluvion.reductions import argmax, argmin, mean
+from alluvion.reductions import argmax, argmin, cumsum, mean, std, var
 from alluvion.reductions import max as max
 from alluvion.reductions import min as min
 from alluvion.reductions import sum as sum
-from alluvion.schedule import Schedule, customize
 from alluvion.template import meta_elif, meta_else, meta_for, meta_if
 from alluvion.tensors import (
     avgpool,
@@ -79,16 +79,17 @@ from alluvion.tensors import (
     where,
     zeros,
 )
-from alluvion.verification import verify
+from alluvion.verify import verify
 
 if TYPE_CHECKING:
     from alluvion import frontend
     from alluvion import library as library
     from alluvion import search as search
+    from alluvion import utils as utils
     from alluvion.search import explore
 else:
     # Most programs use none of these, so each is imported when it is first named.
-    _LAZY = {"explore", "frontend", "search"} | (
+    _LAZY = {"explore", "frontend", "search", "utils"} | (
         {"library"} if sys.version_info >= (3, 12) else set()
     )
 
@@ -110,6 +111,8 @@ __all__ = [
     "HLSModule",
     "IPModule",
     "LLVMModule",
+    "Layout",
+    "Memory",
     "Module",
     "Partition",
     "PipeError",
@@ -134,6 +137,7 @@ __all__ = [
     "conv3d",
     "copy",
     "cos",
+    "cumsum",
     "customize",
     "dataflow",
     "div",
@@ -146,6 +150,7 @@ __all__ = [
     "gelu",
     "get_pid",
     "grid",
+    "invoke_mlir_parser",
     "ir",
     "layernorm",
     "linear",
@@ -170,6 +175,7 @@ __all__ = [
     "sin",
     "softmax",
     "sqrt",
+    "std",
     "sub",
     "sumpool",
     "tan",
@@ -177,6 +183,7 @@ __all__ = [
     "transpose",
     "tril",
     "triu",
+    "var",
     "verify",
     "view",
     "where",

@@ -38,7 +38,7 @@ def dtype_for(scalar: Scalar) -> np.dtype[Any]:
         code = f"{'i' if scalar.signed else 'u'}{scalar.storage_bytes}"
         return np.dtype(code if scalar.width <= 64 else object)
     if scalar.kind == "fixed":
-        return np.dtype(np.float64)
+        return _first_holding(scalar, np.float64, np.longdouble)
     layout = ("exponent_bits", "mantissa_bits", "bias", "specials")
     name = repr(Scalar.floating(*map(scalar.options().__getitem__, layout)))
     if name.startswith(("bfloat16", "float8_", "float6_", "float4_")):
@@ -46,7 +46,12 @@ def dtype_for(scalar: Scalar) -> np.dtype[Any]:
 
         element: type[np.generic] = getattr(ml_dtypes, name)
         return np.dtype(element)
-    for candidate in (np.float16, np.float32, np.float64, np.longdouble):
+    return _first_holding(scalar, np.float16, np.float32, np.float64, np.longdouble)
+
+
+def _first_holding(scalar: Scalar, *candidates: type[np.floating[Any]]) -> np.dtype[Any]:
+    """The first dtype that holds every value, or else `object`, for `Fraction`s."""
+    for candidate in candidates:
         host = scalar_of(np.dtype(candidate))
         if host is not None and host.holds(scalar):
             return np.dtype(candidate)

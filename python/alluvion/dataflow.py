@@ -11,6 +11,18 @@ __all__ = ["build", "customize", "gather", "get_pid", "kernel", "region", "scatt
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+_REPLACED = {
+    "pipe": "declare a stream by its type, as in `link: Stream[float32, 4]`",
+    "array": "declare streams by their type, as in `links: Stream[float32, 4][M, N]`",
+}
+
+
+def __getattr__(name: str) -> NoReturn:
+    if name in _REPLACED:
+        raise AttributeError(f"`df.{name}` is from older versions of Allo: {_REPLACED[name]}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
 def _only_compiled(name: str) -> NoReturn:
     raise RuntimeError(
         f"`{name}` means something only in a region that is compiled: "

@@ -25,6 +25,27 @@ def _total(function: str) -> Any:
     return total
 
 
+def _spread(function: str) -> Any:
+    def spread(
+        x: Any,
+        axis: Any = None,
+        dtype: Any = None,
+        *,
+        ddof: float = 0,
+        keepdims: bool = False,
+        name: str | None = None,
+    ) -> Any:
+        return _as(getattr(np, function)(x, axis, ddof=ddof, keepdims=keepdims), dtype)
+
+    spread.__name__ = spread.__qualname__ = function
+    return spread
+
+
+def cumsum(x: Any, axis: int | None = None, dtype: Any = None, *, name: str | None = None) -> Any:
+    """The running sums along an axis, or of all the elements in row-major order."""
+    return _as(np.cumsum(x, axis), dtype)
+
+
 def _search(function: str) -> Any:
     def search(x: Any, axis: Any = None, *, keepdims: bool = False, name: str | None = None) -> Any:
         return getattr(np, function)(x, axis, keepdims=keepdims)
@@ -34,4 +55,5 @@ def _search(function: str) -> Any:
 
 
 sum, mean = map(_total, ("sum", "mean"))
+var, std = map(_spread, ("var", "std"))
 max, min, argmax, argmin, any, all = map(_search, ("max", "min", "argmax", "argmin", "any", "all"))

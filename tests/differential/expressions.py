@@ -121,7 +121,7 @@ class Expressions:
     def literal(self, family):
         if family != "integer" and self.chance(0.5):
             value = self.random.choice([0.0, 0.1, 0.5, 1.0, 1.5, -2.25, 3.0, 1e-3, 1e4, -0.0])
-            return Expression(f"({value})", "float", 64)
+            return Expression(f"({value})", family, 64)
         value = self.random.choice([0, 1, 1, 2, 2, 3, 4, 5, 7, 8, 16, 255, -1, -2, -3])
         if self.chance(0.15):
             value = self.any_kind("integer").raw_value(self.random)
@@ -219,9 +219,9 @@ class Expressions:
             count = self.random.choice([magnitude, self.below(left.width + 2, depth)])
             if self.chance(0.2):
                 return Expression(f"({self.random.choice([1, 5, -1])} << {count})", "integer", 200)
-        return Expression(
-            f"({left} {self.random.choice(['<<', '>>'])} {count})", left.family, left.width
-        )
+        if self.chance(0.5):
+            return Expression(f"({left} << {count})", left.family, max(left.width, 100))
+        return Expression(f"({left} >> {count})", left.family, left.width)
 
     def unary(self, depth):
         operand = self.expression(depth)

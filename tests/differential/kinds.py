@@ -77,7 +77,8 @@ class Kind:
 
 
 def integer(width, signed):
-    return Kind(f"{'Int' if signed else 'UInt'}({width})", "integer", width, 0, signed)
+    name = "Int" if signed else "UInt"
+    return Kind(f"{name}({width})", "integer", width, 0, signed and width > 1)
 
 
 def fixed(width, fraction, signed):

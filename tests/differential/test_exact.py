@@ -141,8 +141,16 @@ class Writer:
 
             return apply(text, compute, x, count, kind=result)
 
+        def shifted_left():
+            """The conversion around it is its destination."""
+            maker = kinds.integer if kind.family == "integer" else kinds.fixed
+            fraction = [kind.fraction] * (kind.family == "fixed")
+            target = maker(random.randint(2, 70), *fraction, kind.signed)
+            working = maker(max(32, kind.width, target.width), *fraction, kind.signed)
+            return self.cast(on_bits("({} << {})", operator.lshift, working), target)
+
         forms = [
-            lambda: on_bits("({} << {})", operator.lshift),
+            shifted_left,
             lambda: on_bits("({} >> {})", operator.rshift),
             lambda: on_bits("(~{})", lambda raw, _: ~raw),
             lambda: on_bits(

@@ -180,11 +180,16 @@ def test_comparisons_use_exact_values():
 
 
 @pytest.mark.parametrize("count", [0, 7, 8, 300])
-def test_shifts_keep_the_left_type(count):
+def test_shifts_by_a_run_time_count(count):
     def shift(u: uint8, s: int8, n: int32) -> (int32, int32, int32, int64):
         return u << n, u >> n, s >> n, 1 << n
 
-    wanted = (0x81 << count & 0xFF, 0x81 >> count, -127 >> count, 1 << count if count < 64 else 0)
+    wanted = (
+        0x81 << count & 0xFFFFFFFF,
+        0x81 >> count,
+        -127 >> count,
+        1 << count if count < 64 else 0,
+    )
     assert agreed(shift, 0x81, -127, count) == wanted
 
 
@@ -222,3 +227,46 @@ def test_struct_fields_are_read_written_and_passed():
 
     pixels = np.array([(1, 0.5), (-16, 4.0)], [("level", np.int8), ("gain", np.float32)])
     assert agreed(apply, pixels, cpp=True).tolist() == [(15, 8.0), (-3, 0.5)]
+
+
+def test_a_left_shift_has_room_for_narrow_operands():
+    def join(high: uint8, low: uint8, word: uint32) -> (int32, int32, uint64, int32):
+        offset = word[25:31] << 5 | word[8:12] << 1
+        return high << 4 | low, offset, word << 20, (high << 24) > 0
+
+    wanted = (0xAB7, 0x3F << 5 | 0xF << 1, 0xFE000F00 << 20, 1)
+    assert agreed(join, 0xAB, 7, 0xFE000F00, cpp=True) == wanted
+
+
+def test_a_left_shift_of_fixed_point_has_room_too():
+    Small = Fixed(8, 4, overflow="saturate")
+
+    def scale(x: Small) -> (Fixed(16, 4), Small):
+        return x << 3, x << 3
+
+    assert agreed(scale, 5.25) == (42, Small.max)
+
+
+@pytest.mark.parametrize("T", [int32, int64], ids=repr)
+def test_a_shift_there_and_back_extends_the_sign_for_any_destination(T):
+    def fields(x: int32, n: int32) -> (T, T, T):
+        return (x << 20) >> 20, (x << 20) >> 24, (x << n) >> n
+
+    assert agreed(fields, 0x1800, 20) == (-2048, -128, -2048)
+
+
+def test_int_is_exact():
+    def whole(a: int32, u: uint32, x: Fixed(48, 8), f: float32) -> (int64, int64, int64, int64):
+        return int(a + a), int(u), int(x), int(f)
+
+    found = agreed(whole, 2**30, 2**32 - 1, -(2**35) - 0.5, 2.0**40)
+    assert found == (2**31, 2**32 - 1, -(2**35), 2**40)
+
+
+def test_int1_is_a_flag():
+    def flags(A: int32[4], enabled: Int(1)) -> (int32, int32, Int(1)[4]):
+        hits: Int(1)[4] = A > 0
+        return hits.sum(), A[hits[0]] if enabled == 1 else 0, hits
+
+    count, chosen, hits = agreed(flags, [1, 7, 0, 3], 1, cpp=True)
+    assert (count, chosen, hits.tolist()) == (3, 7, [1, 1, 0, 1])

@@ -7,6 +7,7 @@ use alluvion_numeric::{Exact, FixedFormat};
 use num_traits::{ToPrimitive, Zero};
 
 use crate::function::Lowering;
+use crate::inference::AFFINE;
 use crate::syntax::{Operator, UnaryOperator};
 use crate::typing::{common_type, exact_float, exact_result_type, widened};
 use crate::{Compiled, Term};
@@ -109,6 +110,7 @@ impl Lowering<'_, '_> {
         if left.is_literal() && right.is_literal() {
             return self.python(if operator == Binary::Minimum { "min" } else { "max" }, &[left, right]);
         }
+        let (left, right) = self.with_fixed_literal(left, right)?;
         let scalar = self.either_type(&left, &right)?;
         self.in_type(scalar, operator, left, right)
     }
@@ -182,7 +184,7 @@ impl Lowering<'_, '_> {
             Term::Scalar(value) => {
                 any_integer
                     && self.builder.scalar(*value).is_integer()
-                    && self.builder.scalar(*value).width() <= 32
+                    && self.ranges.of(*value, &self.builder.values).fits(AFFINE)
             }
             _ => false,
         };
@@ -250,6 +252,9 @@ impl Lowering<'_, '_> {
             Operator::Or => Binary::Or,
             Operator::Xor => Binary::Xor,
         };
+        if let Some(result) = self.literal_arithmetic(binary, &left, &right)? {
+            return Ok(result);
+        }
         if x.is_float() || y.is_float() {
             let scalar = common_type(x, y);
             let function = match binary {
@@ -259,9 +264,20 @@ impl Lowering<'_, '_> {
             };
             return self.math(function, vec![left, right], scalar);
         }
-        if binary.divides() && right.as_i64() == Some(0) {
+        self.check_divisor(binary, &right)?;
+        self.exact_binary(binary, left, right)
+    }
+
+    pub fn check_divisor(&self, operator: Binary, right: &Term) -> Compiled<()> {
+        if operator.divides() && right.as_i64() == Some(0) {
             return Err(self.error("zero-division", "division by zero"));
         }
+        Ok(())
+    }
+
+    /// An operator on integers or fixed point.
+    pub fn exact_binary(&mut self, binary: Binary, left: Term, right: Term) -> Compiled<Term> {
+        let [x, y] = self.operand_types(&left, &right)?;
         let result = match exact_result_type(binary, x, y) {
             Some(result) => result,
             None => self.either_type(&left, &right)?,
@@ -273,7 +289,13 @@ impl Lowering<'_, '_> {
         }
     }
 
-    fn fixed_binary(&mut self, operator: Binary, left: Term, right: Term, result: Scalar) -> Compiled<Term> {
+    pub fn fixed_binary(
+        &mut self,
+        operator: Binary,
+        left: Term,
+        right: Term,
+        result: Scalar,
+    ) -> Compiled<Term> {
         let result = self.checked_width(result)?;
         if operator.accepts(result) {
             let mut as_fixed = |term: Term| {

@@ -14,6 +14,7 @@ use num_traits::ToPrimitive;
 use rustc_hash::FxHashMap;
 
 use crate::convert::{encode, literal_type};
+use crate::inference::exact_literal;
 use crate::typing::{common_type, exact_float, exact_result_type};
 use crate::{Compiled, Term};
 
@@ -136,8 +137,26 @@ impl Assembler {
         }
     }
 
+    /// Beside fixed point, float literals keep all their bits. A quotient of one is a float64.
+    fn with_fixed_literals(&self, name: &str, operands: &[Term]) -> Vec<Term> {
+        let is_fixed = |term: &Term| self.scalar(term, &[]).is_ok_and(Scalar::is_fixed);
+        let is_float = |term: &Term| !term.is_literal() && self.scalar(term, &[]).is_ok_and(Scalar::is_float);
+        let applies = operands.iter().any(is_fixed)
+            && !operands.iter().any(is_float)
+            && (name == "select" || binary_named(name).is_some() || predicate_named(name).is_some());
+        let typed = |term: &Term| match term {
+            Term::Float(float) if applies && binary_named(name).is_some_and(Binary::divides) => {
+                Term::Typed(Scalar::FLOAT64, float.to_bits().into())
+            }
+            Term::Float(float) if applies && float.is_finite() => exact_literal(*float),
+            other => other.clone(),
+        };
+        operands.iter().map(typed).collect()
+    }
+
     /// The operation of this name in Python's `operator` or `math`, or `min`, `max`, `fma` or `select`.
     pub fn apply(&mut self, name: &str, operands: &[Term]) -> Compiled<Value> {
+        let operands = &self.with_fixed_literals(name, operands);
         let types =
             operands.iter().map(|operand| self.scalar(operand, operands)).collect::<Compiled<Vec<_>>>()?;
         let float = types.iter().copied().filter(|scalar| scalar.is_float()).reduce(common_type);
@@ -202,7 +221,12 @@ impl Assembler {
             self.expressions.insert(value, expression);
             return Ok(value);
         }
-        let common = common_type(x, y);
+        let common = match common_type(x, y) {
+            Scalar::Integer { width, signed } if operator == Binary::ShiftLeft => {
+                Scalar::integer(width.max(32), signed)
+            }
+            common => common,
+        };
         let result = exact_result_type(operator, x, y).filter(|_| !common.is_float()).unwrap_or(common);
         result.validate().map_err(|problem| self.error(problem))?;
         if !operator.accepts(result) {

@@ -21,13 +21,6 @@ enum Place {
 }
 
 impl Place {
-    fn scalar(&self) -> Scalar {
-        match self {
-            Self::View(view) => view.element.scalar,
-            Self::Field(_, field) => field.element.scalar,
-        }
-    }
-
     fn element(&self) -> &Element {
         match self {
             Self::View(view) => &view.element,
@@ -73,7 +66,8 @@ impl Lowering<'_, '_> {
             let value = value.map(|value| self.evaluate_for(value, declared.element.scalar)).transpose()?;
             if let Some(outer) = self.redeclared(name, &declared) {
                 self.scopes.mark_assigned(name);
-                return self.write_view(&outer, value.unwrap_or(Term::integer(0)));
+                let value = self.convert_element(value.unwrap_or(Term::integer(0)), &declared.element)?;
+                return self.write_view(&outer, Self::element_term(value, &declared.element));
             }
             match value {
                 Some(Term::Array(view)) if self.can_adopt(&view, &declared, start) => {
@@ -82,6 +76,9 @@ impl Lowering<'_, '_> {
                 value => binding_for(self.local(Some(name), &declared, value)?, false),
             }
         };
+        if let Binding::Variable { cell, .. } | Binding::Array(View { array: cell, .. }) = binding {
+            self.inference.declared.insert(cell);
+        }
         self.scopes.bind(name, binding, &target.span);
         Ok(())
     }
@@ -103,7 +100,8 @@ impl Lowering<'_, '_> {
     fn redeclared(&self, name: &str, declared: &Annotation) -> Option<View> {
         match self.scopes.get_outer(name)? {
             Binding::Variable { cell, element, .. }
-                if *element == declared.element && declared.shape.is_empty() =>
+                if declared.shape.is_empty()
+                    && (*element == declared.element || self.starts_as(*cell, declared.element.scalar)) =>
             {
                 Some(View::whole(*cell, element.clone(), &[]))
             }
@@ -270,8 +268,9 @@ impl Lowering<'_, '_> {
         };
         match &target.kind {
             ExpressionKind::Name(name) => match self.scopes.get(name)? {
-                Binding::Variable { element, .. } | Binding::Array(View { element, .. }) => {
-                    Some(element.clone())
+                Binding::Variable { cell, element, .. }
+                | Binding::Array(View { array: cell, element, .. }) => {
+                    Some(Element { scalar: self.destination_in(*cell, element.scalar), ..element.clone() })
                 }
                 Binding::Fixed(..) => None,
             },
@@ -309,7 +308,7 @@ impl Lowering<'_, '_> {
         })
     }
 
-    /// `total = 0` followed by `total += 0.5` would silently drop the fraction.
+    /// `total = count` followed by `total += 0.5` would silently drop the fraction.
     fn check_guess(&self, target: &Expression, term: &Term) -> Compiled<()> {
         let fractional =
             self.type_of(term).map_or(matches!(term, Term::Float(_)), |scalar| !scalar.is_integer());
@@ -324,6 +323,9 @@ impl Lowering<'_, '_> {
 
     /// What a name without an annotation becomes on its first assignment.
     fn inferred(&mut self, name: &str, term: Term) -> Compiled<Binding> {
+        if let Some(view) = self.literal_variable(name, &term)? {
+            return Ok(binding_for(view, false));
+        }
         let element = match &term {
             Term::Array(view) => {
                 self.builder.values[view.array].name.get_or_insert_with(|| name.to_owned());
@@ -367,9 +369,13 @@ impl Lowering<'_, '_> {
             let place = lowering.place(target)?;
             Ok((place.clone(), lowering.read(&place)))
         })?;
-        let operand = self.evaluate_for(value, place.scalar())?;
-        let result = self
-            .with_destination(Some(place.scalar()), |lowering| lowering.binary(operator, current, operand))?;
+        let destination = match &place {
+            Place::View(view) => self.destination_in(view.array, view.element.scalar),
+            Place::Field(_, field) => field.element.scalar,
+        };
+        let operand = self.evaluate_for(value, destination)?;
+        let result =
+            self.with_destination(Some(destination), |lowering| lowering.binary(operator, current, operand))?;
         self.check_guess(target, &result)?;
         if let (Some(name), Operator::Add | Operator::Subtract) = (target.as_name(), operator)
             && let Some(Binding::Variable { guessed: true, element: Element { truth: true, .. }, .. }) =

@@ -1,5 +1,7 @@
 //! Calls: what the callee is, and the calls to Python at compile time and to types.
 
+use alluvion_ir::{Element, Scalar};
+
 use crate::function::Lowering;
 use crate::syntax::{Definition, Expression, ExpressionKind};
 use crate::{Annotation, Callable, Compiled, Meaning, Term, tensor};
@@ -94,7 +96,7 @@ impl Lowering<'_, '_> {
             );
         }
         let destination = match &meaning {
-            Some(Meaning::Type(annotation)) => Some(annotation.element.scalar),
+            Some(Meaning::Type(annotation)) => Some(self.converted_type(annotation, None)),
             _ => self.destination,
         };
         let arguments = self.with_destination(destination, |lowering| lowering.evaluate_all(arguments))?;
@@ -116,11 +118,9 @@ impl Lowering<'_, '_> {
             {
                 Ok(result)
             }
-            (Term::Object(object), _) if constant => self
-                .compiler
-                .host
-                .call(object, &arguments, &keywords)
-                .map_err(|problem| self.python_error(problem)),
+            (Term::Object(object), _) if constant => {
+                self.ask_once(0, |host| host.call(object, &arguments, &keywords))
+            }
             (Term::Object(object), Some(Meaning::Function)) => {
                 Err(match self.compiler.host.function(object) {
                     Err(problem) => self.error("no-source", problem),
@@ -161,23 +161,39 @@ impl Lowering<'_, '_> {
         }
         self.elementwise(arguments, |lowering, mut operands| {
             let operand = operands.remove(0);
-            let mut element = annotation.element.clone();
-            if annotation.builtin
-                && !element.truth
-                && let Some(wide) = lowering.type_of(&operand).filter(|scalar| scalar.width() >= 64)
-            {
-                element.scalar = if element.scalar.is_float() {
-                    alluvion_ir::Scalar::FLOAT64
-                } else if wide.is_integer() {
-                    wide
-                } else {
-                    alluvion_ir::Scalar::INT64
-                };
-            }
+            let scalar = lowering.converted_type(annotation, lowering.type_of(&operand));
+            let element = Element { scalar: lowering.checked_width(scalar)?, ..annotation.element.clone() };
             if operand.is_constant() && element.record.is_none() {
                 return Ok(Term::Typed(element.scalar, lowering.constant_raw(operand, &element)?));
             }
-            lowering.convert_element(operand, &element).map(|value| Self::element_term(value, &element))
+            let value = lowering.convert_element(operand, &element)?;
+            if !annotation.builtin {
+                lowering.inference.declared.insert(value);
+            }
+            Ok(Self::element_term(value, &element))
         })
+    }
+
+    /// The type that a conversion gives. Python's `int` and `float` have no width of their own.
+    fn converted_type(&self, annotation: &Annotation, operand: Option<Scalar>) -> Scalar {
+        let own = annotation.element.scalar;
+        if !annotation.builtin || annotation.element.truth {
+            return own;
+        }
+        let is_wide = operand.is_some_and(|operand| operand.width() >= 64);
+        match operand {
+            _ if own.is_float() && (is_wide || self.destination == Some(Scalar::FLOAT64)) => Scalar::FLOAT64,
+            _ if own.is_float() => own,
+            Some(integer) if integer.is_integer() && is_wide => integer,
+            Some(exact) if !exact.is_float() => {
+                let whole =
+                    i64::from(exact.width()) - i64::from(exact.fraction()) + i64::from(!exact.is_signed());
+                Scalar::signed(whole.max(32) as u32)
+            }
+            _ => {
+                let wanted = self.destination.filter(|scalar| scalar.is_integer()).map_or(0, Scalar::width);
+                Scalar::signed(if is_wide || wanted > 32 { wanted.max(64) } else { 32 })
+            }
+        }
     }
 }

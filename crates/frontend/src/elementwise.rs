@@ -122,9 +122,15 @@ impl Lowering<'_, '_> {
     }
 
     /// `target[...] = term`, converting and broadcasting.
-    pub fn write_view(&mut self, target: &View, term: Term) -> Compiled<()> {
+    pub fn write_view(&mut self, target: &View, mut term: Term) -> Compiled<()> {
         self.check_not_chosen(target)?;
         let shape = target.shape();
+        if term.is_number() {
+            self.note_inflow(target.array, &term);
+        } else if self.is_literal_variable(target.array) && self.is_table(&term) {
+            // Converted here and now, its numbers could not widen the variable.
+            term = self.as_view(&term)?.map_or(term, Term::Array);
+        }
         if shape.is_empty() {
             let value = self.convert_element(term, &target.element)?;
             self.builder.store(value, target.array, self.subscripts(target));

@@ -113,6 +113,12 @@ impl Lowering<'_, '_> {
             ExpressionKind::Unary(operator, operand) => {
                 self.evaluate(operand).and_then(|operand| self.unary(*operator, operand))?
             }
+            ExpressionKind::Binary(Operator::ShiftLeft, operand, count) => self.left_shift(operand, count)?,
+            ExpressionKind::Binary(Operator::ShiftRight, shifted, back)
+                if let ExpressionKind::Binary(Operator::ShiftLeft, operand, count) = &shifted.kind =>
+            {
+                self.shift_and_back(&shifted.span, operand, count, back)?
+            }
             ExpressionKind::Binary(operator, left, right) => {
                 let (left, right) = (self.evaluate(left)?, self.evaluate(right)?);
                 self.binary(*operator, left, right)?
@@ -197,15 +203,22 @@ impl Lowering<'_, '_> {
                 .error("unsupported", "this expression is not supported in a kernel")
                 .help("assign or return the value in a statement of its own"));
         }
-        self.compiler
-            .host
-            .evaluate(self.scope, source, &bindings)
-            .map_err(|problem| self.python_error(problem))
+        let scope = self.scope;
+        self.ask_once(0, |host| host.evaluate(scope, source, &bindings))
     }
 
     pub fn attribute(&mut self, base: Term, name: &str) -> Compiled<Term> {
         let scalar =
             if let Term::Array(view) = &base { Some(view.element.scalar) } else { self.type_of(&base) };
+        if let ("bits" | "fracs", Some(scalar)) = (name, scalar) {
+            let count = match (name, scalar) {
+                ("bits", _) => scalar.width() as i32,
+                (_, Scalar::Float(format)) => format.mantissa_bits.into(),
+                _ => scalar.fraction(),
+            };
+            // A type may differ from the last attempt's, and Python's answers after it then do too.
+            return self.ask_once(count, |_| Ok(Term::integer(count)));
+        }
         match (base, name, scalar) {
             (base @ Term::Record(..), ..) => self.subscript(base, Term::Text(name.to_owned())),
             (Term::Array(view), "T", _) => Ok(Term::Array(view.clone().permuted((0..view.rank()).rev()))),
@@ -217,9 +230,6 @@ impl Lowering<'_, '_> {
                 self.binary(Operator::Multiply, size, length)
             }),
             (Term::Array(view), "ndim", _) => Ok(Term::integer(view.rank())),
-            (_, "bits", Some(scalar)) => Ok(Term::integer(scalar.width())),
-            (_, "fracs", Some(Scalar::Float(format))) => Ok(Term::integer(format.mantissa_bits)),
-            (_, "fracs", Some(scalar)) => Ok(Term::integer(scalar.fraction())),
             (base, "reverse" | "copy", Some(_)) => self.method(base, name, Vec::new()),
             (base, ..) if base.is_constant() => {
                 self.compiler.host.apply("getattr", &[base.clone(), Term::Text(name.to_owned())]).map_err(

@@ -9,6 +9,7 @@ use alluvion_ir::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::inference::{Choices, Inference};
 use crate::scope::{Binding, Scopes};
 use crate::syntax::{self, Definition, Expression, ExpressionKind};
 use crate::view::View;
@@ -17,6 +18,7 @@ use crate::{Annotation, Callable, Compiled, Host, Meaning, Object, Term};
 /// The state shared by all functions of one module.
 pub struct Compiler<'host> {
     pub host: &'host mut dyn Host,
+    pub choices: &'host mut Choices,
     pub module: Module,
     pub effects: Effects,
     instances: FxHashMap<(*const Definition, String), Rc<Instance>>,
@@ -78,15 +80,17 @@ pub struct Lowering<'compiler, 'host> {
     /// The copies that stand for `A if c else B`. A write to one would reach neither array.
     pub chosen_arrays: FxHashSet<Value>,
     pub outer_tables: FxHashMap<(Object, Option<Scalar>), View>,
+    pub inference: Inference,
     pub is_region: bool,
     /// In the body of a `@df.kernel`.
     pub placement: Option<crate::dataflow::Placement>,
 }
 
 impl<'host> Compiler<'host> {
-    pub fn new(host: &'host mut dyn Host) -> Self {
+    pub fn new(host: &'host mut dyn Host, choices: &'host mut Choices) -> Self {
         Self {
             host,
+            choices,
             module: Module::default(),
             effects: Effects::default(),
             instances: FxHashMap::default(),
@@ -217,6 +221,7 @@ impl<'compiler, 'host> Lowering<'compiler, 'host> {
             rebound: FxHashSet::default(),
             chosen_arrays: FxHashSet::default(),
             outer_tables: FxHashMap::default(),
+            inference: Inference::default(),
             is_region: false,
             placement: None,
         }
@@ -341,6 +346,7 @@ impl<'compiler, 'host> Lowering<'compiler, 'host> {
     ) -> Compiled<Value> {
         let value = self.builder.values.add_like(Self::value_data(annotation, Some(name)));
         let element = annotation.element.clone();
+        self.inference.declared.insert(value);
         let binding = if annotation.stream.is_some() {
             self.stream_binding(value, annotation)
         } else if !annotation.shape.is_empty() {
@@ -348,6 +354,7 @@ impl<'compiler, 'host> Lowering<'compiler, 'host> {
             Binding::Array(View::whole(value, element, &annotation.shape))
         } else if assigned {
             let cell = self.builder.variable(element.scalar, Some(name));
+            self.inference.declared.insert(cell);
             self.builder.store(value, cell, Vec::new());
             Binding::Variable { cell, element, guessed: false }
         } else {
@@ -392,14 +399,16 @@ impl<'compiler, 'host> Lowering<'compiler, 'host> {
             function.attributes.set(Key::DATAFLOW, ());
             function.attributes.set(Key::REGION, ());
         }
-        let compiler = &mut *self.compiler;
+        let (compiler, inference) = (&mut *self.compiler, &self.inference);
         alluvion_ir::limits::with_deep_stack(|| {
+            inference.revise(&mut function, compiler.choices)?;
             crate::table::copy_written_tables(&mut function, &self.tables, &compiler.effects);
             if self.is_region {
                 alluvion_dataflow::separate_state(&mut compiler.module, &mut function, &mut compiler.effects);
             }
             compiler.effects.add(&compiler.module, &function);
-        });
+            Compiled::Ok(())
+        })?;
         compiler.module.functions.insert(function.name.clone(), function);
         Ok(())
     }

@@ -49,6 +49,7 @@ impl Lowering<'_, '_> {
             };
             if let (Term::Array(view), true) = (term, written[position]) {
                 self.check_written(view, value, wanted, position, &terms)?;
+                self.note_written_as(view.array, wanted.element.scalar);
                 if value != view.array {
                     copied_back.push((view, View::whole(value, wanted.element.clone(), &view.shape())));
                 }

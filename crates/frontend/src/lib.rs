@@ -16,6 +16,7 @@ mod elementwise;
 mod expression;
 mod function;
 mod host;
+mod inference;
 mod intrinsic;
 mod kernel_call;
 mod logic;
@@ -48,11 +49,17 @@ pub fn compile(host: &mut dyn Host, function: Object, instantiate: Vec<Term>) ->
     let nowhere = Span::default();
     let callable =
         host.function(function).map_err(|problem| Diagnostic::new("no-source", problem, &nowhere))?;
-    let mut compiler = function::Compiler::new(host);
     // As in Allo, a function that is not a template has no use for them.
     let instantiate = if callable.definition.type_parameters.is_empty() { Vec::new() } else { instantiate };
-    compiler.instantiate(&callable, instantiate, &[], &nowhere)?;
-    let mut module = compiler.module;
+    let mut choices = inference::Choices::default();
+    let mut module = loop {
+        let mut compiler = function::Compiler::new(host, &mut choices);
+        let compiled = compiler.instantiate(&callable, instantiate.clone(), &[], &nowhere);
+        let module = compiler.module;
+        if !choices.need_another_attempt() {
+            break compiled.map(|_| module)?;
+        }
+    };
     alluvion_ir::limits::with_deep_stack(|| {
         alluvion_ir::verify(&module)?;
         alluvion_dataflow::elaborate(&mut module)

@@ -51,6 +51,7 @@ impl<'compiler, 'host> Lowering<'compiler, 'host> {
         };
         let ((mut then, chosen), (mut otherwise, other)) =
             (self.conditionally(then)?, self.conditionally(otherwise)?);
+        let (chosen, other) = self.with_fixed_literal(chosen, other)?;
         let declared = self.either_annotation(&chosen, &other)?;
         if declared.shape.is_empty() && self.can_always_run(&then) && self.can_always_run(&otherwise) {
             self.builder.block.extend(then.into_iter().chain(otherwise));

@@ -1,15 +1,70 @@
 //! Shifts and powers, whose results cannot always widen to be exact.
 
 use alluvion_ir::math::MathFunction;
-use alluvion_ir::{Binary, FaultKind, Predicate, Scalar, Value};
+use alluvion_ir::{Binary, FaultKind, Predicate, Scalar, Span, Value};
+use alluvion_numeric::FixedFormat;
 use num_traits::Signed;
 
 use crate::convert::literal_type;
 use crate::function::Lowering;
-use crate::syntax::Operator;
+use crate::scope::Binding;
+use crate::syntax::{Expression, Operator};
 use crate::{Compiled, Term};
 
 impl Lowering<'_, '_> {
+    /// `operand << count`
+    pub fn left_shift(&mut self, operand: &Expression, count: &Expression) -> Compiled<Term> {
+        let destination = self.shift_destination(operand);
+        let (operand, count) = (self.evaluate(operand)?, self.evaluate(count)?);
+        self.with_destination(destination, |lowering| lowering.binary(Operator::ShiftLeft, operand, count))
+    }
+
+    /// A variable that started as a literal shifts at 64 bits, however few its own values need.
+    fn shift_destination(&self, operand: &Expression) -> Option<Scalar> {
+        let own = match operand.as_name().and_then(|name| self.scopes.get(name)) {
+            Some(Binding::Variable { cell, element, .. }) => Some(self.destination_in(*cell, element.scalar)),
+            _ => None,
+        };
+        own.into_iter().chain(self.destination).max_by_key(|scalar| scalar.width())
+    }
+
+    /// `(operand << count) >> back`. Where `back` is at least `count`, its purpose is to drop the
+    /// operand's high bits, and a wide destination must not keep them.
+    pub fn shift_and_back(
+        &mut self,
+        inner: &Span,
+        operand: &Expression,
+        count: &Expression,
+        back: &Expression,
+    ) -> Compiled<Term> {
+        let same_text = count.span.text() == back.span.text();
+        let (counts, (count, back)) =
+            self.nested(|lowering| Ok((lowering.evaluate(count)?, lowering.evaluate(back)?)))?;
+        let drops =
+            count.as_integer().zip(back.as_integer()).map_or(same_text, |(count, back)| back >= count);
+        let destination = if drops { None } else { self.shift_destination(operand) };
+        let shifted = self.with_destination(destination, |lowering| {
+            let operand = lowering.evaluate(operand)?;
+            lowering.builder.block.extend(counts);
+            lowering.at(inner, |lowering| lowering.binary(Operator::ShiftLeft, operand, count))
+        })?;
+        self.binary(Operator::ShiftRight, shifted, back)
+    }
+
+    /// The type in which a number is shifted left: 32 bits, or its own or the destination's width.
+    fn left_shift_type(&self, own: Scalar) -> Compiled<Scalar> {
+        let wanted = self.destination.map_or(0, |scalar| {
+            let finer = own.fraction() - scalar.fraction();
+            scalar.width().saturating_add_signed(finer.max(0))
+        });
+        let width = own.width().max(wanted).max(32);
+        self.checked_width(match own {
+            _ if width == own.width() => own,
+            Scalar::Fixed(format) => Scalar::Fixed(FixedFormat::new(width, format.fraction, format.signed)),
+            _ => Scalar::integer(width, own.is_signed()),
+        })
+    }
+
     pub fn shift(&mut self, operator: Binary, mut left: Term, count: Term) -> Compiled<Term> {
         if let Term::Integer(integer) = &left {
             let wanted = self
@@ -22,7 +77,11 @@ impl Lowering<'_, '_> {
             });
             left = Term::Typed(self.checked_width(scalar)?, integer.clone());
         }
-        let (scalar, count_type) = (self.natural_type(&left)?, self.natural_type(&count)?);
+        let (mut scalar, count_type) = (self.natural_type(&left)?, self.natural_type(&count)?);
+        if operator == Binary::ShiftLeft {
+            scalar = self.left_shift_type(scalar)?;
+            left = Term::Scalar(self.convert(left, scalar)?);
+        }
         if !count_type.is_integer() {
             return Err(self.mismatch("an integer count", &count));
         }
@@ -35,7 +94,7 @@ impl Lowering<'_, '_> {
                 return Err(self
                     .error(
                         "shift",
-                        format!("a shift keeps its operand's type, so this leaves nothing of its {scalar}"),
+                        format!("this shift works at {width} bits, so it leaves nothing of its operand"),
                     )
                     .help("widen it first, as in `uint64(x) << n`, or multiply"));
             }

@@ -139,6 +139,7 @@ impl Lowering<'_, '_> {
             Binding::Array(view) => Term::Array(view),
             Binding::Variable { cell, element, .. } => {
                 let value = self.once_per_subscript(cell, |lowering| lowering.builder.load(cell, Vec::new()));
+                self.note_load(cell, value);
                 Self::element_term(value, &element)
             }
         }

@@ -35,7 +35,8 @@ impl Lowering<'_, '_> {
             )));
         }
         for ((name, bound), argument) in definition.type_parameters.iter().zip(arguments) {
-            if let Some(bound) = bound {
+            // Python evaluates a bound only on request, so it may name types that were never imported.
+            if let Some(bound) = bound.as_ref().filter(|bound| self.knows_every_name(bound)) {
                 let allowed = self.constant(bound)?;
                 if argument.is_constant() && !self.compiler.host.satisfies(&argument, &allowed) {
                     return Err(Diagnostic::new(
@@ -48,6 +49,14 @@ impl Lowering<'_, '_> {
             self.scopes.bind(name, Binding::Fixed(argument, "a template parameter"), &definition.span);
         }
         Ok(())
+    }
+
+    fn knows_every_name(&mut self, expression: &Expression) -> bool {
+        let mut known = true;
+        expression.for_each_name(&mut |name| {
+            known &= self.scopes.get(name).is_some() || self.compiler.host.lookup(self.scope, name).is_some()
+        });
+        known
     }
 
     /// The types that one annotation in a signature names: several for a tuple, none for `None`.

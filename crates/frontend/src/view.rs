@@ -97,8 +97,12 @@ impl Lowering<'_, '_> {
         if !view.reshaped {
             return view.origin.clone();
         }
-        let mut offset = view.origin[0].clone();
-        let subscript = |stride: usize| {
+        self.unravel(view.origin[0].clone(), &self.builder.values.array(view.array).strides())
+    }
+
+    /// The subscripts of the element at a row-major offset.
+    pub fn unravel(&self, mut offset: Affine, strides: &[usize]) -> Vec<Affine> {
+        let subscript = |&stride: &usize| {
             let (whole, rest) = std::mem::take(&mut offset).split_multiples(stride as i64);
             if self.ranges.of_affine(&rest).is_below(stride) {
                 offset = rest;
@@ -107,7 +111,7 @@ impl Lowering<'_, '_> {
             offset = rest.clone().modulo(stride as i64);
             whole + rest.floor_divide(stride as i64)
         };
-        self.builder.values.array(view.array).strides().into_iter().map(subscript).collect()
+        strides.iter().map(subscript).collect()
     }
 
     /// The same elements in another shape, unless constant steps cannot reach them in that order.
@@ -214,7 +218,7 @@ impl Lowering<'_, '_> {
         if let Some(constant) = self.builder.known(integer).and_then(ToPrimitive::to_i64) {
             return constant.into();
         }
-        let range = Interval::of(self.builder.scalar(integer));
+        let range = self.ranges.of(integer, &self.builder.values);
         if !range.fits(Scalar::Index) {
             // A value beyond 64 bits must not wrap back into range.
             let below = self.builder.binary_with(Binary::Minimum, integer, i64::MAX);

@@ -285,10 +285,7 @@ impl Passage {
         let plain = contiguous(&original)?;
         let host = self.host_scalar(&plain.dtype())?;
         let takes_writes = match host {
-            // No dtype is wider than float64, so that serves any fixed-point type.
-            Some(host) => {
-                bulk::holds_every_value(host, scalar) || host == Scalar::FLOAT64 && scalar.is_fixed()
-            }
+            Some(host) => bulk::holds_every_value(host, scalar),
             None => {
                 plain.dtype().has_object() && !plain.dtype().has_fields()
                     || plain.dtype().is_equiv_to(self.dtype.bind(python))

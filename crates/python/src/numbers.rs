@@ -83,8 +83,7 @@ pub fn from_raw<'python>(
         Ok(fields.into_any())
     } else if element.scalar.is_integer() {
         Ok(raw.into_pyobject(python)?.into_any())
-    } else if element.scalar.is_float()
-        && !bulk::holds_every_value(Scalar::FLOAT64, element.scalar)
+    } else if !bulk::holds_every_value(Scalar::FLOAT64, element.scalar)
         && let value @ Exact::Finite { exponent, .. } = &element.scalar.decode(raw)
         && !value.is_zero()
     {

@@ -36,3 +36,8 @@ class LLVMModule(Kernel, Images):
     def loop_report(self) -> str:
         """What the optimiser did to each loop nest (`+`), and what stood in its way (`-`)."""
         return self.module.loop_report(self.processor)
+
+
+def invoke_mlir_parser(mod: Module | str) -> Module:
+    """Allo's name for `Module.parse`."""
+    return Module.parse(str(mod))

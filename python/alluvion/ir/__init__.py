@@ -1,5 +1,4 @@
 """Types for kernels."""
 
-from alluvion.ir import types
-
-__all__ = ["types"]
+from alluvion.ir import types as types
+from alluvion.ir.types import *  # noqa: F403

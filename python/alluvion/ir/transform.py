@@ -49,6 +49,11 @@ class LoopBand:
             raise AttributeError(name)
         return self[name]
 
+    def get_outer_most(self) -> LoopWrapper:
+        """The first loop of the band, or of the first band."""
+        first: LoopBand | LoopWrapper = next(iter(self.loops.values()))
+        return first.get_outer_most() if isinstance(first, LoopBand) else first
+
     def __contains__(self, name: str) -> bool:
         return name in self.loops
 

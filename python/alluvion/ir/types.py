@@ -105,10 +105,10 @@ class Number(AlloType):
 
 
 class Int(Number):
-    """A two's complement integer of any width."""
+    """A two's complement integer of any width. `Int(1)` is a flag, and holds 0 or 1."""
 
     def __init__(self, bits: int) -> None:
-        super().__init__(Scalar.integer(operator.index(bits), True), 0, f"i{bits}")
+        super().__init__(Scalar.integer(operator.index(bits), bits != 1), 0, f"i{bits}")
 
 
 class UInt(Number):

@@ -43,7 +43,7 @@ impl Precision {
         lowering.convert(number, self.working).map(Term::Scalar)
     }
 
-    fn leave(&self, lowering: &mut Lowering, number: Term) -> Compiled<Term> {
+    pub fn leave(&self, lowering: &mut Lowering, number: Term) -> Compiled<Term> {
         lowering.convert(number, self.result).map(Term::Scalar)
     }
 
@@ -118,12 +118,9 @@ pub fn layernorm(lowering: &mut Lowering, call: &Arguments) -> Compiled<Term> {
         lowering.scalar_binary(Subtract, number, mean)
     })?;
     let rows = Reduction::new(array_of(centred.clone()), &axes, true);
-    let squares = rows.fold(
-        lowering,
-        &call.step("squares"),
-        (working.into(), Term::integer(0)),
-        |lowering, total, next| lowering.add_product(total, next.clone(), next),
-    )?;
+    let squares = rows.sum_of(lowering, &call.step("squares"), working.into(), |lowering, _, number| {
+        lowering.scalar_binary(Multiply, number.clone(), number)
+    })?;
     let deviation = lowering.map(&call.step("deviation"), [squares], |lowering, [squares]| {
         let variance = lowering.scalar_binary(Divide, squares, count)?;
         let variance = lowering.scalar_binary(Add, variance, epsilon).and_then(|sum| lowering.number(sum))?;
@@ -227,6 +224,7 @@ pub fn convert(lowering: &mut Lowering, call: &Arguments) -> Compiled<Term> {
 impl Lowering<'_, '_> {
     /// One of two numbers that are both computed already.
     pub(super) fn either(&mut self, condition: Term, chosen: Term, other: Term) -> Compiled<Term> {
+        let (chosen, other) = self.with_fixed_literal(chosen, other)?;
         let scalar = self.either_type(&chosen, &other)?;
         let truth = self.truth(condition).and_then(|truth| self.convert(truth, Scalar::BOOL))?;
         let (chosen, other) = (self.convert(chosen, scalar)?, self.convert(other, scalar)?);

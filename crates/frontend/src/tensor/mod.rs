@@ -6,6 +6,7 @@ mod nests;
 mod products;
 mod reductions;
 mod shapes;
+mod sums;
 mod windows;
 
 use crate::function::Lowering;
@@ -16,9 +17,12 @@ use arguments::Arguments;
 type Operation = fn(&mut Lowering, &Arguments) -> Compiled<Term>;
 
 /// The methods of an array that are operations with the array as their first argument.
-pub const METHODS: [&str; 14] = [
+pub const METHODS: [&str; 17] = [
     "sum",
+    "cumsum",
     "mean",
+    "var",
+    "std",
     "max",
     "min",
     "argmax",
@@ -44,6 +48,8 @@ fn operation(function: &str) -> Option<(Operation, &'static str)> {
         "maxpool" => (windows::pool, "inp filter name? * stride? padding? dilation?"),
         "sumpool" | "avgpool" => (windows::pool, "inp filter name? * stride? padding? dilation? dtype?"),
         "sum" | "mean" => (reductions::reduce, "x axis? dtype? * keepdims? name?"),
+        "var" | "std" => (reductions::reduce, "x axis? dtype? * ddof? keepdims? name?"),
+        "cumsum" => (reductions::cumulative_sum, "x axis? dtype? * name?"),
         "max" | "min" | "argmax" | "argmin" | "any" | "all" => {
             (reductions::reduce, "x axis? * keepdims? name?")
         }

@@ -1,11 +1,12 @@
 //! Sums, extremes and truth over some axes of an array, or all.
 
-use alluvion_ir::{Affine, Binary, Element, Predicate, Scalar};
+use alluvion_ir::{Affine, Binary, Element, Predicate, Scalar, Unary};
 
 use super::arguments::Arguments;
 use super::layers::Precision;
 use crate::function::Lowering;
 use crate::syntax::Operator;
+use crate::typing::common_type;
 use crate::view::View;
 use crate::{Annotation, Compiled, Term};
 
@@ -18,6 +19,8 @@ pub struct Reduction {
     shape: Vec<usize>,
     /// The axes of the result that are not such stand-ins.
     kept: Vec<usize>,
+    /// Whether the array's last axis is folded.
+    along_rows: bool,
 }
 
 impl Reduction {
@@ -32,7 +35,8 @@ impl Reduction {
             false => (stay.iter().map(|axis| whole[*axis]).collect(), (0..stay.len()).collect()),
         };
         let source = source.permuted(stay.iter().chain(&folded).copied());
-        Self { source, folded: folded.iter().map(|axis| whole[*axis]).collect(), shape, kept }
+        let along_rows = folded.last().is_some_and(|axis| axis + 1 == whole.len());
+        Self { source, folded: folded.iter().map(|axis| whole[*axis]).collect(), shape, kept, along_rows }
     }
 
     pub fn count(&self) -> usize {
@@ -59,7 +63,7 @@ impl Reduction {
     }
 
     /// `step` takes the value so far and the next element.
-    pub fn fold(
+    fn fold(
         &self,
         lowering: &mut Lowering,
         name: &str,
@@ -75,8 +79,48 @@ impl Reduction {
     }
 
     pub fn sum(&self, lowering: &mut Lowering, name: &str, element: Element) -> Compiled<Term> {
-        self.fold(lowering, name, (element, Term::integer(0)), |lowering, total, next| {
-            lowering.scalar_binary(Operator::Add, total, next)
+        self.sum_of(lowering, name, element, |_, _, number| Ok(number))
+    }
+
+    /// The sum of a function of each element, which is also given its result's position.
+    pub fn sum_of(
+        &self,
+        lowering: &mut Lowering,
+        name: &str,
+        element: Element,
+        function: impl Fn(&mut Lowering, &[Affine], Term) -> Compiled<Term>,
+    ) -> Compiled<Term> {
+        let (whole, cells) = self.result(lowering, element, Term::integer(0))?;
+        lowering.add_up(name, &cells, &self.folded, self.along_rows, &|lowering, outer, inner| {
+            let number = lowering.element_at(&self.source, &[outer, inner].concat());
+            function(lowering, outer, number)
+        })?;
+        Ok(lowering.read_view(whole))
+    }
+
+    /// The sum of the squared distances from the mean.
+    fn squared_deviations(
+        &self,
+        lowering: &mut Lowering,
+        call: &Arguments,
+        working: Scalar,
+    ) -> Compiled<Term> {
+        let rank = self.source.rank();
+        let rows = Self::new(self.source.clone(), &Vec::from_iter(self.kept.len()..rank), false);
+        let totals =
+            Self { along_rows: self.along_rows, ..rows }.sum(lowering, &call.step("sum"), working.into())?;
+        let means = lowering.map(&call.step("mean"), [totals], |lowering, [total]| {
+            lowering.scalar_binary(Operator::Divide, total, Term::integer(self.count()))
+        })?;
+        self.sum_of(lowering, &call.nest, working.into(), |lowering, position, number| {
+            let mean = if let Term::Array(means) = &means {
+                lowering.element_at(means, position)
+            } else {
+                means.clone()
+            };
+            let number = Term::Scalar(lowering.convert(number, working)?);
+            let distance = lowering.scalar_binary(Operator::Subtract, number, mean)?;
+            lowering.scalar_binary(Operator::Multiply, distance.clone(), distance)
         })
     }
 
@@ -120,6 +164,57 @@ impl Reduction {
     }
 }
 
+/// Sums of `count` terms, which `add` makes in the type that it is given. A narrow float's are
+/// made in float32 and rounded once, unless the call names a `dtype`.
+pub fn total(
+    lowering: &mut Lowering,
+    call: &Arguments,
+    term: Scalar,
+    count: usize,
+    add: impl FnOnce(&mut Lowering, Element) -> Compiled<Term>,
+) -> Compiled<Term> {
+    if let Some(element) = call.dtype(lowering)? {
+        return add(lowering, element);
+    }
+    let result = lowering.sum_type(term, count, None)?;
+    let working = common_type(term, Scalar::FLOAT32);
+    if !term.is_float() || working == term {
+        return add(lowering, result);
+    }
+    let sums = add(lowering, working.into())?;
+    lowering.map(&call.step("round"), [sums], |lowering, [sum]| lowering.convert(sum, term).map(Term::Scalar))
+}
+
+/// A float's running total is kept in the next wider standard format, as PyTorch keeps it.
+pub fn cumulative_sum(lowering: &mut Lowering, call: &Arguments) -> Compiled<Term> {
+    let source = call.array(lowering, "x")?;
+    let shape = source.shape();
+    let axis = call.get("axis").map(|_| call.integer(lowering, "axis", 0)).transpose()?;
+    let axes = match axis {
+        Some(axis) => vec![call.axis(lowering, axis, shape.len())?],
+        None => (0..shape.len()).collect(),
+    };
+    let terms = Reduction::new(source.clone(), &axes, false);
+    let exact = lowering.sum_type(source.element.scalar, terms.count(), None);
+    let element = call.dtype(lowering)?.map_or(exact, Ok)?;
+    let running = match element.scalar {
+        Scalar::Float(format) if format.width() < 32 => common_type(element.scalar, Scalar::FLOAT32).into(),
+        Scalar::Float(_) => common_type(element.scalar, Scalar::FLOAT64).into(),
+        _ => element.clone(),
+    };
+    let result = lowering.zeros(element, if axis.is_some() { shape.clone() } else { vec![terms.count()] })?;
+    let like_source = lowering.reshaped(&result, &shape).expect("a whole array takes any shape");
+    let sums = Reduction::new(like_source, &axes, false).source;
+    let totals = lowering.zeros(running, terms.shape.clone())?;
+    lowering.accumulate(&call.nest, &totals, &terms.folded, |lowering, outer, inner, total| {
+        let position = [outer, inner].concat();
+        let term = lowering.element_at(&terms.source, &position);
+        let total = lowering.scalar_binary(Operator::Add, total, term)?;
+        lowering.write_view(&sums.broadcast_at(&position), total.clone()).map(|()| total)
+    })?;
+    Ok(Term::Array(result))
+}
+
 /// NumPy's functions, and the methods of the same names.
 pub fn reduce(lowering: &mut Lowering, call: &Arguments) -> Compiled<Term> {
     let source = call.array(lowering, "x")?;
@@ -127,10 +222,26 @@ pub fn reduce(lowering: &mut Lowering, call: &Arguments) -> Compiled<Term> {
     let reduction = Reduction::new(source.clone(), &axes, call.flag(lowering, "keepdims")?);
     let name = &call.nest;
     match call.function {
-        "sum" => {
-            let exact = lowering.sum_type(source.element.scalar, reduction.count(), None);
-            let element = call.dtype(lowering)?.map_or(exact, Ok)?;
+        "sum" => total(lowering, call, source.element.scalar, reduction.count(), |lowering, element| {
             reduction.sum(lowering, name, element)
+        }),
+        "var" | "std" => {
+            let precision = Precision::of(lowering, call, &[&Term::Array(source)])?;
+            let correction = match call.get("ddof") {
+                None => 0.0,
+                Some(Term::Float(float)) => *float,
+                Some(_) => call.integer(lowering, "ddof", 0)? as f64,
+            };
+            let divisor = Term::Float((reduction.count() as f64 - correction).max(0.0));
+            let squares = reduction.squared_deviations(lowering, call, precision.working)?;
+            lowering.map(&call.step("divide"), [squares], |lowering, [squares]| {
+                let variance = lowering.scalar_binary(Operator::Divide, squares, divisor)?;
+                let mut result = lowering.number(variance)?;
+                if call.function == "std" {
+                    result = lowering.builder.unary(Unary::SquareRoot, result);
+                }
+                precision.leave(lowering, Term::Scalar(result))
+            })
         }
         "mean" => {
             let precision = Precision::of(lowering, call, &[&Term::Array(source)])?;
@@ -159,18 +270,13 @@ pub fn builtin(lowering: &mut Lowering, call: &Arguments) -> Compiled<Term> {
     }
     let reduction = Reduction::new(source, &[0], false);
     match (function, start) {
-        ("sum", None) => {
-            let element = lowering.sum_type(element.scalar, reduction.count(), None)?;
-            reduction.sum(lowering, name, element)
-        }
-        ("sum", Some(start)) => {
-            let sum = lowering.sum_type(element.scalar, reduction.count(), None)?.scalar;
-            let (_, grown) = lowering.nested(|lowering| {
-                lowering.scalar_binary(Operator::Add, start.clone(), Term::Typed(sum, 0.into()))
+        ("sum", start) => {
+            let sum = total(lowering, call, element.scalar, reduction.count(), |lowering, element| {
+                reduction.sum(lowering, name, element)
             })?;
-            let start = (lowering.natural_type(&grown)?.into(), start);
-            reduction.fold(lowering, name, start, |lowering, total, next| {
-                lowering.scalar_binary(Operator::Add, total, next)
+            let Some(start) = start else { return Ok(sum) };
+            lowering.map(&call.step("start"), [start, sum], |lowering, [start, sum]| {
+                lowering.scalar_binary(Operator::Add, start, sum)
             })
         }
         ("max" | "min", _) => {

@@ -5,8 +5,8 @@ use alluvion_numeric::Specials;
 
 use super::arguments::{Arguments, integers};
 use super::layers::Precision;
+use super::reductions;
 use crate::function::Lowering;
-use crate::syntax::Operator;
 use crate::view::View;
 use crate::{Annotation, Compiled, Meaning, Term};
 
@@ -192,35 +192,31 @@ pub fn pool(lowering: &mut Lowering, call: &Arguments) -> Compiled<Term> {
         return Err(call.shape_error(lowering, problem));
     }
     let slides = slides(lowering, call, &input, &window)?;
-    let takes_greatest = call.function == "maxpool";
-    let start = if takes_greatest { lowest(input.element.scalar) } else { Term::integer(0) };
+    let start = if call.function == "maxpool" { lowest(input.element.scalar) } else { Term::integer(0) };
     let input = padded(lowering, call, input, &slides, start.clone())?;
-    let count = window.iter().product();
-    let average =
-        (call.function == "avgpool").then(|| Precision::of(lowering, call, &[&Term::Array(input.clone())]));
-    let average = average.transpose()?;
-    let element = match (&average, call.dtype(lowering)?) {
-        _ if takes_greatest => input.element.clone(),
-        (Some(precision), _) => precision.working.into(),
-        (None, Some(element)) => element,
-        (None, None) => lowering.sum_type(input.element.scalar, count, None)?,
+    let (count, shape) = (window.iter().product(), output_shape(&input, shape[1], &slides));
+    let sample = |lowering: &mut Lowering, position: &[Affine], offset: &[Affine]| {
+        Ok(lowering.element_at(&input, &tap(&slides, position, position[1].clone(), offset)))
     };
-    let result = lowering.local(
-        None,
-        &Annotation::new(element, output_shape(&input, shape[1], &slides)),
-        Some(start),
-    )?;
-    lowering.accumulate(&call.nest, &result, &window, |lowering, position, offset, so_far| {
-        let sample = lowering.element_at(&input, &tap(&slides, position, position[1].clone(), offset));
-        match takes_greatest {
-            true => lowering.extreme_or_nan(Binary::Maximum, so_far, sample),
-            false => lowering.scalar_binary(Operator::Add, so_far, sample),
+    let add = |lowering: &mut Lowering, element| {
+        let result = lowering.zeros(element, shape.clone())?;
+        lowering.add_up(&call.nest, &result, &window, false, &sample).map(|()| Term::Array(result))
+    };
+    match call.function {
+        "sumpool" => reductions::total(lowering, call, input.element.scalar, count, add),
+        "avgpool" => {
+            let precision = Precision::of(lowering, call, &[&Term::Array(input.clone())])?;
+            let sums = add(lowering, precision.working.into())?;
+            precision.divide(lowering, &call.step("divide"), sums, Term::integer(count))
         }
-    })?;
-    match average {
-        Some(precision) => {
-            precision.divide(lowering, &call.step("divide"), Term::Array(result), Term::integer(count))
+        _ => {
+            let result =
+                lowering.local(None, &Annotation::new(input.element.clone(), shape.clone()), Some(start))?;
+            lowering.accumulate(&call.nest, &result, &window, |lowering, position, offset, greatest| {
+                let sample = sample(lowering, position, offset)?;
+                lowering.extreme_or_nan(Binary::Maximum, greatest, sample)
+            })?;
+            Ok(Term::Array(result))
         }
-        None => Ok(Term::Array(result)),
     }
 }

@@ -8,6 +8,7 @@ mod effects;
 mod guard;
 mod range;
 mod reduction;
+mod variables;
 
 pub use access::{Access, Bounds, Context, accesses};
 pub use constraints::{Linear, System};
@@ -17,3 +18,4 @@ pub use effects::{Effects, Summary, Usage, is_harmless, jumps_out, may_divide_by
 pub use guard::Guards;
 pub use range::{Interval, Ranges};
 pub use reduction::Reductions;
+pub use variables::variable_ranges;

@@ -3,9 +3,10 @@
 //! Exact arithmetic widens: `c + a * b` on int32 is 65 bits. Two facts bring it back. A value
 //! whose range is small needs only that range, and a value whose users read only its low bits
 //! needs only those, which for sums, products and bitwise operators holds for their operands too.
-//! The second holds for a local array as well, which then stores only the bits that its loads need.
+//! Both hold for a local array as well, and for a variable of more than 32 bits, which then store
+//! only the bits that they need.
 
-use alluvion_ir::analysis::{Interval, Ranges};
+use alluvion_ir::analysis::{Interval, Ranges, variable_ranges};
 use alluvion_ir::{Binary, Builder, Function, Kind, Operation, Scalar, Type, Value, Values, walk};
 use cranelift_entity::SecondaryMap;
 use num_traits::ToPrimitive;
@@ -34,6 +35,7 @@ pub fn narrow_widths(function: &mut Function, widths: Widths) {
     let mut operations = Vec::new();
     walk(&function.body, &mut |operation| operations.push(operation));
     plan.stored = private_arrays(&operations, &function.values, widths);
+    let contents = plan.bound_wide_variables(function, &operations);
     for operation in &operations {
         // Its condition is defined after it in this order, so it must be asked for first.
         if let Kind::While { condition, .. } = operation.kind {
@@ -56,6 +58,10 @@ pub fn narrow_widths(function: &mut Function, widths: Widths) {
         plan.stored.retain(|array, bits| round < 3 || round < 6 && before[array] == *bits);
     }
     plan.widths = widths;
+    for (variable, range) in &contents {
+        let element = function.values[*variable].value_type.element_mut();
+        *element = plan.holding(&range.union(&Interval::new(0, 3)), *element);
+    }
     for (array, bits) in plan.stored.clone() {
         let element = function.values[array].value_type.element_mut();
         *element = plan.truncated(*element, bits.max(2)).0;
@@ -75,7 +81,7 @@ fn private_arrays(operations: &[&Operation], values: &Values, widths: Widths) ->
                 // In C++, an array of one of C's own types stays as it was declared.
                 let is_declared = widths == Widths::LikeOperands && !is_odd_width(element);
                 if matches!(element, Scalar::Integer { .. })
-                    && !data.value_type.shape().is_empty()
+                    && (!data.value_type.shape().is_empty() || element.width() > 32)
                     && data.record.is_none()
                     && !is_declared
                 {
@@ -128,6 +134,32 @@ fn is_plain_integer(value: Value, values: &Values) -> bool {
 }
 
 impl Plan {
+    /// Finds the ranges of the private variables of more than 32 bits, and of what is computed from them.
+    fn bound_wide_variables(
+        &mut self,
+        function: &Function,
+        operations: &[&Operation],
+    ) -> FxHashMap<Value, Interval> {
+        let values = &function.values;
+        let is_scalar = |cell: &&Value| values[**cell].value_type.shape().is_empty();
+        let starts: Vec<_> =
+            self.stored.keys().filter(is_scalar).map(|cell| (*cell, Interval::point(0))).collect();
+        if starts.is_empty() {
+            return FxHashMap::default();
+        }
+        let mut contents = variable_ranges(function, &self.ranges, starts);
+        contents.retain(|cell, range| range.fits(values.scalar(*cell)));
+        for operation in operations {
+            match operation.kind {
+                Kind::Load { array, .. } if let Some(range) = contents.get(&array) => {
+                    self.ranges.set(operation.result(), range.clone());
+                }
+                _ => self.ranges.record(operation, values),
+            }
+        }
+        contents
+    }
+
     fn round(&self, width: u32) -> u32 {
         match self.widths {
             Widths::Machine | Widths::LikeOperands if width <= 64 => width.next_power_of_two().max(8),

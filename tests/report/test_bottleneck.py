@@ -151,11 +151,16 @@ def test_a_very_long_run():
 def test_a_random_design(seed):
     source, count = (random_network, random_design)[seed % 2](seed)
     inputs = np.arange(count, dtype=np.uint32) * 2654435761 + 1
+    # The generators also make designs that are miswired, or that fail as they run.
     try:
         schedule = allo.customize(source, global_vars={"allo": allo, "df": df, **vars(types)})
+    except allo.CompileError as error:
+        assert error.code == "stream-ends", error
+        return
+    try:
         module = ran(schedule, inputs.copy())
-    except (allo.CompileError, IndexError, AssertionError):
-        return  # The generators also make faulty designs.
+    except (IndexError, AssertionError):
+        return
     report = module.report()
     assert (report.bottleneck.cause == "deadlock") == (module.cycles is None)
     assert module.cycles is None or f": {module.cycles:,} cycle" in str(report)

@@ -22,6 +22,7 @@ from tests.differential.programs import Options
 from tests.differential.running import build_interpreter, compiled, observe, showing
 from tests.schedules.random_schedules import PARAMETERS, SHAPES, KernelWriter, draw_step
 from tests.timed.random_designs import random_design
+from tests.timed.round_trips import random_round_trips
 
 SIMULATOR = os.environ.get("ALLUVION_TEST_SIMULATOR", "verilator")
 NAMES = {"allo": allo, "df": df, **vars(types)}
@@ -55,9 +56,13 @@ def outcomes(module, make_arguments):
     return seen
 
 
+def frequency(seed):
+    return random.Random(seed).choice([100, 100, 30, 300])
+
+
 def agreed(schedule, watch, seed):
     """What `watch` sees of the timed simulator and of the hardware alike."""
-    options = {"frequency": random.Random(seed).choice([100, 100, 30, 300])}
+    options = {"frequency": frequency(seed)}
     timed = Counted(schedule.build("timed", **options))
     seen = watch(timed)
     options |= {"simulator": SIMULATOR, "stallable": True, "optimize": False}
@@ -110,6 +115,23 @@ def test_networks(seed):
     assert polls or untimed == seen or untimed[-1] == "DeadlockError"
     if seed % 3 == 0:
         check_sizing(schedule, source, make_arguments, polls)
+
+
+@pytest.mark.parametrize("seed", seeds(2))
+def test_requests_in_flight(seed):
+    source, count = random_round_trips(seed)
+    print(source)
+    schedule = allo.customize(source, global_vars=NAMES)
+
+    def make_arguments(call):
+        inputs = np.arange(count, dtype=np.uint32) * (2654435761 + 88 * call) + 1
+        return inputs, np.zeros((count, LOG_LENGTH), np.uint32)
+
+    seen = agreed(schedule, lambda module: outcomes(module, make_arguments), seed)
+    if "DeadlockError" not in seen:
+        timed = schedule.build("timed", frequency=frequency(seed))
+        depths = timed.size_streams(*make_arguments(0))
+        assert timed.cycles_at(depths, *make_arguments(0)) == depths.cycles
 
 
 @pytest.mark.parametrize("seed", seeds(2))

@@ -10,6 +10,7 @@ mod native;
 mod pieces;
 mod pipeline;
 pub mod pool;
+mod processes;
 mod processor;
 mod simulator;
 mod target;

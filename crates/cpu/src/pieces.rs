@@ -5,7 +5,7 @@
 
 use std::{mem, slice};
 
-use alluvion_dataflow::{is_region, outline};
+use alluvion_dataflow::is_region;
 use alluvion_ir::analysis::{free_values, operation_count};
 use alluvion_ir::{
     ArrayType, BigInt, Block, Builder, Key, Kind, Loop, Module, Operation, Predicate, Scalar, Substitution,
@@ -202,7 +202,8 @@ impl Cutter<'_> {
         self.builder.nested(|builder| {
             let (exit, mut jumps) = (builder.variable(Scalar::INT32, None), Vec::new());
             return_at_jumps(builder, &mut operations, false, exit, &mut jumps);
-            let call = outline(self.module, &self.name, &builder.values, operations);
+            let span = operations[operations.len() - 1].span.clone();
+            let call = self.module.outline(&self.name, &builder.values, operations, &[], &span);
             if let Kind::Call { callee, .. } = &call.kind {
                 self.module.functions[callee].attributes.set(PIECE, ());
             }

@@ -9,7 +9,7 @@ use alluvion_transform::passes::{self, Catalogue, Pass, Requirement};
 use alluvion_transform::scalar::{self, Widths};
 
 use crate::pieces::cut_long_code;
-use crate::{Processor, Target};
+use crate::{Processor, Target, processes};
 
 const PIPELINE: &[Pass<Build>] = &[
     Pass::REMOVE_UNREACHABLE,
@@ -22,7 +22,7 @@ const PIPELINE: &[Pass<Build>] = &[
     }),
     Pass::new("inline-processes", "make each process one function that can be suspended", |module, build| {
         let networks = build.networks(module)?;
-        dataflow::make_processes_whole(module, networks);
+        processes::make_processes_whole(module, networks);
         Ok(())
     }),
     // Before results move, because a returned array that needs its zeros then gets a loop for them.
@@ -53,7 +53,11 @@ const PIPELINE: &[Pass<Build>] = &[
     }),
     Pass::REMOVE_DEAD_CODE,
     Pass::DROP_FILLS,
-    Pass::on_module("outline-work", "move loops that use no stream out of processes", dataflow::outline_work),
+    Pass::on_module(
+        "outline-work",
+        "move loops that use no stream out of processes",
+        processes::outline_work,
+    ),
     Pass::new(
         "optimize-loops",
         "tile, vectorise and thread each nest for this CPU",
@@ -70,7 +74,7 @@ const PIPELINE: &[Pass<Build>] = &[
     ]),
     Pass::on_module("cut-long-code", "move stretches of very long blocks into functions", cut_long_code)
         .requires(&[Requirement::NO_RESULTS]),
-    Pass::on_module("add-bursts", "move many items for one check of a stream", dataflow::add_bursts),
+    Pass::on_module("add-bursts", "move many items for one check of a stream", processes::add_bursts),
     Pass::VERIFY,
 ];
 

@@ -5,11 +5,13 @@ use alluvion_ir::{
     Attribute, Diagnostic, Function, Key, Kind, Module, Operation, Span, StreamType, Type, Value, walk,
 };
 use indexmap::IndexMap;
+use petgraph::graph::DiGraph;
+use petgraph::visit::DfsPostOrder;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::region::{is_region, is_stream, launches, normalise, process_name, takes_streams};
-use crate::replay::Scripts;
+use crate::region::{is_region, launches, normalise, process_name, takes_streams};
 use crate::sharing::{Claims, shared_arrays};
+use crate::simulation::replay::Scripts;
 use crate::survey::{Known, Survey, Touch};
 
 const MAX_CHANNELS: usize = 1 << 24;
@@ -134,7 +136,7 @@ impl Network {
             let process = starts.len();
             starts.push(start);
             let streams = arguments.iter().filter_map(|argument| match frame.known[*argument] {
-                Known::Channels(first) if is_stream(region, *argument) => {
+                Known::Channels(first) if region.values.is_stream(*argument) => {
                     Some((network.channels[first].stream, first, *argument))
                 }
                 _ => None,
@@ -263,25 +265,22 @@ impl Network {
 
     /// Each process's place in an order that has writers before their readers, as far as cycles
     /// allow. Processes that poll keep their order, because their results depend on it.
-    pub(crate) fn ranks(&self) -> Vec<usize> {
-        let mut writers = vec![Vec::new(); self.processes.len()];
-        for channel in self.channels.iter().rev().filter(|_| !self.polls) {
-            channel
-                .reader
-                .zip(channel.writer)
-                .into_iter()
-                .for_each(|(reader, writer)| writers[reader].push(writer));
+    pub fn ranks(&self) -> Vec<usize> {
+        // A post-order search from readers to writers. It follows the edge that was added first.
+        let mut graph = DiGraph::<(), ()>::new();
+        let nodes: Vec<_> = self.processes.iter().map(|_| graph.add_node(())).collect();
+        for channel in self.channels.iter().filter(|_| !self.polls) {
+            if let (Some(reader), Some(writer)) = (channel.reader, channel.writer) {
+                graph.add_edge(nodes[reader], nodes[writer], ());
+            }
         }
-        let (mut ranks, mut seen, mut next) = (vec![0; writers.len()], vec![false; writers.len()], 0..);
-        for root in 0..writers.len() {
-            let mut path = Vec::from_iter((!std::mem::replace(&mut seen[root], true)).then_some(root));
-            while let Some(&process) = path.last() {
-                match writers[process].pop() {
-                    Some(writer) => {
-                        path.extend((!std::mem::replace(&mut seen[writer], true)).then_some(writer))
-                    }
-                    None => ranks[path.pop().expect("it has a last")] = next.next().expect("it never ends"),
-                }
+        let mut ranks = vec![0; nodes.len()];
+        let (mut search, mut next) = (DfsPostOrder::empty(&graph), 0);
+        for root in nodes {
+            search.move_to(root);
+            while let Some(node) = search.next(&graph) {
+                ranks[node.index()] = next;
+                next += 1;
             }
         }
         ranks
@@ -308,7 +307,7 @@ impl Stream {
         self.first_channel..self.first_channel + self.stream_type.shape.iter().product::<usize>()
     }
 
-    pub(crate) fn subscripted(&self, name: &str, channel: usize) -> String {
+    pub fn subscripted(&self, name: &str, channel: usize) -> String {
         match self.position(channel) {
             position if position.is_empty() => name.to_owned(),
             position => format!("{name}{position:?}"),

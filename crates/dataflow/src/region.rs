@@ -2,10 +2,8 @@
 
 use std::mem;
 
-use alluvion_ir::{Affine, Block, Diagnostic, Function, Key, Kind, Module, Operation, Type, Value, walk};
+use alluvion_ir::{Affine, Block, Diagnostic, Function, Key, Kind, Module, Operation, Value, walk};
 use rustc_hash::FxHashSet;
-
-use crate::inline::name_globals_once;
 
 /// The name under which a region's network is listed.
 pub fn network_name(region: &Function) -> &str {
@@ -35,12 +33,8 @@ pub fn process_name(call: &Operation) -> &str {
     }
 }
 
-pub fn is_stream(function: &Function, value: Value) -> bool {
-    matches!(function.values[value].value_type, Type::Stream(_))
-}
-
 pub fn takes_streams(function: &Function) -> bool {
-    function.parameters.iter().any(|parameter| is_stream(function, *parameter))
+    function.parameters.iter().any(|parameter| function.values.is_stream(*parameter))
 }
 
 fn misplaced(problem: &str, operation: &Operation) -> Diagnostic {
@@ -86,7 +80,7 @@ pub fn absorb_regions(module: &Module, region: &mut Function, is_chosen: fn(&Fun
         }
         _ => builder.push(operation),
     });
-    name_globals_once(region);
+    region.name_globals_once();
 }
 
 /// Moves the declarations that stand between the calls ahead of them.
@@ -99,7 +93,7 @@ fn gather_launches(region: &mut Function) -> Result<(), Diagnostic> {
         let mut problem = None;
         walk(std::slice::from_ref(operation), &mut |inner| {
             let nested = !std::ptr::eq(inner, operation);
-            let uses_stream = inner.operands().iter().any(|operand| is_stream(region, *operand));
+            let uses_stream = inner.operands().iter().any(|operand| region.values.is_stream(*operand));
             match inner.kind {
                 Kind::Stream { action: alluvion_ir::StreamAction::Element, stream, ref indices, .. }
                     if !nested =>
@@ -150,21 +144,4 @@ fn check_sequential(module: &Module, function: &Function) -> Result<(), Diagnost
         _ => {}
     });
     verdict
-}
-
-/// Asks for each loop that holds no other to be pipelined, and to restart without a pause.
-pub fn pipeline_innermost_loops(module: &mut Module) {
-    for function in module.functions.values_mut() {
-        alluvion_ir::walk_mut(&mut function.body, &mut |operation| {
-            let Some(counted) = operation.as_loop() else { return };
-            let mut innermost = true;
-            walk(&counted.body, &mut |inner| {
-                innermost &= !matches!(inner.kind, Kind::For(_) | Kind::While { .. })
-            });
-            if innermost && !operation.attributes.has(Key::PIPELINE) {
-                operation.attributes.set(Key::PIPELINE, 1);
-                operation.attributes.set(Key::REWIND, ());
-            }
-        });
-    }
 }

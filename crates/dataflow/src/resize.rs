@@ -1,7 +1,7 @@
 //! Gives streams other depths than they declare. The declaration keeps its type, which the functions
 //! that take the stream share, and lists the depth of each channel.
 
-use alluvion_ir::{Attribute, Diagnostic, Function, Key, Kind, Module, Operation, Span, Type, Values};
+use alluvion_ir::{Attribute, Diagnostic, Key, Kind, Module, Operation, Span, Type, Values};
 use indexmap::IndexMap;
 
 use crate::network::{MAX_DEPTH, Network, Networks, Stream, elaborate};
@@ -15,24 +15,6 @@ pub fn set_depths(module: &mut Module, named: &[(String, i64)]) -> Result<(), Di
 pub fn deepen(module: &mut Module, networks: &Networks, more: usize) {
     let depths = channels(networks).map(|(network, channel)| (network.depth(channel) + more).min(MAX_DEPTH));
     record(module, networks, depths);
-}
-
-/// For a module whose channels are single streams: leaves their depths only on their declarations, so
-/// that one function can take streams of any depth.
-pub fn detach_depths(module: &mut Module) {
-    for Function { body, values, .. } in module.functions.values_mut() {
-        for declaration in body.iter_mut().filter(|operation| matches!(operation.kind, Kind::StreamConstruct))
-        {
-            declaration
-                .attributes
-                .set(Key::DEPTHS, Attribute::numbers("depths", [depth_of(declaration, values)]));
-        }
-        for value in values.iter_mut() {
-            if let Type::Stream(stream) = &mut value.value_type {
-                stream.depth = 1;
-            }
-        }
-    }
 }
 
 /// The depth that the declaration of a single stream gives it.

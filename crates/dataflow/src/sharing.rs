@@ -1,5 +1,10 @@
 //! Processes may share an array that they only read, or whose elements they divide.
 //! What cannot be decided before the run is checked during it.
+//!
+//! ```text
+//! A[k] = x    # in process p    =>    check(marks[k] is untouched or p's); marks[k] = -p
+//!                                     A[k] = x
+//! ```
 
 use std::mem;
 

@@ -3,10 +3,9 @@
 use std::mem;
 
 use alluvion_ir::analysis::Effects;
-use alluvion_ir::{Block, Function, Key, Kind, Module, Operation, Value, walk_mut};
+use alluvion_ir::{Block, Function, Key, Kind, Module, Operation, Value};
 use rustc_hash::FxHashMap;
 
-use crate::inline::name_globals_once;
 use crate::region::{launches, process_name};
 
 /// The region is not in the module yet.
@@ -39,49 +38,8 @@ pub fn separate_state(module: &mut Module, region: &mut Function, effects: &mut 
     region.body.splice(0..0, globals);
 }
 
-/// Leaves all state to the top function, which passes it down.
-pub fn state_to_parameters(module: &mut Module) {
-    let (mut effects, mut copies) = (Effects::new(module), FxHashMap::default());
-    let (name, mut top) = module.functions.pop().expect("a module has a function");
-    // Its name must stay taken while the copies get theirs.
-    module.functions.insert(name.clone(), Function::default());
-    top.rewrite(|builder, mut operation| {
-        if let Kind::Call { callee, arguments } = &mut operation.kind
-            && !effects.of(callee).states.is_empty()
-        {
-            for state in &effects.of(callee).states {
-                arguments
-                    .push(builder.value(Kind::Global(state.clone()), module.globals[state].array.clone()));
-            }
-            let original = mem::take(callee);
-            *callee = taking_state(module, &mut effects, &original, &mut copies);
-            if !operation.attributes.has(Key::INSTANCE) {
-                operation.attributes.set(Key::INSTANCE, original.as_str());
-            }
-        }
-        builder.push(operation)
-    });
-    name_globals_once(&mut top);
-    module.functions.shift_remove(&name);
-    module.functions.insert(name, top);
-    module.remove_unreachable();
-    // Reports show these names, so a copy takes over that of an original which is no longer called.
-    copies.retain(|original, _| !module.defines(original));
-    let originals: FxHashMap<_, _> = copies.into_iter().map(|(original, copy)| (copy, original)).collect();
-    let restore = |name: &mut String| originals.get(name).into_iter().for_each(|old| name.clone_from(old));
-    for (_, mut function) in mem::take(&mut module.functions) {
-        restore(&mut function.name);
-        walk_mut(&mut function.body, &mut |operation| {
-            if let Kind::Call { callee, .. } = &mut operation.kind {
-                restore(callee);
-            }
-        });
-        module.functions.insert(function.name.clone(), function);
-    }
-}
-
 /// A copy of a function that takes all the state that it reaches after its other parameters.
-fn taking_state(
+pub fn taking_state(
     module: &mut Module,
     effects: &mut Effects,
     original: &str,

@@ -34,10 +34,6 @@ pub struct Watch {
     pub stateful: Vec<(String, u32)>,
 }
 
-fn blocks(action: StreamAction) -> bool {
-    matches!(action, StreamAction::Get | StreamAction::Put)
-}
-
 struct Survey<'design> {
     design: &'design Design,
     interface: &'design Interface,
@@ -63,7 +59,7 @@ impl Survey<'_> {
                 tries: format!("{path}.{}", call.tries),
                 succeeds: (!matches!(call.action, Empty | Full)).then(|| format!("{path}.{}", call.allowed)),
                 process,
-                wait: Wait { channel, writes, polls: !blocks(call.action), span: call.span.clone() },
+                wait: Wait { channel, writes, polls: call.action.is_poll(), span: call.span.clone() },
             });
         }
         self.signals(probes, path);
@@ -133,7 +129,7 @@ impl Watch {
             interface.probes.values().flat_map(|own| &own.function).flat_map(|own| &own.calls),
         );
         let mut network = Network::named(name);
-        network.polls = calls.any(|call| !blocks(call.action));
+        network.polls = calls.any(|call| call.action.is_poll());
         let (calls, signs, registers, stateful) = Default::default();
         let watch = Self { network, calls, signs, registers, stateful };
         let mut survey = Survey { design, interface, host_pipes, watch };

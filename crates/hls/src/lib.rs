@@ -5,6 +5,7 @@
 //! the interpreter's bits under any compiler.
 
 mod amd_parts;
+mod canonical;
 mod dialect;
 mod expression;
 mod external;

@@ -1,6 +1,6 @@
 //! The passes that take a module to what C++ can say directly.
 
-use alluvion_dataflow::{self as dataflow, is_region};
+use alluvion_dataflow::is_region;
 use alluvion_ir::analysis::Ranges;
 use alluvion_ir::math::MathFunction;
 use alluvion_ir::{
@@ -10,13 +10,13 @@ use alluvion_ir::{
 use alluvion_numeric::{FloatFormat, Overflow};
 use alluvion_transform::passes::{self, Catalogue, Pass, Requirement};
 use alluvion_transform::scalar::{self, Variables, Widths};
-use alluvion_transform::{lower, safety};
+use alluvion_transform::{instances, lower, safety};
 
 use crate::dialect::Vendor;
 use crate::masters::{Masters, is_dataflow};
 use crate::options::Options;
 use crate::types::{fixed_modes, is_native};
-use crate::{layout, placement, sharing, tasks, xls};
+use crate::{canonical, layout, placement, sharing, tasks, xls};
 
 const PIPELINE: &[Pass<Build>] = &[
     Pass::REMOVE_UNREACHABLE,
@@ -35,7 +35,7 @@ const PIPELINE: &[Pass<Build>] = &[
         .only_if(|_, build| build.has_tasks()),
     Pass::EXPAND_INSTANCES.only_if(|_, build| !build.shares_instances()),
     Pass::new("share-instances", "as expand-instances, with one function for like instances", |module, _| {
-        dataflow::share_instances(module)
+        instances::share_instances(module)
     })
     .only_if(|_, build| build.shares_instances()),
     Pass::DROP_FILLS,
@@ -80,7 +80,7 @@ const PIPELINE: &[Pass<Build>] = &[
     Pass::on_module(
         "divide-shared-arrays",
         "give each array one writer and one reader",
-        dataflow::make_canonical,
+        canonical::make_canonical,
     )
     .requires(&[Requirement::NO_STREAM_ARRAYS, Requirement::NO_RESULTS])
     .only_if(|_, build| !build.has_tasks()),

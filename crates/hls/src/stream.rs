@@ -1,12 +1,13 @@
 //! Streams, the calls on them, and a region's form for C simulation.
 
-use alluvion_dataflow::{STAGE, is_region, launches};
+use alluvion_dataflow::{is_region, launches};
 use alluvion_ir::{
     ArrayType, BigInt, Diagnostic, Kind, Module, Operation, Scalar, StreamAction, StreamType, Type, Value,
     walk,
 };
 use rustc_hash::FxHashSet;
 
+use crate::canonical::COPIES_ARRAYS;
 use crate::dialect::Vendor;
 use crate::expression::{Expression, Precedence};
 use crate::function::Writer;
@@ -158,7 +159,7 @@ impl<'module> Writer<'_, 'module> {
     /// In C simulation, a region's processes are started, and then run together. `None` for other calls.
     pub fn spawn(&mut self, operation: &Operation, callee: &str, call: &str) -> Option<()> {
         let is_process = |operation: &&Operation| {
-            matches!(operation.kind, Kind::Call { .. }) && !operation.attributes.has(STAGE)
+            matches!(operation.kind, Kind::Call { .. }) && !operation.attributes.has(COPIES_ARRAYS)
         };
         if !(self.unit.simulating && is_region(self.function) && is_process(&operation)) {
             return None;

@@ -1,7 +1,12 @@
 //! Regions for the vendors that start kernels as tasks: SYCL's kernels and pipes, and TAPA's.
+//!
+//! ```text
+//! def top(A):    =>    def top_task(A): work(A)
+//!     work(A)          region top(A): top_task(A)
+//! ```
 
 use alluvion_dataflow::{absorb_regions, is_region};
-use alluvion_ir::{Diagnostic, Function, Key, Kind, Module, Operation, StreamAction, Type, Value, walk};
+use alluvion_ir::{Diagnostic, Function, Key, Kind, Module, Operation, StreamAction, Value, walk};
 
 use crate::dialect::Vendor;
 use crate::function::Writer;
@@ -55,7 +60,7 @@ pub fn check(module: &Module, vendor: Vendor) -> Result<(), Diagnostic> {
             refused.get_or_insert_with(|| vendor.refusal(what, &operation.span));
         });
     }
-    let is_stream = |parameter: &Value| matches!(top.values[*parameter].value_type, Type::Stream(_));
+    let is_stream = |parameter: &Value| top.values.is_stream(*parameter);
     if dialect.has_tasks && top.parameters.iter().any(is_stream) {
         return Err(vendor.refusal("a stream as an argument of the top function", &top.span));
     }

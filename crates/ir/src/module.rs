@@ -5,8 +5,11 @@ use std::sync::Arc;
 
 use cranelift_entity::{PrimaryMap, entity_impl};
 use indexmap::{IndexMap, IndexSet};
+use rustc_hash::FxHashMap;
 
-use crate::{ArrayType, Attributes, Block, Diagnostic, Kind, Record, Scalar, Span, Type, Watched, walk};
+use crate::{
+    ArrayType, Attributes, Block, Diagnostic, Kind, Record, Scalar, Span, Type, Watched, walk, walk_mut,
+};
 
 /// A parameter, a loop counter or an operation's result, within one function.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -220,6 +223,24 @@ impl Module {
             });
         }
         polls
+    }
+
+    /// Gives some functions new names, which must be free, in their calls too.
+    pub fn rename_functions(&mut self, names: &FxHashMap<String, String>) {
+        let rename = |name: &mut String| {
+            if let Some(new) = names.get(name) {
+                name.clone_from(new);
+            }
+        };
+        for (_, mut function) in std::mem::take(&mut *self.functions) {
+            rename(&mut function.name);
+            walk_mut(&mut function.body, &mut |operation| {
+                if let Kind::Call { callee, .. } = &mut operation.kind {
+                    rename(callee);
+                }
+            });
+            self.functions.insert(function.name.clone(), function);
+        }
     }
 
     /// Drops the functions and globals that the top function never reaches, and puts callees first.

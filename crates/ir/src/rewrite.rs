@@ -6,7 +6,8 @@ use rustc_hash::FxHashMap;
 
 use crate::analysis::free_values;
 use crate::{
-    Affine, Block, Builder, Function, Kind, Module, Operation, Scalar, Span, Value, Values, walk_mut,
+    Affine, Block, Builder, Function, Kind, Module, Operation, Scalar, Span, Value, Values, walk_blocks_mut,
+    walk_mut,
 };
 
 /// Values to use in place of others.
@@ -42,6 +43,23 @@ impl Function {
         builder.span = self.span.clone();
         build(&mut builder, mem::take(&mut self.body));
         (self.values, self.body) = (builder.values, builder.block);
+    }
+
+    /// A function may name a mutable global only once, which inlining does not respect.
+    pub fn name_globals_once(&mut self) {
+        let (mut first, mut renamed, mut kept) =
+            (FxHashMap::default(), Substitution::default(), Block::new());
+        walk_blocks_mut(&mut self.body, &mut |block| {
+            for operation in block.extract_if(.., |operation| matches!(operation.kind, Kind::Global(_))) {
+                let Kind::Global(name) = &operation.kind else { continue };
+                match *first.entry(name.clone()).or_insert(operation.result()) {
+                    known if known == operation.result() => kept.push(operation),
+                    known => _ = renamed.insert(operation.result(), known),
+                }
+            }
+        });
+        walk_mut(&mut self.body, &mut |operation| operation.substitute(&renamed));
+        self.body.splice(0..0, kept);
     }
 
     /// A copy whose values are numbered in order of definition, with none left unused.

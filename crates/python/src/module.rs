@@ -159,7 +159,7 @@ impl PyIrModule {
 
     fn pipeline_innermost_loops(&mut self) -> PyResult<()> {
         compiler_stage(|| {
-            alluvion_dataflow::pipeline_innermost_loops(&mut self.0);
+            alluvion_transform::schedule::pipeline_innermost_loops(&mut self.0);
             Ok(())
         })
     }

@@ -27,15 +27,15 @@ fn report_run(
     hardware: &PyHardware,
     megahertz: f64,
 ) -> PyResult<Option<(String, String, BottleneckRow)>> {
-    let module = compiler_stage(|| Ok(timed.0.program_to_study()))?;
+    let module = compiler_stage(|| Ok(timed.0.program_to_diagnose()))?;
     let program = module.map(|module| crate::native::link(python, &module)).transpose()?;
-    let study = detached(python, |environment| {
-        contained(|| Ok(timed.0.study(program.as_ref(), environment)))
-            .map_or_else(|error| Ok(Err(error)), |study| study.map(Ok))
+    let diagnosis = detached(python, |environment| {
+        contained(|| Ok(timed.0.diagnose(program.as_ref(), environment)))
+            .map_or_else(|error| Ok(Err(error)), |diagnosis| diagnosis.map(Ok))
     })??;
-    let Some(study) = study else { return Ok(None) };
+    let Some(diagnosis) = diagnosis else { return Ok(None) };
     compiler_stage(|| {
-        let (report, profile) = (Report::new(&hardware.0, &study, megahertz), &study.actual.profile);
+        let (report, profile) = (Report::new(&hardware.0, &diagnosis, megahertz), &diagnosis.actual.profile);
         let found = &report.bottleneck;
         let bottleneck = BottleneckRow {
             cause: found.cause.name(),

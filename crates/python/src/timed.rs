@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use alluvion_ir::{Executable, Module, Span};
-use alluvion_timed::{Inquiry, Profile, Simulator};
+use alluvion_timed::{Inquiry, Profile, Programs, Simulator};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 
@@ -74,11 +74,12 @@ impl PyTimed {
     /// Compiles the native code, unless that is done.
     fn link(&self, python: Python) -> PyResult<()> {
         if !self.0.is_linked() {
-            let [original, traced] = build_stage(|| self.0.sources())?;
+            let needs_tracing = detached(python, |environment| self.0.needs_tracing(environment))?;
+            let Programs { original, traced } = build_stage(|| self.0.sources(needs_tracing))?;
             let link = |source: Option<Module>| {
                 source.map(|source| crate::native::link(python, &source)).transpose()
             };
-            self.0.link([link(original)?, link(traced)?]);
+            self.0.link(Programs { original: link(original)?, traced: link(traced)? });
         }
         Ok(())
     }

@@ -1,6 +1,10 @@
 //! Places a directed graph in layers, after Sugiyama: edges run along the layers' order as far as cycles allow,
 //! and each has a place of its own for its label.
 
+use petgraph::Incoming;
+use petgraph::graph::DiGraph;
+use petgraph::visit::{DfsPostOrder, Walker};
+
 /// Between layers, and between neighbours in one.
 const GAPS: [f64; 2] = [30.0, 20.0];
 /// An edge runs straight for this long before its head, where the arrow is.
@@ -15,7 +19,7 @@ pub struct Edge {
     pub label: Point,
 }
 
-pub struct Layout {
+pub struct GraphLayout {
     pub size: Point,
     /// The centre of each node, and of each edge's label.
     pub nodes: Vec<Point>,
@@ -34,27 +38,28 @@ struct Item {
     neighbours: [Vec<usize>; 2],
 }
 
-/// Each node's layer. The odd ones are left for labels. A cycle is broken at its earliest node.
+/// Each node's layer. The odd ones are left for labels. A cycle is broken at the node by which it is entered.
 fn rank(count: usize, edges: &[Edge]) -> Vec<usize> {
-    let (mut layers, mut order) = (vec![None; count], Vec::new());
-    while order.len() < count {
-        let waits =
-            |node: usize| edges.iter().any(|edge| edge.ends[1] == node && layers[edge.ends[0]].is_none());
-        let is_fed =
-            |node: &usize| edges.iter().any(|edge| edge.ends[1] == *node && layers[edge.ends[0]].is_some());
-        let open = || (0..count).filter(|node| layers[*node].is_none());
-        let node = open().find(|node| !waits(*node)).or(open().find(is_fed)).or(open().next());
-        let node = node.expect("some are left");
-        let before = edges.iter().filter(|edge| edge.ends.contains(&node)).flat_map(|edge| edge.ends);
-        layers[node] =
-            Some(before.filter_map(|other| layers[other]).max().map_or(0, |layer: usize| layer + 2));
-        order.push(node);
+    let mut graph = DiGraph::<(), ()>::new();
+    let nodes: Vec<_> = (0..count).map(|_| graph.add_node(())).collect();
+    graph.extend_with_edges(edges.iter().map(|edge| (nodes[edge.ends[0]], nodes[edge.ends[1]])));
+    // Reversed, a post-order has each node before its readers, apart from the edges that close cycles.
+    let sources: Vec<_> = graph.externals(Incoming).collect();
+    let (mut search, mut order) = (DfsPostOrder::empty(&graph), Vec::new());
+    for root in sources.iter().chain(&nodes) {
+        search.move_to(*root);
+        order.extend((&mut search).iter(&graph));
+    }
+    let mut layers = vec![None; count];
+    for node in order.into_iter().rev() {
+        let last = graph.neighbors_undirected(node).filter_map(|other| layers[other.index()]).max();
+        layers[node.index()] = Some(last.map_or(0, |layer: usize| layer + 2));
     }
     let mut layers: Vec<_> = layers.into_iter().flatten().collect();
     // A source stands next to its first reader.
-    for node in order.into_iter().filter(|node| edges.iter().all(|edge| edge.ends[1] != *node)) {
-        let readers = edges.iter().filter(|edge| edge.ends[0] == node).map(|edge| layers[edge.ends[1]]);
-        layers[node] = readers.min().map_or(0, |layer| layer - 2);
+    for source in sources {
+        let first = graph.neighbors(source).map(|reader| layers[reader.index()]).min();
+        layers[source.index()] = first.map_or(0, |layer| layer - 2);
     }
     layers
 }
@@ -83,8 +88,8 @@ fn settle(items: &mut [Item], layer: &mut [usize], side: usize) {
     }
 }
 
-/// No edge may join a node to itself. The time is cubic in the nodes, so there should be few.
-pub fn lay_out(sizes: &[Point], edges: &[Edge]) -> Layout {
+/// No edge may join a node to itself.
+pub fn lay_out(sizes: &[Point], edges: &[Edge]) -> GraphLayout {
     let ranks = rank(sizes.len(), edges);
     let node = |(size, layer): (&Point, &usize)| Item { layer: *layer, size: *size, ..Item::default() };
     let mut items: Vec<_> = sizes.iter().zip(&ranks).map(node).collect();
@@ -149,7 +154,7 @@ pub fn lay_out(sizes: &[Point], edges: &[Edge]) -> Layout {
         points.dedup();
         points
     };
-    Layout {
+    GraphLayout {
         size: [length - GAPS[0], high - low],
         nodes: (0..sizes.len()).map(centre).collect(),
         labels: labels.into_iter().map(centre).collect(),

@@ -13,7 +13,7 @@ mod summary;
 mod words;
 
 use alluvion_rtl::{AreaEstimate, Design};
-use alluvion_timed::Study;
+use alluvion_timed::Diagnosis;
 pub use bottleneck::{Bottleneck, Cause};
 use families::Families;
 pub use page::search::{Trial, search_page};
@@ -21,7 +21,7 @@ pub use pareto::pareto_front;
 
 pub struct Report<'run> {
     design: &'run Design,
-    study: &'run Study,
+    diagnosis: &'run Diagnosis,
     megahertz: f64,
     estimate: AreaEstimate,
     families: Families,
@@ -29,19 +29,19 @@ pub struct Report<'run> {
 }
 
 impl<'run> Report<'run> {
-    /// `study` must be of a run of `design`.
-    pub fn new(design: &'run Design, study: &'run Study, megahertz: f64) -> Self {
-        let families = Families::new(&study.actual.profile);
-        let bottleneck = bottleneck::find(design, study, &families);
-        Self { design, study, megahertz, estimate: design.resources(), families, bottleneck }
+    /// `diagnosis` must be of a run of `design`.
+    pub fn new(design: &'run Design, diagnosis: &'run Diagnosis, megahertz: f64) -> Self {
+        let families = Families::new(&diagnosis.actual.profile);
+        let bottleneck = bottleneck::find(design, diagnosis, &families);
+        Self { design, diagnosis, megahertz, estimate: design.resources(), families, bottleneck }
     }
 
     fn name(&self) -> &str {
-        &self.study.actual.profile.kernels[0].name
+        &self.diagnosis.actual.profile.kernels[0].name
     }
 
     fn cycles(&self) -> u64 {
-        self.study.actual.profile.cycles
+        self.diagnosis.actual.profile.cycles
     }
 
     /// Such as `1.5 µs at 100 MHz`.

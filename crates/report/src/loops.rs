@@ -42,7 +42,7 @@ pub fn cause(pipeline: &Pipeline) -> Option<(&str, Option<&str>)> {
 impl Report<'_> {
     /// The longest first. Instances whose loop has the same timing share an entry.
     pub(crate) fn loops(&self) -> Vec<Loop<'_>> {
-        let (run, mut loops) = (&self.study.actual, IndexMap::<_, Loop>::new());
+        let (run, mut loops) = (&self.diagnosis.actual, IndexMap::<_, Loop>::new());
         for (number, kernel) in run.profile.kernels.iter().enumerate() {
             let (family, mut seen) = (self.families.of_kernel[number], IndexMap::new());
             for (step, time) in self.design.steps(&kernel.function).zip(&run.steps[number]) {

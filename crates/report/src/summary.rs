@@ -6,7 +6,7 @@ use crate::words::{counted, excerpt, sentence};
 impl Report<'_> {
     pub fn summary(&self) -> String {
         let (bottleneck, cycles) = (&self.bottleneck, counted(self.cycles(), "cycle"));
-        let mut lines = vec![match self.study.deadlock {
+        let mut lines = vec![match self.diagnosis.deadlock {
             Some(_) => format!("{}: stuck after {cycles}", self.name()),
             None => format!("{}: {cycles}, {}", self.name(), self.time()),
         }];

@@ -12,20 +12,25 @@ use alluvion_ir::{
 };
 use alluvion_rtl::timing::Step;
 
-use crate::plan::{Action, Code, FINISH, Plan, site_of};
+use crate::diagnosis::Totals;
+use crate::model::{Action, FINISH, FunctionModel, StepTiming, TimingModel, site_of};
+use crate::runahead::run_ahead;
 use crate::script::SITE_BITS;
-use crate::study::Totals;
 
 /// The first value of a signal. The second is the instance, and the third a word.
 pub const WORD: i64 = 0;
 pub const CHILDREN_START: i64 = 1;
 pub const CHILDREN_FINISHED: i64 = 2;
-/// Only for a study. A function that polls tells of each step, and then of -1, and of each call's site.
+/// Only for a diagnosis. A function that polls tells of each step, and then of -1, and of each call's site.
 pub const STEP: i64 = 3;
 pub const ALLOWED: i64 = 4;
 pub const REFUSED: i64 = 5;
 /// Any other gives each step with its runs and its trips, when it ends.
 pub const TOTALS: i64 = 6;
+/// A loop that runs ahead gives the site of each `get` that found nothing. It then says that it sleeps, and
+/// waits for an answer.
+pub const AWAITS: i64 = 7;
+pub const SLEEPS: i64 = 8;
 
 /// A region's first channels are the trace and the answers of each child in turn.
 pub fn taps(child: usize) -> [usize; 2] {
@@ -37,22 +42,22 @@ fn tap_types() -> [Type; 2] {
         .map(|item| Type::Stream(StreamType { item: Box::new(item.into()), depth: 1, shape: Vec::new() }))
 }
 
-pub fn instrument(plan: &Plan) -> Module {
-    instrument_with(plan, false)
+pub fn instrument(model: &TimingModel) -> Module {
+    instrument_with(model, false)
 }
 
-/// With `details`, it also tells what a study needs.
-pub fn instrument_with(plan: &Plan, details: bool) -> Module {
-    let mut module = plan.program.clone();
-    for (function, code) in module.functions.values_mut().zip(&plan.codes) {
-        instrument_function(plan, function, code, details);
+/// With `details`, it also tells what a diagnosis needs.
+pub fn instrument_with(model: &TimingModel, details: bool) -> Module {
+    let mut module = model.program.clone();
+    for (function, code) in module.functions.values_mut().zip(&model.codes) {
+        instrument_function(model, function, code, details);
     }
     module
 }
 
-struct Instrumenter<'plan> {
-    plan: &'plan Plan,
-    code: &'plan Code,
+struct Instrumenter<'model> {
+    model: &'model TimingModel,
+    code: &'model FunctionModel,
     details: bool,
     totals: Option<Totals>,
     /// The numbers of this instance and of its first child.
@@ -70,8 +75,8 @@ struct Instrumenter<'plan> {
     depth: Value,
 }
 
-fn instrument_function(plan: &Plan, function: &mut Function, code: &Code, details: bool) {
-    let (is_top, mut parameters) = (function.name == plan.program.top().name, Vec::new());
+fn instrument_function(model: &TimingModel, function: &mut Function, code: &FunctionModel, details: bool) {
+    let (is_top, mut parameters) = (function.name == model.program.top().name, Vec::new());
     let is_declaration = |operation: &Operation| matches!(operation.kind, Kind::StreamConstruct);
     let joined = match function.body.iter().any(is_declaration) {
         true => function.body.iter().filter(|operation| matches!(operation.kind, Kind::Call { .. })).count(),
@@ -96,9 +101,9 @@ fn instrument_function(plan: &Plan, function: &mut Function, code: &Code, detail
             (0..joined).map(|_| tap_types().map(|tap| builder.value(Kind::StreamConstruct, tap))).collect();
         let [gap, interval, depth] = [(); 3].map(|()| builder.variable(Scalar::INT64, None));
         let polls = code.sites.iter().any(|site| matches!(site.action, Action::Poll { .. }));
-        let totals = (details && !polls).then(|| Totals::new(builder, code.paces.len()));
+        let totals = (details && !polls).then(|| Totals::new(builder, code.timings.len()));
         Instrumenter {
-            plan,
+            model,
             code,
             details: details && polls,
             totals,
@@ -116,12 +121,17 @@ fn instrument_function(plan: &Plan, function: &mut Function, code: &Code, detail
     function.parameters.extend(parameters);
 }
 
-fn stream_call(action: StreamAction, stream: Value, item: Option<Value>) -> Kind {
+pub fn signal(builder: &mut Builder, kind: i64, instance: Value, more: impl IntoIterator<Item = Value>) {
+    let values = [builder.constant(Scalar::INT64, kind), instance].into_iter().chain(more).collect();
+    builder.effect(Kind::Signal(values));
+}
+
+pub fn stream_call(action: StreamAction, stream: Value, item: Option<Value>) -> Kind {
     Kind::Stream { action, stream, indices: Vec::new(), item }
 }
 
-fn set(builder: &mut Builder, variable: Value, number: i64) {
-    let number = builder.constant(Scalar::INT64, number);
+pub fn set(builder: &mut Builder, variable: Value, number: i64) {
+    let number = builder.constant(builder.scalar(variable), number);
     builder.store(number, variable, Vec::new());
 }
 
@@ -146,33 +156,39 @@ impl Instrumenter<'_> {
                     self.detail(builder, STEP, -1);
                     for values in self.totals.as_ref().map(|totals| totals.read(builder)).unwrap_or_default()
                     {
-                        self.signal(builder, TOTALS, values);
+                        signal(builder, TOTALS, self.own, values);
                     }
                     self.tell(builder, FINISH);
                     builder.push(operation);
                 }
                 _ => {
-                    if self.is_pipeline(&operation, 1) {
+                    let pipeline = self.pipeline_of(&operation, 1);
+                    if pipeline.is_some() {
                         let depth = builder.load(self.depth, Vec::new());
                         builder.store(depth, self.interval, Vec::new());
                     }
                     for inner in operation.blocks_mut() {
                         *inner = builder.nested(|builder| self.block(builder, mem::take(inner)));
                     }
-                    builder.push(operation);
+                    match (pipeline, self.taps) {
+                        (Some(timing), Some([_, answers])) if timing.runs_ahead => {
+                            run_ahead(builder, operation, timing, self.own, answers)
+                        }
+                        _ => builder.push(operation),
+                    }
                 }
             }
         }
     }
 
-    /// Whether it is the outermost loop of a pipeline, if that is `level` loops out from the body.
-    fn is_pipeline(&self, operation: &Operation, level: usize) -> bool {
+    /// The pipeline whose outermost loop is `level - 1` loops further out than this one, if there is one.
+    fn pipeline_of(&self, operation: &Operation, level: usize) -> Option<StepTiming> {
         let is_loop = matches!(operation.kind, Kind::For(_) | Kind::While { .. });
-        let first = operation.blocks().next().filter(|_| is_loop).and_then(|body| body.first());
-        first.is_some_and(|first| match Step::begun_by(first) {
-            Some(step) => self.code.paces[step].levels == level,
-            None => self.is_pipeline(first, level + 1),
-        })
+        let first = operation.blocks().next().filter(|_| is_loop)?.first()?;
+        match Step::begun_by(first) {
+            Some(step) => Some(self.code.timings[step]).filter(|timing| timing.levels == level),
+            None => self.pipeline_of(first, level + 1),
+        }
     }
 
     fn pass(&self, builder: &mut Builder, variable: Value) {
@@ -182,25 +198,23 @@ impl Instrumenter<'_> {
     }
 
     fn mark(&self, builder: &mut Builder, step: usize) {
-        let pace = self.code.paces[step];
-        self.pass(builder, if pace.interval.is_some() { self.interval } else { self.depth });
-        pace.interval.into_iter().for_each(|interval| set(builder, self.interval, interval));
-        set(builder, self.depth, pace.depth);
+        let timing = self.code.timings[step];
+        self.pass(builder, if timing.interval.is_some() { self.interval } else { self.depth });
+        if let Some(interval) = timing.interval {
+            set(builder, self.interval, interval);
+        }
+        set(builder, self.depth, timing.depth);
         self.detail(builder, STEP, step as i64);
-        self.totals.iter().for_each(|totals| totals.count(builder, step));
+        if let Some(totals) = &self.totals {
+            totals.count(builder, step);
+        }
     }
 
     fn detail(&self, builder: &mut Builder, kind: i64, number: i64) {
         if self.details {
             let number = builder.constant(Scalar::INT64, number);
-            self.signal(builder, kind, Some(number));
+            signal(builder, kind, self.own, Some(number));
         }
-    }
-
-    fn signal(&self, builder: &mut Builder, kind: i64, more: impl IntoIterator<Item = Value>) {
-        let values: Vec<_> =
-            [builder.constant(Scalar::INT64, kind), self.own].into_iter().chain(more).collect();
-        builder.effect(Kind::Signal(values));
     }
 
     fn tell(&self, builder: &mut Builder, site: usize) {
@@ -210,7 +224,7 @@ impl Instrumenter<'_> {
         set(builder, self.gap, 0);
         match self.taps {
             Some([trace, _]) => _ = builder.effect(stream_call(StreamAction::Put, trace, Some(word))),
-            None => self.signal(builder, WORD, Some(word)),
+            None => signal(builder, WORD, self.own, Some(word)),
         }
     }
 
@@ -278,8 +292,8 @@ impl Instrumenter<'_> {
         self.answer(builder);
         for (position, call) in calls.iter_mut().enumerate() {
             let Kind::Call { callee, arguments } = &mut call.kind else { unreachable!("a call") };
-            let callee = &self.plan.codes
-                [self.plan.program.functions.get_index_of(callee).expect("a verified callee")];
+            let callee = &self.model.codes
+                [self.model.program.functions.get_index_of(callee).expect("a verified callee")];
             let child = self.children_seen;
             self.children_seen += 1;
             // Only an instance that launches needs the second.
@@ -292,8 +306,8 @@ impl Instrumenter<'_> {
                 arguments.extend(self.child_taps[position]);
             }
         }
-        self.signal(builder, CHILDREN_START, None);
+        signal(builder, CHILDREN_START, self.own, None);
         builder.block.extend(calls);
-        self.signal(builder, CHILDREN_FINISHED, None);
+        signal(builder, CHILDREN_FINISHED, self.own, None);
     }
 }

@@ -1,23 +1,26 @@
 //! The timed simulator: native code for the values, and the hardware's own table for time.
 //!
-//! `plan` lists the instances and their stream calls. What each does is a `script`, which a survey
-//! writes or, where data decides it, the `instrument`ed program as it runs `live`. The `engine` gives
-//! each call its cycle, and `sizing` has it do so again at other depths.
+//! `model` lists the instances and their *sites*, the places at which they may wait. What an instance does
+//! is a `script`: a list of *words*, each of which names a site and the cycles since the last. A static
+//! survey writes it or, where data decides it, the `instrument`ed program as it runs `live`. The `engine`
+//! gives each call its cycle, `sizing` has it do so again at other depths, and `diagnosis` does for a report.
 
+mod diagnosis;
 mod engine;
 mod instrument;
 mod live;
-mod plan;
+mod model;
 mod profile;
 mod programs;
+mod runahead;
 mod script;
 mod simulator;
 mod sizing;
-mod study;
 mod trial;
 
+pub use diagnosis::{Deadlock, Diagnosis, StepTime, TimedRun};
 pub use profile::{KernelProfile, Profile, Stall, StreamProfile};
+pub use programs::Programs;
 pub use simulator::Simulator;
 pub use sizing::Sizing;
-pub use study::{Deadlock, Run, StepTime, Study};
 pub use trial::Inquiry;

@@ -4,9 +4,10 @@
 use alluvion_cpu::{Supervisor, Taps};
 use alluvion_dataflow::Repetition;
 use alluvion_ir::{Fault, FaultKind};
+use indexmap::IndexMap;
 
 use crate::engine::Engine;
-use crate::instrument::{CHILDREN_FINISHED, CHILDREN_START, WORD, taps};
+use crate::instrument::{AWAITS, CHILDREN_FINISHED, CHILDREN_START, SLEEPS, WORD, taps};
 use crate::script::Scripts;
 
 /// A recording of more words is given up.
@@ -20,6 +21,16 @@ pub struct Live<'run> {
     /// How many words have been kept, if they are all to be.
     recorded: Option<usize>,
     spin: Spin,
+    /// The instances whose loops have run ahead of a `get`.
+    sleepers: IndexMap<usize, Sleeper>,
+}
+
+#[derive(Default)]
+struct Sleeper {
+    /// The rings in which an item would let it go further.
+    awaited: Vec<usize>,
+    /// Until then it is still running ahead, and may await more.
+    is_asleep: bool,
 }
 
 /// Notices kernels that poll forever: no item moves, and their memory comes back to what it was.
@@ -35,10 +46,11 @@ struct Spin {
 impl<'run> Live<'run> {
     pub fn new(engine: Engine<'run>, records: bool) -> Self {
         Self {
-            scripts: Scripts::empty(engine.plan),
+            scripts: Scripts::empty(engine.model),
             engine,
             recorded: records.then_some(0),
             spin: Spin::default(),
+            sleepers: IndexMap::new(),
         }
     }
 
@@ -58,7 +70,7 @@ impl<'run> Live<'run> {
         let (mut starved, mut fed) = (std::mem::take(&mut self.engine.group.starved), 0);
         starved.retain(|&instance| {
             let mut count = 0;
-            if self.engine.plan.code(instance).takes_streams {
+            if self.engine.model.code(instance).takes_streams {
                 let [trace, _] = taps(instance - self.engine.group.members.start);
                 let words = self.words(instance);
                 let before = words.len();
@@ -74,8 +86,43 @@ impl<'run> Live<'run> {
             process.is_starved
         });
         self.engine.group.starved = starved;
-        self.recorded.iter_mut().for_each(|recorded| *recorded += fed);
+        if let Some(recorded) = &mut self.recorded {
+            *recorded += fed;
+        }
         fed > 0
+    }
+
+    /// The ring of the channel that a site uses. A region's own channels come after its members' taps.
+    fn ring_of(&self, instance: usize, site: usize) -> usize {
+        let (model, group) = (self.engine.model, &self.engine.group);
+        let region = &model.instances[group.parent.expect("it takes streams")];
+        let channel = model.sites[model.instances[instance].first_site + site].target as usize;
+        taps(group.members.len())[0] + channel - region.channels.start
+    }
+
+    fn wake_sleepers(&mut self, rings: &mut Taps) {
+        let members = &self.engine.group.members;
+        self.sleepers.retain(|instance, sleeper| {
+            let wakes = members.contains(instance)
+                && sleeper.is_asleep
+                && sleeper.awaited.iter().any(|ring| rings.has_items(*ring));
+            if wakes {
+                rings.give(taps(instance - members.start)[1], true);
+            }
+            !wakes
+        });
+    }
+
+    /// Enlarges the rings that keep the starved instances' code from writing more words.
+    fn make_room(&self, rings: &mut Taps) -> Result<(), Fault> {
+        let members = &self.engine.group.members;
+        // One that waits for a poll's answer has no more words until it gets that.
+        let starved = self.engine.group.starved.iter();
+        let starved = starved.filter(|instance| self.engine.poll_cycle(**instance).is_none());
+        let traces = starved.map(|instance| taps(instance - members.start)[0]).collect();
+        let sleepers = self.sleepers.iter().filter(|(instance, _)| members.contains(instance));
+        let awaited = sleepers.map(|(instance, sleeper)| (instance - members.start, &sleeper.awaited[..]));
+        rings.make_room_for(traces, awaited.collect())
     }
 
     fn spins(&mut self, rings: &Taps, (earliest, latest): (u64, u64)) -> bool {
@@ -100,7 +147,7 @@ impl Supervisor for Live<'_> {
         match values[0] {
             CHILDREN_START => {
                 let (launch, cycle) = self.engine.state.processes[instance].launch;
-                self.engine.open(Some(instance), self.engine.plan.children(instance, launch), cycle);
+                self.engine.open(Some(instance), self.engine.model.children(instance, launch), cycle);
             }
             CHILDREN_FINISHED => self.engine.close(),
             WORD => {
@@ -108,13 +155,19 @@ impl Supervisor for Live<'_> {
                 // With no stream it cannot wait, and a live engine never stops.
                 _ = self.engine.advance(instance, &self.scripts);
             }
-            // The rest are for a study.
+            AWAITS => {
+                let ring = self.ring_of(instance, values[2] as usize);
+                self.sleepers.entry(instance).or_default().awaited.push(ring);
+            }
+            SLEEPS => self.sleepers[&instance].is_asleep = true,
+            // The rest are for a diagnosis.
             _ => {}
         }
     }
 
     fn serve(&mut self, rings: &mut Taps) -> Result<(), Fault> {
         let first = self.engine.group.members.start;
+        self.wake_sleepers(rings);
         loop {
             while self.engine.sweep(&self.scripts) == Ok(true) {}
             for (instance, answer) in self.engine.answers.drain(..) {
@@ -135,17 +188,14 @@ impl Supervisor for Live<'_> {
                 return Err(Fault::new(
                     FaultKind::Memory,
                     problem,
-                    &self.engine.plan.program.top().span.first_line(),
+                    &self.engine.model.program.top().span.first_line(),
                 ));
             } else if rings.any_ready() || self.engine.group.running == 0 {
                 return Ok(());
             } else if self.engine.unstick() {
                 continue;
             }
-            // One that waits for an answer has no more words until it gets that.
-            let waits = |instance: &usize| self.engine.poll_cycle(*instance).is_some();
-            let starved = self.engine.group.starved.iter().filter(|instance| !waits(instance));
-            rings.make_room_for(starved.map(|instance| taps(instance - first)[0]))?;
+            self.make_room(rings)?;
             if rings.any_ready() {
                 return Ok(());
             }

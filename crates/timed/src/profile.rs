@@ -4,7 +4,7 @@ use alluvion_dataflow::{Wait, elaborate, is_region};
 use alluvion_ir::{Fault, FaultKind, Key, Span};
 
 use crate::engine::{Engine, Record, Stop};
-use crate::plan::{Action, Plan};
+use crate::model::{Action, TimingModel};
 use crate::script::{Scripts, parts};
 
 pub struct Profile {
@@ -57,7 +57,7 @@ pub struct StreamProfile {
 }
 
 /// The numbers of a profile, which are cheap to keep after every run.
-pub struct Tally {
+pub struct RunCounts {
     pub cycles: u64,
     records: Vec<Record>,
     stalled: Vec<u64>,
@@ -66,9 +66,9 @@ pub struct Tally {
 }
 
 impl Engine<'_> {
-    pub fn tally(self) -> Tally {
+    pub fn counts(self) -> RunCounts {
         let queues = self.state.queues.iter();
-        Tally {
+        RunCounts {
             cycles: self.cycles(),
             items: queues.clone().map(|queue| queue.puts as u64 + queue.skipped).collect(),
             peaks: queues.map(|queue| queue.final_peak(&self.state.slots)).collect(),
@@ -88,7 +88,7 @@ impl Engine<'_> {
 
     /// For each channel, whether its writer is stuck for want of room.
     pub fn full_channels(&self, scripts: &Scripts) -> Vec<bool> {
-        let mut full = vec![false; self.plan.channels.len()];
+        let mut full = vec![false; self.model.channels.len()];
         for wait in self.group.members.clone().filter_map(|instance| self.wait_of(instance, scripts)) {
             full[wait.channel] |= wait.writes;
         }
@@ -100,22 +100,22 @@ impl Engine<'_> {
         let process = Some(&self.state.processes[instance]).filter(|process| process.is_running)?;
         let next = || scripts.of(instance).get(process.cursor).map(|word| parts(*word).1);
         let number = process.window.first().map(|call| call.site).or_else(next)?;
-        let site = self.plan.sites[self.plan.instances[instance].first_site + number];
+        let site = self.model.sites[self.model.instances[instance].first_site + number];
         Some(Wait {
             channel: site.target as usize,
             writes: site.action.writes(),
             polls: matches!(site.action, Action::Poll { .. }),
-            span: self.plan.code(instance).spans[number].clone(),
+            span: self.model.code(instance).spans[number].clone(),
         })
     }
 
     /// Explains why the present group is stuck, as the untimed simulator would.
     pub fn deadlock(&self, scripts: &Scripts) -> Fault {
-        let region = &self.plan.instances[self.group.parent.expect("the top function has no streams")];
-        let mut program = self.plan.program.clone();
+        let region = &self.model.instances[self.group.parent.expect("the top function has no streams")];
+        let mut program = self.model.program.clone();
         let regions = program.functions.values_mut().filter(|function| is_region(function));
         regions.for_each(|region| region.attributes.set(Key::SUPERVISED, ()));
-        let name = &self.plan.program.functions[region.function].name;
+        let name = &self.model.program.functions[region.function].name;
         let mut network = match elaborate(&mut program) {
             Ok(mut networks) => networks.swap_remove(name).expect("a region has a network"),
             Err(diagnostic) => return Fault { kind: FaultKind::Deadlock, diagnostic },
@@ -131,10 +131,10 @@ impl Engine<'_> {
     }
 }
 
-impl Tally {
-    pub fn profile(&self, plan: &Plan) -> Profile {
+impl RunCounts {
+    pub fn profile(&self, model: &TimingModel) -> Profile {
         let (mut kernels, mut taken) = (Vec::<KernelProfile>::new(), rustc_hash::FxHashMap::default());
-        for (number, (instance, record)) in plan.instances.iter().zip(&self.records).enumerate() {
+        for (number, (instance, record)) in model.instances.iter().zip(&self.records).enumerate() {
             let mut name = match instance.parent.filter(|parent| *parent > 0) {
                 Some(parent) => format!("{}.{}", kernels[parent].name, instance.name),
                 None => instance.name.clone(),
@@ -144,14 +144,14 @@ impl Tally {
                 count => name += &format!("#{count}"),
             }
             let mut stalls = Vec::<Stall>::new();
-            for (span, site) in plan
+            for (span, site) in model
                 .code(number)
                 .spans
                 .iter()
                 .zip(instance.first_site..)
                 .filter(|(_, site)| self.stalled[*site] > 0)
             {
-                let (stream, writes) = (plan.sites[site].target as usize, plan.sites[site].action.writes());
+                let (stream, writes) = (model.sites[site].target as usize, model.sites[site].action.writes());
                 stalls.push(Stall { stream, writes, cycles: self.stalled[site], span: span.clone() });
             }
             // Unrolling makes several calls of one.
@@ -161,7 +161,7 @@ impl Tally {
                 (place(next) == place(kept)).then(|| kept.cycles += next.cycles).is_some()
             });
             stalls.sort_by_key(|stall| std::cmp::Reverse(stall.cycles));
-            let function = &plan.program.functions[instance.function];
+            let function = &model.program.functions[instance.function];
             kernels.push(KernelProfile {
                 name,
                 function: function.name.clone(),
@@ -175,7 +175,7 @@ impl Tally {
                 timeline: record.timeline.points.clone(),
             });
         }
-        let streams = plan.channels.iter().enumerate().map(|(number, channel)| StreamProfile {
+        let streams = model.channels.iter().enumerate().map(|(number, channel)| StreamProfile {
             name: channel.name.clone(),
             depth: channel.depth,
             width: channel.width,

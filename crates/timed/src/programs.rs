@@ -6,13 +6,13 @@ use rustc_hash::FxHashMap;
 
 use crate::live::Live;
 
-pub enum Programs {
-    /// No data decides the time, and the user's program gives the values.
-    Regular { original: Native },
-    /// The hardware's program gives both.
-    Traced { traced: Native },
-    /// The user's program has checks or prints, which the hardware's lacks, so it runs first.
-    Both { original: Native, traced: Box<Native> },
+/// There is at least one.
+pub struct Programs<Program = Native> {
+    /// The user's program. It has the checks and prints that the hardware's lacks, and it is quicker.
+    pub original: Option<Program>,
+    /// The hardware's program, instrumented. It gives the time where data decides that, and the values
+    /// where only the hardware's order of stream calls finishes.
+    pub traced: Option<Program>,
 }
 
 /// Aligned copies of the written arguments, with their lengths in bytes.
@@ -22,7 +22,7 @@ pub type Outputs = Vec<Option<(Vec<u64>, usize)>>;
 #[derive(Clone, Default)]
 pub struct Inputs {
     written: Outputs,
-    state: FxHashMap<String, Vec<u8>>,
+    state: Variables,
 }
 
 /// Lets a run be interrupted, and nothing else.
@@ -38,6 +38,24 @@ impl Environment for Quiet<'_> {
     }
 }
 
+type Variables = FxHashMap<String, Vec<u8>>;
+
+fn state_of(native: &Native) -> Variables {
+    let mut state = Variables::default();
+    native.visit_state(|name, bytes| {
+        state.insert(name.to_owned(), bytes.to_vec());
+    });
+    state
+}
+
+fn restore_state(native: &Native, state: &Variables) {
+    native.visit_state(|name, bytes| {
+        if let Some(saved) = state.get(name) {
+            bytes.copy_from_slice(saved);
+        }
+    });
+}
+
 impl Inputs {
     pub fn run_copy(
         &self,
@@ -46,30 +64,26 @@ impl Inputs {
         arguments: &[Argument],
         environment: &mut dyn Environment,
     ) -> Result<Outputs, Fault> {
-        let restore = || {
-            native.visit_state(|name, bytes| {
-                self.state.get(name).into_iter().for_each(|saved| bytes.copy_from_slice(saved))
-            })
-        };
         let mut written = self.written.clone();
         let copies = written.iter_mut().zip(arguments).map(|(copy, argument)| match copy {
             Some((words, length)) => Argument::Write(&mut bytemuck::cast_slice_mut(words)[..*length]),
             None => Argument::Read(argument.bytes()),
         });
-        restore();
+        restore_state(native, &self.state);
         let outcome = native.run_under(supervisor, &mut copies.collect::<Vec<_>>(), &mut Quiet(environment));
-        restore();
+        restore_state(native, &self.state);
         outcome.map(|()| written)
     }
 }
 
 impl Programs {
-    /// The code that gives the values, and holds the `Stateful` variables.
-    pub fn keeper(&self) -> &Native {
-        let (Self::Regular { original: keeper }
-        | Self::Traced { traced: keeper }
-        | Self::Both { original: keeper, .. }) = self;
-        keeper
+    /// The code that holds the `Stateful` variables.
+    pub fn state_holder(&self) -> &Native {
+        self.original.as_ref().or(self.traced.as_ref()).expect("there is a program")
+    }
+
+    fn traced(&self) -> &Native {
+        self.traced.as_ref().expect("the design needs tracing")
     }
 
     pub fn inputs(&self, arguments: &[Argument]) -> Inputs {
@@ -79,41 +93,53 @@ impl Programs {
             bytemuck::cast_slice_mut(&mut words)[..bytes.len()].copy_from_slice(bytes);
             Some((words, bytes.len()))
         };
-        let mut state = FxHashMap::default();
-        self.keeper().visit_state(|name, bytes| _ = state.insert(name.to_owned(), bytes.to_vec()));
-        Inputs { written: arguments.iter().map(copy).collect(), state }
+        Inputs { written: arguments.iter().map(copy).collect(), state: state_of(self.state_holder()) }
     }
 
     /// Runs the traced program on a copy of the inputs.
-    pub fn rehearse(
+    pub fn time_copy(
         &self,
         live: &mut Live,
         inputs: &Inputs,
         arguments: &[Argument],
         environment: &mut dyn Environment,
     ) -> Result<Outputs, Fault> {
-        let traced = match self {
-            Self::Traced { traced } => traced,
-            Self::Both { traced, .. } => &**traced,
-            Self::Regular { .. } => unreachable!("a regular design has scripts"),
-        };
-        inputs.run_copy(traced, Some(live), arguments, environment)
+        inputs.run_copy(self.traced(), Some(live), arguments, environment)
     }
 
-    /// The same, after the user's own checks. A deadlock at the declared depths says nothing about others.
-    pub fn check_and_rehearse(
+    /// Takes back a run of the user's program that got stuck, and has the traced one give the results.
+    pub fn run_again_traced(
+        &self,
+        live: &mut Live,
+        inputs: &Inputs,
+        arguments: &mut [Argument],
+        environment: &mut dyn Environment,
+    ) -> Result<(), Fault> {
+        for (argument, saved) in arguments.iter_mut().zip(&inputs.written) {
+            if let (Argument::Write(bytes), Some((words, length))) = (argument, saved) {
+                bytes.copy_from_slice(&bytemuck::cast_slice(words)[..*length]);
+            }
+        }
+        restore_state(self.traced(), &inputs.state);
+        self.traced().run_under(Some(live), arguments, environment)?;
+        restore_state(self.state_holder(), &state_of(self.traced()));
+        Ok(())
+    }
+
+    /// [`Self::time_copy`], after the user's own checks. A deadlock at the declared depths says nothing about others.
+    pub fn check_and_time_copy(
         &self,
         live: &mut Live,
         arguments: &[Argument],
         environment: &mut dyn Environment,
     ) -> Result<(), Fault> {
         let inputs = self.inputs(arguments);
-        if let Self::Both { original, .. } = self
+        if let Some(original) = &self.original
             && let Err(fault) = inputs.run_copy(original, None, arguments, environment)
             && fault.kind != FaultKind::Deadlock
         {
             return Err(fault);
         }
-        self.rehearse(live, &inputs, arguments, environment).map(drop)
+        self.time_copy(live, &inputs, arguments, environment).map(drop)
     }
 }

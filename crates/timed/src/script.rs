@@ -4,13 +4,13 @@
 //! Native code writes such words as it runs. Where no data decides them they come from a survey
 //! instead, with loops: a `REPEAT`, a plain count, the body and an `END`.
 
-use alluvion_dataflow::{Step as Surveyed, script_of};
+use alluvion_dataflow::{ScriptStep, script_of};
 use alluvion_ir::{BigInt, Operation, Value};
 use alluvion_rtl::timing::Step;
 use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
 
-use crate::plan::{Code, END, FINISH, Plan, REPEAT, site_of};
+use crate::model::{END, FINISH, FunctionModel, REPEAT, TimingModel, site_of};
 
 pub type Word = i64;
 
@@ -39,28 +39,28 @@ pub struct Scripts {
 }
 
 impl Scripts {
-    pub fn empty(plan: &Plan) -> Self {
-        let count = plan.instances.len();
+    pub fn empty(model: &TimingModel) -> Self {
+        let count = model.instances.len();
         Self { lists: vec![Vec::new(); count], choices: (0..count).collect(), are_static: false }
     }
 
     /// `None` if data decides some control.
-    pub fn surveyed(plan: &Plan) -> Option<Self> {
-        if plan.polls() {
+    pub fn surveyed(model: &TimingModel) -> Option<Self> {
+        if model.polls() {
             return None;
         }
         let (mut lists, mut surveyed) = (IndexSet::new(), FxHashMap::default());
         let mut survey = |function: usize, constants| {
             *surveyed.entry((function, constants)).or_insert_with(|| {
-                let code = &plan.codes[function];
+                let code = &model.codes[function];
                 let mut writer = Writer { code, words: Vec::new(), gap: 0, step: None };
-                writer.write(&surveyed_events(plan, function, constants)?)?;
+                writer.write(&surveyed_events(model, function, constants)?)?;
                 writer.pass(None)?;
                 writer.push(FINISH).map(|()| lists.insert_full(writer.words).0)
             })
         };
         // Most instances of a function need no survey of their own.
-        let choices = plan
+        let choices = model
             .instances
             .iter()
             .map(|each| survey(each.function, &[][..]).or_else(|| survey(each.function, &each.constants)));
@@ -75,9 +75,13 @@ impl Scripts {
 }
 
 /// `None` if data, or a parameter that is not among the constants, decides some control.
-pub fn surveyed_events(plan: &Plan, function: usize, constants: &[(Value, BigInt)]) -> Option<Vec<Event>> {
-    let steps = script_of(&plan.program, &plan.program.functions[function], constants, label)?;
-    Some(events(&mut steps.into_iter(), &plan.codes[function]))
+pub fn surveyed_events(
+    model: &TimingModel,
+    function: usize,
+    constants: &[(Value, BigInt)],
+) -> Option<Vec<Event>> {
+    let steps = script_of(&model.program, &model.program.functions[function], constants, label)?;
+    Some(events(&mut steps.into_iter(), &model.codes[function]))
 }
 
 /// Odd for a site, and even for the mark of a step that has none.
@@ -96,17 +100,17 @@ pub enum Event {
 }
 
 /// The survey halves a loop until its parts are alike inside. Neighbours that are alike join again here.
-fn events(steps: &mut impl Iterator<Item = Surveyed>, code: &Code) -> Vec<Event> {
+fn events(steps: &mut impl Iterator<Item = ScriptStep>, code: &FunctionModel) -> Vec<Event> {
     let (mut list, mut last_loop) = (Vec::new(), None::<usize>);
     while let Some(step) = steps.next() {
         match step {
-            Surveyed::Labelled(label) if label % 2 == 0 => list.push(Event::Mark(label as usize / 2)),
-            Surveyed::Labelled(label) => {
+            ScriptStep::Labelled(label) if label % 2 == 0 => list.push(Event::Mark(label as usize / 2)),
+            ScriptStep::Labelled(label) => {
                 let site = label as usize / 2;
                 list.extend(code.step_of_launch(site).map(Event::Mark));
                 list.push(Event::Site(site));
             }
-            Surveyed::Repeat(mut count) => {
+            ScriptStep::Repeat(mut count) => {
                 let mut body = events(steps, code);
                 if let [Event::Loop(inner, _)] = body[..]
                     && let Some(product) = count.checked_mul(inner)
@@ -139,8 +143,8 @@ fn events(steps: &mut impl Iterator<Item = Surveyed>, code: &Code) -> Vec<Event>
     list
 }
 
-struct Writer<'plan> {
-    code: &'plan Code,
+struct Writer<'model> {
+    code: &'model FunctionModel,
     words: Vec<Word>,
     /// Cycles that no word has told of yet.
     gap: i64,
@@ -150,8 +154,8 @@ struct Writer<'plan> {
 impl Writer<'_> {
     /// From the start of an iteration of the open step to that of the next.
     fn distance(&self, next: Option<usize>) -> i64 {
-        let Some(pace) = self.step.map(|step| self.code.paces[step]) else { return 0 };
-        pace.interval.filter(|_| self.step == next).unwrap_or(pace.depth)
+        let Some(timing) = self.step.map(|step| self.code.timings[step]) else { return 0 };
+        timing.interval.filter(|_| self.step == next).unwrap_or(timing.depth)
     }
 
     fn pass(&mut self, next: Option<usize>) -> Option<()> {

@@ -3,7 +3,6 @@
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use alluvion_child::PerProcess;
-use alluvion_cpu::Native;
 use alluvion_dataflow::{Networks, channel_keys, chosen_depths, deepen, elaborate};
 use alluvion_ir::{
     Argument, Diagnostic, Environment, Executable, Fault, FaultKind, Kind, Module, Signature, walk,
@@ -11,17 +10,18 @@ use alluvion_ir::{
 use alluvion_rtl::Design;
 use rustc_hash::FxHashMap;
 
+use crate::diagnosis::Call;
 use crate::engine::{Engine, Rules};
 use crate::instrument::instrument;
 use crate::live::Live;
-use crate::plan::Plan;
-use crate::profile::{Profile, Tally};
+use crate::model::TimingModel;
+use crate::profile::{Profile, RunCounts};
 use crate::programs::{Inputs, Programs};
 use crate::script::Scripts;
-use crate::study::Call;
+use crate::trial::needs_overtaking;
 
 pub struct Simulator {
-    pub(crate) plan: Plan,
+    pub(crate) model: TimingModel,
     /// Present if the design is *regular*: no data decides its control.
     pub(crate) scripts: Option<Scripts>,
     signature: Signature,
@@ -30,15 +30,12 @@ pub struct Simulator {
     networks: OnceLock<(Networks, Vec<usize>)>,
     programs: OnceLock<Programs>,
     /// `None` until the first call.
-    last: PerProcess<Option<Option<Arc<Tally>>>>,
+    last: PerProcess<Option<Option<Arc<RunCounts>>>>,
     /// The outcome of every run of a regular design.
-    known: OnceLock<Arc<Tally>>,
+    known: OnceLock<Arc<RunCounts>>,
     /// The last call, if it finished or deadlocked.
     pub(crate) call: PerProcess<Option<Arc<Call>>>,
 }
-
-/// The modules that [`Simulator::link`] needs native code for: the user's and the traced one.
-pub type Sources<Program> = [Option<Program>; 2];
 
 pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -47,10 +44,10 @@ pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl Simulator {
     /// `design` must have been made from `module`.
     pub fn new(module: &Module, design: &Design) -> Result<Self, Diagnostic> {
-        let (signature, plan) = (Signature::of(module)?, Plan::new(design)?);
-        let (scripts, module) = (Scripts::surveyed(&plan), module.clone());
+        let (signature, model) = (Signature::of(module)?, TimingModel::new(design)?);
+        let (scripts, module) = (Scripts::surveyed(&model), module.clone());
         let (networks, programs, last, known, call) = Default::default();
-        Ok(Self { plan, scripts, signature, module, networks, programs, last, known, call })
+        Ok(Self { model, scripts, signature, module, networks, programs, last, known, call })
     }
 
     pub fn is_regular(&self) -> bool {
@@ -61,7 +58,17 @@ impl Simulator {
         self.programs.get().is_some()
     }
 
-    pub fn sources(&self) -> Result<Sources<Module>, Diagnostic> {
+    /// Whether a call must run the hardware's own program: because data decides the time, or because the
+    /// user's program would get stuck in a place that a pipeline gets past.
+    pub fn needs_tracing(&self, environment: &mut dyn Environment) -> Result<bool, Fault> {
+        let Some(scripts) = &self.scripts else { return Ok(true) };
+        let slack = self.model.slack();
+        let depths: Vec<_> = self.model.declared_depths().iter().map(|depth| depth + slack).collect();
+        needs_overtaking(&self.model, scripts, &depths, environment)
+    }
+
+    /// The modules that [`Self::link`] needs as native code.
+    pub fn sources(&self, needs_tracing: bool) -> Result<Programs<Module>, Diagnostic> {
         let mut original = self.module.clone();
         let networks = elaborate(&mut original)?;
         let mut checks = networks.values().any(|network| !network.in_range);
@@ -70,21 +77,18 @@ impl Simulator {
                 checks |= matches!(operation.kind, Kind::Assert { .. } | Kind::Print { .. })
             });
         }
-        // So that it finishes whenever the hardware does.
-        if self.plan.slack() > 0 {
-            deepen(&mut original, &networks, self.plan.slack());
+        // A pipeline's registers hold items too.
+        if self.model.slack() > 0 {
+            deepen(&mut original, &networks, self.model.slack());
         }
-        let is_needed = self.is_regular() || checks && !self.plan.polls();
-        Ok([is_needed.then_some(original), (!self.is_regular()).then(|| instrument(&self.plan))])
+        let is_needed = !needs_tracing || checks && !self.model.polls();
+        let traced = needs_tracing.then(|| instrument(&self.model));
+        Ok(Programs { original: is_needed.then_some(original), traced })
     }
 
     /// Must come before any run that needs values.
-    pub fn link(&self, natives: Sources<Native>) {
-        self.programs.get_or_init(|| match natives {
-            [Some(original), Some(traced)] => Programs::Both { original, traced: Box::new(traced) },
-            [Some(original), None] => Programs::Regular { original },
-            [None, traced] => Programs::Traced { traced: traced.expect("there is a source") },
-        });
+    pub fn link(&self, programs: Programs) {
+        self.programs.get_or_init(|| programs);
     }
 
     pub(crate) fn programs(&self) -> &Programs {
@@ -96,7 +100,7 @@ impl Simulator {
         if self.networks.get().is_none() {
             let networks = elaborate(&mut self.module.clone())?;
             let numbers: FxHashMap<_, _> = channel_keys(&networks).zip(0..).collect();
-            let origins = self.plan.channels.iter().map(|channel| numbers[&channel.name]).collect();
+            let origins = self.model.channels.iter().map(|channel| numbers[&channel.name]).collect();
             _ = self.networks.set((networks, origins));
         }
         let (networks, origins) = self.networks.wait();
@@ -104,7 +108,7 @@ impl Simulator {
     }
 
     /// Of the last call, if it finished. A regular design has one before any call.
-    fn tally(&self, environment: &mut dyn Environment) -> Result<Option<Arc<Tally>>, Fault> {
+    fn counts(&self, environment: &mut dyn Environment) -> Result<Option<Arc<RunCounts>>, Fault> {
         let last = self.last.lock().clone();
         last.map_or_else(
             || self.scripts.as_ref().map(|scripts| self.replay(scripts, environment)).transpose(),
@@ -113,18 +117,18 @@ impl Simulator {
     }
 
     pub fn cycles(&self, environment: &mut dyn Environment) -> Result<Option<u64>, Fault> {
-        Ok(self.tally(environment)?.map(|tally| tally.cycles))
+        Ok(self.counts(environment)?.map(|counts| counts.cycles))
     }
 
     pub fn profile(&self, environment: &mut dyn Environment) -> Result<Option<Profile>, Fault> {
-        Ok(self.tally(environment)?.map(|tally| tally.profile(&self.plan)))
+        Ok(self.counts(environment)?.map(|counts| counts.profile(&self.model)))
     }
 
-    fn replay(&self, scripts: &Scripts, environment: &mut dyn Environment) -> Result<Arc<Tally>, Fault> {
+    fn replay(&self, scripts: &Scripts, environment: &mut dyn Environment) -> Result<Arc<RunCounts>, Fault> {
         if self.known.get().is_none() {
             let engine =
-                Engine::new(&self.plan, &self.plan.declared_depths(), Rules::HARDWARE, Some(environment));
-            _ = self.known.set(Arc::new(engine.run_to_end(scripts)?.tally()));
+                Engine::new(&self.model, &self.model.declared_depths(), Rules::HARDWARE, Some(environment));
+            _ = self.known.set(Arc::new(engine.run_to_end(scripts)?.counts()));
         }
         Ok(self.known.wait().clone())
     }
@@ -134,30 +138,25 @@ impl Simulator {
         arguments: &mut [Argument],
         inputs: &Inputs,
         environment: &mut dyn Environment,
-    ) -> Result<Arc<Tally>, Fault> {
+    ) -> Result<Arc<RunCounts>, Fault> {
         let programs = self.programs();
-        let live =
-            || Live::new(Engine::new(&self.plan, &self.plan.declared_depths(), Rules::HARDWARE, None), false);
-        if let Programs::Traced { traced } = programs {
-            let mut live = live();
-            return traced
-                .run_under(Some(&mut live), arguments, environment)
-                .map(|()| Arc::new(live.engine.tally()));
-        }
         // The hardware's own deadlock says more, because it has the true depths.
-        let values = match programs.keeper().run(arguments, environment) {
-            Err(fault) if fault.kind != FaultKind::Deadlock => return Err(fault),
+        let values = match programs.original.as_ref().map(|original| original.run(arguments, environment)) {
+            Some(Err(fault)) if fault.kind != FaultKind::Deadlock => return Err(fault),
             values => values,
         };
-        let tally = match &self.scripts {
-            Some(scripts) => self.replay(scripts, environment)?,
-            None => {
-                let mut live = live();
-                programs.rehearse(&mut live, inputs, arguments, environment)?;
-                Arc::new(live.engine.tally())
-            }
+        let Some(traced) = &programs.traced else {
+            let counts = self.replay(self.scripts.as_ref().expect("the design is regular"), environment)?;
+            return values.transpose().map(|_| counts);
         };
-        values.map(|()| tally)
+        let engine = Engine::new(&self.model, &self.model.declared_depths(), Rules::HARDWARE, None);
+        let mut live = Live::new(engine, false);
+        match values {
+            None => traced.run_under(Some(&mut live), arguments, environment)?,
+            Some(Ok(())) => drop(programs.time_copy(&mut live, inputs, arguments, environment)?),
+            Some(Err(_)) => programs.run_again_traced(&mut live, inputs, arguments, environment)?,
+        }
+        Ok(Arc::new(live.engine.counts()))
     }
 }
 
@@ -167,11 +166,11 @@ impl Executable for Simulator {
     }
 
     fn has_state(&self) -> bool {
-        self.programs().keeper().has_state()
+        self.programs().state_holder().has_state()
     }
 
     fn reset_state(&self) {
-        self.programs().keeper().reset_state();
+        self.programs().state_holder().reset_state();
     }
 
     fn run(&self, arguments: &mut [Argument], environment: &mut dyn Environment) -> Result<(), Fault> {

@@ -8,7 +8,7 @@ use std::cmp::Reverse;
 use alluvion_ir::Fault;
 use indexmap::IndexMap;
 
-use crate::plan::Plan;
+use crate::model::TimingModel;
 use crate::trial::{Trials, UNLIMITED, Verdict};
 
 /// Where time decides values: the deepest stream tried, the doublings tried after the last that helped,
@@ -26,8 +26,8 @@ pub struct Sizing {
 }
 
 /// The channels of one name, which the instances of a region share.
-struct Choice<'plan> {
-    name: &'plan str,
+struct Choice<'model> {
+    name: &'model str,
     channels: Vec<usize>,
     width: u64,
 }
@@ -63,15 +63,15 @@ pub fn least_depths(trials: &mut Trials) -> Result<Vec<usize>, Fault> {
 fn tightest<'run, 'trials>(trials: &'run mut Trials<'trials>) -> Result<(Sizer<'run, 'trials>, u64), Fault> {
     let mut sizer = Sizer::new(trials);
     let (floors, slowest) =
-        if sizer.trials.plan.polls() { sizer.start_polled()? } else { sizer.start_unlimited()? };
+        if sizer.trials.model.polls() { sizer.start_polled()? } else { sizer.start_unlimited()? };
     sizer.tighten(&floors, sizer.cycles)?;
     Ok((sizer, slowest))
 }
 
 impl<'run, 'trials> Sizer<'run, 'trials> {
     fn new(trials: &'run mut Trials<'trials>) -> Self {
-        let (plan, mut named): (&Plan, _) = (trials.plan, IndexMap::<_, Choice>::new());
-        for (number, channel) in plan.channels.iter().enumerate() {
+        let (model, mut named): (&TimingModel, _) = (trials.model, IndexMap::<_, Choice>::new());
+        for (number, channel) in model.channels.iter().enumerate() {
             let name = channel.name.as_str();
             let choice = named.entry(name).or_insert(Choice { name, channels: Vec::new(), width: 0 });
             choice.channels.push(number);
@@ -81,7 +81,7 @@ impl<'run, 'trials> Sizer<'run, 'trials> {
         for (number, name) in named.keys().enumerate() {
             families.entry(name.split('[').next().unwrap_or(name)).or_default().push(number);
         }
-        let depths = named.values().map(|choice| plan.channels[choice.channels[0]].depth).collect();
+        let depths = named.values().map(|choice| model.channels[choice.channels[0]].depth).collect();
         Self { trials, choices: named.into_values().collect(), families, depths, cycles: 0 }
     }
 
@@ -94,7 +94,7 @@ impl<'run, 'trials> Sizer<'run, 'trials> {
     }
 
     fn of_channels(&self, depths: &[usize]) -> Vec<usize> {
-        let mut all = vec![1; self.trials.plan.channels.len()];
+        let mut all = vec![1; self.trials.model.channels.len()];
         for (choice, depth) in self.choices.iter().zip(depths) {
             choice.channels.iter().for_each(|channel| all[*channel] = *depth);
         }
@@ -109,9 +109,9 @@ impl<'run, 'trials> Sizer<'run, 'trials> {
     fn repair(&mut self, deepest: usize) -> Result<(Vec<usize>, Vec<u64>), Fault> {
         loop {
             let full = match self.run(&self.depths.clone(), u64::MAX)? {
-                Verdict::Finishes(tally) => {
-                    self.cycles = tally.cycles;
-                    return Ok((self.most(&tally.peaks), self.most(&tally.items)));
+                Verdict::Finishes(counts) => {
+                    self.cycles = counts.cycles;
+                    return Ok((self.most(&counts.peaks), self.most(&counts.items)));
                 }
                 Verdict::Sticks(full) => self.most(&full),
                 Verdict::Fails => Vec::new(),
@@ -154,10 +154,10 @@ impl<'run, 'trials> Sizer<'run, 'trials> {
             if full.map(|(depth, _)| *depth *= 2).count() == 0 {
                 break;
             }
-            let Verdict::Finishes(tally) = self.run(&deeper, self.cycles * SLOWEST_POLLED)? else { break };
-            (peaks, fruitless) = (self.most(&tally.peaks), fruitless + 1);
-            if tally.cycles < self.cycles {
-                (self.depths, self.cycles, fruitless) = (deeper.clone(), tally.cycles, 0);
+            let Verdict::Finishes(counts) = self.run(&deeper, self.cycles * SLOWEST_POLLED)? else { break };
+            (peaks, fruitless) = (self.most(&counts.peaks), fruitless + 1);
+            if counts.cycles < self.cycles {
+                (self.depths, self.cycles, fruitless) = (deeper.clone(), counts.cycles, 0);
             }
         }
         Ok((vec![1; peaks.len()], self.cycles * SLOWEST_POLLED))
@@ -175,8 +175,8 @@ impl<'run, 'trials> Sizer<'run, 'trials> {
         choices.iter().for_each(|&choice| depths[choice] = depths[choice].min(cap.max(floors[choice])));
         if depths != self.depths {
             match self.run(&depths, limit)? {
-                Verdict::Finishes(tally) if tally.cycles <= limit => {
-                    (self.depths, self.cycles) = (depths, tally.cycles)
+                Verdict::Finishes(counts) if counts.cycles <= limit => {
+                    (self.depths, self.cycles) = (depths, counts.cycles)
                 }
                 _ => return Ok(false),
             }

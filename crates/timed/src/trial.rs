@@ -8,8 +8,8 @@ use alluvion_ir::{Argument, Environment, Executable, Fault, FaultKind, Signature
 
 use crate::engine::{Engine, Rules, Stop};
 use crate::live::Live;
-use crate::plan::Plan;
-use crate::profile::Tally;
+use crate::model::TimingModel;
+use crate::profile::RunCounts;
 use crate::programs::{Inputs, Outputs};
 use crate::script::Scripts;
 use crate::simulator::{Simulator, locked};
@@ -19,7 +19,7 @@ use crate::sizing::{Sizing, size};
 pub const UNLIMITED: usize = 1 << 22;
 
 pub enum Verdict {
-    Finishes(Tally),
+    Finishes(RunCounts),
     /// For each channel, whether its writer waits for room.
     Sticks(Vec<bool>),
     /// It takes too long, or gives other results.
@@ -32,12 +32,14 @@ enum Source<'run> {
     Code(&'run Native, Inputs, Option<Outputs>),
 }
 
-/// Trials for sizing. No pipeline lends a stream its registers, so depths that pass work on every target.
+/// Trials for sizing. No pipeline lends a stream its registers, so depths that pass work on every target,
+/// unless the design finishes only with several requests in flight.
 pub struct Trials<'run> {
-    pub plan: &'run Plan,
+    pub model: &'run TimingModel,
     source: Source<'run>,
     arguments: &'run [Argument<'run>],
     environment: &'run mut dyn Environment,
+    rules: Rules,
     last: (Vec<usize>, Option<Fault>),
 }
 
@@ -53,10 +55,30 @@ fn hopeless(fault: Fault) -> Fault {
     }
 }
 
+/// Whether a run at these depths gets stuck unless later iterations may go past a `get` that waits.
+pub fn needs_overtaking(
+    model: &TimingModel,
+    scripts: &Scripts,
+    depths: &[usize],
+    environment: &mut dyn Environment,
+) -> Result<bool, Fault> {
+    if !model.has_late_gets() {
+        return Ok(false);
+    }
+    match Engine::new(model, depths, STRICT, Some(environment)).replay(scripts) {
+        Err(Stop::Interrupted) => Err(Fault::interrupted()),
+        outcome => Ok(outcome == Err(Stop::Deadlock)),
+    }
+}
+
+fn unlimited(model: &TimingModel) -> Vec<usize> {
+    model.channels.iter().map(|channel| channel.depth.max(UNLIMITED)).collect()
+}
+
 /// Keeps the words of a run whose streams have no limit.
-fn recorder(plan: &Plan) -> Live<'_> {
-    let depths: Vec<_> = plan.channels.iter().map(|channel| channel.depth.max(UNLIMITED)).collect();
-    Live::new(Engine::new(plan, &depths, STRICT, None), true)
+fn recorder(model: &TimingModel) -> Live<'_> {
+    let rules = Rules { overtakes: model.has_late_gets(), ..STRICT };
+    Live::new(Engine::new(model, &unlimited(model), rules, None), true)
 }
 
 impl<'run> Trials<'run> {
@@ -65,22 +87,24 @@ impl<'run> Trials<'run> {
         arguments: &'run [Argument],
         environment: &'run mut dyn Environment,
     ) -> Result<Self, Fault> {
-        let plan = &simulator.plan;
+        let model = &simulator.model;
         let source = match &simulator.scripts {
             Some(scripts) => Source::Scripts(Cow::Borrowed(scripts)),
-            None if plan.polls() => {
-                Source::Code(simulator.programs().keeper(), simulator.programs().inputs(arguments), None)
-            }
+            None if model.polls() => Source::Code(
+                simulator.programs().state_holder(),
+                simulator.programs().inputs(arguments),
+                None,
+            ),
             None => {
-                let mut live = recorder(plan);
+                let mut live = recorder(model);
                 simulator
                     .programs()
-                    .check_and_rehearse(&mut live, arguments, environment)
+                    .check_and_time_copy(&mut live, arguments, environment)
                     .map_err(hopeless)?;
                 Source::Scripts(Cow::Owned(live.scripts))
             }
         };
-        Ok(Self { plan, source, arguments, environment, last: (Vec::new(), None) })
+        Self::on(model, source, arguments, environment)
     }
 
     /// For a call that was made before. `traced` must not be the code that holds the module's state.
@@ -91,45 +115,56 @@ impl<'run> Trials<'run> {
         arguments: &'run [Argument],
         environment: &'run mut dyn Environment,
     ) -> Result<Self, Fault> {
-        let (plan, traced) = (&simulator.plan, || traced.expect("data decides the time"));
+        let (model, traced) = (&simulator.model, || traced.expect("data decides the time"));
         let source = match &simulator.scripts {
             Some(scripts) => Source::Scripts(Cow::Borrowed(scripts)),
-            None if plan.polls() => Source::Code(traced(), inputs.clone(), None),
+            None if model.polls() => Source::Code(traced(), inputs.clone(), None),
             None => {
-                let mut live = recorder(plan);
+                let mut live = recorder(model);
                 inputs.run_copy(traced(), Some(&mut live), arguments, environment)?;
                 Source::Scripts(Cow::Owned(live.scripts))
             }
         };
-        Ok(Self { plan, source, arguments, environment, last: (Vec::new(), None) })
+        Self::on(model, source, arguments, environment)
+    }
+
+    fn on(
+        model: &'run TimingModel,
+        source: Source<'run>,
+        arguments: &'run [Argument],
+        environment: &'run mut dyn Environment,
+    ) -> Result<Self, Fault> {
+        let overtakes = match &source {
+            Source::Scripts(scripts) => needs_overtaking(model, scripts, &unlimited(model), environment)?,
+            // A poll would see whether a pipeline has gone on, so here it must be the hardware's way.
+            Source::Code(..) => true,
+        };
+        let rules = Rules { overtakes, ..STRICT };
+        Ok(Self { model, source, arguments, environment, rules, last: (Vec::new(), None) })
     }
 
     /// The run may be given up once it passes `limit` cycles.
     pub fn run(&mut self, depths: &[usize], limit: u64) -> Result<Verdict, Fault> {
-        let rules = Rules { limit, ..STRICT };
+        let rules = Rules { limit, ..self.rules };
         self.last = (depths.to_vec(), None);
         if !self.environment.poll() {
             return Err(Fault::interrupted());
         }
         match &mut self.source {
             Source::Scripts(scripts) => {
-                let mut engine = Engine::new(self.plan, depths, rules, Some(self.environment));
+                let mut engine = Engine::new(self.model, depths, rules, Some(self.environment));
                 match engine.replay(scripts) {
-                    Ok(()) => Ok(Verdict::Finishes(engine.tally())),
+                    Ok(()) => Ok(Verdict::Finishes(engine.counts())),
                     Err(Stop::Deadlock) => Ok(Verdict::Sticks(engine.full_channels(scripts))),
                     Err(Stop::TooLong) => Ok(Verdict::Fails),
                     Err(Stop::Interrupted) => Err(Fault::interrupted()),
                 }
             }
             Source::Code(traced, inputs, expected) => {
-                // A poll would see whether a pipeline has gone on, so here it must be the hardware's way.
-                let mut live = Live::new(
-                    Engine::new(self.plan, depths, Rules { overtakes: true, ..rules }, None),
-                    false,
-                );
+                let mut live = Live::new(Engine::new(self.model, depths, rules, None), false);
                 match inputs.run_copy(traced, Some(&mut live), self.arguments, self.environment) {
                     Ok(outputs) if expected.get_or_insert_with(|| outputs.clone()) == &outputs => {
-                        Ok(Verdict::Finishes(live.engine.tally()))
+                        Ok(Verdict::Finishes(live.engine.counts()))
                     }
                     Ok(_) => Ok(Verdict::Fails),
                     Err(fault) if fault.kind == FaultKind::Interrupted => Err(fault),
@@ -147,8 +182,8 @@ impl<'run> Trials<'run> {
         hopeless(match &self.source {
             Source::Code(..) => self.last.1.take().expect("a first run fails only with a fault"),
             Source::Scripts(scripts) => {
-                let replayed =
-                    Engine::new(self.plan, &self.last.0, STRICT, Some(self.environment)).run_to_end(scripts);
+                let replayed = Engine::new(self.model, &self.last.0, self.rules, Some(self.environment))
+                    .run_to_end(scripts);
                 replayed.err().expect("it did not finish before")
             }
         })
@@ -179,16 +214,16 @@ impl Inquiry {
         arguments: &[Argument],
         environment: &mut dyn Environment,
     ) -> Result<u64, Fault> {
-        let (plan, rules) = (&self.simulator.plan, Rules { keeps_timelines: false, ..Rules::HARDWARE });
+        let (model, rules) = (&self.simulator.model, Rules { keeps_timelines: false, ..Rules::HARDWARE });
         if let Some(scripts) = &self.simulator.scripts {
-            return Engine::new(plan, depths, rules, Some(environment))
+            return Engine::new(model, depths, rules, Some(environment))
                 .run_to_end(scripts)
                 .map(|engine| engine.cycles());
         }
-        let mut live = Live::new(Engine::new(plan, depths, rules, None), false);
+        let mut live = Live::new(Engine::new(model, depths, rules, None), false);
         self.simulator
             .programs()
-            .check_and_rehearse(&mut live, arguments, environment)
+            .check_and_time_copy(&mut live, arguments, environment)
             .map(|()| live.engine.cycles())
     }
 }

@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 use alluvion_ir::Fault;
+use rustc_hash::FxHashMap;
 
 use super::Region;
 use super::layout::{Channel, Queue};
@@ -85,25 +86,36 @@ impl<'run> Taps<'run> {
         self.wake(channel);
     }
 
+    pub fn has_items(&self, channel: usize) -> bool {
+        self.channels[channel].head != self.channels[channel].tail
+    }
+
     /// Enlarges the full rings that hold up the writers of these channels, or the writers that those wait for.
-    pub fn make_room_for(&mut self, channels: impl Iterator<Item = usize>) -> Result<(), Fault> {
-        let (network, mut channels) = (&self.region.network, channels.peekable());
-        if channels.peek().is_none() {
+    /// `sleepers` are processes that wait for the supervisor, each with the channels that it needs an item from.
+    pub fn make_room_for(
+        &mut self,
+        mut channels: Vec<usize>,
+        mut sleepers: FxHashMap<usize, &[usize]>,
+    ) -> Result<(), Fault> {
+        if channels.is_empty() {
             return Ok(());
         }
+        let network = &self.region.network;
         let mut waits = vec![None; network.processes.len()];
-        for (number, channel) in self.channels.iter().enumerate().filter(|(_, each)| !each.waiter.is_null()) {
-            let ends = network.channels[number];
-            let waiter = if channel.head == channel.tail { ends.reader } else { ends.writer };
-            waiter.into_iter().for_each(|waiter| waits[waiter] = Some(number));
+        for (number, ends) in network.channels.iter().enumerate() {
+            let waiter = if self.has_items(number) { ends.writer } else { ends.reader };
+            if let Some(waiter) = waiter.filter(|_| !self.channels[number].waiter.is_null()) {
+                waits[waiter] = Some(number);
+            }
         }
-        for mut channel in channels {
-            while let Some(awaited) = network.channels[channel].writer.and_then(|writer| waits[writer].take())
-            {
-                channel = awaited;
-                if self.channels[channel].head != self.channels[channel].tail {
-                    self.enlarge(channel)?;
+        while let Some(channel) = channels.pop() {
+            let Some(writer) = network.channels[channel].writer else { continue };
+            channels.extend(sleepers.remove(&writer).unwrap_or_default());
+            if let Some(awaited) = waits[writer].take() {
+                if self.has_items(awaited) {
+                    self.enlarge(awaited)?;
                 }
+                channels.push(awaited);
             }
         }
         Ok(())

@@ -6,7 +6,7 @@ use alluvion_ir::{Affine, Kind, Loop, Operation, Scalar, Value};
 use super::estimate::{DATA, Estimate, Sources};
 use super::slice::LoopFacts;
 use super::{Flow, Frame, Known, State, Survey, WIRING_EFFORT};
-use crate::replay::Step;
+use crate::simulation::replay::ScriptStep;
 
 /// A loop this short is followed step by step if it computes a variable that matters.
 const SHORT_LOOP: i128 = 64;
@@ -112,7 +112,7 @@ impl<'module> Survey<'module> {
         if count > SHORT_LOOP || self.effort > self.order_effort || !facts.variables.iter().any(is_known) {
             let before = (self.state.clone(), self.steps.len(), self.touches.len(), self.footprints.len());
             (self.state.order, self.state.wiring) = (self.state.order & !own, 0);
-            self.steps.push(Step::Repeat(count as u64));
+            self.steps.push(ScriptStep::Repeat(count as u64));
             self.forget(frame, facts, own);
             self.state.doubts.extend(facts.leaves.then_some(own));
             let counter = Estimate {
@@ -142,7 +142,7 @@ impl<'module> Survey<'module> {
                 self.forget(frame, facts, DATA);
                 match self.steps.len() - before.1 {
                     1 => drop(self.steps.pop()),
-                    length => self.steps.push(Step::End(length as u32)),
+                    length => self.steps.push(ScriptStep::End(length as u32)),
                 }
                 self.state.order |= before.0.order;
                 self.state.wiring |= before.0.wiring;

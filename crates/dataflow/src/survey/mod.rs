@@ -12,7 +12,7 @@ use alluvion_ir::{
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
-use crate::replay::Step;
+use crate::simulation::replay::ScriptStep;
 use estimate::{DATA, Sources};
 pub use estimate::{Estimate, for_each_position};
 use slice::Slice;
@@ -100,7 +100,7 @@ pub fn script_of(
     function: &Function,
     constants: &[(Value, BigInt)],
     label: Label,
-) -> Option<Vec<Step>> {
+) -> Option<Vec<ScriptStep>> {
     let mut survey = Survey { label: Some(label), order_effort: SCRIPT_EFFORT, ..Survey::new(module) };
     let mut frame = survey.frame(function);
     for (parameter, raw) in constants {
@@ -119,7 +119,7 @@ pub struct Survey<'module> {
     level: u32,
     effort: usize,
     order_effort: usize,
-    pub steps: Vec<Step>,
+    pub steps: Vec<ScriptStep>,
     pub touches: Vec<Touch<'module>>,
     /// Where in `touches` each end of a channel is first named, unless that touch has since been dropped.
     named_at: FxHashMap<(usize, bool), usize>,
@@ -227,7 +227,7 @@ impl<'module> Survey<'module> {
     fn operation(&mut self, frame: &mut Frame<'module>, operation: &'module Operation) -> Flow {
         let values = &frame.function.values;
         if let Some(label) = self.label.and_then(|label| label(operation)) {
-            self.steps.push(Step::Labelled(label));
+            self.steps.push(ScriptStep::Labelled(label));
             self.state.order |= self.doubt();
         }
         match &operation.kind {
@@ -389,8 +389,8 @@ impl<'module> Survey<'module> {
         }
         let writes = matches!(action, StreamAction::Put | StreamAction::TryPut | StreamAction::Full);
         match (action, channels.first()) {
-            (StreamAction::Get, Some(&channel)) => self.steps.push(Step::Get(channel as u32)),
-            (StreamAction::Put, Some(&channel)) => self.steps.push(Step::Put(channel as u32)),
+            (StreamAction::Get, Some(&channel)) => self.steps.push(ScriptStep::Get(channel as u32)),
+            (StreamAction::Put, Some(&channel)) => self.steps.push(ScriptStep::Put(channel as u32)),
             (StreamAction::Get | StreamAction::Put, None) => {}
             _ => (self.polls, self.state.order) = (true, DATA),
         }

@@ -1,6 +1,6 @@
 //! Runs that the depths of their streams slow down or stop.
 
-use alluvion_timed::{Deadlock, Study};
+use alluvion_timed::{Deadlock, Diagnosis};
 use indexmap::{IndexMap, IndexSet};
 
 use super::{Bottleneck, Cause};
@@ -11,9 +11,9 @@ use crate::words::{at_line, continued, counted, grouped, listed, percent, senten
 const WAITS_SHOWN: usize = 8;
 
 /// For each declaration that is too shallow, its channel that needs the most and how much, the neediest first.
-fn needs(study: &Study, families: &Families) -> Vec<(usize, usize)> {
+fn needs(diagnosis: &Diagnosis, families: &Families) -> Vec<(usize, usize)> {
     let mut needs = IndexMap::<usize, (usize, usize)>::new();
-    for &(stream, depth) in &study.needs {
+    for &(stream, depth) in &diagnosis.needs {
         let known = needs.entry(families.of_stream[stream]).or_insert((stream, depth));
         if depth > known.1 {
             *known = (stream, depth);
@@ -21,7 +21,7 @@ fn needs(study: &Study, families: &Families) -> Vec<(usize, usize)> {
     }
     let mut needs: Vec<_> = needs.into_values().collect();
     needs.sort_by_key(|(stream, depth)| {
-        std::cmp::Reverse(depth - study.actual.profile.streams[*stream].depth)
+        std::cmp::Reverse(depth - diagnosis.actual.profile.streams[*stream].depth)
     });
     needs
 }
@@ -41,8 +41,8 @@ fn remedy(needs: &[(usize, usize)], families: &Families) -> String {
 }
 
 /// `next` is what limits the run of `best` cycles that deep streams give.
-pub fn shallow(study: &Study, best: u64, families: &Families, next: &Bottleneck) -> Bottleneck {
-    let (profile, needs) = (&study.actual.profile, needs(study, families));
+pub fn shallow(diagnosis: &Diagnosis, best: u64, families: &Families, next: &Bottleneck) -> Bottleneck {
+    let (profile, needs) = (&diagnosis.actual.profile, needs(diagnosis, families));
     let name =
         |(stream, _): &(usize, usize)| format!("`{}`", families.streams[families.of_stream[*stream]].name);
     let subject = match needs[..] {
@@ -77,25 +77,26 @@ pub fn shallow(study: &Study, best: u64, families: &Families, next: &Bottleneck)
         advice: Some(remedy(&needs, families)),
         span: stream.span.clone(),
         kernels: Vec::new(),
-        streams: study.needs.iter().map(|(stream, _)| *stream).collect(),
+        streams: diagnosis.needs.iter().map(|(stream, _)| *stream).collect(),
     }
 }
 
-pub fn deadlock(deadlock: &Deadlock, study: &Study, families: &Families) -> Bottleneck {
-    let (diagnostic, needs) = (&deadlock.diagnostic, needs(study, families));
+pub fn deadlock(deadlock: &Deadlock, diagnosis: &Diagnosis, families: &Families) -> Bottleneck {
+    let (diagnostic, needs) = (&deadlock.diagnostic, needs(diagnosis, families));
     let mut lines = diagnostic.message().lines().map(sentence);
     let headline = lines.next().unwrap_or_default().replace(" -> ", " → ");
     let mut details: Vec<_> = lines.by_ref().take(WAITS_SHOWN).collect();
     details.extend(lines.next().map(|_| "More kernels wait behind these.".into()));
     // Room for items that a finished reader will never take would only hide the mistake.
     let stuck: IndexSet<_> = deadlock.waits.iter().map(|(kernel, _)| *kernel).collect();
-    let mut readers = deadlock.waits.iter().map(|(_, stream)| study.actual.profile.streams[*stream].reader);
+    let mut readers =
+        deadlock.waits.iter().map(|(_, stream)| diagnosis.actual.profile.streams[*stream].reader);
     let are_read = readers.all(|reader| reader.is_some_and(|reader| stuck.contains(&reader)));
-    let advice = match &study.roomy {
-        Some(roomy) if are_read && !needs.is_empty() => {
+    let advice = match &diagnosis.deep_run {
+        Some(deep_run) if are_read && !needs.is_empty() => {
             details.push(format!(
                 "With more depth the run finishes in {}.",
-                counted(roomy.profile.cycles, "cycle")
+                counted(deep_run.profile.cycles, "cycle")
             ));
             Some(remedy(&needs, families))
         }

@@ -12,7 +12,7 @@ use std::ops::Range;
 
 use alluvion_ir::Span;
 use alluvion_rtl::Design;
-use alluvion_timed::{Run, Stall, Study};
+use alluvion_timed::{Diagnosis, Stall, TimedRun};
 use indexmap::IndexSet;
 
 use crate::families::Families;
@@ -68,24 +68,24 @@ pub struct Bottleneck {
 struct Finder<'run> {
     design: &'run Design,
     families: &'run Families,
-    run: &'run Run,
+    run: &'run TimedRun,
     /// Those of the real run, of which shares are given.
     cycles: u64,
 }
 
-pub fn find(design: &Design, study: &Study, families: &Families) -> Bottleneck {
-    let (actual, cycles) = (&study.actual, study.actual.profile.cycles);
-    if let Some(deadlock) = &study.deadlock {
-        return depth::deadlock(deadlock, study, families);
+pub fn find(design: &Design, diagnosis: &Diagnosis, families: &Families) -> Bottleneck {
+    let (actual, cycles) = (&diagnosis.actual, diagnosis.actual.profile.cycles);
+    if let Some(deadlock) = &diagnosis.deadlock {
+        return depth::deadlock(deadlock, diagnosis, families);
     }
-    let run = study.roomy.as_ref().unwrap_or(actual);
+    let run = diagnosis.deep_run.as_ref().unwrap_or(actual);
     let saved = cycles.saturating_sub(run.profile.cycles);
-    if !study.needs.is_empty() {
+    if !diagnosis.needs.is_empty() {
         let next = Finder { design, families, run, cycles: run.profile.cycles }.among(0..1);
-        return depth::shallow(study, run.profile.cycles, families, &next);
+        return depth::shallow(diagnosis, run.profile.cycles, families, &next);
     }
     let mut bottleneck = Finder { design, families, run, cycles }.among(0..1);
-    if study.roomy.is_some() {
+    if diagnosis.deep_run.is_some() {
         bottleneck.details.push(match saved {
             0 => "Deeper streams would not help.".into(),
             _ => format!("Deeper streams would save only {}.", counted(saved, "cycle")),

@@ -8,13 +8,13 @@ use crate::words::{counted, excerpt, file_name, grouped, sentence};
 
 impl Report<'_> {
     pub fn page(&self) -> String {
-        let profile = &self.study.actual.profile;
+        let profile = &self.diagnosis.actual.profile;
         let (has_streams, kernels) = (!profile.streams.is_empty(), self.workers().count());
         let body = html! {
             header {
                 h1 { code { (self.name()) } }
                 p.facts {
-                    @if self.study.deadlock.is_some() {
+                    @if self.diagnosis.deadlock.is_some() {
                         span { "stuck after " b { (counted(self.cycles(), "cycle")) } }
                     } @else {
                         span { b { (counted(self.cycles(), "cycle")) } }
@@ -39,7 +39,7 @@ impl Report<'_> {
 
     /// The instances that are more than a frame around others.
     pub(super) fn workers(&self) -> impl Iterator<Item = usize> {
-        let run = &self.study.actual;
+        let run = &self.diagnosis.actual;
         let works = move |kernel: &usize| {
             let steps = self.design.steps(&run.profile.kernels[*kernel].function);
             run.launches[*kernel].is_empty() || steps.into_iter().any(|step| step.pipeline.is_some())
@@ -48,14 +48,14 @@ impl Report<'_> {
     }
 
     pub(super) fn used_streams(&self) -> impl Iterator<Item = usize> {
-        let streams = &self.study.actual.profile.streams;
+        let streams = &self.diagnosis.actual.profile.streams;
         (0..streams.len()).filter(|stream| streams[*stream].writer.or(streams[*stream].reader).is_some())
     }
 
     /// The cycles for which an instance waited for an item, and for room.
     pub(super) fn waits(&self, kernel: usize) -> [u64; 2] {
         let mut waits = [0; 2];
-        let stalls = &self.study.actual.profile.kernels[kernel].stalls;
+        let stalls = &self.diagnosis.actual.profile.kernels[kernel].stalls;
         stalls.iter().for_each(|stall| waits[usize::from(stall.writes)] += stall.cycles);
         waits
     }

@@ -29,7 +29,7 @@ fn counts(resources: &Resources) -> [u64; 5] {
 impl Report<'_> {
     /// For each channel, the cycles for which it held up its reader and its writer.
     pub(super) fn stream_waits(&self) -> Vec<[u64; 2]> {
-        let profile = &self.study.actual.profile;
+        let profile = &self.diagnosis.actual.profile;
         let mut waits = vec![[0; 2]; profile.streams.len()];
         let stalls = profile.kernels.iter().flat_map(|kernel| &kernel.stalls);
         stalls.for_each(|stall| waits[stall.stream][usize::from(stall.writes)] += stall.cycles);
@@ -37,7 +37,7 @@ impl Report<'_> {
     }
 
     pub(super) fn occupancy(&self) -> Markup {
-        let (streams, waits) = (&self.study.actual.profile.streams, self.stream_waits());
+        let (streams, waits) = (&self.diagnosis.actual.profile.streams, self.stream_waits());
         let mut used = vec![Vec::new(); self.families.streams.len()];
         self.used_streams().for_each(|stream| used[self.families.of_stream[stream]].push(stream));
         let longest =
@@ -66,8 +66,8 @@ impl Report<'_> {
 
     pub(super) fn loop_table(&self) -> Markup {
         let file = |span: &Span| span.source().map(|source| file_name(&source.path).to_owned());
-        let home = file(&self.study.actual.profile.kernels[0].span);
-        let finished = self.study.deadlock.is_none();
+        let home = file(&self.diagnosis.actual.profile.kernels[0].span);
+        let finished = self.diagnosis.deadlock.is_none();
         let headings = ["kernel", "#interval", "cause", "#depth", "#trips", "#busy cycles", ""];
         let rows = self.loops().into_iter().map(|each| {
             html! { tr {
@@ -106,7 +106,7 @@ impl Report<'_> {
     pub(super) fn resource_table(&self) -> Markup {
         // The estimate is by function, and instances that share one take equal parts of it.
         let mut sums = vec![[0.0; 5]; self.families.kernels.len()];
-        for (kernel, family) in self.study.actual.profile.kernels.iter().zip(&self.families.of_kernel) {
+        for (kernel, family) in self.diagnosis.actual.profile.kernels.iter().zip(&self.families.of_kernel) {
             let Some((instances, together)) = self.estimate.kernels.get(&kernel.function) else { continue };
             let parts = sums[*family].iter_mut().zip(counts(together));
             parts.for_each(|(sum, count)| *sum += count as f64 / *instances as f64);

@@ -39,7 +39,7 @@ fn skyline(heights: &[f64]) -> String {
 
 impl Report<'_> {
     pub(super) fn timeline(&self) -> Markup {
-        let (kernels, mut rows) = (&self.study.actual.profile.kernels, Vec::new());
+        let (kernels, mut rows) = (&self.diagnosis.actual.profile.kernels, Vec::new());
         let mut works = vec![false; kernels.len()];
         self.workers().for_each(|kernel| works[kernel] = true);
         for family in self.families.kernels.iter().filter(|family| works[family.members[0]]) {
@@ -78,7 +78,7 @@ impl Report<'_> {
     /// The mean of some instances. Which kind of wait came when is not recorded, so each is spread evenly.
     fn row(&self, name: Markup, members: &[usize]) -> Markup {
         let (kernels, columns) =
-            (&self.study.actual.profile.kernels, COLUMNS.min(self.cycles().max(1)) as usize);
+            (&self.diagnosis.actual.profile.kernels, COLUMNS.min(self.cycles().max(1)) as usize);
         let width = self.cycles().max(1) as f64 / columns as f64;
         // Each lies over the next: busy, then with the waits for items, then with those for room.
         let mut layers = [(); 3].map(|()| vec![0.0; columns]);
@@ -107,7 +107,7 @@ impl Report<'_> {
             layers.iter().map(|layer| skyline(layer)).zip(["busy", "empty", "full"]).collect();
         paths.dedup_by(|next, kept| next.0 == kept.0);
         html! {
-            div.name { (name) @if !self.study.actual.launches[members[0]].is_empty() { span.note { " with its kernels" } } }
+            div.name { (name) @if !self.diagnosis.actual.launches[members[0]].is_empty() { span.note { " with its kernels" } } }
             svg viewBox={ "0 0 " (columns) " " (LEVELS) } preserveAspectRatio="none" {
                 @for (path, class) in paths.iter().rev() { path class=(class) d=(path) {} }
             }

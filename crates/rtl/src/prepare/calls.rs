@@ -2,9 +2,10 @@
 
 use std::mem;
 
-use alluvion_dataflow::{is_region, with_callees_inlined};
+use alluvion_dataflow::is_region;
 use alluvion_ir::analysis::operation_count;
 use alluvion_ir::{Block, Diagnostic, Function, Kind, Module, Operation, walk};
+use alluvion_transform::inline::with_callees_inlined;
 use rustc_hash::FxHashMap;
 
 use super::limits::MAX_OPERATIONS;

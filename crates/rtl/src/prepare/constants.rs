@@ -7,6 +7,7 @@ use alluvion_ir::analysis::Interval;
 use alluvion_ir::{
     Affine, BigInt, Binary, Block, Builder, Function, Key, Kind, Module, Operation, Scalar, Value, walk,
 };
+use alluvion_transform::instances::{Family, Lifted, merge_families};
 use indexmap::IndexMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -79,33 +80,15 @@ impl Slots<'_> {
 }
 
 pub fn share_across_constants(module: &mut Module) {
-    let mut families = IndexMap::<String, Vec<(String, Vec<BigInt>)>>::new();
-    for function in module.functions.values().take(module.functions.len() - 1) {
-        let mut shape = function.clone();
-        let numbers = extract(&mut shape);
-        families.entry(fingerprint(&shape)).or_default().push((function.name.clone(), numbers));
-    }
-    let mut calls = FxHashMap::default();
-    for family in families.values().filter(|family| family.len() > MAX_SEPARATE) {
-        let inputs = lift(&mut module.functions[&family[0].0], family);
-        for (member, (name, _)) in family.iter().enumerate() {
-            let numbers: Vec<_> =
-                inputs.iter().map(|(column, scalar)| (*scalar, column[member].clone())).collect();
-            calls.insert(name, (&family[0].0, numbers));
-        }
-    }
-    for function in module.functions.values_mut().filter(|_| !calls.is_empty()) {
-        function.rewrite(|builder, mut operation| {
-            if let Kind::Call { callee, arguments } = &mut operation.kind
-                && let Some((shared, numbers)) = calls.get(callee)
-            {
-                callee.clone_from(shared);
-                arguments.extend(numbers.iter().map(|(scalar, raw)| builder.constant(*scalar, raw.clone())));
-            }
-            builder.push(operation)
-        });
-    }
-    module.remove_unreachable();
+    let top = module.top().name.clone();
+    let describe = |function: &Function| {
+        (function.name != top).then(|| {
+            let mut shape = function.clone();
+            let numbers = extract(&mut shape);
+            (fingerprint(&shape), numbers)
+        })
+    };
+    merge_families(module, MAX_SEPARATE + 1, describe, lift);
 }
 
 /// Takes a function's numbers out, and leaves zeros.
@@ -121,13 +104,13 @@ fn extract(function: &mut Function) -> Vec<BigInt> {
 
 /// Gives a family's first function a parameter for each number that differs among its members. For each
 /// parameter it gives what the members pass, and the type.
-fn lift(function: &mut Function, family: &[(String, Vec<BigInt>)]) -> Vec<(Vec<BigInt>, Scalar)> {
+fn lift(function: &mut Function, family: &Family) -> Lifted {
     let mut prologue = Builder::new(mem::take(&mut function.values));
     let (mut inputs, mut positions) =
         (IndexMap::<(Vec<BigInt>, Scalar), (Value, Option<Affine>)>::new(), 0..);
     Slots::visit(function, &mut |slot| {
         let position = positions.next().expect("it never ends");
-        let mut column: Vec<_> = family.iter().map(|(_, numbers)| numbers[position].clone()).collect();
+        let mut column = family.column(position);
         let [Some(least), Some(most)] = [column.iter().min().cloned(), column.iter().max().cloned()] else {
             return;
         };

@@ -1,13 +1,13 @@
 //! Gives each kernel ports to only the banks that it reaches. Instances that then differ only in
 //! where they are wired share one function, and so one module.
 
-use std::fmt::Write;
 use std::mem;
 
 use alluvion_ir::{
     Affine, Attribute, Builder, Function, Key, Kind, Module, Operation, Scalar, Substitution, Type, Value,
-    walk, walk_blocks_mut, walk_mut,
+    walk_blocks_mut, walk_mut,
 };
+use alluvion_transform::instances::{self, SourceLines};
 use rustc_hash::FxHashMap;
 
 use super::banks::{Layouts, reaches};
@@ -137,27 +137,8 @@ impl Shared {
     }
 }
 
-/// Equal for renumbered functions that are the same code from the same lines, whatever their names. The
-/// depth of a stream that is passed in belongs to the caller's queue, and makes no difference.
+/// Equal for renumbered functions that can be one module. Reports give its lines, so those must match too.
 pub fn fingerprint(function: &Function) -> String {
-    let mut text = format!("{}", alluvion_dataflow::is_region(function));
-    let describe = |text: &mut String, value: &Value| match &function.values[*value].value_type {
-        Type::Stream(stream) => write!(text, "<{:?}>", stream.item),
-        other => write!(text, "{other:?}"),
-    };
-    function.parameters.iter().for_each(|parameter| _ = describe(&mut text, parameter));
-    walk(&function.body, &mut |operation| {
-        let lengths: Vec<_> = operation.blocks().map(Vec::len).collect();
-        _ = match &operation.kind {
-            Kind::For(counted) => write!(text, "for{:?}", (&counted.lower, &counted.upper, counted.step)),
-            Kind::While { condition, .. } => write!(text, "while{condition}"),
-            Kind::If { condition, .. } => write!(text, "if{condition}"),
-            Kind::StreamConstruct => write!(text, "{:?}", function.values[operation.result()].value_type),
-            Kind::Constant(raw) => write!(text, "{raw}"),
-            other => write!(text, "{other:?}{:?}", operation.span.range()),
-        };
-        _ = write!(text, "{lengths:?}{:?}", operation.attributes);
-        operation.results.iter().for_each(|result| _ = describe(&mut text, result));
-    });
-    text
+    let code = instances::fingerprint(function, SourceLines::MustMatch);
+    format!("{}{code}", alluvion_dataflow::is_region(function))
 }

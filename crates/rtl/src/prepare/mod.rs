@@ -4,6 +4,7 @@
 mod banks;
 mod calls;
 mod constants;
+mod depths;
 mod extremes;
 mod flatten;
 mod instances;
@@ -13,13 +14,13 @@ mod promote;
 mod registers;
 mod shape;
 mod sizes;
+mod state;
 mod sums;
 mod tables;
 mod tensors;
 mod unroll;
 mod updates;
 
-use alluvion_dataflow as dataflow;
 use alluvion_ir::{Diagnostic, Kind, Module, walk_blocks_mut};
 use alluvion_transform::passes::{self, Catalogue, Pass, Requirement};
 
@@ -34,18 +35,14 @@ const PIPELINE: &[Pass<Build>] = &[
     Pass::UNROLL_PARALLEL_LOOPS,
     Pass::MAKE_STREAMS,
     Pass::EXPAND_INSTANCES,
-    Pass::on_module(
-        "detach-depths",
-        "keep a stream's depth only on its declaration",
-        dataflow::detach_depths,
-    )
-    .requires(&[Requirement::NO_STREAM_ARRAYS]),
+    Pass::on_module("detach-depths", "keep a stream's depth only on its declaration", depths::detach_depths)
+        .requires(&[Requirement::NO_STREAM_ARRAYS]),
     DROP_CHECKS,
     Pass::DROP_FILLS,
     Pass::LOWER_RESULTS,
     Pass::new("inline-all", "inline every call that starts no kernel", |module, _| calls::inline_all(module))
         .requires(&[Requirement::NO_RESULTS]),
-    Pass::on_module("lift-state", "pass all state down from the top function", dataflow::state_to_parameters),
+    Pass::on_module("lift-state", "pass all state down from the top function", state::state_to_parameters),
     Pass::on_module("close-open-sizes", "copy a kernel for each size of array", sizes::close_open_sizes),
     Pass::SIMPLIFY,
     Pass::new("refuse-large-items", "refuse items too wide for a wire", |module, _| {

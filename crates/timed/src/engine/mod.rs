@@ -10,10 +10,10 @@ mod timeline;
 
 use std::ops::Range;
 
-use alluvion_dataflow::Watchers;
+use alluvion_dataflow::{ReadySet, Watchers};
 use alluvion_ir::Environment;
 
-use crate::plan::Plan;
+use crate::model::TimingModel;
 use crate::script::Scripts;
 pub use process::Process;
 use queue::{Queue, Slot};
@@ -22,9 +22,9 @@ use timeline::Timeline;
 /// Words between two polls of the environment.
 const POLL_INTERVAL: usize = 1 << 18;
 
-/// All that a steady state repeats.
+/// The part of the engine that is compared with an earlier copy, to notice a steady state.
 #[derive(Clone)]
-pub struct State {
+pub struct EngineState {
     pub processes: Vec<Process>,
     pub queues: Vec<Queue>,
     pub slots: Vec<Slot>,
@@ -53,15 +53,15 @@ pub struct Group {
     start: u64,
     finish: u64,
     pub running: usize,
-    /// A bit for each member.
-    ready: Vec<u64>,
+    /// Counted from the first member.
+    ready: ReadySet,
     /// Members that have run out of words.
     pub starved: Vec<usize>,
     /// Members that may be waiting at a late call, and at a poll.
     overtakers: Vec<usize>,
     pub pollers: Vec<usize>,
-    /// Channels whose ring may be too small.
-    cramped: Vec<usize>,
+    /// Channels whose ring of times may be too small.
+    small_rings: Vec<usize>,
 }
 
 #[derive(Clone, Copy)]
@@ -87,9 +87,9 @@ pub enum Stop {
 }
 
 pub struct Engine<'run> {
-    pub plan: &'run Plan,
+    pub model: &'run TimingModel,
     rules: Rules,
-    pub state: State,
+    pub state: EngineState,
     pub records: Vec<Record>,
     pub group: Group,
     outer_groups: Vec<Group>,
@@ -106,29 +106,28 @@ pub struct Engine<'run> {
 impl Group {
     #[inline(always)]
     pub fn wake(&mut self, instance: usize) {
-        let member = instance - self.members.start;
-        self.ready[member / 64] |= 1 << (member % 64);
+        self.ready.insert(instance - self.members.start);
     }
 }
 
 impl<'run> Engine<'run> {
     pub fn new(
-        plan: &'run Plan,
+        model: &'run TimingModel,
         depths: &[usize],
         rules: Rules,
         environment: Option<&'run mut dyn Environment>,
     ) -> Self {
-        let (mut slots, count) = (Vec::new(), plan.instances.len());
+        let (mut slots, count) = (Vec::new(), model.instances.len());
         let queues = depths.iter().map(|depth| Queue::new(*depth, &mut slots)).collect();
-        let state = State {
+        let state = EngineState {
             processes: vec![Process::default(); count],
             queues,
             slots,
-            stalled: vec![0; plan.sites.len()],
+            stalled: vec![0; model.sites.len()],
             launches: 0,
         };
         let mut engine = Self {
-            plan,
+            model,
             rules,
             state,
             records: vec![Record::default(); count],
@@ -149,7 +148,7 @@ impl<'run> Engine<'run> {
     }
 
     pub fn open(&mut self, parent: Option<usize>, members: Range<usize>, start: u64) {
-        let (running, ready) = (members.len(), vec![0; members.len().div_ceil(64)]);
+        let (running, ready) = (members.len(), ReadySet::full(members.len()));
         let group = Group {
             parent,
             members: members.clone(),
@@ -161,12 +160,11 @@ impl<'run> Engine<'run> {
         };
         self.outer_groups.push(std::mem::replace(&mut self.group, group));
         self.state.launches += 1;
-        for channel in parent.map_or(0..0, |parent| self.plan.instances[parent].channels.clone()) {
+        for channel in parent.map_or(0..0, |parent| self.model.instances[parent].channels.clone()) {
             self.state.queues[channel].clear(&mut self.state.slots);
         }
         for instance in members {
             self.begin(instance, start);
-            self.group.wake(instance);
         }
     }
 
@@ -174,37 +172,35 @@ impl<'run> Engine<'run> {
     pub fn close(&mut self) {
         let outer = self.outer_groups.pop().expect("it was opened");
         let Group { parent, start, finish, .. } = std::mem::replace(&mut self.group, outer);
-        parent.into_iter().for_each(|parent| self.state.processes[parent].clock += finish - start);
+        if let Some(parent) = parent {
+            self.state.processes[parent].clock += finish - start;
+        }
     }
 
     /// Lets each member that can go on do so, in order. False if there was none.
     pub fn sweep(&mut self, scripts: &Scripts) -> Result<bool, Stop> {
         let mut any = false;
-        for word in 0..self.group.ready.len() {
-            let mut ahead = u64::MAX;
-            while self.group.ready[word] & ahead != 0 {
-                let bit = (self.group.ready[word] & ahead).trailing_zeros();
-                self.group.ready[word] &= !(1 << bit);
-                (ahead, any) = (u64::MAX << bit << 1, true);
-                self.advance(self.group.members.start + word * 64 + bit as usize, scripts)?;
-            }
+        while let Some(member) = self.group.ready.take_next() {
+            any = true;
+            self.advance(self.group.members.start + member, scripts)?;
         }
         Ok(any)
     }
 
-    /// When no member can go on, tries what the usual order leaves aside. False if nothing was.
+    /// For when no member can go on. It enlarges the rings that are smaller than their streams, or else lets
+    /// later iterations go past the late calls that wait. False if there is neither to do.
     pub fn unstick(&mut self) -> bool {
-        let State { queues, slots, processes, .. } = &mut self.state;
-        let mut cramped = std::mem::take(&mut self.group.cramped);
-        cramped.iter().for_each(|channel| queues[*channel].is_listed = false);
-        cramped.retain(|channel| queues[*channel].is_cramped());
+        let EngineState { queues, slots, processes, .. } = &mut self.state;
+        let mut small_rings = std::mem::take(&mut self.group.small_rings);
+        small_rings.iter().for_each(|channel| queues[*channel].is_listed = false);
+        small_rings.retain(|channel| queues[*channel].needs_larger_ring());
         // Only the smallest grow, so that a writer which nothing waits for does not run far ahead.
-        if let Some(smallest) = cramped.iter().map(|channel| queues[*channel].mask).min() {
-            for channel in cramped {
+        if let Some(smallest) = small_rings.iter().map(|channel| queues[*channel].mask).min() {
+            for channel in small_rings {
                 if queues[channel].mask == smallest {
                     queues[channel].grow(slots);
                 }
-                self.group.wake(self.plan.channels[channel].writer.expect("it has items"));
+                self.group.wake(self.model.channels[channel].writer.expect("it has items"));
             }
             return true;
         }

@@ -3,10 +3,10 @@
 use alluvion_dataflow::Trips;
 use smallvec::SmallVec;
 
-use super::queue::NOBODY;
+use super::queue::{NOBODY, Queue, Slot};
 use super::stalls::Stalls;
-use super::{Engine, Record, State, Stop};
-use crate::plan::{Action, Site};
+use super::{Engine, EngineState, Group, Record, Stop};
+use crate::model::{Action, WaitSite};
 use crate::script::{Scripts, Word, parts};
 
 /// Trips of its loops after which an instance lets the others have a turn.
@@ -56,16 +56,6 @@ impl Process {
         (self.overtakes, self.is_overtaker) = (true, false);
     }
 
-    /// Holds a call until `cycle`, and gives the cycles that this adds to the run.
-    #[inline(always)]
-    fn stall(&mut self, position: u64, cycle: u64, late: bool, records: &mut [Record], own: usize) -> u64 {
-        let (delay, added) = (cycle - position, self.stalls.hold(position, cycle - position, late));
-        if cycle >= self.next_point && added > 0 {
-            self.add_points(&mut records[own], position, &[delay - added, delay]);
-        }
-        added
-    }
-
     /// Adds a position to the timeline, at each of some delays.
     #[cold]
     pub(super) fn add_points(&mut self, record: &mut Record, position: u64, delays: &[u64]) {
@@ -94,7 +84,63 @@ impl Process {
     }
 }
 
+/// All that one instance's stream calls touch.
+struct Caller<'engine> {
+    process: &'engine mut Process,
+    record: &'engine mut Record,
+    /// By the number of the site in its function.
+    stalled: &'engine mut [u64],
+    queues: &'engine mut [Queue],
+    slots: &'engine mut Vec<Slot>,
+    group: &'engine mut Group,
+}
+
+impl Caller<'_> {
+    /// The stall rule: a call happens once the calls before it and its stream both allow it.
+    ///
+    /// `least_delay` gives what the calls before it have imposed. The result is the call's own delay, or
+    /// `None`, with nothing changed, if the other end of the stream has not got that far.
+    #[inline(always)]
+    fn transfer(
+        &mut self,
+        writes: bool,
+        (number, site): (usize, WaitSite),
+        position: u64,
+        least_delay: impl FnOnce(&mut Stalls) -> u64,
+    ) -> Option<u64> {
+        let (queue, process) = (&mut self.queues[site.target as usize], &mut *self.process);
+        let allowed = queue.allows(writes, self.slots)?;
+        let mut delay = least_delay(&mut process.stalls);
+        if allowed > position + delay {
+            delay = allowed - position;
+            let added = process.stalls.hold(position, delay, site.late);
+            self.stalled[number] += added;
+            if allowed >= process.next_point && added > 0 {
+                process.add_points(self.record, position, &[delay - added, delay]);
+            }
+        }
+        queue.call(writes, position + delay, self.slots);
+        if queue.waiter != NOBODY {
+            self.group.wake(std::mem::replace(&mut queue.waiter, NOBODY) as usize);
+        }
+        Some(delay)
+    }
+}
+
 impl Engine<'_> {
+    #[inline(always)]
+    fn caller(&mut self, instance: usize) -> Caller<'_> {
+        let EngineState { processes, queues, slots, stalled, .. } = &mut self.state;
+        Caller {
+            process: &mut processes[instance],
+            record: &mut self.records[instance],
+            stalled: &mut stalled[self.model.instances[instance].first_site..],
+            queues,
+            slots,
+            group: &mut self.group,
+        }
+    }
+
     pub(super) fn begin(&mut self, instance: usize, start: u64) {
         let (process, record) = (&mut self.state.processes[instance], &mut self.records[instance]);
         let next_point = if self.rules.keeps_timelines { 0 } else { u64::MAX };
@@ -112,57 +158,48 @@ impl Engine<'_> {
         process.add_points(record, start, &[0]);
     }
 
-    /// Goes on until a call must wait, or the words run out.
+    /// Makes an instance's calls in program order, until one must wait or the words run out.
     #[inline(always)]
     pub fn advance(&mut self, instance: usize, scripts: &Scripts) -> Result<(), Stop> {
-        let (words, first_site) = (scripts.of(instance), self.plan.instances[instance].first_site);
-        let sites = &self.plan.sites[first_site..];
-        let State { processes, queues, slots, stalled, .. } = &mut self.state;
-        let process = &mut processes[instance];
+        let process = &self.state.processes[instance];
         if !process.window.is_empty() || process.overtakes || !process.is_running {
-            return self.advance_slowly(instance, scripts);
+            return self.advance_out_of_order(instance, scripts);
         }
         let (mut cursor, mut clock, mut work) = (process.cursor, process.clock, self.work);
         let deadline = work + QUANTUM;
+        let words = scripts.of(instance);
+        let sites = &self.model.sites[self.model.instances[instance].first_site..];
+        let mut caller = self.caller(instance);
         // Leaves with the site at which it must stop, if any.
         let stopped = loop {
             let Some((gap, number)) = words.get(cursor).copied().map(parts) else { break None };
             let (site, base) = (sites[number], clock.wrapping_add_signed(gap));
+            let position = base + u64::from(site.stage);
+            let least_delay = |stalls: &mut Stalls| stalls.delay(base, position, site.late);
             work += 1;
-            macro_rules! call {
-                ($writes:literal) => {{
-                    let queue = &mut queues[site.target as usize];
-                    let Some(allowed) = queue.allows($writes, slots) else { break Some(site) };
-                    let position = base + u64::from(site.stage);
-                    let mut cycle = position + process.stalls.delay(base, position, site.late);
-                    (cursor, clock) = (cursor + 1, base);
-                    if allowed > cycle {
-                        cycle = allowed;
-                        stalled[first_site + number] +=
-                            process.stall(position, cycle, site.late, &mut self.records, instance);
-                    }
-                    queue.call($writes, cycle, slots);
-                    if queue.waiter != NOBODY {
-                        self.group.wake(std::mem::replace(&mut queue.waiter, NOBODY) as usize);
-                    }
-                }};
-            }
-            match site.action {
-                Action::Get => call!(false),
-                Action::Put => call!(true),
+            // Each direction has an arm of its own, so that each is compiled for a constant.
+            let made = match site.action {
+                Action::Get => caller.transfer(false, (number, site), position, least_delay),
+                Action::Put => caller.transfer(true, (number, site), position, least_delay),
                 Action::Repeat | Action::End => {
-                    (cursor, clock) = (process.follow(site.action, cursor, words, work), base);
+                    (cursor, clock) = (caller.process.follow(site.action, cursor, words, work), base);
                     if work > deadline {
                         break None;
                     }
+                    continue;
                 }
-                _ => break Some(site),
+                _ => None,
+            };
+            if made.is_none() {
+                break Some(site);
             }
+            (cursor, clock) = (cursor + 1, base);
         };
-        (process.cursor, process.clock, self.work) = (cursor, clock, work);
+        (caller.process.cursor, caller.process.clock) = (cursor, clock);
+        self.work = work;
         match stopped {
-            Some(site @ Site { action: Action::Get | Action::Put, .. }) => self.wait(instance, site),
-            Some(_) => return self.advance_slowly(instance, scripts),
+            Some(site @ WaitSite { action: Action::Get | Action::Put, .. }) => self.wait(instance, site),
+            Some(_) => return self.advance_out_of_order(instance, scripts),
             None if cursor < words.len() => self.group.wake(instance),
             None => self.starve(instance),
         }
@@ -170,12 +207,12 @@ impl Engine<'_> {
     }
 
     #[inline(always)]
-    fn wait(&mut self, instance: usize, site: Site) {
+    fn wait(&mut self, instance: usize, site: WaitSite) {
         let queue = &mut self.state.queues[site.target as usize];
         queue.waiter = instance as u32;
-        if !queue.is_listed && queue.is_cramped() {
+        if !queue.is_listed && queue.needs_larger_ring() {
             queue.is_listed = true;
-            self.group.cramped.push(site.target as usize);
+            self.group.small_rings.push(site.target as usize);
         }
         if site.late
             && self.rules.overtakes
@@ -191,11 +228,12 @@ impl Engine<'_> {
         }
     }
 
-    /// Takes calls through the window until it is empty, which is when the usual way can go on.
+    /// Reads calls into the window, and makes each as soon as no call before it in both program order and
+    /// position waits. Once the window is empty, [`Self::advance`] can take over.
     #[inline(never)]
-    fn advance_slowly(&mut self, instance: usize, scripts: &Scripts) -> Result<(), Stop> {
-        let (words, first_site) = (scripts.of(instance), self.plan.instances[instance].first_site);
-        let (sites, deadline) = (&self.plan.sites[first_site..], self.work + QUANTUM);
+    fn advance_out_of_order(&mut self, instance: usize, scripts: &Scripts) -> Result<(), Stop> {
+        let (words, first_site) = (scripts.of(instance), self.model.instances[instance].first_site);
+        let (sites, deadline) = (&self.model.sites[first_site..], self.work + QUANTUM);
         let mut has_begun = !self.state.processes[instance].window.is_empty();
         self.state.processes[instance].overtakes = false;
         while self.state.processes[instance].is_running {
@@ -219,7 +257,7 @@ impl Engine<'_> {
                 self.starve(instance);
                 break;
             };
-            let (base, Site { action, stage, late, .. }) =
+            let (base, WaitSite { action, stage, late, .. }) =
                 (process.clock.wrapping_add_signed(gap), sites[site]);
             self.work += 1;
             if matches!(action, Action::Repeat | Action::End) {
@@ -240,52 +278,41 @@ impl Engine<'_> {
     /// Makes a call of the window if its cycle is known, and takes it out.
     fn attempt(&mut self, instance: usize, place: usize, scripts: &Scripts) -> Result<bool, Stop> {
         let Waiting { site: number, position, delay } = self.state.processes[instance].window[place];
-        let number = self.plan.instances[instance].first_site + number;
-        let (site, mut cycle) = (self.plan.sites[number], position + delay);
-        let (writes, target) = (site.action.writes(), site.target as usize);
+        let site = self.model.sites[self.model.instances[instance].first_site + number];
         let moves = match site.action {
-            Action::Get | Action::Put => {
-                let Some(allowed) = self.state.queues[target].allows(writes, &self.state.slots) else {
-                    self.wait(instance, Site { late: false, ..site });
-                    return Ok(false);
-                };
-                cycle = cycle.max(allowed);
-                true
-            }
-            Action::Poll { moves, .. } => match self.poll(instance, site, cycle) {
+            Action::Get | Action::Put => true,
+            Action::Poll { moves, .. } => match self.poll(instance, site, position + delay) {
                 Some(allowed) => moves && allowed,
                 None => return Ok(false),
             },
             _ => false,
         };
-        let process = &mut self.state.processes[instance];
-        process.window.remove(place);
-        if cycle > position + delay {
-            let later = process.window[place..].iter_mut().filter(|later| later.position >= position);
-            later.for_each(|later| later.delay = later.delay.max(cycle - position));
-            self.state.stalled[number] +=
-                process.stall(position, cycle, site.late, &mut self.records, instance);
-        }
-        match site.action {
-            Action::Launch => self.launch(instance, target, cycle, scripts)?,
-            Action::Finish => self.finish(instance, position, delay, scripts),
-            _ if moves => {
-                let queue = &mut self.state.queues[target];
-                queue.call(writes, cycle, &mut self.state.slots);
-                if queue.waiter != NOBODY {
-                    self.group.wake(std::mem::replace(&mut queue.waiter, NOBODY) as usize);
-                }
+        if moves {
+            let mut caller = self.caller(instance);
+            let Some(own) = caller.transfer(site.action.writes(), (number, site), position, |_| delay) else {
+                self.wait(instance, WaitSite { late: false, ..site });
+                return Ok(false);
+            };
+            // The calls that were read after it could not yet learn of its stall.
+            for later in caller.process.window[place..].iter_mut().filter(|later| later.position >= position)
+            {
+                later.delay = later.delay.max(own);
             }
+        }
+        self.state.processes[instance].window.remove(place);
+        match site.action {
+            Action::Launch => self.launch(instance, site.target as usize, position + delay, scripts)?,
+            Action::Finish => self.finish(instance, position, delay, scripts),
             _ => {}
         }
         Ok(true)
     }
 
     /// Whether the stream allows a call in this cycle, if that is known.
-    fn poll(&mut self, instance: usize, site: Site, cycle: u64) -> Option<bool> {
+    fn poll(&mut self, instance: usize, site: WaitSite, cycle: u64) -> Option<bool> {
         let (queue, process) =
             (&mut self.state.queues[site.target as usize], &mut self.state.processes[instance]);
-        if site.action.writes() && queue.is_cramped() {
+        if site.action.writes() && queue.needs_larger_ring() {
             queue.grow(&mut self.state.slots);
         }
         let from = queue.allows(site.action.writes(), &self.state.slots);
@@ -304,12 +331,12 @@ impl Engine<'_> {
 
     /// The cycle of the poll at which an instance waits for its stream.
     pub fn poll_cycle(&self, instance: usize) -> Option<u64> {
-        let first_site = self.plan.instances[instance].first_site;
+        let first_site = self.model.instances[instance].first_site;
         let (window, mut barrier) = (&self.state.processes[instance].window, u64::MAX);
         let poll = window.iter().find(|call| {
             let is_first = call.position < barrier;
             barrier = barrier.min(call.position);
-            is_first && matches!(self.plan.sites[first_site + call.site].action, Action::Poll { .. })
+            is_first && matches!(self.model.sites[first_site + call.site].action, Action::Poll { .. })
         });
         poll.map(|poll| poll.position + poll.delay)
     }
@@ -338,10 +365,10 @@ impl Engine<'_> {
     fn launch(&mut self, instance: usize, launch: usize, cycle: u64, scripts: &Scripts) -> Result<(), Stop> {
         if self.environment.is_none() {
             self.state.processes[instance].launch = (launch, cycle);
-            self.answers.extend(self.plan.code(instance).takes_streams.then_some((instance, true)));
+            self.answers.extend(self.model.code(instance).takes_streams.then_some((instance, true)));
             return Ok(());
         }
-        self.open(Some(instance), self.plan.children(instance, launch), cycle);
+        self.open(Some(instance), self.model.children(instance, launch), cycle);
         self.replay(scripts).map(|()| self.close())
     }
 

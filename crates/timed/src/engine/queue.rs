@@ -26,7 +26,7 @@ pub struct Queue {
     pub skipped: u64,
     /// The instance that waits for the other end.
     pub waiter: u32,
-    /// Whether its group lists it as cramped.
+    /// Whether its group lists it as having too small a ring.
     pub is_listed: bool,
 }
 
@@ -59,7 +59,7 @@ impl Queue {
 
     /// Whether only the size of the ring holds up a put.
     #[inline]
-    pub fn is_cramped(&self) -> bool {
+    pub fn needs_larger_ring(&self) -> bool {
         self.held() > self.mask && self.held() < self.depth
     }
 

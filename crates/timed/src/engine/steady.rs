@@ -4,14 +4,14 @@
 use alluvion_dataflow::{Trips, Watchers};
 
 use super::queue::{Queue, Slot};
-use super::{Engine, Process, Record, State};
-use crate::plan::Plan;
+use super::{Engine, EngineState, Process, Record};
+use crate::model::TimingModel;
 
 impl Engine<'_> {
-    pub(super) fn watch(&mut self, watchers: &mut Watchers<State>) {
+    pub(super) fn watch(&mut self, watchers: &mut Watchers<EngineState>) {
         watchers.watch(&mut self.state, |state, seen| {
-            let periods = state.periods_like(seen, self.plan);
-            periods.map(|periods| state.skip(seen, periods, self.plan, &mut self.records)).is_some()
+            let periods = state.periods_like(seen, self.model);
+            periods.map(|periods| state.skip(seen, periods, self.model, &mut self.records)).is_some()
         });
     }
 }
@@ -67,15 +67,15 @@ impl Queue {
     }
 }
 
-impl State {
+impl EngineState {
     /// How much later an end of a channel is than it was.
     fn lag(&self, seen: &Self, end: Option<usize>) -> Option<u64> {
         end.map(|end| self.processes[end].now().wrapping_sub(seen.processes[end].now()))
     }
 
-    fn periods_like(&self, seen: &Self, plan: &Plan) -> Option<u64> {
+    fn periods_like(&self, seen: &Self, model: &TimingModel) -> Option<u64> {
         let processes = || self.processes.iter().zip(&seen.processes);
-        let repeats = |((now, then), channel): ((&Queue, &Queue), &crate::plan::Channel)| {
+        let repeats = |((now, then), channel): ((&Queue, &Queue), &crate::model::Channel)| {
             let lag = self.lag(seen, channel.writer);
             let is_shifted = || {
                 let shifted = then.times(&seen.slots).map(|time| time.wrapping_add(lag.unwrap_or(0)));
@@ -86,13 +86,13 @@ impl State {
         };
         let alike = self.launches == seen.launches
             && processes().all(|(now, then)| now.repeats(then))
-            && self.queues.iter().zip(&seen.queues).zip(&plan.channels).rev().all(repeats);
+            && self.queues.iter().zip(&seen.queues).zip(&model.channels).rev().all(repeats);
         let loops = processes().flat_map(|(now, then)| then.loops.iter().zip(&now.loops));
         alike.then(|| Trips::periods(loops.map(|((_, then), (_, now))| (then, now)))).flatten()
     }
 
-    fn skip(&mut self, seen: &Self, periods: u64, plan: &Plan, records: &mut [Record]) {
-        for (number, (then, channel)) in seen.queues.iter().zip(&plan.channels).enumerate() {
+    fn skip(&mut self, seen: &Self, periods: u64, model: &TimingModel, records: &mut [Record]) {
+        for (number, (then, channel)) in seen.queues.iter().zip(&model.channels).enumerate() {
             let (later, now) =
                 (self.lag(seen, channel.writer).unwrap_or(0) * periods, &mut self.queues[number]);
             if now.items() > then.items() {

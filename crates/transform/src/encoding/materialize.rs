@@ -1,5 +1,10 @@
 //! `materialize-encodings`: each array with a layout becomes a plain array of words, and each
 //! access to it the subscripts, shifts and masks of its map.
+//!
+//! ```text
+//! A: int8[64]    # in words of 32 bits    =>    A: uint32[16]
+//! x = A[i]                                      x = int8(A[i // 4] >> 8 * (i % 4))
+//! ```
 
 use alluvion_ir::analysis::Ranges;
 use alluvion_ir::encoding::{Choices, Encoding, ImageType, LayoutMap, Location};

@@ -3,6 +3,10 @@
 //! A function runs where it is placed, or else where its caller runs. A parameter with a request
 //! takes the layouts of that place, and one with none takes its argument's. A function is copied
 //! once for each distinct outcome, so devices that resolve alike share a copy.
+//!
+//! ```text
+//! encoding(A, ["any"])    =>    encoding(A, ["layouts", [["tiles", 4, 16]]])
+//! ```
 
 use std::mem;
 use std::rc::Rc;

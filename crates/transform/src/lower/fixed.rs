@@ -1,4 +1,8 @@
 //! Fixed point as integer arithmetic.
+//!
+//! ```text
+//! c: Fixed(16, 8) = a * b    =>    c: int16 = (a * b) >> 8
+//! ```
 
 use alluvion_ir::{Binary, Formula, Kind, Module, Operation, Scalar, Term, Value, Values};
 use alluvion_numeric::{FixedFormat, FloatFormat, Rounding};

@@ -1,4 +1,8 @@
 //! Replaces calls of math functions by their definitions.
+//!
+//! ```text
+//! y = exp(x)    =>    y = (its range reduction and polynomial)
+//! ```
 
 use alluvion_ir::math::{MathFunction, definition};
 use alluvion_ir::{Kind, Module, Scalar};

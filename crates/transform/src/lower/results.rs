@@ -2,6 +2,11 @@
 //!
 //! A local array that is all a function ever returns becomes the parameter itself, with no copy.
 //! A parameter that is returned, to callers that all go on with their own array, needs none either.
+//!
+//! ```text
+//! def f(x) -> int32:    =>    def f(x, result):
+//!     return x + 1                result[()] = x + 1
+//! ```
 
 use alluvion_ir::{ArrayType, Function, Kind, Module, Operation, Value, ValueData, walk, walk_mut};
 use rustc_hash::{FxHashMap, FxHashSet};

@@ -1,11 +1,10 @@
 //! The passes that need no state, and so fit any pipeline.
 
-use alluvion_dataflow as dataflow;
 use alluvion_ir::{Module, Scalar, verify};
 
 use super::Pass;
 use crate::scalar::{self, Variables, Widths};
-use crate::{lower, safety, schedule};
+use crate::{instances, lower, safety, schedule};
 
 impl<State> Pass<State> {
     pub const VERIFY: Self = Self::new("verify", "check the rules of the IR", |module, _| verify(module));
@@ -74,7 +73,7 @@ impl<State> Pass<State> {
     pub const EXPAND_INSTANCES: Self = Self::new(
         "expand-instances",
         "give each kernel instance its own function, and each channel its own stream",
-        |module, _| dataflow::expand_instances(module),
+        |module, _| instances::expand_instances(module),
     );
 }
 

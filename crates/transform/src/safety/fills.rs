@@ -1,4 +1,9 @@
 //! Locals start at zero. This clears `zeroed` where every element is written before it is read.
+//!
+//! ```text
+//! B: int32[8] = 0                   =>    B: int32[8]    # not filled
+//! for i in range(8): B[i] = A[i]          for i in range(8): B[i] = A[i]
+//! ```
 
 use alluvion_ir::analysis::jumps_out;
 use alluvion_ir::{

@@ -1,4 +1,10 @@
 //! Removes what nothing uses. An operation that could fault stays, because Python would raise.
+//!
+//! ```text
+//! x = a + b     =>    a // b
+//! y = a // b          return a
+//! return a
+//! ```
 
 use alluvion_ir::analysis::{Ranges, is_harmless};
 use alluvion_ir::{Block, Function, Kind, Module, Operation, Value, walk};

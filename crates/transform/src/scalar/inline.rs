@@ -1,4 +1,9 @@
 //! Replaces calls to small functions with their bodies, so that the analyses see through them.
+//!
+//! ```text
+//! def bump(A): A[0] += 1    =>    B[0] += 1
+//! bump(B)
+//! ```
 
 use alluvion_ir::{Block, Builder, External, Function, Key, Kind, Module, walk};
 use rustc_hash::FxHashSet;

@@ -1,5 +1,11 @@
 //! Moves constants and index arithmetic out of the loops that they do not depend on, so that the
 //! analyses see them as symbols. Other invariant work is left to the back end.
+//!
+//! ```text
+//! for i in range(8):    =>    k = index(n)
+//!     k = index(n)            for i in range(8):
+//!     A[k + i] = 0                A[k + i] = 0
+//! ```
 
 use alluvion_ir::{Block, Kind, Module, Scalar, Value, Values, walk_blocks_mut};
 use rustc_hash::FxHashSet;

@@ -3,6 +3,12 @@
 //! The exact sum of int32 products is such a sum. One word adds up the terms and wraps. The other
 //! adds up the terms without their low halves. What those halves come to is the difference of the
 //! words, which cannot wrap while there are at most 2^32 terms, so no carry is ever needed.
+//!
+//! ```text
+//! for i in range(n):      =>    for i in range(n):
+//!     total += term(i)              low += term(i); high += term(i) >> 32
+//!                               total = joined(low, high)
+//! ```
 
 use std::collections::VecDeque;
 

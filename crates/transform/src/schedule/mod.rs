@@ -23,6 +23,7 @@ pub use compare::trials::{Comparison, compare};
 use directory::Directory;
 use edit::Editor;
 pub use names::{ArrayName, LoopName, bands, function as function_named};
+pub use passes::innermost::pipeline_innermost_loops;
 pub use passes::io_buffers::{Movement, argument_directions, buffer_arguments, buffer_chosen_arguments};
 pub use passes::parallel::unroll_parallel_loops;
 pub use passes::streams::make_streams;

@@ -125,7 +125,7 @@ impl Editor<'_> {
     pub fn single_out(&mut self, instance: &str) {
         if !self.module.functions.contains_key(instance) {
             self.edit_module();
-            alluvion_dataflow::detach_instance(self.module, instance);
+            crate::instances::detach_instance(self.module, instance);
         }
     }
 

@@ -77,7 +77,7 @@ impl Report<'_> {
         let (mut graph, hidden) = self.nodes_and_links();
         let region = graph.drop_shared_region();
         let ((sideways, width), (downwards, _)) = (graph.draw(true), graph.draw(false));
-        let blamed = if self.study.deadlock.is_some() { "stuck" } else { "the bottleneck" };
+        let blamed = if self.diagnosis.deadlock.is_some() { "stuck" } else { "the bottleneck" };
         html! {
             (legend(&[("empty", "waits for an item"), ("full", "waits for room"), ("blamed", blamed)]))
             @if width <= WIDEST {
@@ -93,7 +93,7 @@ impl Report<'_> {
 
     /// It also gives the number of instances that are left out.
     fn nodes_and_links(&self) -> (Graph, usize) {
-        let profile = &self.study.actual.profile;
+        let profile = &self.diagnosis.actual.profile;
         let ends = profile.streams.iter().flat_map(|stream| [stream.writer, stream.reader]).flatten();
         let mut shown: IndexSet<_> = self.workers().filter(|kernel| *kernel > 0).chain(ends).collect();
         shown.sort_unstable();

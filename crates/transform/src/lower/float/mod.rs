@@ -1,4 +1,8 @@
 //! Any float format as integer and native float arithmetic.
+//!
+//! ```text
+//! c: bfloat16 = a + b    =>    c: uint16 = rounded(float32(a) + float32(b))
+//! ```
 
 mod carrier;
 mod parts;

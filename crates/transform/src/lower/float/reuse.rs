@@ -1,5 +1,11 @@
 //! Gives a loop nest its own copy of each array of narrow floats that it goes over many times.
 //! Lowering keeps such a copy in its carrier, so each element is unpacked once and not at every use.
+//!
+//! ```text
+//! for i, j in grid(n, n):      =>    A2, B2 = copy(A), copy(B)
+//!     C[i, j] = A[i] * B[j]          for i, j in grid(n, n):
+//!                                        C[i, j] = A2[i] * B2[j]
+//! ```
 
 use alluvion_ir::analysis::Ranges;
 use alluvion_ir::{

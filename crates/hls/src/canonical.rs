@@ -3,25 +3,29 @@
 //!
 //! An array that several processes use is divided. A first stage gives each its own copy of the
 //! part that it uses, and a last stage collects the parts that were written.
+//!
+//! ```text
+//! low(A)     # uses A[0:4]             load(A, A_low, A_high)
+//! high(A)    # uses A[4:8]      =>     low(A_low); high(A_high)
+//!                                      store(A_low, A_high, A)
+//! ```
 
 use std::mem;
 use std::ops::Range;
 
+use alluvion_dataflow::{is_region, launches, process_name};
 use alluvion_ir::analysis::{Effects, Ranges, jumps_out};
 use alluvion_ir::{
     Affine, ArrayType, Block, Builder, Function, Key, Kind, Module, Operation, Predicate, Scalar,
-    Substitution, Value, walk, walk_mut,
+    Substitution, Value, Values, walk, walk_mut,
 };
+use alluvion_transform::instances::common_offsets;
 use indexmap::{IndexMap, IndexSet};
 use num_traits::ToPrimitive;
 use rustc_hash::FxHashMap;
 
-use crate::outline::outline;
-use crate::region::{is_region, launches, process_name};
-use crate::template::common_offsets;
-
 /// On a call that runs before all of a region's kernels, or after them all.
-pub const STAGE: Key<()> = Key::internal("hls.copies_arrays");
+pub const COPIES_ARRAYS: Key<()> = Key::internal("hls.copies_arrays");
 
 /// Instances must be expanded, and results must be parameters.
 pub fn make_canonical(module: &mut Module) {
@@ -244,7 +248,7 @@ fn divide(
             }
         }
         drop_unused_positions(module, &mut calls, &callers);
-        first.iter_mut().chain(&mut last).for_each(|call| call.attributes.set(STAGE, ()));
+        first.iter_mut().chain(&mut last).for_each(|call| call.attributes.set(COPIES_ARRAYS, ()));
         builder.block.extend([first, calls, last, vec![exit]].concat());
     });
 }
@@ -417,4 +421,9 @@ fn narrow(function: &mut Function, position: usize, part: &Part, contested: bool
             builder.push(operation)
         });
     });
+}
+
+fn outline(module: &mut Module, name: &str, outer: &Values, body: Block) -> Operation {
+    let span = body[body.len() - 1].span.clone();
+    module.outline(name, outer, body, &[], &span)
 }

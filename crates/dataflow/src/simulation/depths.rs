@@ -3,7 +3,7 @@
 //! With calls that block, room changes only whether a run finishes, never what it computes.
 
 use crate::Network;
-use crate::replay::{Outcome, Scripts};
+use crate::simulation::replay::{Outcome, Scripts};
 
 /// Steps of the replay, in all and for each channel, after which its question stays open.
 const EFFORT: usize = 1 << 24;
@@ -27,7 +27,7 @@ impl Network {
     }
 
     /// For each channel, whether [`Self::rings`] might give it more room.
-    pub(crate) fn may_be_roomy(&self) -> Vec<bool> {
+    pub fn may_be_roomy(&self) -> Vec<bool> {
         // A process that polls or prints shows the order of the turns, which more room would change.
         if self.polls || self.prints || self.supervised || self.aliased || !self.host_pipes.is_empty() {
             vec![false; self.channels.len()]

@@ -2,6 +2,13 @@
 //!
 //! A burst waits until every stream of the loop is ready before it uses any. That is safe on roomy
 //! rings, provided that each iteration takes all that it needs before it gives anything.
+//!
+//! ```text
+//! for i in range(n):               while iterations remain:
+//!     b.put(a.get() + 1)    =>         items, room = await_items(a), await_room(b)
+//!                                      for k in range(count): room[k] = items[k] + 1
+//!                                      release(a, count); publish(b, count)
+//! ```
 
 use std::mem;
 
@@ -27,7 +34,9 @@ struct Port {
 /// Gives each suitable loop of a process a second form, which runs when its rings are roomy.
 /// Subscripts must be checked already, because those of the windows need no check.
 pub fn add_bursts(module: &mut Module) {
-    crate::outline::processes(module).iter().for_each(|process| add_bursts_to(module, process));
+    for process in super::process_names(module) {
+        add_bursts_to(module, &process);
+    }
 }
 
 fn add_bursts_to(module: &mut Module, process: &str) {

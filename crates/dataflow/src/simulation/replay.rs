@@ -1,10 +1,10 @@
 //! Runs a network with counts in place of items, to learn whether it finishes at given depths.
 //! Once the counts repeat, it jumps over the rest of the steady state.
 
-use crate::{Channel, Trips, Watchers};
+use crate::{Channel, ReadySet, Trips, Watchers};
 
 #[derive(Clone, Copy, Debug)]
-pub enum Step {
+pub enum ScriptStep {
     Get(u32),
     Put(u32),
     /// An operation that the survey's caller asked about, by the caller's number for it.
@@ -18,7 +18,7 @@ pub enum Step {
 const QUANTUM: usize = 1 << 12;
 
 pub struct Scripts {
-    steps: Vec<Step>,
+    steps: Vec<ScriptStep>,
     /// Where each process starts, and then where the last one ends.
     starts: Vec<usize>,
 }
@@ -31,7 +31,7 @@ pub enum Outcome {
 }
 
 #[derive(Clone)]
-struct State {
+struct Progress {
     positions: Vec<usize>,
     counts: Vec<u32>,
     /// For each `Repeat`.
@@ -39,7 +39,7 @@ struct State {
     time: usize,
 }
 
-impl State {
+impl Progress {
     /// Repeats what has happened since an earlier state, as often as every loop allows.
     fn jump(&mut self, seen: &Self) -> bool {
         let alike = seen.positions == self.positions && seen.counts == self.counts;
@@ -53,7 +53,7 @@ impl State {
 }
 
 impl Scripts {
-    pub fn new(steps: Vec<Step>, mut starts: Vec<usize>) -> Self {
+    pub fn new(steps: Vec<ScriptStep>, mut starts: Vec<usize>) -> Self {
         starts.push(steps.len());
         Self { steps, starts }
     }
@@ -62,35 +62,29 @@ impl Scripts {
     pub fn replay(&self, channels: &[Channel], depths: &[u32], effort: &mut usize) -> Outcome {
         let count = self.starts.len() - 1;
         let (positions, loops) = (self.starts[..count].to_vec(), vec![Trips::default(); self.steps.len()]);
-        let mut state = State { positions, counts: vec![0; channels.len()], loops, time: 0 };
-        // Sweeps in the order of declaration mostly follow the data, so they soon repeat.
-        let mut ready = vec![0u64; count.div_ceil(64)];
-        (0..count).for_each(|process| ready[process / 64] |= 1 << (process % 64));
+        let mut state = Progress { positions, counts: vec![0; channels.len()], loops, time: 0 };
+        let mut ready = ReadySet::full(count);
         let (mut watchers, mut watched) = (Watchers::default(), 0);
-        while ready.iter().any(|word| *word != 0) {
-            for word in 0..ready.len() {
-                let mut ahead = u64::MAX;
-                while ready[word] & ahead != 0 {
-                    let bit = (ready[word] & ahead).trailing_zeros();
-                    ready[word] &= !(1 << bit);
-                    ahead = u64::MAX << bit << 1;
-                    self.advance(word * 64 + bit as usize, &mut state, channels, depths, &mut ready);
-                }
+        while !ready.is_empty() {
+            while let Some(process) = ready.take_next() {
+                self.advance(process, &mut state, channels, depths, &mut ready);
             }
-            state.time += ready.len();
+            state.time += count.div_ceil(64);
             if state.time > *effort {
                 *effort = 0;
                 return Outcome::TooLong;
             }
             if state.time - watched >= self.steps.len() / 2 {
                 watched = state.time;
-                watchers.watch(&mut state, State::jump);
+                watchers.watch(&mut state, Progress::jump);
             }
         }
         *effort -= state.time;
         let waiting = state.positions.iter().zip(&self.starts[1..]).filter(|(position, end)| position < end);
         let waiting: Vec<_> = waiting.map(|(position, _)| self.steps[*position]).collect();
-        let full = |step: &Step| if let Step::Put(channel) = step { Some(*channel as usize) } else { None };
+        let full = |step: &ScriptStep| {
+            if let ScriptStep::Put(channel) = step { Some(*channel as usize) } else { None }
+        };
         if waiting.is_empty() {
             Outcome::Finishes
         } else {
@@ -101,13 +95,15 @@ impl Scripts {
     fn advance(
         &self,
         process: usize,
-        state: &mut State,
+        state: &mut Progress,
         channels: &[Channel],
         depths: &[u32],
-        ready: &mut [u64],
+        ready: &mut ReadySet,
     ) {
         let mut wake = |process: Option<usize>| {
-            process.into_iter().for_each(|process| ready[process / 64] |= 1 << (process % 64))
+            if let Some(process) = process {
+                ready.insert(process);
+            }
         };
         let (mut position, deadline) = (state.positions[process], state.time + QUANTUM);
         while position < self.starts[process + 1] {
@@ -117,19 +113,21 @@ impl Scripts {
                     wake(Some(process));
                     break;
                 }
-                Step::Get(channel) if state.counts[channel as usize] == 0 => break,
-                Step::Put(channel) if state.counts[channel as usize] == depths[channel as usize] => break,
-                Step::Get(channel) => {
+                ScriptStep::Get(channel) if state.counts[channel as usize] == 0 => break,
+                ScriptStep::Put(channel) if state.counts[channel as usize] == depths[channel as usize] => {
+                    break;
+                }
+                ScriptStep::Get(channel) => {
                     state.counts[channel as usize] -= 1;
                     wake(channels[channel as usize].writer);
                 }
-                Step::Put(channel) => {
+                ScriptStep::Put(channel) => {
                     state.counts[channel as usize] += 1;
                     wake(channels[channel as usize].reader);
                 }
-                Step::Labelled(_) => {}
-                Step::Repeat(left) => state.loops[position] = Trips { left, began: state.time },
-                Step::End(distance) => {
+                ScriptStep::Labelled(_) => {}
+                ScriptStep::Repeat(left) => state.loops[position] = Trips { left, began: state.time },
+                ScriptStep::End(distance) => {
                     let start = position - distance as usize;
                     state.loops[start].left -= 1;
                     if state.loops[start].left > 0 {

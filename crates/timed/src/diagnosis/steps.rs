@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use crate::instrument::{ALLOWED, REFUSED, STEP, TOTALS};
 use crate::live::Live;
-use crate::plan::{Action, Pace, Plan};
+use crate::model::{Action, StepTiming, TimingModel};
 use crate::script::{Event, mark_at_end, surveyed_events};
 
 #[derive(Clone, Copy, Default)]
@@ -22,9 +22,9 @@ pub struct StepTime {
 
 impl StepTime {
     /// One iteration, which may follow another of the same step.
-    fn trip(pace: Pace, follows: bool) -> Self {
-        let interval = pace.interval.filter(|_| follows);
-        Self { runs: interval.is_none().into(), trips: 1, cycles: interval.unwrap_or(pace.depth) as u64 }
+    fn trip(timing: StepTiming, follows: bool) -> Self {
+        let interval = timing.interval.filter(|_| follows);
+        Self { runs: interval.is_none().into(), trips: 1, cycles: interval.unwrap_or(timing.depth) as u64 }
     }
 
     fn times(self, count: u64) -> Self {
@@ -54,9 +54,11 @@ pub struct Counts {
 }
 
 impl Counts {
-    pub fn none(plan: &Plan) -> Vec<Self> {
-        let zeros = |instance| vec![StepTime::default(); plan.code(instance).paces.len()];
-        (0..plan.instances.len()).map(|instance| Self { steps: zeros(instance), ..Self::default() }).collect()
+    pub fn none(model: &TimingModel) -> Vec<Self> {
+        let zeros = |instance| vec![StepTime::default(); model.code(instance).timings.len()];
+        (0..model.instances.len())
+            .map(|instance| Self { steps: zeros(instance), ..Self::default() })
+            .collect()
     }
 
     fn it_was_work(&mut self) {
@@ -65,12 +67,12 @@ impl Counts {
     }
 
     /// Adds the events, as if they happened `count` times after the present step.
-    fn add(&mut self, events: &[Event], count: u64, paces: &[Pace]) {
+    fn add(&mut self, events: &[Event], count: u64, timings: &[StepTiming]) {
         for event in events {
             match event {
                 Event::Mark(step) => {
                     let follows = self.last_step.replace(*step) == Some(*step);
-                    self.steps[*step] += StepTime::trip(paces[*step], follows).times(count);
+                    self.steps[*step] += StepTime::trip(timings[*step], follows).times(count);
                 }
                 Event::Site(_) | Event::Loop(0, _) => {}
                 // Only the first mark of the first trip has another step before it than the body's last.
@@ -79,9 +81,9 @@ impl Counts {
                         continue;
                     };
                     let [entry, again] = [self.last_step, last]
-                        .map(|before| StepTime::trip(paces[first], before == Some(first)).times(count));
+                        .map(|before| StepTime::trip(timings[first], before == Some(first)).times(count));
                     self.last_step = last;
-                    self.add(body, count.saturating_mul(*trips), paces);
+                    self.add(body, count.saturating_mul(*trips), timings);
                     let time = &mut self.steps[first];
                     time.runs = time.runs.saturating_add(entry.runs).saturating_sub(again.runs);
                     time.cycles = time.cycles.saturating_add(entry.cycles).saturating_sub(again.cycles);
@@ -92,15 +94,15 @@ impl Counts {
 }
 
 /// For a design whose time no data decides.
-pub fn surveyed_steps(plan: &Plan) -> Vec<Counts> {
-    let (mut counts, mut surveyed) = (Counts::none(plan), FxHashMap::default());
+pub fn surveyed_steps(model: &TimingModel) -> Vec<Counts> {
+    let (mut counts, mut surveyed) = (Counts::none(model), FxHashMap::default());
     let mut runs = vec![1; counts.len()];
-    for (number, instance) in plan.instances.iter().enumerate() {
-        let (code, own) = (plan.code(number), &mut counts[number]);
+    for (number, instance) in model.instances.iter().enumerate() {
+        let (code, own) = (model.code(number), &mut counts[number]);
         let mut once = |constants| {
             let count = || {
                 let mut once = own.clone();
-                once.add(&surveyed_events(plan, instance.function, constants)?, 1, &code.paces);
+                once.add(&surveyed_events(model, instance.function, constants)?, 1, &code.timings);
                 Some(once.steps)
             };
             surveyed.entry((instance.function, constants)).or_insert_with(count).clone()
@@ -108,7 +110,7 @@ pub fn surveyed_steps(plan: &Plan) -> Vec<Counts> {
         let steps = once(&[][..]).or_else(|| once(&instance.constants)).expect("it has been surveyed before");
         own.steps = steps.into_iter().map(|time| time.times(runs[number])).collect();
         for (launch, step) in (0..code.sites.len()).filter_map(|site| code.step_of_launch(site)).enumerate() {
-            runs[plan.children(number, launch)].fill(own.steps[step].trips);
+            runs[model.children(number, launch)].fill(own.steps[step].trips);
         }
     }
     counts
@@ -122,23 +124,23 @@ pub struct Counter<'run> {
 
 impl<'run> Counter<'run> {
     pub fn new(live: Live<'run>) -> Self {
-        Self { counts: Counts::none(live.engine.plan), live }
+        Self { counts: Counts::none(live.engine.model), live }
     }
 }
 
 impl Supervisor for Counter<'_> {
     fn signal(&mut self, values: &[i64]) {
         if let &[TOTALS, instance, step, runs, trips] = values {
-            let pace = self.live.engine.plan.code(instance as usize).paces[step as usize];
+            let timing = self.live.engine.model.code(instance as usize).timings[step as usize];
             let time = &mut self.counts[instance as usize].steps[step as usize];
-            *time += StepTime::trip(pace, false).times(runs as u64);
-            return *time += StepTime::trip(pace, true).times((trips - runs) as u64);
+            *time += StepTime::trip(timing, false).times(runs as u64);
+            return *time += StepTime::trip(timing, true).times((trips - runs) as u64);
         }
         let &[kind @ (STEP | ALLOWED | REFUSED), instance, number] = values else {
             return self.live.signal(values);
         };
         let (code, counts) =
-            (self.live.engine.plan.code(instance as usize), &mut self.counts[instance as usize]);
+            (self.live.engine.model.code(instance as usize), &mut self.counts[instance as usize]);
         let Ok(number) = usize::try_from(number) else {
             counts.last_step = None;
             return counts.it_was_work();
@@ -147,7 +149,7 @@ impl Supervisor for Counter<'_> {
         match kind {
             STEP => {
                 let time =
-                    StepTime::trip(code.paces[number], counts.last_step.replace(number) == Some(number));
+                    StepTime::trip(code.timings[number], counts.last_step.replace(number) == Some(number));
                 match counts.refused.is_empty() {
                     true => counts.steps[number] += time,
                     false => *counts.doubtful.entry(number).or_default() += time,

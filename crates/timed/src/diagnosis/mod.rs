@@ -29,7 +29,7 @@ const DEEP_TOGETHER: usize = 1 << 24;
 /// More depth is needed if it saves this share of the cycles.
 const WORTHWHILE: f64 = 0.1;
 
-pub struct Run {
+pub struct TimedRun {
     /// Here a kernel that polls until a stream is ready waits, and is not busy.
     pub profile: Profile,
     /// For each instance, by its function's steps. After a deadlock they are all zero.
@@ -44,17 +44,17 @@ pub struct Deadlock {
     pub waits: Vec<(usize, usize)>,
 }
 
-pub struct Study {
+pub struct Diagnosis {
     /// After a deadlock, as far as it got.
-    pub actual: Run,
+    pub actual: TimedRun,
     pub deadlock: Option<Deadlock>,
     /// With deep streams, if there are streams and it then finishes.
-    pub roomy: Option<Run>,
+    pub deep_run: Option<TimedRun>,
     /// If that is clearly better, the channels that must be deeper for it, and how deep.
     pub needs: Vec<(usize, usize)>,
 }
 
-/// What is needed to make a call again. It is empty if no data decides the time.
+/// What is needed to make a call again. It is empty unless the design is traced.
 #[derive(Default)]
 pub(crate) struct Call {
     pub inputs: Inputs,
@@ -85,28 +85,26 @@ impl Simulator {
             let Argument::Read(bytes) = argument else { return Default::default() };
             (bytemuck::pod_collect_to_vec(bytes), bytes.len())
         };
-        match self.scripts {
-            Some(_) => Call::default(),
-            None => {
-                Call { inputs: self.programs().inputs(arguments), read: arguments.iter().map(copy).collect() }
-            }
+        if self.programs().traced.is_none() {
+            return Call::default();
         }
+        Call { inputs: self.programs().inputs(arguments), read: arguments.iter().map(copy).collect() }
     }
 
-    /// The program that [`Self::study`] needs as native code, if any.
-    pub fn program_to_study(&self) -> Option<Module> {
-        self.scripts.is_none().then(|| instrument_with(&self.plan, true))
+    /// The program that [`Self::diagnose`] needs as native code, if any.
+    pub fn program_to_diagnose(&self) -> Option<Module> {
+        self.scripts.is_none().then(|| instrument_with(&self.model, true))
     }
 
     /// `None` if the time depends on a call, and the last neither finished nor deadlocked.
-    pub fn study(
+    pub fn diagnose(
         &self,
         program: Option<&Native>,
         environment: &mut dyn Environment,
-    ) -> Result<Option<Study>, Fault> {
+    ) -> Result<Option<Diagnosis>, Fault> {
         let regular = || self.is_regular().then(Arc::default);
         let Some(call) = self.call.lock().clone().or_else(regular) else { return Ok(None) };
-        let declared = self.plan.declared_depths();
+        let declared = self.model.declared_depths();
         let (actual, deadlock) = self.rerun(&call, program, &declared, environment)?;
         let finishing = |depths: &[usize], environment: &mut dyn Environment| {
             let run = unless_interrupted(self.rerun(&call, program, depths, environment))?;
@@ -114,14 +112,14 @@ impl Simulator {
         };
         let deep = DEEP.min(DEEP_TOGETHER / declared.len().max(1));
         let depths: Vec<_> = declared.iter().map(|depth| deep.max(*depth)).collect();
-        let mut roomy = if declared.is_empty() { None } else { finishing(&depths, environment)? };
+        let mut deep_run = if declared.is_empty() { None } else { finishing(&depths, environment)? };
 
-        let is_better = |run: &Run| {
+        let is_better = |run: &TimedRun| {
             deadlock.is_some()
                 || run.profile.cycles as f64 <= (1.0 - WORTHWHILE) * actual.profile.cycles as f64
         };
         let mut needs = Vec::new();
-        if let Some(peaks) = roomy
+        if let Some(peaks) = deep_run
             .as_ref()
             .filter(|run| is_better(run))
             .map(|run| run.profile.streams.iter().map(|stream| stream.peak))
@@ -133,16 +131,16 @@ impl Simulator {
             let depths: Vec<_> =
                 least.into_iter().zip(&declared).map(|(least, declared)| least.max(*declared)).collect();
             // Where time decides values, a deep run may be faster only because it computes something else.
-            if self.plan.polls() {
-                roomy = finishing(&depths, environment)?;
+            if self.model.polls() {
+                deep_run = finishing(&depths, environment)?;
             }
-            if roomy.as_ref().is_some_and(is_better) {
+            if deep_run.as_ref().is_some_and(is_better) {
                 needs.extend(
                     depths.into_iter().enumerate().filter(|(channel, depth)| *depth > declared[*channel]),
                 );
             }
         }
-        Ok(Some(Study { actual, deadlock, roomy, needs }))
+        Ok(Some(Diagnosis { actual, deadlock, deep_run, needs }))
     }
 
     fn rerun(
@@ -151,17 +149,17 @@ impl Simulator {
         program: Option<&Native>,
         depths: &[usize],
         environment: &mut dyn Environment,
-    ) -> Result<(Run, Option<Deadlock>), Fault> {
+    ) -> Result<(TimedRun, Option<Deadlock>), Fault> {
         if let Some(scripts) = &self.scripts {
-            let mut engine = Engine::new(&self.plan, depths, Rules::HARDWARE, Some(environment));
+            let mut engine = Engine::new(&self.model, depths, Rules::HARDWARE, Some(environment));
             return match engine.replay(scripts) {
-                Ok(()) => Ok((self.finished(engine, surveyed_steps(&self.plan)), None)),
+                Ok(()) => Ok((self.finished(engine, surveyed_steps(&self.model)), None)),
                 Err(Stop::Deadlock) => Ok(self.stuck(engine.deadlock(scripts), engine, scripts)),
                 Err(_) => Err(Fault::interrupted()),
             };
         }
         let mut counter =
-            Counter::new(Live::new(Engine::new(&self.plan, depths, Rules::HARDWARE, None), false));
+            Counter::new(Live::new(Engine::new(&self.model, depths, Rules::HARDWARE, None), false));
         let program = program.expect("data decides the time");
         match call.inputs.run_copy(program, Some(&mut counter), &call.arguments(), environment) {
             Ok(_) => Ok((self.finished(counter.live.engine, counter.counts), None)),
@@ -172,12 +170,12 @@ impl Simulator {
         }
     }
 
-    fn finished(&self, engine: Engine, counts: Vec<Counts>) -> Run {
-        let mut profile = engine.tally().profile(&self.plan);
+    fn finished(&self, engine: Engine, counts: Vec<Counts>) -> TimedRun {
+        let mut profile = engine.counts().profile(&self.model);
         for (number, (kernel, counts)) in profile.kernels.iter_mut().zip(&counts).enumerate() {
             for (&site, &cycles) in &counts.polling {
-                let call = self.plan.sites[self.plan.instances[number].first_site + site];
-                let span = self.plan.code(number).spans[site].clone();
+                let call = self.model.sites[self.model.instances[number].first_site + site];
+                let span = self.model.code(number).spans[site].clone();
                 kernel.stalls.push(Stall {
                     stream: call.target as usize,
                     writes: call.action.writes(),
@@ -194,20 +192,20 @@ impl Simulator {
             }
         }
         let launches = |parent| {
-            (0..self.plan.code(parent).launches.len()).map(move |each| self.plan.children(parent, each))
+            (0..self.model.code(parent).launches.len()).map(move |each| self.model.children(parent, each))
         };
-        Run {
+        TimedRun {
             launches: (0..counts.len()).map(|parent| launches(parent).collect()).collect(),
             steps: counts.into_iter().map(|counts| counts.steps).collect(),
             profile,
         }
     }
 
-    fn stuck(&self, fault: Fault, mut engine: Engine, scripts: &Scripts) -> (Run, Option<Deadlock>) {
+    fn stuck(&self, fault: Fault, mut engine: Engine, scripts: &Scripts) -> (TimedRun, Option<Deadlock>) {
         let wait = |instance| Some((instance, engine.wait_of(instance, scripts)?));
         let waits: Vec<_> = engine.group.members.clone().filter_map(wait).collect();
         let waited = engine.halt(scripts);
-        let mut run = self.finished(engine, Counts::none(&self.plan));
+        let mut run = self.finished(engine, Counts::none(&self.model));
         for (instance, wait) in &waits {
             let stall = Stall {
                 stream: wait.channel,

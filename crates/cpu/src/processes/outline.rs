@@ -1,27 +1,20 @@
-//! Moves operations into functions of their own.
+//! Takes the loops over arrays that use no stream out of each process. In an ordinary function their
+//! values can stay in registers, and their arrays are known not to overlap.
+//!
+//! ```text
+//! x = s.get()                             x = s.get()
+//! for i in range(64): A[i] += x    =>     kernel.work(A, x)
+//! ```
 
 use alluvion_ir::analysis::{free_values, jumps_out};
-use alluvion_ir::{Block, Function, Key, Kind, Module, Operation, Values, walk};
+use alluvion_ir::{Function, Kind, Module, Operation, Values, walk};
 use rustc_hash::FxHashMap;
 
 /// A loop with fewer iterations is not worth a call.
 const SHORTEST: u64 = 16;
 
-/// Adds a function that runs `body`, whose values `outer` describes, and gives the call to it.
-pub fn outline(module: &mut Module, name: &str, outer: &Values, body: Block) -> Operation {
-    let span = body[body.len() - 1].span.clone();
-    module.outline(name, outer, body, &[], &span)
-}
-
-pub fn processes(module: &Module) -> Vec<String> {
-    let processes = module.functions.values().filter(|function| function.attributes.has(Key::PROCESS));
-    processes.map(|function| function.name.clone()).collect()
-}
-
-/// Takes the loops over arrays that use no stream out of each process. In an ordinary function their
-/// values can stay in registers, and their arrays are known not to overlap.
 pub fn outline_work(module: &mut Module) {
-    for name in processes(module) {
+    for name in super::process_names(module) {
         let Function { mut body, values, .. } = module.functions[&name].clone();
         let mut constants = FxHashMap::default();
         walk(&body, &mut |operation| {
@@ -40,7 +33,7 @@ pub fn outline_work(module: &mut Module) {
                         .chain([&*operation])
                         .cloned()
                         .collect();
-                    *operation = outline(module, &format!("{name}.work"), &values, work);
+                    *operation = module.outline(&format!("{name}.work"), &values, work, &[], &operation.span);
                 }
                 pending.extend(operation.blocks_mut());
             }

@@ -8,6 +8,8 @@ use alluvion_ir::{
 };
 use alluvion_rtl::Design;
 use alluvion_rtl::timing::Step;
+use petgraph::algo::kosaraju_scc;
+use petgraph::graphmap::DiGraphMap;
 use rustc_hash::FxHashMap;
 
 use crate::script::MAX_SITES;
@@ -53,33 +55,43 @@ impl Action {
     }
 }
 
+/// A place in the code at which an instance may wait: a stream call, a launch, or its end.
 #[derive(Clone, Copy)]
-pub struct Site {
+pub struct WaitSite {
     pub action: Action,
-    /// Whether the next iteration may make a call before this one is made.
+    /// Whether it is so many stages into its pipeline that the next iteration may make a call first.
     pub late: bool,
     pub stage: u32,
-    /// A channel, or which of its function's launches it is. In [`Code`], a parameter stands for the channel.
+    /// A channel, or which of its function's launches it is. In [`FunctionModel`], a parameter stands for the channel.
     pub target: u32,
 }
 
-/// One step, as far as time goes.
+impl WaitSite {
+    fn is_late_get(&self) -> bool {
+        self.late && self.action == Action::Get
+    }
+}
+
+/// The timing of one step of a function.
 #[derive(Clone, Copy)]
-pub struct Pace {
+pub struct StepTiming {
     pub depth: i64,
     pub interval: Option<i64>,
     /// How many loops make up its pipeline.
     pub levels: usize,
+    /// Whether a late `get` may wait for what the iterations after it send. See [`crate::runahead`].
+    pub runs_ahead: bool,
 }
 
 /// What the instances of one function share.
-pub struct Code {
-    pub sites: Vec<Site>,
+pub struct FunctionModel {
+    pub sites: Vec<WaitSite>,
     pub spans: Vec<Span>,
-    pub paces: Vec<Pace>,
+    pub timings: Vec<StepTiming>,
     /// The children that each launch starts.
     pub launches: Vec<Range<usize>>,
-    launch_steps: Vec<usize>,
+    /// The step of each site.
+    site_steps: Vec<usize>,
     /// For each child, how far its own children come after this instance's first.
     pub grandchildren: Vec<usize>,
     descendants: usize,
@@ -109,27 +121,23 @@ pub struct Channel {
     pub span: Span,
 }
 
-pub struct Plan {
+pub struct TimingModel {
     /// The design's program, with its sites numbered and its streams under the user's names.
     pub program: Module,
     /// For each function of the program.
-    pub codes: Vec<Code>,
+    pub codes: Vec<FunctionModel>,
     /// The top function is the first, and the children of an instance stand together.
     pub instances: Vec<Instance>,
     pub channels: Vec<Channel>,
     /// Those of every instance.
-    pub sites: Vec<Site>,
+    pub sites: Vec<WaitSite>,
 }
 
 pub fn site_of(operation: &Operation) -> Option<usize> {
     operation.attributes.get(Key::SITE).map(|site| site as usize)
 }
 
-pub fn is_stream(function: &Function, value: Value) -> bool {
-    matches!(function.values[value].value_type, Type::Stream(_))
-}
-
-impl Plan {
+impl TimingModel {
     pub fn new(design: &Design) -> Result<Self, Diagnostic> {
         let mut declarations = design.program.top().body.iter();
         if let Some((pipe, span)) =
@@ -142,8 +150,11 @@ impl Plan {
         }
         let (mut program, mut codes) = (design.program.clone(), FxHashMap::default());
         for name in program.bottom_up() {
-            let code =
-                Code::new(&mut program.functions[&name], &design.steps(&name).collect::<Vec<_>>(), &codes);
+            let code = FunctionModel::new(
+                &mut program.functions[&name],
+                &design.steps(&name).collect::<Vec<_>>(),
+                &codes,
+            );
             if code.sites.len() > MAX_SITES || code.descendants > MAX_INSTANCES {
                 let problem = format!("`{name}` has too many kernels or stream calls to time");
                 return Err(Diagnostic::new(
@@ -156,16 +167,45 @@ impl Plan {
         }
         program.functions.retain(|name, _| codes.contains_key(name));
         let codes = program.functions.keys().filter_map(|name| codes.remove(name)).collect();
-        let mut plan = Self {
+        let mut model = Self {
             program: Module::default(),
             codes,
             instances: Vec::new(),
             channels: Vec::new(),
             sites: Vec::new(),
         };
-        plan.add_instance(&program, &program.top().name, &program.top().name, None, &[]);
-        plan.add_children(&program, 0);
-        Ok(Self { program, ..plan })
+        model.add_instance(&program, &program.top().name, &program.top().name, None, &[]);
+        model.add_children(&program, 0);
+        if model.has_late_gets() {
+            model.find_round_trips();
+        }
+        Ok(Self { program, ..model })
+    }
+
+    /// Marks each pipeline with a late `get` of something that its own instance's output may lead to.
+    fn find_round_trips(&mut self) {
+        let links = self.channels.iter().filter_map(|channel| channel.writer.zip(channel.reader));
+        let mut components = FxHashMap::default();
+        for (number, members) in kosaraju_scc(&DiGraphMap::<usize, ()>::from_edges(links)).iter().enumerate()
+        {
+            components.extend(members.iter().map(|instance| (*instance, number)));
+        }
+        for (reader, instance) in self.instances.iter().enumerate() {
+            let code = &mut self.codes[instance.function];
+            for (site, step) in self.sites[instance.first_site..].iter().zip(&code.site_steps) {
+                if site.is_late_get()
+                    && let Some(writer) = self.channels[site.target as usize].writer
+                    && components[&writer] == components[&reader]
+                {
+                    code.timings[*step].runs_ahead = true;
+                }
+            }
+        }
+    }
+
+    /// Only with one can the hardware finish where program order cannot at any depths.
+    pub fn has_late_gets(&self) -> bool {
+        self.codes.iter().flat_map(|code| &code.sites).any(WaitSite::is_late_get)
     }
 
     /// `channels` has an entry for each parameter.
@@ -184,7 +224,11 @@ impl Plan {
             if matches!(site.action, Action::Get | Action::Put | Action::Poll { .. }) {
                 site.target = channels[site.target as usize];
                 let channel = &mut self.channels[site.target as usize];
-                *if site.action.writes() { &mut channel.writer } else { &mut channel.reader } = Some(own);
+                if site.action.writes() {
+                    channel.writer = Some(own);
+                } else {
+                    channel.reader = Some(own);
+                }
             }
             self.sites.push(site);
         }
@@ -242,7 +286,7 @@ impl Plan {
     }
 
     #[inline]
-    pub fn code(&self, instance: usize) -> &Code {
+    pub fn code(&self, instance: usize) -> &FunctionModel {
         &self.codes[self.instances[instance].function]
     }
 
@@ -267,28 +311,28 @@ impl Plan {
     }
 }
 
-impl Code {
+impl FunctionModel {
     pub fn step_of_launch(&self, site: usize) -> Option<usize> {
-        let Site { action, target, .. } = self.sites[site];
-        (action == Action::Launch).then(|| self.launch_steps[target as usize])
+        (self.sites[site].action == Action::Launch).then(|| self.site_steps[site])
     }
 
     fn new(function: &mut Function, steps: &[&Step], callees: &FxHashMap<String, Self>) -> Self {
-        let plain = |action, target: usize| Site { action, late: false, stage: 0, target: target as u32 };
-        let pace = |step: &&Step| Pace {
+        let plain = |action, target: usize| WaitSite { action, late: false, stage: 0, target: target as u32 };
+        let timing = |step: &&Step| StepTiming {
             depth: step.depth as i64,
             interval: step.pipeline.as_ref().map(|pipeline| pipeline.interval as i64),
             levels: step.pipeline.as_ref().map_or(0, |pipeline| pipeline.loops.len()),
+            runs_ahead: false,
         };
         let mut code = Self {
             sites: [Action::Repeat, Action::End, Action::Finish].map(|action| plain(action, 0)).into(),
             spans: vec![function.span.clone(); 3],
-            paces: steps.iter().map(pace).collect(),
+            timings: steps.iter().map(timing).collect(),
             launches: Vec::new(),
-            launch_steps: Vec::new(),
+            site_steps: vec![0; 3],
             grandchildren: Vec::new(),
             descendants: 0,
-            takes_streams: function.parameters.iter().any(|parameter| is_stream(function, *parameter)),
+            takes_streams: function.parameters.iter().any(|parameter| function.values.is_stream(*parameter)),
         };
         let positions: FxHashMap<_, _> = function.parameters.iter().copied().zip(0..).collect();
         // The open step, and the stage of its first call.
@@ -298,17 +342,24 @@ impl Code {
                 Kind::Stream { action, stream, .. } => {
                     let stage = Step::stage_of(operation).expect("every call has a stage") as i64;
                     let first = *first.get_or_insert(stage);
-                    let late = code.paces[step].interval.is_some_and(|interval| stage > first + interval);
-                    Site { action: Action::of(*action), late, stage: stage as u32, target: positions[stream] }
+                    let late = code.timings[step].interval.is_some_and(|interval| stage > first + interval);
+                    WaitSite {
+                        action: Action::of(*action),
+                        late,
+                        stage: stage as u32,
+                        target: positions[stream],
+                    }
                 }
                 Kind::Call { callee, .. } => {
                     code.launches.last_mut().expect("a mark comes first").end += 1;
                     code.grandchildren.push(code.descendants);
-                    return code.descendants = code.descendants.saturating_add(callees[callee].descendants);
+                    code.descendants = code.descendants.saturating_add(callees[callee].descendants);
+                    return;
                 }
                 Kind::StreamConstruct => {
-                    return function.values[operation.result()].name =
+                    function.values[operation.result()].name =
                         operation.attributes.get(Key::CHANNEL).map(str::to_owned);
+                    return;
                 }
                 _ => {
                     let Some(begun) = Step::begun_by(operation) else { return };
@@ -316,13 +367,13 @@ impl Code {
                     if !steps[step].launches {
                         return;
                     }
-                    code.launch_steps.push(step);
                     code.launches.push(code.grandchildren.len()..code.grandchildren.len());
                     plain(Action::Launch, code.launches.len() - 1)
                 }
             };
             operation.attributes.set(Key::SITE, code.sites.len() as i64);
             code.sites.push(site);
+            code.site_steps.push(step);
             code.spans.push(operation.span.clone());
         });
         let children = code.grandchildren.len();

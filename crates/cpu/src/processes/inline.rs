@@ -1,15 +1,20 @@
 //! Makes each process one function, so that it can be suspended without a stack of its own.
+//!
+//! ```text
+//! def send(s, x): s.put(x)                def region.kernel(s, A):
+//! def kernel(s, A):               =>          s.put(A[0])
+//!     send(s, A[0])
+//! ```
 
 use std::mem;
 
+use alluvion_dataflow::{Network, Networks, is_region, network_name, takes_streams};
 use alluvion_ir::{
-    Affine, Binary, Block, Builder, Fault, FaultKind, Function, Key, Kind, Module, Operation, Predicate,
-    Scalar, StreamAction, Substitution, Type, Value, walk, walk_blocks_mut, walk_mut,
+    Binary, Block, Builder, Function, Key, Kind, Module, Operation, Scalar, Type, Value, walk_mut,
 };
+use alluvion_transform::inline::{holder, put_in, take_from, with_callees_inlined};
+use alluvion_transform::instances::resolve_elements;
 use rustc_hash::FxHashMap;
-
-use crate::network::{Network, Networks};
-use crate::region::{is_region, network_name, takes_streams};
 
 /// Gives the processes of every region functions that return nothing, that make all their stream
 /// calls themselves, and that check the subscripts of those calls where there is doubt.
@@ -26,46 +31,6 @@ pub fn make_processes_whole(module: &mut Module, networks: &Networks) {
         module.functions[&name] = function;
     }
     module.remove_unreachable();
-}
-
-/// The function with one exit, and with the bodies in `whole`, which have one too, in place of their calls.
-pub fn with_callees_inlined(mut function: Function, whole: &FxHashMap<String, Function>) -> Function {
-    function.rewrite(|builder, operation| match &operation.kind {
-        Kind::Call { callee, arguments } if let Some(callee) = whole.get(callee) => {
-            let results = builder.inline(callee, arguments);
-            for (old, new) in operation.results.iter().zip(results) {
-                // A result is a copy, and what was returned may be an argument or a global.
-                let new = if builder.values.is_array(new) { copy_of(builder, new) } else { new };
-                builder.replace(*old, new);
-            }
-        }
-        _ => builder.push(operation),
-    });
-    name_globals_once(&mut function);
-    give_one_exit(&mut function);
-    function
-}
-
-fn copy_of(builder: &mut Builder, array: Value) -> Value {
-    let copy = builder.allocate(builder.values.array(array).clone(), None);
-    builder.copy(array, copy);
-    copy
-}
-
-fn holder(builder: &mut Builder, value_type: &Type) -> Value {
-    builder.allocate(alluvion_ir::ArrayType::new(value_type.element(), value_type.shape()), None)
-}
-
-pub(crate) fn put_in(builder: &mut Builder, value: Value, holder: Value) {
-    if builder.values.is_array(value) {
-        builder.copy(value, holder)
-    } else {
-        builder.store(value, holder, Vec::new())
-    }
-}
-
-pub(crate) fn take_from(builder: &mut Builder, holder: Value, value_type: &Type) -> Value {
-    if let Type::Array(_) = value_type { holder } else { builder.load(holder, Vec::new()) }
 }
 
 fn launch_whole(
@@ -227,99 +192,4 @@ fn process(
         }
     });
     function
-}
-
-/// Makes each stream call name its channel in the whole array, and checks the subscripts if asked.
-pub(crate) fn resolve_elements(function: &mut Function, checked: bool) {
-    let mut elements = FxHashMap::<Value, (Value, Vec<Affine>)>::default();
-    function.rewrite(|builder, mut operation| {
-        if let Kind::Stream { action, stream, indices, .. } = &mut operation.kind {
-            let (name, shape) = (
-                builder.values.name(*stream).to_owned(),
-                builder.values[*stream].value_type.shape().to_vec(),
-            );
-            for (axis, (index, extent)) in indices.iter().zip(shape).enumerate().filter(|_| checked) {
-                let (index, extent) = (builder.apply(index.clone()), builder.constant(Scalar::Index, extent));
-                let (above, below) = (
-                    builder.compare_with(Predicate::GreaterEqual, index, 0),
-                    builder.compare(Predicate::Less, index, extent),
-                );
-                let inside = builder.binary(Binary::And, above, below);
-                builder.check(
-                    inside,
-                    FaultKind::Index,
-                    &Fault::out_of_range(&name, axis).join("{}"),
-                    &[index, extent],
-                );
-            }
-            if let Some(element) = elements.get(stream) {
-                (*stream, *indices) = element.clone();
-            }
-            if *action == StreamAction::Element {
-                return drop(elements.insert(operation.results[0], (*stream, indices.clone())));
-            }
-        }
-        builder.push(operation);
-    });
-}
-
-/// A function may name a mutable global only once, which inlining does not respect.
-pub(crate) fn name_globals_once(function: &mut Function) {
-    let (mut first, mut renamed, mut kept) = (FxHashMap::default(), Substitution::default(), Block::new());
-    walk_blocks_mut(&mut function.body, &mut |block| {
-        for operation in block.extract_if(.., |operation| matches!(operation.kind, Kind::Global(_))) {
-            let Kind::Global(name) = &operation.kind else { continue };
-            match *first.entry(name.clone()).or_insert(operation.result()) {
-                known if known == operation.result() => kept.push(operation),
-                known => _ = renamed.insert(operation.result(), known),
-            }
-        }
-    });
-    walk_mut(&mut function.body, &mut |operation| operation.substitute(&renamed));
-    function.body.splice(0..0, kept);
-}
-
-/// Turns each early `Return` into breaks out of a loop that runs once.
-fn give_one_exit(function: &mut Function) {
-    if function.returns().len() == 1 {
-        return;
-    }
-    let types: Vec<_> = function.results.iter().map(|result| result.value_type.clone()).collect();
-    function.rebuild(|builder, body| {
-        let done = builder.variable(Scalar::BOOL, None);
-        let holders: Vec<_> = types.iter().map(|value_type| holder(builder, value_type)).collect();
-        let sets_done = |operation: &Operation| {
-            let mut found = false;
-            walk(std::slice::from_ref(operation), &mut |inner| {
-                found |= matches!(inner.kind, Kind::Store { array, .. } if array == done)
-            });
-            found
-        };
-        let body = builder.nested(|builder| {
-            builder.rewrite(body, &mut |builder, operation| match &operation.kind {
-                Kind::Return(results) => {
-                    results
-                        .iter()
-                        .zip(&holders)
-                        .for_each(|(result, holder)| put_in(builder, *result, *holder));
-                    let truth = builder.constant(Scalar::BOOL, 1);
-                    builder.store(truth, done, Vec::new());
-                    builder.effect(Kind::Break);
-                }
-                Kind::For(_) | Kind::While { .. } if sets_done(&operation) => {
-                    builder.push(operation);
-                    let leaves = builder.load(done, Vec::new());
-                    builder.if_then(leaves, |builder| _ = builder.effect(Kind::Break));
-                }
-                _ => builder.push(operation),
-            })
-        });
-        builder.for_range(None, 0.into(), 1.into(), |builder, _| builder.block = body);
-        let results = holders
-            .iter()
-            .zip(&types)
-            .map(|(holder, value_type)| take_from(builder, *holder, value_type))
-            .collect();
-        builder.effect(Kind::Return(results));
-    });
 }

@@ -1,0 +1,97 @@
+//! Inlining of any call, whatever it returns and wherever it returns from.
+//!
+//! ```text
+//! def f(x):                       for _ in range(1):
+//!     if x: return 1                  if x: result = 1; break
+//!     return 2            =>          result = 2; break
+//! y = f(x)                        y = result
+//! ```
+
+use alluvion_ir::{ArrayType, Builder, Function, Kind, Operation, Scalar, Type, Value, walk};
+use rustc_hash::FxHashMap;
+
+/// The function with one exit, and with the bodies in `whole`, which have one too, in place of their calls.
+pub fn with_callees_inlined(mut function: Function, whole: &FxHashMap<String, Function>) -> Function {
+    function.rewrite(|builder, operation| match &operation.kind {
+        Kind::Call { callee, arguments } if let Some(callee) = whole.get(callee) => {
+            let results = builder.inline(callee, arguments);
+            for (old, new) in operation.results.iter().zip(results) {
+                // A result is a copy, and what was returned may be an argument or a global.
+                let new = if builder.values.is_array(new) { copy_of(builder, new) } else { new };
+                builder.replace(*old, new);
+            }
+        }
+        _ => builder.push(operation),
+    });
+    function.name_globals_once();
+    give_one_exit(&mut function);
+    function
+}
+
+fn copy_of(builder: &mut Builder, array: Value) -> Value {
+    let copy = builder.allocate(builder.values.array(array).clone(), None);
+    builder.copy(array, copy);
+    copy
+}
+
+/// A local that can hold a scalar or an array of this type.
+pub fn holder(builder: &mut Builder, value_type: &Type) -> Value {
+    builder.allocate(ArrayType::new(value_type.element(), value_type.shape()), None)
+}
+
+pub fn put_in(builder: &mut Builder, value: Value, holder: Value) {
+    if builder.values.is_array(value) {
+        builder.copy(value, holder)
+    } else {
+        builder.store(value, holder, Vec::new())
+    }
+}
+
+pub fn take_from(builder: &mut Builder, holder: Value, value_type: &Type) -> Value {
+    if let Type::Array(_) = value_type { holder } else { builder.load(holder, Vec::new()) }
+}
+
+/// Turns each early `Return` into breaks out of a loop that runs once.
+fn give_one_exit(function: &mut Function) {
+    if function.returns().len() == 1 {
+        return;
+    }
+    let types: Vec<_> = function.results.iter().map(|result| result.value_type.clone()).collect();
+    function.rebuild(|builder, body| {
+        let done = builder.variable(Scalar::BOOL, None);
+        let holders: Vec<_> = types.iter().map(|value_type| holder(builder, value_type)).collect();
+        let sets_done = |operation: &Operation| {
+            let mut found = false;
+            walk(std::slice::from_ref(operation), &mut |inner| {
+                found |= matches!(inner.kind, Kind::Store { array, .. } if array == done)
+            });
+            found
+        };
+        let body = builder.nested(|builder| {
+            builder.rewrite(body, &mut |builder, operation| match &operation.kind {
+                Kind::Return(results) => {
+                    results
+                        .iter()
+                        .zip(&holders)
+                        .for_each(|(result, holder)| put_in(builder, *result, *holder));
+                    let truth = builder.constant(Scalar::BOOL, 1);
+                    builder.store(truth, done, Vec::new());
+                    builder.effect(Kind::Break);
+                }
+                Kind::For(_) | Kind::While { .. } if sets_done(&operation) => {
+                    builder.push(operation);
+                    let leaves = builder.load(done, Vec::new());
+                    builder.if_then(leaves, |builder| _ = builder.effect(Kind::Break));
+                }
+                _ => builder.push(operation),
+            })
+        });
+        builder.for_range(None, 0.into(), 1.into(), |builder, _| builder.block = body);
+        let results = holders
+            .iter()
+            .zip(&types)
+            .map(|(holder, value_type)| take_from(builder, *holder, value_type))
+            .collect();
+        builder.effect(Kind::Return(results));
+    });
+}

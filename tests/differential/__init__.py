@@ -9,7 +9,8 @@ To add an operation or a statement, write a method and list it in its class's ta
 To add a schedule or a back end, pass `check` a function from a `Schedule` to something callable.
 
 `ALLUVION_TEST_SCALE` multiplies the number of programs, and `ALLUVION_TEST_SEED` is the first
-seed. `python -m tests.differential SEED` prints a program.
+seed. `python -m tests.differential SEED` prints a program. One that fails is shrunk, and kept in
+`build/failures`.
 """
 
 from tests.differential.kinds import Kind

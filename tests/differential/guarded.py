@@ -9,6 +9,7 @@ import traceback
 import numpy as np
 
 from alluvion.backend.llvm import processors
+from tests.shrinking import shrinking
 
 # Each has other instructions for a partial vector: none, masks in vectors, and mask registers.
 PROCESSORS = [name for name in processors() if name in ("x86-64", "x86-64-v3", "native")]
@@ -29,6 +30,24 @@ def beside_a_wall(array, wall_first):
     copy = memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
     copy[...] = array
     return copy
+
+
+class SeedFailed(AssertionError):
+    def __init__(self, seed, failure):
+        super().__init__(f"seed {seed}: {failure}")
+        self.seed = seed
+
+
+def check_each(name, make_program, seeds, check):
+    """`check`s each seed's program in a child process, and shrinks the first that fails."""
+    try:
+        return in_a_child(lambda seed: check(make_program(seed)), seeds)
+    except SeedFailed as failure:
+        program = make_program(failure.seed)
+        with shrinking(
+            f"{name}-{failure.seed}", program.source, lambda source: check(program.edited(source))
+        ):
+            raise
 
 
 def in_a_child(job, seeds):
@@ -57,7 +76,7 @@ def in_a_child(job, seeds):
                 child.join()
                 result, failure = None, f"the process died with status {child.exitcode}"
             if failure:
-                raise AssertionError(f"seed {seed}: {failure}")
+                raise SeedFailed(seed, failure)
             results.append(result)
     finally:
         child.kill()

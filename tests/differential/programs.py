@@ -34,10 +34,15 @@ class Program:
     definitions: str
     top: Signature
     parts: tuple["Program", ...] = ()
+    header: str = HEADER
 
     @property
     def source(self):
-        return HEADER + self.definitions
+        return self.header + self.definitions
+
+    def edited(self, source):
+        """Another source, with the same arguments."""
+        return dataclasses.replace(self, header="", definitions=source)
 
     def arguments(self, call, dtypes):
         """New arguments for the first, second... call. They are the same each time."""

@@ -7,7 +7,8 @@ import re
 import numpy as np
 
 import alluvion as allo
-from tests.differential.guarded import PROCESSORS, beside_a_wall, in_a_child
+from tests.differential.guarded import PROCESSORS, beside_a_wall, check_each
+from tests.shrinking import shrinking
 
 CALLS = 3
 FAULTS = (IndexError, ZeroDivisionError, AssertionError, ValueError)
@@ -44,9 +45,13 @@ def compiled(program):
             return None
 
 
-def _builder_for(processor):
+def build_native(schedule, seed, processor):
+    return schedule.build(target="llvm", processor=processor)
+
+
+def _builder_for(make, seed, processor):
     def build(schedule):
-        return schedule.build(target="llvm", processor=processor)
+        return make(schedule, seed, processor)
 
     build.__name__ = f"code for {processor}"
     return build
@@ -101,6 +106,15 @@ def check(program, *builders, lines=True):
 
     A builder may change the schedule first. Returns false if there was nothing to run.
     """
+
+    def check_source(source):
+        return _check(program.edited(source), builders, lines)
+
+    with shrinking(f"program-{program.seed}", program.source, check_source):
+        return _check(program, builders, lines)
+
+
+def _check(program, builders, lines=True):
     schedule = compiled(program)
     if schedule is None:
         return False
@@ -114,10 +128,13 @@ def check(program, *builders, lines=True):
     return True
 
 
-def check_native(make_program, seeds):
+def check_native(make_program, seeds, build=build_native):
     """`check`s each seed's program on every kind of processor. Most programs must run."""
-    builders = [_builder_for(processor) for processor in PROCESSORS]
-    ran = in_a_child(lambda seed: check(make_program(seed), *builders), seeds)
+
+    def on_every_processor(program):
+        return _check(program, [_builder_for(build, program.seed, each) for each in PROCESSORS])
+
+    ran = check_each("program", make_program, seeds, on_every_processor)
     assert sum(ran) >= len(ran) // 2
 
 

@@ -5,7 +5,7 @@ transposed and reversed walks, guards and temporaries.
 """
 
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -20,6 +20,9 @@ class Program:
     source: str
     element: str
     extent: int
+
+    def edited(self, source: str) -> "Program":
+        return replace(self, source=source)
 
     def arguments(self) -> list:
         generator, dtype = np.random.default_rng(self.seed), np.dtype(self.element)

@@ -1,14 +1,16 @@
 """Every transformation, chosen at random wherever it is legal, keeps the interpreter's bits."""
 
+import itertools
+
 import numpy as np
 import pytest
 
 import alluvion as allo
 from benchmarks import accelerators, polybench
 from tests.differential import check_native, generate, seeds
-from tests.differential.guarded import PROCESSORS, beside_a_wall, in_a_child
-from tests.differential.running import showing
+from tests.differential.guarded import PROCESSORS, beside_a_wall, check_each, in_a_child
 from tests.loops.random_nests import program
+from tests.loops.tuning import Forced, random_tuning
 
 BENCHMARKS = polybench.BENCHMARKS | accelerators.BENCHMARKS
 NESTS, PROGRAMS = seeds(200), seeds(60)
@@ -47,57 +49,52 @@ def bits(arguments):
     ]
 
 
-def compare(schedule, make_arguments, stresses, monkeypatch):
+def compare(schedule, make_arguments, tunings):
     expected = make_arguments()
     schedule.build(target="interpreter")(*expected)
-    for stress in stresses:
-        monkeypatch.setenv("ALLUVION_STRESS", str(stress))
-        for processor in PROCESSORS:
-            built = schedule.build(processor=processor)
-            for wall_first in (False, True):
-                actual = [beside_a_wall(each, wall_first) for each in make_arguments()]
-                built(*actual)
-                assert bits(actual) == bits(expected), (
-                    f"ALLUVION_STRESS={stress}, {processor}\n{built.loop_report()}"
-                )
+    for tuning, processor in itertools.product(tunings, PROCESSORS):
+        built = Forced(schedule, tuning, processor)
+        for wall_first in (False, True):
+            actual = [beside_a_wall(each, wall_first) for each in make_arguments()]
+            built(*actual)
+            assert bits(actual) == bits(expected), (
+                f"tuning {tuning}, {processor}\n{built.loop_report()}"
+            )
 
 
 @pytest.mark.parametrize("start", range(0, len(NESTS), 25))
-def test_random_nests(start, monkeypatch):
-    def run(seed):
-        nest = program(seed)
-        with showing(nest):
-            stresses = [seed, ""] if seed % 4 == 0 else [seed]
-            compare(allo.customize(nest.source), nest.arguments, stresses, monkeypatch)
+def test_random_nests(start):
+    def check(nest):
+        tunings = [nest.seed, None] if nest.seed % 4 == 0 else [nest.seed]
+        compare(allo.customize(nest.source), nest.arguments, tunings)
 
-    in_a_child(run, NESTS[start : start + 25])
+    check_each("nest", program, NESTS[start : start + 25], check)
 
 
-def test_the_random_nests_meet_every_transformation(monkeypatch):
-    reports = ""
+def test_the_random_nests_meet_every_transformation():
+    missing = set(TRANSFORMATIONS)
     for seed in range(600):
-        monkeypatch.setenv("ALLUVION_STRESS", str(seed))
-        reports += allo.customize(program(seed).source).module.loop_report()
-    done = [line for line in reports.splitlines() if line.startswith("  +")]
-    assert [name for name in TRANSFORMATIONS if not any(name in line for line in done)] == []
+        module = allo.customize(program(seed).source).module
+        report = module.loop_report(tuning=random_tuning(seed)).splitlines()
+        done = "\n".join(line for line in report if line.startswith("  +"))
+        missing = {name for name in missing if name not in done}
+        if not missing:
+            break
+    assert not missing
 
 
 @pytest.mark.parametrize("start", range(0, len(PROGRAMS), 20))
-def test_random_programs(start, monkeypatch):
-    def stressed(seed):
-        monkeypatch.setenv("ALLUVION_STRESS", str(seed))
-        return generate(seed)
-
-    check_native(stressed, PROGRAMS[start : start + 20])
+def test_random_programs(start):
+    check_native(generate, PROGRAMS[start : start + 20], build=Forced)
 
 
 @pytest.mark.parametrize("name", BENCHMARKS)
-def test_benchmarks(name, monkeypatch):
+def test_benchmarks(name):
     benchmark = BENCHMARKS[name]
 
-    def run(stress):
-        element, dataset = ("float32", "small") if stress == "" else ("float64", "mini")
+    def run(tuning):
+        element, dataset = ("float32", "small") if tuning is None else ("float64", "mini")
         schedule = allo.customize(benchmark.kernel(element, dataset))
-        compare(schedule, lambda: benchmark.inputs(element, dataset), [stress], monkeypatch)
+        compare(schedule, lambda: benchmark.inputs(element, dataset), [tuning])
 
-    in_a_child(run, [*seeds(2), ""])
+    in_a_child(run, [*seeds(2), None])

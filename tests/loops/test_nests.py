@@ -6,6 +6,7 @@ import pytest
 import alluvion as allo
 from alluvion.ir.types import Fixed, Int, UInt, float32, float64, int8, int16, int32, int64
 from tests.differential.guarded import PROCESSORS, beside_a_wall, in_a_child
+from tests.loops.tuning import Forced
 
 generator = np.random.default_rng(0)
 
@@ -152,7 +153,7 @@ def test_stopped_lanes_do_not_divide():
 
 
 @pytest.mark.parametrize("T", [int8, int16, float32, int64, float64], ids=str)
-def test_vectors_stay_inside_their_arrays(T, monkeypatch):
+def test_vectors_stay_inside_their_arrays(T):
     def kernel(A: T[21, 37], B: T[21, 37], x: T[73], y: T[37]):
         for i in range(21):
             for j in range(1, 37):
@@ -169,21 +170,20 @@ def test_vectors_stay_inside_their_arrays(T, monkeypatch):
     expected = [each.copy() for each in inputs]
     reference(*expected)
 
-    def run(stress):
-        monkeypatch.setenv("ALLUVION_STRESS", str(stress))
+    def run(tuning):
         for processor in PROCESSORS:
-            built = schedule.build(processor=processor)
+            built = Forced(schedule, tuning, processor)
             for wall_first in (False, True):
                 actual = [beside_a_wall(each, wall_first) for each in inputs]
                 built(*actual)
                 assert all(map(np.array_equal, actual, expected)), processor
 
-    in_a_child(run, ["", *range(6)])
+    in_a_child(run, [None, *range(6)])
 
 
 @pytest.mark.parametrize("narrow", [int8, int16, int32], ids=str)
 @pytest.mark.parametrize("length", [3, 5, 9, 17, 65])
-def test_a_narrowing_store_of_one_lane_writes_one_element(narrow, length, monkeypatch):
+def test_a_narrowing_store_of_one_lane_writes_one_element(narrow, length):
     def kernel(A: int64[length], B: narrow[length + 8], C: narrow[length + 8]):
         for i in range(length):
             B[i] = A[i] >> 35
@@ -192,9 +192,8 @@ def test_a_narrowing_store_of_one_lane_writes_one_element(narrow, length, monkey
                 C[i] = A[i] >> 35
 
     A = generator.integers(0, 2**62, length)
-    for stress in ["", *range(6)]:
-        monkeypatch.setenv("ALLUVION_STRESS", str(stress))
-        built = allo.customize(kernel).build()
+    for tuning in [None, *range(6)]:
+        built = Forced(allo.customize(kernel), tuning)
         B, C = np.ones((2, length + 8), built.parameters[1][1])
         built(A, B, C)
         assert np.array_equal(B, [*(A >> 35).astype(B.dtype), *[1] * 8])

@@ -7,6 +7,7 @@ import alluvion as allo
 from alluvion.ir.types import float32, int32, int64
 from benchmarks.polybench.definition import Draw
 from tests.loops.test_forced import BENCHMARKS
+from tests.loops.tuning import Forced
 
 generator = np.random.default_rng(0)
 
@@ -92,7 +93,7 @@ def test_checks_made_ahead_fault_at_the_same_iteration(wrong, monkeypatch):
     assert np.array_equal(C, expected)
 
 
-def test_an_early_fault_in_an_endless_loop_comes_at_once(monkeypatch):
+def test_an_early_fault_in_an_endless_loop_comes_at_once():
     def kernel(A: int32[64], B: int32[64], n: int64):
         for step in range(n & (2**50 - 1)):
             assert A[step & 63] != 0
@@ -100,9 +101,8 @@ def test_an_early_fault_in_an_endless_loop_comes_at_once(monkeypatch):
                 B[i] += 1
 
     A, inspected = np.arange(-5, 59, dtype=np.int32), False
-    for stress in range(6):
-        monkeypatch.setenv("ALLUVION_STRESS", str(stress))
-        built, B = allo.customize(kernel).build(), np.zeros(64, np.int32)
+    for tuning in range(6):
+        built, B = Forced(allo.customize(kernel), tuning), np.zeros(64, np.int32)
         inspected |= "made ahead" in built.loop_report()
         with pytest.raises(AssertionError):
             built(A, B, 2**49)
@@ -123,9 +123,8 @@ def test_time_tiles_leave_each_others_elements_alone(monkeypatch):
     schedule, grids = allo.customize(kernel), generator.integers(0, 9, (2, 40, 24), np.int32)
     expected, reports = grids.copy(), ""
     schedule.build(target="interpreter")(*expected)
-    for stress in range(12):
-        monkeypatch.setenv("ALLUVION_STRESS", str(stress))
-        built = schedule.build()
+    for tuning in range(12):
+        built = Forced(schedule, tuning)
         reports += built.loop_report()
         for _ in range(200):
             actual = grids.copy()
@@ -135,7 +134,7 @@ def test_time_tiles_leave_each_others_elements_alone(monkeypatch):
 
 
 @pytest.mark.parametrize(("side", "stride", "width"), [(3, 1, 7), (3, 2, 5), (1, 2, 9), (7, 2, 6)])
-def test_convolutions_in_every_form(side, stride, width, monkeypatch):
+def test_convolutions_in_every_form(side, stride, width):
     padded = stride * (width - 1) + side
 
     def kernel(
@@ -149,9 +148,8 @@ def test_convolutions_in_every_form(side, stride, width, monkeypatch):
     expected = np.zeros((19, width, width), np.float32)
     for c, r, s in np.ndindex(5, side, side):
         expected += X[c, r::stride, s::stride][:width, :width] * W[:, c, r, s, None, None]
-    for stress in ["", *range(12)]:
-        monkeypatch.setenv("ALLUVION_STRESS", str(stress))
-        built, Y = allo.customize(kernel).build(), np.zeros_like(expected)
+    for tuning in [None, *range(12)]:
+        built, Y = Forced(allo.customize(kernel), tuning), np.zeros_like(expected)
         built(X, W, Y)
         assert np.array_equal(Y, expected), built.loop_report()
 

@@ -5,6 +5,7 @@ import pytest
 
 import alluvion as allo
 from alluvion.ir.types import Int, UInt, int32, int64, uint32
+from tests.loops.tuning import Forced
 
 ROWS, DEPTH, COLUMNS = 19, 70, 37
 
@@ -17,19 +18,17 @@ def extremes(dtype, *shape):
     return values
 
 
-@pytest.mark.parametrize("stress", [None, 1, 2])
+@pytest.mark.parametrize("tuning", [None, 1, 2])
 @pytest.mark.parametrize(("T", "dtype"), [(int32, np.int32), (uint32, np.uint32)])
-def test_a_dense_layer_is_exact(T, dtype, stress, monkeypatch):
+def test_a_dense_layer_is_exact(T, dtype, tuning):
     def dense(X: T[ROWS, DEPTH], W: T[COLUMNS, DEPTH], bias: T[COLUMNS]) -> Int(80)[ROWS, COLUMNS]:
         return allo.relu(allo.linear(X, W, bias))
 
-    if stress is not None:
-        monkeypatch.setenv("ALLUVION_STRESS", str(stress))
     arrays = [extremes(dtype, *shape) for shape in [(ROWS, DEPTH), (COLUMNS, DEPTH), (COLUMNS,)]]
     X, W, bias = (array.astype(object) for array in arrays)
-    kernel = allo.customize(dense).build()
+    kernel = Forced(allo.customize(dense), tuning)
     assert kernel(*arrays).tolist() == np.maximum(X @ W.T + bias, 0).tolist()
-    assert stress or "vector lanes" in kernel.loop_report()
+    assert tuning or "vector lanes" in kernel.loop_report()
 
 
 @pytest.mark.parametrize("signed", [True, False])

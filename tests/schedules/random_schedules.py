@@ -3,6 +3,7 @@
 For a long run, with statistics: `python -m tests.schedules.random_schedules 20000`.
 """
 
+import ast
 import random
 import sys
 from collections import Counter
@@ -12,7 +13,9 @@ import numpy as np
 
 import alluvion as allo
 from alluvion._native import with_streams
+from alluvion.ir.transform import LoopWrapper
 from alluvion.ir.types import index, int32
+from tests.shrinking import shrinking
 
 SIZE = 10
 SHAPES = {"A": (SIZE, SIZE), "B": (SIZE, SIZE), "V": (SIZE,), "T": (SIZE, SIZE), "U": (SIZE,)}
@@ -189,6 +192,51 @@ def draw_step(draw: random.Random, schedule, buffers: list[str]) -> tuple[str, t
     return draw.choices(list(usable), list(usable.values()))[0]
 
 
+def step_text(primitive: str, arguments: tuple) -> str:
+    def text(argument):
+        if isinstance(argument, LoopWrapper):
+            return f"s.get_loops()[{argument.band!r}][{argument.loop_name!r}]"
+        return repr(argument)
+
+    return f"s.{primitive}({', '.join(map(text, arguments))})"
+
+
+def apply_step(schedule, step: str):
+    """What the step makes, or its refusal. Either way the module must be sound."""
+    before = str(schedule.module)
+    try:
+        made = eval(step, {"s": schedule})
+    except allo.ScheduleError as error:
+        assert str(schedule.module) == before
+        return error
+    allo.Module.parse(str(schedule.module))  # Parsing verifies.
+    return made
+
+
+def draw_steps(draw: random.Random, schedule, count: int, steps: list[str], tally: "Tally") -> None:
+    """Applies random steps. Each goes into `steps` first, so that one which fails is there."""
+    buffers = []
+    for _ in range(count):
+        primitive, arguments = draw_step(draw, schedule, buffers)
+        steps.append(step_text(primitive, arguments))
+        made = apply_step(schedule, steps[-1])
+        if isinstance(made, allo.ScheduleError):
+            (tally.dependent if made.code == "dependence" else tally.inapplicable)[primitive] += 1
+            continue
+        tally.accepted[primitive] += 1
+        if primitive in ("buffer_at", "reuse_at"):
+            buffers.append(made.name)
+
+
+def scheduled(case: str, with_steps: bool = True):
+    """The schedule of a case: a kernel's source, and then steps on `s`."""
+    kernel, *steps = map(ast.unparse, ast.parse(case).body)
+    schedule = allo.customize(kernel, global_vars={"allo": allo, "int32": int32, "index": index})
+    for step in steps if with_steps else []:
+        apply_step(schedule, step)
+    return schedule
+
+
 def results(schedule, inputs: list[list[np.ndarray]], target: str = "interpreter") -> list[bytes]:
     if target == "interpreter":
         # What `to` asks for is carried out, so that its streams and processes are tested too.
@@ -232,40 +280,19 @@ def check_kernel(seed: int, tally: Tally, targets: tuple[str, ...] = ("interpret
         for _ in range(2)
     ]
 
-    def replay(steps):
-        schedule = allo.customize(
-            source, global_vars={"allo": allo, "int32": int32, "index": index}
-        )
-        for primitive, arguments in steps:
-            getattr(schedule, primitive)(*arguments)
-        return schedule
-
-    expected = results(replay([]), inputs)
-    for _ in range(SCHEDULES_PER_KERNEL):
-        schedule, steps, buffers = replay([]), [], []
-        for _ in range(draw.randint(1, 5)):
-            primitive, arguments = step = draw_step(draw, schedule, buffers)
-            context = f"seed {seed}: {[*steps, step]}\n{source}"
-            before = str(schedule.module)
-            try:
-                made = getattr(schedule, primitive)(*arguments)
-            except allo.ScheduleError as error:
-                assert str(schedule.module) == before, context
-                if error.code != "dependence":
-                    tally.inapplicable[primitive] += 1
-                    continue
-                tally.dependent[primitive] += 1
-                continue
-            steps.append(step)
-            try:
-                allo.Module.parse(str(schedule.module))  # Parsing verifies.
-            except allo.CompileError as error:
-                raise AssertionError(f"{context}\n{schedule}") from error
-            tally.accepted[primitive] += 1
-            if primitive in ("buffer_at", "reuse_at"):
-                buffers.append(made.name)
+    def compare(schedule, expected):
         for target in targets:
-            assert results(schedule, inputs, target) == expected, f"{context}\n{schedule}"
+            assert results(schedule, inputs, target) == expected, f"{target}:\n{schedule}"
+
+    def check(case):
+        compare(scheduled(case), results(scheduled(case, with_steps=False), inputs))
+
+    expected = results(scheduled(source), inputs)
+    for _ in range(SCHEDULES_PER_KERNEL):
+        schedule, steps = scheduled(source), []
+        with shrinking(f"schedule-{seed}", lambda: source + "\n".join(steps), check):
+            draw_steps(draw, schedule, draw.randint(1, 5), steps, tally)
+            compare(schedule, expected)
         tally.sequences += 1
 
 

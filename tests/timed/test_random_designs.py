@@ -19,8 +19,16 @@ from alluvion.ir import types
 from tests.dataflow.random_networks import LOG_LENGTH, random_network, random_torus
 from tests.differential import generate, seeds
 from tests.differential.programs import Options
-from tests.differential.running import build_interpreter, compiled, observe, showing
-from tests.schedules.random_schedules import PARAMETERS, SHAPES, KernelWriter, draw_step
+from tests.differential.running import build_interpreter, compiled, observe
+from tests.schedules.random_schedules import (
+    PARAMETERS,
+    SHAPES,
+    KernelWriter,
+    Tally,
+    draw_steps,
+    scheduled,
+)
+from tests.shrinking import shrinking
 from tests.timed.random_designs import random_design
 from tests.timed.round_trips import random_round_trips
 
@@ -101,7 +109,11 @@ def check_sizing(schedule, source, make_arguments, polls):
 @pytest.mark.parametrize("seed", seeds(6))
 def test_networks(seed):
     source, count = MAKERS[seed % len(MAKERS)](seed)
-    print(source)
+    with shrinking(f"network-{seed}", source, lambda source: check_network(source, count, seed)):
+        check_network(source, count, seed)
+
+
+def check_network(source, count, seed):
     schedule = allo.customize(source, global_vars=NAMES)
     polls = any(call in source for call in ("try_", "empty()", "full()"))
 
@@ -137,33 +149,34 @@ def test_requests_in_flight(seed):
 @pytest.mark.parametrize("seed", seeds(2))
 def test_programs(seed):
     attempts = (generate(1000 * seed + n, Options(faults=seed % 4 == 3)) for n in range(1000))
-    program, schedule = next((each, made) for each in attempts if (made := compiled(each)))
-    with showing(program):
+    program = next(filter(compiled, attempts))
+
+    def check(source):
+        schedule = compiled(program.edited(source))
         interpreter = build_interpreter(schedule)
         dtypes = [dtype for _, dtype, _ in interpreter.parameters]
         seen = agreed(schedule, lambda module: observe(program, module, dtypes), seed)
         assert seen == observe(program, interpreter, dtypes)
 
+    with shrinking(f"timed-program-{seed}", program.source, check):
+        check(program.source)
+
 
 @pytest.mark.parametrize("seed", seeds(2))
 def test_schedules(seed):
-    draw, buffers = random.Random(seed), []
+    draw, steps = random.Random(seed), []
     source = KernelWriter(draw).source()
-    print(source)
 
     def make_arguments(call):
         numbers = np.random.default_rng([seed, call])
         return [numbers.integers(-(2**20), 2**20, SHAPES[name], np.int32) for name in PARAMETERS]
 
-    schedule = allo.customize(source, global_vars=NAMES)
-    expected = outcomes(schedule.build(), make_arguments)
-    for _ in range(draw.randint(2, 7)):
-        primitive, arguments = draw_step(draw, schedule, buffers)
-        try:
-            made = getattr(schedule, primitive)(*arguments)
-        except allo.ScheduleError:
-            continue
-        print(primitive, arguments)
-        if primitive in ("buffer_at", "reuse_at"):
-            buffers.append(made.name)
-    assert agreed(schedule, lambda module: outcomes(module, make_arguments), seed) == expected
+    def check(case):
+        expected = outcomes(scheduled(case, with_steps=False).build(), make_arguments)
+        assert (
+            agreed(scheduled(case), lambda built: outcomes(built, make_arguments), seed) == expected
+        )
+
+    with shrinking(f"timed-schedule-{seed}", lambda: source + "\n".join(steps), check):
+        draw_steps(draw, scheduled(source), draw.randint(2, 7), steps, Tally())
+        check(source + "\n".join(steps))

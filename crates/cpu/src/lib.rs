@@ -8,6 +8,7 @@ mod external;
 mod image;
 mod native;
 mod pieces;
+mod optimize;
 mod pipeline;
 pub mod pool;
 mod processes;
@@ -17,11 +18,11 @@ mod target;
 mod wide;
 
 use alluvion_ir::{Diagnostic, Module, Signature};
-use alluvion_transform::optimize::Report;
 
 pub use external::register_external;
 pub use image::{Effort, Image};
 pub use native::{Native, library_symbols};
+pub use optimize::{Report, Tuning};
 pub use pipeline::add_passes;
 pub use processor::{Processor, lacks};
 pub use simulator::{Supervisor, Taps};
@@ -30,18 +31,14 @@ pub use target::Target;
 /// The name of the function that [`Native`] calls.
 pub const ENTRY: &str = "alluvion_entry";
 
-pub fn compile(module: &Module, processor: Processor) -> Result<(String, Image), Diagnostic> {
-    compile_for(module, &Target::new(processor)?)
-}
-
 pub fn compile_for(module: &Module, target: &Target) -> Result<(String, Image), Diagnostic> {
     let signature = Signature::of(module)?;
     let mut module = module.clone();
-    let (_, networks) = pipeline::prepare(&mut module, &target.machine)?;
+    let (_, networks) = pipeline::prepare(&mut module, target)?;
     emit::emit(&module, networks, signature, target.threads)
 }
 
 /// What the loop optimiser does to each nest of a module, and what stands in its way.
-pub fn loop_report(module: &Module, processor: Processor) -> Result<Report, Diagnostic> {
-    pipeline::prepare(&mut module.clone(), &Target::new(processor)?.machine).map(|(report, _)| report)
+pub fn loop_report(module: &Module, target: &Target) -> Result<Report, Diagnostic> {
+    pipeline::prepare(&mut module.clone(), target).map(|(report, _)| report)
 }

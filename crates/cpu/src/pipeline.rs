@@ -1,10 +1,10 @@
 //! The passes that take a module to what the emitter knows: integers, float32 and float64, no
 //! results, and no operation that can fault without an `Assert`.
 
+use crate::optimize::{Report, optimize_loops};
 use alluvion_dataflow::{self as dataflow, Networks};
 use alluvion_ir::{Diagnostic, Module};
 use alluvion_transform::lower;
-use alluvion_transform::optimize::{Machine, Report, optimize_loops};
 use alluvion_transform::passes::{self, Catalogue, Pass, Requirement};
 use alluvion_transform::scalar::{self, Widths};
 
@@ -62,7 +62,7 @@ const PIPELINE: &[Pass<Build>] = &[
         "optimize-loops",
         "tile, vectorise and thread each nest for this CPU",
         |module, build: &mut Build| {
-            build.report = optimize_loops(module, &build.machine);
+            build.report = optimize_loops(module, &build.target);
             Ok(())
         },
     )
@@ -80,14 +80,14 @@ const PIPELINE: &[Pass<Build>] = &[
 
 /// What the passes share.
 struct Build {
-    machine: Machine,
+    target: Target,
     networks: Option<Networks>,
     report: Report,
 }
 
 impl Build {
-    fn new(machine: Machine) -> Self {
-        Self { machine, networks: None, report: Report::default() }
+    fn new(target: Target) -> Self {
+        Self { target, networks: None, report: Report::default() }
     }
 
     /// The first pass that asks elaborates the module.
@@ -99,12 +99,12 @@ impl Build {
     }
 }
 
-pub fn prepare(module: &mut Module, machine: &Machine) -> Result<(Report, Networks), Diagnostic> {
-    let mut build = Build::new(machine.clone());
+pub fn prepare(module: &mut Module, target: &Target) -> Result<(Report, Networks), Diagnostic> {
+    let mut build = Build::new(target.clone());
     passes::run(PIPELINE, module, &mut build)?;
     Ok((build.report, build.networks.unwrap_or_default()))
 }
 
 pub fn add_passes(catalogue: &mut Catalogue) {
-    catalogue.add(PIPELINE, || Ok(Build::new(Target::new(Processor::Native)?.machine)));
+    catalogue.add(PIPELINE, || Ok(Build::new(Target::new(Processor::Native)?)));
 }

@@ -4,40 +4,44 @@ use std::fmt;
 use std::str::FromStr;
 
 use alluvion_ir::Diagnostic;
-use alluvion_transform::optimize::Machine;
 
 use crate::Processor;
+use crate::optimize::{Machine, Tuning};
 use crate::pool::MAX_THREADS;
 
+#[derive(Clone)]
 pub struct Target {
     pub(crate) machine: Machine,
     pub(crate) threads: usize,
+    /// It is no part of the text.
+    pub(crate) tuning: Tuning,
 }
 
 impl Target {
     pub fn new(processor: Processor) -> Result<Self, Diagnostic> {
         let threads = crate::pool::thread_count()?;
         let (vector_bytes, vector_registers) = processor.vector_unit();
-        Ok(Self { machine: Machine::new(vector_bytes, vector_registers, threads), threads })
+        Ok(Self {
+            machine: Machine::new(vector_bytes, vector_registers, threads),
+            threads,
+            tuning: Tuning::new(),
+        })
+    }
+
+    pub fn tuned(self, tuning: Tuning) -> Self {
+        Self { tuning, ..self }
     }
 }
 
 impl fmt::Display for Target {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let Machine {
-            vector_bytes,
-            vector_registers,
-            first_cache_bytes,
-            second_cache_bytes,
-            stress,
-            threads: _,
-        } = self.machine;
+        let Machine { vector_bytes, vector_registers, first_cache_bytes, second_cache_bytes, threads: _ } =
+            self.machine;
         write!(
             formatter,
             "{} {vector_bytes} {vector_registers} {first_cache_bytes} {second_cache_bytes}",
             self.threads
-        )?;
-        stress.map_or(Ok(()), |seed| write!(formatter, " {seed}"))
+        )
     }
 }
 
@@ -47,9 +51,9 @@ impl FromStr for Target {
     fn from_str(text: &str) -> Result<Self, String> {
         let malformed = || format!("`{text}` does not describe a processor");
         let numbers: Result<Vec<usize>, _> = text.split(' ').map(str::parse).collect();
-        let Ok(
-            &[threads, vector_bytes, vector_registers, first_cache_bytes, second_cache_bytes, ref seed @ ..],
-        ) = numbers.as_deref()
+        // An earlier release may have added a sixth number, which no longer means anything.
+        let Ok(&[threads, vector_bytes, vector_registers, first_cache_bytes, second_cache_bytes, ..]) =
+            numbers.as_deref()
         else {
             return Err(malformed());
         };
@@ -61,15 +65,9 @@ impl FromStr for Target {
         if !is_possible {
             return Err(malformed());
         }
-        let stress = seed.first().map(|seed| *seed as u64);
-        let machine = Machine {
-            vector_bytes,
-            vector_registers,
-            first_cache_bytes,
-            second_cache_bytes,
-            threads,
-            stress,
-        };
-        Ok(Self { machine, threads })
+
+        let machine =
+            Machine { vector_bytes, vector_registers, first_cache_bytes, second_cache_bytes, threads };
+        Ok(Self { machine, threads, tuning: Tuning::new() })
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use alluvion_cpu::{Processor, Target, Tuning};
 use alluvion_interpreter::Interpreter;
 use alluvion_ir::Module;
 use alluvion_ir::text::{self, Style};
@@ -142,19 +143,24 @@ impl PyIrModule {
 
     /// The LLVM IR for the CPU, before LLVM's own passes.
     fn llvm_text(&self) -> PyResult<String> {
-        build_stage(|| alluvion_cpu::compile(&self.0, alluvion_cpu::Processor::Native).map(|(text, _)| text))
+        build_stage(|| {
+            alluvion_cpu::compile_for(&self.0, &Target::new(Processor::Native)?).map(|(text, _)| text)
+        })
     }
 
     /// What the CPU's loop optimiser does to each nest.
-    #[pyo3(signature = (processor = "native"))]
-    fn loop_report(&self, processor: &str) -> PyResult<String> {
+    #[pyo3(signature = (processor = "native", tuning = Tuning::new()))]
+    fn loop_report(&self, processor: &str, tuning: Tuning) -> PyResult<String> {
         let processor = crate::native::processor_named(processor)?;
-        build_stage(|| alluvion_cpu::loop_report(&self.0, processor).map(|report| report.to_string()))
+        build_stage(|| {
+            alluvion_cpu::loop_report(&self.0, &Target::new(processor)?.tuned(tuning))
+                .map(|report| report.to_string())
+        })
     }
 
-    #[pyo3(signature = (processor = "native"))]
-    fn native(&self, python: Python, processor: &str) -> PyResult<Program> {
-        crate::native::build_for(python, &self.0, crate::native::processor_named(processor)?)
+    #[pyo3(signature = (processor = "native", tuning = Tuning::new()))]
+    fn native(&self, python: Python, processor: &str, tuning: Tuning) -> PyResult<Program> {
+        crate::native::build_for(python, &self.0, crate::native::processor_named(processor)?, tuning)
     }
 
     fn pipeline_innermost_loops(&mut self) -> PyResult<()> {

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use alluvion_cpu::{ENTRY, Native, Processor, library_symbols};
+use alluvion_cpu::{ENTRY, Native, Processor, Target, Tuning, library_symbols};
 use alluvion_ir::Module;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -25,10 +25,10 @@ pub fn processors() -> Vec<&'static str> {
 }
 
 pub fn build(python: Python, module: &Module) -> PyResult<Program> {
-    build_for(python, module, Processor::Native)
+    build_for(python, module, Processor::Native, Tuning::new())
 }
 
-pub fn build_for(python: Python, module: &Module, processor: Processor) -> PyResult<Program> {
+pub fn build_for(python: Python, module: &Module, processor: Processor, tuning: Tuning) -> PyResult<Program> {
     let missing = processor.missing_features();
     if !missing.is_empty() {
         return Err(PyValueError::new_err(format!(
@@ -37,15 +37,16 @@ pub fn build_for(python: Python, module: &Module, processor: Processor) -> PyRes
             missing.join(", ")
         )));
     }
-    link_for(python, module, processor).map(|native| Program(Arc::new(native)))
+    link_for(python, module, processor, tuning).map(|native| Program(Arc::new(native)))
 }
 
 pub fn link(python: Python, module: &Module) -> PyResult<Native> {
-    link_for(python, module, Processor::Native)
+    link_for(python, module, Processor::Native, Tuning::new())
 }
 
-fn link_for(python: Python, module: &Module, processor: Processor) -> PyResult<Native> {
-    let (text, image) = build_stage(|| alluvion_cpu::compile(module, processor))?;
+fn link_for(python: Python, module: &Module, processor: Processor, tuning: Tuning) -> PyResult<Native> {
+    let (text, image) =
+        build_stage(|| alluvion_cpu::compile_for(module, &Target::new(processor)?.tuned(tuning)))?;
     let arguments = (text, processor.name(), image.effort.name(), ENTRY, library_symbols());
     let linked = python.import("alluvion.backend.jit")?.call_method1("link", arguments)?;
     let (entry, library): (usize, Py<PyAny>) = linked.extract()?;

@@ -6,7 +6,7 @@ pub mod instances;
 pub mod links;
 pub mod loops;
 pub mod lower;
-pub mod optimize;
+
 pub mod passes;
 pub mod safety;
 pub mod scalar;

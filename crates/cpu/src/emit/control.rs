@@ -1,7 +1,7 @@
 //! Branches and loops, and the polls that let the host interrupt a long one.
 
+use crate::optimize::{LANES, SHAPED, THREADS};
 use alluvion_ir::{Affine, Diagnostic, Kind, Loop, Operation, Scalar, Value};
-use alluvion_transform::optimize::{LANES, SHAPED, THREADS};
 
 use super::cost::{POLLED_COST, most_iterations};
 use super::function::Emitter;

@@ -1,8 +1,8 @@
 //! Estimates how many operations code runs, to decide where it must poll for Ctrl-C.
 
+use crate::optimize::LANES;
 use alluvion_ir::analysis::Ranges;
 use alluvion_ir::{Function, Kind, Loop, Operation, Values};
-use alluvion_transform::optimize::LANES;
 use num_traits::ToPrimitive;
 use rustc_hash::FxHashMap;
 

@@ -1,7 +1,7 @@
 //! Loads and stores in a lockstep loop: whole vectors where the elements are near, else one by one.
 
+use crate::optimize::lane_stride;
 use alluvion_ir::{Affine, Scalar, Value};
-use alluvion_transform::optimize::lane_stride;
 
 use super::function::Emitter;
 use super::lanes::{carrier, vector_of};

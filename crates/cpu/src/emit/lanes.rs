@@ -2,9 +2,9 @@
 //! condition that does is a mask, and an array declared inside has its lanes' copies interleaved.
 //! Everything else is emitted as it would be outside.
 
+use crate::optimize::{TRANSPOSE, varying_values};
 use alluvion_ir::analysis::may_divide_by_zero;
 use alluvion_ir::{Affine, Diagnostic, Kind, Loop, Operation, Scalar, Unary, Value, walk};
-use alluvion_transform::optimize::{TRANSPOSE, varying_values};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::function::Emitter;

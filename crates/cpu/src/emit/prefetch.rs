@@ -1,7 +1,7 @@
 //! Asks for memory ahead of the walks over large arrays that the processor does not foresee.
 
+use crate::optimize::{PREFETCH, lane_stride, varying_values};
 use alluvion_ir::{Affine, Kind, Loop, Value};
-use alluvion_transform::optimize::{PREFETCH, lane_stride, varying_values};
 
 use super::function::Emitter;
 use super::{compute, instruction};

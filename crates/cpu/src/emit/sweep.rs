@@ -2,8 +2,8 @@
 //! body serves both ends: the first stretch up to an aligned address, and what is left at the end.
 //! A short update in place ends with narrower vectors instead.
 
+use crate::optimize::{LANES, lane_stride, updates_in_place, varying_values};
 use alluvion_ir::{Diagnostic, Kind, Loop, Operation, Scalar, walk};
-use alluvion_transform::optimize::{LANES, lane_stride, updates_in_place, varying_values};
 
 use super::cost::most_iterations;
 use super::function::Emitter;

@@ -3,8 +3,8 @@
 //! Sixteen bytes of each row go into the 128-bit parts of a few registers. Interleaving within
 //! those parts, the cheapest shuffle everywhere, then transposes them all at once.
 
+use crate::optimize::{lane_stride, transposed_columns};
 use alluvion_ir::{Kind, Loop, Scalar, walk};
-use alluvion_transform::optimize::{lane_stride, transposed_columns};
 
 use super::function::Emitter;
 use super::{compute, instruction};

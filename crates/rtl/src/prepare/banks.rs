@@ -1,8 +1,14 @@
 //! Chooses each array's banks. All the functions that see an array agree on them.
+//!
+//! ```text
+//! A: int32[8], partitioned cyclically by 2        ->    banks A[0::2] and A[1::2]
+//! B: int32[8], kernels use B[0:4] and B[4:8]      ->    banks B[0:4] and B[4:8]
+//! ```
 
 use alluvion_dataflow::{is_region, launches};
 use alluvion_ir::analysis::Ranges;
 use alluvion_ir::{ArrayType, DirectiveKind, Function, Kind, Module, Value, walk};
+use alluvion_transform::links::{Links, Member, Through};
 use alluvion_transform::schedule::{Partition, PartitionKind};
 use indexmap::IndexMap;
 use num_traits::ToPrimitive;
@@ -77,30 +83,12 @@ fn separating(reaches: &[Reach], extent: usize) -> Split {
         && reaches.iter().any(|reach| (reach.phase - reaches[0].phase) % stride != 0);
     let cyclic = if interleaves { Split::Cyclic(stride as usize) } else { Split::Whole };
     // Sparse use would make a great many banks that nobody touches.
-    let sizes = [starts, longest].into_iter().filter(|size| extent / size.max(&1) <= 4 * reaches.len());
-    { sizes }.find(separates).map_or(cyclic, Split::Block)
+    let mut sizes = [starts, longest].into_iter().filter(|size| extent / size.max(&1) <= 4 * reaches.len());
+    sizes.find(separates).map_or(cyclic, Split::Block)
 }
 
 /// By the function's name and the array, for those that are not simply one bank.
 pub type Layouts = FxHashMap<String, FxHashMap<Value, Layout>>;
-
-/// Arrays that calls make one and the same.
-#[derive(Default)]
-struct Classes<'module> {
-    parents: IndexMap<(&'module str, Value), usize>,
-}
-
-impl<'module> Classes<'module> {
-    fn find(&mut self, function: &'module str, array: Value) -> usize {
-        let fresh = self.parents.len();
-        let mut member = *self.parents.entry((function, array)).or_insert(fresh);
-        while self.parents[member] != member {
-            self.parents[member] = self.parents[self.parents[member]];
-            member = self.parents[member];
-        }
-        member
-    }
-}
 
 /// Why an axis should be split. The first reason wins.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -114,22 +102,12 @@ enum Reason {
 
 /// An array of open size is always one bank.
 pub fn choose_layouts(module: &Module) -> Layouts {
-    let mut classes = Classes::default();
     // The function and array, the axis, the split, and the reason.
     let mut wishes = Vec::<(&str, Value, usize, Split, Reason)>::new();
     for function in module.functions.values() {
         let (name, shape) =
             (function.name.as_str(), |array: Value| function.values[array].value_type.shape());
         walk(&function.body, &mut |operation| match &operation.kind {
-            Kind::Call { callee, arguments } => {
-                let pairs = arguments.iter().zip(&module.functions[callee].parameters);
-                for (argument, parameter) in
-                    pairs.filter(|(argument, _)| function.values.is_array(**argument))
-                {
-                    let (outer, inner) = (classes.find(name, *argument), classes.find(callee, *parameter));
-                    classes.parents[inner] = outer;
-                }
-            }
             Kind::Stream { item, .. } => {
                 for &array in
                     item.iter().chain(&operation.results).filter(|item| function.values.is_array(**item))
@@ -164,10 +142,14 @@ pub fn choose_layouts(module: &Module) -> Layouts {
         }
     }
     wishes.sort_by_key(|wish| wish.4);
-    let mut chosen = FxHashMap::<usize, Layout>::default();
+    let links = Links::new(module, Through::Arguments);
+    // By the representative of each class of arrays, with one of those arrays.
+    let mut chosen = FxHashMap::<Member, (Layout, &str, Value)>::default();
     for (function, array, axis, split, reason) in wishes.into_iter().filter(|wish| wish.3 != Split::Whole) {
         let shape = module.functions[function].values[array].value_type.shape();
-        let layout = chosen.entry(classes.find(function, array)).or_insert_with(|| Layout::whole(shape));
+        let (layout, ..) = chosen
+            .entry(links.representative(function, array))
+            .or_insert_with(|| (Layout::whole(shape), function, array));
         if layout.splits[axis] == Split::Whole {
             layout.splits[axis] = split;
             if reason == Reason::Kernels && layout.banks() > MAX_BANKS {
@@ -175,12 +157,13 @@ pub fn choose_layouts(module: &Module) -> Layouts {
             }
         }
     }
-    chosen.retain(|_, layout| !layout.is_dynamic());
-    let members: Vec<_> = classes.parents.keys().copied().collect();
     let mut layouts = Layouts::default();
-    for (function, array) in members {
-        let layout = chosen.get(&classes.find(function, array));
-        layouts.entry(function.to_owned()).or_default().extend(layout.map(|layout| (array, layout.clone())));
+    for (layout, function, array) in chosen.into_values().filter(|(layout, ..)| !layout.is_dynamic()) {
+        for member in links.class(function, &[array]) {
+            if let Member::Value(function, array) = member {
+                layouts.entry(function).or_default().insert(array, layout.clone());
+            }
+        }
     }
     layouts
 }
@@ -192,10 +175,9 @@ fn kernel_reaches(module: &Module, region: &Function) -> IndexMap<Value, Vec<Vec
         let callee = &module.functions[callee];
         let mut reaches = reaches(callee);
         for (argument, parameter) in arguments.iter().zip(&callee.parameters) {
-            reaches
-                .remove(parameter)
-                .into_iter()
-                .for_each(|reach| users.entry(*argument).or_default().push(reach));
+            if let Some(reach) = reaches.remove(parameter) {
+                users.entry(*argument).or_default().push(reach);
+            }
         }
     }
     users.retain(|array, _| !region.values.array(*array).is_dynamic());

@@ -1,4 +1,8 @@
 //! Inlines every call that starts no kernel, so that one schedule sees all the work and shares its units.
+//!
+//! ```text
+//! B[i] = twice(A[i])     ->     B[i] = A[i] * 2
+//! ```
 
 use std::mem;
 
@@ -33,7 +37,9 @@ pub fn inline_all(module: &mut Module) -> Result<(), Diagnostic> {
         sizes.insert(name.clone(), total);
         whole.insert(name, with_callees_inlined(mem::take(function), &whole));
     }
-    whole.into_iter().for_each(|(name, function)| module.functions[&name] = function);
+    for (name, function) in whole {
+        module.functions[&name] = function;
+    }
     module.remove_unreachable();
     Ok(())
 }
@@ -42,13 +48,8 @@ pub fn inline_all(module: &mut Module) -> Result<(), Diagnostic> {
 /// makes an argument, and the load of a result.
 pub fn gather_launches(function: &mut Function) {
     let is_call = |operation: &Operation| matches!(operation.kind, Kind::Call { .. });
-    let (true, Some(first), Some(last)) = (
-        is_region(function),
-        function.body.iter().position(is_call),
-        function.body.iter().rposition(is_call),
-    ) else {
-        return;
-    };
+    let calls = function.body.iter().position(is_call).zip(function.body.iter().rposition(is_call));
+    let Some((first, last)) = calls.filter(|_| is_region(function)) else { return };
     let mut between: Block = function.body.drain(first..=last).collect();
     between.sort_by_key(|operation| match operation.kind {
         Kind::Call { .. } => 1,

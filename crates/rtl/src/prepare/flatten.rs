@@ -1,13 +1,21 @@
-//! Joins a loop to the pipeline inside it, which then does not drain between rows. Statements beside the
-//! inner loop move into it, under guards for its first and last trips.
+//! Loop flattening: a loop joins the pipeline inside it, which then does not drain between rows. Statements
+//! beside the inner loop move into it, under guards for its first and last iterations.
+//!
+//! ```text
+//! for i in range(M):                for i, j in grid(M, N):  # one pipeline
+//!     total = 0                         if j == 0: total = 0
+//!     for j in range(N):      ->        total += A[i, j]
+//!         total += A[i, j]              if j == N - 1: B[i] = total
+//!     B[i] = total
+//! ```
 
 use std::{mem, slice};
 
 use alluvion_ir::analysis::{Context, free_values, jumps_out};
 use alluvion_ir::{
     Affine, ArrayType, Binary, Block, Builder, Kind, Loop, Operation, Predicate, Scalar, Substitution, Value,
-    substitute_counter, walk_mut,
 };
+use alluvion_transform::loops::{loop_mut, normalize_as, substitute_all};
 use indexmap::IndexSet;
 
 use super::shape::Shaper;
@@ -40,9 +48,8 @@ impl Shaper<'_> {
             return None;
         }
         levels[0] = self.make_regular(&mut inner, &inside, &mut declarations)?;
-        let body = &mut (1..levels.len())
-            .fold(inner.as_loop_mut()?, |level, _| level.body[0].as_loop_mut().expect("flattened"))
-            .body;
+        let body =
+            &mut (1..levels.len()).fold(inner.as_loop_mut()?, |level, _| loop_mut(&mut level.body[0])).body;
 
         let used_later = &free_values(body) | &free_values(&after);
         let joined = self.builder.nested(|builder| {
@@ -50,7 +57,7 @@ impl Shaper<'_> {
             let start = builder.block.len();
             builder.block.append(body);
             push_at_end(builder, after, &levels, true);
-            walk_mut(&mut builder.block[start..], &mut |each| each.substitute(&renamed));
+            substitute_all(&mut builder.block[start..], &renamed);
         });
         *body = joined;
         counted.body = vec![inner];
@@ -94,21 +101,14 @@ impl Shaper<'_> {
             _ => return None,
         };
         let counter = self.builder.values.add_like(self.builder.values[counted.counter].clone());
-        let mut body = mem::take(&mut counted.body);
-        substitute_counter(&mut body, &mut self.builder.values, counted.counter, &(start.clone() + counter));
-        if padded.is_some() {
-            body = self.builder.nested(|builder| {
+        normalize_as(counted, counter, &mut self.builder.values);
+        if let Some(end) = padded {
+            counted.upper = vec![end];
+            counted.body = self.builder.nested(|builder| {
                 let is_real = builder.compare_affine(Predicate::Less, counter.into(), lengths[0].clone());
-                builder.if_then(is_real, |builder| builder.block = body);
+                builder.if_then(is_real, |builder| builder.block = mem::take(&mut counted.body));
             });
         }
-        *counted = Loop {
-            counter,
-            lower: vec![0.into()],
-            upper: padded.map_or(lengths, |end| vec![end]),
-            step: 1,
-            body,
-        };
         Some(Level::of(counted))
     }
 }
@@ -230,9 +230,9 @@ fn positions(shape: &[usize]) -> Vec<Vec<Affine>> {
 /// An array that is still zeroed where it is declared is made of registers.
 fn zero_registers(builder: &mut Builder, array: Value) {
     let zero = builder.constant(builder.scalar(array), 0);
-    positions(&builder.values.array(array).shape.clone())
-        .into_iter()
-        .for_each(|position| builder.store(zero, array, position));
+    for position in positions(&builder.values.array(array).shape.clone()) {
+        builder.store(zero, array, position);
+    }
 }
 
 /// Stores a scalar, or the item that a stream gave, which is made of registers.

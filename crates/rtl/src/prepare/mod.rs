@@ -1,11 +1,11 @@
 //! The passes that take a module to what the lowering knows. Afterwards the only calls are those of
 //! regions and their kernels, and instances that are alike share a function.
 
+mod balance;
 mod banks;
 mod calls;
 mod constants;
 mod depths;
-mod extremes;
 mod flatten;
 mod instances;
 mod interchange;
@@ -15,7 +15,6 @@ mod registers;
 mod shape;
 mod sizes;
 mod state;
-mod sums;
 mod tables;
 mod tensors;
 mod unroll;
@@ -101,10 +100,10 @@ const PIPELINE: &[Pass<Build>] = &[
     UNROLL,
     Pass::on_functions("join-updates", "make a row of updates one load and one store", updates::join_updates),
     Pass::SIMPLIFY,
-    Pass::on_functions("balance-extremes", "make chains of min or max trees", extremes::balance_extremes),
+    Pass::on_functions("balance-extremes", "make chains of min or max trees", balance::balance_extremes),
     Pass::NARROW_WIDTHS,
     Pass::SIMPLIFY,
-    Pass::on_functions("balance-sums", "make chains of integer additions trees", sums::balance_sums),
+    Pass::on_functions("balance-sums", "make chains of integer additions trees", balance::balance_sums),
     Pass::REMOVE_DEAD_CODE,
     Pass::new("refuse-wide-operators", "refuse huge multipliers and dividers", |module, _| {
         limits::refuse_wide_operators(module)

@@ -1,4 +1,11 @@
 //! Local arrays that are better as registers, and the loops that fill and copy arrays.
+//!
+//! ```text
+//! split_small_arrays   W: int32[3, 64], rows named by constants   ->   three banks of 64
+//! write_out_fills      T: int32[64] = 0                           ->   for n in range(64): T[n] = 0
+//! widen_copies         for n in range(64): B[n] = A[n]            ->   for t in range(16):
+//!                      (both in four cyclic banks)                         B[4 * t : 4 * t + 4] = A[4 * t : 4 * t + 4]
+//! ```
 
 use std::mem;
 
@@ -7,6 +14,7 @@ use alluvion_ir::{
     Affine, Block, Builder, Function, Key, Kind, Loop, Operation, Scalar, Unroll, Value, Values, walk,
     walk_blocks_mut,
 };
+use alluvion_transform::loops::{element_of, operation_of};
 use alluvion_transform::safety;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -33,11 +41,15 @@ fn is_copy(operation: &Operation, values: &Values) -> bool {
 /// For each array, the axes whose subscripts are always constant, outside copies.
 fn fixed_axes(block: &[Operation], values: &Values, found: &mut FxHashMap<Value, Vec<bool>>) {
     for operation in block.iter().filter(|operation| !is_copy(operation, values)) {
-        if let Kind::Load { array, indices } | Kind::Store { array, indices, .. } = &operation.kind {
-            let axes = found.entry(*array).or_insert(vec![true; indices.len()]);
-            axes.iter_mut().zip(indices).for_each(|(fixed, index)| *fixed &= index.as_constant().is_some());
+        if let Some((array, indices)) = element_of(operation) {
+            let axes = found.entry(array).or_insert(vec![true; indices.len()]);
+            for (fixed, index) in axes.iter_mut().zip(indices) {
+                *fixed &= index.as_constant().is_some();
+            }
         }
-        operation.blocks().for_each(|inner| fixed_axes(inner, values, found));
+        for inner in operation.blocks() {
+            fixed_axes(inner, values, found);
+        }
     }
 }
 
@@ -105,11 +117,9 @@ fn width(counted: &Loop, windows: &FxHashMap<Value, Window>) -> Option<i64> {
     // Zero stands for any width.
     let mut width = 0;
     walk(&counted.body, &mut |inner| {
-        let (Kind::Load { array, indices } | Kind::Store { array, indices, .. }) = &inner.kind else {
-            return;
-        };
+        let Some((array, indices)) = element_of(inner) else { return };
         for axis in (0..indices.len()).filter(|axis| indices[*axis].uses(counted.counter)) {
-            let banks = match windows.get(array).map(|window| window.layout.splits[axis]) {
+            let banks = match windows.get(&array).map(|window| window.layout.splits[axis]) {
                 Some(Split::Block(1)) => 0,
                 Some(Split::Cyclic(banks)) => banks as i64,
                 _ => 1,
@@ -157,7 +167,7 @@ fn widen(builder: &mut Builder, nest: &Operation, windows: &FxHashMap<Value, Win
         let cut_short = ((end - first) % width != 0).then_some(end.into());
         let upper = [start.clone() + width].into_iter().chain(cut_short).collect();
         let within = Loop { counter: counted.counter, lower: vec![start], upper, step: 1, body };
-        body = vec![Operation::new(Kind::For(within), &[], &nest.span)];
+        body = vec![operation_of(within, &nest.span)];
         body[0].attributes.set(Key::UNROLL, Unroll::Completely);
         tiles.splice(0..0, tile);
         counts.splice(0..0, tile.map(|_| count));

@@ -1,10 +1,17 @@
 //! Shapes each nest for its pipeline. Every choice is made by scheduling the candidates and keeping
-//! the one with the fewest cycles.
+//! the one with the fewest cycles. It combines `promote`, `flatten` and `interchange`.
+//!
+//! ```text
+//! for i in range(M):                for k, i in grid(K, M):  # one pipeline, an iteration a cycle
+//!     for k in range(K):      ->        y[i] += A[i, k]
+//!         y[i] += A[i, k]
+//! ```
 
 use std::{mem, slice};
 
 use alluvion_ir::analysis::{Context, operation_count};
-use alluvion_ir::{Block, Builder, Function, Kind, Operation, Value, walk, walk_mut};
+use alluvion_ir::{Block, Builder, Function, Kind, Operation, Value, walk_mut};
+use alluvion_transform::loops::contains;
 
 use crate::estimate::{Estimator, Nest, NestEstimate};
 use crate::lower::Facts;
@@ -51,7 +58,7 @@ impl Shaper<'_> {
         }
         let is_plain = operation.as_loop().is_some()
             && operation_count(statement) <= MAX_SHAPED
-            && !has_calls(statement);
+            && !contains(statement, |inner| matches!(inner.kind, Kind::Call { .. }));
         if is_plain && operation.blocks().all(|body| is_straight(body)) {
             return self.promote(operation);
         }
@@ -97,10 +104,4 @@ impl Shaper<'_> {
         };
         best.into_iter().chain(costed).reduce(choose).expect("there is a candidate")
     }
-}
-
-fn has_calls(block: &[Operation]) -> bool {
-    let mut found = false;
-    walk(block, &mut |operation| found |= matches!(operation.kind, Kind::Call { .. }));
-    found
 }

@@ -1,5 +1,9 @@
 //! A kernel that takes an array of open size, and is passed one of known size, gets a copy for that size.
 //! Both ends of a call then have the same banks and addresses, and `len` is a constant.
+//!
+//! ```text
+//! def f(A: int32[...]), called with an int32[8]     ->     def f_1(A: int32[8])
+//! ```
 
 use std::mem;
 

@@ -3,6 +3,10 @@
 //!
 //! The argument's high bits choose a row and its low bits a column. Rows are kept less their least entry,
 //! and those that are then alike are kept once: over most exponents a function is a constant or its argument.
+//!
+//! ```text
+//! y = exp(x)     ->     y = least[high(x)] + rises[row[high(x)], low(x)]
+//! ```
 
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 

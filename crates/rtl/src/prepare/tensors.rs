@@ -1,4 +1,8 @@
 //! The nests that operations on whole arrays make.
+//!
+//! ```text
+//! C = A + B, all of two registers     ->     C[0] = A[0] + B[0]; C[1] = A[1] + B[1]
+//! ```
 
 use alluvion_ir::{
     Binary, Function, Key, Kind, Operation, TensorLoop, Unroll, Value, Values, walk, walk_mut,
@@ -48,7 +52,9 @@ fn lanes(operation: &Operation, values: &Values, windows: &FxHashMap<Value, Wind
             }
             _ => false,
         };
-        is_cheap.then_some(())?;
+        if !is_cheap {
+            return None;
+        }
     }
     counted.trip_count()?.checked_mul(most)
 }

@@ -21,6 +21,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::dependence::{Solver, conflicts};
 use super::tree::{element_of, only_computes, written_in};
 
+/// An edge from each statement to those that may not run in an earlier loop than it does.
+pub type Dependences = DiGraphMap<usize, ()>;
+
 /// A loop's statements, numbered in order: its stores, conditions and inner loops. Each takes along a
 /// copy of the loads, arithmetic and declarations that it needs.
 ///
@@ -63,9 +66,8 @@ impl<'body> Statements<'body> {
         Self { counted, owners, count }
     }
 
-    /// An edge from each statement to those that may not run in an earlier loop than it does.
     /// `accesses` are those of the body, and `level` is the loop's.
-    pub fn dependences(&self, accesses: &[Access], level: usize, solver: Solver) -> DiGraphMap<usize, ()> {
+    pub fn dependences(&self, accesses: &[Access], level: usize, solver: Solver) -> Dependences {
         let edges = |from: usize, to: usize| {
             let sinks = &self.owners[to];
             self.owners[from].ones().flat_map(move |source| sinks.ones().map(move |sink| (source, sink)))
@@ -92,7 +94,7 @@ impl<'body> Statements<'body> {
 
     /// The finest legal distribution: the strongly connected components of the dependences. Their order
     /// is that of the program, where the dependences allow.
-    pub fn components(dependences: &DiGraphMap<usize, ()>) -> Vec<Vec<usize>> {
+    pub fn components(dependences: &Dependences) -> Vec<Vec<usize>> {
         let mut pending = kosaraju_scc(dependences);
         pending.sort_by_key(|component| component.iter().min().copied());
         let mut ordered = Vec::<Vec<usize>>::new();

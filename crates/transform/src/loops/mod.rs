@@ -41,7 +41,7 @@ pub use bounds::{constraints, is_in_range, limits, prune_bounds, scan, simplify,
 pub use build::{build, counting, hoist_globals, operation_of, push_guarded, substitute_all, transfer};
 pub use coalesce::coalesce;
 pub use dependence::{Conflict, Solver, are_apart, conflict_positions, conflicts, counter_at};
-pub use distribute::Statements;
+pub use distribute::{Dependences, Statements};
 pub use footprint::{Extent, Footprint, Redirection, buffer_type, overwrites, retarget, within_buffer};
 pub use fuse::{fuse, fuse_neighbours};
 pub use legality::{Checker, Floats, Obstacle, Result};

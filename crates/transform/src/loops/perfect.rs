@@ -16,6 +16,7 @@ use alluvion_ir::analysis::{Access, defined_values, free_values, jumps_out};
 use alluvion_ir::{
     Affine, ArrayType, Block, Key, Kind, Loop, Operation, Substitution, Value, Values, clone_block, walk_mut,
 };
+use rustc_hash::FxHashSet;
 
 use super::analysis::Analysis;
 use super::bounds::limits;
@@ -139,9 +140,11 @@ fn clear_around(nest: &mut Nest, outer: Value, inner: &[Value], checker: &mut Ch
         };
         replacement.push(declaration);
     }
-    remove_unused(&mut before, |operation| {
-        operation.is_pure() || matches!(operation.kind, Kind::Load { .. })
-    });
+    // What was computed only for the other parts is theirs now.
+    let computes =
+        |operation: &&Operation| operation.is_pure() || matches!(operation.kind, Kind::Load { .. });
+    let computed: FxHashSet<_> = before.iter().filter(computes).map(Operation::result).collect();
+    remove_unused(&mut before, |operation| operation.results.iter().any(|result| computed.contains(result)));
     replacement.extend(side_loop(nest, &shell, before, "before"));
     let last = side_loop(nest, &shell, after, "after");
     loop_mut(&mut shell).body = middle;

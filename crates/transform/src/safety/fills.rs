@@ -64,7 +64,7 @@ fn drop_fills(module: &mut Module) -> Overwritten {
 }
 
 /// Whether a block without calls writes every element of an array before it reads that element.
-pub(crate) fn is_overwritten(block: &[Operation], array: Value, shape: &[usize]) -> bool {
+pub fn is_overwritten(block: &[Operation], array: Value, shape: &[usize]) -> bool {
     let mut calls = false;
     walk(block, &mut |operation| calls |= matches!(operation.kind, Kind::Call { .. }));
     !calls

@@ -5,5 +5,4 @@ mod fills;
 
 pub(crate) use checks::check_subscripts;
 pub use checks::insert_checks;
-pub(crate) use fills::is_overwritten;
-pub use fills::{drop_needless_fills, overwritten_parameters, sink_fills, write_out_fills};
+pub use fills::{drop_needless_fills, is_overwritten, overwritten_parameters, sink_fills, write_out_fills};

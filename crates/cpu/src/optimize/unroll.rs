@@ -1,14 +1,20 @@
-//! Writes out the short loops of a window, so that the loop around them becomes an innermost one.
+//! Unrolls the short loops of a filter, so that the loop around them becomes an innermost one.
+//!
+//! ```text
+//! for x in range(N):                              for x in range(N):
+//!     for s in range(2): B[x] += A[x + s]   ->        B[x] = B[x] + A[x] + A[x + 1]
+//! ```
 
 use std::slice;
 
 use alluvion_ir::analysis::Context;
-use alluvion_ir::{Block, Operation, substitute_counter};
+use alluvion_ir::{Block, Operation};
+use alluvion_transform::loops::{copy_iteration, has_loops, loop_mut, loop_of, only_computes};
+use alluvion_transform::scalar::{Forwarding, forward_elements, remove_unused};
 
 use super::band::Band;
-use super::prepare::{remove_unused, write_out_subscripts};
-use super::reuse::forward_elements;
-use super::study::{Optimizer, has_loops, loop_mut, loop_of, size_of};
+use super::optimizer::{Optimizer, size_of};
+use super::prepare::write_out_subscripts;
 
 const MAX_TRIPS: u64 = 7;
 /// The most operations in the body that results, before repeated loads go.
@@ -41,8 +47,8 @@ impl Optimizer<'_> {
             (0..kept - 1).fold(&mut loop_mut(&mut nest).body, |body, _| &mut loop_mut(&mut body[0]).body);
         *body = self.unrolled(body);
         write_out_subscripts(body, self.values());
-        forward_elements(body);
-        remove_unused(body);
+        forward_elements(body, Forwarding::Full);
+        remove_unused(body, only_computes);
         self.learn(slice::from_ref(&nest));
         Some(Band::of(loop_of(&nest).clone(), &band.span))
     }
@@ -55,9 +61,9 @@ impl Optimizer<'_> {
                 continue;
             };
             for iteration in 0..inner.trip_count().expect("the loop is short") as i64 {
-                let (mut body, value) =
-                    (self.copy_block(&inner.body), inner.lower[0].clone() + iteration * inner.step);
-                substitute_counter(&mut body, &mut self.builder.values, inner.counter, &value);
+                self.pay_for_copy(&inner.body);
+                let position = inner.lower[0].clone() + iteration * inner.step;
+                let body = copy_iteration(inner, &position, &mut self.builder.values);
                 straight.extend(self.unrolled(&body));
             }
         }

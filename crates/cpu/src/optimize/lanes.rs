@@ -1,14 +1,24 @@
-//! Runs the iterations of a loop in lockstep, as the lanes of a vector.
+//! Runs the iterations of a loop in lockstep, as the lanes of a vector (outer-loop vectorisation).
+//!
+//! ```text
+//! for j in range(N):                for start in range(0, N, 8):
+//!     for k in range(K):      ->        for j in range(start, start + 8):    # 8 lanes
+//!         y[j] += A[k, j]                   for k in range(K): y[j] += A[k, j]
+//! ```
 
 use std::{mem, slice};
 
 use alluvion_ir::analysis::{Context, defined_values};
 use alluvion_ir::{Affine, ArrayType, Block, Kind, Loop, Operation, Predicate, Value, walk, walk_blocks_mut};
+use alluvion_transform::loops::{
+    bounds, contains, element_of, has_loops, loop_mut, loop_of, operation_of, strip_mine, uses_any,
+    written_in,
+};
 use rustc_hash::FxHashSet;
 
+use super::optimizer::Optimizer;
 use super::panels::Packing;
 use super::report::Note;
-use super::study::{Optimizer, bounds, has_loops, loop_mut, loop_of, operation_of, uses_any, written_in};
 use super::{LANES, PREFETCH, SHAPED};
 
 /// The most that the arrays declared inside a lockstep loop may take for one lane.
@@ -37,12 +47,12 @@ pub(super) fn extend_varying(varying: &mut FxHashSet<Value>, block: &[Operation]
 
 /// Whether a block both loads and stores elements of one array.
 pub fn updates_in_place(block: &[Operation]) -> bool {
-    let (written, mut found) = (written_in(block), false);
-    walk(
-        block,
-        &mut |operation| found |= matches!(&operation.kind, Kind::Load { array, indices } if !indices.is_empty() && written.contains(array)),
-    );
-    found
+    let written = written_in(block);
+    contains(block, |operation| {
+        element_of(operation).is_some_and(|(array, indices)| {
+            matches!(operation.kind, Kind::Load { .. }) && !indices.is_empty() && written.contains(&array)
+        })
+    })
 }
 
 /// How many elements apart an access is at neighbouring values of `counter`, unless that changes.
@@ -140,7 +150,7 @@ impl Optimizer<'_> {
         let counted = loop_mut(&mut lanes);
         let counter = counted.counter;
         let mut notes = vec![Note::Done(format!("{} runs in {width} vector lanes", self.name(counter)))];
-        let mut chunks = self.strip_mine(counted, width as i64);
+        let mut chunks = strip_mine(counted, width as i64, &mut self.builder.values);
         let ends = [Affine::from(chunks.counter), Affine::from(chunks.counter) + (width as i64 - 1)];
         walk_blocks_mut(&mut counted.body, &mut |block| {
             *block =
@@ -148,7 +158,7 @@ impl Optimizer<'_> {
         });
         let nested = has_loops(&counted.body);
         if !nested && !self.in_tile {
-            lanes.attributes.set(PREFETCH, self.machine.distant_bytes() as i64);
+            lanes.attributes.set(PREFETCH, self.distant_bytes() as i64);
         }
         chunks.body = vec![lanes];
         let mut nest = operation_of(chunks, &operation.span);
@@ -189,16 +199,19 @@ impl Optimizer<'_> {
         let varies =
             |bounds: &[Affine]| bounds.iter().filter(|bound| bound.uses(lane)).cloned().collect::<Vec<_>>();
         let (starts, stops) = (varies(&counted.lower), varies(&counted.upper));
+        let widen = |counted: &mut Loop, to_any_lane: bool| {
+            counted.lower = counted.lower.iter().map(|bound| extreme(bound, !to_any_lane)).collect();
+            counted.upper = counted.upper.iter().map(|bound| extreme(bound, to_any_lane)).collect();
+        };
+        // The iterations that every lane makes need no condition.
         let full = (starts.len() + stops.len() == 1).then(|| {
             let mut full = self.copy(&operation);
-            loop_mut(&mut full).lower.iter_mut().for_each(|bound| *bound = extreme(bound, true));
-            loop_mut(&mut full).upper.iter_mut().for_each(|bound| *bound = extreme(bound, false));
+            widen(loop_mut(&mut full), false);
             full
         });
         self.builder.span = operation.span.clone();
         let counted = loop_mut(&mut operation);
-        counted.lower.iter_mut().for_each(|bound| *bound = extreme(bound, false));
-        counted.upper.iter_mut().for_each(|bound| *bound = extreme(bound, true));
+        widen(counted, true);
         if full.is_some() {
             counted.upper.extend(starts.iter().map(|start| extreme(start, true)));
             counted.lower.extend(stops.iter().map(|stop| extreme(stop, false)));

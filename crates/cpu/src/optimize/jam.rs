@@ -1,5 +1,11 @@
 //! Unroll-and-jam: several iterations of a loop share one pass through its inner loops, so that a
 //! tile of accumulators stays in registers and each loaded vector serves all of them.
+//!
+//! ```text
+//! for i in range(M):                    for i in range(0, M, 2):
+//!     for k in range(K):          ->        for k in range(K):
+//!         c[i] += A[i, k] * b[k]                c[i] += A[i, k] * b[k]; c[i + 1] += A[i + 1, k] * b[k]
+//! ```
 
 use std::{mem, slice};
 
@@ -8,21 +14,23 @@ use alluvion_ir::{
     Affine, Block, Key, Kind, Loop, Operation, Predicate, Substitution, Value, clone_block, walk,
     walk_blocks_mut,
 };
+use alluvion_transform::loops::{bounds, has_loops, loop_mut, loop_of, operation_of, uses_any, written_in};
 use rustc_hash::FxHashSet;
 
 use super::SHAPED;
 use super::cost::LIKELY;
 use super::lanes::varying_values;
-use super::legality::Turns;
+use super::legality::Interleaving;
+use super::optimizer::{Optimizer, size_of};
 use super::report::Note;
-use super::study::{
-    Optimizer, bounds, has_loops, loop_mut, loop_of, operation_of, size_of, uses_any, written_in,
-};
 
 /// The number of copies to make. The copying waits until all else is decided, to keep analyses short.
 pub(super) const JAM: Key<i64> = Key::internal("cpu.jam");
 /// Operations times registers in a jammed body, past which compiling costs more than running gains.
 const MAX_JAMMED_SIZE: usize = 640;
+const MAX_COPIES: usize = 8;
+/// The most registers for accumulators. A quarter of all is left for operands in any case.
+const MAX_ACCUMULATORS: usize = 16;
 
 /// The values that each jammed copy computes for itself.
 pub(super) fn own_values(counted: &Loop) -> FxHashSet<Value> {
@@ -56,7 +64,7 @@ impl Optimizer<'_> {
             });
             if let Some(counted) = operation.as_loop().filter(|_| !deeper)
                 && let Some(copies) = self.copies(counted, width)
-                && self.lockstep_obstacle(counted, context, Turns::Bodies, Some(lanes)).is_none()
+                && self.lockstep_obstacle(counted, context, Interleaving::Bodies, Some(lanes)).is_none()
             {
                 notes.push(Note::Done(format!(
                     "{} is unrolled and jammed by {copies}",
@@ -88,13 +96,15 @@ impl Optimizer<'_> {
             }
             _ => {}
         });
-        let room =
-            (self.machine.vector_registers * 3 / 4).min(16).checked_div(registers).filter(|_| regular)?;
-        if let Some(draw) = self.chance() {
-            return Some(1 + (draw * 4.0) as usize).filter(|copies| *copies > 1);
+        let room = (self.machine.vector_registers * 3 / 4)
+            .min(MAX_ACCUMULATORS)
+            .checked_div(registers)
+            .filter(|_| regular)?;
+        if let Some(copies) = self.tuned_count("jammed_copies", 1..=MAX_COPIES) {
+            return Some(copies).filter(|copies| *copies > 1);
         }
         let trips = self.trips(counted.counter) as usize;
-        let most = room.min(8).min(trips).min(MAX_JAMMED_SIZE / (size_of(&counted.body) * widest));
+        let most = room.min(MAX_COPIES).min(trips).min(MAX_JAMMED_SIZE / (size_of(&counted.body) * widest));
         let divides =
             |copies: &usize| counted.trip_count().is_some_and(|count| count.is_multiple_of(*copies as u64));
         Some((most.div_ceil(2).max(3)..=most).rev().find(divides).unwrap_or(most))
@@ -160,7 +170,9 @@ impl Optimizer<'_> {
         for run in block.chunk_by(|left, right| left.as_loop().is_none() && right.as_loop().is_none()) {
             if let Some(inner) = run[0].as_loop() {
                 let counter = self.counter_like(inner.counter);
-                renamings.iter_mut().for_each(|renaming| _ = renaming.insert(inner.counter, counter));
+                for renaming in renamings.iter_mut() {
+                    renaming.insert(inner.counter, counter);
+                }
                 let body = self.jam(&inner.body, own, renamings);
                 let inner = Loop {
                     counter,
@@ -178,7 +190,9 @@ impl Optimizer<'_> {
             for copy in 0..renamings.len() {
                 for operation in run {
                     match operation.results.first().filter(|result| copy > 0 && !own.contains(result)) {
-                        Some(shared) => _ = renamings[copy].insert(*shared, renamings[0][shared]),
+                        Some(shared) => {
+                            renamings[copy].insert(*shared, renamings[0][shared]);
+                        }
                         None => jammed.extend(clone_block(
                             slice::from_ref(operation),
                             None,

@@ -1,4 +1,9 @@
 //! Perfect nests of loops: reordering them, and joining the halves of a split loop.
+//!
+//! ```text
+//! for outer, inner in grid(4, 8): f(8 * outer + inner)     ->     for n in range(32): f(n)
+//! for n in range(32): f(n // 8, n % 8)                     ->     for i, j in grid(4, 8): f(i, j)
+//! ```
 
 use std::mem;
 
@@ -6,9 +11,11 @@ use alluvion_ir::analysis::{Access, Context};
 use alluvion_ir::{
     Affine, Atom, Block, Kind, Loop, Operation, Span, Value, substitute_counter, walk, walk_mut,
 };
+use alluvion_transform::loops::{
+    bounds, constraints, loop_mut, loop_of, operation_of, scan, simplify, uses_any, written_in,
+};
 
-use super::study::{Optimizer, bounds, loop_mut, loop_of, operation_of, uses_any, written_in};
-use crate::loops::{scan, simplify};
+use super::optimizer::Optimizer;
 
 const MAX_LOOPS: usize = 12;
 
@@ -60,10 +67,17 @@ impl Band {
 }
 
 impl Optimizer<'_> {
-    pub fn band_accesses(&self, band: &Band, context: &Context) -> Vec<Access> {
+    /// The context of a band's body.
+    pub fn inside_band(&self, band: &Band, context: &Context) -> Context {
         let mut inner = context.clone();
-        band.loops.iter().for_each(|counted| inner.enter_loop(counted, &self.guards));
-        self.accesses(&band.body, &inner)
+        for counted in &band.loops {
+            inner.enter_loop(counted, &self.guards);
+        }
+        inner
+    }
+
+    pub fn band_accesses(&self, band: &Band, context: &Context) -> Vec<Access> {
+        self.accesses(&band.body, &self.inside_band(band, context))
     }
 
     /// The band with its loops in another order, if that is legal. It shares the old one's values.
@@ -81,7 +95,7 @@ impl Optimizer<'_> {
         let mut permuted = band.clone();
         permuted.loops.sort_by_key(|counted| order.iter().position(|counter| *counter == counted.counter));
         if counters != order && !band.is_rectangular() {
-            let domain = band.loops.iter().flat_map(crate::loops::constraints).collect();
+            let domain = band.loops.iter().flat_map(constraints).collect();
             let guards = scan(domain, &mut Vec::from_iter(&mut permuted.loops), &self.ranges).ok()?;
             if !guards.is_empty() {
                 return None;
@@ -193,7 +207,7 @@ impl Optimizer<'_> {
         nest.pop()
     }
 
-    /// A learnt copy of a band as one operation, without needless bounds.
+    /// A copy of a band as one operation, without needless bounds. The analyses know it.
     pub fn realize(&mut self, band: Band, context: &Context) -> Operation {
         let mut nest = vec![self.copy(&band.into_operation())];
         self.learn(&nest);

@@ -1,12 +1,15 @@
 //! Estimates the cycles that a block takes. It only has to rank the forms of one nest.
+//!
+//! The coefficients are in cycles unless their names say otherwise. They were set by hand.
 
 use alluvion_ir::{Affine, Binary, Key, Kind, Loop, Operation, Scalar, Unary, Value, walk};
+use alluvion_transform::loops::{element_of, has_loops, written_in};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::jam::{JAM, own_values};
 use super::lanes::{lane_stride, updates_in_place, varying_values};
+use super::optimizer::Optimizer;
 use super::panels::transposed_columns;
-use super::study::{Optimizer, element_of, has_loops, written_in};
 use super::{LANES, SHAPED, TRANSPOSE};
 
 /// On a condition that nearly always holds.
@@ -20,6 +23,51 @@ const STALL_CYCLES: f64 = 20.0;
 /// No array larger than this is taken to stay in the last cache, which other cores share.
 const CACHED_BYTES: f64 = (24 << 20) as f64;
 
+/// The busiest unit sets this share of the time. For the rest, the units' work adds up.
+const OVERLAP: f64 = 0.75;
+
+// Arithmetic and control.
+const BRANCH: f64 = 1.0;
+const BROADCAST: f64 = 0.3;
+const LOOP_STEP: f64 = 0.5;
+/// The latency of a value that one iteration stores and the next loads.
+const STORE_TO_LOAD: f64 = 9.0;
+/// Starting and finishing a reduction that LLVM has put in vectors.
+const VECTOR_REDUCTION: f64 = 12.0;
+/// The CPU overlaps the recurrence of a loop of fewer iterations with that of its next run.
+const OVERLAPPED_TRIPS: f64 = 40.0;
+
+// Loads and stores. An aligned one of a register counts as one access.
+const LOAD: f64 = 0.5;
+const STORE: f64 = 0.8;
+const UNALIGNED_ACCESSES: f64 = 1.5;
+const MASKED_STORE_ACCESSES: f64 = 2.5;
+/// For each register that a load with a short stride reads, with its shuffle.
+const SHUFFLED_ACCESSES: f64 = 2.0;
+const STRIDED_ACCESSES_PER_LANE: f64 = 4.5;
+/// Subscripts that come from data must first be taken out of their vector.
+const GATHERED_ACCESSES_PER_LANE: f64 = 8.0;
+
+// Caches.
+const LINE_FROM_SECOND_CACHE: f64 = 1.0;
+const LINE_FROM_BEYOND: f64 = 2.0;
+/// An array that the lanes share stays in the first cache if that has room for this many like it.
+const ARRAYS_IN_FIRST_CACHE: usize = 3;
+/// A walk of this few iterations finds its lines still in the cache from the last time.
+const CACHED_TRIPS: f64 = 16.0;
+/// A walk that jumps wastes part of each line, and is hard to prefetch.
+const JUMP_FACTOR: f64 = 2.0;
+/// Jumps of whole pages all land in the same few sets of a cache.
+const PAGE_JUMP_FACTOR: f64 = 6.0;
+/// Beyond the caches, each jump waits for memory.
+const MEMORY_JUMP_FACTOR: f64 = 12.0;
+
+// A transposing copy moves blocks of sixteen bytes. Columns that do not fill one move singly.
+const TRANSPOSE_BLOCK_BYTES: f64 = 16.0;
+const TRANSPOSE_START_PER_16_LANES: f64 = 45.0;
+const TRANSPOSED_BYTES_PER_CYCLE: f64 = 20.0;
+const TRANSPOSE_SINGLE_ELEMENT: f64 = 1.5;
+
 struct Lanes {
     counter: Value,
     width: f64,
@@ -32,7 +80,7 @@ struct Lanes {
 
 /// What surrounds the operations being estimated.
 #[derive(Clone, Copy, Default)]
-struct Setting<'nest> {
+struct Surroundings<'nest> {
     lanes: Option<&'nest Lanes>,
     /// The number of jammed copies, and the values that they do not share.
     jam: Option<(f64, &'nest FxHashSet<Value>)>,
@@ -55,33 +103,43 @@ struct Work {
 impl Work {
     fn cycles(&self, latency: f64) -> f64 {
         let units = [self.arithmetic, self.memory, self.cache, latency];
-        self.nested + 0.75 * units.into_iter().fold(0.0, f64::max) + 0.25 * units.into_iter().sum::<f64>()
+        self.nested
+            + OVERLAP * units.into_iter().fold(0.0, f64::max)
+            + (1.0 - OVERLAP) * units.into_iter().sum::<f64>()
     }
 }
 
-/// An operation's cycles of throughput for one register, and of latency.
-fn timing(operation: &Operation, scalar: Scalar) -> (f64, f64) {
+/// The cycles of an operation on one register.
+struct Timing {
+    throughput: f64,
+    latency: f64,
+}
+
+const FREE: Timing = Timing { throughput: 0.0, latency: 0.0 };
+const INTEGER_CAST: Timing = Timing { throughput: 0.15, latency: 0.5 };
+const INTEGER: Timing = Timing { throughput: 0.25, latency: 1.0 };
+const FLOAT_OR_CHOICE: Timing = Timing { throughput: 0.3, latency: 3.0 };
+const MULTIPLY: Timing = Timing { throughput: 0.35, latency: 3.0 };
+const DIVIDE: Timing = Timing { throughput: 4.0, latency: 12.0 };
+
+fn timing(operation: &Operation, scalar: Scalar) -> Timing {
     match operation.kind {
-        Kind::Constant(_) | Kind::Bitcast(_) | Kind::Allocate { .. } | Kind::Length(_) => (0.0, 0.0),
-        Kind::Load { .. } | Kind::Store { .. } => (0.0, 0.0),
-        Kind::Binary(Binary::Divide, ..) | Kind::Unary(Unary::SquareRoot, _) if scalar.is_float() => {
-            (4.0, 12.0)
-        }
-        Kind::Binary(operator, ..) if operator.divides() => (4.0, 12.0),
-        Kind::Binary(Binary::Multiply, ..) => (0.35, 3.0),
-        Kind::Binary(Binary::Minimum | Binary::Maximum, ..) | Kind::Select(..) if !scalar.is_float() => {
-            (0.3, 3.0)
-        }
-        Kind::Cast(_) if !scalar.is_float() => (0.15, 0.5),
-        _ if scalar.is_float() => (0.3, 3.0),
-        _ => (0.25, 1.0),
+        Kind::Constant(_) | Kind::Bitcast(_) | Kind::Allocate { .. } | Kind::Length(_) => FREE,
+        Kind::Load { .. } | Kind::Store { .. } => FREE,
+        Kind::Unary(Unary::SquareRoot, _) if scalar.is_float() => DIVIDE,
+        Kind::Binary(operator, ..) if operator.divides() => DIVIDE,
+        Kind::Binary(Binary::Multiply, ..) => MULTIPLY,
+        Kind::Binary(Binary::Minimum | Binary::Maximum, ..) | Kind::Select(..) => FLOAT_OR_CHOICE,
+        _ if scalar.is_float() => FLOAT_OR_CHOICE,
+        Kind::Cast(_) => INTEGER_CAST,
+        _ => INTEGER,
     }
 }
 
 impl Optimizer<'_> {
     pub fn cycles(&self, block: &[Operation]) -> f64 {
         let mut work = Work::default();
-        self.add_block(block, Setting::default(), &mut None, &mut work);
+        self.add_block(block, Surroundings::default(), &mut None, &mut work);
         work.cycles(0.0)
     }
 
@@ -89,7 +147,7 @@ impl Optimizer<'_> {
     fn add_block(
         &self,
         block: &[Operation],
-        setting: Setting,
+        around: Surroundings,
         changing: &mut Option<FxHashSet<Value>>,
         work: &mut Work,
     ) {
@@ -97,14 +155,13 @@ impl Optimizer<'_> {
             let operands = operation.operands();
             match &operation.kind {
                 Kind::For(_) if operation.attributes.has(Key::FALLBACK) => {}
-                Kind::For(counted) => work.nested += self.loop_cycles(operation, counted, setting),
+                Kind::For(counted) => work.nested += self.loop_cycles(operation, counted, around),
                 Kind::If { .. } | Kind::While { .. } => {
-                    work.arithmetic += 1.0;
-                    let counted = if operation.attributes.has(LIKELY) { 1 } else { 2 };
-                    operation
-                        .blocks()
-                        .take(counted)
-                        .for_each(|inner| self.add_block(inner, setting, changing, work));
+                    work.arithmetic += BRANCH;
+                    let branches = if operation.attributes.has(LIKELY) { 1 } else { 2 };
+                    for inner in operation.blocks().take(branches) {
+                        self.add_block(inner, around, changing, work);
+                    }
                 }
                 _ => {
                     if let Some(changing) = changing {
@@ -116,22 +173,20 @@ impl Optimizer<'_> {
                     let touches =
                         |set: &FxHashSet<Value>| operands.iter().any(|operand| set.contains(operand));
                     let share =
-                        setting.jam.filter(|(_, own)| !touches(own)).map_or(1.0, |(copies, _)| 1.0 / copies);
-                    let lanes = setting.lanes.filter(|lanes| touches(&lanes.varying));
+                        around.jam.filter(|(_, own)| !touches(own)).map_or(1.0, |(copies, _)| 1.0 / copies);
+                    let lanes = around.lanes.filter(|lanes| touches(&lanes.varying));
                     // A shared result still has to be copied to every lane.
-                    if setting.lanes.is_some()
-                        && lanes.is_none()
-                        && matches!(operation.kind, Kind::Binary(..))
+                    if around.lanes.is_some() && lanes.is_none() && matches!(operation.kind, Kind::Binary(..))
                     {
-                        work.arithmetic += 0.3 * share;
+                        work.arithmetic += BROADCAST * share;
                     }
-                    self.add_operation(operation, Setting { lanes, ..setting }, share, work);
+                    self.add_operation(operation, Surroundings { lanes, ..around }, share, work);
                 }
             }
         }
     }
 
-    fn add_operation(&self, operation: &Operation, setting: Setting, share: f64, work: &mut Work) {
+    fn add_operation(&self, operation: &Operation, around: Surroundings, share: f64, work: &mut Work) {
         let values = self.values();
         let operands = operation.operands();
         let typed = match element_of(operation) {
@@ -144,42 +199,39 @@ impl Optimizer<'_> {
                 .max_by_key(|scalar| scalar.width()),
         };
         let Some(scalar) = typed else { return };
-        let (width, bytes) = (setting.lanes.map_or(1.0, |lanes| lanes.width), scalar.storage_bytes() as f64);
+        let (width, bytes) = (around.lanes.map_or(1.0, |lanes| lanes.width), scalar.storage_bytes() as f64);
         let registers = (width * bytes / self.machine.vector_bytes as f64).max(1.0);
         let Some((array, indices)) = element_of(operation) else {
             let one_by_one = matches!(operation.kind, Kind::Binary(operator, ..) if operator.divides() && !scalar.is_float());
             work.arithmetic +=
-                share * timing(operation, scalar).0 * if one_by_one { width } else { registers };
+                share * timing(operation, scalar).throughput * if one_by_one { width } else { registers };
             return;
         };
         if indices.is_empty() {
             return;
         }
         let array_type = values.array(array);
-        let private = setting.lanes.is_some_and(|lanes| lanes.varying.contains(&array));
-        let across = match setting
-            .lanes
-            .map(|lanes| lane_stride(array_type, indices, lanes.counter, &lanes.varying))
-        {
-            None => Some(1),
-            Some(Some(0)) if private => Some(1),
-            Some(stride) => stride.filter(|_| !private).map(i64::abs),
-        };
+        let private = around.lanes.is_some_and(|lanes| lanes.varying.contains(&array));
+        let across =
+            match around.lanes.map(|lanes| lane_stride(array_type, indices, lanes.counter, &lanes.varying)) {
+                None => Some(1),
+                Some(Some(0)) if private => Some(1),
+                Some(stride) => stride.filter(|_| !private).map(i64::abs),
+            };
         let stores = matches!(operation.kind, Kind::Store { .. });
+        let is_masked = around.lanes.is_some_and(|lanes| lanes.masked);
+        let dense_lines = width * bytes / LINE_BYTES;
         let (accesses, lines) = match across {
-            Some(1) if private || setting.lanes.is_none() => (registers, width * bytes / LINE_BYTES),
-            Some(1) if stores && setting.lanes.is_some_and(|lanes| lanes.masked) => {
-                (2.5 * registers, width * bytes / LINE_BYTES)
-            }
-            Some(1) => (1.5 * registers, width * bytes / LINE_BYTES),
+            Some(1) if private || around.lanes.is_none() => (registers, dense_lines),
+            Some(1) if stores && is_masked => (MASKED_STORE_ACCESSES * registers, dense_lines),
+            Some(1) => (UNALIGNED_ACCESSES * registers, dense_lines),
             Some(stride @ 2..=4) if !stores => {
-                (2.0 * registers * stride as f64, width * bytes * stride as f64 / LINE_BYTES)
+                (SHUFFLED_ACCESSES * registers * stride as f64, dense_lines * stride as f64)
             }
-            // Subscripts that come from data must first be taken out of their vector.
-            None => (8.0 * width, width),
-            _ => (4.5 * width, width),
+            Some(_) => (STRIDED_ACCESSES_PER_LANE * width, width),
+            None => (GATHERED_ACCESSES_PER_LANE * width, width),
         };
-        work.memory += share * accesses * if stores { 0.8 } else { 0.5 };
+        work.memory += share * accesses * if stores { STORE } else { LOAD };
 
         // A masked store that reaches into the next row holds up that row's loads.
         if stores
@@ -192,37 +244,31 @@ impl Optimizer<'_> {
 
         let mut row = indices.clone();
         row[indices.len() - 1].constant = 0;
-        let Some((counter, step)) = setting.walk.filter(|_| work.rows.insert((array, row))) else { return };
+        let Some((counter, step)) = around.walk.filter(|_| work.rows.insert((array, row))) else { return };
         let along = lane_stride(array_type, indices, counter, &FxHashSet::default());
         let along = along.map_or(LINE_BYTES, |stride| (stride as f64 * step as f64 * bytes).abs());
         let footprint =
             if private { array_type.bytes() as f64 * width } else { self.footprint(array) as f64 };
+        let first_cache_share =
+            self.machine.first_cache_bytes / if private { 1 } else { ARRAYS_IN_FIRST_CACHE };
         let per_line = match footprint as usize {
-            size if size <= self.machine.first_cache_bytes / if private { 1 } else { 3 }
-                && !array_type.is_dynamic() =>
-            {
-                0.0
-            }
-            size if size <= self.machine.second_cache_bytes => 1.0,
-            _ => 2.0,
+            size if size <= first_cache_share && !array_type.is_dynamic() => 0.0,
+            size if size <= self.machine.second_cache_bytes => LINE_FROM_SECOND_CACHE,
+            _ => LINE_FROM_BEYOND,
         };
-        work.cache += share
-            * per_line
-            * match along {
-                _ if private => lines,
-                ..LINE_BYTES if lines == width => lines * along / LINE_BYTES,
-                _ if along <= lines * LINE_BYTES => lines,
-                ..LINE_BYTES => along / LINE_BYTES,
-                // Beyond the caches, each jump waits for memory.
-                _ if footprint > CACHED_BYTES => 12.0 * (lines + 1.0),
-                // Jumps of whole pages all land in the same few sets of a cache.
-                _ if along % PAGE_BYTES == 0.0 => 6.0 * (lines + 1.0),
-                // A walk that jumps wastes part of each line, and is hard to prefetch.
-                _ => 2.0 * (lines + 1.0),
-            };
+        let new_lines = match along {
+            _ if private => lines,
+            ..LINE_BYTES if lines == width => lines * along / LINE_BYTES,
+            _ if along <= lines * LINE_BYTES => lines,
+            ..LINE_BYTES => along / LINE_BYTES,
+            _ if footprint > CACHED_BYTES => MEMORY_JUMP_FACTOR * (lines + 1.0),
+            _ if along % PAGE_BYTES == 0.0 => PAGE_JUMP_FACTOR * (lines + 1.0),
+            _ => JUMP_FACTOR * (lines + 1.0),
+        };
+        work.cache += share * per_line * new_lines;
     }
 
-    fn loop_cycles(&self, operation: &Operation, counted: &Loop, setting: Setting) -> f64 {
+    fn loop_cycles(&self, operation: &Operation, counted: &Loop, around: Surroundings) -> f64 {
         let mut work = Work::default();
         let trips = self.trips(counted.counter);
         if let Some(width) = operation.attributes.get(LANES) {
@@ -235,19 +281,20 @@ impl Optimizer<'_> {
             let walk = Some((counted.counter, width));
             self.add_block(
                 &counted.body,
-                Setting { lanes: Some(&lanes), walk, ..setting },
+                Surroundings { lanes: Some(&lanes), walk, ..around },
                 &mut changing,
                 &mut work,
             );
             return work.cycles(0.0);
         }
-        if let Some(lanes) = setting.lanes.filter(|_| operation.attributes.has(TRANSPOSE)) {
+        if let Some(lanes) = around.lanes.filter(|_| operation.attributes.has(TRANSPOSE)) {
             let (columns, copy) = transposed_columns(counted);
             let trips = trips * columns as f64;
             let bytes = self.values().scalar(copy.body[0].result()).storage_bytes() as f64;
-            // Columns that do not fill sixteen bytes move one element at a time.
-            let cycles = 45.0 * (lanes.width / 16.0).max(1.0)
-                + lanes.width * (trips * bytes / 20.0 + 1.5 * (trips % (16.0 / bytes)));
+            let singles = trips % (TRANSPOSE_BLOCK_BYTES / bytes);
+            let per_lane = trips * bytes / TRANSPOSED_BYTES_PER_CYCLE + TRANSPOSE_SINGLE_ELEMENT * singles;
+            let cycles =
+                TRANSPOSE_START_PER_16_LANES * (lanes.width / 16.0).max(1.0) + lanes.width * per_lane;
             let streams = if lanes.only_reads && operation.attributes.get(TRANSPOSE) > Some(0) {
                 lanes.width / MAX_STREAMS
             } else {
@@ -256,30 +303,28 @@ impl Optimizer<'_> {
             return cycles * streams.max(1.0).sqrt();
         }
         let own = operation.attributes.get(JAM).map(|copies| (copies as f64, own_values(counted)));
-        let jam = own.as_ref().map(|(copies, own)| (*copies, own)).or(setting.jam);
-        let setting = Setting { jam, walk: Some((counted.counter, counted.step)), ..setting };
+        let jam = own.as_ref().map(|(copies, own)| (*copies, own)).or(around.jam);
+
         let copies = jam.map_or(1.0, |(copies, _)| copies);
         let innermost = !has_loops(&counted.body);
-        // A short walk finds its lines still in the cache from the last time.
-        let setting = if innermost && trips <= 16.0 && setting.lanes.is_none() {
-            Setting { walk: None, ..setting }
-        } else {
-            setting
-        };
+        let is_cached = innermost && trips <= CACHED_TRIPS && around.lanes.is_none();
+        let around =
+            Surroundings { jam, walk: (!is_cached).then_some((counted.counter, counted.step)), ..around };
         let mut changing =
             innermost.then(|| written_in(&counted.body).into_iter().chain([counted.counter]).collect());
-        self.add_block(&counted.body, setting, &mut changing, &mut work);
-        work.arithmetic += 0.5 / copies;
+        self.add_block(&counted.body, around, &mut changing, &mut work);
+        work.arithmetic += LOOP_STEP / copies;
         let mut latency = 0.0;
         if innermost && !operation.attributes.has(SHAPED) {
-            if setting.lanes.is_none() && self.is_integer_reduction(counted) {
+            if around.lanes.is_none() && self.is_integer_reduction(counted) {
                 // LLVM reorders these into vectors by itself.
                 let lanes = self.machine.vector_bytes as f64 / 8.0;
                 return (trips * work.cycles(1.0))
-                    .min(12.0 + (trips / lanes + lanes / 2.0) * work.cycles(0.0));
+                    .min(VECTOR_REDUCTION + (trips / lanes + lanes / 2.0) * work.cycles(0.0));
             }
-            // The processor overlaps the chain of a short loop with that of its next run.
-            latency = self.recurrence(counted, setting.lanes.is_some()) / copies * (trips / 40.0).min(1.0);
+
+            latency = self.recurrence(counted, around.lanes.is_some()) / copies
+                * (trips / OVERLAPPED_TRIPS).min(1.0);
         }
         let entry =
             (counted.lower.len() + counted.upper.len()).pow(2) as f64 / 2.0 + self.forwarding_stall(counted);
@@ -309,9 +354,9 @@ impl Optimizer<'_> {
                     stride == Some(Some(0)) && self.values().scalar(array).is_integer()
                 }
                 Kind::Load { array, .. } => {
-                    running.extend(
-                        (written.contains(&array) && stride == Some(Some(0))).then(|| operation.result()),
-                    );
+                    if written.contains(&array) && stride == Some(Some(0)) {
+                        running.insert(operation.result());
+                    }
                     matches!(stride, Some(Some(-1..=1)))
                 }
                 _ if !operation.operands().iter().any(|operand| running.contains(operand)) => {
@@ -344,7 +389,9 @@ impl Optimizer<'_> {
                 .filter_map(|operand| ready.get(operand).copied())
                 .reduce(f64::max);
             match &operation.kind {
-                Kind::Allocate { .. } => _ = stores.remove(&operation.result()),
+                Kind::Allocate { .. } => {
+                    stores.remove(&operation.result());
+                }
                 Kind::Load { array, indices } => {
                     let previous = Affine::from(counted.counter) + 1;
                     let next: Vec<_> =
@@ -352,14 +399,14 @@ impl Optimizer<'_> {
                     if stores.get(array).is_some_and(|stored| stored.contains(&&next)) {
                         ready.insert(
                             operation.result(),
-                            if promoted && !indices.is_empty() { 9.0 } else { 0.0 },
+                            if promoted && !indices.is_empty() { STORE_TO_LOAD } else { 0.0 },
                         );
                     }
                 }
                 Kind::Store { .. } => longest = longest.max(inputs.unwrap_or(0.0)),
                 _ => {
                     if let (Some(start), Some(&result)) = (inputs, operation.results.first()) {
-                        ready.insert(result, start + timing(operation, self.values().scalar(result)).1);
+                        ready.insert(result, start + timing(operation, self.values().scalar(result)).latency);
                     }
                 }
             }

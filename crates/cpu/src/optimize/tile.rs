@@ -1,16 +1,25 @@
 //! Cache tiling: cuts loops that are so long that a panel for all their iterations would not fit.
+//!
+//! ```text
+//! for i, j, k in grid(M, N, K):           for start in range(0, K, 512):
+//!     C[i, j] += A[i, k] * B[k, j]  ->        for i, j in grid(M, N):
+//!                                                 for k in range(start, start + 512): ...
+//! ```
 
 use std::slice;
 
 use alluvion_ir::analysis::Context;
 use alluvion_ir::{Affine, Block, Kind, Loop, Operation, Value, walk};
+use alluvion_transform::loops::{
+    bounds, contains, element_of, has_loops, loop_mut, loop_of, operation_of, strip_mine, uses_any,
+};
 
 use super::TRANSPOSE;
 use super::band::Band;
 use super::lanes::{extend_varying, lane_stride};
+use super::optimizer::Optimizer;
 use super::panels::Packing;
 use super::report::Note;
-use super::study::{Optimizer, bounds, element_of, has_loops, loop_mut, loop_of, operation_of, uses_any};
 
 /// The most bytes in an array that stands for a variable.
 const MAX_EXPANDED_BYTES: usize = 16 << 20;
@@ -28,10 +37,8 @@ impl Optimizer<'_> {
 
     /// How many iterations of a sum have room in a panel that is two registers wide.
     fn longest_sum(&self) -> f64 {
-        match self.chance() {
-            Some(draw) => 2.0 + 30.0 * draw,
-            None => (self.panel_room() / (2 * self.machine.vector_bytes)) as f64,
-        }
+        let fitting = || (self.panel_room() / (2 * self.machine.vector_bytes)) as f64;
+        self.tuned("longest_sum").map_or_else(fitting, |length| length.max(1.0))
     }
 
     /// Makes a nest of long sums add one stretch of every sum at a time. Gives the loop over the
@@ -64,7 +71,8 @@ impl Optimizer<'_> {
         let stretches = (PANELS_IN_ROOM * volume / longest).ceil();
         let mut band = band.clone();
         let size = (self.trips(tiled) / stretches).ceil().max(1.0) as i64;
-        let (mut chunks, span) = (self.strip_mine(&mut band.loops[position], size), band.span.clone());
+        let (mut chunks, span) =
+            (strip_mine(&mut band.loops[position], size, &mut self.builder.values), band.span.clone());
         chunks.body = vec![band.into_operation()];
         let nest = self.copy(&operation_of(chunks, &span));
         self.learn(slice::from_ref(&nest));
@@ -109,8 +117,7 @@ impl Optimizer<'_> {
         let mut inside = packing.inside.clone();
         for operation in block {
             inside.define(operation, self.values());
-            let mut transposes = false;
-            walk(slice::from_ref(operation), &mut |inner| transposes |= inner.attributes.has(TRANSPOSE));
+            let transposes = contains(slice::from_ref(operation), |inner| inner.attributes.has(TRANSPOSE));
             let Some(counted) = operation.as_loop().filter(|_| !transposes) else { continue };
             // A loop that may be jammed has no room for a panel.
             let is_deep =
@@ -119,7 +126,7 @@ impl Optimizer<'_> {
                 _ if is_deep => self.copy(operation),
                 Some(size) => {
                     let mut strip = self.copy(operation);
-                    let strips = self.strip_mine(loop_mut(&mut strip), size as i64);
+                    let strips = strip_mine(loop_mut(&mut strip), size as i64, &mut self.builder.values);
                     operation_of(Loop { body: vec![strip], ..strips }, &operation.span)
                 }
                 None => continue,
@@ -149,11 +156,11 @@ impl Optimizer<'_> {
                 && indices.last().is_some_and(|column| column.uses(counted.counter))
             {
                 bytes = bytes.max(array.element.storage_bytes());
-                distant |= array.bytes() >= self.machine.distant_bytes();
+                distant |= array.bytes() >= self.distant_bytes();
             }
         });
-        let strip_bytes = match self.chance() {
-            Some(draw) => 16 << (draw * 2.0) as usize,
+        let strip_bytes = match self.tuned_count("strip_bytes", 16..=4096) {
+            Some(bytes) => bytes.next_power_of_two(),
             None if distant => DISTANT_STRIP_BYTES,
             None => (self.machine.first_cache_bytes / 3 / packing.width).next_power_of_two(),
         };

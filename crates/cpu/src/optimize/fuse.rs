@@ -1,14 +1,20 @@
 //! Fuses neighbouring element-by-element nests, so that their data passes through the cache once.
+//!
+//! ```text
+//! for i in range(N): B[i] = A[i] + 1           for i in range(N):
+//! for i in range(N): C[i] = B[i] * 2     ->        B[i] = A[i] + 1; C[i] = B[i] * 2
+//! ```
 
 use std::{mem, slice};
 
 use alluvion_ir::analysis::Context;
-use alluvion_ir::{Block, Key, Kind, Operation, Substitution, walk_mut};
+use alluvion_ir::{Block, Key, Kind, Operation, Substitution};
+use alluvion_transform::loops::{has_loops, loop_of, substitute_all};
 use rustc_hash::FxHashSet;
 
 use super::band::Band;
 use super::lanes::lane_stride;
-use super::study::{Optimizer, has_loops, loop_of, size_of};
+use super::optimizer::{Optimizer, size_of};
 
 /// On a loop that was several.
 pub(super) const FUSED: Key<()> = Key::internal("cpu.fused");
@@ -55,7 +61,7 @@ impl Optimizer<'_> {
         }
         let (counters, earlier) = (first.counters(), first.body.len());
         let renamed: Substitution = second.counters().into_iter().zip(counters.iter().copied()).collect();
-        walk_mut(&mut second.body, &mut |operation| operation.substitute(&renamed));
+        substitute_all(&mut second.body, &renamed);
         first.body.extend(self.copy_block(&second.body));
         self.learn(&first.body);
 

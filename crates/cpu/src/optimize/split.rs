@@ -1,13 +1,20 @@
-//! Cuts the iterations of nests whose dependences forbid lockstep as they stand.
+//! Index-set splitting: cuts the iterations of nests whose dependences forbid lockstep as they stand.
+//!
+//! ```text
+//! for j in range(N):             for j in range(k): D[j] += D[k]           # in lanes
+//!     D[j] += D[k]         ->    D[k] += D[k]
+//!                                for j in range(k + 1, N): D[j] += D[k]    # in lanes
+//! ```
 
 use std::slice;
 
 use alluvion_ir::analysis::{Context, defined_values};
 use alluvion_ir::{Affine, ArrayType, Block, Kind, Operation, walk_mut};
+use alluvion_transform::loops::{
+    Statements, bounds, conflicts, element_mut, limits, loop_mut, loop_of, operation_of, strip_mine, uses_any,
+};
 
-use super::legality::conflicts;
-use super::prepare::only_computes;
-use super::study::{Optimizer, bounds, element_mut, loop_mut, loop_of, operation_of, uses_any};
+use super::optimizer::Optimizer;
 
 impl Optimizer<'_> {
     /// Cuts a loop around the one iteration that writes what all the others read.
@@ -16,13 +23,13 @@ impl Optimizer<'_> {
         let inner = defined_values(slice::from_ref(operation));
         let fixed = |index: &Affine| !uses_any(index, |value| inner.contains(&value));
         let accesses = self.accesses(slice::from_ref(operation), context);
-        let pairs = conflicts(&accesses).map(|(first, second)| (&accesses[first], &accesses[second]));
-        let pivot = pairs.filter(|(load, _)| !load.writes).find_map(|(load, store)| {
-            let subscripts = load.indices.iter().flatten().zip(store.indices.iter().flatten());
-            let candidates = subscripts.filter(|(read, _)| fixed(read));
-            candidates.map(|(read, written)| read.clone() - written.clone() + counted.counter).find(fixed)
-        })?;
-        crate::loops::limits(&pivot, &self.ranges)?;
+        let pivot =
+            conflicts(&accesses, &accesses).filter(|[load, _]| !load.writes).find_map(|[load, store]| {
+                let subscripts = load.indices.iter().flatten().zip(store.indices.iter().flatten());
+                let candidates = subscripts.filter(|(read, _)| fixed(read));
+                candidates.map(|(read, written)| read.clone() - written.clone() + counted.counter).find(fixed)
+            })?;
+        limits(&pivot, &self.ranges)?;
         let cuts = [None, Some(pivot.clone()), Some(pivot + 1), None];
         let parts = cuts.windows(2).map(|ends| {
             let mut part = self.copy(operation);
@@ -57,13 +64,13 @@ impl Optimizer<'_> {
         }
         let mut rows = self.copy(operation);
         let counted = loop_mut(&mut rows);
-        let mut chunks = self.strip_mine(counted, size);
+        let mut chunks = strip_mine(counted, size, &mut self.builder.values);
         let cut = end.substitute(original.counter, &chunks.counter.into());
         let mut rest = self.copy(&counted.body[position]);
         loop_mut(&mut rest).lower.push(cut.clone());
         loop_mut(&mut counted.body[position]).upper = vec![cut];
         counted.body.insert(position + 1, rest);
-        let head = counted.body[..=position].iter().filter(|inner| !only_computes(inner)).count();
+        let head = counted.body[..=position].iter().filter(|inner| Statements::is_statement(inner)).count();
         let row = Affine::from(counted.counter) - chunks.counter;
         chunks.body = self.expand_variables(&mut counted.body, position, &[row], &[size as usize]);
         chunks.body.push(rows);
@@ -72,18 +79,19 @@ impl Optimizer<'_> {
 
         let chunks = loop_mut(&mut nest);
         let rows = chunks.body.pop().expect("just pushed");
-        let dependences = self.statement_dependences(loop_of(&rows), &self.inside(chunks, context))?;
-        let first = (1 << head) - 1;
-        if dependences.needs[..head].iter().any(|needs| needs & !first != 0) {
+        let (statements, dependences) = self.statements(loop_of(&rows), &self.inside(chunks, context))?;
+        if dependences.all_edges().any(|(source, sink, ())| source >= head && sink < head) {
             return None;
         }
-        chunks.body.extend([first, !first].map(|chosen| self.part(&rows, &dependences, chosen)));
+        for chosen in [0..head, head..dependences.node_count()] {
+            chunks.body.push(self.part(&statements, &Vec::from_iter(chosen), &rows.span));
+        }
         let mut nest = vec![nest];
         self.prune_all_bounds(&mut nest, &mut context.clone());
         nest.pop()
     }
 
-    /// Turns the variables among a loop body's first operations into arrays with an element for each
+    /// Interleaving the variables among a loop body's first operations into arrays with an element for each
     /// iteration, and gives their allocations.
     pub fn expand_variables(
         &mut self,

@@ -1,19 +1,29 @@
 //! Forms of a nest that load or compute less: rows that share loads, buffers that become private,
 //! and products that are worked out once for all lanes.
+//!
+//! ```text
+//! jam_rows              B[i, j] = A[i, j] + A[i + 1, j]     ->   rows i and i + 1 share A[i + 1, j]
+//! with_private_buffer   for i: fill(row); use(row)          ->   each i but the last has its own row
+//! tabulate              alpha * A[i, k], for every vector   ->   table[i, k], filled once
+//! ```
 
 use std::slice;
 
 use alluvion_ir::analysis::{Context, defined_values};
-use alluvion_ir::{Affine, Block, Kind, Operation, Substitution, Value, walk, walk_mut};
-use rustc_hash::{FxHashMap, FxHashSet};
+use alluvion_ir::{Block, Kind, Operation, Substitution, Value, walk_mut};
+use alluvion_transform::loops::{
+    element_of, has_loops, loop_mut, loop_of, only_computes, substitute_all, use_counts, written_in,
+};
+use alluvion_transform::safety::is_overwritten;
+use alluvion_transform::scalar::{Forwarding, forward_elements, remove_unused};
+use rustc_hash::FxHashMap;
 
 use super::SHAPED;
 use super::band::Band;
 use super::lanes::varying_values;
-use super::legality::Turns;
-use super::prepare::{remove_unused, sink_buffers, write_out_subscripts};
-use super::study::{Optimizer, element_of, has_loops, loop_mut, loop_of, size_of, written_in};
-use crate::safety::is_overwritten;
+use super::legality::Interleaving;
+use super::optimizer::{Optimizer, size_of};
+use super::prepare::{sink_buffers, write_out_subscripts};
 
 /// The most operations in a body of several rows.
 const MAX_ROWS_SIZE: usize = 100;
@@ -22,45 +32,6 @@ const MIN_SAVED: f64 = 0.3;
 const MAX_BUFFER_BYTES: usize = 64 << 10;
 /// A table must save this many operations for each of its elements.
 const MIN_TABLE_REUSE: f64 = 3.0;
-
-fn are_distinct(left: &[Affine], right: &[Affine]) -> bool {
-    left.iter()
-        .zip(right)
-        .any(|(left, right)| left.terms() == right.terms() && left.constant != right.constant)
-}
-
-/// Drops the loads of straight-line code whose value is at hand, and the stores that no load sees.
-/// Gives the share of the accesses that went.
-pub(super) fn forward_elements(block: &mut Block) -> f64 {
-    // Each known element, its value, and the position of its store while nothing may have read that.
-    let mut known = Vec::<(Value, Vec<Affine>, Value, Option<usize>)>::new();
-    let (mut renamed, mut dropped) = (Substitution::default(), FxHashSet::default());
-    for (position, operation) in block.iter_mut().enumerate() {
-        walk_mut(slice::from_mut(operation), &mut |inner| inner.substitute(&renamed));
-        let Some((array, indices)) = element_of(operation) else {
-            if operation.blocks().next().is_some() {
-                known.clear();
-            }
-            continue;
-        };
-        let same = known.iter().find(|other| (other.0, &other.1) == (array, indices));
-        if let Kind::Store { value, .. } = operation.kind {
-            dropped.extend(same.and_then(|other| other.3));
-            known.retain(|other| other.0 != array || are_distinct(&other.1, indices));
-            known.push((array, indices.clone(), value, Some(position)));
-        } else if let Some(other) = same {
-            renamed.insert(operation.result(), other.2);
-            dropped.insert(position);
-        } else {
-            let seen = known.iter_mut().filter(|other| other.0 == array && !are_distinct(&other.1, indices));
-            seen.for_each(|other| other.3 = None);
-            known.push((array, indices.clone(), operation.result(), None));
-        }
-    }
-    let (accesses, mut positions) = (block.iter().filter_map(element_of).count(), 0..);
-    block.retain(|_| positions.next().is_some_and(|position| !dropped.contains(&position)));
-    dropped.len() as f64 / accesses.max(1) as f64
-}
 
 impl Optimizer<'_> {
     /// Sweeps several rows of a grid at once, if they have elements in common. Gives how many.
@@ -77,7 +48,7 @@ impl Optimizer<'_> {
             return None;
         }
         let nest = self.realize(band.clone(), context);
-        if self.lockstep_obstacle(loop_of(&nest), context, Turns::Bodies, None).is_some() {
+        if self.lockstep_obstacle(loop_of(&nest), context, Interleaving::Bodies, None).is_some() {
             return None;
         }
         let mut jammed = self.unroll_and_jam(nest, copies as i64);
@@ -85,12 +56,14 @@ impl Optimizer<'_> {
         let mut shares = false;
         walk_mut(&mut jammed, &mut |operation| {
             if operation.attributes.remove(SHAPED).is_some() {
-                let saved = forward_elements(&mut loop_mut(operation).body);
-                shares |= saved >= MIN_SAVED * (1.0 - 1.0 / copies as f64)
-                    || saved > 0.0 && self.machine.stress.is_some();
+                let body = &mut loop_mut(operation).body;
+                let accesses = body.iter().filter_map(element_of).count().max(1);
+                let saved = forward_elements(body, Forwarding::Full) as f64 / accesses as f64;
+                shares |= saved
+                    >= self.tuned("least_saved_share").unwrap_or(MIN_SAVED * (1.0 - 1.0 / copies as f64));
             }
         });
-        remove_unused(&mut jammed);
+        remove_unused(&mut jammed, only_computes);
         self.learn(&jammed);
         shares.then_some((jammed, copies))
     }
@@ -117,8 +90,7 @@ impl Optimizer<'_> {
         let body = &mut loop_mut(&mut most).body;
         for buffer in buffers {
             let private = self.builder.values.add_like(self.builder.values[buffer].clone());
-            let renamed = Substitution::from_iter([(buffer, private)]);
-            walk_mut(body, &mut |inner| inner.substitute(&renamed));
+            substitute_all(body, &Substitution::from_iter([(buffer, private)]));
             body.insert(0, Operation::new(Kind::Allocate { zeroed: false }, &[private], &operation.span));
         }
         sink_buffers(body, self.values());
@@ -142,9 +114,7 @@ impl Optimizer<'_> {
             let counters =
                 access.context.loops[context.loops.len()..].iter().flat_map(|around| around.counter);
             let runs: f64 = counters.filter(|at| !varying.contains(at)).map(|at| self.trips(at)).product();
-            let worth =
-                self.chance().map_or(runs >= MIN_TABLE_REUSE * array.count() as f64, |draw| draw < 0.5);
-            if worth
+            if self.decide("tabulate", runs >= MIN_TABLE_REUSE * array.count() as f64)
                 && !array.is_dynamic()
                 && array.bytes() <= self.machine.second_cache_bytes * 16
                 && !written.contains(&access.array)
@@ -154,10 +124,7 @@ impl Optimizer<'_> {
                 );
             }
         }
-        let mut uses = FxHashMap::<Value, usize>::default();
-        walk(&chunks.body, &mut |operation| {
-            operation.operands().into_iter().for_each(|used| *uses.entry(used).or_default() += 1)
-        });
+        let uses = use_counts(&chunks.body);
 
         let (mut tables, mut fills) = (FxHashMap::default(), Vec::new());
         walk_mut(slice::from_mut(nest), &mut |operation| {
@@ -193,7 +160,7 @@ impl Optimizer<'_> {
                 Kind::Load { array, indices: access.indices.clone().expect("a load has subscripts") };
         });
         if !fills.is_empty() {
-            remove_unused(&mut loop_mut(nest).body);
+            remove_unused(&mut loop_mut(nest).body, only_computes);
             self.learn(&fills);
         }
         fills

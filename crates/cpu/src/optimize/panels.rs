@@ -1,19 +1,31 @@
 //! Copies the slice of an array that one lane works on into an array of that lane's own. The lanes'
 //! copies lie interleaved, so the slice becomes aligned vectors in a row, and stays in the cache.
+//!
+//! ```text
+//! for j in lanes:                         for j in lanes:
+//!     for i, k in grid(M, K):       ->        for k in range(K): panel[k] = B[k, j]
+//!         f(B[k, j])                          for i, k in grid(M, K): f(panel[k])
+//! ```
 
 use alluvion_ir::analysis::{Access, Context, defined_values};
 use alluvion_ir::{Affine, ArrayType, Block, DYNAMIC, Kind, Loop, Operation, Value, walk_mut};
+use alluvion_transform::loops::{element_mut, limits, operation_of, transfer, uses_any};
 use indexmap::IndexMap;
 use num_traits::ToPrimitive;
 use rustc_hash::FxHashSet;
 
 use super::TRANSPOSE;
 use super::lanes::lane_stride;
+use super::optimizer::Optimizer;
 use super::report::Note;
-use super::study::{Optimizer, element_mut, operation_of, uses_any};
 
 /// A slice that is already in vectors must be used this often to pay for its copy.
 const MIN_REUSE: f64 = 6.0;
+/// The same for a slice that is transposed in blocks, and for one that is gathered an element at a time.
+const MIN_TRANSPOSED_REUSE: f64 = 0.3;
+const MIN_GATHERED_REUSE: f64 = 1.5;
+/// Up to this reuse, a slice counts as passed over once.
+const SINGLE_PASS_REUSE: f64 = 1.1;
 /// How far along its rows a transposing copy from main memory prefetches.
 const AHEAD_BYTES: usize = 1024;
 
@@ -117,15 +129,15 @@ impl Optimizer<'_> {
             let transposes =
                 stride.abs() > 1 && row_bytes >= 16 && width * array_type.element.storage_bytes() >= 16;
             let needed = match stride {
-                _ if transposes => 0.3,
+                _ if transposes => MIN_TRANSPOSED_REUSE,
                 1 | -1 => MIN_REUSE,
-                _ => 1.5,
+                _ => MIN_GATHERED_REUSE,
             };
             let bytes = panel_type.bytes().saturating_mul(width);
             // Rows that are passed over once are better taken in strips, which stay in the first cache.
             let in_strips = transposes
                 && panel_type.shape.len() == 1
-                && reuse <= 1.1
+                && reuse <= SINGLE_PASS_REUSE
                 && group.iter().all(|access| {
                     access.context.loops.len() == level + 2 && access.statement == group[0].statement
                 })
@@ -134,7 +146,7 @@ impl Optimizer<'_> {
                 || in_strips
                 || writes && self.in_tile
                 || bytes > room
-                || !self.chance().map_or(reuse >= needed, |draw| draw < 0.7)
+                || !self.decide("pack", reuse >= needed)
             {
                 continue;
             }
@@ -146,7 +158,7 @@ impl Optimizer<'_> {
             }
             // Lanes must not share a slice that they write.
             let whole = self.restricted(group[0], &axes, Some(inside));
-            if writes && self.carried([&whole, &whole], level, None).is_some() {
+            if writes && self.solver().carried([&whole, &whole], level).is_some() {
                 continue;
             }
             room -= bytes;
@@ -161,7 +173,7 @@ impl Optimizer<'_> {
             });
             self.builder.span = group[0].span.clone();
             let allocation = Operation::new(Kind::Allocate { zeroed: false }, &[panel], &group[0].span);
-            let distant = self.footprint(*array) >= self.machine.distant_bytes();
+            let distant = self.footprint(*array) >= self.distant_bytes();
             let ahead = transposes.then_some(if distant { AHEAD_BYTES } else { 0 });
             let fill = self.copy_slice([*array, panel], &axes, true, ahead);
             block.splice(0..0, [allocation].into_iter().chain(fill));
@@ -210,7 +222,7 @@ impl Optimizer<'_> {
                 furthest.flatten().filter(|bound| {
                     bound.as_constant().is_none()
                         && !uses_any(bound, |value| value == lane || inner.contains(&value))
-                        && crate::loops::limits(bound, &self.ranges).is_some()
+                        && limits(bound, &self.ranges).is_some()
                 })
             };
             let limit = extreme(true).map(|last| last + 1);
@@ -238,7 +250,7 @@ impl Optimizer<'_> {
     /// Whether an access outside a group, in any lane, would miss or spoil what is in the group's panel.
     fn disturbs(&self, other: &Access, group: &[&Access], axes: &[Axis], packing: &Packing) -> bool {
         let inside = packing.inside;
-        let meets = |both: [&Access; 2]| self.is_possible(self.meeting(both, packing.level, None));
+        let meets = |both: [&Access; 2]| self.solver().may_meet(both, packing.level);
         if group.iter().any(|access| access.writes) {
             meets([&self.restricted(group[0], axes, Some(inside)), &self.restricted(other, axes, None)])
         } else {
@@ -271,7 +283,8 @@ impl Optimizer<'_> {
         };
         let indices: Vec<_> = axes.iter().map(&mut subscript).collect();
         let (inner, outer) = ((panel, panel_subscripts(&indices, axes)), (array, indices));
-        let mut body = if inward { self.transfer(outer, inner) } else { self.transfer(inner, outer) };
+        let (source, target) = if inward { (outer, inner) } else { (inner, outer) };
+        let mut body = transfer(&mut self.builder, source, target);
         for (depth, counted) in loops.into_iter().rev().enumerate() {
             let mut operation = operation_of(Loop { body, ..counted }, &self.builder.span);
             if let Some(ahead) = transposing.filter(|_| depth + 1 == row) {

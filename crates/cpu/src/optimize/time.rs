@@ -17,12 +17,14 @@ use std::{mem, slice};
 
 use alluvion_ir::analysis::{Access, Context, Direction, defined_values};
 use alluvion_ir::{Affine, Block, Kind, Loop, Operation, Value, walk};
+use alluvion_transform::loops::{
+    conflicts, counting, element_of, loop_mut, loop_of, operation_of, strip_mine, written_in,
+};
 use rustc_hash::FxHashSet;
 
 use super::band::Band;
-use super::legality::conflicts;
-use super::study::{Optimizer, element_of, loop_mut, loop_of, operation_of, written_in};
-use super::threads::INDEPENDENT;
+use super::optimizer::Optimizer;
+use super::threads::{INDEPENDENT, LEAST_LANE_GAIN};
 
 /// How many rows away a sweep may read or write another's elements.
 const MAX_REACH: i64 = 4;
@@ -87,9 +89,9 @@ impl Optimizer<'_> {
         let (shape, bytes) = self.grid(original)?;
         let step_cycles = self.cycles(&original.body);
         let cached = bytes <= self.machine.second_cache_bytes;
-        // A step's cycles are counted before it has lanes.
-        let for_threads = self.is_worth_sharing(step_cycles / 2.0, context);
-        if !self.chance().map_or(!cached || for_threads, |draw| draw < 0.7) {
+
+        let for_threads = self.is_worth_sharing(step_cycles / LEAST_LANE_GAIN, context);
+        if !self.decide("tile_time", !cached || for_threads) {
             return None;
         }
         let mut time = self.copy(operation);
@@ -97,7 +99,9 @@ impl Optimizer<'_> {
         let inside = self.inside(loop_of(&time), context);
         let (shared, mut sweeps) = self.sweeps(mem::take(&mut loop_mut(&mut time).body), &shape, &inside)?;
         let mut around = inside.clone();
-        shared.iter().for_each(|operation| around.define(operation, self.values()));
+        for operation in &shared {
+            around.define(operation, self.values());
+        }
         let mut accesses = Vec::new();
         for (statement, sweep) in sweeps.iter().enumerate() {
             let own = self.band_accesses(&sweep.band, &around).into_iter();
@@ -115,7 +119,7 @@ impl Optimizer<'_> {
         let tile = self.tile(&shape, bytes, steps, [&left, &right], lean.is_some())?;
 
         let mut steps = loop_of(&time).clone();
-        let chunks = self.strip_mine(&mut steps, tile.steps);
+        let chunks = strip_mine(&mut steps, tile.steps, &mut self.builder.values);
         let step = Affine::from(steps.counter) - chunks.counter;
         let [phase, block, piece] = ["phase", "tile", "piece"].map(|name| self.named_counter(name));
         let (cut, count) = (Affine::from(block) * tile.rows, shape[0].div_ceil(tile.rows as usize) as i64);
@@ -138,12 +142,7 @@ impl Optimizer<'_> {
             shared.into_iter().chain(sweeps.into_iter().map(|sweep| sweep.band.into_operation())).collect();
 
         let span = &operation.span;
-        let repeat = |counter, end: Affine, inner| {
-            operation_of(
-                Loop { counter, lower: vec![0.into()], upper: vec![end], step: 1, body: vec![inner] },
-                span,
-            )
-        };
+        let repeat = |counter, end: Affine, inner| counting(counter, end, vec![inner], span);
         let mut nest = operation_of(steps, span);
         if let (Some(columns), Some(lean)) = (tile.columns, &lean) {
             let end = Affine::from(shape[1] as i64 + lean.after(tile.steps)).ceiling_divide(columns);
@@ -172,10 +171,9 @@ impl Optimizer<'_> {
                 repeats &= !indices.iter().any(|index| index.uses(time.counter));
                 repeats &= shape.is_empty() || shape.len() == indices.len();
                 shape.resize(indices.len(), 0);
-                shape
-                    .iter_mut()
-                    .zip(&array_type.shape)
-                    .for_each(|(most, extent)| *most = (*extent).max(*most));
+                for (most, extent) in shape.iter_mut().zip(&array_type.shape) {
+                    *most = (*extent).max(*most);
+                }
             }
         });
         let bytes =
@@ -210,7 +208,11 @@ impl Optimizer<'_> {
                     continue;
                 }
                 _ if operation.is_pure() || matches!(operation.kind, Kind::Load { .. }) => {
-                    if is_pending { &mut pending } else { &mut shared }.push(operation);
+                    if is_pending {
+                        pending.push(operation);
+                    } else {
+                        shared.push(operation);
+                    }
                     continue;
                 }
                 _ => return None,
@@ -223,10 +225,10 @@ impl Optimizer<'_> {
 
     /// The first subscripts of a sweep's store. Each is a constant, perhaps plus one of its counters.
     fn position(&self, band: &Band, axes: usize, inside: &Context) -> Option<Vec<Affine>> {
-        let accesses = self.band_accesses(band, inside);
+        let everywhere = self.inside_band(band, inside);
+        let accesses = self.accesses(&band.body, &everywhere);
         let store = accesses.iter().find(|access| access.writes && access.private_depth == 0)?;
-        let mut everywhere = inside.clone();
-        band.loops.iter().for_each(|counted| everywhere.enter_loop(counted, &self.guards));
+
         let position = store.indices.as_ref()?.get(..axes)?;
         let is_plain = |(axis, index): (usize, &Affine)| {
             let counter = (index.clone() - index.constant).as_value();
@@ -248,17 +250,16 @@ impl Optimizer<'_> {
         level: usize,
     ) -> Option<Drift> {
         let mut reaches = vec![vec![None; sweeps.len()]; sweeps.len()];
-        for (first, second) in conflicts(accesses) {
-            let both @ [source, sink] = [&accesses[first], &accesses[second]];
+        for both @ [source, sink] in conflicts(accesses, accesses) {
             let [from, to] = both.map(|access| &sweeps[access.statement].position[axis]);
             let exceeds = |reach: i64, depth: usize| {
-                let mut pair = self.meeting(both, depth, None);
+                let mut pair = self.solver().meeting(both, depth);
                 pair.order(
                     &(from.clone() + if direction == Direction::Earlier { reach } else { -reach }),
                     direction,
                     to,
                 );
-                self.is_possible(pair)
+                self.solver().is_possible(pair)
             };
             if source.statement == sink.statement && exceeds(0, level + 1) {
                 return None;
@@ -289,10 +290,12 @@ impl Optimizer<'_> {
         may_lean: bool,
     ) -> Option<Tile> {
         let least_rows = |steps| drifts.iter().map(|drift| drift.after(steps)).sum::<i64>().max(1);
-        if let Some(draw) = self.chance() {
-            let (steps, spare) = (2 + (draw * 2.0) as i64, (draw * 64.0) as i64 % 4);
-            let columns = (may_lean && self.chance() < Some(0.5)).then_some(3 + spare);
-            return Some(Tile { steps, rows: least_rows(steps) + spare, columns });
+        if let Some(steps) = self.tuned_count("tile_steps", 1..=MAX_STEPS as usize) {
+            let spare_rows = self.tuned_count("spare_tile_rows", 0..=1 << 20).unwrap_or(0);
+            let columns =
+                self.tuned_count("tile_columns", 0..=1 << 20).filter(|columns| may_lean && *columns > 0);
+            let rows = least_rows(steps as i64) + spare_rows as i64;
+            return Some(Tile { steps: steps as i64, rows, columns: columns.map(|columns| columns as i64) });
         }
         let (extent, threads) = (shape[0] as i64, self.machine.threads as i64);
         let room = self.machine.second_cache_bytes as i64 * 3 / 4;

@@ -4,13 +4,15 @@ use std::{mem, slice};
 
 use alluvion_ir::analysis::Context;
 use alluvion_ir::{Block, Kind, Operation, Value};
+use alluvion_transform::loops::{has_loops, loop_of, written_in};
 
 use super::band::Band;
 use super::fuse::FUSED;
 use super::lanes::lane_stride;
 use super::legality::HOLDS_A_CHECK;
+use super::optimizer::{Optimizer, WHILE_TRIPS, size_of};
 use super::report::Note;
-use super::study::{Optimizer, has_loops, loop_of, size_of, written_in};
+use super::threads::EXPECTED_LANE_GAIN;
 
 /// A later and so more elaborate form must be this much cheaper than the best so far.
 const MARGIN: f64 = 0.93;
@@ -19,14 +21,21 @@ const MIN_CYCLES: f64 = 40.0;
 /// Loops around more operations, or inside more loops, are only searched for inner nests.
 const MAX_SIZE: usize = 6000;
 const MAX_DEPTH: usize = 24;
+/// Private buffers let threads share an outermost loop, a gain that the estimate does not see.
+const PRIVATE_BUFFER_FACTOR: f64 = 0.7;
+/// A loop with less than this share of its nest's cycles is not worth LLVM's time.
+const NEGLIGIBLE_PARTS: f64 = 100.0;
+/// Stores that lie more elements apart than this gain nothing from LLVM's vectors.
+const MAX_DENSE_STRIDE: u64 = 16;
 
+/// One way to run some statements, and what the report says about it.
 #[derive(Default)]
-pub(super) struct Plan {
+pub(super) struct Form {
     pub block: Block,
     pub notes: Vec<Note>,
 }
 
-impl Plan {
+impl Form {
     pub fn append(&mut self, other: Self) {
         self.block.extend(other.block);
         self.notes.extend(other.notes);
@@ -38,25 +47,25 @@ impl Plan {
     }
 }
 
-pub(super) struct Choice {
-    pub plan: Plan,
+pub(super) struct CostedForm {
+    pub form: Form,
     pub cycles: f64,
 }
 
 impl Optimizer<'_> {
     /// `restructure` allows cutting loops into several, which is not tried again on the pieces.
-    pub fn plan_block(&mut self, block: Block, context: &mut Context, restructure: bool) -> Plan {
-        let mut whole = Plan::default();
+    pub fn plan_block(&mut self, block: Block, context: &mut Context, restructure: bool) -> Form {
+        let mut whole = Form::default();
         for operation in block {
             context.define(&operation, self.values());
             if operation.attributes.has(FUSED) {
                 whole.notes.push(Note::Done("neighbouring nests are fused".to_owned()));
             }
-            let plan = match operation.as_loop() {
+            let form = match operation.as_loop() {
                 Some(_) => self.plan_loop(operation, context, restructure),
                 None => self.plan_inside(operation, context, restructure),
             };
-            whole.append(plan);
+            whole.append(form);
         }
         whole
     }
@@ -67,29 +76,29 @@ impl Optimizer<'_> {
         mut operation: Operation,
         context: &mut Context,
         restructure: bool,
-    ) -> Plan {
+    ) -> Form {
         let mut notes = Vec::new();
         self.descend(&mut operation, context, |this, inner, context| {
-            let plan = this.plan_block(mem::take(inner), context, restructure);
-            *inner = plan.block;
-            notes.extend(plan.notes);
+            let form = this.plan_block(mem::take(inner), context, restructure);
+            *inner = form.block;
+            notes.extend(form.notes);
         });
-        Plan { block: vec![operation], notes }
+        Form { block: vec![operation], notes }
     }
 
-    pub fn offer(&self, best: &mut Choice, plan: Plan) {
-        self.offer_at(best, plan, 1.0);
+    pub fn offer(&self, best: &mut CostedForm, form: Form) {
+        self.offer_at(best, form, 1.0);
     }
 
     /// `factor` stands for a gain or a loss that the estimate does not see.
-    pub fn offer_at(&self, best: &mut Choice, plan: Plan, factor: f64) {
-        let cycles = self.chance().unwrap_or_else(|| factor * self.cycles(&plan.block));
+    pub fn offer_at(&self, best: &mut CostedForm, form: Form, factor: f64) {
+        let cycles = self.tuned("cycles").unwrap_or_else(|| factor * self.cycles(&form.block));
         if cycles < best.cycles * MARGIN {
-            *best = Choice { plan, cycles };
+            *best = CostedForm { form, cycles };
         }
     }
 
-    pub fn plan_loop(&mut self, operation: Operation, context: &mut Context, restructure: bool) -> Plan {
+    pub fn plan_loop(&mut self, operation: Operation, context: &mut Context, restructure: bool) -> Form {
         let counted = loop_of(&operation);
         let name = self.name(counted.counter);
         let too_large =
@@ -98,20 +107,22 @@ impl Optimizer<'_> {
         if let Some(reason) = obstacle.or((counted.step != 1).then_some("has a step and several starts")) {
             let inspected =
                 (reason == HOLDS_A_CHECK).then(|| self.plan_inspected(&operation, context, restructure));
-            let mut plan = self.plan_inside(operation, context, restructure);
-            plan.notes.insert(0, Note::Obstacle(format!("{name} keeps its order: it {reason}")));
-            let Some(Some(inspected)) = inspected else { return plan };
-            let cycles = self.chance().unwrap_or_else(|| self.cycles(&plan.block));
-            return if inspected.cycles < cycles * MARGIN { inspected.plan } else { plan };
+            let mut form = self.plan_inside(operation, context, restructure);
+            form.notes.insert(0, Note::Obstacle(format!("{name} keeps its order: it {reason}")));
+            let Some(Some(inspected)) = inspected else { return form };
+            let cycles = self.tuned("cycles").unwrap_or_else(|| self.cycles(&form.block));
+            return if inspected.cycles < cycles * MARGIN { inspected.form } else { form };
         }
         let repeats = self.repeats(context);
-        if self.machine.stress.is_none() && repeats * self.cycles(slice::from_ref(&operation)) < MIN_CYCLES {
-            return Plan { block: vec![operation], notes: Vec::new() };
+        if repeats * self.cycles(slice::from_ref(&operation))
+            < self.tuned("least_cycles").unwrap_or(MIN_CYCLES)
+        {
+            return Form { block: vec![operation], notes: Vec::new() };
         }
         if restructure && let Some(nest) = self.separate_fused_loop(&operation) {
-            let mut plan = self.plan_loop(nest, context, true);
-            plan.notes.insert(0, Note::Done(format!("{name} is separated into rows and columns")));
-            return plan;
+            let mut form = self.plan_loop(nest, context, true);
+            form.notes.insert(0, Note::Done(format!("{name} is separated into rows and columns")));
+            return form;
         }
         let band = Band::of(counted.clone(), &operation.span);
         if let Some(joined) = self.join_split_loops(&band, context) {
@@ -125,16 +136,16 @@ impl Optimizer<'_> {
             && let Some((nest, depth, steps)) = self.tile_time(&operation, context)
         {
             self.in_tile = true;
-            let plan = self.plan_within(nest, depth, context, &|this, sweeps, context| {
+            let form = self.plan_within(nest, depth, context, &|this, sweeps, context| {
                 this.plan_block(sweeps, context, true)
             });
             self.in_tile = false;
-            return plan.noting([format!("{name} is tiled in time, {steps} steps at once")]);
+            return form.noting([format!("{name} is tiled in time, {steps} steps at once")]);
         }
 
-        let plan = self.plan_inside(operation.clone(), context, restructure);
-        let cycles = self.chance().map_or_else(|| self.cycles(&plan.block), |draw| draw + 0.3);
-        let mut best = Choice { plan, cycles };
+        let form = self.plan_inside(operation.clone(), context, restructure);
+        let cycles = self.tuned("cycles_as_written").unwrap_or_else(|| self.cycles(&form.block));
+        let mut best = CostedForm { form, cycles };
         let blocked = self.offer_orders(&mut best, &band, context);
         self.offer_rows(&mut best, &band, None, context);
         self.offer_unrolled(&mut best, &band, context);
@@ -142,11 +153,16 @@ impl Optimizer<'_> {
         if restructure && let Some((mut parts, buffer)) = self.with_private_buffer(&operation) {
             self.prune_all_bounds(&mut parts, context);
             let last = self.plan_inside(parts.remove(1), context, false);
-            let mut plan = self.plan_block(parts, context, false);
-            plan.block.extend(last.block);
+            let mut form = self.plan_block(parts, context, false);
+            form.block.extend(last.block);
             let done = format!("each iteration of {name} has its own {}", self.name(buffer));
-            let for_threads = context.loops.is_empty() && self.is_worth_sharing(best.cycles / 4.0, context);
-            self.offer_at(&mut best, plan.noting([done]), if for_threads { 0.7 } else { 1.0 });
+            let for_threads =
+                context.loops.is_empty() && self.is_worth_sharing(best.cycles / EXPECTED_LANE_GAIN, context);
+            self.offer_at(
+                &mut best,
+                form.noting([done]),
+                if for_threads { PRIVATE_BUFFER_FACTOR } else { 1.0 },
+            );
         }
         if restructure {
             let copy = self.copy(&operation);
@@ -154,8 +170,8 @@ impl Optimizer<'_> {
             let parts = self.distribute(copy, context);
             if parts.len() > 1 {
                 let done = format!("{name} is distributed into {} loops", parts.len());
-                let plan = self.plan_block(parts, context, false);
-                self.offer(&mut best, plan.noting([done]));
+                let form = self.plan_block(parts, context, false);
+                self.offer(&mut best, form.noting([done]));
             }
         }
         if let Some(reason) = blocked {
@@ -163,15 +179,15 @@ impl Optimizer<'_> {
                 self.offer_cuts(&mut best, &operation, context);
             }
             self.offer_wavefront(&mut best, &band, context);
-            if !best.plan.notes.iter().any(|note| matches!(note, Note::Done(_))) || !has_loops(&counted.body)
+            if !best.form.notes.iter().any(|note| matches!(note, Note::Done(_))) || !has_loops(&counted.body)
             {
-                best.plan.notes.insert(
+                best.form.notes.insert(
                     0,
                     Note::Obstacle(format!("{name} cannot run in vector lanes as written: {reason}")),
                 );
             }
         }
-        best.plan
+        best.form
     }
 
     /// Leaves the first `depth` loops of a perfect nest alone, and has `plan` plan what is inside them.
@@ -180,8 +196,8 @@ impl Optimizer<'_> {
         mut nest: Operation,
         depth: usize,
         context: &mut Context,
-        plan: &dyn Fn(&mut Self, Block, &mut Context) -> Plan,
-    ) -> Plan {
+        plan: &dyn Fn(&mut Self, Block, &mut Context) -> Form,
+    ) -> Form {
         let mut notes = Vec::new();
         self.descend(&mut nest, context, |this, body, context| {
             let inner = match depth {
@@ -190,15 +206,15 @@ impl Optimizer<'_> {
             };
             (*body, notes) = (inner.block, inner.notes);
         });
-        Plan { block: vec![nest], notes }
+        Form { block: vec![nest], notes }
     }
 
     /// Leaves a block's only loop as it is, or puts it in lanes.
-    pub fn plan_innermost(&mut self, block: Block, context: &mut Context) -> Plan {
-        let (nest, cycles) = (block[0].clone(), self.chance().unwrap_or_else(|| self.cycles(&block)));
-        let mut best = Choice { plan: Plan { block, notes: Vec::new() }, cycles };
+    pub fn plan_innermost(&mut self, block: Block, context: &mut Context) -> Form {
+        let (nest, cycles) = (block[0].clone(), self.tuned("cycles").unwrap_or_else(|| self.cycles(&block)));
+        let mut best = CostedForm { form: Form { block, notes: Vec::new() }, cycles };
         self.offer_lanes(&mut best, &nest, None, context);
-        best.plan
+        best.form
     }
 
     /// Marks the scalar loops that LLVM could not improve, or that are too short to matter in a nest
@@ -206,7 +222,7 @@ impl Optimizer<'_> {
     pub fn mark_finished(&self, block: &mut Block, repeats: f64, whole: f64) {
         for operation in block.iter_mut().filter(|operation| !operation.attributes.has(super::LANES)) {
             let mut inner_repeats =
-                repeats * if matches!(operation.kind, Kind::If { .. }) { 1.0 } else { 100.0 };
+                repeats * if matches!(operation.kind, Kind::If { .. }) { 1.0 } else { WHILE_TRIPS };
             if let Some(counted) = operation.as_loop() {
                 inner_repeats = repeats * self.trips(counted.counter);
                 let is_float_variable = |array: &Value| {
@@ -226,15 +242,19 @@ impl Optimizer<'_> {
                         counted.counter,
                         &Default::default(),
                     );
-                    stride.is_some_and(|stride| stride.unsigned_abs() > 16)
+                    stride.is_some_and(|stride| stride.unsigned_abs() > MAX_DENSE_STRIDE)
                 };
-                let slight =
-                    || repeats * self.cycles(slice::from_ref(operation)) < MIN_CYCLES.max(whole / 100.0);
+                let slight = || {
+                    repeats * self.cycles(slice::from_ref(operation))
+                        < MIN_CYCLES.max(whole / NEGLIGIBLE_PARTS)
+                };
                 if innermost && (waits() || counted.body.iter().any(scatters) || slight()) {
                     operation.attributes.set(super::SHAPED, ());
                 }
             }
-            operation.blocks_mut().for_each(|inner| self.mark_finished(inner, inner_repeats, whole));
+            for inner in operation.blocks_mut() {
+                self.mark_finished(inner, inner_repeats, whole);
+            }
             // Once it has unrolled a short sum, LLVM would give the loop around it the lanes that did not pay.
             if let Some(counted) = operation.as_loop()
                 && counted

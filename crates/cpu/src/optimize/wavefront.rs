@@ -1,18 +1,27 @@
 //! Skews in-place sweeps and dynamic programs, in which each element needs its neighbours.
+//!
+//! ```text
+//! for i, j in grid(M, N):                     for top in range(0, M, 12):
+//!     A[i, j] = A[i - 1, j] + A[i, j - 1] ->      for time in range(N + 11):
+//!                                                     for i in range(top, top + 12):
+//!                                                         j = time - (i - top), if in range: ...
+//! ```
 
 use std::slice;
 
 use alluvion_ir::analysis::{Context, Direction};
 use alluvion_ir::{Affine, Loop, Operation, substitute_counter};
+use alluvion_transform::loops::{conflicts, has_loops, loop_mut, loop_of, operation_of, strip_mine};
 
 use super::SHAPED;
 use super::band::Band;
-use super::legality::conflicts;
-use super::study::{Optimizer, has_loops, loop_mut, loop_of, operation_of};
+use super::optimizer::Optimizer;
 use super::threads::INDEPENDENT;
 
 /// Enough rows in flight to hide the latency of a division.
 const WAVEFRONT_ROWS: i64 = 12;
+/// The most columns that a row may run behind the one above.
+const MAX_LAG: i64 = 4;
 /// The most fronts in a tile, one below the other.
 const MAX_TILE_FRONTS: i64 = 8;
 
@@ -26,20 +35,19 @@ impl Optimizer<'_> {
             return None;
         }
         let accesses = self.band_accesses(band, context);
-        let crossings = conflicts(&accesses).filter_map(|(first, second)| {
-            self.carried([&accesses[first], &accesses[second]], context.loops.len(), None)
-        });
+        let crossings = conflicts(&accesses, &accesses)
+            .filter_map(|conflict| self.solver().carried(conflict, context.loops.len()));
         let mut lag = 1;
         for pair in crossings {
-            lag = (lag..=4).find(|lag| {
+            lag = (lag..=MAX_LAG).find(|lag| {
                 let time = Affine::from(rows.counter) * *lag + columns.counter;
                 let mut not_later = pair.clone();
                 not_later.order(&(time.clone() + 1), Direction::Later, &time);
-                !self.is_possible(not_later)
+                !self.solver().is_possible(not_later)
             })?;
         }
         let (mut rows, mut body) = (rows.clone(), band.body.clone());
-        let mut chunks = self.strip_mine(&mut rows, WAVEFRONT_ROWS);
+        let mut chunks = strip_mine(&mut rows, WAVEFRONT_ROWS, &mut self.builder.values);
         let (time, top) = (self.counter_like(columns.counter), Affine::from(chunks.counter));
         let column = Affine::from(time) - (Affine::from(rows.counter) - top.clone()) * lag;
         substitute_counter(&mut body, &mut self.builder.values, columns.counter, &column);
@@ -63,8 +71,8 @@ impl Optimizer<'_> {
         let ((top, bottom), (first, end)) = fronts.constant_bounds().zip(times.constant_bounds())?;
         // A diagonal has a tile for each `reach` of the columns.
         let reach = (end - first) / (2 * self.machine.threads.min(8) as i64);
-        let (rows, columns) = match self.chance() {
-            Some(draw) => (WAVEFRONT_ROWS, 1 + (draw * 12.0) as i64),
+        let (rows, columns) = match self.tuned_count("wavefront_tile_columns", 1..=1 << 20) {
+            Some(columns) => (WAVEFRONT_ROWS, columns as i64),
             None => {
                 let rows = WAVEFRONT_ROWS * (reach / (2 * lag * WAVEFRONT_ROWS)).min(MAX_TILE_FRONTS);
                 (rows, reach - lag * rows)

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use alluvion_ir::{Operation, Span, Values};
+use alluvion_transform::loops::has_loops;
 use indexmap::IndexSet;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -12,7 +13,7 @@ pub(super) enum Note {
 }
 
 #[derive(Clone, Debug)]
-pub struct Nest {
+pub struct NestReport {
     pub function: String,
     /// The outermost loop's counter, if it has a name.
     pub counter: String,
@@ -23,13 +24,13 @@ pub struct Nest {
 
 #[derive(Clone, Debug, Default)]
 pub struct Report {
-    pub nests: Vec<Nest>,
+    pub nests: Vec<NestReport>,
 }
 
-impl Nest {
+impl NestReport {
     /// An empty entry for an operation that is or holds a loop.
     pub(super) fn of(function: &str, operation: &Operation, values: &Values) -> Option<Self> {
-        super::study::has_loops(std::slice::from_ref(operation)).then(|| Self {
+        has_loops(std::slice::from_ref(operation)).then(|| Self {
             function: function.to_owned(),
             counter: operation.as_loop().map_or("", |counted| values.name(counted.counter)).to_owned(),
             span: operation.span.clone(),
@@ -40,7 +41,7 @@ impl Nest {
 }
 
 impl Report {
-    pub(super) fn add(&mut self, mut nest: Nest, notes: Vec<Note>) {
+    pub(super) fn add(&mut self, mut nest: NestReport, notes: Vec<Note>) {
         for note in notes.into_iter().collect::<IndexSet<_>>() {
             match note {
                 Note::Done(text) => nest.done.push(text),
@@ -62,8 +63,12 @@ impl fmt::Display for Report {
                 write!(formatter, ", loop `{}`", nest.counter)?;
             }
             writeln!(formatter, ":{}", if nest.done.is_empty() { " left as written" } else { "" })?;
-            nest.done.iter().try_for_each(|text| writeln!(formatter, "  + {text}"))?;
-            nest.obstacles.iter().try_for_each(|text| writeln!(formatter, "  - {text}"))?;
+            for text in &nest.done {
+                writeln!(formatter, "  + {text}")?;
+            }
+            for text in &nest.obstacles {
+                writeln!(formatter, "  - {text}")?;
+            }
         }
         Ok(())
     }

@@ -1,31 +1,36 @@
 //! Brings loops to the one form that the rest of the optimiser expects, and tidies up after it.
+//! Loops count by ones, subscripts name counters, and temporaries are private to the loops that use them.
+//!
+//! ```text
+//! t: int32                          for n in range(4):
+//! for i in range(1, 8, 2):    ->        t: int32 = A[2 * n + 1]
+//!     t = A[i]; B[i] = t * t            B[2 * n + 1] = t * t
+//! ```
 
-use std::{mem, slice};
+use std::slice;
 
 use alluvion_ir::analysis::{Guards, Ranges, jumps_out};
 use alluvion_ir::{
-    Affine, Block, Function, Kind, Operation, Substitution, Value, Values, substitute_counter, walk,
-    walk_blocks_mut, walk_mut,
+    Block, Function, Kind, Operation, Substitution, Value, Values, walk, walk_blocks_mut, walk_mut,
 };
+use alluvion_transform::loops::{
+    bounds, element_of, hoist_globals, limits, normalize_as, only_computes, substitute_all,
+};
+use alluvion_transform::scalar::remove_unused;
 use indexmap::IndexSet;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::study::{bounds, element_of};
-use crate::loops::limits;
-
 pub(super) fn prepare(function: &mut Function) {
-    let mut globals = Vec::new();
     walk_blocks_mut(&mut function.body, &mut |block| {
-        block.retain(|operation| !matches!(operation.kind, Kind::Directive { .. }));
-        globals.extend(block.extract_if(.., |operation| matches!(operation.kind, Kind::Global(_))));
+        block.retain(|operation| !matches!(operation.kind, Kind::Directive { .. }))
     });
-    function.body.splice(0..0, globals);
+    hoist_globals(&mut function.body);
     count_by_ones(function);
     write_out_subscripts(&mut function.body, &function.values);
     let variables = plain_variables(function);
     let mut scopes = Scopes { values: &mut function.values, variables };
     scopes.narrow(&mut function.body, Variables::default(), &Variables::default());
-    remove_unused(&mut function.body);
+    remove_unused(&mut function.body, only_computes);
     sink_buffers(&mut function.body, &function.values);
 }
 
@@ -51,7 +56,11 @@ pub(super) fn sink_buffers(block: &mut Block, values: &Values) {
                 Operation::new(Kind::Allocate { zeroed: false }, &[array], &block[position].span);
             if let Some(counted) =
                 users.get(&array).copied().flatten().and_then(|user| block[user].as_loop_mut())
-                && crate::safety::is_overwritten(&counted.body, array, &values.array(array).shape)
+                && alluvion_transform::safety::is_overwritten(
+                    &counted.body,
+                    array,
+                    &values.array(array).shape,
+                )
             {
                 counted.body.insert(0, allocation);
                 sunk.insert(array);
@@ -59,7 +68,9 @@ pub(super) fn sink_buffers(block: &mut Block, values: &Values) {
         }
         block.retain(|operation| !operation.results.iter().any(|result| sunk.contains(result)));
     }
-    block.iter_mut().flat_map(Operation::blocks_mut).for_each(|inner| sink_buffers(inner, values));
+    for inner in block.iter_mut().flat_map(Operation::blocks_mut) {
+        sink_buffers(inner, values);
+    }
 }
 
 fn count_by_ones(function: &mut Function) {
@@ -70,18 +81,8 @@ fn count_by_ones(function: &mut Function) {
         let small =
             || counted.step < 1 << 32 && bounds(counted).all(|bound| limits(bound, &ranges).is_some());
         if counted.step > 1 && counted.lower.len() == 1 && small() {
-            let (start, step) = (mem::take(&mut counted.lower[0]), mem::replace(&mut counted.step, 1));
-            for upper in &mut counted.upper {
-                *upper = (upper.clone() - start.clone()).ceiling_divide(step);
-            }
-            let old = counted.counter;
-            counted.counter = values.add_like(values[old].clone());
-            substitute_counter(
-                &mut counted.body,
-                values,
-                old,
-                &(Affine::from(counted.counter) * step + start),
-            );
+            let counter = values.add_like(values[counted.counter].clone());
+            normalize_as(counted, counter, values);
         }
     });
 }
@@ -97,28 +98,6 @@ pub(super) fn write_out_subscripts(block: &mut Block, values: &Values) {
     });
 }
 
-/// Whether the operation does nothing but give a value.
-pub(super) fn only_computes(operation: &Operation) -> bool {
-    operation.is_pure() || matches!(operation.kind, Kind::Load { .. } | Kind::Allocate { .. })
-}
-
-pub(super) fn remove_unused(block: &mut Block) {
-    fn sweep(block: &mut Block, used: &mut FxHashSet<Value>) {
-        block.reverse();
-        block.retain_mut(|operation| {
-            let needed = !only_computes(operation) || used.contains(&operation.result());
-            if needed {
-                used.extend(operation.operands());
-                let inner: Vec<_> = operation.blocks_mut().collect();
-                inner.into_iter().rev().for_each(|inner| sweep(inner, used));
-            }
-            needed
-        });
-        block.reverse();
-    }
-    sweep(block, &mut FxHashSet::default());
-}
-
 type Variables = FxHashSet<Value>;
 
 /// The local scalar variables that only loads and stores touch.
@@ -129,7 +108,11 @@ fn plain_variables(function: &Function) -> Variables {
             variables.insert(operation.result());
         }
         Kind::Load { .. } | Kind::Store { .. } => {}
-        _ => operation.operands().iter().for_each(|operand| _ = variables.remove(operand)),
+        _ => {
+            for operand in operation.operands() {
+                variables.remove(&operand);
+            }
+        }
     });
     variables
 }
@@ -151,7 +134,9 @@ impl Scopes<'_> {
                 }
                 _ => set.extend(self.set_by(operation)),
             }
-            operation.blocks().for_each(|inner| self.exposed(inner, set, found));
+            for inner in operation.blocks() {
+                self.exposed(inner, set, found);
+            }
         }
         set.truncate(mark);
     }
@@ -192,7 +177,7 @@ impl Scopes<'_> {
                     renamed.insert(old, new);
                     counted.body.insert(0, Operation::new(Kind::Allocate { zeroed: false }, &[new], &span));
                 }
-                walk_mut(&mut counted.body, &mut |operation| operation.substitute(&renamed));
+                substitute_all(&mut counted.body, &renamed);
             }
             let repeats = !matches!(operation.kind, Kind::If { .. });
             for inner in operation.blocks_mut() {

@@ -2,16 +2,25 @@
 //!
 //! If all pass, a copy without checks runs, which may be reshaped like any other nest. Otherwise the
 //! loop runs as written, so a fault comes at the same iteration and leaves the same data behind.
+//!
+//! ```text
+//! for i in range(N):                passed = all(0 <= P[i] < M for i in range(N))
+//!     assert 0 <= P[i] < M    ->    if passed: for i in range(N): B[i] = A[P[i]]
+//!     B[i] = A[P[i]]                else: the loop as written
+//! ```
 
 use std::{mem, slice};
 
 use alluvion_ir::analysis::Context;
 use alluvion_ir::{
-    ArrayType, Binary, Block, FaultKind, Key, Kind, Operation, Scalar, Value, walk, walk_blocks_mut,
+    ArrayType, Binary, Block, FaultKind, Key, Kind, Operation, Scalar, Value, walk_blocks_mut,
 };
+use alluvion_transform::loops::{
+    contains, has_loops, loop_mut, only_computes, operation_of, strip_mine, written_in,
+};
+use alluvion_transform::scalar::remove_unused;
 
-use super::prepare::{only_computes, remove_unused};
-use super::study::{Optimizer, has_loops, loop_mut, operation_of, written_in};
+use super::optimizer::Optimizer;
 
 /// An inspector that has found a fault stops within this many iterations.
 const STRETCH: i64 = 4096;
@@ -59,16 +68,15 @@ impl Optimizer<'_> {
         });
         let mut unchecked = self.copy_block(&checks);
         walk_blocks_mut(&mut unchecked, &mut |block| block.retain(|inner| !is_check(inner)));
-        remove_unused(&mut unchecked);
+        remove_unused(&mut unchecked, only_computes);
         self.learn(&unchecked);
         if self.fixed_order(&unchecked[0]).is_some() {
             return None;
         }
-        let (written, mut unchanged) = (written_in(&checks), true);
+        let written = written_in(&checks);
         keep_checks(&mut checks);
-        remove_unused(&mut checks);
-        walk(&checks, &mut |inner| unchanged &= !inner.operands().iter().any(|used| written.contains(used)));
-        if !unchanged {
+        remove_unused(&mut checks, only_computes);
+        if contains(&checks, |inner| inner.operands().iter().any(|used| written.contains(used))) {
             return None;
         }
         self.builder.span = operation.span.clone();
@@ -95,9 +103,10 @@ impl Optimizer<'_> {
                     Kind::Binary(operator, ..) => !operator.divides(),
                     _ => later.is_pure() || is_check(later),
                 };
-                let then = match rest.as_slice().iter().all(computes) {
-                    true => Vec::new(),
-                    false => self.record_checks(rest.by_ref().collect(), passed),
+                let then = if rest.as_slice().iter().all(computes) {
+                    Vec::new()
+                } else {
+                    self.record_checks(rest.by_ref().collect(), passed)
                 };
                 recorded.extend(self.builder.nested(|builder| {
                     let so_far = builder.load(passed, Vec::new());
@@ -109,7 +118,9 @@ impl Optimizer<'_> {
                 }));
                 continue;
             }
-            operation.blocks_mut().for_each(|inner| *inner = self.record_checks(mem::take(inner), passed));
+            for inner in operation.blocks_mut() {
+                *inner = self.record_checks(mem::take(inner), passed);
+            }
             recorded.push(if operation.as_loop().is_some() {
                 self.shortened(operation, passed)
             } else {
@@ -123,9 +134,8 @@ impl Optimizer<'_> {
     fn shortened(&mut self, mut operation: Operation, passed: Value) -> Operation {
         let span = operation.span.clone();
         let counted = loop_mut(&mut operation);
-        let mut counts = false;
-        walk(&counted.body, &mut |inner| counts |= inner.operands().contains(&counted.counter));
-        if let ([first], false) = (&counted.lower[..], counts) {
+        let uses_counter = contains(&counted.body, |inner| inner.operands().contains(&counted.counter));
+        if !uses_counter && let [first] = &counted.lower[..] {
             counted.upper.push(first.clone() + 1);
             self.prune_bounds(counted, &Context::default());
             return operation;
@@ -134,14 +144,16 @@ impl Optimizer<'_> {
             if counted.trip_count().is_some_and(|count| count <= STRETCH as u64) {
                 return operation;
             }
-            let mut stretches = self.strip_mine(counted, STRETCH);
+            let mut stretches = strip_mine(counted, STRETCH, &mut self.builder.values);
             stretches.body = vec![operation];
             operation = operation_of(stretches, &span);
         }
         let leave = self.builder.nested(|builder| {
             let so_far = builder.load(passed, Vec::new());
             let failed = builder.not(so_far);
-            builder.if_then(failed, |builder| _ = builder.effect(Kind::Break));
+            builder.if_then(failed, |builder| {
+                builder.effect(Kind::Break);
+            });
         });
         loop_mut(&mut operation).body.extend(leave);
         operation

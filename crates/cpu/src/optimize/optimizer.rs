@@ -1,25 +1,39 @@
 //! The optimiser's state, and the small tools that its parts share.
 
 use std::cell::Cell;
+use std::ops::RangeInclusive;
 use std::slice;
 
 use alluvion_ir::analysis::{Access, Context, Effects, Guards, Ranges, accesses};
 use alluvion_ir::{
-    Affine, Block, Builder, DYNAMIC, Kind, Loop, Operation, Scalar, Span, Substitution, Value, Values,
-    clone_block, walk,
+    Affine, Block, Builder, Kind, Loop, Operation, Scalar, Substitution, Value, Values, clone_block, walk,
 };
+use alluvion_transform::loops::{Solver, bounds, is_in_range, prune_bounds, uses_any};
 use num_traits::ToPrimitive;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Machine;
+use super::machine::Machine;
+use crate::Target;
 
 /// What a size that only the run decides is taken to be.
 const TYPICAL_SIZE: i64 = 500;
 
+/// The number of iterations that a loop is taken to have, where its bounds are unknown or it is a `while`.
+const UNKNOWN_TRIPS: f64 = 16.0;
+pub(super) const WHILE_TRIPS: f64 = 100.0;
+/// The dependence tests that a function is allowed: a base, and more for each value up to a limit.
+const BASE_FUEL: usize = 20_000;
+const FUEL_PER_VALUE: usize = 100;
+const MAX_FUELLED_VALUES: usize = 20_000;
+/// Copying this many operations takes as long as one dependence test.
+const COPIES_PER_TEST: usize = 4;
+
 pub(super) struct Optimizer<'module> {
     pub builder: Builder,
     pub effects: &'module Effects,
-    pub machine: &'module Machine,
+    pub machine: Machine,
+    /// For each tuned decision, its answers and how many have been taken.
+    answers: FxHashMap<&'module str, (&'module [f64], Cell<usize>)>,
     pub ranges: Ranges,
     pub guards: Guards,
     /// The mean of each counter, and its loop's mean number of iterations.
@@ -32,23 +46,30 @@ pub(super) struct Optimizer<'module> {
     pub in_tile: bool,
     /// How much more work the search may do, counted in dependence tests. Past that, everything depends.
     pub fuel: Cell<usize>,
-    random: Cell<u64>,
 }
 
 impl<'module> Optimizer<'module> {
-    pub fn new(values: Values, effects: &'module Effects, machine: &'module Machine) -> Self {
-        Self {
-            fuel: Cell::new(20_000 + 100 * values.count().min(20_000)),
+    pub fn new(values: Values, effects: &'module Effects, target: &'module Target) -> Self {
+        let mut optimizer = Self {
+            fuel: Cell::new(BASE_FUEL + FUEL_PER_VALUE * values.count().min(MAX_FUELLED_VALUES)),
             builder: Builder::new(values),
             effects,
-            machine,
+            machine: target.machine.clone(),
+            answers: target
+                .tuning
+                .iter()
+                .map(|(decision, answers)| (&decision[..], (&answers[..], Cell::new(0))))
+                .collect(),
             ranges: Ranges::default(),
             guards: Guards::default(),
             typical: FxHashMap::default(),
             in_each_lane: FxHashSet::default(),
             in_tile: false,
-            random: Cell::new(machine.stress.unwrap_or(0)),
+        };
+        if let Some(bytes) = optimizer.tuned_count("vector_bytes", 16..=64) {
+            optimizer.machine.vector_bytes = bytes.next_power_of_two();
         }
+        optimizer
     }
 
     pub fn values(&self) -> &Values {
@@ -64,12 +85,37 @@ impl<'module> Optimizer<'module> {
         }
     }
 
-    /// Under stress, the next of a seeded series in `0..1`.
-    pub fn chance(&self) -> Option<f64> {
-        self.machine.stress?;
-        self.random.set(self.random.get().wrapping_add(0x9E37_79B9_7F4A_7C15));
-        let mixed = (self.random.get() ^ (self.random.get() >> 31)).wrapping_mul(0xBF58_476D_1CE4_E5B9);
-        Some(((mixed ^ (mixed >> 29)) >> 40) as f64 / f64::from(1 << 24))
+    /// The next answer that the target's `Tuning` has for a decision.
+    pub fn tuned(&self, decision: &str) -> Option<f64> {
+        let (answers, taken) = self.answers.get(decision)?;
+        Some(answers[taken.replace(taken.get() + 1).checked_rem(answers.len())?])
+    }
+
+    pub fn tuned_count(&self, decision: &str, limits: RangeInclusive<usize>) -> Option<usize> {
+        self.tuned(decision).map(|count| (count as usize).clamp(*limits.start(), *limits.end()))
+    }
+
+    /// An answer of zero is no.
+    pub fn decide(&self, decision: &str, heuristic: bool) -> bool {
+        self.tuned(decision).map_or(heuristic, |answer| answer != 0.0)
+    }
+
+    /// Arrays of this size or more are taken to come from main memory.
+    pub fn distant_bytes(&self) -> usize {
+        self.tuned_count("distant_bytes", 1..=1 << 40).unwrap_or(8 * self.machine.second_cache_bytes)
+    }
+
+    pub fn solver(&self) -> Solver<'_> {
+        self.solver_in_lanes(None)
+    }
+
+    /// `level` is that of the lockstep loop around the accesses, if there is one.
+    pub fn solver_in_lanes(&self, level: Option<usize>) -> Solver<'_> {
+        Solver {
+            ranges: &self.ranges,
+            fuel: Some(&self.fuel),
+            lanes: level.map(|level| (level, &self.in_each_lane)),
+        }
     }
 
     /// Brings the analyses up to date with a new or changed block.
@@ -87,7 +133,7 @@ impl<'module> Optimizer<'module> {
                 let mut trips =
                     (upper.saturating_sub(lower).max(0) as u64).div_ceil(counted.step as u64) as f64;
                 if trips == 0.0 && counted.trip_count().is_none() {
-                    trips = if self.has_unknown_bounds(counted) { 16.0 } else { 0.5 };
+                    trips = if self.has_unknown_bounds(counted) { UNKNOWN_TRIPS } else { 0.5 };
                 }
                 let mean = lower.saturating_add(((trips - 1.0).max(0.0) * counted.step as f64 / 2.0) as i64);
                 self.typical.insert(counted.counter, (mean, trips));
@@ -122,7 +168,7 @@ impl<'module> Optimizer<'module> {
 
     /// How often a place is reached in one run of its function.
     pub fn repeats(&self, context: &Context) -> f64 {
-        context.loops.iter().map(|outer| outer.counter.map_or(100.0, |at| self.trips(at))).product()
+        context.loops.iter().map(|outer| outer.counter.map_or(WHILE_TRIPS, |at| self.trips(at))).product()
     }
 
     pub fn accesses(&self, block: &[Operation], context: &Context) -> Vec<Access> {
@@ -149,9 +195,13 @@ impl<'module> Optimizer<'module> {
         }
     }
 
+    pub fn pay_for_copy(&self, block: &[Operation]) {
+        self.fuel.set(self.fuel.get().saturating_sub(size_of(block) / COPIES_PER_TEST));
+    }
+
     /// A copy with values of its own. The analyses have yet to learn it.
     pub fn copy_block(&mut self, block: &[Operation]) -> Block {
-        self.fuel.set(self.fuel.get().saturating_sub(size_of(block) / 4));
+        self.pay_for_copy(block);
         clone_block(block, None, &mut self.builder.values, &mut Substitution::default())
     }
 
@@ -170,113 +220,22 @@ impl<'module> Optimizer<'module> {
 
     /// A new counter that notes can refer to.
     pub fn named_counter(&mut self, name: &str) -> Value {
-        let counter = self.new_counter();
-        self.builder.values[counter].name = Some(name.to_owned());
-        counter
+        self.builder.values.add_named(Scalar::Index, name)
     }
 
     /// Whether a subscript is in range whenever `context` is reached.
     pub fn is_in_range(&self, array: Value, axis: usize, index: &Affine, context: &Context) -> bool {
-        let extent = self.values().array(array).shape[axis];
-        extent != DYNAMIC
-            && context.proves_non_negative(index, &self.ranges)
-            && context.proves_non_negative(&(-index.clone() + (extent as i64 - 1)), &self.ranges)
+        is_in_range(index, self.values().array(array).shape[axis], context, &self.ranges)
     }
 
-    /// Drops the bounds of a loop that its others imply.
     pub fn prune_bounds(&self, counted: &mut Loop, context: &Context) {
-        for (bounds, sign) in [(&mut counted.lower, 1), (&mut counted.upper, -1)] {
-            bounds.sort_by_key(|bound| bound.terms().len());
-            for position in (0..bounds.len()).rev() {
-                let implies = |other: &Affine| {
-                    let margin = (other.clone() - bounds[position].clone()) * sign;
-                    match margin.as_constant() {
-                        Some(margin) => margin >= 0,
-                        None => context.proves_non_negative(&margin, &self.ranges),
-                    }
-                };
-                if bounds.iter().enumerate().any(|(other, bound)| other != position && implies(bound)) {
-                    bounds.remove(position);
-                }
-            }
-        }
-    }
-
-    /// Makes a loop run over one chunk of `size` iterations, and gives the empty loop over the chunks.
-    pub fn strip_mine(&mut self, counted: &mut Loop, size: i64) -> Loop {
-        let counter = self.counter_like(counted.counter);
-        let chunks = Loop {
-            counter,
-            lower: counted.lower.clone(),
-            upper: counted.upper.clone(),
-            step: size,
-            body: vec![],
-        };
-        if counted.trip_count().is_some_and(|count| count.is_multiple_of(size as u64)) {
-            counted.upper.clear();
-        }
-        counted.lower = vec![counter.into()];
-        counted.upper.insert(0, Affine::from(counter) + size);
-        chunks
+        prune_bounds(counted, context, &self.guards, &self.ranges);
     }
 }
 
-pub(super) fn loop_of(operation: &Operation) -> &Loop {
-    operation.as_loop().expect("the operation is a loop")
-}
-
-pub(super) fn loop_mut(operation: &mut Operation) -> &mut Loop {
-    operation.as_loop_mut().expect("the operation is a loop")
-}
-
-pub(super) fn operation_of(counted: Loop, span: &Span) -> Operation {
-    Operation::new(Kind::For(counted), &[], span)
-}
-
-pub(super) fn bounds(counted: &Loop) -> impl Iterator<Item = &Affine> {
-    counted.lower.iter().chain(&counted.upper)
-}
-
-pub(super) fn uses_any(expression: &Affine, test: impl Fn(Value) -> bool) -> bool {
-    let mut found = false;
-    expression.for_each_value(&mut |value| found |= test(value));
-    found
-}
-
-pub(super) fn has_loops(block: &[Operation]) -> bool {
-    block
-        .iter()
-        .any(|operation| operation.as_loop().is_some() || operation.blocks().any(|inner| has_loops(inner)))
-}
-
+/// The number of operations, not counting constants.
 pub(super) fn size_of(block: &[Operation]) -> usize {
     let mut size = 0;
     walk(block, &mut |operation| size += usize::from(!matches!(operation.kind, Kind::Constant(_))));
     size
-}
-
-/// The arrays that a block of plain operations stores to.
-pub(super) fn written_in(block: &[Operation]) -> FxHashSet<Value> {
-    let mut written = FxHashSet::default();
-    walk(block, &mut |operation| {
-        if let Kind::Store { array, .. } = operation.kind {
-            written.insert(array);
-        }
-    });
-    written
-}
-
-/// The array and the subscripts of a load or a store.
-pub(super) fn element_of(operation: &Operation) -> Option<(Value, &Vec<Affine>)> {
-    match &operation.kind {
-        Kind::Load { array, indices } | Kind::Store { array, indices, .. } => Some((*array, indices)),
-        _ => None,
-    }
-}
-
-pub(super) fn element_mut(operation: &mut Operation) -> Option<(&mut Value, &mut Vec<Affine>)> {
-    match &mut operation.kind {
-        Kind::Load { array, indices } | Kind::Store { array, indices, .. } => Some((array, indices)),
-        _ => None,
-    }
 }

@@ -6,7 +6,9 @@ use alluvion_transform::schedule::{
     Schedule,
 };
 use pyo3::IntoPyObjectExt;
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use pyo3::types::PyTuple;
 
 use crate::errors::{compiler_stage, located_error};
 use crate::kernel::Program;
@@ -28,12 +30,6 @@ fn axis((function, band, name): Axis) -> LoopName {
 
 fn target((function, name): Target) -> ArrayName {
     ArrayName { function, name }
-}
-
-#[derive(FromPyObject)]
-enum Reader {
-    Named(String),
-    Lanes(Vec<usize>),
 }
 
 /// Nested lists of words and numbers.
@@ -59,16 +55,52 @@ impl From<Description> for Attribute {
 #[derive(Default)]
 pub struct Scheduler(Schedule);
 
-impl Scheduler {
-    /// Gives the parts of the name of what the primitive made.
-    fn apply(&mut self, module: &mut PyIrModule, primitive: Primitive) -> PyResult<Vec<String>> {
-        let made = refusable(|| self.0.apply(&mut module.0, primitive))?;
-        Ok(match made {
-            Made::Nothing => Vec::new(),
-            Made::Loop(made) => vec![made.function, made.band.unwrap_or_default(), made.name],
-            Made::Array(made) => vec![made.function, made.name],
-        })
-    }
+/// A primitive from its name and its arguments. `_Step` in the stub has their types.
+fn primitive(step: &Bound<'_, PyTuple>) -> PyResult<Primitive> {
+    let item = |position| step.get_item(position);
+    let number = |position| item(position)?.extract::<i64>();
+    let text = |position| item(position)?.extract::<String>();
+    let one_loop = |position| item(position)?.extract().map(axis);
+    let loops = || item(1)?.extract().map(|axes: Vec<Axis>| axes.into_iter().map(axis).collect());
+    let array = || item(1)?.extract().map(target);
+    Ok(match text(0)?.as_str() {
+        "split" => Primitive::Split { axis: one_loop(1)?, factor: number(2)? },
+        "reorder" => Primitive::Reorder(loops()?),
+        "fuse" => Primitive::Fuse(loops()?),
+        "compute_at" => Primitive::ComputeAt { from: one_loop(1)?, target: one_loop(2)? },
+        "unfold" => Primitive::Unfold { function: text(1)?, band: text(2)?, axes: item(3)?.extract()? },
+        "unroll" => Primitive::Unroll { axis: one_loop(1)?, factor: number(2)? },
+        "pipeline" => {
+            Primitive::Pipeline { axis: one_loop(1)?, interval: number(2)?, rewind: item(3)?.extract()? }
+        }
+        "parallel" => Primitive::Parallel(one_loop(1)?),
+        "dataflow_loop" => Primitive::DataflowLoop(one_loop(1)?),
+        "dataflow" => Primitive::Dataflow(text(1)?),
+        "inline" => Primitive::Inline(text(1)?),
+        "place" => {
+            Primitive::Place { function: text(1)?, affinity: item(2)?.extract::<Description>()?.into() }
+        }
+        "partition" => {
+            let partition =
+                Partition { kind: partition_kind(number(2)?)?, dimension: number(3)?, factor: number(4)? };
+            Primitive::Partition { target: array()?, partition }
+        }
+        "reshape" => Primitive::Reshape { target: array()?, shape: item(2)?.extract()? },
+        "buffer_at" => Primitive::BufferAt { target: array()?, axis: one_loop(2)? },
+        "reuse_at" => Primitive::ReuseAt { target: array()?, axis: one_loop(2)? },
+        "to" => {
+            let destination =
+                text(2).map(Destination::Reader).or_else(|_| item(2)?.extract().map(Destination::Lanes))?;
+            Primitive::To { target: array()?, destination, depth: item(3)?.extract()? }
+        }
+        other => return Err(PyValueError::new_err(format!("there is no primitive `{other}`"))),
+    })
+}
+
+fn partition_kind(number: i64) -> PyResult<PartitionKind> {
+    let message = format!("the partition type must be 0 (complete), 1 (block) or 2 (cyclic), not {number}");
+    let known = usize::try_from(number).ok().and_then(|number| PartitionKind::ALL.get(number).copied());
+    refusable(|| known.ok_or_else(|| Diagnostic::new("cannot-schedule", message, &Span::default())))
 }
 
 #[pymethods]
@@ -78,102 +110,14 @@ impl Scheduler {
         Self::default()
     }
 
-    fn split(&mut self, module: &mut PyIrModule, name: Axis, factor: i64) -> PyResult<()> {
-        self.apply(module, Primitive::Split { axis: axis(name), factor }).map(drop)
-    }
-
-    fn reorder(&mut self, module: &mut PyIrModule, names: Vec<Axis>) -> PyResult<()> {
-        self.apply(module, Primitive::Reorder(names.into_iter().map(axis).collect())).map(drop)
-    }
-
-    fn fuse(&mut self, module: &mut PyIrModule, names: Vec<Axis>) -> PyResult<Vec<String>> {
-        self.apply(module, Primitive::Fuse(names.into_iter().map(axis).collect()))
-    }
-
-    fn compute_at(&mut self, module: &mut PyIrModule, moved: Axis, kept: Axis) -> PyResult<()> {
-        self.apply(module, Primitive::ComputeAt { from: axis(moved), target: axis(kept) }).map(drop)
-    }
-
-    fn unfold(
-        &mut self,
-        module: &mut PyIrModule,
-        function: String,
-        band: String,
-        axes: Vec<usize>,
-    ) -> PyResult<()> {
-        self.apply(module, Primitive::Unfold { function, band, axes }).map(drop)
-    }
-
-    fn unroll(&mut self, module: &mut PyIrModule, name: Axis, factor: i64) -> PyResult<()> {
-        self.apply(module, Primitive::Unroll { axis: axis(name), factor }).map(drop)
-    }
-
-    fn pipeline(&mut self, module: &mut PyIrModule, name: Axis, interval: i64, rewind: bool) -> PyResult<()> {
-        self.apply(module, Primitive::Pipeline { axis: axis(name), interval, rewind }).map(drop)
-    }
-
-    fn parallel(&mut self, module: &mut PyIrModule, name: Axis) -> PyResult<()> {
-        self.apply(module, Primitive::Parallel(axis(name))).map(drop)
-    }
-
-    fn dataflow_loop(&mut self, module: &mut PyIrModule, name: Axis) -> PyResult<()> {
-        self.apply(module, Primitive::DataflowLoop(axis(name))).map(drop)
-    }
-
-    fn dataflow(&mut self, module: &mut PyIrModule, function: String) -> PyResult<()> {
-        self.apply(module, Primitive::Dataflow(function)).map(drop)
-    }
-
-    fn place(&mut self, module: &mut PyIrModule, function: String, devices: Description) -> PyResult<()> {
-        self.apply(module, Primitive::Place { function, affinity: devices.into() }).map(drop)
-    }
-
-    fn inline(&mut self, module: &mut PyIrModule, function: String) -> PyResult<()> {
-        self.apply(module, Primitive::Inline(function)).map(drop)
-    }
-
-    fn partition(
-        &mut self,
-        module: &mut PyIrModule,
-        name: Target,
-        kind: i64,
-        dimension: i64,
-        factor: i64,
-    ) -> PyResult<()> {
-        let kind = refusable(|| {
-            let message =
-                format!("the partition type must be 0 (complete), 1 (block) or 2 (cyclic), not {kind}");
-            let known = usize::try_from(kind).ok().and_then(|kind| PartitionKind::ALL.get(kind).copied());
-            known.ok_or_else(|| Diagnostic::new("cannot-schedule", message, &Span::default()))
-        })?;
-        let partition = Partition { kind, dimension, factor };
-        self.apply(module, Primitive::Partition { target: target(name), partition }).map(drop)
-    }
-
-    fn reshape(&mut self, module: &mut PyIrModule, name: Target, shape: Vec<i64>) -> PyResult<()> {
-        self.apply(module, Primitive::Reshape { target: target(name), shape }).map(drop)
-    }
-
-    fn buffer_at(&mut self, module: &mut PyIrModule, name: Target, at: Axis) -> PyResult<Vec<String>> {
-        self.apply(module, Primitive::BufferAt { target: target(name), axis: axis(at) })
-    }
-
-    fn reuse_at(&mut self, module: &mut PyIrModule, name: Target, at: Axis) -> PyResult<Vec<String>> {
-        self.apply(module, Primitive::ReuseAt { target: target(name), axis: axis(at) })
-    }
-
-    fn to(
-        &mut self,
-        module: &mut PyIrModule,
-        name: Target,
-        reader: Reader,
-        depth: Option<i64>,
-    ) -> PyResult<()> {
-        let destination = match reader {
-            Reader::Named(reader) => Destination::Reader(reader),
-            Reader::Lanes(dimensions) => Destination::Lanes(dimensions),
-        };
-        self.apply(module, Primitive::To { target: target(name), destination, depth }).map(drop)
+    /// Gives the parts of the name of what the primitive made.
+    fn apply(&mut self, module: &mut PyIrModule, step: &Bound<'_, PyTuple>) -> PyResult<Vec<String>> {
+        let primitive = primitive(step)?;
+        Ok(match refusable(|| self.0.apply(&mut module.0, primitive))? {
+            Made::Nothing => Vec::new(),
+            Made::Loop(made) => vec![made.function, made.band.unwrap_or_default(), made.name],
+            Made::Array(made) => vec![made.function, made.name],
+        })
     }
 
     fn compose(

@@ -87,11 +87,6 @@ pub fn is_straight(block: &[Operation]) -> bool {
     })
 }
 
-/// Whether two subscripts plainly differ, as long as the values in them stay the same.
-pub fn are_apart(first: &Affine, second: &Affine) -> bool {
-    first.constant != second.constant && first.terms() == second.terms()
-}
-
 /// The greatest number that divides `start` and every coefficient.
 pub fn common_stride(index: &Affine, start: i64) -> i64 {
     // The least coefficient has no magnitude in 64 bits, but half of that divides it too.

@@ -95,6 +95,9 @@ class Primitives:
         """The loops as they stand, in Python-like text with their annotations."""
         return _native.listing(self.module)
 
+    def _apply(self, step: "_native._Step") -> list[str]:
+        return self._scheduler.apply(self.module, step)
+
     def _qualified(self, what: str, name: object) -> tuple[str, str]:
         if not isinstance(name, str):
             raise ScheduleError(f"expected {what}, not {name!r}")
@@ -133,43 +136,43 @@ class Primitives:
 
     def split(self, axis: Axis, factor: int) -> None:
         """Makes `axis.outer` over tiles, and `axis.inner` over the `factor` iterations of each."""
-        self._scheduler.split(self.module, self._loop(axis), _integer("the factor", factor))
+        self._apply(("split", self._loop(axis), _integer("the factor", factor)))
 
     def reorder(self, *args: Axis) -> None:
         """Nests the loops in the given order, outermost first. Other loops keep their places."""
-        self._scheduler.reorder(self.module, [self._loop(axis) for axis in args])
+        self._apply(("reorder", [self._loop(axis) for axis in args]))
 
     def fuse(self, *args: Axis) -> LoopWrapper:
         """Makes nested loops `i` and `j` into one, `i_j_fused`, and returns it."""
-        return LoopWrapper._of(*self._scheduler.fuse(self.module, [self._loop(a) for a in args]))
+        return LoopWrapper._of(*self._apply(("fuse", [self._loop(a) for a in args])))
 
     def compute_at(self, from_loop: Axis, target_loop: Axis) -> None:
         """Merges the nest of `from_loop` into that of `target_loop`, down to that loop."""
-        self._scheduler.compute_at(self.module, self._loop(from_loop), self._loop(target_loop))
+        self._apply(("compute_at", self._loop(from_loop), self._loop(target_loop)))
 
     def unroll(self, axis: Axis, factor: int = 0) -> None:
         """Asks for `factor` copies of the body in hardware; 0 asks for one for each iteration."""
-        self._scheduler.unroll(self.module, self._loop(axis), _integer("the factor", factor))
+        self._apply(("unroll", self._loop(axis), _integer("the factor", factor)))
 
     def pipeline(self, axis: Axis, initiation_interval: int = 1, rewind: bool = False) -> None:
         """Asks for an iteration to start every `initiation_interval` cycles."""
         interval = _integer("the initiation interval", initiation_interval)
-        self._scheduler.pipeline(self.module, self._loop(axis), interval, bool(rewind))
+        self._apply(("pipeline", self._loop(axis), interval, bool(rewind)))
 
     def parallel(self, axis: Axis) -> None:
         """Asks for the iterations to run at once, as far as they are independent."""
-        self._scheduler.parallel(self.module, self._loop(axis))
+        self._apply(("parallel", self._loop(axis)))
 
     def dataflow(self, axis: Axis) -> None:
         """Asks for the stages of a function (by name) or a loop (from `get_loops`) to overlap."""
         if isinstance(axis, LoopWrapper):
-            self._scheduler.dataflow_loop(self.module, self._loop(axis))
+            self._apply(("dataflow_loop", self._loop(axis)))
         else:
-            self._scheduler.dataflow(self.module, self._function(axis))
+            self._apply(("dataflow", self._function(axis)))
 
     def inline(self, axis: str | None = None) -> None:
         """Asks for a function (by default the top one) to be inlined into its callers."""
-        self._scheduler.inline(self.module, self._function(axis))
+        self._apply(("inline", self._function(axis)))
 
     def place(self, device: Device | Sequence[Device], function: str | None = None) -> None:
         """Says where a function or kernel (by default the top one) and all that it calls run.
@@ -180,7 +183,7 @@ class Primitives:
         if not devices or not all(isinstance(each, Device) for each in devices):
             raise ScheduleError(f"`place` takes a `Device` or a list of them, not {device!r}")
         described = [each._description() for each in devices]
-        self._scheduler.place(self.module, self._function(function), described)
+        self._apply(("place", self._function(function), described))
 
     def partition(
         self,
@@ -192,20 +195,20 @@ class Primitives:
         """Divides an array into banks along `dim` (from 1; 0 is all), wherever it is passed."""
         kind = _integer("the partition type", partition_type)
         numbers = kind, _integer("the dimension", dim), _integer("the factor", factor)
-        self._scheduler.partition(self.module, self._array(target), *numbers)
+        self._apply(("partition", self._array(target), *numbers))
 
     def reshape(self, target: Target, shape: Sequence[int]) -> None:
         """Gives an array another shape. A reshaped argument or result has it for the host too."""
-        self._scheduler.reshape(self.module, self._array(target), _integers("the shape", shape))
+        self._apply(("reshape", self._array(target), _integers("the shape", shape)))
 
     def buffer_at(self, target: Target, axis: Axis) -> MockBuffer:
         """Makes each iteration work on a local copy of what it touches, and returns that buffer."""
-        made = self._scheduler.buffer_at(self.module, self._array(target), self._loop(axis))
+        made = self._apply(("buffer_at", self._array(target), self._loop(axis)))
         return MockBuffer(*made)
 
     def reuse_at(self, target: Target, axis: Axis) -> MockBuffer:
         """Keeps the window that `axis` slides over an array in a shift register, and returns it."""
-        made = self._scheduler.reuse_at(self.module, self._array(target), self._loop(axis))
+        made = self._apply(("reuse_at", self._array(target), self._loop(axis)))
         return MockBuffer(*made)
 
     def unfold(self, band_name: str, axes: Sequence[int]) -> list[int]:
@@ -214,7 +217,7 @@ class Primitives:
         Each copy calls its own copy of a function. The result is the destination for `to`.
         """
         positions = sorted(_positions("the axes", axes))
-        self._scheduler.unfold(self.module, *self._qualified("a band's name", band_name), positions)
+        self._apply(("unfold", *self._qualified("a band's name", band_name), positions))
         return positions
 
     def to(
@@ -229,9 +232,7 @@ class Primitives:
         """
         destination = dst if isinstance(dst, str) else _positions("the unfolded axes", dst)
         items = _integer("the depth", depth)
-        self._scheduler.to(
-            self.module, self._array(target), destination, None if items == -1 else items
-        )
+        self._apply(("to", self._array(target), destination, None if items == -1 else items))
 
     def compose(
         self,

@@ -6,8 +6,6 @@
 //!     C[i + 1] = C[i] + B[i]
 //! ```
 
-use std::slice;
-
 use alluvion_ir::analysis::Context;
 use alluvion_ir::{Block, Loop, Operation, Span};
 use alluvion_transform::loops::{Dependences, Statements, loop_of, operation_of};
@@ -36,9 +34,7 @@ impl Optimizer<'_> {
 
     /// A copy of a loop with only some of its statements. The analyses know it.
     pub fn part(&mut self, statements: &Statements, chosen: &[usize], span: &Span) -> Operation {
-        let part = self.copy(&operation_of(statements.part(chosen), span));
-        self.learn(slice::from_ref(&part));
-        part
+        self.analysed_copy(&operation_of(statements.part(chosen), span))
     }
 
     /// As many loops as the dependences allow, inner ones split first.

@@ -9,7 +9,7 @@ use std::{mem, slice};
 
 use alluvion_ir::analysis::Context;
 use alluvion_ir::{Block, Key, Kind, Operation, Substitution};
-use alluvion_transform::loops::{has_loops, loop_of, substitute_all};
+use alluvion_transform::loops::{has_loops, loop_of, subscripts, substitute_all};
 use rustc_hash::FxHashSet;
 
 use super::band::Band;
@@ -74,8 +74,7 @@ impl Optimizer<'_> {
                 .collect()
         };
         let streams = accesses.iter().all(|access| {
-            let (array, indices) =
-                (self.values().array(access.array), access.indices.as_deref().unwrap_or(&[]));
+            let (array, indices) = (self.values().array(access.array), subscripts(access));
             matches!(
                 lane_stride(array, indices, counters[counters.len() - 1], &FxHashSet::default()),
                 Some(-1..=1)

@@ -16,7 +16,7 @@ use alluvion_ir::{
     ArrayType, Binary, Block, FaultKind, Key, Kind, Operation, Scalar, Value, walk_blocks_mut,
 };
 use alluvion_transform::loops::{
-    contains, has_loops, loop_mut, only_computes, operation_of, strip_mine, written_in,
+    contains, declaration, has_loops, loop_mut, only_computes, operation_of, strip_mine, written_in,
 };
 use alluvion_transform::scalar::remove_unused;
 
@@ -45,7 +45,9 @@ fn without_fallback(operation: Operation) -> Block {
 /// Leaves only the checks, and the loops, conditions and values that they need.
 fn keep_checks(block: &mut Block) {
     block.retain_mut(|operation| {
-        operation.blocks_mut().for_each(keep_checks);
+        for inner in operation.blocks_mut() {
+            keep_checks(inner);
+        }
         if let Kind::Assert { details, .. } = &mut operation.kind {
             details.clear();
         }
@@ -81,8 +83,7 @@ impl Optimizer<'_> {
         }
         self.builder.span = operation.span.clone();
         let passed = self.builder.values.add(ArrayType::new(Scalar::BOOL, []));
-        let mut inspector =
-            vec![Operation::new(Kind::Allocate { zeroed: false }, &[passed], &operation.span)];
+        let mut inspector = vec![declaration(passed, &operation.span)];
         inspector.extend(self.builder.nested(|builder| {
             let so_far = builder.constant(Scalar::BOOL, 1);
             builder.store(so_far, passed, Vec::new());

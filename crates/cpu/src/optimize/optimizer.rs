@@ -209,6 +209,12 @@ impl<'module> Optimizer<'module> {
         self.copy_block(slice::from_ref(operation)).remove(0)
     }
 
+    pub fn analysed_copy(&mut self, operation: &Operation) -> Operation {
+        let copy = self.copy(operation);
+        self.learn(slice::from_ref(&copy));
+        copy
+    }
+
     /// A new counter with the name of an old one.
     pub fn counter_like(&mut self, counter: Value) -> Value {
         self.builder.values.add_like(self.builder.values[counter].clone())

@@ -8,8 +8,10 @@
 //! ```
 
 use alluvion_ir::analysis::{Access, Context, defined_values};
-use alluvion_ir::{Affine, ArrayType, Block, DYNAMIC, Kind, Loop, Operation, Value, walk_mut};
-use alluvion_transform::loops::{element_mut, limits, operation_of, transfer, uses_any};
+use alluvion_ir::{Affine, ArrayType, Block, DYNAMIC, Loop, Value, walk_mut};
+use alluvion_transform::loops::{
+    declaration, element_mut, limits, operation_of, subscripts, transfer, uses_any,
+};
 use indexmap::IndexMap;
 use num_traits::ToPrimitive;
 use rustc_hash::FxHashSet;
@@ -61,10 +63,6 @@ pub fn transposed_columns(counted: &Loop) -> (u64, &Loop) {
     let Some(inner) = counted.body[0].as_loop() else { return (1, counted) };
     let (columns, innermost) = transposed_columns(inner);
     (columns * inner.trip_count().expect("an inner loop covers a whole axis"), innermost)
-}
-
-fn subscripts(access: &Access) -> &[Affine] {
-    access.indices.as_deref().expect("a lockstep loop has no calls")
 }
 
 /// A place inside a lockstep loop.
@@ -172,7 +170,7 @@ impl Optimizer<'_> {
                 }
             });
             self.builder.span = group[0].span.clone();
-            let allocation = Operation::new(Kind::Allocate { zeroed: false }, &[panel], &group[0].span);
+            let allocation = declaration(panel, &group[0].span);
             let distant = self.footprint(*array) >= self.distant_bytes();
             let ahead = transposes.then_some(if distant { AHEAD_BYTES } else { 0 });
             let fill = self.copy_slice([*array, panel], &axes, true, ahead);

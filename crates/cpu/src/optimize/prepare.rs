@@ -14,7 +14,7 @@ use alluvion_ir::{
     Block, Function, Kind, Operation, Substitution, Value, Values, walk, walk_blocks_mut, walk_mut,
 };
 use alluvion_transform::loops::{
-    bounds, element_of, hoist_globals, limits, normalize_as, only_computes, substitute_all,
+    bounds, declaration, element_of, hoist_globals, limits, normalize_as, only_computes, substitute_all,
 };
 use alluvion_transform::scalar::remove_unused;
 use indexmap::IndexSet;
@@ -52,8 +52,7 @@ pub(super) fn sink_buffers(block: &mut Block, values: &Values) {
         let mut sunk = FxHashSet::default();
         for position in 0..block.len() {
             let Some(array) = is_buffer(&block[position]).then(|| block[position].result()) else { continue };
-            let allocation =
-                Operation::new(Kind::Allocate { zeroed: false }, &[array], &block[position].span);
+            let allocation = declaration(array, &block[position].span);
             if let Some(counted) =
                 users.get(&array).copied().flatten().and_then(|user| block[user].as_loop_mut())
                 && alluvion_transform::safety::is_overwritten(
@@ -175,7 +174,7 @@ impl Scopes<'_> {
                     let new = self.values.add_like(self.values[old].clone());
                     self.variables.insert(new);
                     renamed.insert(old, new);
-                    counted.body.insert(0, Operation::new(Kind::Allocate { zeroed: false }, &[new], &span));
+                    counted.body.insert(0, declaration(new, &span));
                 }
                 substitute_all(&mut counted.body, &renamed);
             }

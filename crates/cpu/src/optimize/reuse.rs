@@ -12,7 +12,8 @@ use std::slice;
 use alluvion_ir::analysis::{Context, defined_values};
 use alluvion_ir::{Block, Kind, Operation, Substitution, Value, walk_mut};
 use alluvion_transform::loops::{
-    element_of, has_loops, loop_mut, loop_of, only_computes, substitute_all, use_counts, written_in,
+    declaration, element_of, has_loops, loop_mut, loop_of, only_computes, substitute_all, use_counts,
+    written_in,
 };
 use alluvion_transform::safety::is_overwritten;
 use alluvion_transform::scalar::{Forwarding, forward_elements, remove_unused};
@@ -91,7 +92,7 @@ impl Optimizer<'_> {
         for buffer in buffers {
             let private = self.builder.values.add_like(self.builder.values[buffer].clone());
             substitute_all(body, &Substitution::from_iter([(buffer, private)]));
-            body.insert(0, Operation::new(Kind::Allocate { zeroed: false }, &[private], &operation.span));
+            body.insert(0, declaration(private, &operation.span));
         }
         sink_buffers(body, self.values());
         let parts = vec![most, last];
@@ -144,7 +145,7 @@ impl Optimizer<'_> {
                 self.builder.span = operation.span.clone();
                 let array = self.builder.values.array(access.array).clone();
                 let table = self.builder.values.add(array.clone());
-                fills.push(Operation::new(Kind::Allocate { zeroed: false }, &[table], &operation.span));
+                fills.push(declaration(table, &operation.span));
                 fills.extend(self.builder.nested(|builder| {
                     builder.for_each_position(&array.shape, |builder, position| {
                         let loaded = builder.load(access.array, position.clone());

@@ -165,8 +165,7 @@ impl Optimizer<'_> {
             );
         }
         if restructure {
-            let copy = self.copy(&operation);
-            self.learn(slice::from_ref(&copy));
+            let copy = self.analysed_copy(&operation);
             let parts = self.distribute(copy, context);
             if parts.len() > 1 {
                 let done = format!("{name} is distributed into {} loops", parts.len());

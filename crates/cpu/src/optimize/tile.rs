@@ -74,9 +74,7 @@ impl Optimizer<'_> {
         let (mut chunks, span) =
             (strip_mine(&mut band.loops[position], size, &mut self.builder.values), band.span.clone());
         chunks.body = vec![band.into_operation()];
-        let nest = self.copy(&operation_of(chunks, &span));
-        self.learn(slice::from_ref(&nest));
-        Some(nest)
+        Some(self.analysed_copy(&operation_of(chunks, &span)))
     }
 
     /// Where a band keeps long sums in variables, gives them arrays and their loops a nest of their own.

@@ -27,7 +27,7 @@ use super::optimizer::Optimizer;
 use super::threads::{INDEPENDENT, LEAST_LANE_GAIN};
 
 /// How many rows away a sweep may read or write another's elements.
-const MAX_REACH: i64 = 4;
+const MAX_DISTANCE: i64 = 4;
 const MAX_SWEEPS: usize = 12;
 const MAX_STEPS: i64 = 16;
 /// With fewer steps in a tile, its two phases save nothing.
@@ -94,8 +94,7 @@ impl Optimizer<'_> {
         if !self.decide("tile_time", !cached || for_threads) {
             return None;
         }
-        let mut time = self.copy(operation);
-        self.learn(slice::from_ref(&time));
+        let mut time = self.analysed_copy(operation);
         let inside = self.inside(loop_of(&time), context);
         let (shared, mut sweeps) = self.sweeps(mem::take(&mut loop_mut(&mut time).body), &shape, &inside)?;
         let mut around = inside.clone();
@@ -249,13 +248,13 @@ impl Optimizer<'_> {
         direction: Direction,
         level: usize,
     ) -> Option<Drift> {
-        let mut reaches = vec![vec![None; sweeps.len()]; sweeps.len()];
+        let mut distances = vec![vec![None; sweeps.len()]; sweeps.len()];
         for both @ [source, sink] in conflicts(accesses, accesses) {
             let [from, to] = both.map(|access| &sweeps[access.statement].position[axis]);
-            let exceeds = |reach: i64, depth: usize| {
+            let exceeds = |distance: i64, depth: usize| {
                 let mut pair = self.solver().meeting(both, depth);
                 pair.order(
-                    &(from.clone() + if direction == Direction::Earlier { reach } else { -reach }),
+                    &(from.clone() + if direction == Direction::Earlier { distance } else { -distance }),
                     direction,
                     to,
                 );
@@ -264,19 +263,25 @@ impl Optimizer<'_> {
             if source.statement == sink.statement && exceeds(0, level + 1) {
                 return None;
             }
-            let known: &mut Option<i64> = &mut reaches[source.statement][sink.statement];
-            *known = Some((known.unwrap_or(0)..=MAX_REACH).find(|reach| !exceeds(*reach, level))?);
+            let known: &mut Option<i64> = &mut distances[source.statement][sink.statement];
+            *known = Some((known.unwrap_or(0)..=MAX_DISTANCE).find(|distance| !exceeds(*distance, level))?);
         }
         let mut offsets: Vec<i64> = Vec::new();
         for sink in 0..sweeps.len() {
-            let earlier =
-                offsets.iter().zip(&reaches).filter_map(|(offset, reaches)| Some(offset + reaches[sink]?));
+            let earlier = offsets
+                .iter()
+                .zip(&distances)
+                .filter_map(|(offset, distances)| Some(offset + distances[sink]?));
             offsets.push(earlier.max().unwrap_or(0));
         }
-        let lead = |(offset, reaches): (&i64, &Vec<Option<i64>>)| {
-            reaches.iter().zip(&offsets).filter_map(|(reach, sink)| Some(offset + (*reach)? - sink)).max()
+        let lead = |(offset, distances): (&i64, &Vec<Option<i64>>)| {
+            distances
+                .iter()
+                .zip(&offsets)
+                .filter_map(|(distance, sink)| Some(offset + (*distance)? - sink))
+                .max()
         };
-        let slope = offsets.iter().zip(&reaches).filter_map(lead).max().unwrap_or(0).max(0);
+        let slope = offsets.iter().zip(&distances).filter_map(lead).max().unwrap_or(0).max(0);
         Some(Drift { offsets, slope })
     }
 

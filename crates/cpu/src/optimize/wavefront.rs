@@ -59,8 +59,7 @@ impl Optimizer<'_> {
         let upper = vec![end.clone() + lag * (WAVEFRONT_ROWS - 1)];
         let times = Loop { counter: time, lower: vec![first.clone()], upper, step: 1, body: vec![front] };
         chunks.body = vec![operation_of(times, &band.span)];
-        let nest = self.copy(&operation_of(chunks, &band.span));
-        self.learn(slice::from_ref(&nest));
+        let nest = self.analysed_copy(&operation_of(chunks, &band.span));
         Some((nest, lag))
     }
 

@@ -13,7 +13,6 @@ pub enum Direction {
     Earlier,
     Same,
     Later,
-    Any,
 }
 
 /// Constraints on one execution of each of two places in a function. Side 0 is the first place.
@@ -158,7 +157,6 @@ impl<'function> Pair<'function> {
             Direction::Earlier => self.system.require_non_negative(gap.offset(-1)),
             Direction::Same => self.system.require_zero(gap),
             Direction::Later => self.system.require_non_negative(Linear::constant(-1).minus(&gap)),
-            Direction::Any => {}
         }
     }
 
@@ -171,26 +169,6 @@ impl Access {
     /// Whether the order of the two accesses can matter at all.
     pub fn conflicts_with(&self, other: &Self) -> bool {
         self.array == other.array && (self.writes || other.writes)
-    }
-
-    /// Whether the two can touch one element, one of them writing, in iterations related by
-    /// `directions`: one for each of the outermost loops, which both must be inside.
-    pub fn may_depend(&self, other: &Self, directions: &[Direction], ranges: &Ranges) -> bool {
-        let crosses_private = directions
-            .iter()
-            .take(self.private_depth)
-            .any(|direction| matches!(direction, Direction::Earlier | Direction::Later));
-        if !self.conflicts_with(other) || crosses_private {
-            return false;
-        }
-        let shared_depth = directions.iter().take_while(|direction| **direction == Direction::Same).count();
-        let mut pair = Pair::overlapping(self, other, shared_depth, ranges);
-        for (bounds, direction) in self.context.loops.iter().zip(directions).skip(shared_depth) {
-            if let Some(counter) = bounds.counter {
-                pair.order(&counter.into(), *direction, &counter.into());
-            }
-        }
-        pair.is_possible()
     }
 }
 

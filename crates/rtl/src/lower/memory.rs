@@ -2,12 +2,13 @@
 
 use alluvion_ir::analysis::{Access, Interval};
 use alluvion_ir::{Affine, Value};
+use alluvion_transform::loops::are_apart;
 use num_traits::ToPrimitive;
 
 use super::Lowering;
 use crate::circuit::{BankId, Home, Literal, NodeId, Operator, StorageId};
 use crate::layout::Split;
-use crate::prepared::{are_apart, common_stride};
+use crate::prepared::common_stride;
 
 /// One access of the open step to a memory.
 pub struct RecordedAccess {
@@ -23,7 +24,7 @@ pub struct RecordedAccess {
 impl RecordedAccess {
     /// Whether, within one iteration, it may be at these subscripts.
     pub fn may_be_at(&self, indices: &[Affine]) -> bool {
-        !self.indices.iter().zip(indices).any(|(own, other)| are_apart(own, other))
+        !are_apart(&self.indices, indices)
     }
 }
 

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use alluvion_ir::analysis::{Access, Bounds, Direction, Linear, Pair};
 use alluvion_ir::{Affine, StreamAction};
+use alluvion_transform::loops::are_always_apart;
 use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 
 use super::Lowering;
 use super::memory::RecordedAccess;
 use crate::circuit::{Cause, Dependence, NodeId, Operator, StorageId, StreamId, is_writers};
-use crate::prepared::are_apart;
 
 /// Distances are measured up to this many iterations.
 const FAR: usize = 1024;
@@ -135,8 +135,7 @@ impl Lowering<'_> {
     /// The fewest iterations after which `second` may touch an element that `first` did.
     fn distance(&self, first: &RecordedAccess, second: &RecordedAccess) -> Option<usize> {
         // Most pairs of an unrolled loop are settled here, without the solver.
-        let never_meet = |(own, other): (&Affine, &Affine)| own.terms().is_empty() && are_apart(own, other);
-        if self.open.levels == 0 || first.indices.iter().zip(&second.indices).any(never_meet) {
+        if self.open.levels == 0 || are_always_apart(&first.indices, &second.indices) {
             return None;
         }
         self.solved_distance(&first.access, &second.access)

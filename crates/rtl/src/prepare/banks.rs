@@ -28,7 +28,7 @@ pub fn is_memory(windows: &FxHashMap<Value, Window>, array: Value, array_type: &
 
 /// The positions along one axis that a function may use.
 #[derive(Clone, Copy)]
-pub struct Reach {
+pub struct UsedRange {
     pub low: usize,
     pub high: usize,
     /// Every subscript is `phase` plus a multiple of `stride`.
@@ -36,9 +36,9 @@ pub struct Reach {
     phase: i64,
 }
 
-/// For each array parameter that a function uses, its reach along each axis.
-pub fn reaches(function: &Function) -> FxHashMap<Value, Vec<Reach>> {
-    let (ranges, mut reaches) = (Ranges::new(function), FxHashMap::<Value, Vec<Reach>>::default());
+/// For each array parameter that a function uses, the positions that it uses along each axis.
+pub fn used_ranges(function: &Function) -> FxHashMap<Value, Vec<UsedRange>> {
+    let (ranges, mut used) = (Ranges::new(function), FxHashMap::<Value, Vec<UsedRange>>::default());
     walk(&function.body, &mut |operation| {
         let indices = match &operation.kind {
             Kind::Directive { .. } => return,
@@ -48,21 +48,22 @@ pub fn reaches(function: &Function) -> FxHashMap<Value, Vec<Reach>> {
         for array in operation.operands().into_iter().filter(|operand| function.values.is_array(*operand)) {
             let along = |(axis, extent): (usize, &usize)| {
                 let Some(index) = indices.map(|indices| &indices[axis]) else {
-                    return Reach { low: 0, high: extent - 1, stride: 1, phase: 0 };
+                    return UsedRange { low: 0, high: extent - 1, stride: 1, phase: 0 };
                 };
                 let range = ranges.of_affine(index);
                 let [low, high] = [range.low, range.high]
                     .map(|end| end.clamp(0.into(), (extent - 1).into()).to_usize().unwrap_or(0));
-                Reach { low, high, stride: common_stride(index, 0), phase: index.constant }
+                UsedRange { low, high, stride: common_stride(index, 0), phase: index.constant }
             };
             let found: Vec<_> = function.values.array(array).shape.iter().enumerate().map(along).collect();
-            for (known, new) in reaches.entry(array).or_insert(found.clone()).iter_mut().zip(found) {
+            for (known, new) in used.entry(array).or_insert(found.clone()).iter_mut().zip(found) {
                 let stride = shared_stride([known.stride, new.stride, known.phase.wrapping_sub(new.phase)]);
-                *known = Reach { low: known.low.min(new.low), high: known.high.max(new.high), stride, ..new };
+                *known =
+                    UsedRange { low: known.low.min(new.low), high: known.high.max(new.high), stride, ..new };
             }
         }
     });
-    reaches
+    used
 }
 
 fn shared_stride(numbers: impl IntoIterator<Item = i64>) -> i64 {
@@ -70,20 +71,20 @@ fn shared_stride(numbers: impl IntoIterator<Item = i64>) -> i64 {
 }
 
 /// Banks along one axis that keep kernels apart, if any do.
-fn separating(reaches: &[Reach], extent: usize) -> Split {
-    let longest = reaches.iter().map(|reach| reach.high - reach.low + 1).max().unwrap_or(1);
-    let starts = shared_stride(reaches.iter().map(|reach| reach.low as i64)) as usize;
+fn separating(used: &[UsedRange], extent: usize) -> Split {
+    let longest = used.iter().map(|range| range.high - range.low + 1).max().unwrap_or(1);
+    let starts = shared_stride(used.iter().map(|range| range.low as i64)) as usize;
     let separates = |size: &usize| {
         *size > 0
-            && reaches.iter().all(|reach| reach.low / size == reach.high / size)
-            && reaches.iter().any(|reach| reach.low / size != reaches[0].low / size)
+            && used.iter().all(|range| range.low / size == range.high / size)
+            && used.iter().any(|range| range.low / size != used[0].low / size)
     };
-    let stride = shared_stride(reaches.iter().map(|reach| reach.stride));
+    let stride = shared_stride(used.iter().map(|range| range.stride));
     let interleaves = (2..extent as i64).contains(&stride)
-        && reaches.iter().any(|reach| (reach.phase - reaches[0].phase) % stride != 0);
+        && used.iter().any(|range| (range.phase - used[0].phase) % stride != 0);
     let cyclic = if interleaves { Split::Cyclic(stride as usize) } else { Split::Whole };
     // Sparse use would make a great many banks that nobody touches.
-    let mut sizes = [starts, longest].into_iter().filter(|size| extent / size.max(&1) <= 4 * reaches.len());
+    let mut sizes = [starts, longest].into_iter().filter(|size| extent / size.max(&1) <= 4 * used.len());
     sizes.find(separates).map_or(cyclic, Split::Block)
 }
 
@@ -134,9 +135,9 @@ pub fn choose_layouts(module: &Module) -> Layouts {
             }
             _ => {}
         });
-        for (array, users) in kernel_reaches(module, function) {
+        for (array, users) in kernel_ranges(module, function) {
             for (axis, extent) in shape(array).iter().enumerate() {
-                let along: Vec<_> = users.iter().map(|reaches| reaches[axis]).collect();
+                let along: Vec<_> = users.iter().map(|used| used[axis]).collect();
                 wishes.push((name, array, axis, separating(&along, *extent), Reason::Kernels));
             }
         }
@@ -168,15 +169,15 @@ pub fn choose_layouts(module: &Module) -> Layouts {
     layouts
 }
 
-/// For each array that a region passes to its kernels, the reaches of those that use it.
-fn kernel_reaches(module: &Module, region: &Function) -> IndexMap<Value, Vec<Vec<Reach>>> {
+/// For each array that a region passes to its kernels, the ranges that each of them uses.
+fn kernel_ranges(module: &Module, region: &Function) -> IndexMap<Value, Vec<Vec<UsedRange>>> {
     let mut users = IndexMap::<Value, Vec<_>>::new();
     for (_, callee, arguments) in launches(region).filter(|_| is_region(region)) {
         let callee = &module.functions[callee];
-        let mut reaches = reaches(callee);
+        let mut used = used_ranges(callee);
         for (argument, parameter) in arguments.iter().zip(&callee.parameters) {
-            if let Some(reach) = reaches.remove(parameter) {
-                users.entry(*argument).or_default().push(reach);
+            if let Some(range) = used.remove(parameter) {
+                users.entry(*argument).or_default().push(range);
             }
         }
     }

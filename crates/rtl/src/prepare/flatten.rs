@@ -15,7 +15,7 @@ use alluvion_ir::analysis::{Context, free_values, jumps_out};
 use alluvion_ir::{
     Affine, ArrayType, Binary, Block, Builder, Kind, Loop, Operation, Predicate, Scalar, Substitution, Value,
 };
-use alluvion_transform::loops::{loop_mut, normalize_as, substitute_all};
+use alluvion_transform::loops::{declaration, loop_mut, normalize_as, substitute_all};
 use indexmap::IndexSet;
 
 use super::shape::Shaper;
@@ -133,11 +133,13 @@ impl Level {
 /// The loops of a pipeline that nothing leaves early.
 fn pipeline_levels(operation: &Operation) -> Option<Vec<Level>> {
     let counted @ Loop { step: 1, body, .. } = operation.as_loop()? else { return None };
-    let inner = match operation.attributes.has(FLATTEN) {
-        true => pipeline_levels(&body[0])?,
-        false => (is_straight(body) && !jumps_out(body)).then(Vec::new)?,
-    };
-    Some([Level::of(counted)].into_iter().chain(inner).collect())
+    let mut levels = vec![Level::of(counted)];
+    if operation.attributes.has(FLATTEN) {
+        levels.extend(pipeline_levels(&body[0])?);
+    } else if !is_straight(body) || jumps_out(body) {
+        return None;
+    }
+    Some(levels)
 }
 
 /// Appends a block that runs only on the pipeline's first trip, or on its last.
@@ -171,13 +173,11 @@ fn push_first_trip(
     declarations: &mut Block,
 ) -> Substitution {
     let (mut guarded, mut once) = (Block::new(), IndexSet::new());
-    let declare = |array: Value, builder: &Builder| {
-        Operation::new(Kind::Allocate { zeroed: false }, &[array], &builder.span)
-    };
+
     for operation in before {
         match operation.kind {
             Kind::Allocate { zeroed } => {
-                declarations.push(declare(operation.result(), builder));
+                declarations.push(declaration(operation.result(), &builder.span));
                 if zeroed {
                     guarded.extend(builder.nested(|builder| zero_registers(builder, operation.result())));
                 }
@@ -202,7 +202,7 @@ fn push_first_trip(
     for value in once.into_iter().filter(|value| used_later.contains(value)) {
         let value_type = builder.values[value].value_type.clone();
         let holder = builder.values.add(ArrayType::new(value_type.element(), value_type.shape()));
-        declarations.push(declare(holder, builder));
+        declarations.push(declaration(holder, &builder.span));
         guarded.extend(builder.nested(|builder| copy_registers(builder, value, holder)));
         if builder.values.is_array(value) {
             let splits = vec![Split::Block(1); value_type.shape().len()];

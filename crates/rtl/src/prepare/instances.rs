@@ -10,7 +10,7 @@ use alluvion_ir::{
 use alluvion_transform::instances::{self, SourceLines};
 use rustc_hash::FxHashMap;
 
-use super::banks::{Layouts, reaches};
+use super::banks::{Layouts, used_ranges};
 use crate::layout::{Layout, Split};
 use crate::prepared::{FIRST_BANKS, Window};
 
@@ -68,7 +68,7 @@ fn wire(
 ) -> Function {
     let Kind::Call { arguments, .. } = &mut call.kind else { unreachable!("a call") };
     merge_repeated_streams(&mut callee, arguments);
-    let reaches = if layouts.is_empty() { FxHashMap::default() } else { reaches(&callee) };
+    let reaches = if layouts.is_empty() { FxHashMap::default() } else { used_ranges(&callee) };
     let mut shifts = FxHashMap::<Value, Vec<Affine>>::default();
     for (position, array) in callee.parameters.clone().into_iter().enumerate() {
         let Some(layout) = layouts.get(&array) else { continue };

@@ -34,7 +34,9 @@ pub struct Shaper<'pass> {
 }
 
 pub fn shape_loops(function: &mut Function, is_top: bool, polls: bool, estimator: &mut Estimator) {
-    walk_mut(&mut function.body, &mut |operation| _ = operation.attributes.remove(FLATTEN));
+    walk_mut(&mut function.body, &mut |operation| {
+        operation.attributes.remove(FLATTEN);
+    });
     let facts = Facts::new(function, polls);
     let shared = if is_top { Vec::new() } else { function.parameters.clone() };
     function.rebuild(|builder, body| {

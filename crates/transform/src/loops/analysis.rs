@@ -6,10 +6,7 @@ use alluvion_ir::analysis::{
 use alluvion_ir::{Block, Kind, Module, Operation, Scalar, Substitution, Value, Values, walk, walk_mut};
 use rustc_hash::FxHashMap;
 
-use super::build::{build, substitute_all};
-use super::dependence::Solver;
-use super::nest::Nest;
-use super::tree::{Path, contains, find, is_return, loop_of};
+use super::{Nest, Path, Solver, build, contains, find, is_return, loop_of, substitute_all};
 use crate::scalar::affine_form;
 
 /// Calls past this many operations stay opaque, and may then touch any element of their arrays.
@@ -197,7 +194,11 @@ fn forward_variables(body: &mut Block, values: &Values) {
                 Kind::Load { array, .. } => {
                     loads.extend(held.get(array).map(|value| (operation.result(), *value)))
                 }
-                _ => operation.blocks().for_each(|inner| visit(inner, is_candidate, held, loads)),
+                _ => {
+                    for inner in operation.blocks() {
+                        visit(inner, is_candidate, held, loads);
+                    }
+                }
             }
         }
     }

@@ -5,7 +5,7 @@ use alluvion_ir::{Affine, Atom, Block, DYNAMIC, Kind, Loop, Value, Values};
 use num_integer::Integer;
 use num_traits::ToPrimitive;
 
-use super::nest::Nest;
+use super::Nest;
 
 /// Past this, projection stops adding constraints. Those that it adds only trim empty iterations.
 const MAX_CONSTRAINTS: usize = 64;

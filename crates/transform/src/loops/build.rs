@@ -24,6 +24,11 @@ pub fn operation_of(counted: Loop, span: &Span) -> Operation {
     Operation::new(Kind::For(counted), &[], span)
 }
 
+/// Declares a local array that is written before it is read.
+pub fn declaration(array: Value, span: &Span) -> Operation {
+    Operation::new(Kind::Allocate { zeroed: false }, &[array], span)
+}
+
 /// A loop over `0..extent`.
 pub fn counting(counter: Value, extent: impl Into<Affine>, body: Block, span: &Span) -> Operation {
     operation_of(Loop { counter, lower: vec![0.into()], upper: vec![extent.into()], step: 1, body }, span)

@@ -8,13 +8,11 @@
 
 use alluvion_ir::{Affine, Key, Loop, Scalar, TensorLoop, Value, substitute_counter};
 
-use super::analysis::Analysis;
-use super::bounds::{constraints, limits, tidy};
-use super::build::{build, operation_of, push_guarded};
-use super::legality::{Checker, Obstacle, Result};
-use super::nest::Nest;
 use super::perfect::{make_perfect, take_apart};
-use super::tree::loop_of;
+use super::{
+    Analysis, Checker, Nest, Obstacle, Result, build, constraints, limits, loop_of, operation_of,
+    push_guarded, tidy,
+};
 
 /// A loop whose bounds vary is padded to a constant extent, but not to more than this.
 const MAX_PADDED: i64 = 1 << 24;

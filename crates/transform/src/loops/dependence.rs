@@ -43,17 +43,15 @@ pub fn are_apart(first: &[Affine], second: &[Affine]) -> bool {
         .any(|(left, right)| left.constant != right.constant && left.terms() == right.terms())
 }
 
-fn subscript_pairs<'found>(
-    [first, second]: Conflict<'found>,
-) -> impl Iterator<Item = (&'found Affine, &'found Affine)> {
-    first.indices.iter().flatten().zip(second.indices.iter().flatten())
+/// The same whatever those values are. It spares the solver most pairs of unrolled code.
+pub fn are_always_apart(first: &[Affine], second: &[Affine]) -> bool {
+    let constants = |(left, right): (&Affine, &Affine)| left.as_constant().zip(right.as_constant());
+    first.iter().zip(second).filter_map(constants).any(|(left, right)| left != right)
 }
 
-/// Spares the solver for unrolled code, whose accesses mostly differ in a constant subscript.
-pub(super) fn are_always_apart(conflict: Conflict) -> bool {
-    subscript_pairs(conflict).any(|(left, right)| {
-        left.as_constant().zip(right.as_constant()).is_some_and(|(left, right)| left != right)
-    })
+/// None are known for an access that may touch any element.
+pub fn subscripts(access: &Access) -> &[Affine] {
+    access.indices.as_deref().unwrap_or(&[])
 }
 
 pub fn counter_at(access: &Access, level: usize) -> Option<Value> {
@@ -105,7 +103,8 @@ impl<'facts> Solver<'facts> {
     }
 
     pub fn may_meet(self, conflict: Conflict, depth: usize) -> bool {
-        !are_always_apart(conflict) && self.is_possible(self.meeting(conflict, depth))
+        let [first, second] = conflict.map(subscripts);
+        !are_always_apart(first, second) && self.is_possible(self.meeting(conflict, depth))
     }
 
     /// The meetings in which the first access is in an earlier iteration of the loop at `level`, if
@@ -118,9 +117,10 @@ impl<'facts> Solver<'facts> {
                 && left.terms().len() == 1
                 && left.coefficient(counter).is_some_and(|factor| factor != 0)
         };
+        let [own, other] = conflict.map(subscripts);
         if first.private_depth > level
-            || are_always_apart(conflict)
-            || subscript_pairs(conflict).any(fixes_iteration)
+            || are_always_apart(own, other)
+            || own.iter().zip(other).any(fixes_iteration)
         {
             return None;
         }

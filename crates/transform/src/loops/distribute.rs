@@ -18,8 +18,7 @@ use petgraph::graphmap::DiGraphMap;
 use petgraph::unionfind::UnionFind;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::dependence::{Solver, conflicts};
-use super::tree::{element_of, only_computes, written_in};
+use super::{Solver, conflicts, element_of, only_computes, written_in};
 
 /// An edge from each statement to those that may not run in an earlier loop than it does.
 pub type Dependences = DiGraphMap<usize, ()>;

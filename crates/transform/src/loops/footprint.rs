@@ -9,11 +9,7 @@ use alluvion_ir::{
 };
 use rustc_hash::FxHashSet;
 
-use super::analysis::Analysis;
-use super::bounds::limits;
-use super::legality::{Obstacle, Result};
-use super::nest::Nest;
-use super::tree::{contains, element_mut, element_of, find, uses_any};
+use super::{Analysis, Nest, Obstacle, Result, contains, element_mut, element_of, find, limits, uses_any};
 
 /// `size` neighbouring positions along one dimension.
 #[derive(Clone, Debug)]
@@ -116,12 +112,12 @@ impl Footprint {
     pub fn extent(&self, dimension: usize) -> Option<Extent> {
         let size = self.array_type().shape[dimension];
         match self.moving_extent(dimension) {
-            Some(reach) if (reach.size as usize) < size || reach.size == 1 => Some(reach),
+            Some(moving) if (moving.size as usize) < size || moving.size == 1 => Some(moving),
             _ if size == DYNAMIC => None,
-            reach => Some(Extent {
+            moving => Some(Extent {
                 start: 0.into(),
                 size: size as i64,
-                driver: reach.and_then(|reach| reach.driver),
+                driver: moving.and_then(|moving| moving.driver),
             }),
         }
     }

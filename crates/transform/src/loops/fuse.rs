@@ -14,13 +14,10 @@ use std::mem;
 use alluvion_ir::analysis::{Context, Direction, free_values, jumps_out};
 use alluvion_ir::{Affine, Block, Kind, Loop, Operation, Span, Value, Values, substitute_counter};
 
-use super::analysis::Analysis;
-use super::bounds::{constraints, tidy};
-use super::build::{build, push_guarded};
-use super::dependence::{Conflict, are_always_apart, conflicts};
-use super::legality::{Checker, Obstacle, Result};
-use super::nest::Nest;
-use super::tree::{Path, loop_of};
+use super::{
+    Analysis, Checker, Conflict, Nest, Obstacle, Path, Result, are_always_apart, build, conflicts,
+    constraints, loop_of, push_guarded, subscripts, tidy,
+};
 
 /// The longest delay that is tried, in iterations.
 const MAX_DELAY: u64 = 64;
@@ -223,7 +220,7 @@ fn least_delay(
     let (firsts, seconds) =
         (analysis.accesses(first_body, &first_context), analysis.accesses(second_body, &second_context));
     for conflict in conflicts(&firsts, &seconds) {
-        if are_always_apart(conflict) || !overtakes(conflict, delay) {
+        if are_always_apart(subscripts(conflict[0]), subscripts(conflict[1])) || !overtakes(conflict, delay) {
             continue;
         }
         if overtakes(conflict, limit) {

@@ -2,9 +2,8 @@
 
 use alluvion_ir::{Diagnostic, Kind, Module, Operation, Span, Values};
 
-use super::analysis::Analysis;
-use super::dependence::Conflict;
 use super::text::describe;
+use super::{Analysis, Conflict};
 
 pub type Result<T = ()> = std::result::Result<T, Obstacle>;
 

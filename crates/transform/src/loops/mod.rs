@@ -38,9 +38,13 @@ mod unroll;
 
 pub use analysis::Analysis;
 pub use bounds::{constraints, is_in_range, limits, prune_bounds, scan, simplify, tidy};
-pub use build::{build, counting, hoist_globals, operation_of, push_guarded, substitute_all, transfer};
+pub use build::{
+    build, counting, declaration, hoist_globals, operation_of, push_guarded, substitute_all, transfer,
+};
 pub use coalesce::coalesce;
-pub use dependence::{Conflict, Solver, are_apart, conflict_positions, conflicts, counter_at};
+pub use dependence::{
+    Conflict, Solver, are_always_apart, are_apart, conflict_positions, conflicts, counter_at, subscripts,
+};
 pub use distribute::{Dependences, Statements};
 pub use footprint::{Extent, Footprint, Redirection, buffer_type, overwrites, retarget, within_buffer};
 pub use fuse::{fuse, fuse_neighbours};

@@ -4,8 +4,7 @@ use alluvion_ir::analysis::free_values;
 use alluvion_ir::{Block, Loop, Operation, Substitution, Value, Values, clone_block, walk_mut};
 use cranelift_entity::EntityRef;
 
-use super::strip_mine::normalize;
-use super::tree::{Path, loop_mut, loop_of};
+use super::{Path, loop_mut, loop_of, normalize};
 
 /// A copy of some statements with a small table of values of its own, so that the cost of a
 /// transformation follows the size of the nest and not of its function.

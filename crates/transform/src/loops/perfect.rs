@@ -18,14 +18,9 @@ use alluvion_ir::{
 };
 use rustc_hash::FxHashSet;
 
-use super::analysis::Analysis;
-use super::bounds::limits;
-use super::build::substitute_all;
-use super::dependence::conflicts;
-use super::legality::{Checker, Obstacle, Result};
-use super::nest::Nest;
-use super::tree::{
-    Path, can_run_anywhere, contains, early_exit, element_mut, element_of, loop_mut, slice_for,
+use super::{
+    Analysis, Checker, Nest, Obstacle, Path, Result, can_run_anywhere, conflicts, contains, early_exit,
+    element_mut, element_of, limits, loop_mut, slice_for, substitute_all,
 };
 use crate::scalar::remove_unused;
 

@@ -8,13 +8,11 @@
 
 use alluvion_ir::{Key, Value};
 
-use super::analysis::Analysis;
-use super::bounds::{constraints, scan, tidy};
-use super::build::{build, push_guarded};
-use super::legality::{Checker, Obstacle, Result};
-use super::nest::Nest;
 use super::perfect::{make_perfect, nested_chain, take_apart};
-use super::tree::{loop_mut, loop_of};
+use super::{
+    Analysis, Checker, Nest, Obstacle, Result, build, constraints, loop_mut, loop_of, push_guarded, scan,
+    tidy,
+};
 
 /// Nests the loops with these counters in this order, outermost first.
 pub fn permute(nest: &mut Nest, chosen: &[Value], checker: &mut Checker) -> Result {

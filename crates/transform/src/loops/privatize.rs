@@ -11,10 +11,7 @@
 use alluvion_ir::analysis::free_values;
 use alluvion_ir::{Block, Kind, Operation, Span, Value, Values, walk, walk_blocks_mut};
 
-use super::build::substitute_all;
-use super::footprint::{Extent, overwrites};
-use super::nest::Nest;
-use super::tree::contains;
+use super::{Extent, Nest, contains, overwrites, substitute_all};
 
 /// Privatises the temporaries that the nest declares and that its statements at `positions` use.
 /// Says whether any moved.

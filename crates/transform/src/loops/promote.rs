@@ -9,11 +9,9 @@
 use std::slice;
 
 use alluvion_ir::analysis::{Access, Context, Direction, Guards};
-use alluvion_ir::{Affine, ArrayType, Block, Builder, Kind, Operation, Value, walk_mut};
+use alluvion_ir::{Affine, ArrayType, Block, Builder, Operation, Value, walk_mut};
 
-use super::build::transfer;
-use super::dependence::{Solver, are_apart};
-use super::tree::element_mut;
+use super::{Solver, are_apart, declaration, element_mut, subscripts, transfer};
 
 /// An element whose subscripts a loop does not change. Each method takes all the loop's accesses.
 ///
@@ -48,7 +46,7 @@ impl Promotion {
         let depth = context.loops.len();
         let meets = |other: &Access| {
             held.conflicts_with(other)
-                && !are_apart(&self.indices, other.indices.as_deref().unwrap_or(&[]))
+                && !are_apart(&self.indices, subscripts(other))
                 && solver.may_meet([&held, other], depth)
         };
         if self.others(accesses).any(meets) {
@@ -81,7 +79,7 @@ impl Promotion {
             }
         });
         let element = (self.array, self.indices.clone());
-        before.push(Operation::new(Kind::Allocate { zeroed: false }, &[variable], &operation.span));
+        before.push(declaration(variable, &operation.span));
         before.extend(transfer(builder, element.clone(), (variable, Vec::new())));
         if self.is_written {
             after.extend(transfer(builder, (variable, Vec::new()), element));

@@ -16,11 +16,8 @@ use alluvion_ir::{
     Affine, Block, Builder, Key, Kind, Loop, Operation, Scalar, TensorLoop, Value, Values, substitute_counter,
 };
 
-use super::bounds::tidy;
-use super::build::{build, for_each_jump, operation_of};
-use super::legality::{Obstacle, Result};
-use super::nest::Nest;
-use super::tree::loop_mut;
+use super::build::for_each_jump;
+use super::{Nest, Obstacle, Result, build, loop_mut, operation_of, tidy};
 
 /// Makes a loop count its iterations from zero. One with several lower bounds is left as it is.
 pub fn normalize(counted: &mut Loop, values: &mut Values) {

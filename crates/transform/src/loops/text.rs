@@ -2,7 +2,7 @@
 
 use alluvion_ir::{Affine, Atom, Value, Values};
 
-use super::dependence::Conflict;
+use super::{Conflict, subscripts};
 
 /// How tightly an expression binds, as in Python.
 pub const CHOICE: u8 = 0;
@@ -61,8 +61,8 @@ pub fn subscripted(array: String, indices: &[Affine], name: &mut dyn FnMut(Value
 /// "`A[i]` writes an element that `A[i - 1]` reads", with `...` for what is computed from data.
 pub fn describe([first, second]: Conflict, values: &Values) -> String {
     let mut name = |value: Value| (values[value].name.clone().unwrap_or("...".into()), ATOM);
-    let [earlier, later] = [first, second]
-        .map(|access| subscripted(name(access.array).0, access.indices.as_deref().unwrap_or(&[]), &mut name));
+    let [earlier, later] =
+        [first, second].map(|access| subscripted(name(access.array).0, subscripts(access), &mut name));
     let first_verb = if first.writes { "writes" } else { "reads" };
     let second_verb = if second.writes { "overwrites" } else { "reads" };
     format!("`{earlier}` {first_verb} an element that `{later}` {second_verb}")

@@ -55,7 +55,7 @@ impl Schedule {
 type Symbol = usize;
 
 #[derive(PartialEq, Eq, Hash)]
-enum Term {
+enum Symbolic {
     Constant(Scalar, BigInt),
     /// A parameter's position, and an element's.
     Input(usize, usize),
@@ -100,9 +100,9 @@ enum Origin<'module> {
 
 type Frame = SecondaryMap<Value, Datum>;
 
-struct Machine<'run> {
+struct SymbolicRun<'run> {
     module: &'run Module,
-    terms: &'run mut IndexSet<Term, FxBuildHasher>,
+    terms: &'run mut IndexSet<Symbolic, FxBuildHasher>,
     arrays: Vec<Array<'run>>,
     /// The conditions on data under which the current operation runs, each with the outcome taken.
     conditions: Vec<(Symbol, bool)>,
@@ -110,7 +110,7 @@ struct Machine<'run> {
 }
 
 struct Scope<'run> {
-    machine: &'run Machine<'run>,
+    run: &'run SymbolicRun<'run>,
     frame: &'run Frame,
 }
 
@@ -118,53 +118,51 @@ impl KnownIntegers for Scope<'_> {
     fn integer(&self, value: Value) -> Option<i64> {
         match self.frame[value] {
             Datum::Index(index) => Some(index),
-            Datum::Scalar(symbol) => self.machine.constant(symbol)?.1.to_i64(),
+            Datum::Scalar(symbol) => self.run.constant(symbol)?.1.to_i64(),
             _ => None,
         }
     }
 }
 
 /// Every element of every parameter and result after a run.
-fn outputs(module: &Module, terms: &mut IndexSet<Term, FxBuildHasher>) -> Option<Vec<Vec<Symbol>>> {
+fn outputs(module: &Module, terms: &mut IndexSet<Symbolic, FxBuildHasher>) -> Option<Vec<Vec<Symbol>>> {
     let top = module.top();
-    let mut machine = Machine { module, terms, arrays: Vec::new(), conditions: Vec::new(), steps: 0 };
+    let mut run = SymbolicRun { module, terms, arrays: Vec::new(), conditions: Vec::new(), steps: 0 };
     let mut arguments = Vec::new();
     for (position, parameter) in top.parameters.iter().enumerate() {
         arguments.push(match &top.values[*parameter].value_type {
-            Type::Scalar(_) => Datum::Scalar(machine.intern(Term::Input(position, 0))),
-            Type::Array(array) if !array.is_dynamic() => {
-                machine.allocate(array.element, Origin::Input(position))
-            }
+            Type::Scalar(_) => Datum::Scalar(run.intern(Symbolic::Input(position, 0))),
+            Type::Array(array) if !array.is_dynamic() => run.allocate(array.element, Origin::Input(position)),
             _ => return None,
         });
     }
-    let results = machine.call(top, &arguments)?;
+    let results = run.call(top, &arguments)?;
     let types = top.parameters.iter().map(|parameter| &top.values[*parameter]).chain(&top.results);
     let elements = |(datum, data): (Datum, &ValueData)| match datum {
         Datum::Array(array) => {
             let count = Some(data.value_type.shape().iter().product()).filter(|count| *count <= MAX_STEPS)?;
-            Some((0..count).map(|position| machine.read(array, position)).collect())
+            Some((0..count).map(|position| run.read(array, position)).collect())
         }
-        _ => Some(vec![machine.symbol(datum)?]),
+        _ => Some(vec![run.symbol(datum)?]),
     };
     arguments.into_iter().chain(results).zip(types).map(elements).collect()
 }
 
-impl<'run> Machine<'run> {
-    fn intern(&mut self, term: Term) -> Symbol {
+impl<'run> SymbolicRun<'run> {
+    fn intern(&mut self, term: Symbolic) -> Symbol {
         self.terms.insert_full(term).0
     }
 
     fn symbol(&mut self, datum: Datum) -> Option<Symbol> {
         match datum {
-            Datum::Index(index) => Some(self.intern(Term::Constant(Scalar::Index, index.into()))),
+            Datum::Index(index) => Some(self.intern(Symbolic::Constant(Scalar::Index, index.into()))),
             Datum::Scalar(symbol) => Some(symbol),
             _ => None,
         }
     }
 
     fn constant(&self, symbol: Symbol) -> Option<(Scalar, &BigInt)> {
-        if let Term::Constant(scalar, raw) = &self.terms[symbol] { Some((*scalar, raw)) } else { None }
+        if let Symbolic::Constant(scalar, raw) = &self.terms[symbol] { Some((*scalar, raw)) } else { None }
     }
 
     fn allocate(&mut self, element: Scalar, origin: Origin<'run>) -> Datum {
@@ -179,16 +177,16 @@ impl<'run> Machine<'run> {
         }
         let size = element.storage_bytes();
         self.intern(match origin {
-            Origin::Input(parameter) => Term::Input(*parameter, position),
+            Origin::Input(parameter) => Symbolic::Input(*parameter, position),
             Origin::Table(Global { initial: Some(bytes), .. }) => {
-                Term::Constant(*element, element.read(&bytes[position * size..][..size]))
+                Symbolic::Constant(*element, element.read(&bytes[position * size..][..size]))
             }
-            _ => Term::Constant(*element, BigInt::zero()),
+            _ => Symbolic::Constant(*element, BigInt::zero()),
         })
     }
 
     fn scope<'scope>(&'scope self, frame: &'scope Frame) -> Scope<'scope> {
-        Scope { machine: self, frame }
+        Scope { run: self, frame }
     }
 
     /// The array's number, and the element's position in it.
@@ -285,7 +283,7 @@ impl<'run> Machine<'run> {
                 }
                 Kind::Constant(raw) => {
                     frame[operation.result()] =
-                        Datum::Scalar(self.intern(Term::Constant(scalar(), raw.clone())))
+                        Datum::Scalar(self.intern(Symbolic::Constant(scalar(), raw.clone())))
                 }
                 kind => {
                     let operator = match kind {
@@ -331,9 +329,9 @@ impl<'run> Machine<'run> {
                 {
                     operands.sort_unstable();
                 }
-                return Some(self.intern(Term::Applied(operator, scalar, operands)));
+                return Some(self.intern(Symbolic::Applied(operator, scalar, operands)));
             }
         };
-        Some(self.intern(Term::Constant(scalar, folded)))
+        Some(self.intern(Symbolic::Constant(scalar, folded)))
     }
 }

@@ -6,8 +6,7 @@ use alluvion_ir::{Attribute, Attributes, Key, Unroll};
 use indexmap::IndexSet;
 
 use crate::schedule::edit::Editor;
-use crate::schedule::names::LoopName;
-use crate::schedule::{Result, names, within};
+use crate::schedule::{LoopName, Result, names, within};
 
 impl Editor<'_> {
     fn annotate(&mut self, axis: &LoopName, change: impl FnOnce(&mut Attributes)) -> Result {

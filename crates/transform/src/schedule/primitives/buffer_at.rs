@@ -18,8 +18,7 @@ use crate::loops::{
     push_guarded, retarget, transfer, within_buffer,
 };
 use crate::schedule::edit::{Draft, Editor};
-use crate::schedule::names::{ArrayName, LoopName};
-use crate::schedule::{Result, refusal};
+use crate::schedule::{ArrayName, LoopName, Result, refusal};
 
 impl Editor<'_> {
     pub fn buffer_at(&mut self, target: &ArrayName, axis: &LoopName) -> Result<ArrayName> {

@@ -7,8 +7,7 @@ use alluvion_ir::{Diagnostic, Span, Value};
 use crate::loops;
 use crate::loops::{Checker, Nest, privatize};
 use crate::schedule::edit::{Draft, Editor};
-use crate::schedule::names::LoopName;
-use crate::schedule::{Result, refusal, within};
+use crate::schedule::{LoopName, Result, refusal, within};
 
 impl Editor<'_> {
     pub fn split(&mut self, axis: &LoopName, factor: i64) -> Result {

@@ -4,8 +4,7 @@ use alluvion_ir::{Attributes, DYNAMIC, DirectiveKind, Key, Kind, Operation, Valu
 
 use crate::links::Member;
 use crate::schedule::edit::Editor;
-use crate::schedule::names::ArrayName;
-use crate::schedule::{Primitive, Result, refusal, within};
+use crate::schedule::{ArrayName, Primitive, Result, refusal, within};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum PartitionKind {

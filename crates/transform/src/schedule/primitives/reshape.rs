@@ -6,8 +6,7 @@ use alluvion_ir::{Affine, ArrayType, DirectiveKind, Function, Kind, Operation, V
 use crate::links::Member;
 use crate::loops::{Redirection, find, retarget, simplify};
 use crate::schedule::edit::Editor;
-use crate::schedule::names::ArrayName;
-use crate::schedule::{Result, refusal, within};
+use crate::schedule::{ArrayName, Result, refusal, within};
 
 impl Editor<'_> {
     pub fn reshape(&mut self, target: &ArrayName, shape: &[i64]) -> Result {

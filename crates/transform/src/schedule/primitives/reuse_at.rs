@@ -24,8 +24,7 @@ use crate::loops::{
     fuse_neighbours, loop_mut, push_guarded, retarget, tidy, transfer, within_buffer,
 };
 use crate::schedule::edit::Editor;
-use crate::schedule::names::{ArrayName, LoopName};
-use crate::schedule::{Result, refusal};
+use crate::schedule::{ArrayName, LoopName, Result, refusal};
 
 /// Up to this many shifts are written out one by one; more become a loop.
 const MAX_WRITTEN_SHIFTS: i64 = 16;
@@ -157,12 +156,12 @@ fn drop_unrelated_stores(footprint: &mut Footprint) -> Vec<bool> {
 fn sliding_window(footprint: &Footprint, counter: Value) -> Option<(usize, i64, Vec<Extent>)> {
     let shape = &footprint.array_type().shape;
     let (sliding, stride, moving) = (0..shape.len()).find_map(|dimension| {
-        let reach = footprint.moving_extent(dimension).filter(|reach| reach.size < 1 << 24)?;
-        let stride = reach
+        let moving = footprint.moving_extent(dimension).filter(|moving| moving.size < 1 << 24)?;
+        let stride = moving
             .start
             .coefficient(counter)
             .filter(|stride| (1..1 << 20).contains(&stride.unsigned_abs()))?;
-        Some((dimension, stride, reach))
+        Some((dimension, stride, moving))
     })?;
     let extent = |dimension: usize| match footprint.extent(dimension) {
         _ if dimension == sliding => Some(moving.clone()),

@@ -4,29 +4,27 @@ use std::fmt::Write;
 
 use alluvion_ir::{
     Affine, Attribute, Binary, Function, Key, Kind, Module, Operation, Predicate, Scalar, StreamAction, Type,
-    Unary, Unroll, Value, Values, fill_template, walk,
+    Unary, Unroll, Value, Values, fill_template,
 };
 use alluvion_numeric::Named;
 use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 
-use super::requests::{Request, requests};
+use super::requests::{RequestReport, requests};
 use crate::loops::text::{ATOM, CHOICE, COMPARISON, Expression, PRODUCT, SUM, affine, bound, subscripted};
+use crate::loops::use_counts;
 
 fn label(value: Value, values: &Values) -> String {
     values[value].name.clone().unwrap_or_else(|| format!("_{}", value.as_u32()))
 }
 
 pub fn listing(module: &Module) -> String {
-    let mut by_function = FxHashMap::<String, Vec<Request>>::default();
-    requests(module)
-        .into_iter()
-        .for_each(|request| by_function.entry(request.function.clone()).or_default().push(request));
+    let mut by_function = FxHashMap::<String, Vec<RequestReport>>::default();
+    for request in requests(module) {
+        by_function.entry(request.function.clone()).or_default().push(request);
+    }
     let functions = module.functions.values().map(|function| {
-        let mut uses = FxHashMap::default();
-        walk(&function.body, &mut |operation| {
-            operation.operands().into_iter().for_each(|used| *uses.entry(used).or_default() += 1)
-        });
+        let uses = use_counts(&function.body);
         let requests = by_function.remove(&function.name).unwrap_or_default();
         let mut printer = Printer {
             function,
@@ -47,7 +45,7 @@ pub fn listing(module: &Module) -> String {
 
 struct Printer<'function> {
     function: &'function Function,
-    requests: Vec<Request>,
+    requests: Vec<RequestReport>,
     uses: FxHashMap<Value, usize>,
     text: String,
     depth: usize,
@@ -123,7 +121,9 @@ impl Printer<'_> {
         let notes: Vec<_> = unmet
             .map(|request| format!("# {}({}): {}", request.primitive, request.subject, request.detail))
             .collect();
-        notes.iter().for_each(|note| self.line(note));
+        for note in notes {
+            self.line(&note);
+        }
         let length = self.text.len();
         for (position, operation) in block.iter().enumerate() {
             let sets_it = |next: &Operation| matches!(&next.kind, Kind::Store { array, indices, .. } if indices.is_empty() && *array == operation.result());
@@ -149,10 +149,12 @@ impl Printer<'_> {
                 |value: &Value| self.fixed.contains_key(value) || self.function.values[*value].name.is_some();
             let is_fixed =
                 operation.is_pure() && expression.0.len() < 60 && operation.operands().iter().all(is_free);
-            match self.uses.get(&result) {
-                _ if is_fixed => drop(self.fixed.insert(result, expression)),
-                Some(1) if expression.0.len() < 400 => drop(self.pending.insert(result, expression)),
-                _ => self.line(&format!("{} = {}", self.name(result), expression.0)),
+            if is_fixed {
+                self.fixed.insert(result, expression);
+            } else if self.uses.get(&result) == Some(&1) && expression.0.len() < 400 {
+                self.pending.insert(result, expression);
+            } else {
+                self.line(&format!("{} = {}", self.name(result), expression.0));
             }
             return;
         }
@@ -187,7 +189,9 @@ impl Printer<'_> {
                 let length = self.text.len();
                 self.line("while True:");
                 self.depth += 1;
-                test.iter().for_each(|operation| self.operation(operation));
+                for operation in test {
+                    self.operation(operation);
+                }
                 let condition = self.take(*condition);
                 if self.text[length..].trim() == "while True:" {
                     self.text.truncate(self.text.len() - "True:\n".len());

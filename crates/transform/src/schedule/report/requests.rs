@@ -11,7 +11,7 @@ use crate::loops::{Analysis, Conflict, conflicts, loop_of};
 use crate::schedule::passes::parallel::{MarkedLoop, for_each_marked_loop};
 use crate::schedule::passes::streams::{Outcome, make_streams};
 
-pub struct Request {
+pub struct RequestReport {
     pub function: String,
     /// The loop's counter, if it is about a loop.
     pub counter: Option<Value>,
@@ -26,7 +26,7 @@ pub struct Request {
 /// What is achieved, or else what is in the way.
 type Verdict = std::result::Result<String, String>;
 
-pub fn requests(module: &Module) -> Vec<Request> {
+pub fn requests(module: &Module) -> Vec<RequestReport> {
     let mut requests = Vec::new();
     let mut streamed = module.clone();
     let outcomes = make_streams(&mut streamed);
@@ -34,7 +34,7 @@ pub fn requests(module: &Module) -> Vec<Request> {
         let mut add = |counter, subject: &str, primitive, verdict: Verdict| {
             let achieved = verdict.is_ok();
             let (Ok(detail) | Err(detail)) = verdict;
-            requests.push(Request {
+            requests.push(RequestReport {
                 function: function.name.clone(),
                 counter,
                 subject: subject.to_owned(),

@@ -89,7 +89,7 @@ fn groups(
     let analysis = Analysis::through_calls(module, &function.values, &[declarations, statements].concat());
     let expanded = &analysis.body[declarations.len()..];
     // The last statement that each one is tied to.
-    let mut reach: Vec<_> = (0..statements.len()).collect();
+    let mut last_tied: Vec<_> = (0..statements.len()).collect();
     let mut holders = FxHashMap::<Option<Value>, usize>::default();
     for (position, statement) in statements.chunks(1).enumerate() {
         let is_shown = |operation: &Operation| {
@@ -104,7 +104,7 @@ fn groups(
             find(&expanded[position..=position], is_shown).is_some() || used.iter().any(is_foreign_stream);
         for key in used.into_iter().map(Some).chain(is_seen.then_some(None)) {
             if let Some(holder) = holders.get(&key) {
-                reach[*holder] = position;
+                last_tied[*holder] = position;
             }
         }
         holders.extend(statement[0].results.iter().map(|result| (Some(*result), position)));
@@ -114,15 +114,15 @@ fn groups(
     }
     let accesses = analysis.accesses(expanded, &Context::default());
     for [first, second] in conflicts(&accesses, &accesses) {
-        if reach[first.statement] < second.statement && analysis.solver().may_meet([first, second], 0) {
-            reach[first.statement] = second.statement;
+        if last_tied[first.statement] < second.statement && analysis.solver().may_meet([first, second], 0) {
+            last_tied[first.statement] = second.statement;
         }
     }
     let mut groups: Vec<Range<usize>> = Vec::new();
-    for (position, reach) in reach.into_iter().enumerate() {
+    for (position, last_tied) in last_tied.into_iter().enumerate() {
         match groups.last_mut() {
-            Some(group) if group.end > position => group.end = group.end.max(reach + 1),
-            _ => groups.push(position..reach + 1),
+            Some(group) if group.end > position => group.end = group.end.max(last_tied + 1),
+            _ => groups.push(position..last_tied + 1),
         }
     }
     groups

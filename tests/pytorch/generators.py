@@ -6,6 +6,7 @@ take. Those draws are dropped.
 
 import math
 import random
+from functools import partial
 
 import torch
 
@@ -469,16 +470,21 @@ generates("avg_pool2d adaptive_avg_pool2d _adaptive_avg_pool2d")(_pool(2, tame=T
 generates("avg_pool3d adaptive_avg_pool3d _adaptive_avg_pool3d")(_pool(3, tame=True))
 
 
-@generates("upsample_bilinear2d upsample_bicubic2d")
-def _(draw, types):
-    x = draw.tame(draw.randint(1, 2), draw.choice([1, 3, 5]), *draw.sizes(2, most=7))
+def _resizing(axes, draw, types):
+    x = draw.tame(draw.randint(1, 2), draw.choice([1, 3, 5]), *draw.sizes(axes, most=9 - 2 * axes))
     if draw.chance(0.4):
         x = draw.places(x.shape, 256).byte()
-    scales = [draw.choice([0.6, 1.0, 1.1, 1.5, 2.0, 2.7]) for _ in range(2)]
+    scales = [draw.choice([0.6, 1.0, 1.1, 1.5, 2.0, 2.1, 2.7]) for _ in range(axes)]
     size = [int(old * scale) for old, scale in zip(x.shape[2:], scales, strict=True)]
     if draw.chance():
         return {"input": x, "output_size": None, "scale_factors": scales}
     return {"input": x, "output_size": size, "scale_factors": None}
+
+
+generates("upsample_bicubic2d")(partial(_resizing, 2))
+for _axes, _linear in enumerate(["linear", "bilinear", "trilinear"], 1):
+    for _stem in (f"upsample_{_linear}", "upsample_nearest", "_upsample_nearest_exact"):
+        generates(f"{_stem}{_axes}d")(partial(_resizing, _axes))
 
 
 # Layers

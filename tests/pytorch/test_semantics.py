@@ -152,6 +152,34 @@ def test_layers_on_an_image_with_its_channels_last():
     assert_matches(model, [torch.randn(2, 6, 6, 3).permute(0, 3, 1, 2)])
 
 
+def test_resizing_by_a_scale_that_nearly_keeps_or_doubles_the_size():
+    def function(x):
+        forms = [(x[0], "linear"), (x, "nearest"), (x, "bicubic"), (x[None], "trilinear")]
+        return [F.interpolate(y, None, scale, mode) for y, mode in forms for scale in (1.1, 2.1)]
+
+    assert_matches(Function(function), [torch.randn(1, 2, 7, 5)])
+
+
+def test_long_sums_are_as_accurate_as_pytorchs():
+    def function(x):
+        statistics = x.sum(), x.mean(), (x * ramp).var(), (x * ramp).std(), x.norm(), x.norm(1)
+        norms = F.instance_norm(x), F.group_norm(x, 1), F.layer_norm(x, x.shape)
+        norms += F.batch_norm(x, None, None, training=True), F.rms_norm(x, x.shape)
+        pools = F.avg_pool2d(x, 500), F.adaptive_avg_pool2d(x, 1), F.adaptive_avg_pool2d(x, (1, 3))
+        row = (x * ramp).flatten()
+        losses = F.mse_loss(x, x * 0), F.cross_entropy(row, torch.tensor(0))
+        shares = row.softmax(0) * len(row), row.log_softmax(0)
+        return *statistics, *norms, *pools, *losses, *shares, x.flatten().cumsum(0)
+
+    # One running sum of these is off by more than 1 in 1,000.
+    x, ramp = torch.full((1, 1, 500, 500), 0.7), torch.arange(500) % 2
+    results = from_pytorch(Function(function), [x])(x)
+    for number, (ours, exact) in enumerate(zip(results, function(x.double()), strict=True)):
+        assert_allclose(
+            ours, exact, 2e-6, 1e-4 * (exact.abs().max() < 1e-6).item(), err_msg=str(number)
+        )
+
+
 def test_one_hot_refuses_a_class_out_of_range():
     network = assert_matches(Function(lambda x: F.one_hot(x, 3)), [tensor([2, 0])])
     for classes in ([3, 0], [0, -1]):

@@ -1,5 +1,6 @@
 """Records the Python values that a model can reach, to see what changes and to put it back."""
 
+import argparse
 import contextlib
 import enum
 import functools
@@ -7,10 +8,18 @@ import numbers
 import random
 import sys
 import sysconfig
-from collections import deque
+from collections import UserDict, UserList, deque
 from collections.abc import Iterator
 from pathlib import Path
-from types import CellType, CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
+from types import (
+    CellType,
+    CodeType,
+    FunctionType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+)
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +27,7 @@ import torch
 
 _PLAIN = (numbers.Number, np.generic, str, bytes, enum.Enum, type(None), torch.Tensor)
 _OPAQUE = (Iterator, random.Random, np.random.Generator, np.random.RandomState)
+_RECORDS = (torch.nn.Module, SimpleNamespace, argparse.Namespace, UserDict, UserList)
 # A recurrent layer lists its parameters again whenever tracing swaps them.
 _BOOKKEEPING = ("_flat_weights", "_flat_weight_refs")
 _REGISTERS = ("._modules", "._parameters", "._buffers")
@@ -51,7 +61,7 @@ def _contents(holder: Any) -> dict[Any, Any]:
     if isinstance(holder, _Globals):
         return {name: holder.scope[name] for name in holder.names if name in holder.scope}
     if isinstance(holder, dict):
-        return dict(holder)
+        return dict(dict.items(holder))  # A subclass may compute its items on demand.
     if isinstance(holder, list | tuple | set | deque):
         return dict(enumerate(holder))
     if isinstance(holder, np.ndarray):
@@ -64,8 +74,9 @@ def _contents(holder: Any) -> dict[Any, Any]:
         own = vars(holder) if _is_users(holder.__module__) else {}
         return {name: value for name, value in own.items() if not name.startswith("__")}
     package = type(holder).__module__.partition(".")[0]
-    is_foreign = package in (*sys.stdlib_module_names, "torch", "alluvion") and package != "types"
-    if isinstance(holder, ModuleType) or is_foreign and not isinstance(holder, torch.nn.Module):
+    is_foreign = package in (*sys.stdlib_module_names, "torch", "alluvion")
+    is_foreign &= not isinstance(holder, _RECORDS)
+    if isinstance(holder, ModuleType) or is_foreign:
         return {}
     attributes = dict(getattr(holder, "__dict__", {}))
     for kind in type(holder).__mro__:

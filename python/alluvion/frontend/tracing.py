@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch._decomp import get_decompositions
 from torch.utils._pytree import tree_map
 
 from alluvion.errors import CompileError
@@ -23,8 +22,6 @@ from alluvion.frontend.transformer import transformers_at_inference
 
 _LIBRARIES = (Path(torch.__file__).parent, Path(__file__).parents[1])
 _FRAME = re.compile(r'File "(.*)", line (\d+), in .*\n +(.*)')
-# PyTorch can write these with simpler operators, but does not unless it is asked.
-_REDUCED = ["upsample_nearest1d", "upsample_nearest2d"]
 Frame = tuple[str, int, str]
 
 
@@ -70,7 +67,8 @@ def evaluating(model: torch.nn.Module) -> Iterator[None]:
         and not (tensor.is_meta or tensor.is_quantized or tensor.is_inference())
     ]
     try:
-        model.eval()
+        with _reporting(model):
+            model.eval()
         with torch.no_grad():
             yield
     finally:
@@ -93,29 +91,34 @@ def trace(
 
     def export(module: torch.nn.Module, inputs: Any, calls: int) -> torch.export.ExportedProgram:
         table = torch.export.default_decompositions()
-        table.update(get_decompositions([getattr(torch.ops.aten, name) for name in _REDUCED]))
         for operator in filter(table.__contains__, kept):
             table.pop(operator)
         with MaskCounts(counts * calls):
             program = torch.export.export(module, inputs, strict=False)
         return program.run_decompositions(table)
 
+    with _reporting(model), transformers_at_inference(), warnings.catch_warnings():
+        # PyTorch warns of its own use of what it has deprecated.
+        warnings.simplefilter("ignore", FutureWarning)
+        with undoing_each_call(model) as suspect:
+            try:
+                program = export(model, examples, 1)
+            except UncountedMask:
+                copies = examples_of(examples)
+                with MaskCounts() as counter:
+                    model(*copies)
+                counts = counter.counts
+                program = export(model, examples, 1)
+        if any(suspect):
+            refuse_state(model, (examples, examples_of(examples)), partial(export, calls=2))
+        return program
+
+
+@contextmanager
+def _reporting(model: torch.nn.Module) -> Iterator[None]:
+    """Turns an error in PyTorch or in the model into one of ours, at the model's line."""
     try:
-        with transformers_at_inference(), warnings.catch_warnings():
-            # PyTorch warns of its own use of what it has deprecated.
-            warnings.simplefilter("ignore", FutureWarning)
-            with undoing_each_call(model) as suspect:
-                try:
-                    program = export(model, examples, 1)
-                except UncountedMask:
-                    copies = examples_of(examples)
-                    with MaskCounts() as counter:
-                        model(*copies)
-                    counts = counter.counts
-                    program = export(model, examples, 1)
-            if any(suspect):
-                refuse_state(model, (examples, examples_of(examples)), partial(export, calls=2))
-            return program
+        yield
     except CompileError:
         raise
     except Exception as error:

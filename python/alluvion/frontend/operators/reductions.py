@@ -10,7 +10,7 @@ import torch
 
 from alluvion.frontend.operators.conversions import promoted
 from alluvion.frontend.operators.operation import Constant, Operation
-from alluvion.frontend.operators.shapes import into, reshaped, vector
+from alluvion.frontend.operators.shapes import reshaped, vector
 from alluvion.frontend.operators.subscripts import gather
 from alluvion.frontend.operators.table import aten, handles, unsupported
 from alluvion.frontend.source import Layer, Piece
@@ -110,15 +110,12 @@ def norm(operation: Operation, x: Tensor, ord: float, dim: Axes) -> Tensor:
 
 @handles(aten.cumsum.default, ignores="dtype")
 def running_total(operation: Operation, x: Tensor, dim: int) -> Tensor:
-    x = operation.working(vector(operation, promoted(operation, x)))
-    size = x.shape[dim]
-    earlier = Tensor(x.shape, x.dtype, lambda layer, at: layer.result_at(at))
-    parts = [earlier.slice(dim, range(size - 1)), x.slice(dim, range(1, size))]
-    exact = sum_format(operation, x, size)
-    pieces = [into(x.slice(dim, range(1)), dim, range(1))]
-    pieces += [into(combine("{0} + {1}", parts, exact), dim, range(1, size))] * (size > 1)
-    sums = operation.writer.assemble(x.shape, exact, pieces)
-    return reshaped(operation, sums, operation.shape).to(operation.formats.output)
+    x = vector(operation, promoted(operation, x))
+    # The running total of a float is wider than its terms already.
+    x = x if operation.is_native else operation.working(x)
+    formula = f"allo.cumsum({{0}}, axis={dim})"
+    sums = operation.writer.call(formula, [x], x.shape, operation.formats.output)
+    return reshaped(operation, sums, operation.shape)
 
 
 @handles(aten.prod.default, aten.prod.dim_int, ignores="keepdim dtype")

@@ -1,4 +1,4 @@
-"""Bilinear and bicubic resizing, one axis after the other."""
+"""Resizing, one axis after the other. PyTorch's own decompositions differ from what it computes."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -65,7 +65,7 @@ def _blended(
     places: NDArray[np.int64],
     weights: NDArray[np.float64],
 ) -> Tensor:
-    """Along the last axis, or the one before it."""
+    """Along an axis that is counted from the end."""
     width = places.shape[1]
     formula = " + ".join(f"{{{2 * tap}}} * {{{2 * tap + 1}}}" for tap in range(width))
     factors: NDArray[np.generic] = weights
@@ -83,7 +83,7 @@ def _blended(
     operands = []
     for tap in range(width):
         index = Constant(torch.from_numpy(places[:, tap]), "taps")
-        column = factors[:, tap] if axis == -1 else factors[:, tap, None]
+        column = factors[:, tap].reshape(-1, *[1] * (-1 - axis))
         operands.append(subscript(operation, x, [*[None] * (len(x.shape) + axis), index]))
         operands.append(operation.tensor(Constant(torch.tensor(column), "shares"), factor_format))
     return operation.each_as_given(formula, *operands, dtype=result)
@@ -98,8 +98,8 @@ def _resize(
 ) -> Tensor:
     is_byte = operation.dtype == torch.uint8
     real = np.float64 if is_byte or operation.dtype == torch.float64 else np.float32
-    scales = scale_factors or (None, None)
-    for axis in (-1, -2):
+    scales = scale_factors or [None] * len(x.shape)
+    for axis in range(-1, 1 - len(x.shape), -1):
         old, new = x.shape[axis], operation.shape[axis]
         # Only the cubic filter on floats heeds a scale that leaves the size as it is.
         if old != new or width == _CUBIC and not is_byte:
@@ -108,5 +108,28 @@ def _resize(
     return x.to(operation.formats.output)
 
 
-handles(aten.upsample_bilinear2d.vec, ignores="output_size")(partial(_resize, _LINEAR))
+def _nearest(
+    overload: Any,
+    operation: Operation,
+    x: Tensor,
+    output_size: Sequence[int] | None,
+    scale_factors: Sequence[float] | None,
+) -> Tensor:
+    """PyTorch has several rules for the place that a result reads. Resizing a ramp reveals it."""
+    sizes, real = x.shape[2:], torch.promote_types(operation.dtype, torch.float32)
+    ramps = torch.meshgrid([torch.arange(size, dtype=real) for size in sizes], indexing="ij")
+    given: list[Constant | None] = [None, None]
+    for axis, ramp in enumerate(ramps):
+        resized = overload(ramp[None, None].contiguous(), output_size, scale_factors)[0, 0]
+        line = tuple(slice(None if other == axis else 1) for other in range(len(sizes)))
+        given.append(Constant(resized[line].long(), "places"))
+    return subscript(operation, x, given)
+
+
+for _packet in (aten.upsample_linear1d, aten.upsample_bilinear2d, aten.upsample_trilinear3d):
+    handles(_packet.vec, ignores="output_size")(partial(_resize, _LINEAR))
 handles(aten.upsample_bicubic2d.vec, ignores="output_size")(partial(_resize, _CUBIC))
+for _axes in (1, 2, 3):
+    for _name in (f"upsample_nearest{_axes}d", f"_upsample_nearest_exact{_axes}d"):
+        _overload = getattr(aten, _name).vec
+        handles(_overload)(partial(_nearest, _overload))

@@ -64,6 +64,7 @@ def test_an_unsupported_operator_on_constants_is_computed_on_import():
         (lambda x: x @ torch.ones(5), "cannot trace `Function`"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:indexing with dtype torch.uint8")
 def test_refusals(function, message):
     with pytest.raises(CompileError, match=message):
         from_pytorch(Function(function), [X])

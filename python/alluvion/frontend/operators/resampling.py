@@ -98,7 +98,7 @@ def _resize(
 ) -> Tensor:
     is_byte = operation.dtype == torch.uint8
     real = np.float64 if is_byte or operation.dtype == torch.float64 else np.float32
-    scales = scale_factors or [None] * len(x.shape)
+    scales: Sequence[float | None] = scale_factors or [None] * len(x.shape)
     for axis in range(-1, 1 - len(x.shape), -1):
         old, new = x.shape[axis], operation.shape[axis]
         # Only the cubic filter on floats heeds a scale that leaves the size as it is.

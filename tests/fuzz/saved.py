@@ -1,6 +1,6 @@
 """Saved programs, damaged behind a checksum that is right, so that the damage is read.
 
-The native code is left whole: loading a program trusts that.
+The native code and its tables are left whole: loading a program trusts those.
 """
 
 import functools
@@ -40,7 +40,7 @@ def corpus():
 def case(seed):
     random = Random(seed)
     data, donor = random.choice(corpus()), random.choice(corpus())
-    name = random.choice([name for name in sections(data) if name != b"library"])
+    name = random.choice([name for name in sections(data) if name not in (b"library", b"tables")])
     # Where the lengths of the section's name and of its contents are.
     start = data.index(struct.pack("<Q", len(name)) + name)
     match random.randrange(10):

@@ -18,7 +18,7 @@ from alluvion import runtime
 from alluvion.backend.llvm import processors
 from alluvion.ir.types import HostPipe, Int, Stream, float32, int32
 from tests.runtime import designs
-from tests.runtime.saved_format import rewritten
+from tests.runtime.saved_format import rewritten, sections
 from tools.build_backend import ROOT
 
 
@@ -224,7 +224,8 @@ def test_wrong_designs():
         (lambda data: b"", "not a saved"),
         (lambda data: data[:-100], "damaged"),
         (lambda data: data[:2000] + bytes([data[2000] ^ 1]) + data[2001:], "damaged"),
-        (lambda data: data[:8] + b"\2" + data[9:], "format 2 by a newer"),
+        (lambda data: data[:8] + b"\3" + data[9:], "format 3 by a newer"),
+        (lambda data: rewritten(data, b"tables", lambda old: old[:-9]), "tables are damaged"),
         (lambda data: rewritten(data, b"target", lambda _: b"2 64 32 32 4096"), "not describe"),
         (lambda data: rewritten(data, b"library", lambda _: b"text"), "cannot load"),
     ],
@@ -242,6 +243,35 @@ def test_a_saved_program_keeps_any_path_to_its_source(tmp_path):
     allo.customize(kernel).build("emulator").save(tmp_path / "divide.alv")
     with pytest.raises(ZeroDivisionError, match=f"{source.name}:2:"):
         runtime.load(tmp_path / "divide.alv")(0)
+
+
+def test_a_saved_program_explains_a_deadlock_as_the_original_does(tmp_path):
+    @df.region()
+    def top():
+        first: Stream[int32, 2]
+        second: Stream[int32, 2]
+
+        @df.kernel(mapping=[1])
+        def send():
+            for i in range(5):
+                first.put(i)
+            second.put(0)
+
+        @df.kernel(mapping=[1])
+        def receive():
+            second.get()
+            for _ in range(5):
+                first.get()
+
+    original, messages = df.build(top, target="emulator"), []
+    original.save(tmp_path / "top.alv")
+    for program in (original, runtime.load(tmp_path / "top.alv")):
+        with pytest.raises(allo.DeadlockError, match=r"first\.put\(i\)") as raised:
+            program()
+        messages.append(str(raised.value))
+    assert messages[0] == messages[1]
+    # However many lines the tables point at, they hold the source once.
+    assert sections((tmp_path / "top.alv").read_bytes())[b"tables"].count(b"second.put(0)") == 1
 
 
 def test_a_deep_pipe_takes_memory_only_as_it_fills():

@@ -39,6 +39,20 @@ def test_a_saved_program_loads_whatever_the_number_of_threads(saved, monkeypatch
         assert run.pipes["results"].read(2).tolist() == [2, 6]
 
 
+def test_the_driver_holds_no_compiler():
+    command = ["cargo", "tree", "--package=alluvion-opencl", "--edges=normal", "--prefix=none"]
+    tree = subprocess.check_output(command, cwd=ROOT, text=True)
+    linked = {line.split()[0] for line in tree.splitlines()}
+    compiler = {f"alluvion-{name}" for name in ("frontend", "transform", "cpu", "rtl", "hls")}
+    assert "alluvion-native" in linked and not linked & compiler
+
+
+def test_a_host_with_no_compiler_says_how_to_renew_an_old_file(rust_example):
+    old = ROOT / "tests" / "stored" / "f90b5e7" / "scale.alv"
+    finished = subprocess.run([rust_example("smooth"), old], capture_output=True, text=True)
+    assert finished.returncode != 0 and "runtime.load(path).save(path" in finished.stderr
+
+
 def test_soak(saved, run_host, rust_example):
     items = str(designs.SOAK_ITEMS)
     assert run_host(rust_example("soak"), saved["relay"], items).startswith(f"{items} items")

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 const MAGIC: &[u8; 8] = b"ALLUVION";
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 pub const AUTODISCOVERY: &str = "autodiscovery";
 
 #[derive(Default)]

@@ -4,32 +4,21 @@
 //! gives the entry point's address to [`Native::new`].
 
 mod emit;
-mod external;
-mod image;
-mod native;
 mod optimize;
 mod pieces;
 mod pipeline;
-pub mod pool;
 mod processes;
-mod processor;
-mod simulator;
 mod target;
-mod wide;
 
 use alluvion_ir::{Diagnostic, Module, Signature};
 
-pub use external::register_external;
-pub use image::{Effort, Image};
-pub use native::{Native, library_symbols};
+pub use alluvion_native::simulator::{Supervisor, Taps};
+pub use alluvion_native::{
+    ENTRY, Effort, Image, Native, Processor, library_symbols, pool, register_external,
+};
 pub use optimize::{Report, Tuning};
 pub use pipeline::add_passes;
-pub use processor::{Processor, lacks};
-pub use simulator::{Supervisor, Taps};
 pub use target::Target;
-
-/// The name of the function that [`Native`] calls.
-pub const ENTRY: &str = "alluvion_entry";
 
 pub fn compile_for(module: &Module, target: &Target) -> Result<(String, Image), Diagnostic> {
     let signature = Signature::of(module)?;

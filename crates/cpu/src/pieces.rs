@@ -11,11 +11,11 @@ use alluvion_ir::{
     ArrayType, BigInt, Block, Builder, Key, Kind, Loop, Module, Operation, Predicate, Scalar, Substitution,
     Value, walk, walk_mut,
 };
+use alluvion_native::wide::is_in_memory;
 use indexmap::IndexMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::optimize::{LANES, THREADS};
-use crate::wide::is_in_memory;
 
 /// On a function that LLVM must not put back into its caller.
 pub const PIECE: Key<()> = Key::internal("cpu.piece");

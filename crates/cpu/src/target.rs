@@ -4,10 +4,10 @@ use std::fmt;
 use std::str::FromStr;
 
 use alluvion_ir::Diagnostic;
+use alluvion_native::pool::MAX_THREADS;
 
 use crate::Processor;
 use crate::optimize::{Machine, Tuning};
-use crate::pool::MAX_THREADS;
 
 #[derive(Clone)]
 pub struct Target {
@@ -19,7 +19,7 @@ pub struct Target {
 
 impl Target {
     pub fn new(processor: Processor) -> Result<Self, Diagnostic> {
-        let threads = crate::pool::thread_count()?;
+        let threads = alluvion_native::pool::thread_count()?;
         let (vector_bytes, vector_registers) = processor.vector_unit();
         Ok(Self {
             machine: Machine::new(vector_bytes, vector_registers, threads),

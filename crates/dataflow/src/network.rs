@@ -8,6 +8,7 @@ use indexmap::IndexMap;
 use petgraph::graph::DiGraph;
 use petgraph::visit::DfsPostOrder;
 use rustc_hash::{FxHashMap, FxHashSet};
+use serde::{Deserialize, Serialize};
 
 use crate::region::{is_region, launches, normalise, process_name, takes_streams};
 use crate::sharing::{Claims, shared_arrays};
@@ -18,6 +19,7 @@ const MAX_CHANNELS: usize = 1 << 24;
 pub const MAX_DEPTH: usize = 1 << 30;
 
 /// One declaration, which may be of an array of streams.
+#[derive(Serialize, Deserialize)]
 pub struct Stream {
     pub name: String,
     /// A name that no other stream of the module has, such as `link`, `inner:link` or `link#2`.
@@ -29,7 +31,7 @@ pub struct Stream {
     pub span: Span,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Channel {
     pub stream: usize,
     pub writer: Option<usize>,
@@ -37,6 +39,7 @@ pub struct Channel {
 }
 
 /// Processes are numbered in the order of their calls, and streams in that of their declarations.
+#[derive(Serialize, Deserialize)]
 pub struct Network {
     pub name: String,
     pub processes: Vec<String>,
@@ -57,6 +60,7 @@ pub struct Network {
     /// The stream calls of every process, if data does not decide them.
     pub(crate) scripts: Option<Scripts>,
     /// The arrays that the processes may or may not divide between them.
+    #[serde(skip)]
     pub(crate) unproven: Vec<Value>,
 }
 

@@ -1,28 +1,20 @@
-//! Runs the SystemVerilog under Verilator or Icarus Verilog.
+//! The SystemVerilog around a design, for simulators and test benches.
 //!
 //! The design sits in a generated module, the *harness*, whose only input is the clock. It models the
 //! memories and the host's ends of pipes, and checks the contract of the ports. All that it holds is in
-//! one array of 32-bit `words`. A *driver*, which is the same for every design, lets another process
-//! write and read those words and run the clock, and `session` makes calls out of that.
+//! one array of 32-bit words, through which `alluvion-cosimulation` makes calls.
 
-mod driver;
-mod pipes;
+mod map;
 mod progress;
-mod session;
-mod shadow;
-mod slots;
 mod testbench;
 mod text;
-mod waveform;
-mod words;
 
-use alluvion_ir::{Diagnostic, HostPipe, Module, Signature};
+use std::sync::Arc;
+
+use alluvion_cosimulation::Tables;
+use alluvion_ir::{Diagnostic, Module, Signature};
 use alluvion_rtl::{Design, Interface, ScheduledCircuit};
-pub use driver::{ICARUS_DRIVER, VERILATOR_DRIVER};
 use progress::Watch;
-pub use session::{Simulation, Stalls};
-pub use waveform::Waveform;
-use words::Map;
 
 /// A design's text, and all that it takes to run it.
 pub struct Harness {
@@ -30,18 +22,11 @@ pub struct Harness {
     pub modules: Vec<(String, String)>,
     /// The harness's own module.
     pub name: String,
-    pub signature: Signature,
-    pub host_pipes: Vec<HostPipe>,
-    /// Whether one call can change what the next one gives.
-    pub is_stateful: bool,
+    pub tables: Arc<Tables>,
     /// About how long a call takes, as far as the bounds of its loops say.
     pub estimated_cycles: f64,
     text: String,
     interface: Interface,
-    map: Map,
-    watch: Watch,
-    /// What each check of the ports says when it fails.
-    complaints: Vec<String>,
 }
 
 impl Harness {
@@ -53,25 +38,15 @@ impl Harness {
         let host_pipes: Vec<_> = pipes.map(|(_, pipe)| pipe.clone()).collect();
         let mut watch = Watch::new(design, &interface, &host_pipes);
         watch.name_streams(&networks);
-        let map = Map::new(&interface, &host_pipes, &watch);
+        let map = map::allocate(&interface, &host_pipes, watch.words());
         let name = own_name("harness", &interface);
         let (text, complaints) = text::write(&name, &interface, &map, &watch);
         let estimated_cycles =
             design.circuits.values().map(ScheduledCircuit::estimated_cycles).fold(0.0, f64::max);
         let is_stateful = module.globals.values().any(|global| !global.constant);
-        Ok(Self {
-            modules,
-            name,
-            text,
-            signature,
-            host_pipes,
-            is_stateful,
-            estimated_cycles,
-            interface,
-            map,
-            watch,
-            complaints,
-        })
+        let tables =
+            Tables { signature, host_pipes, is_stateful, map, probes: watch.into_words(), complaints };
+        Ok(Self { modules, name, text, tables: Arc::new(tables), estimated_cycles, interface })
     }
 
     /// The design and the harness as one text.
@@ -81,7 +56,7 @@ impl Harness {
 
     /// Whether random stalls have anything to act on.
     pub fn can_stall(&self) -> bool {
-        self.interface.stallable || !self.host_pipes.is_empty()
+        self.interface.stallable || !self.tables.host_pipes.is_empty()
     }
 }
 

@@ -4,14 +4,12 @@
 //! come back to values that they had, while no item moved and no memory changed.
 
 use std::collections::HashMap;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
+use alluvion_cosimulation::words::{ProbeWords, words_of};
 use alluvion_dataflow::{Channel, Network, Networks, Stream, Wait};
 use alluvion_ir::{HostPipe, Scalar, StreamAction, StreamType};
 use alluvion_rtl::circuit::{Binding, Circuit, StreamId};
 use alluvion_rtl::{Design, Interface, Probes, WriteProbe};
-
-use crate::words::words_of;
 
 /// A stream call of one instance. Its conditions name signals by their paths from the harness.
 pub struct Call {
@@ -157,16 +155,10 @@ impl Watch {
         self.first_register() + self.registers.iter().map(|(_, width)| words_of(*width)).sum::<usize>()
     }
 
-    pub fn fingerprint(&self, words: &[u32]) -> u64 {
-        BuildHasherDefault::<DefaultHasher>::default().hash_one(&words[self.first_register()..])
-    }
-
-    /// What holds up each process. Of a pipeline's calls, the last is that of its oldest iteration.
-    pub fn waits(&self, words: &[u32]) -> Vec<Option<Wait>> {
-        let mut waits = vec![None; self.network.processes.len()];
-        for (call, _) in self.calls.iter().zip(&words[1..]).filter(|(_, word)| **word != 0) {
-            waits[call.process] = Some(call.wait.clone());
-        }
-        waits
+    /// What a session needs of it, once the harness is written.
+    pub fn into_words(self) -> ProbeWords {
+        let (first_register, count) = (self.first_register(), self.words());
+        let calls = self.calls.into_iter().map(|call| (call.process, call.wait)).collect();
+        ProbeWords { network: self.network, calls, first_register, count }
     }
 }

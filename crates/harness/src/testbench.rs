@@ -29,9 +29,9 @@ impl Harness {
 
     /// Its text, and the words that it reads: each argument's before the call, then the written ones' after it.
     fn testbench(&self, Sample { before, after }: &Sample) -> Option<(String, String)> {
-        let (extents, words) = self.extents(before.iter().map(Vec::len)).ok()?;
+        let (extents, words) = self.tables.extents(before.iter().map(Vec::len)).ok()?;
         let (mut loads, mut checks, mut inputs, mut outputs) = <(String, String, String, String)>::default();
-        for (position, (extent, port)) in extents.iter().zip(self.signature.ports()).enumerate() {
+        for (position, (extent, port)) in extents.iter().zip(self.tables.signature.ports()).enumerate() {
             let (start, count) = (extent.start, extent.count);
             loads += &format!("    fill({start}, {count});\n");
             inputs += &hexadecimal(&extent.words(&before[position]));

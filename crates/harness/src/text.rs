@@ -1,9 +1,9 @@
 //! The harness's SystemVerilog. `harness.sv` has what is the same for every design.
 
+use alluvion_cosimulation::words::{Map, NAMES, PipeWords, Place, RESET, START, words_of};
 use alluvion_rtl::{Argument, Bank, Interface, MemoryPort, Pipe};
 
 use crate::progress::Watch;
-use crate::words::{Map, NAMES, PipeWords, Place, RESET, START, words_of};
 
 /// Statements in one block. A simulator compiles each block as a whole, and long ones slowly.
 const GROUP: usize = 32;
@@ -67,8 +67,8 @@ pub fn write(name: &str, interface: &Interface, map: &Map, watch: &Watch) -> (St
     if interface.stallable {
         writer.control.push(format!("{DRAW}\nstall <= {HESITATES};"));
     }
-    for (position, (argument, place)) in interface.arguments.iter().zip(&map.arguments).enumerate() {
-        writer.argument(position, argument, place, watch.network.polls);
+    for (position, (argument, words)) in interface.arguments.iter().zip(&map.arguments).enumerate() {
+        writer.argument(position, argument, &words.place, watch.network.polls);
     }
     interface.pipes.iter().zip(&map.pipes).for_each(|(pipe, words)| writer.pipe(pipe, words));
     if !interface.pipes.is_empty() {

@@ -5,9 +5,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+use serde::{Deserialize, Serialize};
 
 /// Whole lines of a file or a notebook cell.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Source {
     pub path: String,
     pub first_line: usize,
@@ -22,8 +23,9 @@ impl Source {
 }
 
 /// A range of bytes in a source. The default is nowhere.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Span {
+    #[serde(with = "crate::tables::shared_source")]
     source: Option<Arc<Source>>,
     start: u32,
     end: u32,

@@ -6,8 +6,9 @@ use crate::analysis::Effects;
 use crate::encoding::ImageType;
 use crate::{ArrayType, BigInt, Diagnostic, Key, Module, Record, Scalar, Span, Type, ValueData};
 use alluvion_numeric::Named;
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum FaultKind {
     Index,
     ZeroDivision,
@@ -97,7 +98,7 @@ fn python_float(text: String) -> String {
 }
 
 /// One parameter or result of the top function, as the host sees it. A scalar has no dimensions.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Port {
     pub name: String,
     pub array: ArrayType,
@@ -108,7 +109,7 @@ pub struct Port {
     pub image: Option<Arc<ImageType>>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Signature {
     pub name: String,
     pub parameters: Vec<Port>,

@@ -1,8 +1,10 @@
 //! Streams of the top region whose other end is the host, and how a run reaches that end.
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Function, Key, Port, Record, Type};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct HostPipe {
     /// Its name and one item.
     pub port: Port,

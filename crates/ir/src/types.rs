@@ -3,13 +3,15 @@
 use std::fmt;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use crate::Scalar;
 use crate::limits::{MAX_ARRAY_BYTES, MAX_RANK};
 
 /// The first extent of a parameter whose length the caller chooses.
 pub const DYNAMIC: usize = usize::MAX;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Type {
     Scalar(Scalar),
     Array(ArrayType),
@@ -17,13 +19,13 @@ pub enum Type {
 }
 
 /// Row-major and contiguous. With no dimensions it is a scalar variable.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ArrayType {
     pub element: Scalar,
     pub shape: Vec<usize>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct StreamType {
     /// A scalar, or an array for a stream of blocks.
     pub item: Box<Type>,
@@ -34,12 +36,12 @@ pub struct StreamType {
 
 /// Named fields packed into one unsigned integer, the first in the lowest bits. Operations see
 /// only the integer; the names serve the front end and the host.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Record {
     pub fields: Vec<(String, Element)>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Element {
     pub scalar: Scalar,
     pub record: Option<Arc<Record>>,

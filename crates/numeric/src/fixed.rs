@@ -4,11 +4,12 @@ use std::fmt;
 
 use num_bigint::BigInt;
 use num_traits::Zero;
+use serde::{Deserialize, Serialize};
 
 use crate::names::finish_call;
 use crate::{Exact, Named, Rounding, Scalar};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Overflow {
     Wrap,
     Saturate,
@@ -20,7 +21,7 @@ pub enum Overflow {
     WrapSignMagnitude,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct FixedFormat {
     pub width: u32,
     /// Bits after the binary point. It may be negative, or more than `width`.

@@ -4,13 +4,14 @@ use std::fmt;
 
 use num_bigint::BigInt;
 use num_traits::{Signed, ToPrimitive, Zero};
+use serde::{Deserialize, Serialize};
 
 use crate::names::finish_call;
 use crate::scalar::within;
 use crate::{Exact, Named, Rounding};
 
 /// Which bit patterns are not finite numbers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Specials {
     /// The top exponent holds the infinities and NaNs.
     Ieee,
@@ -22,7 +23,7 @@ pub enum Specials {
     None,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct FloatFormat {
     pub exponent_bits: u8,
     /// Stored bits, without the hidden one.

@@ -5,11 +5,12 @@ use std::cmp::Ordering;
 use num_bigint::BigInt;
 use num_integer::Integer;
 use num_traits::{ToPrimitive, Zero};
+use serde::{Deserialize, Serialize};
 
 use crate::{Exact, FloatFormat, Rounding, Scalar, Specials};
 
 /// The result has the operand's type.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::VariantArray)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::VariantArray, Serialize, Deserialize)]
 pub enum Unary {
     /// Floats only: it flips the sign bit. Other types subtract from zero.
     Negate,
@@ -26,7 +27,7 @@ pub enum Unary {
 
 /// Integer and float operands share the result's type, and integers wrap. Fixed-point operands
 /// may each have their own format: the exact result is converted to the result's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::VariantArray)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::VariantArray, Serialize, Deserialize)]
 pub enum Binary {
     Add,
     Subtract,
@@ -51,7 +52,7 @@ pub enum Binary {
 }
 
 /// With NaN on either side only `NotEqual` holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Predicate {
     Equal,
     NotEqual,

@@ -4,13 +4,14 @@ use std::fmt;
 
 use num_bigint::BigInt;
 use num_traits::{One, Signed, ToPrimitive, Zero};
+use serde::{Deserialize, Serialize};
 
 use crate::{Exact, FixedFormat, FloatFormat, Overflow, Rounding};
 
 /// The widest integer that a program may declare or compute.
 pub const MAX_WIDTH: u32 = 1 << 17;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Scalar {
     Integer {
         width: u32,

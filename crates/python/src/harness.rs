@@ -5,9 +5,10 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use alluvion_board::emulator::{self, Settings};
-use alluvion_harness::{Harness, ICARUS_DRIVER, Simulation, Stalls, VERILATOR_DRIVER, Waveform};
+use alluvion_cosimulation::{ICARUS_DRIVER, Simulation, Stalls, VERILATOR_DRIVER, Waveform};
+use alluvion_harness::Harness;
 use alluvion_rtl::Options;
+use alluvion_saving::Settings;
 use pyo3::prelude::*;
 
 use crate::errors::build_stage;
@@ -42,7 +43,7 @@ impl PyHarness {
 
     #[getter]
     fn has_pipes(&self) -> bool {
-        !self.0.host_pipes.is_empty()
+        !self.0.tables.host_pipes.is_empty()
     }
 
     #[getter]
@@ -52,7 +53,7 @@ impl PyHarness {
 
     #[getter]
     fn is_stateful(&self) -> bool {
-        self.0.is_stateful
+        self.0.tables.is_stateful
     }
 
     #[getter]
@@ -80,7 +81,7 @@ impl PySimulation {
         files: Py<PyAny>,
         waveform: Option<[PathBuf; 3]>,
     ) -> Self {
-        let (harness, reference) = (harness.0.clone(), reference.0.clone());
+        let (harness, reference) = (harness.0.tables.clone(), reference.0.clone());
         let simulation = Simulation::new(harness, reference, (command, directory), Box::new(files));
         let waveform = waveform.map(|[pending, path, directory_after_fork]| Waveform {
             pending,
@@ -140,7 +141,7 @@ fn add_hardware(saved: &[u8], settings: HardwareSettings, verilate: &Bound<PyAny
     };
     let settings = Settings { options, stalls: Stalls { chance: stalls, seed } };
     let verilate = |harness| verilate.call1((PyHarness(Arc::new(harness)),))?.extract();
-    emulator::add_hardware(saved, &settings, verilate, |problem| our_error("ProgramError", problem))
+    alluvion_saving::add_hardware(saved, &settings, verilate, |problem| our_error("ProgramError", problem))
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

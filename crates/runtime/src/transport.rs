@@ -91,7 +91,7 @@ impl Register {
 }
 
 impl Ports {
-    /// Programs that alluvion saved in format 1 list single bits, which are within the data.
+    /// A signal of under a byte has no buffer. Earlier builds of alluvion listed such bits of the data.
     pub fn are_needed(signals: &[&Signal]) -> bool {
         signals.iter().any(|signal| signal.port != DATA_PORT) && signals.iter().all(|signal| signal.bits >= 8)
     }

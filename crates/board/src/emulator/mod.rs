@@ -4,16 +4,15 @@
 mod board;
 mod describe;
 mod exports;
-mod hardware;
 mod link;
 mod memory;
 mod pace;
-mod processor;
+pub mod processor;
 mod saved;
 
+pub use describe::describe;
 pub use exports::interface;
-pub use hardware::{Settings, add_hardware};
-pub use saved::{Unlinked, autodiscovery, load, needs_renewal, saved_source, with_resident};
+pub use saved::{RUNTIME, another_build, check_compatible, load, with_resident};
 
 /// Why the board refused a call: a word for the kind of mistake, and a message.
 type Refusal = (&'static str, String);

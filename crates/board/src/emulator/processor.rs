@@ -2,7 +2,7 @@
 
 use std::env::consts::{ARCH, OS};
 
-use alluvion_cpu::{Processor, lacks};
+use alluvion_native::{Processor, lacks};
 
 /// `host_features` is LLVM's list for this machine, such as `+avx2,-avx512f`.
 pub fn describe(processor: Processor, host_features: &str) -> String {

@@ -1,73 +1,26 @@
-//! The emulated board's sections of a saved program. `unsafe` because one of them is native code.
-//!
-//! The tables that go with that code are not saved. Loading derives them again from the IR, which
-//! needs no LLVM, and checks that it arrives at the very text that the code was compiled from.
+//! Loads a saved program. `unsafe` because one of its sections is native code.
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
 use std::fs::File;
 use std::io::Write;
-use std::panic::catch_unwind;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use alluvion_cpu::{ENTRY, Image, Native, Processor, Target};
-use alluvion_ir::limits::with_deep_stack;
-use alluvion_ir::text::{self, Style};
-use alluvion_ir::{Diagnostic, Executable, HostPipe, Module, Signature};
+use alluvion_cosimulation::{Simulation, Stalls, Tables};
+use alluvion_ir::{Executable, tables};
+use alluvion_native::{ENTRY, Native};
 use libloading::Library;
 
-use super::describe::describe;
-use super::hardware::{self, Settings};
 use super::processor;
 use crate::binary::{AUTODISCOVERY, Binary};
 
-const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// Compiled code and its tables suit only the code that they were saved to run with. `build.rs` sums that.
+pub const RUNTIME: &str = concat!(env!("CARGO_PKG_VERSION"), " ", env!("RUNTIME_CHECKSUM"));
+
+const DAMAGED: &str = "the saved program's tables are damaged";
 
 thread_local!(static RESIDENT: Cell<Option<Arc<dyn Executable>>> = const { Cell::new(None) });
-
-pub fn autodiscovery(signature: &Signature, pipes: &[HostPipe], module: &Module) -> String {
-    describe(signature, pipes, crc32fast::hash(module.to_string().as_bytes())).to_string()
-}
-
-pub(super) fn stamp(code: &str) -> String {
-    format!("{VERSION} {:08x}", crc32fast::hash(code.as_bytes()))
-}
-
-/// A program on its way to being saved. It only waits for its LLVM IR to become a shared object.
-pub struct Unlinked {
-    pub code: String,
-    pub effort: alluvion_cpu::Effort,
-    processor: Processor,
-    target: Target,
-    autodiscovery: String,
-    ir: String,
-    sources: String,
-}
-
-impl Unlinked {
-    pub fn new(module: &Module, processor: Processor) -> Result<Self, Diagnostic> {
-        let ir = text::print(module, Style { locations: true, generic: false });
-        let (sources, target) = (text::sources(module), Target::new(processor)?);
-        let compile = || alluvion_cpu::compile_for(&text::parse_located(&ir, &sources)?, &target);
-        let (code, image) = with_deep_stack(compile)?;
-        let autodiscovery = autodiscovery(&image.signature, &image.host_pipes(), module);
-        Ok(Self { code, effort: image.effort, processor, target, autodiscovery, ir, sources })
-    }
-
-    /// The saved program's bytes. `host_features` is LLVM's list for this machine.
-    pub fn with_library(&self, library: &[u8], host_features: &str) -> Vec<u8> {
-        Binary::default()
-            .with(AUTODISCOVERY, &self.autodiscovery)
-            .with("compiler", &stamp(&self.code))
-            .with("ir", &self.ir)
-            .with("library", library)
-            .with("processor", &processor::describe(self.processor, host_features))
-            .with("sources", &self.sources)
-            .with("target", &self.target.to_string())
-            .to_bytes()
-    }
-}
 
 /// Gives `program` a binary that stands for code already in this process. It serves once, on this thread.
 pub fn with_resident<T>(
@@ -81,39 +34,14 @@ pub fn with_resident<T>(
     outcome
 }
 
-pub(super) fn saved_module(binary: &Binary) -> Result<Module, String> {
-    text::parse_located(binary.text("ir")?, binary.text("sources")?)
-        .map_err(|diagnostic| diagnostic.to_string())
+/// Whether this build can run the program's code on this machine.
+pub fn check_compatible(binary: &Binary) -> Result<(), String> {
+    processor::check(binary.text("processor")?)?;
+    // Format 1 has neither this section nor the tables.
+    if binary.text("runtime") == Ok(RUNTIME) { Ok(()) } else { Err(another_build(binary)) }
 }
 
-/// The tables for the saved code, or `None` if this build would have compiled other code.
-fn matching_image(binary: &Binary, module: &Module) -> Result<Option<Image>, String> {
-    let target = binary.text("target")?.parse::<Target>()?;
-    let (code, image) = with_deep_stack(|| alluvion_cpu::compile_for(module, &target))
-        .map_err(|problem| problem.to_string())?;
-    Ok((stamp(&code) == binary.text("compiler")?).then_some(image))
-}
-
-/// A saved program's IR, and its hardware's settings if it has any.
-pub fn saved_source(bytes: &[u8]) -> Result<(Module, Option<Settings>), String> {
-    let binary = Binary::parse(bytes)?;
-    Ok((saved_module(&binary)?, Settings::of(&binary)?))
-}
-
-/// Whether a program is sound, but was saved for another processor or by another build. A host that has
-/// LLVM compiles its IR afresh.
-pub fn needs_renewal(bytes: &[u8]) -> bool {
-    let differs = || -> Result<bool, String> {
-        let (binary, (module, settings)) = (Binary::parse(bytes)?, saved_source(bytes)?);
-        let harness = settings.map(|settings| settings.matching_harness(&binary, &module));
-        Ok(processor::check(binary.text("processor")?).is_err()
-            || matches!(harness, Some(Ok(None)))
-            || matching_image(&binary, &module)?.is_none())
-    };
-    differs().unwrap_or(false)
-}
-
-pub(super) fn another_build(binary: &Binary) -> String {
+pub fn another_build(binary: &Binary) -> String {
     let version = binary.text("compiler").ok().and_then(|stamp| stamp.split(' ').next()).unwrap_or_default();
     format!(
         "the program was saved by another build of alluvion ({version}); renew it in Python with `alluvion.runtime.load(path).save(path)`"
@@ -121,11 +49,11 @@ pub(super) fn another_build(binary: &Binary) -> String {
 }
 
 /// Opens a file for as long as it is itself open.
-pub(super) fn path_of(file: &File) -> PathBuf {
+fn path_of(file: &File) -> PathBuf {
     format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(file)).into()
 }
 
-pub(super) fn anonymous_file() -> std::io::Result<File> {
+fn anonymous_file() -> std::io::Result<File> {
     #[cfg(target_os = "linux")]
     // SAFETY: the name ends in a zero, and a descriptor that is given is ours alone.
     let file: File = match unsafe { libc::memfd_create(c"alluvion".as_ptr(), libc::MFD_CLOEXEC) } {
@@ -138,14 +66,13 @@ pub(super) fn anonymous_file() -> std::io::Result<File> {
 }
 
 fn load_native(binary: &Binary) -> Result<Native, String> {
-    processor::check(binary.text("processor")?)?;
-    let image = matching_image(binary, &saved_module(binary)?)?.ok_or_else(|| another_build(binary))?;
+    let image = tables::from_bytes(binary.section("tables")?).ok_or(DAMAGED)?;
     let cannot_load = |error: &dyn std::error::Error| {
         format!("cannot load the program's code: {}", error.source().unwrap_or(error))
     };
     let mut file = anonymous_file().map_err(|error| cannot_load(&error))?;
     file.write_all(binary.section("library")?).map_err(|error| cannot_load(&error))?;
-    // SAFETY: loading a program trusts it, and its stamp ties the code to this image.
+    // SAFETY: loading a program trusts it, and the image was saved with the code.
     unsafe {
         let library = Library::new(path_of(&file)).map_err(|error| cannot_load(&error))?;
         let entry = *library.get::<*const ()>(ENTRY).map_err(|error| cannot_load(&error))?;
@@ -155,11 +82,32 @@ fn load_native(binary: &Binary) -> Result<Native, String> {
     }
 }
 
+/// `reference` is the same program's native code.
+fn load_simulator(
+    binary: &Binary,
+    simulator: &[u8],
+    reference: Arc<dyn Executable>,
+) -> Result<Simulation, String> {
+    let (harness, stalls): (Arc<Tables>, Stalls) =
+        tables::from_bytes(binary.section("harness_tables")?).ok_or(DAMAGED)?;
+    let written = anonymous_file().and_then(|mut file| {
+        file.write_all(simulator)?;
+        // A file that is open for writing cannot be run.
+        File::open(path_of(&file))
+    });
+    let file = written.map_err(|error| format!("cannot load the program's simulator: {error}"))?;
+    let command = (vec![path_of(&file).into()], "/".into());
+    let simulation = Simulation::new(harness, reference, command, Box::new(file));
+    simulation.set_stalls(stalls);
+    Ok(simulation)
+}
+
 fn load_saved(binary: &Binary) -> Result<Arc<dyn Executable>, String> {
+    check_compatible(binary)?;
     let native = Arc::new(load_native(binary)?);
-    Ok(match Settings::of(binary)? {
-        Some(settings) => Arc::new(hardware::load(binary, &settings, native)?),
-        None => native,
+    Ok(match binary.section("simulator") {
+        Ok(simulator) => Arc::new(load_simulator(binary, simulator, native)?),
+        Err(_) => native,
     })
 }
 
@@ -168,7 +116,7 @@ pub fn load(bytes: &[u8]) -> Result<(Arc<dyn Executable>, String), String> {
     let binary = Binary::parse(bytes)?;
     let executable = match RESIDENT.take() {
         Some(resident) => resident,
-        None => catch_unwind(|| load_saved(&binary)).map_err(|_| "the saved program is damaged")??,
+        None => load_saved(&binary)?,
     };
     Ok((executable, binary.text(AUTODISCOVERY)?.to_owned()))
 }

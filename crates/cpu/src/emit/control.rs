@@ -2,12 +2,12 @@
 
 use crate::optimize::{LANES, SHAPED, THREADS};
 use alluvion_ir::{Affine, Diagnostic, Kind, Loop, Operation, Scalar, Value};
+use alluvion_native::ContextField;
 
 use super::cost::{POLLED_COST, most_iterations};
 use super::function::Emitter;
 use super::sweep::swept;
 use super::{compute, instruction};
-use crate::native::ContextField;
 
 type Emitted = Result<(), Diagnostic>;
 

@@ -1,11 +1,10 @@
 //! A call to a user's own C++.
 
 use alluvion_ir::{External, Function, Kind, Scalar, Span, Type, Value, walk};
+use alluvion_native::{ContextField, ExternalCall};
 
 use super::function::Emitter;
 use super::{compute, instruction, type_name};
-use crate::external::ExternalCall;
-use crate::native::ContextField;
 
 impl Emitter<'_, '_> {
     /// Hands the runtime the address and size of each argument. `callee` stands for the C++.

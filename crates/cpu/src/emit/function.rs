@@ -2,12 +2,11 @@
 
 use alluvion_ir::analysis::Ranges;
 use alluvion_ir::{Diagnostic, FaultKind, Function, Key, Kind, Operation, Scalar, Type, Value};
+use alluvion_native::{ContextField, Site};
 use cranelift_entity::SecondaryMap;
 
 use super::lanes::{Lanes, carrier};
 use super::{Unit, compute, instruction, type_name};
-use crate::image::Site;
-use crate::native::ContextField;
 use crate::pieces::PIECE;
 
 pub struct Emitter<'unit, 'module> {

@@ -1,11 +1,11 @@
 //! Arrays: where they live, and the addresses and slots of their elements.
 
 use alluvion_ir::{Affine, ArrayType, DYNAMIC, Operation, Scalar, Span, Value};
+use alluvion_native::wide::{is_in_memory, word_count};
+use alluvion_native::{Storage, StorageKind};
 
 use super::function::Emitter;
 use super::{compute, instruction, type_name};
-use crate::image::{Storage, StorageKind};
-use crate::wide::{is_in_memory, word_count};
 
 const LARGEST_STACK_ARRAY: usize = 16 << 10;
 /// For all arrays together. It leaves room on a thread with a small stack.

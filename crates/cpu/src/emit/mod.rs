@@ -25,11 +25,11 @@ use std::sync::Arc;
 
 use alluvion_dataflow::{Network, Networks};
 use alluvion_ir::{Diagnostic, Key, Module, Scalar, Signature, Type};
+use alluvion_native::wide::is_in_memory;
+use alluvion_native::{Effort, Image};
 use rustc_hash::FxHashMap;
 
 use crate::ENTRY;
-use crate::image::{Effort, Image};
-use crate::wide::is_in_memory;
 use function::Emitter;
 
 /// Appends one line of LLVM IR to an emitter's body.

@@ -6,14 +6,14 @@ use std::sync::Arc;
 use alluvion_dataflow::{launches, network_name};
 use alluvion_ir::analysis::Effects;
 use alluvion_ir::{Diagnostic, Key, Kind, Operation, Type, Value};
+use alluvion_native::ContextField;
+use alluvion_native::simulator::{Operand, QueueField, Region};
 use indexmap::IndexSet;
 use num_traits::ToPrimitive;
 use rustc_hash::FxHashMap;
 
 use super::function::Emitter;
 use super::{compute, instruction};
-use crate::native::ContextField;
-use crate::simulator::{Operand, QueueField, Region};
 
 const DECLARATIONS: &str = "\
 declare token @llvm.coro.id(i32, ptr, ptr, ptr)

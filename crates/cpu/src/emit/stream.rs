@@ -2,13 +2,13 @@
 
 use alluvion_ir::analysis::jumps_out;
 use alluvion_ir::{Affine, ArrayType, Key, Kind, Operation, Scalar, StreamAction, Type, Value};
+use alluvion_native::simulator::{
+    Channel, ChannelField as Field, QueueField, ROOMY_ITEMS, SMALL_RING_BYTES, Suspension,
+};
 
 use super::function::Emitter;
 use super::region::LONG_TURN;
 use super::{compute, instruction};
-use crate::simulator::{
-    Channel, ChannelField as Field, QueueField, ROOMY_ITEMS, SMALL_RING_BYTES, Suspension,
-};
 
 /// One end of the channel at an address.
 struct End {

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::slice;
 
 use alluvion_ir::{Diagnostic, Kind, Loop, Operation, Scalar, Type, Value, walk};
+use alluvion_native::ContextField;
+use alluvion_native::wide::is_in_memory;
 
 use super::function::Emitter;
 use super::{compute, instruction, type_name};
-use crate::native::ContextField;
-use crate::wide::is_in_memory;
 
 /// One thing that the loop takes from around it.
 struct Capture {

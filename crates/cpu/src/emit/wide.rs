@@ -3,11 +3,11 @@
 //! Such a value is the address of a slot, which only the operation that defines it writes.
 
 use alluvion_ir::{BigInt, Kind, Operation, Scalar, Value};
+use alluvion_native::ContextField;
+use alluvion_native::wide::{WideKind, WideOperation, is_in_memory, word_count};
 
 use super::function::Emitter;
 use super::{compute, instruction, type_name};
-use crate::native::ContextField;
-use crate::wide::{WideKind, WideOperation, is_in_memory, word_count};
 
 /// LLVM divides anything wider a bit at a time.
 const WIDEST_INLINE_DIVISION: u32 = 128;

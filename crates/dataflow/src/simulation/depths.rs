@@ -2,6 +2,8 @@
 //!
 //! With calls that block, room changes only whether a run finishes, never what it computes.
 
+use serde::{Deserialize, Serialize};
+
 use crate::Network;
 use crate::simulation::replay::{Outcome, Scripts};
 
@@ -10,6 +12,7 @@ const EFFORT: usize = 1 << 24;
 const EFFORT_PER_CHANNEL: usize = 1 << 10;
 
 /// Which channels may hold more than their depth.
+#[derive(Serialize, Deserialize)]
 pub struct Rings {
     pub roomy: Vec<bool>,
     /// Whether the run is sure to finish at the declared depths. If not, it would have finished

@@ -1,9 +1,11 @@
 //! Runs a network with counts in place of items, to learn whether it finishes at given depths.
 //! Once the counts repeat, it jumps over the rest of the steady state.
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Channel, ReadySet, Trips, Watchers};
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum ScriptStep {
     Get(u32),
     Put(u32),
@@ -17,6 +19,7 @@ pub enum ScriptStep {
 /// Steps that one process may take before the others have their turn.
 const QUANTUM: usize = 1 << 12;
 
+#[derive(Serialize, Deserialize)]
 pub struct Scripts {
     steps: Vec<ScriptStep>,
     /// Where each process starts, and then where the last one ends.

@@ -1,6 +1,7 @@
 //! Explains a run that cannot finish, or that leaves items behind.
 
 use alluvion_ir::{Diagnostic, Fault, FaultKind, Span};
+use serde::{Deserialize, Serialize};
 
 use crate::Network;
 
@@ -10,7 +11,7 @@ const LISTED: usize = 40;
 const SHOWN: usize = 6;
 
 /// Why a process cannot go on.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Wait {
     pub channel: usize,
     /// It waits for room, and not for an item.

@@ -5,6 +5,7 @@ use std::sync::Mutex;
 use std::{fmt, thread};
 
 use alluvion_numeric::bulk::{self, Packing};
+use serde::{Deserialize, Serialize};
 
 use super::{Choices, Encoding, Layout, LayoutMap};
 use crate::text::{parse_scalar, signed_scalar_name};
@@ -13,7 +14,7 @@ use crate::{ArrayType, Attribute, Scalar};
 /// The slots that a thread takes at a time: enough to be worth starting it for.
 const PART_BYTES: usize = 4 << 20;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ImageType {
     /// As the program declares it.
     pub array: ArrayType,

@@ -2,12 +2,14 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 use super::LayoutMap;
 use crate::limits::MAX_WIDTH;
 use crate::{ArrayType, Attribute};
 
 /// How one axis is spread over banks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Banking {
     pub axis: usize,
     pub count: usize,
@@ -16,7 +18,7 @@ pub struct Banking {
 }
 
 /// Steps from row-major order, which apply in the order of the fields. The default takes none.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Layout {
     pub banks: Vec<Banking>,
     /// The sizes of a tile along the last axes.

@@ -6,6 +6,7 @@
 use std::ops::{Add, Mul};
 
 use num_integer::Integer;
+use serde::{Deserialize, Serialize};
 
 use super::Layout;
 use crate::limits::MAX_ARRAY_BYTES;
@@ -37,7 +38,7 @@ pub struct Location<Number> {
     pub bit: Number,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Axis {
     pub extent: usize,
     pub banks: usize,
@@ -67,7 +68,7 @@ impl Axis {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LayoutMap {
     pub element: Scalar,
     /// An unsigned integer, or the element's own type where elements are not packed.

@@ -7,11 +7,11 @@ use std::cell::Cell;
 use std::sync::Arc;
 use std::time::Duration;
 
-use alluvion_board::emulator::{self, Unlinked};
 use alluvion_cpu::Processor;
 use alluvion_ir::{Executable, FaultKind};
 use alluvion_numeric::Named;
 use alluvion_runtime::{Caller, Error, ErrorKind, Patience};
+use alluvion_saving::{self as saving, Unlinked};
 use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyTimeoutError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
@@ -115,27 +115,27 @@ impl Design {
     fn new(module: &PyIrModule, program: &Program) -> PyResult<Self> {
         let executable = program.0.clone();
         let describe =
-            || Ok(emulator::autodiscovery(executable.signature(), executable.host_pipes(), &module.0));
+            || Ok(saving::autodiscovery(executable.signature(), executable.host_pipes(), &module.0));
         Ok(Self { autodiscovery: compiler_stage(describe)?, executable })
     }
 
     #[staticmethod]
     fn load(binary: &[u8]) -> PyResult<Self> {
         let (executable, autodiscovery) =
-            emulator::load(binary).map_err(|problem| our_error("ProgramError", problem))?;
+            saving::load_current(binary).map_err(|problem| our_error("ProgramError", problem))?;
         Ok(Self { executable, autodiscovery })
     }
 
     /// Whether a saved program is sound, but its code is for another processor or another build.
     #[staticmethod]
     fn needs_renewal(binary: &[u8]) -> PyResult<bool> {
-        build_stage(|| Ok(emulator::needs_renewal(binary)))
+        build_stage(|| Ok(saving::needs_renewal(binary)))
     }
 
     /// The IR of a saved program, and its hardware's settings.
     #[staticmethod]
     fn saved_source(binary: &[u8]) -> PyResult<(PyIrModule, Option<HardwareSettings>)> {
-        let found = compiler_stage(|| Ok(emulator::saved_source(binary)))?;
+        let found = compiler_stage(|| Ok(saving::saved_source(binary)))?;
         let (module, settings) = found.map_err(|problem| our_error("ProgramError", problem))?;
         Ok((PyIrModule(module), settings.map(HardwareSettings::from)))
     }

@@ -122,7 +122,7 @@ public:
   }
 };
 
-// crates/cpu/src/external.rs describes the requests and replies.
+// crates/native/src/external.rs describes the requests and replies.
 template <typename Result, typename... Parameters> int serve(Result (*function)(Parameters...), bool describes) {
   if (describes) return std::printf("\n#types\n%s#end\n", signature(function).c_str()) < 0;
   FILE *requests = fdopen(dup(STDIN_FILENO), "rb"), *replies = fdopen(dup(STDIN_FILENO), "wb");

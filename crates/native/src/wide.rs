@@ -6,6 +6,7 @@
 use std::cmp::Ordering;
 
 use alluvion_ir::{BigInt, Binary, Predicate, Scalar, Unary};
+use serde::{Deserialize, Serialize};
 
 /// Whether a value is held as the address of its slot.
 pub fn is_in_memory(scalar: Scalar) -> bool {
@@ -16,7 +17,7 @@ pub fn word_count(scalar: Scalar) -> usize {
     scalar.storage_bytes().div_ceil(8)
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum WideKind {
     Unary(Unary),
     Binary(Binary),
@@ -24,7 +25,7 @@ pub enum WideKind {
     Cast,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct WideOperation {
     pub kind: WideKind,
     /// The type of each operand.

@@ -1,19 +1,15 @@
 //! The further sections of a saved program whose board runs its SystemVerilog, as Verilator compiled it.
-//!
-//! As with the native code, the tables that go with the simulator are derived again from the IR.
 
 use std::fmt::Write as _;
-use std::fs::File;
-use std::io::Write;
-use std::sync::Arc;
 
-use alluvion_harness::{Harness, Simulation, Stalls, VERILATOR_DRIVER};
+use alluvion_board::binary::Binary;
+use alluvion_cosimulation::{Stalls, VERILATOR_DRIVER};
+use alluvion_harness::Harness;
 use alluvion_ir::limits::with_deep_stack;
-use alluvion_ir::{Executable, Module};
+use alluvion_ir::{Module, tables};
 use alluvion_rtl::{Design, Options};
 
-use super::saved::{anonymous_file, another_build, path_of, saved_module, stamp};
-use crate::binary::Binary;
+use crate::{saved_module, stamp};
 
 const SETTINGS: &str = "hardware";
 
@@ -64,14 +60,9 @@ impl Settings {
             .map_err(|problem| problem.to_string())
     }
 
-    /// `None` if this build would have made another simulator than the saved one.
-    pub(super) fn matching_harness(
-        &self,
-        binary: &Binary,
-        module: &Module,
-    ) -> Result<Option<Harness>, String> {
-        let harness = self.harness(module)?;
-        Ok((harness_stamp(&harness) == binary.text("harness")?).then_some(harness))
+    /// Whether this build would have made another simulator than the saved one.
+    pub(crate) fn is_stale(&self, binary: &Binary, module: &Module) -> Result<bool, String> {
+        Ok(harness_stamp(&self.harness(module)?) != binary.text("harness")?)
     }
 }
 
@@ -88,27 +79,8 @@ pub fn add_hardware<Error>(
 ) -> Result<Vec<u8>, Error> {
     let binary = Binary::parse(saved).map_err(&failed)?;
     let harness = saved_module(&binary).and_then(|module| settings.harness(&module)).map_err(&failed)?;
-    let (stamp, text, simulator) = (harness_stamp(&harness), settings.text(), verilate(harness)?);
-    Ok(binary.with(SETTINGS, &text).with("harness", &stamp).with("simulator", &simulator).to_bytes())
-}
-
-/// `reference` is the same program's native code.
-pub(super) fn load(
-    binary: &Binary,
-    settings: &Settings,
-    reference: Arc<dyn Executable>,
-) -> Result<Simulation, String> {
-    let harness =
-        settings.matching_harness(binary, &saved_module(binary)?)?.ok_or_else(|| another_build(binary))?;
-    let simulator = binary.section("simulator")?;
-    let written = anonymous_file().and_then(|mut file| {
-        file.write_all(simulator)?;
-        // A file that is open for writing cannot be run.
-        File::open(path_of(&file))
-    });
-    let file = written.map_err(|error| format!("cannot load the program's simulator: {error}"))?;
-    let command = (vec![path_of(&file).into()], "/".into());
-    let simulation = Simulation::new(Arc::new(harness), reference, command, Box::new(file));
-    simulation.set_stalls(settings.stalls);
-    Ok(simulation)
+    let (stamp, tables) = (harness_stamp(&harness), tables::to_bytes(&(&harness.tables, settings.stalls)));
+    let (text, simulator) = (settings.text(), verilate(harness)?);
+    let described = binary.with(SETTINGS, &text).with("harness", &stamp).with("harness_tables", &tables);
+    Ok(described.with("simulator", &simulator).to_bytes())
 }

@@ -19,7 +19,7 @@ use std::{env, hint, process};
 
 use alluvion_ir::{Diagnostic, Span};
 
-pub(crate) const MAX_THREADS: usize = 256;
+pub const MAX_THREADS: usize = 256;
 const PIECES_PER_THREAD: u64 = 16;
 /// How long an idle thread stays awake for the next loop.
 const LINGER: Duration = Duration::from_micros(500);

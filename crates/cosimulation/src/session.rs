@@ -9,8 +9,9 @@ use std::sync::Arc;
 use alluvion_child::{Connection, Owner, PerProcess, Server, run_on_copies};
 use alluvion_dataflow::Repetition;
 use alluvion_ir::{Argument, Environment, Executable, Fault, FaultKind, HostPipe, Outlook, Signature, Span};
+use serde::{Deserialize, Serialize};
 
-use crate::Harness;
+use crate::Tables;
 use crate::driver::{Driver, GREETING, failure};
 use crate::pipes::{Host, Traffic};
 use crate::shadow::Shadow;
@@ -26,7 +27,7 @@ const STRETCH_WITH_PIPES: (u32, u32) = (32, 4096);
 const WATCHED: (u32, u32) = (4, 4096);
 
 /// Random stalls of the `stall` input, and of the host's ends of pipes.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Stalls {
     /// For each cycle: at least 0, and less than 1.
     pub chance: f64,
@@ -34,7 +35,7 @@ pub struct Stalls {
 }
 
 pub struct Simulation {
-    harness: Arc<Harness>,
+    harness: Arc<Tables>,
     reference: Arc<dyn Executable>,
     server: Server,
     /// What must exist for as long as the command may be run.
@@ -50,7 +51,7 @@ pub struct Simulation {
 impl Simulation {
     /// `command` starts a driver around the harness, and `reference` runs the same module on the CPU.
     pub fn new(
-        harness: Arc<Harness>,
+        harness: Arc<Tables>,
         reference: Arc<dyn Executable>,
         (command, directory): (Vec<OsString>, PathBuf),
         files: Box<dyn Send + Sync>,
@@ -206,7 +207,7 @@ impl Executable for Simulation {
 }
 
 struct Run<'call, 'driver> {
-    harness: &'call Harness,
+    harness: &'call Tables,
     driver: &'call mut Driver<'driver>,
     host: Option<Host>,
     environment: &'call mut dyn Environment,
@@ -274,12 +275,12 @@ impl Run<'_, '_> {
 
     /// What the probes saw, if the design has stopped.
     fn watch(&mut self) -> Result<Option<(Vec<u32>, Traffic)>, Fault> {
-        let Harness { watch, map, .. } = self.harness;
+        let Tables { probes: watch, map, .. } = self.harness;
         let (mut repetition, had_finished) = (Repetition::default(), self.cycles.is_some());
         for round in 0u32.. {
-            self.driver.write(map.probes, &vec![0; watch.first_register()]);
+            self.driver.write(map.probes, &vec![0; watch.first_register]);
             let traffic = self.stretch((WATCHED.0 << (round / 8).min(16)).min(WATCHED.1), true)?;
-            let probes = self.driver.read(map.probes, watch.words())?;
+            let probes = self.driver.read(map.probes, watch.count)?;
             if traffic.moved || probes[0] != 0 || self.cycles.is_some() != had_finished {
                 break;
             } else if !watch.network.polls || repetition.repeats(watch.fingerprint(&probes)) {
@@ -291,7 +292,7 @@ impl Run<'_, '_> {
 
     /// Waits for the host, if that can help a design that has stopped.
     fn wait(&mut self, probes: &[u32], traffic: &Traffic) -> Result<(), Fault> {
-        let Harness { watch, host_pipes, .. } = self.harness;
+        let Tables { probes: watch, host_pipes, .. } = self.harness;
         let (network, waits) = (&watch.network, watch.waits(probes));
         if self.cycles.is_none() {
             if waits.iter().all(Option::is_none) {

@@ -59,7 +59,7 @@ impl Processor {
     }
 
     /// The size of a vector register in bytes, and how many there are.
-    pub(crate) fn vector_unit(self) -> (usize, usize) {
+    pub fn vector_unit(self) -> (usize, usize) {
         let has = |feature| match self {
             Self::Native => !lacks(feature),
             Self::Level(_) => self.level_features().any(|own| own == feature),

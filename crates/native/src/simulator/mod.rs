@@ -14,6 +14,7 @@ use std::fmt;
 
 use alluvion_dataflow::{Network, Rings};
 use alluvion_ir::Span;
+use serde::{Deserialize, Serialize};
 
 pub use arena::Arena;
 pub use exchange::Exchange;
@@ -25,6 +26,7 @@ pub use supervisor::{Supervisor, Taps};
 pub const ROOMY_ITEMS: usize = 512;
 
 /// What the code of one region's function needs in order to run its processes.
+#[derive(Serialize, Deserialize)]
 pub struct Region {
     pub network: std::sync::Arc<Network>,
     pub rings: Option<Rings>,
@@ -37,7 +39,7 @@ pub struct Region {
     pub span: Span,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub enum Operand {
     /// A position in the table that the region's code fills.
     Table(usize),
@@ -48,7 +50,7 @@ pub enum Operand {
 }
 
 /// A stream call at which a process can be suspended.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Suspension {
     pub writes: bool,
     pub polls: bool,

@@ -1,10 +1,9 @@
 //! Between the host's slots and the harness's words.
 
 use alluvion_ir::{Fault, FaultKind, Scalar, Span};
-use alluvion_rtl::{Argument, Layout};
 
-use crate::Harness;
-use crate::words::{MOST_WORDS, Place, words_of};
+use crate::Tables;
+use crate::words::{ArgumentWords, MOST_WORDS, Place, words_of};
 
 /// Copies `width` bits. The target's must be zero.
 fn copy_bits(source: &[u8], from: usize, target: &mut [u8], to: usize, width: usize) {
@@ -43,17 +42,15 @@ pub struct Extent<'harness> {
     /// For an array of open size: the word that the harness finds it by, and its first extent.
     pub open: Option<(usize, usize)>,
     element: Scalar,
-    layout: &'harness Layout,
+    argument: &'harness ArgumentWords,
 }
 
 impl Extent<'_> {
     /// The words of each element in row-major order, from the argument's start.
     fn places(&self) -> impl Iterator<Item = std::ops::Range<usize>> {
-        let (size, bank_size) = (words_of(self.element.width()), self.layout.bank_size());
-        let is_whole = self.layout.banks() == 1;
+        let size = words_of(self.element.width());
         (0..).map(move |number| {
-            let (bank, address) = if is_whole { (0, number) } else { self.layout.locate(number) };
-            let start = (bank * bank_size + address) * size;
+            let start = self.argument.slot_of(number) * size;
             start..start + size
         })
     }
@@ -73,27 +70,21 @@ impl Extent<'_> {
     }
 }
 
-impl Harness {
+impl Tables {
     /// Where the arguments go, given the bytes of each, and the number of words in all.
-    pub(crate) fn extents(
-        &self,
-        sizes: impl Iterator<Item = usize>,
-    ) -> Result<(Vec<Extent<'_>>, usize), Fault> {
+    pub fn extents(&self, sizes: impl Iterator<Item = usize>) -> Result<(Vec<Extent<'_>>, usize), Fault> {
         let (mut end, mut extents) = (self.map.end, Vec::new());
-        let arguments = self.interface.arguments.iter().zip(&self.map.arguments);
-        for ((Argument { layout, width, .. }, place), (port, bytes)) in
-            arguments.zip(self.signature.ports().zip(sizes))
-        {
-            let (element, size) = (port.array.element, words_of(*width));
-            let (start, count, open) = match *place {
-                Place::At(start) => (start, layout.banks() * layout.bank_size() * size, None),
+        for (argument, (port, bytes)) in self.map.arguments.iter().zip(self.signature.ports().zip(sizes)) {
+            let (element, size) = (port.array.element, words_of(port.array.element.width()));
+            let (start, count, open) = match argument.place {
+                Place::At(start) => (start, argument.slots * size, None),
                 Place::Open(word) => {
                     let count = bytes / element.storage_bytes() * size;
                     end += count;
                     (end - count, count, Some((word, bytes / port.array.bytes().max(1))))
                 }
             };
-            extents.push(Extent { start, count, open, element, layout });
+            extents.push(Extent { start, count, open, element, argument });
         }
         if end > MOST_WORDS {
             let problem =

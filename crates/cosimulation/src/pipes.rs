@@ -2,7 +2,7 @@
 
 use alluvion_ir::{Environment, Fault, FaultKind, HostLink, Outlook};
 
-use crate::Harness;
+use crate::Tables;
 use crate::driver::Driver;
 use crate::shadow::Shadow;
 use crate::slots::{pack, unpack};
@@ -23,7 +23,7 @@ pub struct Host {
 
 impl Host {
     /// Tells the harness what the host has sent, and has room for.
-    pub fn offer(&mut self, harness: &Harness, driver: &mut Driver) {
+    pub fn offer(&mut self, harness: &Tables, driver: &mut Driver) {
         for (number, (pipe, words)) in harness.host_pipes.iter().zip(&harness.map.pipes).enumerate() {
             let bytes = pipe.port.array.bytes();
             let count = (self.link.refresh(number) / bytes).min(words.capacity);
@@ -42,7 +42,7 @@ impl Host {
     /// Shows the host what has crossed since the offer, once the CPU has found no fault on the way there.
     pub fn settle(
         &mut self,
-        harness: &Harness,
+        harness: &Tables,
         words: &[u32],
         environment: &mut dyn Environment,
     ) -> Result<Traffic, Fault> {
@@ -76,7 +76,7 @@ impl Host {
 
     /// Gives the host what the design sent before its fault. The hardware knows of no fault: it may still
     /// hold some of those items, or have gone on to wrong ones. So these are the CPU's.
-    fn send_last_items(&mut self, harness: &Harness, environment: &mut dyn Environment) {
+    fn send_last_items(&mut self, harness: &Tables, environment: &mut dyn Environment) {
         let (pipes, mut unsent) = (&harness.host_pipes, self.shadow.take_unsent());
         loop {
             for (number, (pipe, slots)) in pipes.iter().zip(&mut unsent).enumerate() {

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use alluvion_ir::{BigInt, FaultKind, Scalar, Signature, Span, fill_template};
+use serde::{Deserialize, Serialize};
 
 use crate::external::ExternalCall;
 use crate::simulator::{Region, Suspension};
 use crate::wide::WideOperation;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Image {
     pub signature: Signature,
     /// The memory that the code finds through its context, by position.
@@ -33,14 +34,14 @@ impl Image {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Storage {
     pub bytes: usize,
     pub kind: StorageKind,
     pub span: Span,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum StorageKind {
     /// A local array too large for the stack. Each concurrent run has its own.
     Scratch,
@@ -48,7 +49,7 @@ pub enum StorageKind {
     Global { name: String, initial: Option<Arc<[u8]>>, constant: bool },
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Site {
     /// `None` for a `print`.
     pub fault: Option<FaultKind>,
@@ -81,7 +82,7 @@ impl Site {
 }
 
 /// How much of LLVM's own optimisation the code needs.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Effort {
     Full,
     /// Our optimiser has shaped every loop, so a few clean-ups are enough.

@@ -9,12 +9,13 @@ use std::sync::{Mutex, PoisonError};
 
 use alluvion_child::{Connection, Failure, PerProcess, Server};
 use alluvion_ir::{Argument, Fault, FaultKind, Span};
+use serde::{Deserialize, Serialize};
 
 /// By symbol. IR text names only a symbol, so it cannot choose a program to run.
 static PROGRAMS: Mutex<BTreeMap<String, PathBuf>> = Mutex::new(BTreeMap::new());
 
 /// One place where compiled code calls C++.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ExternalCall {
     pub name: String,
     pub symbol: String,

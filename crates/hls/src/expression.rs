@@ -371,7 +371,7 @@ impl Writer<'_, '_> {
             _ if source.is_integer() && target.is_integer() => self.cast(operand, target),
             (Scalar::Fixed(_), _) => {
                 let operand = self.typed(operand);
-                let method = match self.vendor().dialect().is_amd {
+                let method = match self.dialect().is_amd {
                     true => "range()".to_owned(),
                     false => format!("template slc<{}>(0)", source.width()),
                 };

@@ -2,16 +2,16 @@
 
 use alluvion_ir::{Diagnostic, External, Type};
 
-use crate::dialect::Vendor;
+use crate::dialect::Model;
 use crate::function::Writer;
 
 impl Writer<'_, '_> {
     /// The body of a function that stands for C++.
     pub fn external(&mut self, external: &External) -> Result<(), Diagnostic> {
         let (function, path) = (self.function, external.path);
-        if self.vendor() == Vendor::Tapa || self.unit.options.has_memories() {
+        if self.dialect().model == Model::Tapa || self.unit.options.has_memories() {
             return Err(self
-                .vendor()
+                .dialect()
                 .refusal(&format!("the C++ function `{}`", external.name), &function.span));
         }
         let source = std::fs::read(path).map_err(|error| {

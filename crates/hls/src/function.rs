@@ -11,7 +11,7 @@ use alluvion_ir::{
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::dialect::Vendor;
+use crate::dialect::Model;
 use crate::expression::Expression;
 use crate::interface::Interface;
 use crate::masters::Masters;
@@ -62,13 +62,13 @@ pub struct Unit<'module> {
 impl<'module> Unit<'module> {
     /// Callees must come before their callers.
     pub fn new(module: &'module Module, options: &'module Options) -> Result<Self, Diagnostic> {
-        let (vendor, mut names) = (options.target.vendor(), Names::default());
+        let (dialect, mut names) = (options.target.dialect(), Names::default());
         module
             .functions
             .values()
             .filter_map(External::of)
             .for_each(|external| _ = names.claim(external.name));
-        if vendor == Vendor::Intel {
+        if dialect.model == Model::Sycl {
             // The handler in which a kernel is started.
             names.claim("h");
         }
@@ -210,7 +210,7 @@ impl<'unit, 'module> Writer<'unit, 'module> {
     }
 
     pub fn pragmas(&mut self, pragmas: Vec<String>) {
-        if self.vendor().dialect().is_amd {
+        if self.dialect().is_amd {
             pragmas.iter().for_each(|pragma| self.line(&format!("#pragma HLS {pragma}")));
         }
     }
@@ -282,7 +282,7 @@ impl<'unit, 'module> Writer<'unit, 'module> {
         let name = self.unit.function_names[function.name.as_str()].clone();
         let mut pragmas = self.open_function(&name, parameters);
         // Tasks run together without being told to.
-        if !(self.vendor().dialect().has_tasks && is_region(function)) {
+        if !(self.dialect().has_tasks() && is_region(function)) {
             pragmas.extend(pragmas::for_body(&function.attributes));
         }
         match External::of(function) {

@@ -126,7 +126,7 @@ impl Writer<'_, '_> {
     }
 
     fn is_too_wide(&self, width: u32) -> bool {
-        self.vendor().dialect().is_amd && width > self.unit.support.width_limit
+        self.dialect().is_amd && width > self.unit.support.width_limit
     }
 
     /// An operation at the width of its operands' IR type.

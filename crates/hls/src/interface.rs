@@ -3,7 +3,7 @@
 use alluvion_dataflow::is_region;
 use alluvion_ir::{Attributes, Key, Scalar, Type, Unroll, Value};
 
-use crate::dialect::Vendor;
+use crate::dialect::{Dialect, Model};
 use crate::function::Writer;
 use crate::tasks::puts;
 
@@ -48,8 +48,8 @@ pub struct Interface {
 }
 
 impl Writer<'_, '_> {
-    pub fn vendor(&self) -> Vendor {
-        self.unit.support.vendor
+    pub fn dialect(&self) -> &'static Dialect {
+        self.unit.support.dialect
     }
 
     pub fn is_top(&self) -> bool {
@@ -63,14 +63,16 @@ impl Writer<'_, '_> {
     /// Writes everything up to the opening brace, and gives the pragmas of the ports.
     pub fn open_function(&mut self, name: &str, mut parameters: Vec<String>) -> Vec<String> {
         let is_top = self.is_top();
-        let mut linkage = "";
-        match self.vendor() {
-            Vendor::Amd if is_top && self.unit.options.has_axi() => linkage = "extern \"C\" ",
-            Vendor::Catapult if is_top => self.line("#pragma hls_design top"),
-            Vendor::Catapult if self.is_process() => self.line("#pragma hls_design block"),
-            Vendor::Intel if is_region(self.function) => parameters.insert(0, "sycl::queue &queue".into()),
-            Vendor::Intel | Vendor::Xls => self.template(),
+        let linkage = if is_top && self.unit.options.has_axi() { "extern \"C\" " } else { "" };
+        match self.dialect().design_marks {
+            Some([top, _]) if is_top => self.line(top),
+            Some([_, block]) if self.is_process() => self.line(block),
             _ => {}
+        }
+        match self.dialect().model {
+            Model::Sycl if is_region(self.function) => parameters.insert(0, "sycl::queue &queue".into()),
+            Model::Sycl | Model::Block => self.template(),
+            Model::Calls | Model::Tapa => {}
         }
         let prototype = match parameters.join(", ") {
             short if name.len() + short.len() < 90 => format!("{linkage}void {name}({short})"),
@@ -91,24 +93,24 @@ impl Writer<'_, '_> {
 
     /// A parameter in the form that the vendor needs, if that is not the usual one.
     pub fn vendor_parameter(&mut self, parameter: Value, name: &str, constant: &str) -> Option<String> {
-        match (self.vendor(), &self.function.values[parameter].value_type) {
-            (Vendor::Intel, Type::Stream(_)) => {
+        match (self.dialect().model, &self.function.values[parameter].value_type) {
+            (Model::Sycl, Type::Stream(_)) => {
                 self.arrays[parameter] = name.to_owned();
                 Some(format!("Port{} {name}", parameter.as_u32()))
             }
-            (Vendor::Tapa, Type::Stream(_)) => {
+            (Model::Tapa, Type::Stream(_)) => {
                 self.arrays[parameter] = name.to_owned();
                 let end =
                     if puts(self.unit.module, self.function, parameter) { "ostream" } else { "istream" };
                 Some(format!("tapa::{end}< {} > &{name}", self.item_type(parameter)))
             }
-            (Vendor::Tapa, Type::Array(array)) if self.is_top() || self.is_process() => {
+            (Model::Tapa, Type::Array(array)) if self.is_top() || self.is_process() => {
                 self.arrays[parameter] =
                     if array.shape.is_empty() { format!("*{name}") } else { name.to_owned() };
                 // A task's memory has the type that its region gives it, and another task may write there.
                 Some(format!("tapa::mmap<{}> {name}", self.type_name(array.element)))
             }
-            (Vendor::Xls, Type::Array(array))
+            (Model::Block, Type::Array(array))
                 if array.shape.is_empty() || self.unit.options.has_memories() =>
             {
                 self.arrays[parameter] = name.to_owned();
@@ -147,7 +149,7 @@ impl Writer<'_, '_> {
 
     /// The lines that some vendors want before a loop, where AMD has pragmas inside it.
     pub fn before_loop(&mut self, attributes: &Attributes) {
-        let Some([pipeline, unroll, unroll_by]) = self.vendor().dialect().before_loop else { return };
+        let Some([pipeline, unroll, unroll_by]) = self.dialect().before_loop else { return };
         let factor = attributes.get(Key::UNROLL);
         match factor {
             Some(Unroll::Completely) => self.line(unroll),
@@ -156,8 +158,7 @@ impl Writer<'_, '_> {
         }
         // Nothing is left to pipeline of a loop that is unrolled in full.
         let mut interval = attributes.get(Key::PIPELINE).filter(|_| factor != Some(Unroll::Completely));
-        if self.vendor() == Vendor::Xls {
-            // XLS wants exactly one of the two marks on every loop.
+        if self.dialect().marks_every_loop {
             interval = interval.or(Some(1)).filter(|_| factor.is_none());
         }
         if let Some(interval) = interval {

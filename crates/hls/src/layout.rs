@@ -14,6 +14,11 @@ const CONTROLLER_BUS: u32 = 512;
 type Place = (usize, Value);
 
 /// Puts the top function's work in a new function, named with `suffix`, which it calls.
+///
+/// ```text
+/// def top(A):    =>    def top_task(A): work(A)
+///     work(A)          def top(A): top_task(A)
+/// ```
 pub fn push_top_down(module: &mut Module, suffix: &str) {
     let top = module.top();
     let (name, span) = (module.unused_name(&format!("{}_{suffix}", top.name)), top.span.clone());

@@ -3,7 +3,7 @@
 use alluvion_ir::{Diagnostic, Span};
 
 use crate::amd_parts::PARTS;
-use crate::dialect::Vendor;
+use crate::dialect::{self, Dialect};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Target {
@@ -31,13 +31,13 @@ impl Target {
         })
     }
 
-    pub fn vendor(self) -> Vendor {
+    pub fn dialect(self) -> &'static Dialect {
         match self {
-            Self::Vivado | Self::Vitis | Self::Pynq => Vendor::Amd,
-            Self::Tapa => Vendor::Tapa,
-            Self::Catapult => Vendor::Catapult,
-            Self::Intel => Vendor::Intel,
-            Self::Xls => Vendor::Xls,
+            Self::Vivado | Self::Vitis | Self::Pynq => &dialect::AMD,
+            Self::Tapa => &dialect::TAPA,
+            Self::Catapult => &dialect::CATAPULT,
+            Self::Intel => &dialect::INTEL,
+            Self::Xls => &dialect::XLS,
         }
     }
 }

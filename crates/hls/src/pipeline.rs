@@ -12,7 +12,7 @@ use alluvion_transform::passes::{self, Catalogue, Pass, Requirement};
 use alluvion_transform::scalar::{self, Variables, Widths};
 use alluvion_transform::{instances, lower, safety};
 
-use crate::dialect::Vendor;
+use crate::dialect::{Dialect, Model};
 use crate::masters::{Masters, is_dataflow};
 use crate::options::Options;
 use crate::types::{fixed_modes, is_native};
@@ -93,11 +93,11 @@ const PIPELINE: &[Pass<Build>] = &[
     .only_if(|_, build| build.has_axi_masters()),
     Pass::VERIFY,
     Pass::new("refuse-for-vendor", "refuse what the vendor's tool cannot take", |module, build| {
-        tasks::check(module, build.vendor())?;
-        if build.vendor() == Vendor::Xls {
+        tasks::check(module, build.dialect())?;
+        if build.dialect().model == Model::Block {
             xls::check(module)?;
         }
-        if build.vendor().dialect().is_amd && (build.options.asks("hw") || build.options.asks("impl")) {
+        if build.dialect().is_amd && (build.options.asks("hw") || build.options.asks("impl")) {
             placement::check_fit(module, &build.options)?;
         }
         Ok(())
@@ -108,10 +108,10 @@ const PIPELINE: &[Pass<Build>] = &[
         module.top_mut().attributes.set(Key::REGION, ());
     })
     .requires(&[Requirement::NO_RESULTS])
-    .only_if(|module, build| build.vendor() == Vendor::Tapa && !is_region(module.top())),
+    .only_if(|module, build| build.dialect().model == Model::Tapa && !is_region(module.top())),
     Pass::on_module("flatten-ports", "give the top function's arrays one dimension", layout::flatten_ports)
         .requires(&[Requirement::NO_RESULTS])
-        .only_if(|_, build| build.vendor() == Vendor::Tapa || build.options.has_memories()),
+        .only_if(|_, build| build.dialect().model == Model::Tapa || build.options.has_memories()),
     Pass::new(
         "merge-kernels",
         "give kernels that came out alike one function",
@@ -133,21 +133,21 @@ struct Build {
 }
 
 impl Build {
-    fn vendor(&self) -> Vendor {
-        self.options.target.vendor()
+    fn dialect(&self) -> &'static Dialect {
+        self.options.target.dialect()
     }
 
     fn has_tasks(&self) -> bool {
-        self.vendor().dialect().has_tasks
+        self.dialect().has_tasks()
     }
 
     fn has_axi_masters(&self) -> bool {
-        self.options.has_axi() || self.vendor() == Vendor::Tapa
+        self.options.has_axi() || self.dialect().model == Model::Tapa
     }
 
     /// Catapult wants a function for each block, and a pipe with sidebands has a type of its own in AMD's C++.
     fn shares_instances(&self) -> bool {
-        self.has_tasks() || self.vendor() == Vendor::Amd && !self.has_host_pipes
+        self.has_tasks() || self.dialect().is_amd && !self.has_host_pipes
     }
 }
 
@@ -200,8 +200,8 @@ pub fn add_passes(catalogue: &mut Catalogue) {
 
 /// Lowers the math functions, fixed point and floats that the vendor's own types would get wrong.
 fn lower_numbers(module: &mut Module, build: &mut Build) -> Result<(), Diagnostic> {
-    let vendor = build.vendor();
-    let is_amd = vendor.dialect().is_amd;
+    let dialect = build.dialect();
+    let is_amd = dialect.is_amd;
     lower::lower_math(module, &|function, scalar| {
         is_amd && is_native(scalar) && !matches!(function, MathFunction::Modulo | MathFunction::FloorDivide)
     });
@@ -211,7 +211,8 @@ fn lower_numbers(module: &mut Module, build: &mut Build) -> Result<(), Diagnosti
         (is_amd || !from_float) && ap_fixed_agrees(operation, values)
     });
     // Catapult synthesises neither `float` nor `double`, but a user's C++ must get the types that it declares.
-    let has_floats = !(vendor == Vendor::Catapult && build.options.asks("csyn"))
+    let has_floats = dialect.synthesises_floats
+        || !build.options.asks("csyn")
         || module.functions.values().any(|each| External::of(each).is_some());
     // On integers, a narrow format gets a circuit and a memory of its own size.
     lower::lower_floats_to_integers(module, &|format| {

@@ -5,7 +5,7 @@ use alluvion_ir::{
     Affine, BigInt, Binary, DYNAMIC, Diagnostic, Key, Kind, Loop, Operation, Scalar, Type, Value,
 };
 
-use crate::dialect::Vendor;
+use crate::dialect::Model;
 use crate::expression::{Expression, Precedence};
 use crate::function::Writer;
 use crate::pragmas;
@@ -108,7 +108,7 @@ impl<'module> Writer<'_, 'module> {
             Kind::Return(_) => self.line("return;"),
             Kind::Call { callee, arguments } => self.call(operation, callee, arguments),
             // These have no way to stop, and C simulation has already run the checks.
-            Kind::Assert { .. } if matches!(self.vendor(), Vendor::Intel | Vendor::Xls) => {}
+            Kind::Assert { .. } if !self.dialect().has_assertions => {}
             Kind::Assert { condition, message, .. } => {
                 let (assert, condition) = (self.unit.support.need(Need::Assert), self.condition(*condition));
                 // The parentheses keep a template's commas from splitting the macro's argument.
@@ -139,7 +139,7 @@ impl<'module> Writer<'_, 'module> {
         let wanted =
             if is_callee_state { format!("{}_{own_name}", self.function.name) } else { own_name.to_owned() };
         self.arrays[array] = self.unit.names.claim(&wanted);
-        let (element, is_sycl) = (global.array.element, self.vendor() == Vendor::Intel);
+        let (element, is_sycl) = (global.array.element, self.dialect().model == Model::Sycl);
         let is_zero = global.initial.as_ref().is_none_or(|bytes| bytes.iter().all(|byte| *byte == 0));
         if is_sycl && !global.constant && is_zero {
             return self.device_global(array, name, None);
@@ -205,7 +205,7 @@ impl<'module> Writer<'_, 'module> {
                 continue;
             }
             let (name, shape) = (&self.arrays[argument], &values.array(argument).shape);
-            texts.push(if shape.is_empty() && self.vendor() != Vendor::Xls {
+            texts.push(if shape.is_empty() && self.dialect().model != Model::Block {
                 name.strip_prefix('*').map_or(format!("&{name}"), str::to_owned)
             } else {
                 name.clone()
@@ -219,7 +219,7 @@ impl<'module> Writer<'_, 'module> {
             }
         }
         let name = self.unit.function_names[callee].clone();
-        if self.vendor().dialect().has_tasks && alluvion_dataflow::is_region(self.function) {
+        if self.dialect().has_tasks() && alluvion_dataflow::is_region(self.function) {
             return self.start_task(operation, &name, &texts);
         }
         let call = format!("{name}({});", texts.join(", "));
@@ -247,7 +247,7 @@ impl<'module> Writer<'_, 'module> {
                 text += &format!(" << {promotion}{}", value.operand(Precedence::Prefix));
             }
         }
-        self.text += &format!("#ifndef {}\n", self.vendor().dialect().synthesis);
+        self.text += &format!("#ifndef {}\n", self.dialect().synthesis);
         self.line(&format!("{text};"));
         self.text += "#endif\n";
     }
@@ -343,14 +343,11 @@ impl<'module> Writer<'_, 'module> {
             (self.unit.names.mark(), self.function.values[counted.counter].name.as_deref());
         let name = self.unit.names.claim(own_name.unwrap_or(&format!("n{}", self.depth)));
         self.bind_name(counted.counter, name.clone(), declared);
-        let label = own_name.filter(|_| !matches!(self.vendor(), Vendor::Intel | Vendor::Xls)).map_or(
-            String::new(),
-            |own_name| {
-                let nest =
-                    operation.attributes.get(Key::NEST_NAME).map_or(String::new(), |nest| format!("{nest}_"));
-                format!("{}: ", self.labels.claim(&format!("l_{nest}{own_name}")))
-            },
-        );
+        let label = own_name.filter(|_| self.dialect().has_labels).map_or(String::new(), |own_name| {
+            let nest =
+                operation.attributes.get(Key::NEST_NAME).map_or(String::new(), |nest| format!("{nest}_"));
+            format!("{}: ", self.labels.claim(&format!("l_{nest}{own_name}")))
+        });
         self.before_loop(&operation.attributes);
         let step = if counted.step == 1 { "++".to_owned() } else { format!(" += {}", counted.step) };
         self.line(&format!(

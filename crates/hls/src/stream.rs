@@ -8,7 +8,6 @@ use alluvion_ir::{
 use rustc_hash::FxHashSet;
 
 use crate::canonical::COPIES_ARRAYS;
-use crate::dialect::Vendor;
 use crate::expression::{Expression, Precedence};
 use crate::function::Writer;
 use crate::options::Options;
@@ -61,7 +60,7 @@ pub fn can_run_in_order(module: &Module) -> bool {
 /// take an item whole or not at all, so there they are refused.
 pub fn items_to_split(module: &Module, options: &Options) -> Result<Vec<ArrayType>, Diagnostic> {
     let (mut wide, mut polled) = (Vec::new(), Vec::new());
-    for function in module.functions.values().filter(|_| options.target.vendor().dialect().is_amd) {
+    for function in module.functions.values().filter(|_| options.target.dialect().is_amd) {
         walk(&function.body, &mut |operation| {
             let Kind::Stream { action, stream, .. } = operation.kind else { return };
             let Type::Stream(stream) = &function.values[stream].value_type else { return };
@@ -136,11 +135,11 @@ impl<'module> Writer<'_, 'module> {
         let stream = operation.result();
         self.arrays[stream] = self.name_for(stream);
         let depth = self.stream_type(stream).depth * self.split_count(stream).unwrap_or(1);
-        if self.vendor().dialect().has_tasks {
+        if self.dialect().has_tasks() {
             return self.declare_task_stream(operation, depth);
         }
         let (declaration, name) = (self.stream_declarator(stream, ""), self.arrays[stream].clone());
-        if self.vendor() == Vendor::Catapult && !self.unit.simulating {
+        if self.dialect().has_channels && !self.unit.simulating {
             if self.is_top() {
                 self.unit.channel_depths.push((name.clone(), depth));
             }
@@ -253,7 +252,7 @@ impl<'module> Writer<'_, 'module> {
 
     pub fn stream_call(&mut self, operation: &Operation) {
         use StreamAction::*;
-        let crate::dialect::Dialect { try_get, try_put, empty, full, .. } = *self.vendor().dialect();
+        let crate::dialect::Dialect { try_get, try_put, empty, full, .. } = *self.dialect();
         let Kind::Stream { action, stream, item, .. } = operation.kind else { unreachable!("a stream call") };
         let (name, moved) = (self.stream_name(operation), item.unwrap_or_else(|| operation.results[0]));
         if action != Element && self.split_count(stream).is_some() {
@@ -280,7 +279,7 @@ impl<'module> Writer<'_, 'module> {
                     let number = self.take(moved);
                     let text = self.assigned(number).text;
                     // Catapult's `nb_write` takes only a variable.
-                    if action == TryPut && self.vendor() == Vendor::Catapult {
+                    if action == TryPut && self.dialect().has_channels {
                         let (item, element) = (self.unit.names.claim("item"), self.item_type(stream));
                         self.line(&format!("{element} {item} = {text};"));
                         item

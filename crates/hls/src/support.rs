@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::dialect::Vendor;
+use crate::dialect::{Definition, Dialect};
 use crate::options::Options;
 
 /// In the order in which they are written.
@@ -33,18 +33,10 @@ pub enum Need {
 
 impl Need {
     /// The name that code uses, and the text that defines it.
-    fn definition(self, support: &Support) -> (&'static str, &'static str) {
-        let vendor = support.vendor;
-        let is_amd = vendor.dialect().is_amd;
+    fn definition(self, support: &Support) -> Definition {
+        let dialect = support.dialect;
+        let is_amd = dialect.is_amd;
         match self {
-            Self::ApInt if vendor == Vendor::Intel => ("ac_int", include_str!("support/ac/intel.h")),
-            Self::ApInt if vendor == Vendor::Xls => ("XlsInt", "#include <xls_int.h>\n"),
-            Self::ApFixed if vendor == Vendor::Xls => ("XlsFixed", "#include <xls_fixed.h>\n"),
-            Self::Output if vendor == Vendor::Xls => {
-                ("std::cout", "#ifndef __SYNTHESIS__\n#include <iostream>\n#endif\n")
-            }
-            Self::ApInt if !is_amd => ("ac_int", ""),
-            Self::ApFixed if !is_amd => ("ac_fixed", ""),
             Self::VendorMath if !is_amd => ("std", "#include <cmath>\n"),
             Self::FromBits if !is_amd => ("from_bits", include_str!("support/ac/from_bits.h")),
             Self::ReverseBits if !is_amd => ("reverse_bits", include_str!("support/ac/reverse_bits.h")),
@@ -63,12 +55,12 @@ impl Need {
             Self::Algorithm => ("std", "#include <algorithm>\n"),
             Self::Assert => ("assert", "#include <cassert>\n"),
             Self::Math => ("std", "#include <cmath>\n"),
-            Self::Output => ("std::cout", "#include <iostream>\n"),
-            Self::ApInt => ("ap_int", "#include <ap_int.h>\n"),
-            Self::ApFixed => ("ap_fixed", "#include <ap_fixed.h>\n"),
+            Self::Output => dialect.output,
+            Self::ApInt => dialect.integer,
+            Self::ApFixed => dialect.fixed,
             Self::Half => ("half", "#include <hls_half.h>\n"),
             Self::VendorMath => ("hls", "#include <hls_math.h>\n"),
-            Self::Stream => vendor.dialect().stream,
+            Self::Stream => dialect.stream,
             Self::Vector => ("hls::vector", "#include <hls_vector.h>\n"),
             Self::KeptState => ("KeptState", include_str!("support/state.h")),
             Self::Beat => ("ap_axiu", "#include <ap_axi_sdata.h>\n"),
@@ -84,9 +76,8 @@ impl Need {
     }
 }
 
-#[derive(Default)]
 pub struct Support {
-    pub vendor: Vendor,
+    pub dialect: &'static Dialect,
     needs: BTreeSet<Need>,
     /// The widest `ap_` type in use.
     pub widest: u32,
@@ -100,9 +91,9 @@ pub struct Support {
 
 impl Support {
     pub fn new(options: &Options, width_limit: u32) -> Self {
-        let vendor = options.target.vendor();
-        let has_vectors = vendor == Vendor::Amd && !options.runs_vivado_hls();
-        Self { vendor, width_limit, has_vectors, ..Self::default() }
+        let dialect = options.target.dialect();
+        let has_vectors = dialect.has_item_types && !options.runs_vivado_hls();
+        Self { dialect, width_limit, has_vectors, needs: BTreeSet::new(), widest: 0, takes_turns: false }
     }
 
     pub fn has(&self, need: Need) -> bool {
@@ -117,12 +108,12 @@ impl Support {
 
     /// What declares the types.
     pub fn includes(&self) -> String {
-        let mut text = String::from(if self.vendor == Vendor::Xls { "" } else { "#include <cstdint>\n" });
+        let mut text = String::from("#include <cstdint>\n");
         // A product is as wide as both operands before it is cut down.
-        if 2 * self.widest + 2 > 1024 && self.vendor.dialect().is_amd {
+        if 2 * self.widest + 2 > 1024 && self.dialect.is_amd {
             text += &format!("#define AP_INT_MAX_W {}\n", (2 * self.widest + 2).min(self.width_limit));
         }
-        text += self.vendor.dialect().includes;
+        text += self.dialect.includes;
         text.extend(self.needs.range(..Need::BitCast).map(|need| need.definition(self).1));
         text
     }

@@ -1,14 +1,9 @@
 //! Regions for the vendors that start kernels as tasks: SYCL's kernels and pipes, and TAPA's.
-//!
-//! ```text
-//! def top(A):    =>    def top_task(A): work(A)
-//!     work(A)          region top(A): top_task(A)
-//! ```
 
 use alluvion_dataflow::{absorb_regions, is_region};
 use alluvion_ir::{Diagnostic, Function, Key, Kind, Module, Operation, StreamAction, Value, walk};
 
-use crate::dialect::Vendor;
+use crate::dialect::{Dialect, Model};
 use crate::function::Writer;
 use crate::interface::Interface;
 use crate::support::Need;
@@ -33,14 +28,14 @@ pub fn make_one_region(module: &mut Module) {
 }
 
 /// Refuses, by name, what the vendor's streams and tasks cannot do.
-pub fn check(module: &Module, vendor: Vendor) -> Result<(), Diagnostic> {
-    let (dialect, top) = (vendor.dialect(), module.top());
+pub fn check(module: &Module, dialect: &Dialect) -> Result<(), Diagnostic> {
+    let top = module.top();
     let mut refused = None;
     for function in module.functions.values() {
-        let starts_tasks = dialect.has_tasks && is_region(function);
+        let starts_tasks = dialect.has_tasks() && is_region(function);
         if starts_tasks && function.name != top.name {
             return Err(
-                vendor.refusal("a region that is called from a kernel or beside other work", &function.span)
+                dialect.refusal("a region that is called from a kernel or beside other work", &function.span)
             );
         }
         walk(&function.body, &mut |operation| {
@@ -48,7 +43,7 @@ pub fn check(module: &Module, vendor: Vendor) -> Result<(), Diagnostic> {
                 Kind::Stream { action: StreamAction::Empty, .. } if dialect.empty.is_none() => "`empty()`",
                 Kind::Stream { action: StreamAction::Full, .. } if dialect.full.is_none() => "`full()`",
                 Kind::StreamConstruct
-                    if vendor == Vendor::Tapa && operation.attributes.has(Key::HOST_PIPE) =>
+                    if dialect.model == Model::Tapa && operation.attributes.has(Key::HOST_PIPE) =>
                 {
                     "host pipes"
                 }
@@ -57,17 +52,17 @@ pub fn check(module: &Module, vendor: Vendor) -> Result<(), Diagnostic> {
                 _ if starts_tasks => "a region that has arrays or work of its own; move them into a kernel",
                 _ => return,
             };
-            refused.get_or_insert_with(|| vendor.refusal(what, &operation.span));
+            refused.get_or_insert_with(|| dialect.refusal(what, &operation.span));
         });
     }
     let is_stream = |parameter: &Value| top.values.is_stream(*parameter);
-    if dialect.has_tasks && top.parameters.iter().any(is_stream) {
-        return Err(vendor.refusal("a stream as an argument of the top function", &top.span));
+    if dialect.has_tasks() && top.parameters.iter().any(is_stream) {
+        return Err(dialect.refusal("a stream as an argument of the top function", &top.span));
     }
     let is_open =
         |parameter: &Value| top.values.is_array(*parameter) && top.values.array(*parameter).is_dynamic();
-    if vendor == Vendor::Tapa && top.parameters.iter().any(is_open) {
-        return Err(vendor.refusal("an array of open size", &top.span));
+    if dialect.model == Model::Tapa && top.parameters.iter().any(is_open) {
+        return Err(dialect.refusal("an array of open size", &top.span));
     }
     refused.map_or(Ok(()), Err)
 }
@@ -114,7 +109,7 @@ impl Writer<'_, '_> {
         let stream = operation.result();
         let (name, item) = (self.arrays[stream].clone(), self.item_type(stream));
         let template = self.unit.support.need(Need::Stream);
-        if self.vendor() == Vendor::Tapa {
+        if self.dialect().model == Model::Tapa {
             return self.line(&format!("{template}< {item}, {depth} > {name}(\"{name}\");"));
         }
         self.unit.prelude += &format!("namespace pipes {{ class {name}; }}\n");
@@ -136,7 +131,7 @@ impl Writer<'_, '_> {
 
     /// Starts one of a region's kernels.
     pub fn start_task(&mut self, operation: &Operation, callee: &str, arguments: &[String]) {
-        if self.vendor() == Vendor::Intel {
+        if self.dialect().model == Model::Sycl {
             let kernel = self.labels.claim(callee);
             self.unit.prelude += &format!("namespace kernels {{ class {kernel}; }}\n");
             let call = format!("{callee}({});", arguments.join(", "));

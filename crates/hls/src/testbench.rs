@@ -3,6 +3,7 @@
 use alluvion_ir::{Kind, Signature, walk};
 
 use crate::BANNER;
+use crate::dialect::Model;
 use crate::function::Unit;
 use crate::support::Need;
 use crate::types::is_native;
@@ -14,12 +15,10 @@ const SPARE_STACK: usize = 64 << 20;
 /// How the program reaches the top function.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Launch {
-    Call,
+    /// As the dialect's [`Model`] has it.
+    Direct,
+    /// On a card, through AMD's runtime.
     Xrt,
-    Sycl,
-    Tapa,
-    /// Through the channels and memories of an XLS block.
-    Block,
 }
 
 pub struct Testbench {
@@ -42,7 +41,7 @@ fn stack_bytes(unit: &Unit) -> usize {
 impl Testbench {
     /// `design` is the text that declares the top function.
     pub fn program(&self, unit: &Unit, design: &str, launch: Launch) -> String {
-        let (top, is_amd) = (&unit.interface.name, unit.support.vendor.dialect().is_amd);
+        let (top, is_amd) = (&unit.interface.name, unit.support.dialect.is_amd);
         let (mut receive, mut arguments, mut send) = (String::new(), Vec::new(), String::new());
         let mut seen_ports = self.signature.ports();
         for (position, port) in unit.interface.ports.iter().enumerate() {
@@ -59,8 +58,8 @@ impl Testbench {
             receive +=
                 &format!("  Port<{element}, {codec}> {name}({}{own_count});\n", scalar.storage_bytes());
             let mut argument = if port.is_array() { name.clone() } else { format!("{name}.value()") };
-            match launch {
-                Launch::Block => {
+            match unit.support.dialect.model {
+                Model::Block => {
                     let (each, member) =
                         (format!("  for (size_t n = 0; n < {name}.count(); n++)"), &port.name);
                     let (element, is_memory) = (format!("{name}.data()[n]"), xls::is_memory(unit, port));
@@ -75,8 +74,7 @@ impl Testbench {
                     }
                 }
                 _ if !port.is_array() => {}
-                Launch::Call => {}
-                Launch::Xrt => {
+                _ if launch == Launch::Xrt => {
                     let (stride, number) = (port.bytes_in_memory(), arguments.len());
                     receive += &format!("  DeviceCopy copy{position}({name}.spaced({stride}), {number});\n");
                     argument = format!("copy{position}.buffer");
@@ -84,14 +82,15 @@ impl Testbench {
                         send += &format!("  {name}.take_spaced(copy{position}.fetch(), {stride});\n");
                     }
                 }
-                Launch::Sycl => {
+                Model::Calls => {}
+                Model::Sycl => {
                     receive += &format!("  DeviceCopy copy{position}({name}.data(), {name}.bytes());\n");
                     argument = format!("copy{position}");
                     if is_sent {
                         send += &format!("  copy{position}.fetch();\n");
                     }
                 }
-                Launch::Tapa => {
+                Model::Tapa => {
                     let access = if port.written { "read_write" } else { "read_only" };
                     argument = format!("tapa::{access}_mmap<{element}>({name}.data(), {name}.count())");
                 }
@@ -114,20 +113,20 @@ impl Testbench {
         let after = |first: &str| {
             [first.to_owned()].into_iter().chain(arguments.clone()).collect::<Vec<_>>().join(", ")
         };
-        let (helpers, call) = match launch {
-            Launch::Block => {
+        let (helpers, call) = match unit.support.dialect.model {
+            Model::Block => {
                 ("\nnamespace alluvion {\nstatic TestBlock block;\n}\n".into(), "block.run();".into())
             }
-            Launch::Call => (String::new(), format!("::{top}({});", arguments.join(", "))),
-            Launch::Xrt => (
+            _ if launch == Launch::Xrt => (
                 include_str!("support/xrt_host.h").replace("@TOP@", top),
                 format!("finish(card().kernel({}));", arguments.join(", ")),
             ),
-            Launch::Sycl => (
+            Model::Calls => (String::new(), format!("::{top}({});", arguments.join(", "))),
+            Model::Sycl => (
                 include_str!("support/sycl_host.h").to_owned(),
                 format!("::{top}({});\n  device_queue().wait_and_throw();", after("device_queue()")),
             ),
-            Launch::Tapa => (String::new(), format!("tapa::invoke(::{top}, {});", after("bitstream()"))),
+            Model::Tapa => (String::new(), format!("tapa::invoke(::{top}, {});", after("bitstream()"))),
         };
         format!(
             "{BANNER}\n{design}\n{}{helpers}\nvoid alluvion::call() {{\n{receive}  {call}\n{send}}}\n\n\

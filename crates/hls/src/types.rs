@@ -4,7 +4,6 @@ use alluvion_ir::{BigInt, Diagnostic, Module, Scalar, Value, walk};
 use alluvion_numeric::{FixedFormat, Overflow, Rounding};
 use num_traits::ToPrimitive;
 
-use crate::dialect::Vendor;
 use crate::options::Options;
 use crate::support::{Need, Support};
 
@@ -73,8 +72,7 @@ impl Support {
     fn ac_type_name(&mut self, scalar: Scalar) -> String {
         let (width, signed, integer) = (scalar.width(), scalar.is_signed(), self.need(Need::ApInt));
         let Scalar::Fixed(format) = scalar else { return format!("{integer}<{width}, {signed}>") };
-        let prefix = if self.vendor == Vendor::Xls { "ac_datatypes::AC_" } else { "AC_" };
-        let modes = fixed_modes(format).unwrap_or_default().replace("AP_", prefix);
+        let modes = fixed_modes(format).unwrap_or_default().replace("AP_", self.dialect.mode_prefix);
         let whole = i64::from(width) - i64::from(format.fraction);
         format!("{}<{width}, {whole}, {signed}{modes}>", self.need(Need::ApFixed))
     }
@@ -82,15 +80,14 @@ impl Support {
     /// Whether the vendor's fixed point takes each value of the format from a `double`.
     fn takes_doubles(&self, format: FixedFormat) -> bool {
         let (width, fraction) = (format.width as i32, format.fraction);
-        // XLS goes by way of 32 bits on each side of the point.
-        let fits_xls = fraction <= 32 && width - fraction < 32;
-        width <= 53 && (0..=width).contains(&fraction) && (fits_xls || self.vendor != Vendor::Xls)
+        let fits = fraction <= self.dialect.double_bits && width - fraction < self.dialect.double_bits;
+        width <= 53 && (0..=width).contains(&fraction) && fits
     }
 
     /// The vendor's own unsigned type, even for a width that C++ has.
     pub fn bits_type(&mut self, width: u32) -> String {
         self.need(Need::ApInt);
-        if self.vendor.dialect().is_amd {
+        if self.dialect.is_amd {
             format!("ap_uint<{width}>")
         } else {
             self.ac_type_name(Scalar::unsigned(width))
@@ -99,7 +96,7 @@ impl Support {
 
     fn wide_constant(&mut self, scalar: Scalar, raw: &BigInt) -> String {
         let name = self.type_name(scalar);
-        if self.vendor.dialect().is_amd {
+        if self.dialect.is_amd {
             return format!("{name}(\"{raw:#x}\", 16)");
         }
         let (_, words) = Scalar::unsigned(scalar.width()).wrap(raw.clone()).to_u64_digits();
@@ -112,7 +109,7 @@ impl Support {
         if !is_native(scalar) {
             self.need(if scalar.is_fixed() { Need::ApFixed } else { Need::ApInt });
             self.widest = self.widest.max(scalar.width());
-            if !self.vendor.dialect().is_amd {
+            if !self.dialect.is_amd {
                 return self.ac_type_name(scalar);
             }
         }

@@ -2,7 +2,7 @@
 
 use alluvion_ir::{Diagnostic, Key, Kind, Module, Type, Value, walk};
 
-use crate::dialect::Vendor;
+use crate::dialect::XLS;
 use crate::function::Unit;
 use crate::interface::Port;
 
@@ -17,7 +17,7 @@ pub fn check(module: &Module) -> Result<(), Diagnostic> {
                 other if other.element().is_float() => "floating point; use fixed point",
                 _ => return,
             };
-            refused.get_or_insert_with(|| Vendor::Xls.refusal(what, span));
+            refused.get_or_insert_with(|| XLS.refusal(what, span));
         };
         function.parameters.iter().for_each(|parameter| check(parameter, &function.span));
         walk(&function.body, &mut |operation| {
@@ -94,8 +94,7 @@ pub fn rams(unit: &Unit) -> Result<Vec<Ram>, Diagnostic> {
             Some("RAM_1P" | "ROM_1P") => true,
             None | Some("AUTO" | "RAM_2P" | "RAM_S2P") => false,
             Some(other) => {
-                let refusal =
-                    Vendor::Xls.refusal(&format!("the storage_type {other} of `{}`", port.name), &top.span);
+                let refusal = XLS.refusal(&format!("the storage_type {other} of `{}`", port.name), &top.span);
                 return Err(refusal.help("it has RAM_1P, ROM_1P, RAM_2P and RAM_S2P"));
             }
         };

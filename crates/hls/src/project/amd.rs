@@ -72,7 +72,7 @@ impl Project<'_, '_> {
             }
             Target::Tapa => {
                 self.configuration()?;
-                self.host("tapa_host.cpp", Launch::Tapa);
+                self.host("tapa_host.cpp", Launch::Direct);
                 self.makefile(&[link, include_str!("templates/tapa.mk")]);
             }
             Target::Pynq => {

@@ -1,4 +1,3 @@
-#include <cstdint>
 #ifdef __SYNTHESIS__
 // xlscc's own header gives these two other types.
 #undef INT32_MIN

@@ -25,6 +25,7 @@ CASES = [
     ("router", 4, 1 << 19, False),
     ("feedback", 7, 1 << 17, False),
 ]
+RUNS = 3
 
 # Prints the growth of resident memory, in KiB, from building and running an array.
 MEMORY_PROBE = """
@@ -56,10 +57,10 @@ def compile_peers(directory: Path) -> dict[str, Path]:
 
 
 def run_peer(program: Path, *arguments: object) -> tuple[float, int]:
-    """The shortest of three times, which leave out building the graph, and the sum."""
+    """The shortest time, which leaves out building the graph, and the sum."""
     command = [str(program), *map(str, arguments)]
     quiet = os.environ | {"SC_COPYRIGHT_MESSAGE": "DISABLE"}
-    lines = [subprocess.check_output(command, env=quiet, text=True).split() for _ in range(3)]
+    lines = [subprocess.check_output(command, env=quiet, text=True).split() for _ in range(RUNS)]
     return min(float(line[-2]) for line in lines), int(lines[0][-1])
 
 
@@ -69,7 +70,7 @@ def speed(peers: dict[str, Path]) -> list[Target]:
     for name, size, items, regular in CASES:
         title = f"{name}, size {size}, {items:,} items"
         run, sums = build(getattr(graphs, name)(size, items))
-        own = min(timeit.repeat(run, timer=time.thread_time, repeat=30, number=1))
+        own = min(timeit.repeat(run, timer=time.thread_time, repeat=RUNS, number=1))
         times = {}
         # A sequential run cannot follow a cycle.
         for peer in ["SystemC"] if name == "feedback" else peers:

@@ -99,11 +99,10 @@ class Comparisons:
         ours: Callable[[], object],
         peers: Mapping[str, tuple[Callable[[], object], float]],
     ) -> None:
-        # A slow peer would leave time for few rounds, so ours gets some more by itself.
         seconds = best_times(
             {"ours": ours, **{name: peer for name, (peer, _) in peers.items()}}, budget_seconds=0.5
         )
-        best = min(seconds["ours"], best_times({"ours": ours}, budget_seconds=0.1)["ours"])
+        best = seconds["ours"]
         for name, (_, goal) in peers.items():
             self.rows.append([case, best * 1e3, name, seconds[name] * 1e3])
             self.targets.append(Target(f"{case}: speed over {name}", seconds[name] / best, goal))

@@ -5,6 +5,7 @@ Vitis HLS 2023.2. Integer figures are from cucapra/calyx-evaluation at 65556cf, 
 2019.2 at 7 ns. Those programs also copy their arrays to local memories and back.
 """
 
+import copy
 import re
 from typing import Any
 
@@ -29,6 +30,7 @@ FLOAT_CYCLES = {
     "mvt": (2_560_019, 8_041),
 }
 LATENCIES = {"add": 7, "multiply": 4}
+LIKE_VITIS = {"latencies": LATENCIES, "frequency": 300}
 # The sizes, Vivado HLS and Calyx.
 INTEGER_CYCLES = {
     "gemm": ((8, 8, 8), 2_684, 9_265),
@@ -56,9 +58,9 @@ def float_kernels() -> list[Target]:
     for name, (vitis, stream_hls) in FLOAT_CYCLES.items():
         s = allo.customize(BENCHMARKS[name].kernel("float32", "medium"))
         arguments, reference = BENCHMARKS[name].inputs("float32", "medium"), s.build()
-        plain = checked(s, arguments, reference, latencies=LATENCIES).cycles
+        plain = checked(s, arguments, reference, **LIKE_VITIS).cycles
         SCHEDULES[name](s)
-        scheduled = checked(s, arguments, reference, latencies=LATENCIES)
+        scheduled = checked(s, arguments, reference, **LIKE_VITIS)
         units = max(
             len(re.findall(rf"_{kind}_float32 \w+ \(", str(scheduled))) for kind in LATENCIES
         )
@@ -83,10 +85,17 @@ def integer_kernels() -> list[Target]:
         generator = np.random.default_rng(0)
         shapes = map(np.shape, BENCHMARKS[name].make_inputs(Draw("float32", 0), *sizes))
         arguments = [generator.integers(0, 2**32, shape, np.uint32)[()] for shape in shapes]
+        after = copy.deepcopy(arguments)
+        s.build()(*after)
+        # The peers' programs copy their arrays in, and their results out, at an element a cycle.
+        arrays = [pair for pair in zip(arguments, after, strict=True) if np.ndim(pair[0])]
+        copies = sum(old.size * (1 if np.array_equal(old, new) else 2) for old, new in arrays)
         cycles = checked(s, arguments, s.build(), frequency=1000 / 7).cycles
-        rows.append([name, cycles, vivado, calyx])
+        rows.append([name, cycles, cycles + copies, vivado, calyx])
+        cycles += copies
         gains.append((vivado / cycles, calyx / cycles))
-    print(f"{format_table(['Small, uint32', 'Ours', 'Vivado HLS', 'Calyx'], rows)}\n", flush=True)
+    headings = ["Small, uint32", "Ours", "With copies", "Vivado HLS", "Calyx"]
+    print(f"{format_table(headings, rows)}\n", flush=True)
     over_vivado, over_calyx = zip(*gains, strict=True)
     return [
         Target("Small integer kernels: Vivado HLS's cycles over ours, worst", min(over_vivado), 1),

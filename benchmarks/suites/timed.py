@@ -28,9 +28,9 @@ def seconds(work: Callable[[], object]) -> float:
 
 
 def count_from_source(region: Any, sums: Any) -> Any:
+    """With the values too, as Verilator gives them, though a regular design's count needs none."""
     module = df.build(region, target="timed")
-    if not module.is_regular:
-        module(sums)
+    module(sums)
     return module.cycles
 
 
@@ -55,7 +55,7 @@ def compare(name: str, size: int, items: int, regular: bool) -> tuple[list[Any],
     slow_start = min(seconds(partial(verilate, optimize)) for optimize in (False, True))
     # It also builds for the CPU, which is not Verilator's time.
     slow_start -= seconds(partial(build, region))
-    start = best_times({"": partial(count_from_source, region, own)}, rounds=5)[""]
+    start = min(seconds(partial(count_from_source, region, own)) for _ in range(2))
     hardware = verilate(True)
     candidates = CANDIDATES if name == "systolic" else []
     times = best_times(

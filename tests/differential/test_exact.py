@@ -143,10 +143,9 @@ class Writer:
 
         def shifted_left():
             """The conversion around it is its destination."""
-            maker = kinds.integer if kind.family == "integer" else kinds.fixed
-            fraction = [kind.fraction] * (kind.family == "fixed")
-            target = maker(random.randint(2, 70), *fraction, kind.signed)
-            working = maker(max(32, kind.width, target.width), *fraction, kind.signed)
+            target = kinds.integer(random.randint(2, 70), kind.signed)
+            wider = kinds.integer(max(32, kind.width, target.width), kind.signed)
+            working = wider if kind.family == "integer" else kind
             return self.cast(on_bits("({} << {})", operator.lshift, working), target)
 
         forms = [

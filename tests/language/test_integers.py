@@ -238,13 +238,11 @@ def test_a_left_shift_has_room_for_narrow_operands():
     assert agreed(join, 0xAB, 7, 0xFE000F00, cpp=True) == wanted
 
 
-def test_a_left_shift_of_fixed_point_has_room_too():
-    Small = Fixed(8, 4, overflow="saturate")
+def test_fixed_point_shifts_in_its_own_type_as_ap_fixed_does():
+    def scale(x: Fixed(8, 3)) -> (Fixed(25, 10), Fixed(25, 10)):
+        return x << 2, x * 4
 
-    def scale(x: Small) -> (Fixed(16, 4), Small):
-        return x << 3, x << 3
-
-    assert agreed(scale, 5.25) == (42, Small.max)
+    assert agreed(scale, 5.375) == (-10.5, 21.5)
 
 
 @pytest.mark.parametrize("T", [int32, int64], ids=repr)

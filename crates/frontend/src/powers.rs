@@ -2,7 +2,6 @@
 
 use alluvion_ir::math::MathFunction;
 use alluvion_ir::{Binary, FaultKind, Predicate, Scalar, Span, Value};
-use alluvion_numeric::FixedFormat;
 use num_traits::Signed;
 
 use crate::convert::literal_type;
@@ -51,20 +50,6 @@ impl Lowering<'_, '_> {
         self.binary(Operator::ShiftRight, shifted, back)
     }
 
-    /// The type in which a number is shifted left: 32 bits, or its own or the destination's width.
-    fn left_shift_type(&self, own: Scalar) -> Compiled<Scalar> {
-        let wanted = self.destination.map_or(0, |scalar| {
-            let finer = own.fraction() - scalar.fraction();
-            scalar.width().saturating_add_signed(finer.max(0))
-        });
-        let width = own.width().max(wanted).max(32);
-        self.checked_width(match own {
-            _ if width == own.width() => own,
-            Scalar::Fixed(format) => Scalar::Fixed(FixedFormat::new(width, format.fraction, format.signed)),
-            _ => Scalar::integer(width, own.is_signed()),
-        })
-    }
-
     pub fn shift(&mut self, operator: Binary, mut left: Term, count: Term) -> Compiled<Term> {
         if let Term::Integer(integer) = &left {
             let wanted = self
@@ -78,8 +63,10 @@ impl Lowering<'_, '_> {
             left = Term::Typed(self.checked_width(scalar)?, integer.clone());
         }
         let (mut scalar, count_type) = (self.natural_type(&left)?, self.natural_type(&count)?);
-        if operator == Binary::ShiftLeft {
-            scalar = self.left_shift_type(scalar)?;
+        // Fixed point keeps its type, as `ap_fixed` does.
+        if operator == Binary::ShiftLeft && scalar.is_integer() {
+            let width = scalar.width().max(self.destination.map_or(0, Scalar::width)).max(32);
+            scalar = Scalar::integer(width, scalar.is_signed());
             left = Term::Scalar(self.convert(left, scalar)?);
         }
         if !count_type.is_integer() {

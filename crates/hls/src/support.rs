@@ -69,6 +69,9 @@ impl Need {
             Self::FromBits => ("from_bits", include_str!("support/from_bits.h")),
             Self::Saturate => ("saturate", include_str!("support/saturate.h")),
             Self::InPlace => ("alluvion", include_str!("support/in_place.h")),
+            Self::FloorDivide if support.widest + 2 > support.width_limit => {
+                ("floor_divide", include_str!("support/floor_divide_in_place.h"))
+            }
             Self::FloorDivide => ("floor_divide", include_str!("support/floor_divide.h")),
             Self::FloorModulo => ("floor_modulo", include_str!("support/floor_modulo.h")),
             Self::ReverseBits => ("reverse_bits", include_str!("support/reverse_bits.h")),

@@ -123,6 +123,8 @@ def _translate(options: argparse.Namespace) -> None:
         _write(options, module.llvm_text())
     elif options.to == "hlscpp":
         _write(options, str(HLSModule(module)))
+    elif options.to == "circuit":
+        _write(options, Schedule(module).build("verilog").hardware.circuit_text())
     else:
         _write(options, str(Schedule(module).build("verilog")))
 
@@ -211,7 +213,7 @@ def _parser() -> argparse.ArgumentParser:
     opt.add_argument("--passes", default="", metavar="A,B", help=f"in order, from:{passes}")
     opt.add_argument("--generic", action="store_true", help="print MLIR's generic form")
     opt.add_argument("--jit", action="store_true", help="run the top function on the CPU")
-    translate.add_argument("--to", required=True, choices=["hlscpp", "verilog", "llvm"])
+    translate.add_argument("--to", required=True, choices=["hlscpp", "verilog", "circuit", "llvm"])
 
     report.add_argument("-o", "--output", metavar="HTML", help="write the whole page here")
     report.add_argument("--frequency", type=float, default=100, metavar="MHZ")

@@ -54,6 +54,16 @@ impl Values {
         matches!(self[value].value_type, Type::Array(_))
     }
 
+    /// Gives a number's name to the value that stands in for it, unless that has one. An index keeps its
+    /// name to itself, because that is the name of a loop.
+    pub fn pass_name(&mut self, from: Value, to: Value) {
+        let is_number =
+            |value: Value| matches!(self[value].value_type, Type::Scalar(scalar) if scalar != Scalar::Index);
+        if self[from].name.is_some() && self[to].name.is_none() && is_number(from) && is_number(to) {
+            self[to].name = self[from].name.clone();
+        }
+    }
+
     pub fn is_stream(&self, value: Value) -> bool {
         matches!(self[value].value_type, Type::Stream(_))
     }

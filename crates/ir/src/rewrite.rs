@@ -117,6 +117,7 @@ impl Builder {
     /// Makes the operations that [`Builder::rewrite`] has yet to visit use `new` for `old`.
     pub fn replace(&mut self, old: Value, new: Value) {
         if old != new {
+            self.values.pass_name(old, new);
             self.replaced.insert(old, new);
         }
     }

@@ -6,7 +6,7 @@
 //! ```
 //!
 //! `prepare` rewrites the IR, and asks `estimate` what its choices would cost. The modules are listed here from
-//! the bottom up, and each uses only those before it. `tests/layers.rs` checks that.
+//! the bottom up, and each uses only those before it. `tests/project/test_layers.py` checks that.
 
 pub mod part;
 
@@ -41,6 +41,9 @@ mod prepare;
 mod design;
 
 pub mod axi;
+
+#[cfg(test)]
+mod tests;
 
 pub use design::Design;
 pub use estimate::{Estimator, Nest, NestEstimate};

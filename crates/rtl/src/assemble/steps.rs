@@ -146,7 +146,7 @@ fn title(id: StepId, step: &Step) -> String {
         Some(pipeline) => {
             let name = Some(pipeline.name()).filter(|name| !name.is_empty()).unwrap_or("an array".into());
             format!(
-                "{id}: {} stages at initiation interval {}, for the loop over {name}",
+                "{id}: depth {}, initiation interval {}, for the loop over {name}",
                 step.depth, pipeline.interval
             )
         }

@@ -10,7 +10,7 @@ use super::arithmetic::Arithmetic;
 use super::memory::RecordedAccess;
 use super::registers::Pending;
 use super::{Location, Lowering};
-use crate::circuit::{BankId, Graph, Home, Literal, NodeId, Operator, StorageId, Stream};
+use crate::circuit::{BankId, Graph, Home, Literal, NodeId, Operator, StorageId};
 
 /// Each jump adds a literal to the guard of all that follows it, and an unrolled loop may have thousands.
 const MAX_GUARD: usize = 32;
@@ -273,8 +273,11 @@ impl Lowering<'_> {
             }
             Kind::Store { value, array, indices } => {
                 let (element, name) = (self.node(*value), self.values[*array].name.clone());
+                // The plain name belongs to the register or the memory.
                 let known = &mut self.graph().nodes[element].name;
-                *known = known.take().or(name.map(|name| format!("{name}_next")));
+                if known.is_none() || *known == name {
+                    *known = name.map(|name| format!("{name}_next"));
+                }
                 self.store(*array, indices, element);
             }
             Kind::Stream { action, stream, item, .. } => {
@@ -316,7 +319,7 @@ impl Lowering<'_> {
             let elements: Vec<_> = banks.map(|bank| self.read(BankId { storage, bank })).collect();
             self.graph().join(&elements, element.width())
         });
-        let Stream { name, width, .. } = self.circuit.streams[position].clone();
+        let width = self.circuit.streams[position].width;
         let answer = match action {
             StreamAction::Get => width,
             StreamAction::TryGet => width + 1,
@@ -324,7 +327,6 @@ impl Lowering<'_> {
         };
         let range = Interval::of(Scalar::unsigned(answer));
         let call = self.guarded(Operator::StreamCall(position, action), &[], item.as_slice(), range);
-        self.graph().nodes[call].name = Some(format!("{name}_item"));
         let (received, flag) = match (action, results) {
             (StreamAction::Get, &[item]) => (Some((item, call)), None),
             (StreamAction::TryGet, &[item, success]) => {

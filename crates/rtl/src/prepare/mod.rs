@@ -10,6 +10,7 @@ mod flatten;
 mod instances;
 mod interchange;
 mod limits;
+mod names;
 mod promote;
 mod registers;
 mod shape;
@@ -31,6 +32,7 @@ const PIPELINE: &[Pass<Build>] = &[
     // First the kernels: every call that stays becomes an instance of a module.
     Pass::REMOVE_UNREACHABLE,
     Pass::new("refuse-foreign-code", "refuse calls of C++", |module, _| limits::refuse_foreign_code(module)),
+    Pass::on_functions("name-values", "name each value after the variable that takes it", names::name_values),
     Pass::UNROLL_PARALLEL_LOOPS,
     Pass::MAKE_STREAMS,
     Pass::EXPAND_INSTANCES,

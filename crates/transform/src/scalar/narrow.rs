@@ -289,7 +289,9 @@ impl Plan {
             Kind::Load { array, indices }
                 if builder.scalar(array) != builder.scalar(operation.results[0]) =>
             {
-                narrowed[operation.results[0]] = Some(builder.load(array, indices));
+                let element = builder.load(array, indices);
+                builder.values.pass_name(operation.results[0], element);
+                narrowed[operation.results[0]] = Some(element);
                 return;
             }
             Kind::Store { value, array, indices } if builder.scalar(array) != builder.scalar(value) => {
@@ -333,6 +335,7 @@ impl Plan {
         };
         // A condition keeps its type, because a `While` has no place to convert it back.
         if is_plain_integer(result, &builder.values) && original != Scalar::BOOL {
+            builder.values.pass_name(result, value);
             narrowed[result] = Some(value);
         } else {
             let converted = builder.cast(value, original);

@@ -8,6 +8,7 @@ from numpy import generic as NumPyScalar
 from numpy import shares_memory
 from numpy.typing import NDArray
 
+from alluvion._forks import delaying_forks
 from alluvion._image import image_words, is_image, zero_bytes
 from alluvion._native import Scalar
 
@@ -42,7 +43,8 @@ def dtype_for(scalar: Scalar) -> np.dtype[Any]:
     layout = ("exponent_bits", "mantissa_bits", "bias", "specials")
     name = repr(Scalar.floating(*map(scalar.options().__getitem__, layout)))
     if name.startswith(("bfloat16", "float8_", "float6_", "float4_")):
-        import ml_dtypes  # Slow to import, and rarely needed.
+        with delaying_forks:
+            import ml_dtypes  # Slow to import, and rarely needed.
 
         element: type[np.generic] = getattr(ml_dtypes, name)
         return np.dtype(element)
@@ -59,7 +61,8 @@ def _first_holding(scalar: Scalar, *candidates: type[np.floating[Any]]) -> np.dt
 
 
 def exact_number(integer: int, exponent: int) -> Any:
-    from fractions import Fraction  # Slow to import, and rarely needed.
+    with delaying_forks:
+        from fractions import Fraction  # Slow to import, and rarely needed.
 
     return integer * Fraction(2) ** exponent
 

@@ -21,7 +21,8 @@ from alluvion._native import on_exec
 from alluvion.errors import SourceChangedError
 
 _STARTED = time.time()
-_LIBRARIES = (os.path.dirname(os.__file__) + os.sep, os.path.dirname(__file__) + os.sep)
+# How the file names begin of text given to `eval`, of Python's library, and of ours.
+_NOT_THE_USERS = ("<", os.path.dirname(os.__file__) + os.sep, os.path.dirname(__file__) + os.sep)
 # By the address of a function's code, since two versions of it may compare equal. The weak
 # reference removes the entry.
 _loaded: dict[int, tuple[list[str], weakref.ref[CodeType]]] = {}
@@ -46,11 +47,14 @@ def _keep(code: CodeType, lines: list[str]) -> None:
 
 
 def _keep_text(module: CodeType) -> None:
+    """Runs before each `exec` and `eval` in the process, which fails if this does."""
     path = module.co_filename
-    is_installed = path.startswith(_LIBRARIES) or "-packages" + os.sep in path
-    if is_installed or id(module) in _loaded or not os.path.isfile(path):
+    if path.startswith(_NOT_THE_USERS) or "-packages" + os.sep in path:
         return
-    with contextlib.suppress(OSError, SyntaxError, UnicodeError), tokenize.open(path) as file:
+    if id(module) in _loaded or not os.path.isfile(path):
+        return
+    unreadable = OSError, SyntaxError, UnicodeError, LookupError
+    with contextlib.suppress(*unreadable), tokenize.open(path) as file:
         lines = file.readlines()
         for code in functions_in(module):
             _keep(code, lines)

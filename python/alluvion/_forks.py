@@ -1,5 +1,6 @@
 """Locks and temporary directories that still work after a fork."""
 
+import atexit
 import contextlib
 import fcntl
 import os
@@ -11,6 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 _locks: weakref.WeakSet["Lock"] = weakref.WeakSet()
+_held_by_forks: list[Path] = []
 
 
 class Lock:
@@ -35,6 +37,15 @@ def _free_locks() -> None:
 
 
 os.register_at_fork(after_in_child=_free_locks)
+
+# A fork waits until no other thread holds this. It is for brief work that must not be copied half
+# done: an import, whose lock would stay taken for ever, or the start of a program.
+delaying_forks = threading.RLock()
+os.register_at_fork(
+    before=delaying_forks.acquire,
+    after_in_parent=delaying_forks.release,
+    after_in_child=delaying_forks.release,
+)
 
 
 @contextlib.contextmanager
@@ -63,6 +74,19 @@ class SharedDirectory:
 
 def _leave(path: Path, descriptor: int) -> None:
     os.close(descriptor)
+    _remove_if_unused(path)
+    if path.exists():
+        _held_by_forks.append(path)
+
+
+@atexit.register
+def _remove_what_forks_left() -> None:
+    """A pool's workers end without cleaning up."""
+    for path in _held_by_forks:
+        _remove_if_unused(path)
+
+
+def _remove_if_unused(path: Path) -> None:
     with contextlib.suppress(OSError), (path / "in use").open("r+b") as marker:
         fcntl.flock(marker, fcntl.LOCK_EX | fcntl.LOCK_NB)
         shutil.rmtree(path)

@@ -3,27 +3,12 @@
 import os
 import subprocess
 import tempfile
-import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any, NamedTuple, Self
 
+from alluvion._forks import delaying_forks
 from alluvion._native import ProcessGroup
-
-# `Popen` waits for the end of a pipe, which a fork at that moment would hold open.
-_starting = threading.RLock()
-
-
-def _renew_after_fork() -> None:
-    global _starting
-    _starting = threading.RLock()
-
-
-os.register_at_fork(
-    before=lambda: _starting.acquire(),
-    after_in_parent=lambda: _starting.release(),
-    after_in_child=_renew_after_fork,
-)
 
 
 class Process:
@@ -44,7 +29,8 @@ class Process:
     ) -> None:
         """It reads `source`. `errors` is `output` by default, and `environment` adds to ours."""
         self._group, self._owner = ProcessGroup(), os.getpid()
-        with _starting:
+        # `Popen` waits for the end of a pipe, which a fork at that moment would hold open.
+        with delaying_forks:
             self._process = subprocess.Popen(
                 command,
                 cwd=directory,

@@ -13,7 +13,7 @@ from types import TracebackType
 from typing import Any, NoReturn, Self
 
 from alluvion import _files
-from alluvion._forks import Lock
+from alluvion._forks import Lock, delaying_forks
 from alluvion._image import Images
 from alluvion._native import Design, Kernel, Launch, Module, Pipe, Ports, add_hardware, save_program
 from alluvion.errors import DeadlockError, ProgramError, ToolError
@@ -141,7 +141,8 @@ def _stop_all() -> None:
 
 def saved_bytes(module: Module, hardware: dict[str, Any] | None, processor: str | None) -> bytes:
     """A saved program. With the settings of `hardware`, its board runs the SystemVerilog."""
-    from alluvion.backend import jit, simulators  # Slow to import, and not needed to load one.
+    with delaying_forks:
+        from alluvion.backend import jit, simulators  # Slow to import, and not needed to load one.
 
     saved = save_program(module, processor, jit.shared_object)
     if hardware is None:
@@ -188,6 +189,7 @@ class Program(Launcher):
 
     def __init__(self, source: Module | bytes, processor: str | None = None) -> None:
         super().__init__()
+        self._calling = Lock()
         self._processor = processor
         self._saved: dict[str | None, bytes] = {}
         self._source = source
@@ -207,8 +209,8 @@ class Program(Launcher):
             self._design = Design(self._source, self._source.native(processor or "native"))
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
-        """Launches the design and waits for it to finish."""
-        with self.launch(*arguments, **keywords) as run:
+        """Launches the design and waits for it to finish. Calls from several threads take turns."""
+        with self._calling, self.launch(*arguments, **keywords) as run:
             return run.wait()
 
     def save(self, path: str | os.PathLike[str], processor: str | None = None) -> None:

@@ -4,13 +4,16 @@ import contextlib
 import os
 import resource
 import stat
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import alluvion as allo
 from alluvion import _files
+from alluvion._native import NOTICE
 from alluvion.backend import cache
+from alluvion.backend.project import write_project
 from alluvion.command_line import main
 from alluvion.ir.types import int32
 from alluvion.search import Exploration, Point
@@ -166,6 +169,22 @@ def test_an_edit_stays_while_the_generated_text_is_the_same(project):
     build(unrolled=True)
     build()
     assert constant.read_text().endswith("mine\n")
+
+
+def test_a_line_above_the_notice_is_an_edit_like_any_other(project):
+    build, _, constant = project
+    constant.write_text(f"# Mine.\n{constant.read_text()}")
+    build(unrolled=True)
+    assert constant.read_text().startswith("# Mine.")
+
+
+def test_builds_at_once_do_not_take_each_others_files_for_edits(tmp_path):
+    def write(number):
+        write_project(tmp_path, dict.fromkeys("ab", f"# {NOTICE}\n{number}"))
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(write, range(40)))
+    assert (tmp_path / "a").read_text() == (tmp_path / "b").read_text()
 
 
 def test_a_build_that_would_replace_an_edit_is_refused(project, tmp_path):

@@ -16,6 +16,10 @@ def test_an_option_for_hls_is_refused_elsewhere(target, name):
         allo.customize(KERNEL).build(target, **{name: FOR_HLS[name]})
 
 
+def test_no_configs_are_no_option():
+    assert allo.customize(KERNEL).build("interpreter", configs=None)(1) == 2
+
+
 @pytest.mark.parametrize(
     ("target", "name"), [("timed", "project"), ("timed", "waveform"), ("vhls", "frequency")]
 )

@@ -57,7 +57,7 @@ def start(directory, code):
 def test_a_tool_and_its_own_children_end_when_python_is_killed(use, tmp_path):
     """A fork that lives on must not keep them alive."""
     name, code = USES[use]
-    stand_in(tmp_path, name, f"trap '' TERM HUP\nsleep 600 &\ntouch '{tmp_path}/started'\nwait")
+    stand_in(tmp_path, name, f"trap '' TERM HUP\nsleep 600 &\necho $! > '{tmp_path}/started'\nwait")
     script = start(
         tmp_path,
         f"""
@@ -76,7 +76,8 @@ def test_a_tool_and_its_own_children_end_when_python_is_killed(use, tmp_path):
         wait_until(lambda: (tmp_path / "forked").exists() or script.poll(), "no tool started")
         fork = psutil.Process(int((tmp_path / "forked").read_text()))
         tools = set(psutil.Process(script.pid).children(recursive=True)) - {fork}
-        assert "sleep" in [tool.name() for tool in tools]
+        wait_until((tmp_path / "started").read_text, "the tool does not name its child")
+        assert int((tmp_path / "started").read_text()) in [tool.pid for tool in tools]
         script.kill()
     try:
         wait_until(lambda: all(map(has_ended, tools)), "a tool outlives its parent")
@@ -167,6 +168,49 @@ def test_a_fork_while_a_tool_is_building_builds_for_itself(tmp_path, monkeypatch
         fork = Fork(lambda: module(RAMP, 3)[1])
         (tmp_path / "forked").touch()
         assert (first.result()[1], fork.result()) == (2, 3)
+
+
+def test_a_fork_while_a_target_is_being_imported_builds_for_itself(tmp_path):
+    code = """
+        import signal
+        importing = threading.Event()
+        def linger(event, arguments):
+            if event == "import" and arguments[0] == "alluvion.backend.hardware":
+                importing.set()
+                time.sleep(0.2)
+        sys.addaudithook(linger)
+        threading.Thread(target=s.build, args=["timed"]).start()
+        importing.wait()
+        if os.fork() == 0:
+            signal.alarm(100)
+            os._exit(int(s.build("timed")(1) != 2))
+        assert os.wait()[1] == 0
+        """
+    with start(tmp_path, code) as script:
+        assert script.wait() == 0
+
+
+def test_files_that_a_pools_worker_held_are_removed_at_the_end(tmp_path):
+    code = """
+        import multiprocessing
+        module = s.build("verilog", simulator="icarus")
+        module(0)
+        with multiprocessing.get_context("fork").Pool(1):
+            del module
+        """
+    with start(tmp_path, code) as script:
+        assert script.wait() == 0
+    assert not list(tmp_path.glob("alluvion-*"))
+
+
+def test_loading_cpp_keeps_no_descriptor(tmp_path):
+    """A search loads it again for each point."""
+    (tmp_path / "one.cpp").write_text("int one() { return 1; }")
+    counts = []
+    for _ in range(2):
+        allo.IPModule("one", tmp_path / "one.cpp", link_hls=False)
+        counts.append(psutil.Process().num_fds())
+    assert counts[1] <= counts[0]
 
 
 def test_a_fork_does_not_hold_the_caches_lock(tmp_path, monkeypatch):

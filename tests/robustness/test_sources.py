@@ -3,6 +3,7 @@
 import importlib.util
 import linecache
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -88,6 +89,19 @@ def test_an_edit_of_another_function_does_no_harm(tmp_path):
     module = load(tmp_path / "edited.py", f"{LOCAL}def other(): return 1".encode())
     (tmp_path / "edited.py").write_text(f"{LOCAL}def other(): return 22")
     assert allo.customize(module.twice).build("interpreter")(20000) == 40000
+
+
+def test_a_signal_is_not_lost_while_a_files_text_is_kept(monkeypatch):
+    def time_out(*_):
+        raise TimeoutError
+
+    code, before = compile("1", "script.py", "eval"), signal.signal(signal.SIGUSR1, time_out)
+    try:
+        with pytest.raises(TimeoutError), monkeypatch.context() as patches:
+            patches.setattr("os.path.isfile", lambda _: signal.raise_signal(signal.SIGUSR1))
+            eval(code)
+    finally:
+        signal.signal(signal.SIGUSR1, before)
 
 
 def test_notebook_cells(monkeypatch):

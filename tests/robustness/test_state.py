@@ -3,9 +3,11 @@
 import contextlib
 import signal
 import threading
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import psutil
 import pytest
 
 import alluvion as allo
@@ -64,11 +66,25 @@ def after(calls):
 
 @contextlib.contextmanager
 def ctrl_c(seconds):
-    timer = threading.Timer(seconds, signal.raise_signal, [signal.SIGINT])
+    """It comes after that much work, here or in a child, so the call has begun on any machine."""
+    processes = [psutil.Process(), *psutil.Process().children()]
+
+    def work():
+        times = Counter()
+        for process in processes:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                times[process] = process.cpu_times().user
+        return times
+
+    def interrupt(before):
+        wait_until(lambda: (work() - before).total() >= seconds, "the call does no work")
+        signal.raise_signal(signal.SIGINT)
+
+    thread = threading.Thread(target=interrupt, args=[work()])
     with pytest.raises(KeyboardInterrupt):
-        timer.start()
+        thread.start()
         yield
-    timer.join()
+    thread.join()
 
 
 @pytest.mark.parametrize("back_end", BACK_ENDS)
@@ -110,6 +126,23 @@ def test_ctrl_c_while_only_the_simulator_is_still_running():
     with ctrl_c(0.5):
         call(module, spins=10**7)
     assert [call(module), call(module)] == [after(1), after(2)]
+
+
+@pytest.mark.parametrize("back_end", ["interpreter", "llvm", "timed", "emulator"])
+def test_threads_take_turns_through_faults(back_end):
+    def fails_every_third_time() -> int32:
+        calls: int32 @ Stateful = 0
+        calls += 1
+        return 2 // (3 - calls)
+
+    module = allo.customize(fails_every_third_time).build(**BACK_ENDS[back_end])
+
+    def attempt(_):
+        with contextlib.suppress(ZeroDivisionError):
+            return int(module())
+
+    with ThreadPoolExecutor(3) as pool:
+        assert Counter(pool.map(attempt, range(300))) == {1: 100, 2: 100, None: 100}
 
 
 def test_the_error_says_that_the_state_is_lost():

@@ -28,7 +28,7 @@ static ON_EXEC: OnceLock<(Py<PyAny>, usize)> = OnceLock::new();
 static ON_ANNOTATED_DEF: OnceLock<Py<PyAny>> = OnceLock::new();
 thread_local!(static LAST_ANNOTATE: Cell<Option<Py<PyAny>>> = const { Cell::new(None) });
 
-/// The code that is being watched must not fail because of us, nor lose a Ctrl-C.
+/// A function watcher cannot raise an exception, so a Ctrl-C that arrives in it is sent again.
 fn notify(callback: &Py<PyAny>, argument: &Bound<PyAny>) {
     let python = argument.py();
     if callback
@@ -47,8 +47,11 @@ unsafe extern "C" fn audit(event: *const c_char, arguments: *mut PyObject, _: *m
             && let Some((callback, interpreter)) = ON_EXEC.get()
             && ffi::PyInterpreterState_Get().addr() == *interpreter
             && let Ok(code) = Bound::from_borrowed_ptr(Python::assume_attached(), arguments).get_item(0)
+            && let Err(error) = callback.call1(code.py(), (&code,))
         {
-            notify(callback, &code);
+            // A signal's handler may have raised it, as a timeout does.
+            error.restore(code.py());
+            return -1;
         }
     }
     0

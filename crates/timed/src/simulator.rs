@@ -35,6 +35,8 @@ pub struct Simulator {
     known: OnceLock<Arc<RunCounts>>,
     /// The last call, if it finished or deadlocked.
     pub(crate) call: PerProcess<Option<Arc<Call>>>,
+    /// Held during a call of a design with state, which the call copies, changes and may reset.
+    turn: PerProcess<()>,
 }
 
 pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -46,8 +48,8 @@ impl Simulator {
     pub fn new(module: &Module, design: &Design) -> Result<Self, Diagnostic> {
         let (signature, model) = (Signature::of(module)?, TimingModel::new(design)?);
         let (scripts, module) = (Scripts::surveyed(&model), module.clone());
-        let (networks, programs, last, known, call) = Default::default();
-        Ok(Self { model, scripts, signature, module, networks, programs, last, known, call })
+        let (networks, programs, last, known, call, turn) = Default::default();
+        Ok(Self { model, scripts, signature, module, networks, programs, last, known, call, turn })
     }
 
     pub fn is_regular(&self) -> bool {
@@ -174,6 +176,7 @@ impl Executable for Simulator {
     }
 
     fn run(&self, arguments: &mut [Argument], environment: &mut dyn Environment) -> Result<(), Fault> {
+        let _turn = self.has_state().then(|| self.turn.lock());
         let call = self.keep(arguments);
         let outcome = self.time(arguments, &call.inputs, environment);
         if outcome.is_err() {

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from alluvion._forks import delaying_forks
 from alluvion._native import Module, with_streams
 from alluvion.backend import hls, interpreter, ip, llvm, sizing
 from alluvion.runtime import Program
@@ -25,13 +26,15 @@ def _simulator(module: Module, **options: Any) -> Any:
 
 # These two targets bring in many modules, so only their users wait for them.
 def _timed(module: Module, **options: Any) -> Any:
-    from alluvion.backend.timed import TimedModule
+    with delaying_forks:
+        from alluvion.backend.timed import TimedModule
 
     return TimedModule(module, **options)
 
 
 def _verilog(module: Module, **options: Any) -> Any:
-    from alluvion.backend.verilog import VerilogModule
+    with delaying_forks:
+        from alluvion.backend.verilog import VerilogModule
 
     return VerilogModule(module, **options)
 
@@ -61,6 +64,9 @@ def build(
     if not isinstance(target, str) or target not in _TARGETS:
         raise ValueError(f"unknown target {target!r}; choose from {', '.join(_TARGETS)}")
     chosen, options = _TARGETS[target], dict(options)
+    # This is Allo's default, so programs pass it whatever the target.
+    if options.get("configs") is None:
+        options.pop("configs", None)
     # `dataflow.build` gives "csim" to every target, as in Allo.
     if mode is not None and (mode != "csim" or "mode" in chosen.options):
         options["mode"] = mode

@@ -1,9 +1,11 @@
 """A user's own HLS C++ function, as something that a kernel can call."""
 
+import functools
 import hashlib
 import itertools
 import os
 import re
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -38,6 +40,12 @@ class Declared(NamedTuple):
 # By the source path of each declaration.
 _declared: dict[str, Declared] = {}
 _loads = itertools.count()
+
+
+@functools.cache
+def _programs() -> SharedDirectory:
+    """IR names its C++ by a symbol, so no program is ever dropped. They share one descriptor."""
+    return SharedDirectory()
 
 
 def mark_calls(module: Module) -> Module:
@@ -130,21 +138,22 @@ class IPModule:
             str(Path(each).absolute()) for each in (self.impl.parent, *(include_paths or ()))
         ]
         self._arguments = top, self.impl, directories[1:], link_hls
-        directory = SharedDirectory()
-        description = self._compile(source, directory.path, directories, link_hls)
-        self._digests = {path: _digest(path) for path in _included_files(directory.path / "ip.d")}
+        programs = _programs()
+        directory = Path(tempfile.mkdtemp(dir=programs.path))
+        description = self._compile(source, directory, directories, link_hls)
+        self._digests = {path: _digest(path) for path in _included_files(directory / "ip.d")}
         self._digests[self.impl] = hashlib.sha256(data).hexdigest()
         # The compiler's flags may have changed since it was last loaded, so each load has its name.
         identity = f"{next(_loads)} {source}"
         symbol = f"alluvion_ip_{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
-        register_external(symbol, directory.path / "ip")
+        register_external(symbol, directory / "ip")
         text = f"# {symbol}\n{self._declaration(description, source)}"
         self.declaration = define_from_text(text, dict(vars(types)))
         for name in _FUNCTION_ATTRIBUTES:
             setattr(self, f"__{name}__", getattr(self.declaration, f"__{name}__"))
         code = self.declaration.__code__
         _declared[code.co_filename] = Declared(
-            top, symbol, str(self.impl), directories, code.co_argcount, directory, self._digests
+            top, symbol, str(self.impl), directories, code.co_argcount, programs, self._digests
         )
         self._kernel: llvm.LLVMModule | None = None
         self._building = Lock()

@@ -1,11 +1,13 @@
 """Writes a project's directory, without losing anything that its user wrote there."""
 
+import contextlib
+import fcntl
 import hashlib
 import itertools
 import json
 import os
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from enum import Enum, auto
 from pathlib import Path
 
@@ -47,9 +49,11 @@ def _examine(path: Path, recorded: str | None) -> _Found:
         return _Found.NOTHING
     if _digest(data) == recorded:
         return _Found.AS_WRITTEN
-    if not data.partition(b"\n")[0].rstrip().endswith(NOTICE.encode()):
-        return _Found.FOREIGN
-    return _Found.UNRECORDED if recorded is None else _Found.EDITED
+    # An edit may have put lines above the notice.
+    if recorded is not None and NOTICE.encode() in data:
+        return _Found.EDITED
+    starts_with_notice = data.partition(b"\n")[0].rstrip().endswith(NOTICE.encode())
+    return _Found.UNRECORDED if starts_with_notice else _Found.FOREIGN
 
 
 def _backup_path(path: Path) -> Path:
@@ -57,8 +61,30 @@ def _backup_path(path: Path) -> Path:
     return Path(next(name for name in names if not os.path.lexists(name)))
 
 
+@contextlib.contextmanager
+def _locked(directory: Path) -> Iterator[None]:
+    """Builds take turns, or one would take the other's files for edited ones."""
+    descriptor = os.open(directory, os.O_RDONLY)
+    try:
+        # Some network file systems cannot lock a directory.
+        with contextlib.suppress(OSError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        # Closing would not end the lock while a fork has the descriptor too.
+        with contextlib.suppress(OSError):
+            fcntl.flock(descriptor, fcntl.LOCK_UN)
+        os.close(descriptor)
+
+
 def write_project(directory: Path, files: Mapping[str, str], obsolete: Iterable[str] = ()) -> None:
     """Writes all of `files` or none, and removes the `obsolete` ones that are ours and unedited."""
+    directory.mkdir(parents=True, exist_ok=True)
+    with _locked(directory):
+        _update(directory, files, obsolete)
+
+
+def _update(directory: Path, files: Mapping[str, str], obsolete: Iterable[str]) -> None:
     record = _read_record(directory)
     digests = {name: _digest(text.encode()) for name, text in files.items()}
     changed: dict[Path, str | bytes] = {}
@@ -94,10 +120,9 @@ def write_project(directory: Path, files: Mapping[str, str], obsolete: Iterable[
     if backups:
         names = ", ".join(path.name for path in backups)
         problem = f"{directory} has no record of which files were edited, so copies are in {names}"
-        warnings.warn(problem, stacklevel=2)
+        warnings.warn(problem, stacklevel=3)
     if record | digests != record:
         changed[directory / _RECORD] = json.dumps({"sha256": record | digests}, indent=2) + "\n"
-    directory.mkdir(parents=True, exist_ok=True)
     _files.write_all({**backups, **changed})
     for path in removed:
         path.unlink(missing_ok=True)

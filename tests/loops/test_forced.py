@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import alluvion as allo
+from alluvion._native import Kernel
 from benchmarks import accelerators, polybench
 from tests.differential import check_native, generate, seeds
 from tests.differential.guarded import PROCESSORS, beside_a_wall, check_each, in_a_child
@@ -98,3 +99,17 @@ def test_benchmarks(name):
         compare(schedule, lambda: benchmark.inputs(element, dataset), [tuning])
 
     in_a_child(run, [*seeds(2), None])
+
+
+@pytest.mark.parametrize("answer", [0.0, -3.0, 1e30, float("nan")])
+def test_absurd_answers_change_no_result(answer):
+    def check(nest):
+        schedule = allo.customize(nest.source)
+        expected, actual, tuning = nest.arguments(), nest.arguments(), random_tuning(nest.seed)
+        # Costs stay random and the thresholds low, or else no form would be chosen.
+        tuning |= {name: [answer] for name in tuning if "cycles" not in name}
+        schedule.build(target="interpreter")(*expected)
+        Kernel(schedule.module.native(tuning=tuning))(*actual)
+        assert bits(actual) == bits(expected)
+
+    check_each("absurd", program, NESTS[:12], check)

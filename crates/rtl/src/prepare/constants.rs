@@ -1,5 +1,9 @@
 //! Instances that differ only in some numbers, such as their position, take those as inputs. A large
 //! array is then one module. Synthesis flattens it and folds the numbers in again.
+//!
+//! ```text
+//! def pe_0(): put(10); def pe_1(): put(11); ...     ->     def pe(constant): put(constant)
+//! ```
 
 use std::mem;
 

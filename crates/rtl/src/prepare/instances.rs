@@ -1,5 +1,10 @@
 //! Gives each kernel ports to only the banks that it reaches. Instances that then differ only in
 //! where they are wired share one function, and so one module.
+//!
+//! ```text
+//! def pe_0(A): f(A[0:4])           def pe(A, origin): f(A[origin : origin + 4])
+//! def pe_1(A): f(A[4:8])     ->    pe(A, 0); pe(A, 4)    # each wired to its own bank
+//! ```
 
 use std::mem;
 

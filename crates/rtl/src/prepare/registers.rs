@@ -14,7 +14,7 @@ use alluvion_ir::{
     Affine, Block, Builder, Function, Key, Kind, Loop, Operation, Scalar, Unroll, Value, Values, walk,
     walk_blocks_mut,
 };
-use alluvion_transform::loops::{element_of, operation_of};
+use alluvion_transform::loops::{element_of, operation_of, perfect_nest};
 use alluvion_transform::safety;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -133,10 +133,7 @@ fn width(counted: &Loop, windows: &FxHashMap<Value, Window>) -> Option<i64> {
 
 /// Appends a perfect nest as loops over tiles, around loops over one tile that are to be unrolled.
 fn widen(builder: &mut Builder, nest: &Operation, windows: &FxHashMap<Value, Window>) -> Option<()> {
-    let mut loops = vec![nest.as_loop()?];
-    while let [Operation { kind: Kind::For(inner), .. }] = &loops[loops.len() - 1].body[..] {
-        loops.push(inner);
-    }
+    let loops = perfect_nest(nest)?;
     let widths: Vec<_> = loops.iter().map(|counted| width(counted, windows)).collect::<Option<_>>()?;
     let mut body = loops[loops.len() - 1].body.clone();
     // Tiles change the order, which matters if an element may be written twice or read afterwards.

@@ -56,6 +56,6 @@ pub use promote::Promotion;
 pub use strip_mine::{normalize, normalize_as, split, strip_mine};
 pub use tree::{
     Path, bounds, can_run_anywhere, contains, early_exit, element_mut, element_of, find, has_loops,
-    is_return, loop_mut, loop_of, only_computes, slice_for, use_counts, uses_any, written_in,
+    is_return, loop_mut, loop_of, only_computes, perfect_nest, slice_for, use_counts, uses_any, written_in,
 };
 pub use unroll::{copy_iteration, unroll_by, unroll_completely, unrolled_extent};

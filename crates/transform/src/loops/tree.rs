@@ -73,6 +73,15 @@ pub fn loop_mut(operation: &mut Operation) -> &mut Loop {
     operation.as_loop_mut().expect("the operation is a loop")
 }
 
+/// A loop and those that are each the whole body of the last, outermost first.
+pub fn perfect_nest(operation: &Operation) -> Option<Vec<&Loop>> {
+    let mut nest = vec![operation.as_loop()?];
+    while let [Operation { kind: Kind::For(inner), .. }] = &nest[nest.len() - 1].body[..] {
+        nest.push(inner);
+    }
+    Some(nest)
+}
+
 pub fn bounds(counted: &Loop) -> impl Iterator<Item = &Affine> {
     counted.lower.iter().chain(&counted.upper)
 }
@@ -94,17 +103,27 @@ pub fn element_mut(operation: &mut Operation) -> Option<(&mut Value, &mut Vec<Af
 
 /// The first operation, at any depth, that is `wanted`.
 pub fn find(block: &[Operation], wanted: impl Fn(&Operation) -> bool) -> Option<&Operation> {
-    Path::find(block, &wanted).map(|path| path.operation(block))
+    fn search<'block>(
+        block: &'block [Operation],
+        wanted: &impl Fn(&Operation) -> bool,
+    ) -> Option<&'block Operation> {
+        block.iter().find_map(|operation| {
+            if wanted(operation) {
+                Some(operation)
+            } else {
+                operation.blocks().find_map(|inner| search(inner, wanted))
+            }
+        })
+    }
+    search(block, &wanted)
 }
 
 pub fn contains(block: &[Operation], wanted: impl Fn(&Operation) -> bool) -> bool {
-    Path::find(block, &wanted).is_some()
+    find(block, wanted).is_some()
 }
 
 pub fn has_loops(block: &[Operation]) -> bool {
-    block
-        .iter()
-        .any(|operation| operation.as_loop().is_some() || operation.blocks().any(|inner| has_loops(inner)))
+    contains(block, |operation| operation.as_loop().is_some())
 }
 
 pub fn is_return(operation: &Operation) -> bool {

@@ -1,7 +1,9 @@
 //! What a pass may assume that earlier passes have removed.
 
 use alluvion_dataflow::is_region;
-use alluvion_ir::{Diagnostic, Function, Kind, Module, Operation, Scalar, Span, Type, walk};
+use alluvion_ir::{Diagnostic, Function, Kind, Module, Operation, Scalar, Span, Type};
+
+use crate::loops::find;
 
 pub struct Requirement {
     /// What must be gone.
@@ -69,13 +71,7 @@ impl Requirement {
 }
 
 pub fn find_operation(function: &Function, is_wanted: impl Fn(&Operation) -> bool) -> Option<Span> {
-    let mut found = None;
-    walk(&function.body, &mut |operation| {
-        if found.is_none() && is_wanted(operation) {
-            found = Some(operation.span.clone());
-        }
-    });
-    found
+    find(&function.body, is_wanted).map(|operation| operation.span.clone())
 }
 
 fn find_type(function: &Function, is_wanted: fn(&Type) -> bool) -> Option<Span> {

@@ -11,6 +11,8 @@ use alluvion_ir::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::loops::{contains, perfect_nest, uses_any};
+
 /// For each function, the positions of the parameters that it overwrites before it reads them.
 type Overwritten = FxHashMap<String, FxHashSet<usize>>;
 
@@ -65,9 +67,7 @@ fn drop_fills(module: &mut Module) -> Overwritten {
 
 /// Whether a block without calls writes every element of an array before it reads that element.
 pub fn is_overwritten(block: &[Operation], array: Value, shape: &[usize]) -> bool {
-    let mut calls = false;
-    walk(block, &mut |operation| calls |= matches!(operation.kind, Kind::Call { .. }));
-    !calls
+    !contains(block, |operation| matches!(operation.kind, Kind::Call { .. }))
         && Search { array, shape, overwritten: &Overwritten::default() }
             .block_overwrites(block, &mut Vec::new())
 }
@@ -147,12 +147,8 @@ impl Search<'_> {
         // subscripts, for those that the enclosing counters choose.
         let written = self.first_subscripts(&block[first]);
         let chosen = |index: &Affine| loops.iter().any(|counted| index.uses(counted.counter));
-        let is_settled = |index: &Affine| {
-            let mut settled = true;
-            index
-                .for_each_value(&mut |value| settled &= loops.iter().any(|counted| counted.counter == value));
-            settled
-        };
+        let is_settled =
+            |index: &Affine| !uses_any(index, |value| loops.iter().all(|counted| counted.counter != value));
         let mut keeps_within = true;
         for later in &block[first + 1..] {
             for_each_use(later, &mut |operand, user| {
@@ -249,10 +245,7 @@ pub fn sink_fills(function: &mut Function, is_wanted: impl Fn(Value, &ArrayType)
 }
 
 fn zeroing_as_it_goes(nest: &Operation, array: Value, values: &mut Values) -> Option<Operation> {
-    let mut loops = vec![nest.as_loop()?];
-    while let [Operation { kind: Kind::For(inner), .. }] = &loops[loops.len() - 1].body[..] {
-        loops.push(inner);
-    }
+    let loops = perfect_nest(nest)?;
     let (array_type, body) = (values.array(array).clone(), &loops[loops.len() - 1].body);
     let search = Search { array, shape: &array_type.shape, overwritten: &Overwritten::default() };
     let element = search.first_subscripts(nest)?;

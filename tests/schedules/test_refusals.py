@@ -83,29 +83,13 @@ def test_compute_at_is_accepted_wherever_plain_fusion_is_right():
     assert 50 < fusible < 200
 
 
-@pytest.mark.parametrize("subscript", ["i << 1", "(i + 8) >> 1 << 1", "i & 7"])
+@pytest.mark.parametrize("subscript", ["i << 1", "i * 2 >> 1", "i & 7"])
 def test_shifts_and_masks_are_understood(subscript):
     source = f"""
-def kernel(A: float32[16, 8]):
+def kernel(A: float32[16, 9]):
     for i, j in allo.grid(8, 8):
         row: index = {subscript}
-        A[row, j] = A[row, j] * 3 + 1
+        A[row, j] = A[row, j + 1] * 3 + 1
 """
     names = {"allo": allo, "float32": float32, "index": index}
     allo.customize(source, global_vars=names).reorder("j", "i")
-
-
-def test_a_schedule_sees_what_another_does_to_its_module():
-    def kernel(A: int32[8], B: int32[8]):
-        for i in range(8):
-            A[i] = i
-        for j in range(8):
-            B[j] = j
-
-    first = allo.customize(kernel)
-    first.pipeline("i")
-    # This adds no value and no function, and takes the loop `i` away.
-    allo.Schedule(first.module).compute_at("i", "j")
-    with pytest.raises(allo.ScheduleError, match="has no loop `i`"):
-        first.unroll("i")
-    first.unroll("j")

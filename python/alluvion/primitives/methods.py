@@ -203,13 +203,13 @@ class Primitives:
 
     def buffer_at(self, target: Target, axis: Axis) -> MockBuffer:
         """Makes each iteration work on a local copy of what it touches, and returns that buffer."""
-        made = self._apply(("buffer_at", self._array(target), self._loop(axis)))
-        return MockBuffer(*made)
+        function, name = self._apply(("buffer_at", self._array(target), self._loop(axis)))
+        return MockBuffer(function, name)
 
     def reuse_at(self, target: Target, axis: Axis) -> MockBuffer:
         """Keeps the window that `axis` slides over an array in a shift register, and returns it."""
-        made = self._apply(("reuse_at", self._array(target), self._loop(axis)))
-        return MockBuffer(*made)
+        function, name = self._apply(("reuse_at", self._array(target), self._loop(axis)))
+        return MockBuffer(function, name)
 
     def unfold(self, band_name: str, axes: Sequence[int]) -> list[int]:
         """Replaces loops of a band (0 is the outermost) with copies of their bodies.

@@ -10,6 +10,7 @@ import threading
 import weakref
 from collections.abc import Iterator
 from pathlib import Path
+from typing import ClassVar
 
 _locks: weakref.WeakSet["Lock"] = weakref.WeakSet()
 _held_by_forks: list[Path] = []
@@ -64,12 +65,15 @@ def scratch_directory(
 class SharedDirectory:
     """A temporary directory that lasts while this object does, here or in any forked process."""
 
+    parent: ClassVar[str | None] = None
+    """Where they are made. A search's worker ends by being killed, so its parent clears up."""
+
     def __init__(self) -> None:
-        self.path = Path(tempfile.mkdtemp(prefix="alluvion-"))
+        self.path = Path(tempfile.mkdtemp(prefix="alluvion-", dir=self.parent))
         # Forks inherit this lock, and it ends when the last of them closes the descriptor.
         descriptor = os.open(self.path / "in use", os.O_RDWR | os.O_CREAT, 0o600)
         fcntl.flock(descriptor, fcntl.LOCK_SH)
-        weakref.finalize(self, _leave, self.path, descriptor)
+        self.close = weakref.finalize(self, _leave, self.path, descriptor)
 
 
 def _leave(path: Path, descriptor: int) -> None:

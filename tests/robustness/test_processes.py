@@ -203,6 +203,18 @@ def test_files_that_a_pools_worker_held_are_removed_at_the_end(tmp_path):
     assert not list(tmp_path.glob("alluvion-*"))
 
 
+def test_a_searchs_workers_leave_no_files(tmp_path):
+    code = """
+        def design(size):
+            sys.kept = allo.customize(kernel).build("verilog", simulator="icarus")
+            return sys.kept(size)
+        assert allo.explore(design, {"size": [1]}, progress=False)[0]["error"] == 2
+        """
+    with start(tmp_path, code) as script:
+        assert script.wait() == 0
+    assert not list(tmp_path.glob("alluvion-*"))
+
+
 def test_loading_cpp_keeps_no_descriptor(tmp_path):
     """A search loads it again for each point."""
     (tmp_path / "one.cpp").write_text("int one() { return 1; }")

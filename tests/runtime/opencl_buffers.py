@@ -35,8 +35,13 @@ def check_sub_buffers(path):
     whole = buffer_of(values)
     x, y = whole.get_sub_region(128, 16), whole.get_sub_region(256, 16)
     program = cl.Program(context, [device], [Path(path).read_bytes()]).build()
-    program.axpy(queue, (1,), None, x, y, np.int32(10))
+    axpy = program.axpy
+    axpy(queue, (1,), None, x, y, np.int32(10))
     values[64:68] += 10 * values[32:36]
+    assert (contents(whole, values) == values).all()
+    # The kernel writes `y`, which is a part of `whole`.
+    with pytest.raises(cl.Error):
+        axpy(cl.CommandQueue(context), (1,), None, whole, y, np.int32(10)).wait()
     assert (contents(whole, values) == values).all()
     assert y.offset == 256 and y.associated_memobject == whole
 

@@ -1,10 +1,11 @@
 //! Kernels, their arguments and their launches.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
 
-use alluvion_runtime::{Argument, Buffer, Caller, ErrorKind, Patience, discovery, lock};
+use alluvion_runtime::{Argument, Buffer, Caller, Error, ErrorKind, Patience, discovery, lock};
 
 use crate::codes::*;
 use crate::foreign::{Address, Answer, Bytes, Info, List, Out, Text, created, status, string};
@@ -124,26 +125,29 @@ impl Launch {
     fn run(&mut self) -> alluvion_runtime::Result<()> {
         let _board = lock(&self.program.board);
         let (loaded, wanted) = (&self.program.loaded, &self.program.kernel().arguments);
-        let (mut buffers, mut pipes) = (HashMap::<Address, (Buffer, &mut [u8], bool)>::new(), Vec::new());
+        let (mut buffers, mut pipes) = (HashMap::<Address, DeviceCopy>::new(), Vec::new());
         for (given, wanted) in self.arguments.iter().zip(wanted) {
             let Given::Memory(memory) = given else { continue };
             pipes.extend(memory.pipe().ok().and_then(|pipe| pipe.end.as_ref()).map(|(_, end)| lock(end)));
-            if let Ok(bytes) = memory.part(0, memory.size).and_then(|start| start.write(memory.size))
+            if let Ok(bytes) = memory.part(0, memory.size).and_then(|start| start.read(memory.size))
                 && !buffers.contains_key(&memory.handle)
             {
                 let buffer = loaded.buffer(bytes.len())?;
                 buffer.write(0, bytes)?;
-                buffers.insert(
-                    memory.handle,
-                    (buffer, bytes, wanted.qualifier != discovery::Argument::CONST_QUALIFIER),
-                );
+                let is_written = wanted.qualifier != discovery::Argument::CONST_QUALIFIER;
+                let copy = DeviceCopy { buffer, memory, place: bytes.as_ptr_range(), is_written };
+                if buffers.values().any(|other| copy.conflicts_with(other)) {
+                    let message = "a buffer that the kernel writes overlaps another argument".into();
+                    return Err(Error { kind: ErrorKind::Argument, message, moved: 0 });
+                }
+                buffers.insert(memory.handle, copy);
             }
         }
         let mut ends = pipes.iter_mut();
         let arguments = self.arguments.iter().filter_map(|given| match given {
             Given::Value(bytes) => Some(Argument::Value(bytes)),
             Given::Memory(memory) => match buffers.get(&memory.handle) {
-                Some((buffer, ..)) => Some(Argument::Buffer(buffer)),
+                Some(copy) => Some(Argument::Buffer(&copy.buffer)),
                 None => ends.next().map(|end| Argument::Pipe(end)),
             },
         });
@@ -152,10 +156,28 @@ impl Launch {
         self.has_started = true;
         self.program.waiting.fetch_sub(1, SeqCst);
         run.wait(&Patience { timeout: None, caller: self })?;
-        buffers
-            .into_values()
-            .filter(|(.., written)| *written)
-            .try_for_each(|(buffer, bytes, _)| buffer.read(0, bytes))
+        for DeviceCopy { buffer, memory, .. } in buffers.values().filter(|copy| copy.is_written) {
+            let bytes = memory.part(0, memory.size).and_then(|start| start.write(memory.size));
+            buffer.read(0, bytes.expect("it was read before the launch"))?;
+        }
+        Ok(())
+    }
+}
+
+/// A buffer's bytes on the board, for one launch.
+struct DeviceCopy<'launch> {
+    buffer: Buffer,
+    memory: &'launch Memory,
+    /// Where they are on the host.
+    place: Range<*const u8>,
+    is_written: bool,
+}
+
+impl DeviceCopy<'_> {
+    /// Sub-buffers may share their bytes on the host, but their copies would not.
+    fn conflicts_with(&self, other: &Self) -> bool {
+        let overlaps = self.place.start < other.place.end && other.place.start < self.place.end;
+        overlaps && (self.is_written || other.is_written)
     }
 }
 

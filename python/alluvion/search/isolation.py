@@ -12,12 +12,13 @@ import time
 from dataclasses import dataclass, field
 from multiprocessing.connection import Pipe
 
+from alluvion._forks import SharedDirectory
 from alluvion._processes import Process
 from alluvion.search.environment import Digests, of_a_worker
 
 _START = (
-    "import sys; sys.path[:] = sys.argv[2:]; from alluvion.search.worker import serve; "
-    "serve(int(sys.argv[1]))"
+    "import sys; sys.path[:] = sys.argv[3:]; from alluvion.search.worker import serve; "
+    "serve(int(sys.argv[1]), sys.argv[2])"
 )
 _SECONDS_TO_START = 300
 _SECONDS_IDLE = 5
@@ -42,9 +43,10 @@ class _Child:
         self.retirement: threading.Timer | None = None
         """Set while it is idle."""
         self.output = tempfile.TemporaryFile(buffering=0)
+        self.files = SharedDirectory()
         self.connection, theirs = Pipe()
         with theirs:
-            arguments = [str(theirs.fileno()), *map(str, sys.path)]
+            arguments = [str(theirs.fileno()), str(self.files.path), *map(str, sys.path)]
             self.process = Process(
                 [sys.executable, "-u", "-c", _START, *arguments],
                 self.output,
@@ -59,6 +61,7 @@ class _Child:
         self.process.kill()
         self.connection.close()
         self.output.close()
+        self.files.close()
 
     def _receive(self, seconds: float | None) -> object:
         start = time.monotonic()

@@ -12,6 +12,7 @@ from collections.abc import Mapping
 from multiprocessing.connection import Connection
 from typing import Any
 
+from alluvion._forks import SharedDirectory
 from alluvion.backend.resources import Resources
 from alluvion.search.environment import Watch
 from alluvion.search.parcel import unpack
@@ -60,7 +61,8 @@ def measures_of(result: Any) -> dict[str, int | float]:
     return {name: _number(name, value) for name, value in measures.items()}
 
 
-def serve(descriptor: int) -> None:
+def serve(descriptor: int, directory: str) -> None:
+    SharedDirectory.parent = directory
     connection = Connection(descriptor)
     # A tool that the design starts must not keep the connection open after a crash.
     os.set_inheritable(descriptor, False)

@@ -5,7 +5,6 @@
 //! needs only those, which for sums, products and bitwise operators holds for their operands too.
 //! Both hold for a local array as well, and for a variable of more than 32 bits, which then store
 //! only the bits that they need.
-//! The second holds for a local array as well, which then stores only the bits that its loads need.
 //!
 //! ```text
 //! c = int32(int33(a) + int33(b))    =>    c = a + b    # in 32 bits

@@ -86,7 +86,9 @@ impl Network {
                     hopeful.push(process)
                 }
                 Some(wait) => {
-                    self.partner(wait).into_iter().for_each(|partner| dependents[partner].push(process))
+                    if let Some(partner) = self.partner(wait) {
+                        dependents[partner].push(process);
+                    }
                 }
                 None => {}
             }

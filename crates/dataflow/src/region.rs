@@ -70,7 +70,9 @@ pub fn absorb_regions(module: &Module, region: &mut Function, is_chosen: fn(&Fun
         Kind::Call { callee, arguments } if is_chosen(&module.functions[callee]) => {
             let start = builder.block.len();
             let results = builder.inline(&module.functions[callee], arguments);
-            operation.results.iter().zip(results).for_each(|(old, new)| builder.replace(*old, new));
+            for (old, new) in operation.results.iter().zip(results) {
+                builder.replace(*old, new);
+            }
             for inner in &mut builder.block[start..] {
                 if let Kind::Call { .. } = inner.kind {
                     let name = format!("{}_{}", process_name(&operation), process_name(inner));

@@ -176,7 +176,9 @@ fn divide(
         let exit = body.pop().expect("a body ends by returning");
         let mut calls: Block =
             body.extract_if(.., |operation| matches!(operation.kind, Kind::Call { .. })).collect();
-        body.into_iter().for_each(|declaration| builder.push(declaration));
+        for declaration in body {
+            builder.push(declaration);
+        }
         let (mut first, mut last) = (Block::new(), Block::new());
         for (&array, users) in users {
             let mut parts = Vec::new();
@@ -248,7 +250,9 @@ fn divide(
             }
         }
         drop_unused_positions(module, &mut calls, &callers);
-        first.iter_mut().chain(&mut last).for_each(|call| call.attributes.set(COPIES_ARRAYS, ()));
+        for call in first.iter_mut().chain(&mut last) {
+            call.attributes.set(COPIES_ARRAYS, ());
+        }
         builder.block.extend([first, calls, last, vec![exit]].concat());
     });
 }
@@ -284,7 +288,9 @@ fn own_function(
     if let Some(count) = callers.get_mut(name).filter(|count| **count > group.len()) {
         *count -= group.len();
         let copy = Function { name: copy_name.clone(), ..module.functions[name].clone() };
-        copy.callees().into_iter().for_each(|inner| *callers.entry(inner.to_owned()).or_default() += 1);
+        for inner in copy.callees() {
+            *callers.entry(inner.to_owned()).or_default() += 1;
+        }
         callers.insert(copy_name.clone(), group.len());
         module.add_callee(copy);
         name = &copy_name;
@@ -299,7 +305,9 @@ fn own_function(
     for user in group {
         let Kind::Call { callee, arguments } = &mut calls[*user].kind else { unreachable!("a call") };
         callee.clone_from(&name);
-        places[1..].iter().rev().for_each(|twin| _ = arguments.remove(*twin));
+        for twin in places[1..].iter().rev() {
+            arguments.remove(*twin);
+        }
     }
     module.functions[&name]
         .callees()

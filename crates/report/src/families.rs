@@ -57,7 +57,9 @@ impl Family {
     fn drop_constant_axes(&mut self) {
         let varies = |axis: &usize| self.places.iter().any(|place| place[*axis] != self.places[0][*axis]);
         let axes: Vec<_> = (0..self.places[0].len()).filter(varies).collect();
-        self.places.iter_mut().for_each(|place| *place = axes.iter().map(|axis| place[*axis]).collect());
+        for place in self.places.iter_mut() {
+            *place = axes.iter().map(|axis| place[*axis]).collect();
+        }
     }
 }
 

@@ -109,10 +109,16 @@ pub fn lay_out(sizes: &[Point], edges: &[Edge]) -> GraphLayout {
         chains.push(chain);
     }
     let mut layers = vec![Vec::new(); ranks.iter().max().map_or(0, |last| last + 1)];
-    items.iter().enumerate().for_each(|(number, item)| layers[item.layer].push(number));
+    for (number, item) in items.iter().enumerate() {
+        layers[item.layer].push(number);
+    }
     for _ in 0..SWEEPS {
-        layers.iter_mut().rev().for_each(|layer| settle(&mut items, layer, 1));
-        layers.iter_mut().for_each(|layer| settle(&mut items, layer, 0));
+        for layer in layers.iter_mut().rev() {
+            settle(&mut items, layer, 1);
+        }
+        for layer in layers.iter_mut() {
+            settle(&mut items, layer, 0);
+        }
     }
 
     let (mut middles, mut halves, mut length) = (Vec::new(), Vec::new(), 0.0);

@@ -282,7 +282,9 @@ impl TimingModel {
         let children = first_child..self.instances.len();
         self.instances[parent].first_child = first_child;
         self.instances[parent].channels = first_channel..self.channels.len();
-        children.for_each(|child| self.add_children(program, child));
+        for child in children {
+            self.add_children(program, child);
+        }
     }
 
     #[inline]
@@ -377,7 +379,9 @@ impl FunctionModel {
             code.spans.push(operation.span.clone());
         });
         let children = code.grandchildren.len();
-        code.grandchildren.iter_mut().for_each(|offset| *offset = offset.saturating_add(children));
+        for offset in code.grandchildren.iter_mut() {
+            *offset = offset.saturating_add(children);
+        }
         code.descendants = code.descendants.saturating_add(children);
         code
     }

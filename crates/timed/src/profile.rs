@@ -114,7 +114,9 @@ impl Engine<'_> {
         let region = &self.model.instances[self.group.parent.expect("the top function has no streams")];
         let mut program = self.model.program.clone();
         let regions = program.functions.values_mut().filter(|function| is_region(function));
-        regions.for_each(|region| region.attributes.set(Key::SUPERVISED, ()));
+        for region in regions {
+            region.attributes.set(Key::SUPERVISED, ());
+        }
         let name = &self.model.program.functions[region.function].name;
         let mut network = match elaborate(&mut program) {
             Ok(mut networks) => networks.swap_remove(name).expect("a region has a network"),

@@ -96,7 +96,9 @@ impl<'run, 'trials> Sizer<'run, 'trials> {
     fn of_channels(&self, depths: &[usize]) -> Vec<usize> {
         let mut all = vec![1; self.trials.model.channels.len()];
         for (choice, depth) in self.choices.iter().zip(depths) {
-            choice.channels.iter().for_each(|channel| all[*channel] = *depth);
+            for channel in choice.channels.iter() {
+                all[*channel] = *depth;
+            }
         }
         all
     }
@@ -130,7 +132,9 @@ impl<'run, 'trials> Sizer<'run, 'trials> {
 
     /// Finds depths with the best count. Gives the least that each might be, and the most cycles of interest.
     fn start_unlimited(&mut self) -> Result<(Vec<usize>, u64), Fault> {
-        self.depths.iter_mut().for_each(|depth| *depth = UNLIMITED.max(*depth));
+        for depth in self.depths.iter_mut() {
+            *depth = UNLIMITED.max(*depth);
+        }
         let (peaks, items) = self.repair(0)?;
         // The peaks keep every call in its cycle, but perhaps only with the help of a pipeline's registers.
         self.depths = peaks.into_iter().map(|peak| peak.max(1)).collect();
@@ -172,7 +176,9 @@ impl<'run, 'trials> Sizer<'run, 'trials> {
         limit: u64,
     ) -> Result<bool, Fault> {
         let mut depths = self.depths.clone();
-        choices.iter().for_each(|&choice| depths[choice] = depths[choice].min(cap.max(floors[choice])));
+        for &choice in choices.iter() {
+            depths[choice] = depths[choice].min(cap.max(floors[choice]));
+        }
         if depths != self.depths {
             match self.run(&depths, limit)? {
                 Verdict::Finishes(counts) if counts.cycles <= limit => {
@@ -199,7 +205,11 @@ impl<'run, 'trials> Sizer<'run, 'trials> {
         let mut works = self.deepest(choices);
         let mut next = works - 1;
         while next > fails {
-            *if self.try_cap(choices, next, floors, limit)? { &mut works } else { &mut fails } = next;
+            if self.try_cap(choices, next, floors, limit)? {
+                works = next;
+            } else {
+                fails = next;
+            }
             next = fails.midpoint(works);
         }
         Ok(())
@@ -268,7 +278,9 @@ impl<'run, 'trials> Sizer<'run, 'trials> {
         let mut depths = Vec::new();
         for (name, family) in &self.families {
             let mut counts = IndexMap::<usize, usize>::new();
-            family.iter().for_each(|choice| *counts.entry(self.depths[*choice]).or_default() += 1);
+            for choice in family.iter() {
+                *counts.entry(self.depths[*choice]).or_default() += 1;
+            }
             let (usual, _) = counts
                 .into_iter()
                 .max_by_key(|(depth, count)| (*count, Reverse(*depth)))

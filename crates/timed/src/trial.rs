@@ -32,8 +32,8 @@ enum Source<'run> {
     Code(&'run Native, Inputs, Option<Outputs>),
 }
 
-/// Trials for sizing. No pipeline lends a stream its registers, so depths that pass work on every target,
-/// unless the design finishes only with several requests in flight.
+/// Trials for sizing. No pipeline lends a stream its registers, so depths that pass work on every target.
+/// The exception is a design that finishes only with several requests in flight.
 pub struct Trials<'run> {
     pub model: &'run TimingModel,
     source: Source<'run>,

@@ -58,7 +58,8 @@ impl<State: Clone> Watchers<State> {
                 && tried.replace(Rc::as_ptr(seen)) != Some(Rc::as_ptr(seen))
                 && jump(state, seen)
             {
-                return self.0[..=level].fill_with(Watcher::new);
+                self.0[..=level].fill_with(Watcher::new);
+                return;
             }
             watcher.age += 1;
             if watcher.age > watcher.patience {

@@ -50,7 +50,9 @@ impl Progress {
         else {
             return false;
         };
-        self.loops.iter_mut().zip(&seen.loops).for_each(|(now, then)| now.skip(then, periods));
+        for (now, then) in self.loops.iter_mut().zip(&seen.loops) {
+            now.skip(then, periods);
+        }
         true
     }
 }

@@ -134,7 +134,9 @@ impl Network {
     pub fn deadlock(&self, waits: &[Option<Wait>]) -> Fault {
         let causes = self.causes(waits);
         let mut is_cause = vec![false; waits.len()];
-        causes.iter().flatten().for_each(|process| is_cause[*process] = true);
+        for process in causes.iter().flatten() {
+            is_cause[*process] = true;
+        }
         let others = (0..waits.len()).filter(|process| waits[*process].is_some() && !is_cause[*process]);
         let blocked: Vec<_> = causes.iter().flatten().copied().chain(others).collect();
         let wait_of = |process: &usize| waits[*process].as_ref().expect("it is blocked");

@@ -39,7 +39,9 @@ impl<'module> Survey<'module> {
             Kind::For(counted) => flow = self.counted_loop(frame, counted, facts),
             _ => {
                 self.forget(frame, facts, DATA);
-                operation.blocks().for_each(|block| self.doubtful_block(frame, block, DATA));
+                for block in operation.blocks() {
+                    self.doubtful_block(frame, block, DATA);
+                }
                 self.forget(frame, facts, DATA);
             }
         }

@@ -248,12 +248,16 @@ impl<'module> Survey<'module> {
                     Some(frame.known[*result]).filter(|known| matches!(known, Known::Number(_)))
                 };
                 frame.returned = results.iter().map(|result| number(result).unwrap_or_default()).collect();
-                results.iter().for_each(|result| self.access(frame, *result, None, false, operation));
+                for result in results.iter() {
+                    self.access(frame, *result, None, false, operation);
+                }
                 return Flow::Return;
             }
             Kind::Call { callee, arguments } => self.call(frame, operation, callee, arguments),
             Kind::Stream { action, stream, indices, item } => {
-                item.iter().for_each(|item| self.access(frame, *item, None, false, operation));
+                if let Some(item) = item {
+                    self.access(frame, *item, None, false, operation);
+                }
                 self.stream(frame, operation, *action, *stream, indices)
             }
             Kind::Allocate { .. } => {

@@ -56,7 +56,9 @@ impl Report<'_> {
     pub(super) fn waits(&self, kernel: usize) -> [u64; 2] {
         let mut waits = [0; 2];
         let stalls = &self.diagnosis.actual.profile.kernels[kernel].stalls;
-        stalls.iter().for_each(|stall| waits[usize::from(stall.writes)] += stall.cycles);
+        for stall in stalls.iter() {
+            waits[usize::from(stall.writes)] += stall.cycles;
+        }
         waits
     }
 

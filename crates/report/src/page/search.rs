@@ -29,7 +29,9 @@ pub fn search_page(name: &str, columns: &[String], objectives: &[String], trials
     let scores: Vec<_> = trials.iter().map(|trial| &trial.scores).collect();
     let front = if objectives.is_empty() { Vec::new() } else { pareto_front(&scores) };
     let mut ranks = vec![None; trials.len()];
-    front.iter().enumerate().for_each(|(rank, trial)| ranks[*trial] = Some(rank + 1));
+    for (rank, trial) in front.iter().enumerate() {
+        ranks[*trial] = Some(rank + 1);
+    }
     let failures = trials.iter().filter(|trial| trial.failure.is_some()).count();
 
     // An objective in which all points agree would only make a line.

@@ -32,14 +32,18 @@ impl Report<'_> {
         let profile = &self.diagnosis.actual.profile;
         let mut waits = vec![[0; 2]; profile.streams.len()];
         let stalls = profile.kernels.iter().flat_map(|kernel| &kernel.stalls);
-        stalls.for_each(|stall| waits[stall.stream][usize::from(stall.writes)] += stall.cycles);
+        for stall in stalls {
+            waits[stall.stream][usize::from(stall.writes)] += stall.cycles;
+        }
         waits
     }
 
     pub(super) fn occupancy(&self) -> Markup {
         let (streams, waits) = (&self.diagnosis.actual.profile.streams, self.stream_waits());
         let mut used = vec![Vec::new(); self.families.streams.len()];
-        self.used_streams().for_each(|stream| used[self.families.of_stream[stream]].push(stream));
+        for stream in self.used_streams() {
+            used[self.families.of_stream[stream]].push(stream);
+        }
         let longest =
             |members: &[usize], side: usize| members.iter().map(|each| waits[*each][side]).max().unwrap_or(0);
         let mut families: Vec<_> =
@@ -109,7 +113,9 @@ impl Report<'_> {
         for (kernel, family) in self.diagnosis.actual.profile.kernels.iter().zip(&self.families.of_kernel) {
             let Some((instances, together)) = self.estimate.kernels.get(&kernel.function) else { continue };
             let parts = sums[*family].iter_mut().zip(counts(together));
-            parts.for_each(|(sum, count)| *sum += count as f64 / *instances as f64);
+            for (sum, count) in parts {
+                *sum += count as f64 / *instances as f64;
+            }
         }
         let kernels = self.families.kernels.iter().zip(sums).map(|(family, sums)| {
             (

@@ -41,7 +41,9 @@ impl Report<'_> {
     pub(super) fn timeline(&self) -> Markup {
         let (kernels, mut rows) = (&self.diagnosis.actual.profile.kernels, Vec::new());
         let mut works = vec![false; kernels.len()];
-        self.workers().for_each(|kernel| works[kernel] = true);
+        for kernel in self.workers() {
+            works[kernel] = true;
+        }
         for family in self.families.kernels.iter().filter(|family| works[family.members[0]]) {
             let mut apart = family.members.clone();
             if apart.len() > MOST_APART {

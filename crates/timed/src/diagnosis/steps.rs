@@ -63,7 +63,9 @@ impl Counts {
 
     fn it_was_work(&mut self) {
         self.refused.clear();
-        self.doubtful.drain(..).for_each(|(step, time)| self.steps[step] += time);
+        for (step, time) in self.doubtful.drain(..) {
+            self.steps[step] += time;
+        }
     }
 
     /// Adds the events, as if they happened `count` times after the present step.
@@ -134,7 +136,8 @@ impl Supervisor for Counter<'_> {
             let timing = self.live.engine.model.code(instance as usize).timings[step as usize];
             let time = &mut self.counts[instance as usize].steps[step as usize];
             *time += StepTime::trip(timing, false).times(runs as u64);
-            return *time += StepTime::trip(timing, true).times((trips - runs) as u64);
+            *time += StepTime::trip(timing, true).times((trips - runs) as u64);
+            return;
         }
         let &[kind @ (STEP | ALLOWED | REFUSED), instance, number] = values else {
             return self.live.signal(values);

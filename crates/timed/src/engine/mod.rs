@@ -55,10 +55,11 @@ pub struct Group {
     pub running: usize,
     /// Counted from the first member.
     ready: ReadySet,
-    /// Members that have run out of words.
+    /// Members that have read all the words that their code has written so far.
     pub starved: Vec<usize>,
-    /// Members that may be waiting at a late call, and at a poll.
+    /// Members that may be waiting at a late call, which their later iterations could go past.
     overtakers: Vec<usize>,
+    /// Members that may be waiting to learn the answer to a poll.
     pub pollers: Vec<usize>,
     /// Channels whose ring of times may be too small.
     small_rings: Vec<usize>,
@@ -192,7 +193,9 @@ impl<'run> Engine<'run> {
     pub fn unstick(&mut self) -> bool {
         let EngineState { queues, slots, processes, .. } = &mut self.state;
         let mut small_rings = std::mem::take(&mut self.group.small_rings);
-        small_rings.iter().for_each(|channel| queues[*channel].is_listed = false);
+        for channel in small_rings.iter() {
+            queues[*channel].is_listed = false;
+        }
         small_rings.retain(|channel| queues[*channel].needs_larger_ring());
         // Only the smallest grow, so that a writer which nothing waits for does not run far ahead.
         if let Some(smallest) = small_rings.iter().map(|channel| queues[*channel].mask).min() {

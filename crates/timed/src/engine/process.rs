@@ -29,13 +29,15 @@ pub struct Process {
     pub(super) stalls: Stalls,
     /// The loops around the cursor, each with the first word of its body.
     pub(super) loops: SmallVec<[(usize, Trips); 2]>,
-    /// In program order. It is empty but for polls and launches, and while later calls overtake one that waits.
+    /// The calls that have been read and not yet made, in program order. A blocking call passes through it
+    /// only while later iterations go past one that waits.
     pub window: Vec<Waiting>,
     /// The cycle from which a stall goes into the timeline; never, if none is kept.
     pub(super) next_point: u64,
     pub is_running: bool,
+    /// Whether its next turn may go past the late call at which it waits.
     pub(super) overtakes: bool,
-    /// Which of its group's lists have it.
+    /// Whether it is in its group's `starved`, `overtakers` and `pollers`.
     pub is_starved: bool,
     is_overtaker: bool,
     is_poller: bool,

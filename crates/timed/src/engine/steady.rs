@@ -51,7 +51,9 @@ impl Process {
         {
             (*position, *delay) = (*position + positions, *delay + delays);
         }
-        self.loops.iter_mut().zip(&then.loops).for_each(|((_, now), (_, then))| now.skip(then, periods));
+        for ((_, now), (_, then)) in self.loops.iter_mut().zip(&then.loops) {
+            now.skip(then, periods);
+        }
     }
 }
 
@@ -102,7 +104,9 @@ impl EngineState {
                 }
             }
         }
-        self.stalled.iter_mut().zip(&seen.stalled).for_each(|(now, then)| *now += (*now - then) * periods);
+        for (now, then) in self.stalled.iter_mut().zip(&seen.stalled) {
+            *now += (*now - then) * periods;
+        }
         for ((now, then), record) in self.processes.iter_mut().zip(&seen.processes).zip(records) {
             now.skip(then, periods, record);
         }

@@ -35,7 +35,8 @@ pub fn resolve_elements(function: &mut Function, checked: bool) {
                 (*stream, *indices) = element.clone();
             }
             if *action == StreamAction::Element {
-                return drop(elements.insert(operation.results[0], (*stream, indices.clone())));
+                elements.insert(operation.results[0], (*stream, indices.clone()));
+                return;
             }
         }
         builder.push(operation);
@@ -48,9 +49,9 @@ pub(super) type Ports = FxHashMap<Value, Vec<(Vec<usize>, Value)>>;
 /// `known` has the operation that takes the place of each parameter that is gone.
 pub(super) fn specialize(function: &mut Function, known: Vec<(Value, Kind)>, ports: &Ports) {
     function.rebuild(|builder, body| {
-        known.into_iter().for_each(|(parameter, kind)| {
-            builder.push(Operation::new(kind, &[parameter], &builder.span.clone()))
-        });
+        for (parameter, kind) in known {
+            builder.push(Operation::new(kind, &[parameter], &builder.span.clone()));
+        }
         builder.rewrite(body, &mut |builder, mut operation| {
             operation.for_each_input_mut(&mut |_| {}, &mut |index| {
                 let constant = |value| builder.known(value).and_then(|raw| i64::try_from(raw).ok());
@@ -102,7 +103,9 @@ fn route(builder: &mut Builder, mut operation: Operation, ports: &Ports) {
         builder.if_then(chosen, |builder| {
             let results: Vec<_> = types.iter().map(|held| builder.values.add(held.clone())).collect();
             builder.push(Operation::new(on(*port), &results, &operation.span));
-            results.iter().zip(&holders).for_each(|(result, holder)| put_in(builder, *result, *holder));
+            for (result, holder) in results.iter().zip(&holders) {
+                put_in(builder, *result, *holder);
+            }
         });
     }
     for ((result, holder), held) in operation.results.iter().zip(holders).zip(&types) {

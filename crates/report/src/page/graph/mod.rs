@@ -109,7 +109,9 @@ impl Report<'_> {
         };
         let mut node_of = vec![None; profile.kernels.len()];
         for (node, family) in families.iter().enumerate() {
-            family.members.iter().for_each(|member| node_of[*member] = Some(node));
+            for member in family.members.iter() {
+                node_of[*member] = Some(node);
+            }
         }
 
         let of_run = |waits: [u64; 2]| waits.map(|cycles| share(cycles, self.cycles()));

@@ -87,3 +87,58 @@ def test_more_requests_than_stages_is_a_deadlock():
 def test_program_order_has_one_request_in_flight():
     with pytest.raises(allo.DeadlockError, match="get from `answers`"):
         df.build(batched(3), target="simulator")(*arguments())
+
+
+ONCE = batched(3)
+
+
+def repeated(A: int32[N], B: int32[N], C: int32[N]):
+    for round in range(3):
+        ONCE(A, B, C)
+        A[round] += B[5] & 7
+
+
+@df.region()
+def overtaken(A: int32[N], B: int32[N], C: int32[N]):
+    """No stream leads back to the client, but its later tokens free the kernel that answers it."""
+    tokens: Stream[int32, 2]
+    bulk: Stream[int32, 2]
+    answers: Stream[int32, 2]
+    scaled: Stream[int32, 4]
+
+    @df.kernel(mapping=[1], args=[A, B])
+    def client(a: int32[N], b: int32[N]):
+        for n in range(4):
+            tokens.put(a[n])
+            scaled.put(int(float(a[n]) * 1.5))
+            b[n] = answers.get()
+
+    @df.kernel(mapping=[1])
+    def server():
+        for round in range(2):
+            for n in range(200):
+                bulk.put(n)
+            for n in range(2):
+                answers.put(n + round + 5)
+
+    @df.kernel(mapping=[1], args=[C])
+    def gate(c: int32[N]):
+        for round in range(4):
+            c[round] = tokens.get()
+            for _ in range(100):
+                c[round] += bulk.get()
+        for round in range(4):
+            c[round] += scaled.get()
+
+
+@pytest.mark.parametrize("design", [repeated, overtaken])
+def test_other_designs_that_only_a_pipeline_finishes(design):
+    schedule = allo.customize(design)
+    timed, hardware = schedule.build("timed"), schedule.build("verilog", simulator="icarus")
+    found, expected = arguments(), arguments()
+    timed(*found)
+    hardware(*expected)
+    assert_equal(found, expected)
+    assert timed.cycles == hardware.cycles
+    with pytest.raises(allo.DeadlockError):
+        schedule.build("simulator")(*arguments())

@@ -141,3 +141,76 @@ def test_a_written_array_must_hold_wide_fixed_point():
 
     with pytest.raises(TypeError, match="float64 cannot hold; pass an array of"):
         allo.customize(clear).build()(np.zeros(2))
+
+
+@pytest.mark.parametrize("rounding", ["floor", "ceiling", "toward_zero"])
+def test_a_value_just_inside_the_range_does_not_wrap(rounding):
+    Sample = Fixed(8, 7, rounding=rounding)
+    edge = -1.0078 if rounding == "ceiling" else 0.9999
+
+    def limited(x: Q, A: Q[2]) -> (Sample, Sample, Sample, Sample[2]):
+        return x * edge, min(x * 3.3, edge), edge if x > 0 else x, np.minimum(A, edge)
+
+    *numbers, array = agreed(limited, 1, [5, 100], cpp=rounding == "floor")
+    assert [*numbers, *array] == [Sample.round(edge)] * 5
+
+
+def test_totals_and_extremes_of_decimals_come_out_exactly():
+    def scaled(A: Q[2], B: Q[2]) -> (Q, Q, Q, int32):
+        total = 0
+        for i in range(2):
+            total += A[i] * 0.3
+        return (A * 0.3).sum(), (A * 0.3).max(), (A * 0.3) @ B, total
+
+    assert agreed(scaled, [10, 20], [3, 7]) == (9, 6, 51, 9)
+
+
+def test_a_variable_that_starts_as_a_scaled_value_holds_what_follows():
+    def kernel(A: Q[4]) -> (Q, Q, Q[4]):
+        total, small = A[0] * 0.25, A[0] * 0.001
+        for i in range(1, 4):
+            total += A[i] * 0.25
+        if small > 0:
+            small = 99.5
+        raised = A * 0.01
+        raised += 50
+        return total, small, raised
+
+    total, small, raised = agreed(kernel, [100] * 4)
+    assert (total, small, raised.tolist()) == (100, 99.5, [51] * 4)
+    assert not re.search(r"\bf(32|64)\b", str(allo.customize(kernel).module))
+
+
+def test_a_scaled_variable_that_needs_ever_more_bits_is_a_float():
+    def smooth(A: Q[4]) -> float32:
+        level = A[0] * 0.5
+        for i in range(1, 4):
+            level = level * 0.5 + A[i]
+        return level
+
+    assert agreed(smooth, [100] * 4) == 181.25
+
+
+def test_a_quotient_keeps_its_bits_through_a_variable():
+    def ratio(x: Q, y: Fixed(8, 7)) -> float32:
+        half = x * 0.5
+        return half / y
+
+    assert agreed(ratio, 10, 0.75) == np.float32(20 / 3)
+
+
+@pytest.mark.parametrize(("T", "is_double"), [(Q, False), (Fixed(64, 32), True)], ids=str)
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return allo.exp(A[0] * 0.3)",
+        "return float(max(-(A[0] * 0.3), 0.1))",
+        "t = A[0] * 0.3; return allo.sqrt(t + 1)",
+        "return allo.softmax(A * 0.3)[0]",
+        "s = 0.0; s += A[0] * 0.3; return s",
+    ],
+)
+def test_the_bits_of_a_literal_do_not_call_for_float64(body, T, is_double):
+    text = f"def kernel(A: T[2]) -> float32:\n    {body}"
+    module = allo.customize(text, global_vars={"T": T, "allo": allo}).module
+    assert ("f64" in str(module)) == is_double

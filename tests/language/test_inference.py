@@ -185,3 +185,70 @@ def test_unused_bits_cost_no_hardware(T):
 
     first, second = (allo.customize(k).build("timed").resources for k in (inferred, declared))
     assert first.flip_flops <= second.flip_flops and first.lookup_tables <= second.lookup_tables
+
+
+def test_code_that_only_the_final_type_allows_compiles():
+    def kernel(A: float32[4], B: uint8[7]) -> (float32, uint8):
+        total = word = 0
+        for i in range(4):
+            total += A[i]
+        mean = total / 4
+        mean += 0.5
+        for i in range(7):
+            word = word << 8 | B[i]
+        return mean, word[32:40]
+
+    assert agreed(kernel, [1, 1, 1, 2], [1, 2, 3, 4, 5, 6, 7]) == (1.75, 3)
+
+
+@pytest.mark.parametrize("use", ["bits.bitcast()", "(bits | 1).bitcast()", "bits.reverse()"])
+def test_a_use_that_depends_on_a_grown_width_is_refused(use):
+    text = f"def one(e: int32) -> float32:\n    bits = 0\n    bits |= e << 23\n    return {use}"
+    with pytest.raises(allo.CompileError, match="(?s)width of `bits`.*bits: int32"):
+        allo.customize(text)
+
+
+def test_a_grown_variable_is_reinterpreted_at_a_stated_width():
+    def one(e: int32) -> (float32, float64, float32):
+        single = double = same = 0
+        single |= e << 23
+        double |= (e + 896) << 52
+        same = int32(single)
+        return single[0:32].bitcast(), double.bitcast(float64), same.bitcast()
+
+    assert agreed(one, 127) == (1, 1, 1)
+
+
+def test_a_list_of_fractions_is_not_written_as_integers():
+    def clear(A: int32[2]):
+        A[1] = 0
+
+    def kernel(x: float32) -> float32:
+        sums = [0, 0]
+        sums[0] += x
+        clear(sums)
+        return sums[0]
+
+    with pytest.raises(allo.CompileError, match="writes it as integers"):
+        allo.customize(kernel)
+
+
+@pytest.mark.parametrize("exception", [ValueError, KeyboardInterrupt])
+def test_a_helper_that_raises_is_not_run_again(exception):
+    calls = []
+
+    def failing():
+        calls.append(1)
+        raise exception
+
+    def total(x: int64) -> int64:
+        s = 0
+        s += x
+        return s
+
+    def kernel(x: int64) -> int64:
+        return total(x) + failing()
+
+    with pytest.raises((allo.CompileError, KeyboardInterrupt)):
+        allo.customize(kernel)
+    assert len(calls) == 1

@@ -42,8 +42,11 @@ impl Lowering<'_, '_> {
 
     fn in_type(&mut self, scalar: Scalar, operator: Binary, left: Term, right: Term) -> Compiled<Term> {
         let scalar = self.checked_width(scalar)?;
+        let operands = [left.clone(), right.clone()];
         let (left, right) = (self.convert(left, scalar)?, self.convert(right, scalar)?);
-        Ok(Term::Scalar(self.builder.binary(operator, left, right)))
+        let result = self.builder.binary(operator, left, right);
+        self.pass_on_origin(&operands, result);
+        Ok(Term::Scalar(result))
     }
 
     pub fn unary(&mut self, operator: UnaryOperator, operand: Term) -> Compiled<Term> {
@@ -333,8 +336,8 @@ impl Lowering<'_, '_> {
     pub fn float_type(&mut self, operands: &[Term]) -> Compiled<Scalar> {
         operands.iter().try_for_each(|operand| self.natural_type(operand).map(drop))?;
         let types: Vec<_> = operands.iter().filter_map(|operand| self.type_of(operand)).collect();
-        let wide =
-            types.iter().any(|scalar| scalar.width() >= 64) || self.destination == Some(Scalar::FLOAT64);
+        let wide = operands.iter().any(|operand| self.width_for_float(operand) >= 64)
+            || self.destination == Some(Scalar::FLOAT64);
         Ok(types.into_iter().filter(|scalar| scalar.is_float()).reduce(common_type).unwrap_or(if wide {
             Scalar::FLOAT64
         } else {

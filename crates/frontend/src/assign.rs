@@ -77,7 +77,7 @@ impl Lowering<'_, '_> {
             }
         };
         if let Binding::Variable { cell, .. } | Binding::Array(View { array: cell, .. }) = binding {
-            self.inference.declared.insert(cell);
+            self.inference.declare(cell);
         }
         self.scopes.bind(name, binding, &target.span);
         Ok(())
@@ -231,7 +231,12 @@ impl Lowering<'_, '_> {
             }
             term = Term::Array(self.copied(view)?);
         }
-        self.inferred(name, term).map(|binding| self.scopes.bind_inferred(name, binding, &span))
+        let binding = match self.scaled_variable(name, &term)? {
+            Some(view) => binding_for(view, false),
+            None => self.inferred(name, term)?,
+        };
+        self.scopes.bind_inferred(name, binding, &span);
+        Ok(())
     }
 
     /// Evaluates `value` with the type that `target` will give it as its destination.

@@ -115,7 +115,11 @@ impl Lowering<'_, '_> {
             part = self.builder.binary(Binary::And, part, mask);
         }
         let part = self.builder.cast(part, field.element.scalar.raw());
-        Self::element_term(self.builder.bitcast(part, field.element.scalar), &field.element)
+        let part = self.builder.bitcast(part, field.element.scalar);
+        if field.length.as_constant().is_some() {
+            self.inference.declare(part);
+        }
+        Self::element_term(part, &field.element)
     }
 
     /// `whole` with the field's bits replaced by `part`.
@@ -161,6 +165,9 @@ impl Lowering<'_, '_> {
     pub fn bitcast(&mut self, term: Term, target: Option<Element>) -> Compiled<Term> {
         let value = if let Term::Record(value, _) = term { value } else { self.number(term)? };
         let source = self.builder.scalar(value);
+        if target.is_none() {
+            self.note_reinterpreted(value);
+        }
         let target = match (target, source.width()) {
             (Some(target), _) => target,
             (None, width) if !source.is_integer() => Scalar::unsigned(width).into(),

@@ -96,7 +96,7 @@ impl Lowering<'_, '_> {
             );
         }
         let destination = match &meaning {
-            Some(Meaning::Type(annotation)) => Some(self.converted_type(annotation, None)),
+            Some(Meaning::Type(annotation)) => Some(self.converted_type(annotation, &Term::None)),
             _ => self.destination,
         };
         let arguments = self.with_destination(destination, |lowering| lowering.evaluate_all(arguments))?;
@@ -161,27 +161,27 @@ impl Lowering<'_, '_> {
         }
         self.elementwise(arguments, |lowering, mut operands| {
             let operand = operands.remove(0);
-            let scalar = lowering.converted_type(annotation, lowering.type_of(&operand));
+            let scalar = lowering.converted_type(annotation, &operand);
             let element = Element { scalar: lowering.checked_width(scalar)?, ..annotation.element.clone() };
             if operand.is_constant() && element.record.is_none() {
                 return Ok(Term::Typed(element.scalar, lowering.constant_raw(operand, &element)?));
             }
             let value = lowering.convert_element(operand, &element)?;
             if !annotation.builtin {
-                lowering.inference.declared.insert(value);
+                lowering.inference.declare(value);
             }
             Ok(Self::element_term(value, &element))
         })
     }
 
     /// The type that a conversion gives. Python's `int` and `float` have no width of their own.
-    fn converted_type(&self, annotation: &Annotation, operand: Option<Scalar>) -> Scalar {
+    fn converted_type(&self, annotation: &Annotation, operand: &Term) -> Scalar {
         let own = annotation.element.scalar;
         if !annotation.builtin || annotation.element.truth {
             return own;
         }
-        let is_wide = operand.is_some_and(|operand| operand.width() >= 64);
-        match operand {
+        let is_wide = self.width_for_float(operand) >= 64;
+        match self.type_of(operand) {
             _ if own.is_float() && (is_wide || self.destination == Some(Scalar::FLOAT64)) => Scalar::FLOAT64,
             _ if own.is_float() => own,
             Some(integer) if integer.is_integer() && is_wide => integer,

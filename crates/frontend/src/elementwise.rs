@@ -127,6 +127,7 @@ impl Lowering<'_, '_> {
         let shape = target.shape();
         if term.is_number() {
             self.note_inflow(target.array, &term);
+            self.store_origin(&term, target.array);
         } else if self.is_literal_variable(target.array) && self.is_table(&term) {
             // Converted here and now, its numbers could not widen the variable.
             term = self.as_view(&term)?.map_or(term, Term::Array);

@@ -179,9 +179,14 @@ impl<'host> Compiler<'host> {
 
 /// The names that statements give a new value to, as a whole or in some bits or fields.
 pub fn assigned_names(body: &[syntax::Statement]) -> FxHashSet<&str> {
-    fn roots<'syntax>(target: &'syntax Expression, names: &mut FxHashSet<&'syntax str>) {
+    assignments(body).into_iter().collect()
+}
+
+/// The same names, once for each assignment.
+pub fn assignments(body: &[syntax::Statement]) -> Vec<&str> {
+    fn roots<'syntax>(target: &'syntax Expression, names: &mut Vec<&'syntax str>) {
         match &target.kind {
-            ExpressionKind::Name(name) => _ = names.insert(name),
+            ExpressionKind::Name(name) => names.push(name),
             ExpressionKind::Subscript(base, _) | ExpressionKind::Attribute(base, _) => roots(base, names),
             ExpressionKind::Tuple(items) | ExpressionKind::List(items) => {
                 items.iter().for_each(|item| roots(item, names))
@@ -189,7 +194,7 @@ pub fn assigned_names(body: &[syntax::Statement]) -> FxHashSet<&str> {
             _ => {}
         }
     }
-    let mut names = FxHashSet::default();
+    let mut names = Vec::new();
     syntax::walk(body, &mut |statement| {
         statement.targets().iter().for_each(|target| roots(target, &mut names))
     });
@@ -331,7 +336,7 @@ impl<'compiler, 'host> Lowering<'compiler, 'host> {
                 parameters.push(self.parameter(name, annotation, assigned.contains(name), span)?);
             }
         }
-        let exits = self.statements(&definition.body)?;
+        let exits = self.function_body(&definition.body)?;
         self.finish(definition, parameters, exits)?;
         let parameters = declared.into_iter().map(|(_, annotation, _)| annotation).collect();
         Ok(Instance { name: self.name, parameters, defaults, results: self.results })
@@ -346,7 +351,7 @@ impl<'compiler, 'host> Lowering<'compiler, 'host> {
     ) -> Compiled<Value> {
         let value = self.builder.values.add_like(Self::value_data(annotation, Some(name)));
         let element = annotation.element.clone();
-        self.inference.declared.insert(value);
+        self.inference.declare(value);
         let binding = if annotation.stream.is_some() {
             self.stream_binding(value, annotation)
         } else if !annotation.shape.is_empty() {
@@ -354,7 +359,7 @@ impl<'compiler, 'host> Lowering<'compiler, 'host> {
             Binding::Array(View::whole(value, element, &annotation.shape))
         } else if assigned {
             let cell = self.builder.variable(element.scalar, Some(name));
-            self.inference.declared.insert(cell);
+            self.inference.declare(cell);
             self.builder.store(value, cell, Vec::new());
             Binding::Variable { cell, element, guessed: false }
         } else {

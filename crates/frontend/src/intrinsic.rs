@@ -232,9 +232,11 @@ impl Lowering<'_, '_> {
                     lowering.bitcast(operands.remove(0), target.map(|target| target.element))
                 })
             }
-            ("reverse", 0, base) if self.type_of(&base).is_none_or(|scalar| !scalar.is_float()) => {
-                self.on_raw(base, |lowering, raw| Ok(lowering.builder.unary(Unary::ReverseBits, raw)))
-            }
+            ("reverse", 0, base) if self.type_of(&base).is_none_or(|scalar| !scalar.is_float()) => self
+                .on_raw(base, |lowering, raw| {
+                    lowering.note_reinterpreted(raw);
+                    Ok(lowering.builder.unary(Unary::ReverseBits, raw))
+                }),
             (_, count, base) => {
                 let problem =
                     format!("{} has no method `{name}` that takes {count} arguments", self.describe(&base));

@@ -56,7 +56,8 @@ pub fn compile(host: &mut dyn Host, function: Object, instantiate: Vec<Term>) ->
         let mut compiler = function::Compiler::new(host, &mut choices);
         let compiled = compiler.instantiate(&callable, instantiate.clone(), &[], &nowhere);
         let module = compiler.module;
-        if !choices.need_another_attempt() {
+        // An exception in the user's Python, Ctrl-C included, must not run that Python again.
+        if !choices.need_another_attempt() || compiled.as_ref().is_err_and(|error| error.code() == "python") {
             break compiled.map(|_| module)?;
         }
     };

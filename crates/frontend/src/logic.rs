@@ -53,6 +53,7 @@ impl<'compiler, 'host> Lowering<'compiler, 'host> {
             (self.conditionally(then)?, self.conditionally(otherwise)?);
         let (chosen, other) = self.with_fixed_literal(chosen, other)?;
         let declared = self.either_annotation(&chosen, &other)?;
+        let operands = [chosen.clone(), other.clone()];
         if declared.shape.is_empty() && self.can_always_run(&then) && self.can_always_run(&otherwise) {
             self.builder.block.extend(then.into_iter().chain(otherwise));
             let (chosen, other) = (
@@ -64,6 +65,7 @@ impl<'compiler, 'host> Lowering<'compiler, 'host> {
                 Scalar::BOOL if chosen == condition => self.builder.binary(Binary::Or, condition, other),
                 _ => self.builder.select(condition, chosen, other),
             };
+            self.pass_on_origin(&operands, value);
             return Ok(Self::element_term(value, &declared.element));
         }
         let result = self.local(None, &declared, None)?;

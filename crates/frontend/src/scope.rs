@@ -140,6 +140,7 @@ impl Lowering<'_, '_> {
             Binding::Variable { cell, element, .. } => {
                 let value = self.once_per_subscript(cell, |lowering| lowering.builder.load(cell, Vec::new()));
                 self.note_load(cell, value);
+                self.load_origin(cell, value);
                 Self::element_term(value, &element)
             }
         }

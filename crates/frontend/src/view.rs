@@ -168,7 +168,9 @@ impl Lowering<'_, '_> {
         if view.rank() > 0 {
             return Term::Array(view);
         }
-        Self::element_term(self.builder.load(view.array, self.subscripts(&view)), &view.element)
+        let value = self.builder.load(view.array, self.subscripts(&view));
+        self.load_origin(view.array, value);
+        Self::element_term(value, &view.element)
     }
 
     /// Evaluates subscripts or bounds, where integer arithmetic is kept affine if it can be.

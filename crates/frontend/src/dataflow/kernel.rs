@@ -230,7 +230,7 @@ impl Lowering<'_, '_> {
             return Err(Diagnostic::new("results", "a `@df.kernel` returns nothing", &returns.span)
                 .help("write to an array in `args`, or to a stream"));
         }
-        let exits = self.statements(&definition.body)?;
+        let exits = self.function_body(&definition.body)?;
 
         let mut used = FxHashSet::default();
         [&self.prologue, &self.builder.block]

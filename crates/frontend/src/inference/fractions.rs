@@ -4,8 +4,10 @@
 //! error can be magnified before a result is rounded to a destination, and the next attempt keeps
 //! only the bits that show there. A quotient of such a literal gets its bits in the same way.
 
-use alluvion_ir::{Binary, Function, Kind, Operation, Scalar, Value, Values, walk};
-use alluvion_numeric::{Exact, FixedFormat, Rounding};
+use alluvion_ir::{
+    BigInt, Binary, Builder, Function, Kind, Operation, Predicate, Scalar, Value, Values, walk,
+};
+use alluvion_numeric::{Exact, FixedFormat, Overflow, Rounding};
 use num_traits::Zero;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -18,10 +20,24 @@ const GUARD_BITS: i32 = 3;
 /// A result is rounded to nearest this far past its last place, which is coarser than that error.
 /// The destination's own rounding then cannot miss a value that it holds exactly, as in `10 * 0.3`.
 const SNAP_BITS: i32 = 2;
+/// The same for literals that keep all their bits. Even those differ from the decimals that were written.
+const FINE_SNAP_BITS: i32 = 20;
+/// A literal with no more significant bits than this is taken to be just what was written.
+const LONGEST_EXACT_LITERAL: i32 = 40;
 /// The last place of a whole number, for this purpose: `int(2.97)` must not be 3.
 const WHOLE_NUMBER_FRACTION: i32 = 16;
 /// The least significant bits of a quotient that has no destination.
 const QUOTIENT_PRECISION: i32 = 32;
+
+/// How far a value may be from the one that was meant.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Error {
+    None,
+    /// As far as a float64 is from a decimal.
+    Decimal,
+    /// Bits were cut off that no destination shows.
+    Cut,
+}
 
 /// A literal or a quotient.
 pub struct Approximation {
@@ -30,7 +46,7 @@ pub struct Approximation {
     least_exponent: i32,
     /// The bits after the point that make it exact, if any number does.
     exact_fraction: Option<i32>,
-    is_exact: bool,
+    error: Error,
 }
 
 fn exact(float: f64) -> Exact {
@@ -100,15 +116,17 @@ impl Lowering<'_, '_> {
             occurrence,
             least_exponent: leading_exponent(float),
             exact_fraction: Some(all_bits),
-            is_exact: fraction == all_bits,
+            error: if fraction < all_bits {
+                Error::Cut
+            } else if all_bits + leading_exponent(float) >= LONGEST_EXACT_LITERAL {
+                Error::Decimal
+            } else {
+                Error::None
+            },
         };
         self.inference.approximations.insert(value, approximation);
-        self.inference.from_literals.insert(value);
+        self.inference.from_literals.insert(value, 0);
         Ok(Term::Scalar(value))
-    }
-
-    fn is_from_literal(&self, term: &Term) -> bool {
-        matches!(term, Term::Scalar(value) if self.inference.from_literals.contains(value))
     }
 
     /// Fixed-point arithmetic in which a float literal takes part. `None` for any other.
@@ -125,7 +143,7 @@ impl Lowering<'_, '_> {
         };
         let follows_one = [(left, right), (right, left)]
             .iter()
-            .any(|(one, other)| self.is_from_literal(one) && is_exact(other));
+            .any(|(one, other)| self.source_width(one).is_some() && is_exact(other));
         if !has_literal && !follows_one {
             return Ok(None);
         }
@@ -136,10 +154,8 @@ impl Lowering<'_, '_> {
             let (left, right) = self.with_fixed_literal(left.clone(), right.clone())?;
             self.exact_binary(operator, left, right)?
         };
-        if let Term::Scalar(value) = result
-            && self.builder.scalar(value).is_fixed()
-        {
-            self.inference.from_literals.insert(value);
+        if let Term::Scalar(value) = result {
+            self.pass_on_origin(&[left.clone(), right.clone()], value);
         }
         Ok(Some(result))
     }
@@ -184,7 +200,7 @@ impl Lowering<'_, '_> {
         };
         if let Term::Scalar(value) = quotient {
             let approximation =
-                Approximation { occurrence, least_exponent, exact_fraction: None, is_exact: false };
+                Approximation { occurrence, least_exponent, exact_fraction: None, error: Error::Cut };
             self.inference.approximations.insert(value, approximation);
         }
         Ok(quotient)
@@ -220,10 +236,10 @@ impl Accuracy {
 }
 
 /// The approximations that reach a value.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 struct Errors {
     count: f64,
-    any_inexact: bool,
+    worst: Error,
 }
 
 /// The last place of a cast's result, if the cast rounds fixed point.
@@ -289,14 +305,11 @@ fn trace_errors(
             Kind::Cast(_) | Kind::Binary(..) | Kind::Select(..) | Kind::Constant(_) => operation.result(),
             _ => continue,
         };
-        let own = inference
-            .approximations
-            .get(&holder)
-            .map(|own| Errors { count: 1.0, any_inexact: !own.is_exact });
+        let own = inference.approximations.get(&holder).map(|own| Errors { count: 1.0, worst: own.error });
         let inherited = operation.operands().into_iter().filter_map(|operand| errors.get(&operand).copied());
         let total = inherited.chain(own).reduce(|left, right| Errors {
             count: left.count + right.count,
-            any_inexact: left.any_inexact || right.any_inexact,
+            worst: left.worst.max(right.worst),
         });
         if let Some(total) = total.filter(|_| values.scalar(holder).is_fixed()) {
             errors.insert(holder, total);
@@ -355,20 +368,53 @@ fn operand_needs(
 fn snap_results(function: &mut Function, errors: &FxHashMap<Value, Errors>) {
     function.rewrite(|builder, mut operation| {
         if let Kind::Cast(source) = &mut operation.kind
-            && errors.get(source).is_some_and(|errors| errors.any_inexact)
+            && let Some(error) = errors.get(source).map(|errors| errors.worst)
+            && error != Error::None
         {
             let (own, target) = (builder.scalar(*source), builder.scalar(operation.results[0]));
             let is_directed = !matches!(target, Scalar::Fixed(format) if format.rounding.is_nearest());
-            if let Some(fraction) = rounds_at(own, target).map(|place| place + SNAP_BITS)
+            let past = if error == Error::Cut { SNAP_BITS } else { FINE_SNAP_BITS };
+            if let Some(fraction) = rounds_at(own, target).map(|place| place + past)
                 && is_directed
                 && fraction < own.fraction()
             {
                 let width = (own.width() as i32 - own.fraction() + fraction).max(1) as u32 + 1;
                 let format = FixedFormat::new(width, fraction, own.is_signed());
-                *source = builder
+                let snapped = builder
                     .cast(*source, Scalar::Fixed(FixedFormat { rounding: Rounding::NearestUp, ..format }));
+                *source = kept_in_range(builder, snapped, own, target);
             }
         }
         builder.push(operation);
     });
+}
+
+/// A value such as 0.9999 may have been rounded to the first number that `target` does not hold.
+/// It is moved back, or it would wrap to the other end of the range. `own` was its type before.
+fn kept_in_range(builder: &mut Builder, mut snapped: Value, own: Scalar, target: Scalar) -> Value {
+    let rounding = match target {
+        Scalar::Fixed(FixedFormat { overflow: Overflow::Saturate | Overflow::SaturateSymmetric, .. }) => {
+            return snapped;
+        }
+        Scalar::Fixed(format) => format.rounding,
+        _ => Rounding::TowardZero,
+    };
+    let reaches_ends = magnitude_bits(own) >= magnitude_bits(target);
+    let mut ends = Vec::<(BigInt, i32)>::new();
+    if rounding != Rounding::Ceiling && reaches_ends {
+        ends.push((target.max_raw() + 1, -1));
+    }
+    if rounding != Rounding::Floor && own.is_signed() && (reaches_ends || !target.is_signed()) {
+        ends.push((target.min_raw() - 1, 1));
+    }
+    let scalar = builder.scalar(snapped);
+    for (outside, inward) in ends {
+        let outside = outside << scalar.fraction().abs_diff(target.fraction());
+        if scalar.holds_raw(&outside) {
+            let inside = builder.constant(scalar, &outside + inward);
+            let is_outside = builder.compare_with(Predicate::Equal, snapped, outside);
+            snapped = builder.select(is_outside, inside, snapped);
+        }
+    }
+    snapped
 }

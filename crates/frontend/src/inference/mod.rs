@@ -6,16 +6,18 @@
 //! after their first revision, so this ends, usually with the first or the second attempt.
 
 mod fractions;
+mod origins;
 mod variables;
 
 use alluvion_ir::analysis::Ranges;
-use alluvion_ir::{Function, Scalar, Value};
+use alluvion_ir::{Function, Scalar, Span, Value};
 use indexmap::IndexMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use self::fractions::exact_literal;
 pub use self::variables::AFFINE;
 use crate::function::Lowering;
+use crate::syntax::Statement;
 use crate::{Compiled, Host, HostResult, Term};
 
 /// A function's name, a place in its source, and how often that place was compiled before.
@@ -48,13 +50,23 @@ pub struct Inference {
     occurrences: FxHashMap<usize, usize>,
     variables: IndexMap<Value, variables::Variable>,
     approximations: FxHashMap<Value, fractions::Approximation>,
-    /// Fixed-point values that were computed from a float literal.
-    from_literals: FxHashSet<Value>,
+    /// The values and arrays that come from a float literal, each with its [`Lowering::source_width`].
+    from_literals: FxHashMap<Value, u32>,
     /// Values and variables whose type the user wrote.
-    pub declared: FxHashSet<Value>,
+    declared: FxHashSet<Value>,
+    /// The names that are given a value more than once, as a whole or in part.
+    reassigned: FxHashSet<String>,
+    /// The operands of `.bitcast()` and `.reverse()`, whose results depend on the operand's width.
+    reinterpreted: Vec<(Value, Span)>,
 }
 
 impl Inference {
+    /// Says that the user wrote the type of this value or variable.
+    pub fn declare(&mut self, value: Value) {
+        self.declared.insert(value);
+        self.from_literals.remove(&value);
+    }
+
     /// Checks the function's choices against its finished body.
     pub fn revise(&self, function: &mut Function, choices: &mut Choices) -> Compiled<()> {
         if !self.variables.is_empty() {
@@ -68,6 +80,17 @@ impl Inference {
 }
 
 impl Lowering<'_, '_> {
+    /// The statements of a whole function. Says whether no path reaches their end.
+    pub fn function_body(&mut self, body: &[Statement]) -> Compiled<bool> {
+        let mut seen = FxHashSet::default();
+        for name in crate::function::assignments(body) {
+            if !seen.insert(name) {
+                self.inference.reassigned.insert(name.to_owned());
+            }
+        }
+        self.statements(body).inspect_err(|_| self.widen_after_error())
+    }
+
     fn occurrence(&mut self) -> Occurrence {
         let place = self.builder.span.range().start;
         let count = self.inference.occurrences.entry(place).or_default();

@@ -1,15 +1,16 @@
-//! A variable that starts as a bare literal takes a type that holds what flows into it.
+//! A variable that starts as a bare literal takes a type that holds what flows into it. So does one
+//! that starts as fixed point scaled by a float literal.
 
 use alluvion_ir::analysis::{Interval, Ranges, variable_ranges};
 use alluvion_ir::{
     BigInt, Binary, Diagnostic, Element, Function, Kind, Operation, Scalar, Span, Value, walk,
 };
 use alluvion_numeric::FixedFormat;
-use petgraph::algo::kosaraju_scc;
+use petgraph::algo::{has_path_connecting, kosaraju_scc};
 use petgraph::graphmap::DiGraphMap;
 use rustc_hash::FxHashMap;
 
-use super::{Choices, Inference, Occurrence};
+use super::{Choices, Inference, Occurrence, exact_literal};
 use crate::function::Lowering;
 use crate::typing::common_type;
 use crate::view::View;
@@ -61,17 +62,63 @@ impl Lowering<'_, '_> {
         let types =
             literals.iter().map(|literal| self.natural_type(literal)).collect::<Compiled<Vec<_>>>()?;
         let Some(first) = types.into_iter().reduce(common_type) else { return Ok(None) };
+        let shape = self.table_shape(start)?;
+        self.open_variable(name, first, shape, Some(start.clone()), literals).map(Some)
+    }
+
+    /// A new variable or array, if `start` comes from a float literal and the name is assigned again.
+    pub fn scaled_variable(&mut self, name: &str, start: &Term) -> Compiled<Option<View>> {
+        if self.source_width(start).is_none() || !self.inference.reassigned.contains(name) {
+            return Ok(None);
+        }
+        let (first, shape) = match start {
+            Term::Array(view) => (view.element.scalar, view.shape()),
+            number => (self.natural_type(number)?, Vec::new()),
+        };
+        let view = self.open_variable(name, first, shape, None, Vec::new())?;
+        self.write_view(&view, start.clone())?;
+        Ok(Some(view))
+    }
+
+    /// A variable of the type `first`, unless an earlier attempt found a better one.
+    fn open_variable(
+        &mut self,
+        name: &str,
+        first: Scalar,
+        shape: Vec<usize>,
+        start: Option<Term>,
+        literals: Vec<Term>,
+    ) -> Compiled<View> {
         let (occurrence, span) = (self.occurrence(), self.builder.span.clone());
         let chosen = self.compiler.choices.variables.get(&occurrence);
         let (scalar, range) = chosen.map_or((first, None), |chosen| (chosen.scalar, chosen.range.clone()));
         let element = Element { truth: scalar == Scalar::BOOL, ..scalar.into() };
-        let declared = Annotation::new(element, self.table_shape(start)?);
-        let view = self.local(Some(name), &declared, Some(start.clone()))?;
+        let view = self.local(Some(name), &Annotation::new(element, shape), start)?;
         self.inference.variables.insert(
             view.array,
             Variable { occurrence, span, first, range, passed_as: None, inflows: literals },
         );
-        Ok(Some(view))
+        Ok(view)
+    }
+
+    /// An error may come from a first choice alone, as when `mean = total / n` is taken for an integer.
+    /// Without a finished body, only the variables that plainly need another type get it.
+    pub(super) fn widen_after_error(&mut self) {
+        for variable in self.inference.variables.values() {
+            let types = variable.inflows.iter().filter_map(|number| self.type_of(number));
+            let wanted = types
+                .filter(|scalar| !scalar.is_integer() || scalar.width() >= 64)
+                .fold(variable.first, |all, scalar| common_type(all, at_least_float32(scalar)));
+            let choices = &mut *self.compiler.choices;
+            if wanted != variable.first
+                && wanted.validate().is_ok()
+                && !choices.variables.contains_key(&variable.occurrence)
+            {
+                let choice = Choice { scalar: wanted, range: None, revisions: 1 };
+                choices.variables.insert(variable.occurrence.clone(), choice);
+                choices.revised = true;
+            }
+        }
     }
 
     /// Whether `cell` is such a variable, and its literal alone has this type.
@@ -91,8 +138,15 @@ impl Lowering<'_, '_> {
 
     pub fn note_inflow(&mut self, cell: Value, number: &Term) {
         if let Some(variable) = self.inference.variables.get_mut(&cell) {
-            variable.inflows.push(number.clone());
+            variable.inflows.push(match number {
+                Term::Float(float) if variable.first.is_fixed() && float.is_finite() => exact_literal(*float),
+                _ => number.clone(),
+            });
         }
+    }
+
+    pub fn note_reinterpreted(&mut self, number: Value) {
+        self.inference.reinterpreted.push((number, self.builder.span.clone()));
     }
 
     pub fn note_written_as(&mut self, cell: Value, parameter: Scalar) {
@@ -106,6 +160,10 @@ impl Lowering<'_, '_> {
     pub fn destination_in(&self, cell: Value, scalar: Scalar) -> Scalar {
         if self.is_literal_variable(cell) && !scalar.is_float() { Scalar::INT64 } else { scalar }
     }
+}
+
+fn at_least_float32(scalar: Scalar) -> Scalar {
+    if scalar.is_float() { common_type(scalar, Scalar::FLOAT32) } else { scalar }
 }
 
 /// Integer or fixed-point values: raw values in a range, over `2^fraction`.
@@ -172,6 +230,9 @@ struct Recurrence {
 struct Study<'function> {
     function: &'function Function,
     ranges: &'function Ranges,
+    inference: &'function Inference,
+    /// An edge leads from a value or an array to each whose type depends on its type.
+    graph: DiGraphMap<Value, ()>,
     /// The source of each conversion that the user did not write.
     conversions: FxHashMap<Value, Value>,
     recurrence_of: FxHashMap<Value, usize>,
@@ -192,8 +253,13 @@ pub fn revise(
             Diagnostic::new("type-mismatch", format!("no type holds `{name}`: {problem}"), &variable.span)
                 .help(format!("declare the type that it is rounded to, as in `{name}: Fixed(32, 16) = 0`"))
         };
-        let wanted =
-            variable.passed_as.map_or_else(|| study.wanted_type(cell, variable), Ok).map_err(refuse)?;
+        let mut wanted = study.wanted_type(cell, variable).map_err(refuse)?;
+        if let Some(parameter) = variable.passed_as {
+            if parameter.is_integer() && !wanted.is_integer() {
+                return Err(refuse("it is given fractions, and a function writes it as integers"));
+            }
+            wanted = parameter;
+        }
         let old = function.values.scalar(cell);
         let range = study.bounds.get(&cell).filter(|range| wanted == Scalar::INT64 && range.fits(AFFINE));
         let stays_in_range = variable
@@ -201,6 +267,7 @@ pub fn revise(
             .as_ref()
             .is_none_or(|assumed| range.is_some_and(|range| range.union(assumed) == *assumed));
         if wanted == old && stays_in_range {
+            study.check_reinterpretations(cell, variable)?;
             continue;
         }
         let revisions = choices.variables.get(&variable.occurrence).map_or(1, |chosen| chosen.revisions + 1);
@@ -231,7 +298,11 @@ fn type_dependence(operation: &Operation) -> Option<(Vec<Value>, Value)> {
 }
 
 impl<'function> Study<'function> {
-    fn new(inference: &Inference, function: &'function Function, ranges: &'function Ranges) -> Self {
+    fn new(
+        inference: &'function Inference,
+        function: &'function Function,
+        ranges: &'function Ranges,
+    ) -> Self {
         let mut dependences = Vec::new();
         walk(&function.body, &mut |operation| {
             let found = type_dependence(operation).filter(|(_, result)| !inference.declared.contains(result));
@@ -240,12 +311,15 @@ impl<'function> Study<'function> {
         let edges = dependences
             .iter()
             .flat_map(|(_, operands, result)| operands.iter().map(|operand| (*operand, *result)));
-        let mut cycles = kosaraju_scc(&DiGraphMap::<Value, ()>::from_edges(edges));
+        let graph = DiGraphMap::from_edges(edges);
+        let mut cycles = kosaraju_scc(&graph);
         cycles.retain(|cycle| cycle.len() > 1);
         let numbered = cycles.iter().enumerate();
         let mut study = Self {
             function,
             ranges,
+            inference,
+            graph,
             conversions: FxHashMap::default(),
             recurrence_of: numbered
                 .flat_map(|(number, cycle)| cycle.iter().map(move |value| (*value, number)))
@@ -293,13 +367,36 @@ impl<'function> Study<'function> {
         (!scalar.is_float()).then(|| Values::new(self.ranges.of(value, &self.function.values), scalar))
     }
 
-    /// The values of an input before it was converted to meet the variable.
-    fn input_values(&self, mut input: Value) -> Option<Values> {
+    /// Nothing shows whether `.bitcast()` or `.reverse()` meant the literal's type or the final one.
+    fn check_reinterpretations(&self, cell: Value, variable: &Variable) -> Compiled<()> {
+        let (name, scalar) = (self.function.values.name(cell), self.function.values.scalar(cell));
+        if scalar == variable.first {
+            return Ok(());
+        }
+        for (operand, span) in &self.inference.reinterpreted {
+            if self.graph.contains_node(cell) && has_path_connecting(&self.graph, cell, *operand, None) {
+                let problem = format!("this depends on the width of `{name}`, which has no declared type");
+                return Err(Diagnostic::new("bitcast", problem, span)
+                    .note(&variable.span, format!("it starts as {}, and grows to {scalar}", variable.first))
+                    .help(format!("declare its type, as in `{name}: {} = ...`", variable.first)));
+            }
+        }
+        Ok(())
+    }
+
+    /// The float format for an integer or fixed-point value. `None` for a float.
+    fn float_for(&self, value: Value) -> Option<Scalar> {
+        let source = self.inference.from_literals.get(&value).map(|width| Scalar::signed((*width).max(1)));
+        source.map(Values::of_type).or_else(|| self.values_of(value)).map(|values| values.float_format())
+    }
+
+    /// An input before it was converted to meet the variable.
+    fn unconverted(&self, mut input: Value) -> Value {
         let is_float = |value: &Value| self.function.values.scalar(*value).is_float();
         while let Some(source) = self.conversions.get(&input).filter(|source| !is_float(source)) {
             input = *source;
         }
-        self.values_of(input)
+        input
     }
 
     /// Integer or fixed-point values, or else a float's format.
@@ -322,20 +419,19 @@ impl<'function> Study<'function> {
         let inflows = || variable.inflows.iter().map(|number| (number, self.inflow(number)));
         let formats = inflows().filter_map(|(_, inflow)| inflow.err());
         if old.is_float() {
-            let assigned =
-                inflows().filter(|(number, _)| !number.is_literal()).filter_map(|(_, inflow)| inflow.ok());
+            let assigned = inflows().filter_map(|(number, inflow)| match number {
+                Term::Scalar(value) => self.float_for(*value),
+                _ if number.is_constant() => None,
+                _ => inflow.ok().map(|values| values.float_format()),
+            });
             let added = inputs
                 .iter()
                 .filter(|(_, as_it_is)| *as_it_is)
-                .filter_map(|(input, _)| self.input_values(*input));
-            return Ok(assigned
-                .chain(added)
-                .map(|values| values.float_format())
-                .chain(formats)
-                .fold(old, common_type));
+                .filter_map(|(input, _)| self.float_for(self.unconverted(*input)));
+            return Ok(assigned.chain(added).chain(formats).fold(old, common_type));
         }
         if let Some(format) = formats.reduce(common_type) {
-            return Ok(common_type(format, Scalar::FLOAT32));
+            return Ok(at_least_float32(format));
         }
 
         let assigned = inflows().filter_map(|(_, inflow)| inflow.ok()).reduce(Values::union);
@@ -353,9 +449,12 @@ impl<'function> Study<'function> {
         // The range of what is assigned follows the variable's own type, so the inputs decide.
         let constants =
             inflows().filter(|(number, _)| number.is_constant()).filter_map(|(_, inflow)| inflow.ok());
-        let entering = inputs.iter().filter_map(|(input, _)| self.input_values(*input));
+        let entering = inputs.iter().filter_map(|(input, _)| self.values_of(self.unconverted(*input)));
         let mut needed = constants.chain(entering).reduce(Values::union).expect("it starts as a literal");
         if assigned.fraction > needed.fraction.max(old.fraction()) {
+            if variable.first.is_fixed() {
+                return Ok(Scalar::FLOAT32);
+            }
             return Err("each update gives it more bits after the point");
         }
         if recurrence.grows {

@@ -32,8 +32,14 @@ impl Precision {
         }
         let mut samples = Vec::new();
         for operand in operands {
-            let view = lowering.as_view(operand)?;
-            samples.push(view.map_or((*operand).clone(), |view| Term::Typed(view.element.scalar, 0.into())));
+            let Some(view) = lowering.as_view(operand)? else {
+                samples.push((*operand).clone());
+                continue;
+            };
+            let scalar = lowering
+                .source_width(operand)
+                .map_or(view.element.scalar, |width| Scalar::signed(width.max(1)));
+            samples.push(Term::Typed(scalar, 0.into()));
         }
         let result = lowering.float_type(&samples)?;
         Ok(Self { working: common_type(result, Scalar::FLOAT32), result })
@@ -227,7 +233,10 @@ impl Lowering<'_, '_> {
         let (chosen, other) = self.with_fixed_literal(chosen, other)?;
         let scalar = self.either_type(&chosen, &other)?;
         let truth = self.truth(condition).and_then(|truth| self.convert(truth, Scalar::BOOL))?;
+        let operands = [chosen.clone(), other.clone()];
         let (chosen, other) = (self.convert(chosen, scalar)?, self.convert(other, scalar)?);
-        Ok(Term::Scalar(self.builder.select(truth, chosen, other)))
+        let result = self.builder.select(truth, chosen, other);
+        self.pass_on_origin(&operands, result);
+        Ok(Term::Scalar(result))
     }
 }

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import alluvion as allo
-from alluvion.ir.types import Fixed, float32, int16, int32, uint32
+import alluvion.dataflow as df
+from alluvion.ir.types import Fixed, HostPipe, float32, int16, int32, uint32
 from tests.verilog.tools import lint, run_test_bench
 
 
@@ -30,6 +31,25 @@ def test_wires_have_the_names_of_the_variables_and_comments_say_where():
     assert {"word", "opcode", "offset", "is_far", "target", "gain", "power", "louder"} <= wires
     line = decode.__code__.co_firstlineno + 4
     assert f"// At test_text.py:{line}: offset: int32 = word // 3\n" in text
+
+
+def test_a_variable_takes_no_name_from_a_port_or_a_language():
+    @df.region()
+    def relay():
+        samples: HostPipe[int32, 2]
+        results: HostPipe[int32, 2]
+
+        @df.kernel(mapping=[1])
+        def add():
+            samples_tdata = samples.get() + 1
+            switch = samples_tdata ^ 5
+            logic = switch >> 1
+            relay = logic & 77
+            results.put(relay)
+
+    module = df.build(relay, target="verilog", interface="axi")
+    lint(module)
+    assert "input  logic [31:0] samples_tdata" in module and " switch = " in module
 
 
 @pytest.mark.parametrize(

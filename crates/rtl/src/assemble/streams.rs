@@ -9,6 +9,7 @@ use crate::netlist::{Expression, Signal, Template};
 /// The names of each end's signals, in the order of the fields of [`StreamEnd`].
 const PUT: [&str; 3] = ["_put_valid", "_put_ready", "_put_data"];
 const GET: [&str; 3] = ["_get_ready", "_get_valid", "_get_data"];
+const PIPE: [&str; 5] = ["_tvalid", "_tready", "_tdata", "_tuser", "_tlast"];
 
 #[derive(Clone, Copy)]
 pub struct StreamEnd {
@@ -23,6 +24,8 @@ pub struct StreamEnds {
     pub stem: String,
     pub put: Option<StreamEnd>,
     pub get: Option<StreamEnd>,
+    /// For a host pipe, the stem of its ports. It is chosen before any wire can take one of their names.
+    pipe: Option<String>,
 }
 
 impl FunctionAssembler<'_, '_> {
@@ -53,7 +56,8 @@ impl FunctionAssembler<'_, '_> {
             let used = self.ports.streams[id];
             let put = (is_local || used.is_written).then(|| end(PUT, Output));
             let get = (is_local || used.is_read).then(|| end(GET, Input));
-            self.streams.push(StreamEnds { stem, put, get });
+            let pipe = stream.host_pipe.as_ref().map(|name| self.builder.names.fresh_stem(name, &PIPE));
+            self.streams.push(StreamEnds { stem, put, get, pipe });
         }
     }
 
@@ -74,8 +78,8 @@ impl FunctionAssembler<'_, '_> {
                 self.serve(SharedPort::Get(id), get.asks, []);
             }
             if let (Some(depth), Some(put), Some(get)) = (stream.depth, put, get) {
-                if let Some(name) = &stream.host_pipe {
-                    pipes.push(self.add_pipe(name, stream, if host_writes { put } else { get }, host_writes));
+                if let Some(stem) = self.streams[id].pipe.clone() {
+                    pipes.push(self.add_pipe(stem, stream, if host_writes { put } else { get }, host_writes));
                 }
                 self.add_queue(id, depth, put, get);
             }
@@ -107,8 +111,7 @@ impl FunctionAssembler<'_, '_> {
     }
 
     /// Joins the host's end of a queue to ports.
-    fn add_pipe(&mut self, name: &str, stream: &Stream, end: StreamEnd, to_device: bool) -> Pipe {
-        let stem = self.builder.names.fresh_stem(name, &["_tvalid", "_tready", "_tdata", "_tuser", "_tlast"]);
+    fn add_pipe(&mut self, stem: String, stream: &Stream, end: StreamEnd, to_device: bool) -> Pipe {
         let mut port = |ending: &str, width: u32, is_forward: bool| {
             self.builder.signal(
                 format!("{stem}_{ending}"),

@@ -201,10 +201,26 @@ class Design:
     def create_pipe(self, name: str, depth: int | None) -> Pipe: ...
     def reset_state(self) -> None: ...
 
+class Part:
+    def __new__(cls, name: str, file: str | None = None) -> Part: ...
+    @staticmethod
+    def families() -> dict[str, str]: ...
+    name: str
+    family: str
+    chip: str | None
+    grade: str | None
+    capacity: dict[str, int] | None
+
 class Hardware:
     def __new__(
-        cls, module: Module, megahertz: float, latencies: list[tuple[str, int]], stallable: bool
+        cls,
+        module: Module,
+        part: Part | None,
+        megahertz: float,
+        latencies: list[tuple[str, int]],
+        stallable: bool,
     ) -> Hardware: ...
+    part: Part
     def modules(self) -> list[tuple[str, str]]: ...
     def program(self) -> Module: ...
     def loops(self) -> list[dict[str, Any]]: ...

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use alluvion_cosimulation::{ICARUS_DRIVER, Simulation, Stalls, VERILATOR_DRIVER, Waveform};
 use alluvion_harness::Harness;
 use alluvion_rtl::Options;
+use alluvion_rtl::part::Part;
 use alluvion_saving::Settings;
 use pyo3::prelude::*;
 
@@ -109,6 +110,7 @@ impl PySimulation {
 #[derive(FromPyObject, IntoPyObject)]
 #[pyo3(from_item_all)]
 pub struct HardwareSettings {
+    part: String,
     frequency: f64,
     latencies: BTreeMap<String, usize>,
     stallable: bool,
@@ -118,8 +120,9 @@ pub struct HardwareSettings {
 
 impl From<Settings> for HardwareSettings {
     fn from(Settings { options, stalls: Stalls { chance, seed } }: Settings) -> Self {
-        let Options { megahertz, latencies, stallable, .. } = options;
+        let Options { part, megahertz, latencies, stallable } = options;
         Self {
+            part: part.name.clone(),
             frequency: megahertz,
             latencies: latencies.into_iter().collect(),
             stallable,
@@ -132,12 +135,12 @@ impl From<Settings> for HardwareSettings {
 /// `verilate` takes a `Harness`, and gives the bytes of its simulator.
 #[pyfunction]
 fn add_hardware(saved: &[u8], settings: HardwareSettings, verilate: &Bound<PyAny>) -> PyResult<Vec<u8>> {
-    let HardwareSettings { frequency, latencies, stallable, stalls, seed } = settings;
+    let HardwareSettings { part, frequency, latencies, stallable, stalls, seed } = settings;
     let options = Options {
         megahertz: frequency,
         latencies: latencies.into_iter().collect(),
         stallable,
-        ..Options::default()
+        part: Arc::new(Part::named(&part).map_err(|problem| our_error("ProgramError", problem))?),
     };
     let settings = Settings { options, stalls: Stalls { chance: stalls, seed } };
     let verilate = |harness| verilate.call1((PyHarness(Arc::new(harness)),))?.extract();

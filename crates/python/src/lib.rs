@@ -15,6 +15,7 @@ mod memory;
 mod module;
 mod native;
 mod numbers;
+mod part;
 mod report;
 mod rtl;
 mod runtime;
@@ -40,6 +41,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<module::PyIrModule>()?;
     module.add_class::<types::PyScalar>()?;
     module.add_class::<rtl::PyHardware>()?;
+    module.add_class::<part::PyPart>()?;
     module.add_class::<timed::PyTimed>()?;
     report::register(module)?;
     runtime::register(module)?;

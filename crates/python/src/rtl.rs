@@ -3,11 +3,13 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use alluvion_rtl::part::Part;
 use alluvion_rtl::{Design, Options, Resources, axi};
 use pyo3::prelude::*;
 
 use crate::errors::{build_stage, compiler_stage};
 use crate::module::PyIrModule;
+use crate::part::PyPart;
 
 /// The fields of an `alluvion.backend.hardware.Loop`.
 #[derive(IntoPyObject)]
@@ -62,12 +64,19 @@ impl PyHardware {
     #[new]
     fn new(
         module: &PyIrModule,
+        part: Option<&PyPart>,
         megahertz: f64,
         latencies: Vec<(String, usize)>,
         stallable: bool,
     ) -> PyResult<Self> {
-        let options = Options { megahertz, latencies, stallable, ..Options::default() };
+        let part = part.map_or_else(Part::usual, |part| part.0.clone());
+        let options = Options { part, megahertz, latencies, stallable };
         build_stage(|| Design::new(&module.0, &options)).map(|design| Self(Arc::new(design)))
+    }
+
+    #[getter]
+    fn part(&self) -> PyPart {
+        PyPart(self.0.options.part.clone())
     }
 
     /// Each module's name and text, the top one first.

@@ -23,7 +23,7 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Self { part: Part::ecp5(), megahertz: 100.0, latencies: Vec::new(), stallable: false }
+        Self { part: Part::usual(), megahertz: 100.0, latencies: Vec::new(), stallable: false }
     }
 }
 

@@ -26,7 +26,7 @@ fn products() -> Module {
 }
 
 fn design_for(change: impl FnOnce(&mut Part)) -> Design {
-    let mut part = Part::clone(&Part::ecp5());
+    let mut part = Part::clone(&Part::usual());
     change(&mut part);
     Design::new(&products(), &Options { part: Arc::new(part), ..Options::default() }).unwrap()
 }
@@ -52,7 +52,7 @@ fn the_part_decides_ports_multipliers_and_depth() {
     let usual = design_for(|_| {});
     assert_eq!((interval(&usual), usual.resources().total().multipliers), (1, 1));
     assert_eq!(interval(&design_for(|part| part.bank_ports.reads = 1)), 2);
-    assert_eq!(design_for(|part| part.multiplier.factor_bits = 9).resources().total().multipliers, 3);
+    assert_eq!(design_for(|part| part.multiplier.factor_bits = [9, 9]).resources().total().multipliers, 3);
     let slow = design_for(|part| part.delays.memory_output = 8000);
     assert!(slow.circuits[0].estimated_cycles() > usual.circuits[0].estimated_cycles());
 }

@@ -7,6 +7,7 @@ use alluvion_cosimulation::{Stalls, VERILATOR_DRIVER};
 use alluvion_harness::Harness;
 use alluvion_ir::limits::with_deep_stack;
 use alluvion_ir::{Module, tables};
+use alluvion_rtl::part::Part;
 use alluvion_rtl::{Design, Options};
 
 use crate::{saved_module, stamp};
@@ -23,11 +24,13 @@ pub struct Settings {
 impl Settings {
     fn text(&self) -> String {
         let Self {
-            options: Options { megahertz, latencies, stallable, .. },
+            options: Options { part, megahertz, latencies, stallable },
             stalls: Stalls { chance, seed },
         } = self;
-        let mut text =
-            format!("megahertz {megahertz}\nstallable {stallable}\nstalls {chance}\nseed {seed}\n");
+        let mut text = format!(
+            "part {}\nmegahertz {megahertz}\nstallable {stallable}\nstalls {chance}\nseed {seed}\n",
+            part.name
+        );
         latencies.iter().for_each(|(operator, stages)| _ = writeln!(text, "{operator} {stages}"));
         text
     }
@@ -36,6 +39,7 @@ impl Settings {
         let mut settings = Self::default();
         for line in text.lines() {
             match line.split_once(' ')? {
+                ("part", name) => settings.options.part = Part::named(name).ok()?.into(),
                 ("megahertz", value) => settings.options.megahertz = value.parse().ok()?,
                 ("stallable", value) => settings.options.stallable = value.parse().ok()?,
                 ("stalls", value) => settings.stalls.chance = value.parse().ok()?,

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from alluvion._native import Hardware, Module, with_streams
+from alluvion._native import Hardware, Module, Part, with_streams
 from alluvion.backend.axi import AxiWrapper
 from alluvion.backend.resources import Estimate
 from alluvion.backend.synthesis import Synthesis, synthesize
@@ -39,6 +39,7 @@ class ScheduledHardware:
         stallable: bool = False,
         interface: str = "ports",
         bus_width: int | None = None,
+        part: str | Part | None = None,
     ) -> None:
         if interface not in ("ports", "axi"):
             raise ValueError(f"unknown interface {interface!r}; choose from ports, axi")
@@ -46,7 +47,12 @@ class ScheduledHardware:
             raise ValueError("`bus_width` needs interface='axi'")
         self.frequency = frequency
         self.module = with_streams(module).lower_encodings(wide=True)
-        self.hardware = Hardware(self.module, frequency, list((latencies or {}).items()), stallable)
+        if not isinstance(part, str | Part | None):
+            raise TypeError(f"`part` must be a name, such as 'LFE5U-25F-6', not {part!r}")
+        chosen = Part(part) if isinstance(part, str) else part
+        stages = list((latencies or {}).items())
+        self.hardware = Hardware(self.module, chosen, frequency, stages, stallable)
+        self.part = self.hardware.part
         self.axi = (
             AxiWrapper.of(self.hardware, self.module, bus_width) if interface == "axi" else None
         )
@@ -71,7 +77,11 @@ class ScheduledHardware:
         """What it takes of an FPGA, in total and for each kernel. It needs no tool."""
         return Estimate.of(self.hardware, self.axi.resources if self.axi else None)
 
-    def synthesize(self, part: str = "ecp5", seed: int = 1, quiet: bool = False) -> Synthesis:
-        """The area in a family (`ecp5`, `xc7`), and for a part (`LFE5U-85F-8`) the clock too."""
+    def synthesize(self, part: str | None = None, seed: int = 1, quiet: bool = False) -> Synthesis:
+        """The area by Yosys, and the clock by nextpnr if it can place the part.
+
+        `part` is the one that the design was built for, unless another is given.
+        """
+        part = self.part.name if part is None else part
         modules = [*(self.axi.modules.items() if self.axi else ()), *self.hardware.modules()]
         return synthesize(modules, part, frequency=self.frequency, seed=seed, quiet=quiet)

@@ -63,6 +63,7 @@ class VerilogModule(ScheduledHardware, Launcher):
             "stallable": False,
         }
         self._options |= {name: value for name, value in options.items() if value}
+        self._options["part"] = self.part.name
         self.simulator, self.stalls, self.seed = simulator, stalls, seed
         self.project = Path(project).absolute() if project else None
         self.waveform = Path(waveform).absolute() if waveform else None

@@ -206,7 +206,7 @@ impl Arithmetic<'_> {
 
     /// Parts that each fit a multiplier, with their places.
     fn pieces(&mut self, factor: NodeId) -> Vec<(NodeId, u32)> {
-        let bits = self.multiplier.factor_bits;
+        let bits = self.multiplier.factor_bits[1];
         let (mut rest, mut place, mut pieces) = (factor, 0, Vec::new());
         while !self.graph[rest].range.fits(Scalar::signed(bits)) {
             pieces.push((self.graph.wrap(rest, Scalar::unsigned(bits - 1)), place));
@@ -279,7 +279,7 @@ impl Arithmetic<'_> {
         let (bits, is_power) = (self.graph[dividend].scalar().width(), *divisor == BigInt::one() << places);
         let times = |this: &mut Self, operand: NodeId, factor: BigInt| {
             // A subscript is narrow, and should not cost a multiplier.
-            if bits < this.multiplier.factor_bits {
+            if bits < this.multiplier.factor_bits[1] {
                 return this.scale(operand, &factor);
             }
             let factor = this.graph.constant(factor);

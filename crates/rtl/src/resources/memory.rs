@@ -29,7 +29,8 @@ impl MemoryUse {
             .iter()
             .filter(|_| self.writes <= 1)
             .map(|shape| self.in_blocks(&part.block_ram, *shape));
-        let small = (self.writes == 1).then(|| self.in_distributed_rams(part.distributed_ram));
+        let small =
+            part.distributed_ram.filter(|_| self.writes == 1).map(|ram| self.in_distributed_rams(ram));
         let ways = [self.in_logic(part.logic_memory)].into_iter().chain(small).chain(blocks);
         let (_, cheapest) = ways.min_by_key(|(price, _)| *price).expect("logic always serves");
         Resources { memory_bits: self.width * self.size, ..cheapest }

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from alluvion.backend.synthesis import clock as timing
-from alluvion.backend.synthesis.parts import Part, count
+from alluvion.backend.synthesis.flow import Flow
 from alluvion.backend.synthesis.tools import Tool, scratch_folder
 from alluvion.errors import ToolError
 
@@ -24,13 +24,13 @@ class Synthesis:
     flip_flops: int
     multipliers: int
     block_rams: int
-    """In blocks of 18 Kbit."""
+    """In blocks of 18 Kbit, or of 4 Kbit on an iCE40."""
     latches: int
     cells: Mapping[str, int] = field(repr=False)
     """How many there are of each of the family's primitives."""
     log: str = field(repr=False)
     megahertz: float | None = None
-    """The fastest clock after place and route. Only an ECP5 part has one."""
+    """The fastest clock after place and route. Only a chip that nextpnr knows has one."""
     critical_path: str | None = field(default=None, repr=False)
 
 
@@ -45,10 +45,10 @@ def synthesize(
 ) -> Synthesis:
     """Synthesises SystemVerilog: one text, or each module's name and text with the top one first.
 
-    A family (`ecp5`, `xc7`, `xcup`, ...) gives the area. An ECP5 part (`LFE5U-85F-8`) gives the
-    clock too, from one placement with `seed` that aims at `frequency` megahertz.
+    A family (`ecp5`, `xc7`, `xcup`, ...) gives the area. A Lattice or Gowin chip (`LFE5U-85F-8`) gives
+    the clock too, from one placement with `seed` that aims at `frequency` megahertz.
     """
-    target = Part.named(part)
+    target = Flow.named(part)
     if not isinstance(modules, str):
         top = top or next((name for name, _ in modules), None)
         modules = "\n".join(text for _, text in modules)
@@ -58,7 +58,7 @@ def synthesize(
     if not 0 < frequency < float("inf"):
         raise ValueError(f"the frequency must be a positive number of megahertz, not {frequency}")
     yosys = Tool.find("yosys", quiet)
-    nextpnr = Tool.find("nextpnr-ecp5", quiet) if target.placement else None
+    nextpnr = Tool.find(target.placer, quiet) if target.placer else None
 
     with scratch_folder() as folder:
         (folder / "design.sv").write_text(modules, encoding="utf-8")
@@ -82,12 +82,12 @@ def synthesize(
             # Only the versions of Yosys that refuse latches know this option.
             log = yosys.run([*words, commands.replace(" -run ", " -latches warn -run ")], folder)
         inferred, cells = (_cells(folder / name) for name in ("inferred.json", "mapped.json"))
-        tables, registers, multipliers, rams = count(cells)
+        tables, registers, multipliers, rams = target.count(cells)
         area = Synthesis(part, tables, registers, multipliers, rams, _latches(inferred), cells, log)
         if nextpnr is None:
             return area
-        words = [*target.placement, "--freq", str(float(frequency)), "--seed", str(int(seed))]
-        megahertz, path, placed = timing.measure(nextpnr, words, folder)
+        words = ["--freq", str(float(frequency)), "--seed", str(int(seed))]
+        megahertz, path, placed = timing.measure(nextpnr, target, words, folder)
         return replace(area, megahertz=megahertz, critical_path=path, log=log + placed)
 
 

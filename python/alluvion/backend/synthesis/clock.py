@@ -3,25 +3,29 @@
 import itertools
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from alluvion.backend.synthesis.flow import Flow
 from alluvion.backend.synthesis.tools import Tool
 from alluvion.errors import ToolError
 
 _CLOCKS = ("clock", "clk", "ap_clk", "aclk")
-_FLIP_FLOP = {"CEMUX": "1 ", "CLKMUX": "CLK", "GSR": "DISABLED", "LSRMUX": "LSR", "REGSET": "RESET"}
 
 
-def measure(nextpnr: Tool, words: Sequence[str], folder: Path) -> tuple[float, str, str]:
+def measure(
+    nextpnr: Tool, flow: Flow, words: Sequence[str], folder: Path
+) -> tuple[float, str, str]:
     """The fastest clock of the folder's netlist, its critical path, and the tool's log."""
     netlist = json.loads((folder / "netlist.json").read_text(encoding="utf-8"))
-    _enclose(next(each for each in netlist["modules"].values() if "top" in each["attributes"]))
+    top = next(each for each in netlist["modules"].values() if "top" in each["attributes"])
+    port = _enclose(top, flow)
+    (folder / "pins.cst").write_text(flow.pin_constraint.replace("{port}", port), encoding="utf-8")
     (folder / "enclosed.json").write_text(json.dumps(netlist), encoding="utf-8")
     files = ["--json", "enclosed.json", "--report", "report.json"]
     try:
-        log = nextpnr.run([*words, *files, "--timing-allow-fail"], folder)
+        log = nextpnr.run([*flow.placement, *words, *files, "--timing-allow-fail"], folder)
     except ToolError:
         uses = re.findall(r"(\w+): +(\d+)/ *(\d+) +\d+%", nextpnr.log(folder))
         if short := [
@@ -37,8 +41,8 @@ def measure(nextpnr: Tool, words: Sequence[str], folder: Path) -> tuple[float, s
     return megahertz, path[0].replace("Info: ", "") if path else "", log
 
 
-def _enclose(module: dict[str, Any]) -> None:
-    """Replaces each bit of each port but the clock with a flip-flop.
+def _enclose(module: dict[str, Any], flow: Flow) -> str:
+    """Replaces each bit of each port but the clock with a flip-flop, and gives the clock's name.
 
     The design then needs one pin, and a path to or from a port counts like any other. It is done
     after synthesis, so that the logic which is timed is the logic that was counted.
@@ -50,13 +54,26 @@ def _enclose(module: dict[str, Any]) -> None:
     module["ports"] = {name: ports.pop(name)}
     nets = [bit for net in module["netnames"].values() for bit in net["bits"]]
     fresh = itertools.count(max(bit for bit in nets if isinstance(bit, int)) + 1)
+    (clock,) = module["ports"][name]["bits"]
+    if flow.clock_buffer:
+        module["ports"][name]["bits"] = [pad := next(fresh)]
+        module["netnames"][f"{name} inside"] = module["netnames"].pop(name)
+        module["cells"]["clock buffer"] = _cell(flow.clock_buffer, input=pad, output=clock)
     for port_name, port in ports.items():
         # A constant is a string.
         for bit in dict.fromkeys(bit for bit in port["bits"] if isinstance(bit, int)):
             output = bit if port["direction"] == "input" else next(fresh)
-            module["cells"][f"port {port_name} {bit}"] = {
-                "type": "TRELLIS_FF",
-                "parameters": _FLIP_FLOP,
-                "port_directions": {"CLK": "input", "DI": "input", "Q": "output"},
-                "connections": {"CLK": module["ports"][name]["bits"], "DI": [bit], "Q": [output]},
-            }
+            cell = _cell(flow.flip_flop, clock=clock, input=bit, output=output)
+            module["cells"][f"port {port_name} {bit}"] = cell
+    return name
+
+
+def _cell(primitive: Mapping[str, Any], **nets: int) -> dict[str, Any]:
+    return {
+        "type": primitive["type"],
+        "parameters": primitive.get("parameters", {}),
+        "port_directions": {
+            primitive[role]: "output" if role == "output" else "input" for role in nets
+        },
+        "connections": {primitive[role]: [net] for role, net in nets.items()},
+    }

@@ -3,17 +3,23 @@
 //! A *part* is the chip that the hardware is built for. A *device* is something else: the target of a data
 //! layout, in the crate `device`.
 
-use std::sync::{Arc, LazyLock};
+mod catalogue;
 
+pub use catalogue::FAMILIES;
 use serde::Deserialize;
 
 /// In picoseconds.
 pub type Delay = u32;
 
 #[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
 pub struct Part {
+    /// As the user wrote it.
+    #[serde(skip)]
     pub name: String,
+    /// `None` if only a family was named. Then nothing is promised about size or clock.
+    #[serde(skip)]
+    pub chip: Option<Chip>,
+    pub family: String,
     /// The inputs of one lookup table.
     pub table_inputs: u32,
     pub delays: Delays,
@@ -22,18 +28,45 @@ pub struct Part {
     pub arrays: Arrays,
     pub math_tables: MathTables,
     pub block_ram: BlockRam,
-    pub distributed_ram: DistributedRam,
+    pub distributed_ram: Option<DistributedRam>,
     pub logic_memory: LogicMemory,
     pub queue: QueueCost,
     pub axi: AxiCost,
 }
 
-impl Part {
-    pub fn ecp5() -> Arc<Self> {
-        static ECP5: LazyLock<Arc<Part>> = LazyLock::new(|| {
-            Arc::new(toml::from_str(include_str!("../parts/ecp5.toml")).expect("it is a part"))
-        });
-        ECP5.clone()
+#[derive(Clone, Debug)]
+pub struct Chip {
+    pub name: String,
+    pub grade: String,
+    pub capacity: Capacity,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+pub struct Capacity {
+    pub lookup_tables: u64,
+    pub flip_flops: u64,
+    pub multipliers: u64,
+    pub block_rams: u64,
+}
+
+impl Capacity {
+    /// Each amount, with the name of its field.
+    pub fn named(&self) -> [(&'static str, u64); 4] {
+        [
+            ("lookup_tables", self.lookup_tables),
+            ("flip_flops", self.flip_flops),
+            ("multipliers", self.multipliers),
+            ("block_rams", self.block_rams),
+        ]
+    }
+}
+
+impl Delays {
+    fn scale(&mut self, factor: f32) {
+        let Self { lookup_table, register, carry_start, carry_bit, multiplier, memory_output } = self;
+        for delay in [lookup_table, register, carry_start, carry_bit, multiplier, memory_output] {
+            *delay = (*delay as f32 * factor) as Delay;
+        }
     }
 }
 
@@ -52,8 +85,8 @@ pub struct Delays {
 
 #[derive(Clone, Copy, Debug, Deserialize)]
 pub struct Multiplier {
-    /// The bits of a signed factor that one block takes.
-    pub factor_bits: u32,
+    /// The bits of the two signed factors that one block takes, the wider first.
+    pub factor_bits: [u32; 2],
     /// A constant factor with at most this many signed digits is cheaper as shifts and additions.
     pub max_shifted_terms: usize,
 }

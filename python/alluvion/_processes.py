@@ -29,19 +29,24 @@ class Process:
     ) -> None:
         """It reads `source`. `errors` is `output` by default, and `environment` adds to ours."""
         self._group, self._owner = ProcessGroup(), os.getpid()
-        # `Popen` waits for the end of a pipe, which a fork at that moment would hold open.
-        with delaying_forks:
-            self._process = subprocess.Popen(
-                command,
-                cwd=directory,
-                env={**os.environ, **environment} if environment else None,
-                # With our own input, a Tcl shell that meets an error would wait at its prompt.
-                stdin=source or subprocess.DEVNULL,
-                stdout=output,
-                stderr=errors or output,
-                pass_fds=descriptors,
-                process_group=self._group.id,
-            )
+        try:
+            # `Popen` waits for the end of a pipe, which a fork at that moment would hold open.
+            with delaying_forks:
+                self._process = subprocess.Popen(
+                    command,
+                    cwd=directory,
+                    env={**os.environ, **environment} if environment else None,
+                    # With our own input, a Tcl shell that meets an error would wait at its prompt.
+                    stdin=source or subprocess.DEVNULL,
+                    stdout=output,
+                    stderr=errors or output,
+                    pass_fds=descriptors,
+                    process_group=self._group.id,
+                )
+        except BaseException:
+            # Ctrl-C may come once the program has started, and a traceback keeps the group alive.
+            self._group.kill()
+            raise
 
     def wait(self, seconds: float | None = None) -> int | None:
         """Its exit status, or `None` if it still runs after that time."""

@@ -223,7 +223,11 @@ def test_ctrl_c_stops_a_build(target, count, workers):
         go.set()
         schedule.build(target)
     watcher.join()
-    assert workers() <= before
+    # A process that is killed as it starts is not waited for.
+    deadline = time.monotonic() + 0.5
+    while not workers() <= before:
+        assert time.monotonic() < deadline
+        time.sleep(0.001)
     assert can_build()
 
 

@@ -1,9 +1,11 @@
-"""The hardware compiler is a one-way street."""
+"""The crates, and the folders of the hardware compiler, depend on each other one way only."""
 
 import re
+import tomllib
 from pathlib import Path
 
-SOURCE = Path(__file__).parents[2] / "crates" / "rtl" / "src"
+ROOT = Path(__file__).parents[2]
+SOURCE = ROOT / "crates" / "rtl" / "src"
 
 
 def uses(layer):
@@ -25,3 +27,13 @@ def test_each_module_uses_only_those_listed_before_it():
     assert "circuit" in uses("schedule") and "lower" not in uses("schedule")
     for position, layer in enumerate(layers):
         assert uses(layer) <= set(layers[: position + 1]), layer
+
+
+def test_the_architecture_lists_each_crate_above_those_that_it_uses():
+    page = (ROOT / "docs" / "architecture.md").read_text()
+    crates = re.findall(r"^\| `crates/(\w+)` \|", page, re.MULTILINE)
+    assert sorted(crates) == sorted(path.name for path in (ROOT / "crates").iterdir())
+    for position, crate in enumerate(crates):
+        manifest = tomllib.loads((ROOT / "crates" / crate / "Cargo.toml").read_text())
+        used = {name for name in manifest["dependencies"] if name.startswith("alluvion-")}
+        assert used <= {f"alluvion-{name}" for name in crates[position + 1 :]}, crate

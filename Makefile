@@ -35,7 +35,7 @@ VERSION_TESTS := tests/language/test_arguments.py tests/language/test_errors.py 
 
 build: .venv/base
 	python tools/build_backend.py
-	maturin develop --release --quiet
+	maturin develop --release --quiet --features tuning
 
 demo: build
 	tools/system-packages g++

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import alluvion as allo
-from alluvion._native import Kernel
+from alluvion._native import Kernel, tuned_loop_report, tuned_native
 from benchmarks import accelerators, polybench
 from tests.differential import check_native, generate, seeds
 from tests.differential.guarded import PROCESSORS, beside_a_wall, check_each, in_a_child
@@ -76,7 +76,7 @@ def test_the_random_nests_meet_every_transformation():
     missing = set(TRANSFORMATIONS)
     for seed in range(600):
         module = allo.customize(program(seed).source).module
-        report = module.loop_report(tuning=random_tuning(seed)).splitlines()
+        report = tuned_loop_report(module, "native", random_tuning(seed)).splitlines()
         done = "\n".join(line for line in report if line.startswith("  +"))
         missing = {name for name in missing if name not in done}
         if not missing:
@@ -109,7 +109,7 @@ def test_absurd_answers_change_no_result(answer):
         # Costs stay random and the thresholds low, or else no form would be chosen.
         tuning |= {name: [answer] for name in tuning if "cycles" not in name}
         schedule.build(target="interpreter")(*expected)
-        Kernel(schedule.module.native(tuning=tuning))(*actual)
+        Kernel(tuned_native(schedule.module, "native", tuning))(*actual)
         assert bits(actual) == bits(expected)
 
     check_each("absurd", program, NESTS[:12], check)

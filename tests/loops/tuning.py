@@ -2,7 +2,7 @@
 
 import random
 
-from alluvion._native import Kernel
+from alluvion._native import Kernel, tuned_loop_report, tuned_native
 
 
 def random_tuning(seed):
@@ -41,7 +41,7 @@ class Forced(Kernel):
     """A schedule built for the CPU with the tuning of a seed."""
 
     def __new__(cls, schedule, seed, processor="native"):
-        options = (processor, random_tuning(seed))
-        built = super().__new__(cls, schedule.module.native(*options))
-        built.loop_report = lambda: schedule.module.loop_report(*options)
+        options = (schedule.module, processor, random_tuning(seed))
+        built = super().__new__(cls, tuned_native(*options))
+        built.loop_report = lambda: tuned_loop_report(*options)
         return built

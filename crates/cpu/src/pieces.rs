@@ -9,7 +9,7 @@ use alluvion_dataflow::is_region;
 use alluvion_ir::analysis::{free_values, operation_count};
 use alluvion_ir::{
     ArrayType, BigInt, Block, Builder, Key, Kind, Loop, Module, Operation, Predicate, Scalar, Substitution,
-    Value, walk, walk_mut,
+    Value, contains, walk, walk_mut,
 };
 use alluvion_native::wide::is_in_memory;
 use indexmap::IndexMap;
@@ -125,12 +125,11 @@ impl Cutter<'_> {
         let takes_memory = |result: &Value| {
             !values[*result].value_type.shape().is_empty() || is_in_memory(values.scalar(*result))
         };
-        let mut stays = operation.is_jump();
-        walk(slice::from_ref(operation), &mut |inner| {
-            stays |= matches!(inner.kind, Kind::Stream { .. } | Kind::StreamConstruct)
-                || shared && inner.results.iter().any(takes_memory);
-        });
-        stays
+        operation.is_jump()
+            || contains(slice::from_ref(operation), |inner| {
+                matches!(inner.kind, Kind::Stream { .. } | Kind::StreamConstruct)
+                    || shared && inner.results.iter().any(takes_memory)
+            })
     }
 
     /// Adds to `block` one array for each type of number that is handed over, and the declarations of
@@ -237,8 +236,7 @@ fn return_at_jumps(
         jumps.push(jump.kind);
     }
     block.extend(builder.nested(|builder| {
-        let number = builder.constant(Scalar::INT32, position + 1);
-        builder.store(number, exit, Vec::new());
+        builder.set(exit, position + 1);
         builder.effect(Kind::Return(Vec::new()));
     }));
 }

@@ -25,41 +25,18 @@ impl Lowering<'_, '_> {
     ) -> Compiled<Term> {
         let callee = match &callee.kind {
             ExpressionKind::Attribute(base, name) => {
-                match self.with_destination(None, |lowering| lowering.evaluate(base))? {
-                    // It would run once, at compile time, and on a copy.
-                    Term::List(_) | Term::Dictionary(_) if !result_used => {
-                        return Err(self
-                            .error(
-                                "unsupported",
-                                format!("a kernel cannot change a list or a dictionary with `{name}`"),
-                            )
-                            .help("declare an array, and keep a count of its elements"));
-                    }
-                    base if base.is_constant()
-                        && !(base.is_number() && matches!(name.as_str(), "bitcast" | "reverse")) =>
-                    {
-                        self.at(&callee.span, |lowering| lowering.attribute(base, name))?
-                    }
-                    Term::Stream(view) => {
-                        let arguments = self.with_destination(Some(view.element.scalar), |lowering| {
-                            lowering.evaluate_all(arguments)
-                        })?;
-                        return self.stream_method(&view, name, arguments);
-                    }
-                    Term::Array(view) if tensor::METHODS.contains(&name.as_str()) => {
-                        let (arguments, keywords) =
-                            (self.evaluate_all(arguments)?, self.evaluate_keywords(keywords)?);
-                        return self.tensor_method(view, name, arguments, &keywords);
-                    }
-                    _ if !keywords.is_empty() => {
-                        return Err(self
-                            .error("arguments", format!("in a kernel `{name}` takes no keyword arguments")));
-                    }
-                    base => {
-                        let arguments = self.evaluate_all(arguments)?;
-                        return self.method(base, name, arguments);
-                    }
+                let base = self.with_destination(None, |lowering| lowering.evaluate(base))?;
+                // It would run once, at compile time, and on a copy.
+                if matches!(base, Term::List(_) | Term::Dictionary(_)) && !result_used {
+                    let problem = format!("a kernel cannot change a list or a dictionary with `{name}`");
+                    return Err(self
+                        .error("unsupported", problem)
+                        .help("declare an array, and keep a count of its elements"));
                 }
+                if !base.is_constant() || base.is_number() && matches!(name.as_str(), "bitcast" | "reverse") {
+                    return self.call_method(base, name, arguments, keywords);
+                }
+                self.at(&callee.span, |lowering| lowering.attribute(base, name))?
             }
             _ => self.evaluate(callee)?,
         };
@@ -144,6 +121,35 @@ impl Lowering<'_, '_> {
                 Err(self
                     .error("unsupported", problem)
                     .help("write it as a function with annotated parameters, or as a loop"))
+            }
+        }
+    }
+
+    /// A method of a stream, an array or a number.
+    fn call_method(
+        &mut self,
+        base: Term,
+        name: &str,
+        arguments: &[Expression],
+        keywords: &Keywords,
+    ) -> Compiled<Term> {
+        match base {
+            Term::Stream(view) => {
+                let item = Some(view.element.scalar);
+                let arguments = self.with_destination(item, |lowering| lowering.evaluate_all(arguments))?;
+                self.stream_method(&view, name, arguments)
+            }
+            Term::Array(view) if tensor::METHODS.contains(&name) => {
+                let arguments = self.evaluate_all(arguments)?;
+                let keywords = self.evaluate_keywords(keywords)?;
+                self.tensor_method(view, name, arguments, &keywords)
+            }
+            _ if !keywords.is_empty() => {
+                Err(self.error("arguments", format!("in a kernel `{name}` takes no keyword arguments")))
+            }
+            base => {
+                let arguments = self.evaluate_all(arguments)?;
+                self.method(base, name, arguments)
             }
         }
     }

@@ -64,12 +64,16 @@ impl Scopes {
     /// Binds a name to elements that already belong to another.
     pub fn bind_borrowed(&mut self, name: &str, view: View, span: &Span) {
         self.bind(name, Binding::Array(view), span);
-        self.entry_mut(name).into_iter().for_each(|entry| entry.borrowed = true);
+        if let Some(entry) = self.entry_mut(name) {
+            entry.borrowed = true;
+        }
     }
 
     pub fn bind_inferred(&mut self, name: &str, binding: Binding, span: &Span) {
         self.bind(name, binding, span);
-        self.entry_mut(name).into_iter().for_each(|entry| entry.inferred = true);
+        if let Some(entry) = self.entry_mut(name) {
+            entry.inferred = true;
+        }
     }
 
     /// The array of a name that the current block started without an annotation.
@@ -95,7 +99,9 @@ impl Scopes {
 
     /// An assignment leaves no doubt about the variable's value.
     pub fn mark_assigned(&mut self, name: &str) {
-        self.entry_mut(name).into_iter().for_each(|entry| entry.hidden_by = None);
+        if let Some(entry) = self.entry_mut(name) {
+            entry.hidden_by = None;
+        }
     }
 
     fn entry_mut(&mut self, name: &str) -> Option<&mut Entry> {

@@ -51,7 +51,8 @@ impl Survey<'_> {
             let (channel, writes) = (channels[&call.stream], matches!(call.action, Put | TryPut | Full));
             let ends = &mut self.watch.network.channels[channel];
             if !matches!(call.action, Empty | Full) {
-                *if writes { &mut ends.writer } else { &mut ends.reader } = Some(process);
+                let end = if writes { &mut ends.writer } else { &mut ends.reader };
+                *end = Some(process);
             }
             self.watch.calls.push(Call {
                 tries: format!("{path}.{}", call.tries),
@@ -142,7 +143,9 @@ impl Watch {
         let names: HashMap<_, _> =
             channels.map(|name| (name.replace('[', "_").replace(", ", "_").replace(']', ""), name)).collect();
         for stream in &mut self.network.streams {
-            names.get(&stream.name).into_iter().for_each(|name| stream.name.clone_from(name));
+            if let Some(name) = names.get(&stream.name) {
+                stream.name.clone_from(name);
+            }
         }
     }
 

@@ -162,10 +162,7 @@ impl Writer<'_, '_> {
         let is_literal = expression.range.as_point().is_some();
         let wraps_alike =
             scalar.is_integer() && scalar != Scalar::BOOL && expression.is_native() && !is_literal;
-        match () {
-            () if wraps_alike || !is_native(scalar) => expression,
-            () => self.exact(expression),
-        }
+        if wraps_alike || !is_native(scalar) { expression } else { self.exact(expression) }
     }
 
     pub fn literal(&mut self, scalar: Scalar, raw: &BigInt) -> Expression {

@@ -5,32 +5,24 @@ use alluvion_ir::{Diagnostic, Span};
 use crate::amd_parts::PARTS;
 use crate::dialect::{self, Dialect};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::EnumString)]
+#[strum(serialize_all = "lowercase")]
 pub enum Target {
     #[default]
+    #[strum(serialize = "vhls", serialize = "vivado_hls")]
     Vivado,
+    #[strum(serialize = "vitis_hls")]
     Vitis,
     Pynq,
     Tapa,
     Catapult,
+    #[strum(serialize = "ihls")]
     Intel,
+    #[strum(serialize = "xls", serialize = "xlscc")]
     Xls,
 }
 
 impl Target {
-    pub fn named(name: &str) -> Option<Self> {
-        Some(match name {
-            "vhls" | "vivado_hls" => Self::Vivado,
-            "vitis_hls" => Self::Vitis,
-            "pynq" => Self::Pynq,
-            "tapa" => Self::Tapa,
-            "catapult" => Self::Catapult,
-            "ihls" => Self::Intel,
-            "xls" | "xlscc" => Self::Xls,
-            _ => return None,
-        })
-    }
-
     pub fn dialect(self) -> &'static Dialect {
         match self {
             Self::Vivado | Self::Vitis | Self::Pynq => &dialect::AMD,

@@ -33,7 +33,9 @@ pub fn share_processes(module: &mut Module, pass_offsets: bool) {
     let kernels = regions.flat_map(launches).filter(|(call, ..)| !call.attributes.has(COPIES_ARRAYS));
     let mut processes: FxHashSet<_> = kernels.map(|(_, callee, _)| callee.to_owned()).collect();
     for function in module.functions.values().filter(|function| !is_region(function)) {
-        function.callees().into_iter().for_each(|callee| _ = processes.remove(callee));
+        for callee in function.callees() {
+            processes.remove(callee);
+        }
     }
     let describe = |function: &Function| {
         if !processes.contains(&function.name) || is_region(function) {

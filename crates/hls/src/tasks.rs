@@ -1,7 +1,7 @@
 //! Regions for the vendors that start kernels as tasks: SYCL's kernels and pipes, and TAPA's.
 
 use alluvion_dataflow::{absorb_regions, is_region};
-use alluvion_ir::{Diagnostic, Function, Key, Kind, Module, Operation, StreamAction, Value, walk};
+use alluvion_ir::{Diagnostic, Function, Key, Kind, Module, Operation, StreamAction, Value, contains, walk};
 
 use crate::dialect::{Dialect, Model};
 use crate::function::Writer;
@@ -69,22 +69,17 @@ pub fn check(module: &Module, dialect: &Dialect) -> Result<(), Diagnostic> {
 
 /// Whether the function, or one that it calls, puts into the stream.
 pub fn puts(module: &Module, function: &Function, stream: Value) -> bool {
-    let mut found = false;
-    walk(&function.body, &mut |operation| {
-        found |= match &operation.kind {
-            Kind::Stream { action, stream: used, .. } => {
-                *used == stream
-                    && matches!(action, StreamAction::Put | StreamAction::TryPut | StreamAction::Full)
-            }
-            Kind::Call { callee, arguments } => {
-                let callee = &module.functions[callee];
-                let mut passed = arguments.iter().zip(&callee.parameters);
-                passed.any(|(argument, parameter)| *argument == stream && puts(module, callee, *parameter))
-            }
-            _ => false,
+    contains(&function.body, |operation| match &operation.kind {
+        Kind::Stream { action, stream: used, .. } => {
+            *used == stream && matches!(action, StreamAction::Put | StreamAction::TryPut | StreamAction::Full)
         }
-    });
-    found
+        Kind::Call { callee, arguments } => {
+            let callee = &module.functions[callee];
+            let mut passed = arguments.iter().zip(&callee.parameters);
+            passed.any(|(argument, parameter)| *argument == stream && puts(module, callee, *parameter))
+        }
+        _ => false,
+    })
 }
 
 fn single_task(kernel: &str, call: &str) -> [String; 3] {

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use alluvion_dataflow::{Network, Repetition, Wait, network_name};
-use alluvion_ir::{Fault, Function, Kind, Operation, StreamAction, Type, walk};
+use alluvion_ir::{Fault, Function, Kind, Operation, StreamAction, Type, Value, contains};
 
 use crate::frame::{Datum, Flow, Frame, Machine};
 use crate::memory::{Array, flat_position};
@@ -49,14 +49,8 @@ struct Process<'run> {
 }
 
 fn uses_streams(frame: &Frame, operation: &Operation) -> bool {
-    let mut found = false;
-    walk(std::slice::from_ref(operation), &mut |inner| {
-        found |= inner
-            .operands()
-            .iter()
-            .any(|operand| matches!(frame.function.values[*operand].value_type, Type::Stream(_)));
-    });
-    found
+    let is_stream = |operand: &Value| frame.function.values.is_stream(*operand);
+    contains(std::slice::from_ref(operation), |inner| inner.operands().iter().any(is_stream))
 }
 
 fn channel_of(frame: &Frame, operation: &Operation) -> Result<usize, Fault> {

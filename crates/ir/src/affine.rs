@@ -67,6 +67,12 @@ impl Affine {
         self.coefficient(value) != Some(0)
     }
 
+    pub fn uses_any(&self, test: impl Fn(Value) -> bool) -> bool {
+        let mut found = false;
+        self.for_each_value(&mut |value| found |= test(value));
+        found
+    }
+
     pub fn for_each_value(&self, visit: &mut impl FnMut(Value)) {
         for (atom, _) in &self.terms {
             match atom {

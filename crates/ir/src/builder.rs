@@ -195,6 +195,15 @@ impl Builder {
         }
     }
 
+    /// The minimum or the maximum of a loop's bounds.
+    pub fn extreme(&mut self, operator: Binary, bounds: &[Affine]) -> Value {
+        let bounds: Vec<_> = bounds.iter().map(|bound| self.apply(bound.clone())).collect();
+        bounds
+            .into_iter()
+            .reduce(|left, right| self.binary(operator, left, right))
+            .expect("a loop has bounds")
+    }
+
     /// An integer as a subscript or a bound.
     pub fn index(&mut self, integer: Value) -> Affine {
         let index = self.cast(integer, Scalar::Index);
@@ -223,6 +232,12 @@ impl Builder {
 
     pub fn store(&mut self, value: Value, array: Value, indices: Vec<Affine>) {
         self.effect(Kind::Store { value, array, indices });
+    }
+
+    /// Stores a raw constant in a scalar variable.
+    pub fn set(&mut self, variable: Value, raw: impl Into<BigInt>) {
+        let value = self.constant(self.scalar(variable), raw);
+        self.store(value, variable, Vec::new());
     }
 
     /// The extent of one dimension of an array, known or not.
@@ -285,6 +300,12 @@ impl Builder {
     pub fn if_then(&mut self, condition: Value, then: impl FnOnce(&mut Self)) {
         let then = self.nested(then);
         self.effect(Kind::If { condition, then, otherwise: Vec::new() });
+    }
+
+    pub fn break_if(&mut self, condition: Value) {
+        self.if_then(condition, |builder| {
+            builder.effect(Kind::Break);
+        });
     }
 
     /// A fault unless `condition` holds. Each `{}` in the message stands for one detail.

@@ -8,7 +8,10 @@ use crate::{ArrayType, BigInt, Diagnostic, Key, Module, Record, Scalar, Span, Ty
 use alluvion_numeric::Named;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, strum::IntoStaticStr, strum::VariantArray,
+)]
+#[strum(serialize_all = "kebab-case")]
 pub enum FaultKind {
     Index,
     ZeroDivision,
@@ -19,19 +22,6 @@ pub enum FaultKind {
     Race,
     /// The environment asked the run to stop, and knows why.
     Interrupted,
-}
-
-impl Named for FaultKind {
-    const NAMES: &'static [(&'static str, Self)] = &[
-        ("index", Self::Index),
-        ("zero-division", Self::ZeroDivision),
-        ("assertion", Self::Assertion),
-        ("value", Self::Value),
-        ("memory", Self::Memory),
-        ("deadlock", Self::Deadlock),
-        ("race", Self::Race),
-        ("interrupted", Self::Interrupted),
-    ];
 }
 
 /// Why a run ended early.

@@ -42,7 +42,8 @@ pub use formula::{Formula, Operand, Term};
 pub use host_pipe::{HostLink, HostPipe, Outlook};
 pub use module::{Function, Global, Module, Value, ValueData, Values, unused_name};
 pub use operation::{
-    Block, DirectiveKind, Kind, Loop, Operation, StreamAction, walk, walk_blocks_mut, walk_mut,
+    Block, DirectiveKind, Kind, Loop, Operation, StreamAction, contains, find, for_each_jump, has_jump, walk,
+    walk_blocks_mut, walk_mut,
 };
 pub use rewrite::{Substitution, clone_block, substitute_counter};
 pub use sample::run_on_copies;

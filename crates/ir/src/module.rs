@@ -8,7 +8,8 @@ use indexmap::{IndexMap, IndexSet};
 use rustc_hash::FxHashMap;
 
 use crate::{
-    ArrayType, Attributes, Block, Diagnostic, Kind, Record, Scalar, Span, Type, Watched, walk, walk_mut,
+    ArrayType, Attributes, Block, Diagnostic, Kind, Operation, Record, Scalar, Span, Type, Watched, contains,
+    walk, walk_mut,
 };
 
 /// A parameter, a loop counter or an operation's result, within one function.
@@ -207,12 +208,9 @@ impl Module {
 
     /// Whether it holds something that only a back end's passes may say, and text may not.
     pub fn has_internal(&self) -> bool {
-        let mut found = false;
-        for function in self.functions.values() {
-            found |= function.attributes.has_internal();
-            walk(&function.body, &mut |operation| found |= operation.is_internal());
-        }
-        found
+        self.functions.values().any(|function| {
+            function.attributes.has_internal() || contains(&function.body, Operation::is_internal)
+        })
     }
 
     pub fn refuse_partly_lowered(&self) -> Result<(), Diagnostic> {
@@ -226,13 +224,9 @@ impl Module {
 
     /// Whether any stream call does not block.
     pub fn polls(&self) -> bool {
-        let mut polls = false;
-        for function in self.functions.values() {
-            walk(&function.body, &mut |operation| {
-                polls |= matches!(operation.kind, Kind::Stream { action, .. } if action.is_poll());
-            });
-        }
-        polls
+        let is_poll =
+            |operation: &Operation| matches!(operation.kind, Kind::Stream { action, .. } if action.is_poll());
+        self.functions.values().any(|function| contains(&function.body, is_poll))
     }
 
     /// Gives some functions new names, which must be free, in their calls too.

@@ -1,6 +1,5 @@
 //! Operations, and the ways to walk over them.
 
-use alluvion_numeric::Named;
 use smallvec::SmallVec;
 
 use crate::interrupt::checkpoint;
@@ -111,7 +110,9 @@ pub enum Kind {
     Signal(Vec<Value>),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+/// Its name follows `allo.` in text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "lowercase")]
 pub enum DirectiveKind {
     Partition,
     Memory,
@@ -120,17 +121,6 @@ pub enum DirectiveKind {
     Stream,
     /// The hardware back end's own: the banks that it has chosen.
     Banks,
-}
-
-/// What follows `allo.` in text.
-impl Named for DirectiveKind {
-    const NAMES: &'static [(&'static str, Self)] = &[
-        ("partition", Self::Partition),
-        ("memory", Self::Memory),
-        ("encoding", Self::Encoding),
-        ("stream", Self::Stream),
-        ("banks", Self::Banks),
-    ];
 }
 
 /// `for counter in range(max(lower), min(upper), step)`, with a positive step. The loop's name is
@@ -335,6 +325,28 @@ pub fn walk_mut(block: &mut [Operation], visit: &mut impl FnMut(&mut Operation))
     }
 }
 
+/// The first operation, at any depth, that is `wanted`.
+pub fn find(block: &[Operation], wanted: impl Fn(&Operation) -> bool) -> Option<&Operation> {
+    fn search<'block>(
+        block: &'block [Operation],
+        wanted: &impl Fn(&Operation) -> bool,
+    ) -> Option<&'block Operation> {
+        checkpoint();
+        block.iter().find_map(|operation| {
+            if wanted(operation) {
+                Some(operation)
+            } else {
+                operation.blocks().find_map(|inner| search(inner, wanted))
+            }
+        })
+    }
+    search(block, &wanted)
+}
+
+pub fn contains(block: &[Operation], wanted: impl Fn(&Operation) -> bool) -> bool {
+    find(block, wanted).is_some()
+}
+
 /// Visits every block, each after those inside it.
 pub fn walk_blocks_mut(block: &mut Block, visit: &mut impl FnMut(&mut Block)) {
     checkpoint();
@@ -342,4 +354,24 @@ pub fn walk_blocks_mut(block: &mut Block, visit: &mut impl FnMut(&mut Block)) {
         operation.blocks_mut().for_each(|inner| walk_blocks_mut(inner, visit));
     }
     visit(block);
+}
+
+/// Visits the blocks of a loop's body that end by jumping, but not those of its inner loops.
+pub fn for_each_jump(body: &mut Block, visit: &mut impl FnMut(&mut Block)) {
+    for operation in body.iter_mut().filter(|operation| matches!(operation.kind, Kind::If { .. })) {
+        for branch in operation.blocks_mut() {
+            for_each_jump(branch, visit);
+        }
+    }
+    if body.last().is_some_and(Operation::is_jump) {
+        visit(body);
+    }
+}
+
+/// Whether a loop's body has such a jump outside its inner loops.
+pub fn has_jump(body: &[Operation], is_wanted: fn(&Operation) -> bool) -> bool {
+    body.iter().any(|operation| match operation.kind {
+        Kind::If { .. } => operation.blocks().any(|branch| has_jump(branch, is_wanted)),
+        _ => is_wanted(operation),
+    })
 }

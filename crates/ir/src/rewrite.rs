@@ -21,9 +21,7 @@ impl Operation {
         }
         let replace = |value: Value| substitution.get(&value).copied().unwrap_or(value);
         self.for_each_input_mut(&mut |value| *value = replace(*value), &mut |expression| {
-            let mut changes = false;
-            expression.for_each_value(&mut |value| changes |= replace(value) != value);
-            if changes {
+            if expression.uses_any(|value| replace(value) != value) {
                 *expression = expression.map(&mut |value| replace(value).into());
             }
         });

@@ -81,23 +81,13 @@ impl Site {
     }
 }
 
-/// How much of LLVM's own optimisation the code needs.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+/// How much of LLVM's own optimisation the code needs. `alluvion.backend.codegen` knows these names.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Effort {
     Full,
     /// Our optimiser has shaped every loop, so a few clean-ups are enough.
     Tidy,
     /// A supervisor takes most of the time, so the code only needs its variables in registers.
     Least,
-}
-
-impl Effort {
-    /// As `alluvion.backend.codegen` knows it.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Full => "full",
-            Self::Tidy => "tidy",
-            Self::Least => "least",
-        }
-    }
 }

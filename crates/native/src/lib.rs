@@ -2,6 +2,7 @@
 //!
 //! An [`Image`] is the tables that go with the code, and [`Native`] is the two together.
 
+mod context;
 mod external;
 mod image;
 mod native;
@@ -10,9 +11,10 @@ mod processor;
 pub mod simulator;
 pub mod wide;
 
+pub use context::{ContextField, FUEL, INTERRUPTED, library_symbols};
 pub use external::{ExternalCall, register_external};
 pub use image::{Effort, Image, Site, Storage, StorageKind};
-pub use native::{ContextField, FUEL, INTERRUPTED, Native, library_symbols};
+pub use native::Native;
 pub use processor::{Processor, lacks};
 
 /// The name of the function that [`Native`] calls.

@@ -9,7 +9,10 @@ use serde::{Deserialize, Serialize};
 use crate::names::finish_call;
 use crate::{Exact, Named, Rounding, Scalar};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, strum::IntoStaticStr, strum::VariantArray,
+)]
+#[strum(serialize_all = "snake_case")]
 pub enum Overflow {
     Wrap,
     Saturate,

@@ -11,13 +11,18 @@ use crate::scalar::within;
 use crate::{Exact, Named, Rounding};
 
 /// Which bit patterns are not finite numbers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, strum::IntoStaticStr, strum::VariantArray,
+)]
+#[strum(serialize_all = "snake_case")]
 pub enum Specials {
     /// The top exponent holds the infinities and NaNs.
     Ieee,
     /// No infinities; the all-ones magnitude is NaN.
+    #[strum(serialize = "fn")]
     NanAtTop,
     /// No infinities and one zero; the pattern of minus zero is NaN.
+    #[strum(serialize = "fnuz")]
     NanAtMinusZero,
     /// Every pattern is a finite number.
     None,

@@ -1,48 +1,21 @@
-//! The spelling of each format option, shared by Python and IR text.
+//! How the variants of an enum are spelt, in Python and in IR text alike.
 
 use std::fmt;
 
-use crate::{Overflow, Rounding, Specials};
+use strum::VariantArray;
 
-pub trait Named: Copy + PartialEq + 'static {
-    const NAMES: &'static [(&'static str, Self)];
-
+/// Any enum that derives strum's `IntoStaticStr` and `VariantArray`.
+pub trait Named: Copy + VariantArray + Into<&'static str> {
     fn name(self) -> &'static str {
-        Self::NAMES.iter().find(|(_, option)| *option == self).expect("every option has a name").0
+        self.into()
     }
 
     fn from_name(name: &str) -> Option<Self> {
-        Self::NAMES.iter().find(|(known, _)| *known == name).map(|(_, option)| *option)
+        Self::VARIANTS.iter().copied().find(|variant| variant.name() == name)
     }
 }
 
-impl Named for Rounding {
-    const NAMES: &'static [(&'static str, Self)] = &[
-        ("floor", Self::Floor),
-        ("ceiling", Self::Ceiling),
-        ("toward_zero", Self::TowardZero),
-        ("nearest_even", Self::NearestEven),
-        ("nearest_away", Self::NearestAway),
-        ("nearest_toward_zero", Self::NearestTowardZero),
-        ("nearest_up", Self::NearestUp),
-        ("nearest_down", Self::NearestDown),
-    ];
-}
-
-impl Named for Overflow {
-    const NAMES: &'static [(&'static str, Self)] = &[
-        ("wrap", Self::Wrap),
-        ("saturate", Self::Saturate),
-        ("zero", Self::Zero),
-        ("saturate_symmetric", Self::SaturateSymmetric),
-        ("wrap_sign_magnitude", Self::WrapSignMagnitude),
-    ];
-}
-
-impl Named for Specials {
-    const NAMES: &'static [(&'static str, Self)] =
-        &[("ieee", Self::Ieee), ("fn", Self::NanAtTop), ("fnuz", Self::NanAtMinusZero), ("none", Self::None)];
-}
+impl<Enum: Copy + VariantArray + Into<&'static str>> Named for Enum {}
 
 /// Ends a type's constructor call with the keyword arguments that are needed.
 pub(crate) fn finish_call(formatter: &mut fmt::Formatter, options: &[(bool, String)]) -> fmt::Result {

@@ -54,7 +54,9 @@ pub fn check_device_type(wanted: u64) -> Outcome {
 fn list_one(handle: Address, room: u32, list: Bytes, count: Out<u32>) -> Outcome {
     require(if list.is_null() { count.is_wanted() } else { room > 0 }, INVALID_VALUE)?;
     count.set(1);
-    list.write(size_of::<Address>()).into_iter().for_each(|slot| slot.copy_from_slice(&handle.bytes()));
+    if let Ok(slot) = list.write(size_of::<Address>()) {
+        slot.copy_from_slice(&handle.bytes());
+    }
     Ok(())
 }
 

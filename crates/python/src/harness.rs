@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use alluvion_cosimulation::{ICARUS_DRIVER, Simulation, Stalls, VERILATOR_DRIVER, Waveform};
+use alluvion_cosimulation::{Simulation, Stalls, Waveform};
 use alluvion_harness::Harness;
 use alluvion_rtl::Options;
 use alluvion_rtl::part::Part;
@@ -134,7 +134,7 @@ impl From<Settings> for HardwareSettings {
 
 /// `verilate` takes a `Harness`, and gives the bytes of its simulator.
 #[pyfunction]
-fn add_hardware(saved: &[u8], settings: HardwareSettings, verilate: &Bound<PyAny>) -> PyResult<Vec<u8>> {
+pub fn add_hardware(saved: &[u8], settings: HardwareSettings, verilate: &Bound<PyAny>) -> PyResult<Vec<u8>> {
     let HardwareSettings { part, frequency, latencies, stallable, stalls, seed } = settings;
     let options = Options {
         megahertz: frequency,
@@ -145,12 +145,4 @@ fn add_hardware(saved: &[u8], settings: HardwareSettings, verilate: &Bound<PyAny
     let settings = Settings { options, stalls: Stalls { chance: stalls, seed } };
     let verilate = |harness| verilate.call1((PyHarness(Arc::new(harness)),))?.extract();
     alluvion_saving::add_hardware(saved, &settings, verilate, |problem| our_error("ProgramError", problem))
-}
-
-pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_function(wrap_pyfunction!(add_hardware, module)?)?;
-    module.add("ICARUS_DRIVER", ICARUS_DRIVER)?;
-    module.add("VERILATOR_DRIVER", VERILATOR_DRIVER)?;
-    module.add_class::<PyHarness>()?;
-    module.add_class::<PySimulation>()
 }

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use alluvion_hls::{Files, Options, Simulation, Target};
+use alluvion_hls::{Files, Options, Simulation};
 use alluvion_ir::{Diagnostic, External};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -16,7 +16,7 @@ use crate::module::PyIrModule;
 
 /// An `alluvion.backend.hls.Settings`.
 #[derive(FromPyObject)]
-struct Settings {
+pub struct Settings {
     target: String,
     project: bool,
     text_only: bool,
@@ -30,46 +30,32 @@ struct Settings {
 }
 
 #[pyfunction]
-fn hls_files(module: &PyIrModule, settings: Settings) -> PyResult<Files> {
-    let Settings {
-        target,
-        project,
-        text_only,
-        steps,
-        wrap_io,
-        use_memory,
-        device,
-        frequency,
-        memories,
-        includes,
-    } = settings;
-    let target =
-        Target::named(&target).ok_or_else(|| PyValueError::new_err(format!("unknown target {target}")))?;
-    let (megahertz, simulation_includes) = (frequency, includes);
+pub fn hls_files(module: &PyIrModule, settings: Settings) -> PyResult<Files> {
+    let unknown = |_| PyValueError::new_err(format!("unknown target {}", settings.target));
     let options = Options {
-        target,
-        project,
-        text_only,
-        steps,
-        wrap_io,
-        use_memory,
-        device,
-        megahertz,
-        memories,
-        simulation_includes,
+        target: settings.target.parse().map_err(unknown)?,
+        project: settings.project,
+        text_only: settings.text_only,
+        steps: settings.steps,
+        wrap_io: settings.wrap_io,
+        use_memory: settings.use_memory,
+        device: settings.device,
+        megahertz: settings.frequency,
+        memories: settings.memories,
+        simulation_includes: settings.includes,
     };
     build_stage(|| alluvion_hls::translate(&module.0, &options))
 }
 
 #[pyfunction]
-fn hls_vectors(python: Python, module: &PyIrModule) -> PyResult<Option<String>> {
+pub fn hls_vectors(python: Python, module: &PyIrModule) -> PyResult<Option<String>> {
     let reference = crate::native::build(python, &module.0)?.0;
     Ok(python.detach(|| alluvion_hls::test_vectors(&*reference)))
 }
 
 /// Runs the compiled test bench that `command` starts.
 #[pyfunction]
-fn hls_simulation(
+pub fn hls_simulation(
     python: Python,
     module: &PyIrModule,
     command: Vec<OsString>,
@@ -79,13 +65,13 @@ fn hls_simulation(
 }
 
 #[pyfunction]
-fn hls_connectivity(kernel: &str, memories: Vec<(String, String)>) -> PyResult<String> {
+pub fn hls_connectivity(kernel: &str, memories: Vec<(String, String)>) -> PyResult<String> {
     compiler_stage(|| alluvion_hls::connectivity(kernel, &memories))
 }
 
 /// An `alluvion.backend.ip.Declared`.
 #[derive(FromPyObject)]
-struct Declared {
+pub struct Declared {
     name: String,
     symbol: String,
     path: String,
@@ -95,7 +81,7 @@ struct Declared {
 
 /// `declared` is by the path of the source of the function that stands for the C++.
 #[pyfunction]
-fn mark_external(module: &mut PyIrModule, declared: HashMap<String, Declared>) -> PyResult<()> {
+pub fn mark_external(module: &mut PyIrModule, declared: HashMap<String, Declared>) -> PyResult<()> {
     for function in module.0.functions.values_mut() {
         let Some(Declared { name, symbol, path, includes, parameter_count }) =
             function.span.source().and_then(|source| declared.get(&source.path))
@@ -115,29 +101,17 @@ fn mark_external(module: &mut PyIrModule, declared: HashMap<String, Declared>) -
 }
 
 #[pyfunction]
-fn register_external(symbol: String, program: PathBuf) {
+pub fn register_external(symbol: String, program: PathBuf) {
     alluvion_cpu::register_external(symbol, program);
 }
 
 /// Not empty if the module calls a user's C++.
 #[pyfunction]
-fn external_includes(module: &PyIrModule) -> Vec<&str> {
+pub fn external_includes(module: &PyIrModule) -> Vec<&str> {
     module.0.functions.values().filter_map(External::of).flat_map(|external| external.includes).collect()
 }
 
 #[pyfunction]
-fn external_symbols(module: &PyIrModule) -> Vec<&str> {
+pub fn external_symbols(module: &PyIrModule) -> Vec<&str> {
     module.0.functions.values().filter_map(External::of).map(|external| external.symbol).collect()
-}
-
-pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add("NOTICE", alluvion_hls::NOTICE)?;
-    module.add_function(wrap_pyfunction!(mark_external, module)?)?;
-    module.add_function(wrap_pyfunction!(register_external, module)?)?;
-    module.add_function(wrap_pyfunction!(external_includes, module)?)?;
-    module.add_function(wrap_pyfunction!(external_symbols, module)?)?;
-    module.add_function(wrap_pyfunction!(hls_files, module)?)?;
-    module.add_function(wrap_pyfunction!(hls_vectors, module)?)?;
-    module.add_function(wrap_pyfunction!(hls_simulation, module)?)?;
-    module.add_function(wrap_pyfunction!(hls_connectivity, module)?)
 }

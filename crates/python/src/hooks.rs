@@ -82,7 +82,7 @@ unsafe extern "C" fn watch_functions(event: c_int, function: *mut PyObject, _: *
 
 /// From now on, calls `callback` with the code of each module or script that is about to run.
 #[pyfunction]
-fn on_exec(callback: Bound<PyAny>) -> PyResult<()> {
+pub fn on_exec(callback: Bound<PyAny>) -> PyResult<()> {
     let python = callback.py();
     // SAFETY: this thread is attached, and an extension is never unloaded.
     unsafe {
@@ -96,7 +96,7 @@ fn on_exec(callback: Bound<PyAny>) -> PyResult<()> {
 
 /// From now on, calls `callback` with the `__annotate__` function of each `def` that runs. Needs Python 3.14.
 #[pyfunction]
-fn on_annotated_def(callback: Bound<PyAny>) -> PyResult<()> {
+pub fn on_annotated_def(callback: Bound<PyAny>) -> PyResult<()> {
     let python = callback.py();
     // SAFETY: as above, and this is the function's type. It is found by name because Python 3.11 lacks it.
     unsafe {
@@ -110,9 +110,4 @@ fn on_annotated_def(callback: Bound<PyAny>) -> PyResult<()> {
         }
     }
     Ok(())
-}
-
-pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_function(wrap_pyfunction!(on_exec, module)?)?;
-    module.add_function(wrap_pyfunction!(on_annotated_def, module)?)
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use alluvion_cpu::{Processor, Target, Tuning};
+use alluvion_cpu::{Processor, Target};
 use alluvion_interpreter::Interpreter;
 use alluvion_ir::Module;
 use alluvion_ir::text::{self, Style};
@@ -13,6 +13,7 @@ use pyo3::prelude::*;
 use crate::errors::{build_stage, compiler_stage, contained};
 use crate::host::PythonHost;
 use crate::kernel::Program;
+use crate::native::{build_for, processor_named, target_for};
 
 /// Always verified.
 #[pyclass(name = "Module", module = "alluvion._native")]
@@ -149,18 +150,16 @@ impl PyIrModule {
     }
 
     /// What the CPU's loop optimiser does to each nest.
-    #[pyo3(signature = (processor = "native", tuning = Tuning::new()))]
-    fn loop_report(&self, processor: &str, tuning: Tuning) -> PyResult<String> {
-        let processor = crate::native::processor_named(processor)?;
-        build_stage(|| {
-            alluvion_cpu::loop_report(&self.0, &Target::new(processor)?.tuned(tuning))
-                .map(|report| report.to_string())
-        })
+    #[pyo3(signature = (processor = "native"))]
+    fn loop_report(&self, processor: &str) -> PyResult<String> {
+        let target = target_for(processor_named(processor)?)?;
+        build_stage(|| Ok(alluvion_cpu::loop_report(&self.0, &target)?.to_string()))
     }
 
-    #[pyo3(signature = (processor = "native", tuning = Tuning::new()))]
-    fn native(&self, python: Python, processor: &str, tuning: Tuning) -> PyResult<Program> {
-        crate::native::build_for(python, &self.0, crate::native::processor_named(processor)?, tuning)
+    #[pyo3(signature = (processor = "native"))]
+    fn native(&self, python: Python, processor: &str) -> PyResult<Program> {
+        let processor = processor_named(processor)?;
+        build_for(python, &self.0, processor, &target_for(processor)?)
     }
 
     fn pipeline_innermost_loops(&mut self) -> PyResult<()> {

@@ -10,7 +10,7 @@ use crate::timed::{Place, PyTimed, place};
 
 /// The fields of an `alluvion.backend.explanation.Bottleneck`.
 #[derive(IntoPyObject)]
-struct BottleneckRow {
+pub struct BottleneckRow {
     cause: &'static str,
     text: String,
     advice: Option<String>,
@@ -21,7 +21,7 @@ struct BottleneckRow {
 
 /// The page, the summary and the bottleneck of the last call, if that finished or deadlocked.
 #[pyfunction]
-fn report_run(
+pub fn report_run(
     python: Python,
     timed: &PyTimed,
     hardware: &PyHardware,
@@ -38,7 +38,7 @@ fn report_run(
         let (report, profile) = (Report::new(&hardware.0, &diagnosis, megahertz), &diagnosis.actual.profile);
         let found = &report.bottleneck;
         let bottleneck = BottleneckRow {
-            cause: found.cause.name(),
+            cause: found.cause.into(),
             text: found.headline.clone(),
             advice: found.advice.clone(),
             place: place(&found.span),
@@ -50,7 +50,7 @@ fn report_run(
 }
 
 #[pyfunction]
-fn pareto_front(scores: Vec<Vec<f64>>) -> Vec<usize> {
+pub fn pareto_front(scores: Vec<Vec<f64>>) -> Vec<usize> {
     alluvion_report::pareto_front(&scores)
 }
 
@@ -58,7 +58,7 @@ fn pareto_front(scores: Vec<Vec<f64>>) -> Vec<usize> {
 type Row = (String, Vec<String>, Vec<f64>, Option<String>);
 
 #[pyfunction]
-fn search_page(
+pub fn search_page(
     name: &str,
     columns: Vec<String>,
     objectives: Vec<String>,
@@ -67,10 +67,4 @@ fn search_page(
     let trial = |(label, cells, scores, failure)| Trial { label, cells, scores, failure };
     let trials: Vec<_> = rows.into_iter().map(trial).collect();
     contained(|| Ok(alluvion_report::search_page(name, &columns, &objectives, &trials)))
-}
-
-pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_function(wrap_pyfunction!(report_run, module)?)?;
-    module.add_function(wrap_pyfunction!(pareto_front, module)?)?;
-    module.add_function(wrap_pyfunction!(search_page, module)?)
 }

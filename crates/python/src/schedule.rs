@@ -156,7 +156,7 @@ impl Scheduler {
 
 /// Each band of a function, with the names of its loops.
 #[pyfunction]
-fn loop_bands(module: &PyIrModule, function: &str) -> PyResult<Vec<(String, Vec<String>)>> {
+pub fn loop_bands(module: &PyIrModule, function: &str) -> PyResult<Vec<(String, Vec<String>)>> {
     refusable(|| {
         let function = schedule::function_named(&module.0, function)?;
         let bands = schedule::bands(&function.body, &function.values).into_iter();
@@ -165,12 +165,12 @@ fn loop_bands(module: &PyIrModule, function: &str) -> PyResult<Vec<(String, Vec<
 }
 
 #[pyfunction]
-fn band_of(module: &mut PyIrModule, function: String, name: String) -> PyResult<String> {
+pub fn band_of(module: &mut PyIrModule, function: String, name: String) -> PyResult<String> {
     refusable(|| Schedule::default().band_of(&mut module.0, &axis((function, None, name))))
 }
 
 #[pyfunction]
-fn listing(module: &PyIrModule) -> PyResult<String> {
+pub fn listing(module: &PyIrModule) -> PyResult<String> {
     refusable(|| Ok(schedule::listing(&module.0)))
 }
 
@@ -178,7 +178,7 @@ fn listing(module: &PyIrModule) -> PyResult<String> {
 type Request = (String, &'static str, String, bool, String);
 
 #[pyfunction]
-fn requests(module: &PyIrModule) -> PyResult<Vec<Request>> {
+pub fn requests(module: &PyIrModule) -> PyResult<Vec<Request>> {
     let requests = refusable(|| Ok(schedule::requests(&module.0)))?.into_iter();
     Ok(requests
         .map(|found| (found.function, found.primitive, found.subject, found.achieved, found.detail))
@@ -187,7 +187,7 @@ fn requests(module: &PyIrModule) -> PyResult<Vec<Request>> {
 
 /// A copy in which the arrays given to `to` are streams between processes.
 #[pyfunction]
-fn with_streams(module: &PyIrModule) -> PyResult<PyIrModule> {
+pub fn with_streams(module: &PyIrModule) -> PyResult<PyIrModule> {
     compiler_stage(|| {
         let mut module = module.0.clone();
         schedule::make_streams(&mut module);
@@ -196,17 +196,17 @@ fn with_streams(module: &PyIrModule) -> PyResult<PyIrModule> {
 }
 
 #[pyfunction]
-fn equivalent_variables(module: &PyIrModule, name: &str) -> PyResult<Vec<String>> {
+pub fn equivalent_variables(module: &PyIrModule, name: &str) -> PyResult<Vec<String>> {
     refusable(|| Ok(alluvion_transform::links::equivalent_variables(&module.0, name)))
 }
 
 #[pyfunction]
-fn unify(first: &PyIrModule, second: &PyIrModule, steps: i64) -> PyResult<PyIrModule> {
+pub fn unify(first: &PyIrModule, second: &PyIrModule, steps: i64) -> PyResult<PyIrModule> {
     refusable(|| schedule::unify(&first.0, &second.0, steps)).map(PyIrModule)
 }
 
 #[pyfunction]
-fn argument_directions(module: &PyIrModule) -> PyResult<Vec<(String, Vec<&'static str>)>> {
+pub fn argument_directions(module: &PyIrModule) -> PyResult<Vec<(String, Vec<&'static str>)>> {
     refusable(|| Ok(schedule::argument_directions(&module.0).into_iter().collect()))
 }
 
@@ -214,7 +214,7 @@ fn argument_directions(module: &PyIrModule) -> PyResult<Vec<(String, Vec<&'stati
 type Movement = (Vec<usize>, Option<String>, Option<String>);
 
 #[pyfunction]
-fn buffer_arguments(
+pub fn buffer_arguments(
     module: &mut PyIrModule,
     function: &str,
     flatten: bool,
@@ -235,7 +235,7 @@ fn buffer_arguments(
 type Tested = (usize, Option<String>, Option<Vec<Vec<Py<PyAny>>>>);
 
 #[pyfunction]
-fn compare_programs(python: Python, first: &Program, second: &Program) -> PyResult<Tested> {
+pub fn compare_programs(python: Python, first: &Program, second: &Program) -> PyResult<Tested> {
     let (inputs, difference) = match refusable(|| Ok(schedule::compare([&*first.0, &*second.0])))? {
         Comparison::Agreed(runs) => return Ok((runs, None, None)),
         Comparison::Incomparable => return Ok((0, Some("their parameters or results differ".into()), None)),
@@ -250,21 +250,4 @@ fn compare_programs(python: Python, first: &Program, second: &Program) -> PyResu
     };
     let arguments = inputs.into_iter().zip(&first.0.signature().parameters).map(argument);
     Ok((0, Some(difference), Some(arguments.collect::<PyResult<_>>()?)))
-}
-
-pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<Scheduler>()?;
-    let functions = [
-        wrap_pyfunction!(loop_bands, module),
-        wrap_pyfunction!(band_of, module),
-        wrap_pyfunction!(listing, module),
-        wrap_pyfunction!(requests, module),
-        wrap_pyfunction!(with_streams, module),
-        wrap_pyfunction!(equivalent_variables, module),
-        wrap_pyfunction!(unify, module),
-        wrap_pyfunction!(compare_programs, module),
-        wrap_pyfunction!(argument_directions, module),
-        wrap_pyfunction!(buffer_arguments, module),
-    ];
-    functions.into_iter().try_for_each(|function| module.add_function(function?))
 }

@@ -30,7 +30,7 @@ fn size<Size: TryFrom<i64>>(what: &str, size: i64) -> PyResult<Size> {
 
 fn option<Choice: Named>(what: &str, name: &str) -> PyResult<Choice> {
     Choice::from_name(name).ok_or_else(|| {
-        let names: Vec<_> = Choice::NAMES.iter().map(|(name, _)| format!("'{name}'")).collect();
+        let names: Vec<_> = Choice::VARIANTS.iter().map(|choice| format!("'{}'", choice.name())).collect();
         PyValueError::new_err(format!("`{what}` must be one of {}, not '{name}'", names.join(", ")))
     })
 }

@@ -130,11 +130,6 @@ pub fn stream_call(action: StreamAction, stream: Value, item: Option<Value>) -> 
     Kind::Stream { action, stream, indices: Vec::new(), item }
 }
 
-pub fn set(builder: &mut Builder, variable: Value, number: i64) {
-    let number = builder.constant(builder.scalar(variable), number);
-    builder.store(number, variable, Vec::new());
-}
-
 impl Instrumenter<'_> {
     fn block(&mut self, builder: &mut Builder, block: Block) {
         let mut operations = block.into_iter().peekable();
@@ -201,9 +196,9 @@ impl Instrumenter<'_> {
         let timing = self.code.timings[step];
         self.pass(builder, if timing.interval.is_some() { self.interval } else { self.depth });
         if let Some(interval) = timing.interval {
-            set(builder, self.interval, interval);
+            builder.set(self.interval, interval);
         }
-        set(builder, self.depth, timing.depth);
+        builder.set(self.depth, timing.depth);
         self.detail(builder, STEP, step as i64);
         if let Some(totals) = &self.totals {
             totals.count(builder, step);
@@ -221,7 +216,7 @@ impl Instrumenter<'_> {
         let gap = builder.load(self.gap, Vec::new());
         let shifted = builder.binary_with(Binary::ShiftLeft, gap, SITE_BITS);
         let word = builder.binary_with(Binary::Or, shifted, site);
-        set(builder, self.gap, 0);
+        builder.set(self.gap, 0);
         match self.taps {
             Some([trace, _]) => _ = builder.effect(stream_call(StreamAction::Put, trace, Some(word))),
             None => signal(builder, WORD, self.own, Some(word)),

@@ -1,7 +1,7 @@
 //! Runahead execution, for a pipeline that may need several requests in flight.
 //!
 //! While a `get` in a late stage waits, hardware starts further iterations, and their early stages send
-//! requests. FunctionModel that runs in program order would send none, and wait for ever if the answer needs them.
+//! requests. Code that runs in program order would send none, and wait for ever if the answer needs them.
 //! So such a loop is rewritten to try each iteration:
 //!
 //! ```text
@@ -20,12 +20,12 @@
 use alluvion_ir::analysis::defined_values;
 use alluvion_ir::{
     Affine, ArrayType, Binary, Block, Builder, Kind, Loop, Operation, Predicate, Scalar, StreamAction, Type,
-    Value, walk,
+    Value, for_each_jump, walk,
 };
 use alluvion_rtl::timing::Step;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::instrument::{AWAITS, SLEEPS, set, signal, stream_call};
+use crate::instrument::{AWAITS, SLEEPS, signal, stream_call};
 use crate::model::{StepTiming, site_of};
 
 /// The barrier while every `get` has found its item.
@@ -56,11 +56,11 @@ pub fn run_ahead(
         let has_more = builder.load(remains, Vec::new());
         let is_last = builder.not(has_more);
         for stops in [is_done, is_held, is_last] {
-            builder.if_then(stops, |builder| _ = builder.effect(Kind::Break));
+            builder.break_if(stops);
         }
     });
     body = builder.nested(|builder| {
-        set(builder, barrier, NO_BARRIER);
+        builder.set(barrier, NO_BARRIER);
         let previous = builder.load(attempt, Vec::new());
         let this = builder.binary_with(Binary::Add, previous, 1);
         builder.store(this, attempt, Vec::new());
@@ -97,12 +97,6 @@ fn is_below(builder: &mut Builder, position: &Affine, uppers: &[Affine]) -> Valu
     holds
 }
 
-fn first_value(builder: &mut Builder, counted: &Loop) -> Value {
-    let bounds: Vec<_> = counted.lower.iter().map(|lower| builder.apply(lower.clone())).collect();
-    let greatest = bounds.into_iter().reduce(|left, right| builder.binary(Binary::Maximum, left, right));
-    greatest.expect("a loop has a lower bound")
-}
-
 /// Moves a nest's counters into variables, so that undoing stores also takes the nest back. Gives the
 /// code of one iteration, which leaves in `remains` whether there is another.
 fn one_iteration(builder: &mut Builder, nest: Operation, levels: usize, remains: Value) -> Block {
@@ -113,7 +107,7 @@ fn one_iteration(builder: &mut Builder, nest: Operation, levels: usize, remains:
             Kind::For(mut counted) => {
                 body = std::mem::take(&mut counted.body);
                 let (variable, first) =
-                    (builder.variable(Scalar::Index, None), first_value(builder, &counted));
+                    (builder.variable(Scalar::Index, None), builder.extreme(Binary::Maximum, &counted.lower));
                 builder.store(first, variable, Vec::new());
                 if loops.is_empty() {
                     let enters = is_below(builder, &first.into(), &counted.upper);
@@ -122,18 +116,23 @@ fn one_iteration(builder: &mut Builder, nest: Operation, levels: usize, remains:
                 loops.push((counted, variable));
             }
             Kind::While { test, condition, body: rest } => {
-                set(builder, remains, 1);
+                builder.set(remains, 1);
                 body = builder.nested(|builder| {
                     builder.block = test;
                     let ends = builder.not(condition);
-                    builder.if_then(ends, |builder| _ = builder.effect(Kind::Break));
+                    builder.break_if(ends);
                     builder.block.extend(rest);
                 });
             }
             _ => unreachable!("a pipeline is a loop"),
         }
     }
-    note_breaks(builder, &mut body, remains);
+    for_each_jump(&mut body, &mut |block| {
+        if let Some(jump) = block.pop_if(|last| matches!(last.kind, Kind::Break)) {
+            block.extend(builder.nested(|builder| builder.set(remains, 0)));
+            block.push(jump);
+        }
+    });
     builder.nested(|builder| {
         for (counted, variable) in &loops {
             builder.push(Operation::new(load_of(*variable), &[counted.counter], &builder.span.clone()));
@@ -147,23 +146,10 @@ fn one_iteration(builder: &mut Builder, nest: Operation, levels: usize, remains:
     })
 }
 
-/// Makes each `break` of the pipeline itself clear `remains`.
-fn note_breaks(builder: &mut Builder, block: &mut Block, remains: Value) {
-    for operation in block.iter_mut().filter(|operation| matches!(operation.kind, Kind::If { .. })) {
-        for arm in operation.blocks_mut() {
-            note_breaks(builder, arm, remains);
-        }
-    }
-    if let Some(jump) = block.pop_if(|last| matches!(last.kind, Kind::Break)) {
-        block.extend(builder.nested(|builder| set(builder, remains, 0)));
-        block.push(jump);
-    }
-}
-
 /// Steps the innermost counter, and carries into those around it. An inner loop is never empty.
 fn count(builder: &mut Builder, loops: &[(Loop, Value)], remains: Value) {
     let Some(((counted, variable), outer)) = loops.split_last() else {
-        return set(builder, remains, 0);
+        return builder.set(remains, 0);
     };
     let next = Affine::from(counted.counter) + counted.step;
     let stays = is_below(builder, &next, &counted.upper);
@@ -172,7 +158,7 @@ fn count(builder: &mut Builder, loops: &[(Loop, Value)], remains: Value) {
         builder.store(next, *variable, Vec::new());
     });
     let carry = builder.nested(|builder| {
-        let first = first_value(builder, counted);
+        let first = builder.extreme(Binary::Maximum, &counted.lower);
         builder.store(first, *variable, Vec::new());
         count(builder, outer, remains);
     });

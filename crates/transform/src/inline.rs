@@ -7,7 +7,7 @@
 //! y = f(x)                        y = result
 //! ```
 
-use alluvion_ir::{ArrayType, Builder, Function, Kind, Operation, Scalar, Type, Value, walk};
+use alluvion_ir::{ArrayType, Builder, Function, Kind, Operation, Scalar, Type, Value, contains};
 use rustc_hash::FxHashMap;
 
 /// The function with one exit, and with the bodies in `whole`, which have one too, in place of their calls.
@@ -61,27 +61,24 @@ fn give_one_exit(function: &mut Function) {
         let done = builder.variable(Scalar::BOOL, None);
         let holders: Vec<_> = types.iter().map(|value_type| holder(builder, value_type)).collect();
         let sets_done = |operation: &Operation| {
-            let mut found = false;
-            walk(std::slice::from_ref(operation), &mut |inner| {
-                found |= matches!(inner.kind, Kind::Store { array, .. } if array == done)
-            });
-            found
+            contains(
+                std::slice::from_ref(operation),
+                |inner| matches!(inner.kind, Kind::Store { array, .. } if array == done),
+            )
         };
         let body = builder.nested(|builder| {
             builder.rewrite(body, &mut |builder, operation| match &operation.kind {
                 Kind::Return(results) => {
-                    results
-                        .iter()
-                        .zip(&holders)
-                        .for_each(|(result, holder)| put_in(builder, *result, *holder));
-                    let truth = builder.constant(Scalar::BOOL, 1);
-                    builder.store(truth, done, Vec::new());
+                    for (result, holder) in results.iter().zip(&holders) {
+                        put_in(builder, *result, *holder);
+                    }
+                    builder.set(done, 1);
                     builder.effect(Kind::Break);
                 }
                 Kind::For(_) | Kind::While { .. } if sets_done(&operation) => {
                     builder.push(operation);
                     let leaves = builder.load(done, Vec::new());
-                    builder.if_then(leaves, |builder| _ = builder.effect(Kind::Break));
+                    builder.break_if(leaves);
                 }
                 _ => builder.push(operation),
             })

@@ -75,7 +75,9 @@ unsafe fn text<'text>(name: *const c_char) -> Option<&'text str> {
 unsafe fn answer(bytes: &[u8], room: usize, target: *mut c_void, size: *mut usize) -> c_int {
     unsafe {
         target.cast::<u8>().copy_from(bytes.as_ptr(), bytes.len().min(room));
-        size.as_mut().into_iter().for_each(|size| *size = bytes.len());
+        if let Some(size) = size.as_mut() {
+            *size = bytes.len();
+        }
     }
     0
 }

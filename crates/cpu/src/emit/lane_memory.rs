@@ -23,11 +23,8 @@ enum Place {
 impl Emitter<'_, '_> {
     /// Whether an access touches memory only in the lanes that are running.
     pub fn is_masked(&self, array: Value, indices: &[Affine]) -> bool {
-        let mut varies = false;
-        indices.iter().for_each(|index| {
-            index.for_each_value(&mut |value| varies |= self.lanes().varying.contains(&value))
-        });
-        varies && !self.lanes().varying.contains(&array)
+        let varies = |value: Value| self.lanes().varying.contains(&value);
+        indices.iter().any(|index| index.uses_any(varies)) && !varies(array)
     }
 
     /// The address of an element, counted in slots. It may be outside the array if no running lane uses it.

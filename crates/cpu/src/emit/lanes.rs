@@ -4,7 +4,7 @@
 
 use crate::optimize::{TRANSPOSE, varying_values};
 use alluvion_ir::analysis::may_divide_by_zero;
-use alluvion_ir::{Affine, Diagnostic, Kind, Loop, Operation, Scalar, Unary, Value, walk};
+use alluvion_ir::{Affine, Diagnostic, Kind, Loop, Operation, Scalar, Unary, Value, contains};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::function::Emitter;
@@ -279,15 +279,12 @@ impl<'module> Emitter<'_, 'module> {
             mask = compute!(self, "select {bits} {outer}, {bits} {mask}, {bits} zeroinitializer");
         }
         // What the lanes share is only known to be safe if one of them gets here.
-        let mut needs_a_lane = false;
-        walk(block, &mut |operation| {
-            needs_a_lane |= match &operation.kind {
-                Kind::Load { array, indices } | Kind::Store { array, indices, .. } => {
-                    !indices.is_empty() && !self.is_masked(*array, indices)
-                }
-                Kind::For(_) | Kind::If { .. } => true,
-                _ => may_divide_by_zero(operation, &self.function.values).is_some(),
+        let needs_a_lane = contains(block, |operation| match &operation.kind {
+            Kind::Load { array, indices } | Kind::Store { array, indices, .. } => {
+                !indices.is_empty() && !self.is_masked(*array, indices)
             }
+            Kind::For(_) | Kind::If { .. } => true,
+            _ => may_divide_by_zero(operation, &self.function.values).is_some(),
         });
         let [inside, after] = ["some", "masked"].map(|stem| self.fresh(stem));
         if needs_a_lane {

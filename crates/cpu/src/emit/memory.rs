@@ -157,13 +157,11 @@ impl<'module> Emitter<'_, 'module> {
         };
     }
 
-    /// The position of an element in its array, counted in elements.
+    /// The position of an element in its array, or of a channel in its array of streams.
     pub fn flat_index(&self, array: Value, indices: &[Affine]) -> Affine {
-        let strides = self.function.values.array(array).strides();
-        indices
-            .iter()
-            .zip(strides)
-            .fold(0.into(), |sum: Affine, (index, stride)| sum + index.clone() * stride as i64)
+        let shape = self.function.values[array].value_type.shape();
+        let axes = indices.iter().zip(shape);
+        axes.fold(0.into(), |offset: Affine, (index, extent)| offset * *extent as i64 + index.clone())
     }
 
     pub fn address(&mut self, array: Value, indices: &[Affine]) -> String {

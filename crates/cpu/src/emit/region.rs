@@ -94,7 +94,7 @@ impl<'module> Emitter<'_, 'module> {
                     let Operand::Channel(first) = fixed[stream] else { unreachable!("a stream") };
                     fixed.insert(
                         operation.result(),
-                        Operand::Channel(first + self.channel_offset(*stream, indices).constant as usize),
+                        Operand::Channel(first + self.flat_index(*stream, indices).constant as usize),
                     );
                 }
                 // Each instance may have one, so they stay out of the code.

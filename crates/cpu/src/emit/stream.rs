@@ -1,7 +1,7 @@
 //! A process's calls on its streams.
 
 use alluvion_ir::analysis::jumps_out;
-use alluvion_ir::{Affine, ArrayType, Key, Kind, Operation, Scalar, StreamAction, Type, Value};
+use alluvion_ir::{ArrayType, Key, Kind, Operation, Scalar, StreamAction, Type, Value};
 use alluvion_native::simulator::{
     Channel, ChannelField as Field, QueueField, ROOMY_ITEMS, SMALL_RING_BYTES, Suspension,
 };
@@ -30,14 +30,6 @@ impl<'module> Emitter<'_, 'module> {
     pub fn item_bytes(&self, stream: Value) -> usize {
         let Type::Stream(stream) = &self.function.values[stream].value_type else { unreachable!("a stream") };
         ArrayType::new(stream.item.element(), stream.item.shape()).bytes()
-    }
-
-    pub fn channel_offset(&self, stream: Value, indices: &[Affine]) -> Affine {
-        let shape = self.function.values[stream].value_type.shape();
-        indices
-            .iter()
-            .zip(shape)
-            .fold(0.into(), |offset: Affine, (index, extent)| offset * *extent as i64 + index.clone())
     }
 
     fn field(&mut self, end: &End, field: Field, field_type: &str) -> String {
@@ -198,7 +190,7 @@ impl<'module> Emitter<'_, 'module> {
         let Kind::Stream { action, stream, ref indices, item } = operation.kind else {
             unreachable!("a stream call")
         };
-        let offset = self.affine(&self.channel_offset(stream, indices));
+        let offset = self.affine(&self.flat_index(stream, indices));
         let channel = compute!(
             self,
             "getelementptr inbounds [{} x i8], ptr {}, i64 {offset}",

@@ -84,10 +84,7 @@ impl Optimizer<'_> {
         self.builder.span = operation.span.clone();
         let passed = self.builder.values.add(ArrayType::new(Scalar::BOOL, []));
         let mut inspector = vec![declaration(passed, &operation.span)];
-        inspector.extend(self.builder.nested(|builder| {
-            let so_far = builder.constant(Scalar::BOOL, 1);
-            builder.store(so_far, passed, Vec::new());
-        }));
+        inspector.extend(self.builder.nested(|builder| builder.set(passed, 1)));
         self.learn(&checks);
         inspector.extend(self.record_checks(checks, passed));
         self.learn(&inspector);

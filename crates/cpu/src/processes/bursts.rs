@@ -12,13 +12,13 @@
 
 use std::mem;
 
-use alluvion_ir::analysis::{defined_values, jumps_out};
+use alluvion_ir::analysis::{defined_values, free_values, jumps_out};
 use alluvion_ir::{
-    Affine, ArrayType, Binary, Block, Builder, DYNAMIC, Function, Key, Kind, Loop, Module, Operation,
-    Predicate, Scalar, StreamAction, Substitution, Type, Value, Values, clone_block, walk,
+    Affine, ArrayType, Binary, Builder, DYNAMIC, Key, Kind, Loop, Module, Operation, Predicate, Scalar,
+    StreamAction, Type, Value, Values, walk,
 };
-use indexmap::IndexSet;
-use rustc_hash::{FxHashMap, FxHashSet};
+use alluvion_transform::loops::are_apart;
+use rustc_hash::FxHashMap;
 
 /// Shorter loops gain nothing.
 const SHORTEST: u64 = 8;
@@ -51,15 +51,21 @@ fn add_bursts_to(module: &mut Module, process: &str) {
         else {
             return builder.push(operation);
         };
-        let (mut burst, passed) = outline(counted, &ports, &builder.values, &definitions, &operation);
-        burst.name = module.unused_name(&format!("{process}.burst"));
         let mut roomy = builder.constant(Scalar::BOOL, 1);
         for port in &ports {
             let this = builder.value(port.call(StreamAction::Roomy, None), Scalar::BOOL);
             roomy = builder.binary(Binary::And, roomy, this);
         }
-        let then = builder.nested(|builder| drive(builder, counted, &ports, &burst.name, passed));
-        module.add_callee(burst);
+        let then = builder.nested(|builder| {
+            drive(builder, counted, &ports, |builder, start, count, windows| {
+                let mut burst =
+                    builder.nested(|builder| push_burst(builder, counted, [start, count], windows));
+                let constants =
+                    free_values(&burst).into_iter().filter_map(|value| definitions.get(&value).cloned());
+                burst.splice(0..0, constants);
+                module.outline(&format!("{process}.burst"), &builder.values, burst, &[], &operation.span)
+            })
+        });
         builder.effect(Kind::If { condition: roomy, then, otherwise: vec![operation] });
     });
     module.functions[process] = function;
@@ -75,12 +81,6 @@ impl Port {
     }
 }
 
-fn defined_in(counted: &Loop) -> FxHashSet<Value> {
-    let mut defined = defined_values(&counted.body);
-    defined.insert(counted.counter);
-    defined
-}
-
 /// The channels of a loop that gets one number from some, and then puts one into each of the others.
 fn ports(counted: &Loop, values: &Values) -> Option<Vec<Port>> {
     let mut calls = 0;
@@ -92,20 +92,16 @@ fn ports(counted: &Loop, values: &Values) -> Option<Vec<Port>> {
     {
         return None;
     }
-    let (defined, mut ports) = (defined_in(counted), Vec::<Port>::new());
+    let (defined, mut ports) = (defined_values(&counted.body), Vec::<Port>::new());
     for operation in &counted.body {
         let Kind::Stream { action, stream, indices, .. } = &operation.kind else { continue };
         let writes = *action == StreamAction::Put;
-        let mut varies = false;
-        indices
+        let varies = indices
             .iter()
-            .for_each(|index| index.for_each_value(&mut |value| varies |= defined.contains(&value)));
-        let differs = |(left, right): (&Affine, &Affine)| {
-            (left.clone() - right.clone()).as_constant().is_some_and(|gap| gap != 0)
-        };
+            .any(|index| index.uses_any(|value| value == counted.counter || defined.contains(&value)));
         // A channel that one process both writes and reads is never roomy.
         let clashes = |port: &Port| {
-            port.stream == *stream && port.writes == writes && !port.indices.iter().zip(indices).any(differs)
+            port.stream == *stream && port.writes == writes && !are_apart(&port.indices, indices)
         };
         let carries_numbers = matches!(&values[*stream].value_type, Type::Stream(stream) if matches!(*stream.item, Type::Scalar(_)));
         let in_order = writes || *action == StreamAction::Get && ports.iter().all(|port| !port.writes);
@@ -122,71 +118,36 @@ fn ports(counted: &Loop, values: &Values) -> Option<Vec<Port>> {
     (ports.len() == calls).then_some(ports)
 }
 
-/// A function that runs the iterations `start..start + count` on a window for each port, and the
-/// values that it must be given after those.
-fn outline(
-    counted: &Loop,
-    ports: &[Port],
-    outer: &Values,
-    constants: &FxHashMap<Value, Operation>,
-    whole: &Operation,
-) -> (Function, Vec<Value>) {
-    let (defined, mut free) = (defined_in(counted), IndexSet::new());
-    walk(&counted.body, &mut |operation| match &operation.kind {
-        Kind::Stream { item, .. } => free.extend(*item),
-        _ => free.extend(operation.operands()),
-    });
-    free.retain(|value| !defined.contains(value));
-
-    let mut builder = Builder::default();
-    builder.span = whole.span.clone();
-    let [start, count, taken, counter] = [(); 4].map(|()| builder.values.add(Scalar::Index));
-    let windows: Vec<_> = ports.iter().map(|port| builder.values.add(port.window(outer))).collect();
-    let mut parameters = [&[start, count], &windows[..]].concat();
-    let (mut renamed, mut passed) = (Substitution::from_iter([(counted.counter, counter)]), Vec::new());
-    for value in free {
-        if let Some(constant) = constants.get(&value) {
-            let copy =
-                clone_block(std::slice::from_ref(constant), Some(outer), &mut builder.values, &mut renamed);
-            builder.block.extend(copy);
-        } else {
-            parameters.push(builder.values.add_like(outer[value].clone()));
-            renamed.insert(value, parameters[parameters.len() - 1]);
-            passed.push(value);
-        }
-    }
-    let mut body: Block = clone_block(&counted.body, Some(outer), &mut builder.values, &mut renamed);
+/// Appends the iterations `start..start + count`, with a window in place of each port.
+fn push_burst(builder: &mut Builder, counted: &Loop, [start, count]: [Value; 2], windows: &[Value]) {
+    let taken = builder.values.add(Scalar::Index);
+    let mut body = counted.body.clone();
     let calls = body.iter_mut().filter(|operation| matches!(operation.kind, Kind::Stream { .. }));
-    for (operation, &array) in calls.zip(&windows) {
+    for (operation, &array) in calls.zip(windows) {
         let indices = vec![taken.into()];
         operation.kind = match operation.kind {
             Kind::Stream { item: Some(value), .. } => Kind::Store { value, array, indices },
             _ => Kind::Load { array, indices },
         };
     }
-    body.insert(0, Operation::new(Kind::Apply(Affine::from(start) + taken), &[counter], &whole.span));
-    builder.effect(Kind::For(Loop {
-        counter: taken,
-        lower: vec![0.into()],
-        upper: vec![count.into(), LONGEST.into()],
-        step: 1,
-        body,
-    }));
-    builder.effect(Kind::Return(Vec::new()));
-    let Builder { values, block, span, .. } = builder;
-    (Function { parameters, body: block, values, span, ..Function::default() }, passed)
+    body.insert(
+        0,
+        Operation::new(Kind::Apply(Affine::from(start) + taken), &[counted.counter], &builder.span),
+    );
+    let upper = vec![count.into(), LONGEST.into()];
+    builder.effect(Kind::For(Loop { counter: taken, lower: vec![0.into()], upper, step: 1, body }));
 }
 
 /// Runs the loop as a series of bursts, each as long as its streams allow.
-fn drive(builder: &mut Builder, counted: &Loop, ports: &[Port], burst: &str, passed: Vec<Value>) {
-    let mut extreme = |bounds: &[Affine], operator| {
-        let bounds: Vec<_> = bounds.iter().map(|bound| builder.apply(bound.clone())).collect();
-        bounds
-            .into_iter()
-            .reduce(|left, right| builder.binary(operator, left, right))
-            .expect("a loop has bounds")
-    };
-    let (lower, upper) = (extreme(&counted.lower, Binary::Maximum), extreme(&counted.upper, Binary::Minimum));
+/// `burst` takes the first iteration, their number and the windows, and gives the call that runs them.
+fn drive(
+    builder: &mut Builder,
+    counted: &Loop,
+    ports: &[Port],
+    burst: impl FnOnce(&mut Builder, Value, Value, &[Value]) -> Operation,
+) {
+    let lower = builder.extreme(Binary::Maximum, &counted.lower);
+    let upper = builder.extreme(Binary::Minimum, &counted.upper);
     let next = builder.variable(Scalar::Index, None);
     builder.store(lower, next, Vec::new());
     let mut condition = upper;
@@ -206,10 +167,8 @@ fn drive(builder: &mut Builder, counted: &Loop, ports: &[Port], burst: &str, pas
                 let length = builder.apply(length);
                 count = builder.binary(Binary::Minimum, count, length);
             }
-            builder.effect(Kind::Call {
-                callee: burst.to_owned(),
-                arguments: [vec![start, count], windows, passed].concat(),
-            });
+            let call = burst(builder, start, count, &windows);
+            builder.push(call);
             let end = builder.apply(Affine::from(start) + count);
             for port in ports {
                 builder.effect(port.call(

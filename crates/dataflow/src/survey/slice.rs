@@ -1,6 +1,6 @@
 //! The part of a function that decides which streams and elements it touches.
 
-use alluvion_ir::{Function, Kind, Operation, Value, walk};
+use alluvion_ir::{Function, Kind, Operation, Value, has_jump, walk};
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
@@ -19,13 +19,6 @@ pub struct LoopFacts {
     pub returns: bool,
     /// The streams and arrays that it uses.
     pub operands: Vec<Value>,
-}
-
-fn breaks(block: &[Operation]) -> bool {
-    block.iter().any(|operation| match &operation.kind {
-        Kind::If { then, otherwise, .. } => breaks(then) || breaks(otherwise),
-        kind => matches!(kind, Kind::Break),
-    })
 }
 
 impl Slice {
@@ -91,7 +84,8 @@ impl LoopFacts {
             list.sort_unstable();
             list.dedup();
         }
-        facts.leaves = facts.returns || whole.blocks().any(|block| breaks(block));
+        facts.leaves = facts.returns
+            || whole.blocks().any(|block| has_jump(block, |jump| matches!(jump.kind, Kind::Break)));
         facts
     }
 }

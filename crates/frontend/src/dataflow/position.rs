@@ -62,11 +62,7 @@ impl Placement {
         match term {
             Term::Integer(_) => true,
             Term::Tuple(items) => items.iter().all(|item| self.decides(item)),
-            Term::Index(expression, _) => {
-                let mut known = true;
-                expression.for_each_value(&mut |value| known &= self.parameters.contains(&value));
-                known
-            }
+            Term::Index(expression, _) => !expression.uses_any(|value| !self.parameters.contains(&value)),
             _ => false,
         }
     }
@@ -135,9 +131,9 @@ impl Question {
         let key = (std::ptr::from_ref(part), read);
         if !answers.contains_key(&key) {
             let mut lowering = Lowering::new(compiler, scope, String::new());
-            bindings.into_iter().for_each(|(name, term)| {
-                lowering.scopes.bind(name, Binding::Fixed(term, "a constant"), &part.span)
-            });
+            for (name, term) in bindings {
+                lowering.scopes.bind(name, Binding::Fixed(term, "a constant"), &part.span);
+            }
             answers.insert(key.clone(), lowering.constant(part)?);
         }
         Ok(answers[&key].clone())

@@ -1,7 +1,7 @@
 //! What a block holds, at any depth.
 
 use indexmap::IndexSet;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{Operation, Value, walk};
 
@@ -28,4 +28,15 @@ pub fn operation_count(block: &[Operation]) -> usize {
     let mut count = 0;
     walk(block, &mut |_| count += 1);
     count
+}
+
+/// How often a block uses each value.
+pub fn use_counts(block: &[Operation]) -> FxHashMap<Value, usize> {
+    let mut counts = FxHashMap::default();
+    walk(block, &mut |operation| {
+        for operand in operation.operands() {
+            *counts.entry(operand).or_default() += 1;
+        }
+    });
+    counts
 }

@@ -12,7 +12,7 @@ mod variables;
 
 pub use access::{Access, Bounds, Context, accesses};
 pub use constraints::{Linear, System};
-pub use contents::{defined_values, free_values, operation_count};
+pub use contents::{defined_values, free_values, operation_count, use_counts};
 pub use dependence::{Direction, Pair};
 pub use effects::{Effects, Summary, Usage, is_harmless, jumps_out, may_divide_by_zero};
 pub use guard::Guards;

@@ -12,10 +12,7 @@ pub struct Reductions(FxHashMap<Value, Binary>);
 
 impl Reductions {
     pub fn new(body: &[Operation], values: &Values, effects: &Effects, ranges: &Ranges) -> Self {
-        let mut uses = FxHashMap::<Value, usize>::default();
-        walk(body, &mut |operation| {
-            operation.operands().into_iter().for_each(|operand| *uses.entry(operand).or_default() += 1)
-        });
+        let uses = super::use_counts(body);
         let mut found = FxHashMap::default();
         let mut search = |block: &[Operation]| {
             for (position, operation) in block.iter().enumerate() {

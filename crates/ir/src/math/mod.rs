@@ -18,7 +18,9 @@ use rustc_hash::FxHashMap;
 use crate::{Builder, Function, Kind, Scalar, Term};
 
 /// Operands and result share one float type.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+/// Each has the name that it has in Python's `math` module, if any.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "lowercase")]
 pub enum MathFunction {
     Exp,
     Exp2,
@@ -38,38 +40,13 @@ pub enum MathFunction {
     Cosh,
     Tanh,
     Erf,
+    #[strum(serialize = "pow")]
     Power,
     /// Python's `%`: the exact remainder, with the divisor's sign.
+    #[strum(serialize = "mod")]
     Modulo,
     /// Python's `//`.
     FloorDivide,
-}
-
-/// The names in Python's `math` module, where it has one.
-impl Named for MathFunction {
-    const NAMES: &'static [(&'static str, Self)] = &[
-        ("exp", Self::Exp),
-        ("exp2", Self::Exp2),
-        ("log", Self::Log),
-        ("log2", Self::Log2),
-        ("log10", Self::Log10),
-        ("sin", Self::Sin),
-        ("cos", Self::Cos),
-        ("tan", Self::Tan),
-        ("expm1", Self::Expm1),
-        ("log1p", Self::Log1p),
-        ("asin", Self::Asin),
-        ("acos", Self::Acos),
-        ("atan", Self::Atan),
-        ("atan2", Self::Atan2),
-        ("sinh", Self::Sinh),
-        ("cosh", Self::Cosh),
-        ("tanh", Self::Tanh),
-        ("erf", Self::Erf),
-        ("pow", Self::Power),
-        ("mod", Self::Modulo),
-        ("floordiv", Self::FloorDivide),
-    ];
 }
 
 impl MathFunction {

@@ -44,9 +44,9 @@ impl<'source> Cursor<'source> {
     }
 
     fn option<Option: Named>(&mut self) -> Parsed<Option> {
-        let known = Option::NAMES.iter().find(|(name, _)| self.accept(name));
-        known.map(|(_, option)| *option).ok_or_else(|| {
-            let names: Vec<_> = Option::NAMES.iter().map(|(name, _)| *name).collect();
+        let known = Option::VARIANTS.iter().copied().find(|option| self.accept(option.name()));
+        known.ok_or_else(|| {
+            let names: Vec<_> = Option::VARIANTS.iter().map(|option| option.name()).collect();
             self.expected(&format!("one of {}", names.join(", ")))
         })
     }
@@ -291,11 +291,13 @@ impl<'source> Cursor<'source> {
     pub fn affine(&mut self, variable: Variable<'_, 'source>) -> Parsed<Affine> {
         let mut sum = self.affine_product(variable)?;
         loop {
-            sum = match () {
-                () if self.accept("+") => sum + self.affine_product(variable)?,
-                () if self.accept("-") => sum - self.affine_product(variable)?,
-                () => return Ok(sum),
-            };
+            if self.accept("+") {
+                sum = sum + self.affine_product(variable)?;
+            } else if self.accept("-") {
+                sum = sum - self.affine_product(variable)?;
+            } else {
+                return Ok(sum);
+            }
         }
     }
 

@@ -210,7 +210,7 @@ pub fn arithmetic_named(name: &str) -> Option<(Arithmetic, Option<bool>)> {
     static TABLE: LazyLock<FxHashMap<String, (Arithmetic, Option<bool>)>> = LazyLock::new(|| {
         let all = (Binary::VARIANTS.iter().copied().map(Arithmetic::Binary))
             .chain(Unary::VARIANTS.iter().copied().map(Arithmetic::Unary))
-            .chain(MathFunction::NAMES.iter().map(|(_, function)| Arithmetic::Math(*function)))
+            .chain(MathFunction::VARIANTS.iter().copied().map(Arithmetic::Math))
             .chain([Arithmetic::FusedMultiplyAdd, Arithmetic::Compare]);
         let others = [
             Scalar::FLOAT32,

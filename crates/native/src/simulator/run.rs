@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 
 use super::layout::{Channel, Handle, Poll, Queue, SMALL_RING_BYTES};
 use super::{Arena, Exchange, Operand, Region, Supervisor, Suspension, Taps};
-use crate::native::Slice;
+use crate::context::{INTERRUPTED, Slice};
 
 /// Turns between two polls of the environment.
 const TURNS: usize = 1 << 12;
@@ -80,8 +80,8 @@ impl Region {
                     let fits = |(channel, count): (usize, &usize)| *count <= self.network.depth(channel);
                     match self.attempt(host, arena, Some(&rings.roomy)) {
                         Ok(counts) if counts.iter().enumerate().all(fits) => counts,
-                        Err(Stop::Status(crate::native::INTERRUPTED)) => {
-                            return Err(Stop::Status(crate::native::INTERRUPTED));
+                        Err(Stop::Status(INTERRUPTED)) => {
+                            return Err(Stop::Status(INTERRUPTED));
                         }
                         // Only the declared depths can say what went wrong first.
                         _ => {
@@ -221,7 +221,9 @@ impl Region {
                 hasher.finish()
             };
             let supervisor = host.supervisor.filter(|_| self.network.supervised);
-            host.exchange.into_iter().for_each(|pipes| (*pipes).attach(&self.network, first_channel, queue));
+            if let Some(pipes) = host.exchange {
+                (*pipes).attach(&self.network, first_channel, queue);
+            }
             loop {
                 let (mut rounds, mut repetition, mut last_moves) =
                     (0usize, Repetition::default(), usize::MAX);

@@ -1,7 +1,7 @@
 //! The runtime, for Python: a design on the emulated board, its launches and its pipes.
 
-mod launch;
-mod pipe;
+pub mod launch;
+pub mod pipe;
 
 use std::cell::Cell;
 use std::sync::Arc;
@@ -21,14 +21,6 @@ use crate::harness::HardwareSettings;
 use crate::images::Ports;
 use crate::kernel::Program;
 use crate::module::PyIrModule;
-
-pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
-    module.add_class::<Design>()?;
-    module.add_class::<launch::Launch>()?;
-    module.add_class::<pipe::PyPipe>()?;
-    module.add_function(wrap_pyfunction!(crate::native::processors, module)?)?;
-    module.add_function(wrap_pyfunction!(save_program, module)?)
-}
 
 /// An instance of a class in `alluvion.errors`.
 pub fn our_error(class: &str, message: String) -> PyErr {
@@ -171,10 +163,10 @@ impl Design {
 
 /// `link` takes LLVM IR and a processor's name. It gives a shared object and this machine's features.
 #[pyfunction]
-fn save_program(module: &PyIrModule, processor: Option<&str>, link: &Bound<PyAny>) -> PyResult<Vec<u8>> {
+pub fn save_program(module: &PyIrModule, processor: Option<&str>, link: &Bound<PyAny>) -> PyResult<Vec<u8>> {
     let processor = processor.map_or(Ok(Processor::PORTABLE), crate::native::processor_named)?;
     let program = build_stage(|| Unlinked::new(&module.0, processor))?;
     let (library, features): (PyBackedBytes, String) =
-        link.call1((&program.code, processor.name(), program.effort.name()))?.extract()?;
+        link.call1((&program.code, processor.name(), <&str>::from(program.effort)))?.extract()?;
     Ok(program.with_library(&library, &features))
 }

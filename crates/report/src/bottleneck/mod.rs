@@ -24,9 +24,11 @@ const AS_BUSY: f64 = 0.9;
 /// Shorter waits are not followed.
 const NEGLIGIBLE: f64 = 0.02;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Cause {
     Deadlock,
+    #[strum(serialize = "shallow stream")]
     ShallowStream,
     Feedback,
     /// Kernels that wait for one another in turn.
@@ -37,20 +39,6 @@ pub enum Cause {
     Trips,
     /// Straight code, or a short loop that fills and drains over and over.
     Latency,
-}
-
-impl Cause {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Deadlock => "deadlock",
-            Self::ShallowStream => "shallow stream",
-            Self::Feedback => "feedback",
-            Self::Chain => "chain",
-            Self::Interval => "interval",
-            Self::Trips => "trips",
-            Self::Latency => "latency",
-        }
-    }
 }
 
 /// Its texts have code between backticks.

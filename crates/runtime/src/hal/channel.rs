@@ -128,14 +128,6 @@ impl Channel {
         room[..count].copy_from_slice(&bytes[..count]);
         if count == 0 { Ok(0) } else { self.ack_buffer(count).map(|()| count) }
     }
-
-    /// Takes what waits in one buffer, and gives the number of bytes.
-    pub fn pull(&mut self, into: &mut [u8]) -> Result<usize> {
-        let waiting = self.get_buffer()?;
-        let count = waiting.len().min(into.len());
-        into[..count].copy_from_slice(&waiting[..count]);
-        if count == 0 { Ok(0) } else { self.ack_buffer(count).map(|()| count) }
-    }
 }
 
 impl Drop for Channel {

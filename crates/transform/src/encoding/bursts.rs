@@ -10,32 +10,23 @@
 use alluvion_ir::analysis::Ranges;
 use alluvion_ir::encoding::LayoutMap;
 use alluvion_ir::{
-    Affine, Function, Key, Kind, Loop, Operation, Scalar, TensorLoop, Value, Values, substitute_counter,
-    walk, walk_mut,
+    Affine, Function, Key, Kind, Loop, Scalar, TensorLoop, Value, Values, contains, substitute_counter, walk,
+    walk_mut,
 };
 use indexmap::IndexMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::loops::simplify;
+use crate::loops::{element_mut, element_of, simplify};
 
 type Maps = FxHashMap<Value, LayoutMap>;
 
 /// Whether the loop has no loop inside it, and nothing that could leave it early or wait.
 fn is_plain_innermost(counted: &Loop) -> bool {
-    let mut plain = true;
-    walk(&counted.body, &mut |operation| {
+    !contains(&counted.body, |operation| {
         use Kind::*;
-        plain &= !operation.is_jump()
-            && !matches!(operation.kind, For(_) | While { .. } | Call { .. } | Assert { .. } | Stream { .. });
-    });
-    plain
-}
-
-fn access(operation: &Operation) -> Option<(Value, &[Affine])> {
-    match &operation.kind {
-        Kind::Load { array, indices } | Kind::Store { array, indices, .. } => Some((*array, indices)),
-        _ => None,
-    }
+        operation.is_jump()
+            || matches!(operation.kind, For(_) | While { .. } | Call { .. } | Assert { .. } | Stream { .. })
+    })
 }
 
 /// A loop's counter, and an array whose word the loop fills without reading it.
@@ -54,14 +45,14 @@ fn sweeps(counted: &Loop, end: i64, maps: &Maps, values: &Values, ranges: &Range
     let mut sweeps = IndexMap::new();
     for statement in &counted.body {
         walk(std::slice::from_ref(statement), &mut |operation| {
-            let Some((array, indices)) = access(operation) else { return };
+            let Some((array, indices)) = element_of(operation) else { return };
             let Some(map) = maps.get(&array).filter(|map| map.lanes > 1) else { return };
             let lanes = map.lanes as i64;
             let bit = Affine::from(counted.counter).modulo(lanes) * i64::from(map.element.width());
             let in_step = simplify(&map.locate(indices).bit, ranges) == simplify(&bit, ranges);
             // The lanes after a short last word are then padding.
             let covers_array =
-                values.array(array).shape == [end as usize] && indices == [counted.counter.into()];
+                values.array(array).shape == [end as usize] && *indices == [counted.counter.into()];
             let fills =
                 in_step && matches!(statement.kind, Kind::Store { .. }) && (end % lanes == 0 || covers_array);
             let known = sweeps.entry(array).or_insert(Sweep { lanes, in_step, fills });
@@ -137,7 +128,7 @@ pub fn hold_words(function: &mut Function, maps: &Maps, filled: &Filled) {
         let mut varying = FxHashSet::from_iter([counted.counter]);
         walk(&counted.body, &mut |inner| {
             varying.extend(&inner.results);
-            let Some((array, indices)) = access(inner) else { return };
+            let Some((array, indices)) = element_of(inner) else { return };
             if maps.get(&array).is_some_and(|map| map.lanes > 1) {
                 let (address, written) = words.entry(array).or_insert((Some(indices.to_vec()), false));
                 address.take_if(|address| address != indices);
@@ -163,7 +154,7 @@ pub fn hold_words(function: &mut Function, maps: &Maps, filled: &Filled) {
             }
         }
         walk_mut(&mut counted.body, &mut |inner| {
-            if let Kind::Load { array, indices } | Kind::Store { array, indices, .. } = &mut inner.kind
+            if let Some((array, indices)) = element_mut(inner)
                 && let Some((variable, ..)) = held.get(array)
             {
                 (*array, *indices) = (*variable, Vec::new());

@@ -11,7 +11,8 @@ use std::ops::Range;
 
 use alluvion_dataflow::{Network, elaborate, is_region, launches, process_name, takes_streams};
 use alluvion_ir::{
-    Block, Builder, Diagnostic, Function, Key, Kind, Module, Operation, StreamType, Type, Value, walk,
+    Block, Builder, Diagnostic, Function, Key, Kind, Module, Operation, StreamType, Type, Value, contains,
+    walk,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -311,9 +312,5 @@ fn make_template(mut kernel: Function, are_constants: &[bool]) -> Option<Templat
 }
 
 fn is_idle(function: &Function) -> bool {
-    let mut idle = true;
-    walk(&function.body, &mut |inner| {
-        idle &= inner.is_pure() || inner.is_jump() || inner.as_loop().is_some()
-    });
-    idle
+    !contains(&function.body, |inner| !inner.is_pure() && !inner.is_jump() && inner.as_loop().is_none())
 }

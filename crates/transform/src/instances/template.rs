@@ -4,9 +4,13 @@
 use std::ops::Range;
 
 use alluvion_ir::analysis::Ranges;
-use alluvion_ir::{Affine, Function, Kind, Scalar, StreamType, Type, Value, walk, walk_mut};
+use alluvion_ir::{
+    Affine, Function, Kind, Operation, Scalar, StreamType, Type, Value, contains, walk, walk_mut,
+};
 use indexmap::IndexSet;
 use num_traits::ToPrimitive;
+
+use crate::loops::element_of;
 
 pub struct Template {
     /// Its stream parameters are named by the first instance that takes it.
@@ -32,10 +36,6 @@ pub enum Passed {
     Channel(Value, usize),
 }
 
-fn uses_any(index: &Affine, values: &[Value]) -> bool {
-    values.iter().any(|value| index.uses(*value))
-}
-
 /// For each axis, the terms in `position` that every subscript of the array has. `None` if they differ.
 pub fn common_offsets(function: &Function, array: Value, position: &[Value]) -> Option<Vec<Affine>> {
     let zeros = || vec![Affine::default(); function.values.array(array).shape.len()];
@@ -43,7 +43,7 @@ pub fn common_offsets(function: &Function, array: Value, position: &[Value]) -> 
     let mut offset = |index: &Affine| {
         let term = |value: &Value| Affine::from(*value) * index.coefficient(*value).unwrap_or(0);
         let offset = position.iter().map(term).fold(Affine::default(), |sum, term| sum + term);
-        is_linear &= !uses_any(&(index.clone() - offset.clone()), position);
+        is_linear &= !(index.clone() - offset.clone()).uses_any(|value| position.contains(&value));
         offset
     };
     walk(&function.body, &mut |operation| match &operation.kind {
@@ -60,24 +60,18 @@ pub fn common_offsets(function: &Function, array: Value, position: &[Value]) -> 
 
 /// Whether `position` appears only in subscripts of parameters, and alone decides those of streams.
 fn only_subscripts(function: &Function, position: &[Value]) -> bool {
-    let mut only = true;
-    walk(&function.body, &mut |operation| {
-        only &= match &operation.kind {
-            Kind::Stream { stream, indices, item, .. } => {
-                let mut decided = function.parameters.contains(stream);
-                indices.iter().for_each(|index| {
-                    index.for_each_value(&mut |value| decided &= position.contains(&value))
-                });
-                decided && item.is_none_or(|item| !position.contains(&item))
-            }
-            Kind::Store { value, .. } if position.contains(value) => false,
-            Kind::Load { array, .. } | Kind::Store { array, .. } if function.parameters.contains(array) => {
-                true
-            }
-            _ => !operation.operands().iter().any(|operand| position.contains(operand)),
+    let is_allowed = |operation: &Operation| match &operation.kind {
+        Kind::Stream { stream, indices, item, .. } => {
+            let is_decided = |index: &Affine| !index.uses_any(|value| !position.contains(&value));
+            function.parameters.contains(stream)
+                && indices.iter().all(is_decided)
+                && item.is_none_or(|item| !position.contains(&item))
         }
-    });
-    only
+        Kind::Store { value, .. } if position.contains(value) => false,
+        Kind::Load { array, .. } | Kind::Store { array, .. } if function.parameters.contains(array) => true,
+        _ => !operation.operands().iter().any(|operand| position.contains(operand)),
+    };
+    !contains(&function.body, |operation| !is_allowed(operation))
 }
 
 fn offset_limits(function: &Function, position: &[Value]) -> Option<Vec<(Affine, Range<i64>)>> {
@@ -86,13 +80,9 @@ fn offset_limits(function: &Function, position: &[Value]) -> Option<Vec<(Affine,
         let (offsets, array_type) =
             (common_offsets(function, array, position)?, function.values.array(array));
         walk(&function.body, &mut |operation| {
-            let (Kind::Load { array: used, indices } | Kind::Store { array: used, indices, .. }) =
-                &operation.kind
-            else {
-                return;
-            };
+            let Some((used, indices)) = element_of(operation) else { return };
             for ((index, offset), extent) in indices.iter().zip(&offsets).zip(&array_type.shape) {
-                if *used == array && offset.as_constant().is_none() {
+                if used == array && offset.as_constant().is_none() {
                     let rest = ranges.of_affine(&(index.clone() - offset.clone()));
                     let (least, end) = (-rest.low, *extent as i64 - rest.high);
                     let limit = least.to_i64().zip(end.to_i64()).filter(|_| !array_type.is_dynamic());

@@ -69,15 +69,3 @@ pub fn hoist_globals(body: &mut Block) {
     });
     body.splice(0..0, globals);
 }
-
-/// Visits the blocks of a loop's body that end by jumping, but not those of its inner loops.
-pub(super) fn for_each_jump(body: &mut Block, visit: &mut impl FnMut(&mut Block)) {
-    for operation in body.iter_mut().filter(|operation| matches!(operation.kind, Kind::If { .. })) {
-        for branch in operation.blocks_mut() {
-            for_each_jump(branch, visit);
-        }
-    }
-    if body.last().is_some_and(Operation::is_jump) {
-        visit(body);
-    }
-}

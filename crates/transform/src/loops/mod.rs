@@ -36,6 +36,8 @@ pub(crate) mod text;
 mod tree;
 mod unroll;
 
+pub use alluvion_ir::analysis::use_counts;
+pub use alluvion_ir::{contains, find};
 pub use analysis::Analysis;
 pub use bounds::{constraints, is_in_range, limits, prune_bounds, scan, simplify, tidy};
 pub use build::{
@@ -55,7 +57,7 @@ pub use privatize::privatize;
 pub use promote::Promotion;
 pub use strip_mine::{normalize, normalize_as, split, strip_mine};
 pub use tree::{
-    Path, bounds, can_run_anywhere, contains, early_exit, element_mut, element_of, find, has_loops,
-    is_return, loop_mut, loop_of, only_computes, perfect_nest, slice_for, use_counts, uses_any, written_in,
+    Path, bounds, can_run_anywhere, early_exit, element_mut, element_of, has_loops, is_return, loop_mut,
+    loop_of, only_computes, perfect_nest, slice_for, uses_any, written_in,
 };
 pub use unroll::{copy_iteration, unroll_by, unroll_completely, unrolled_extent};

@@ -13,10 +13,10 @@
 use std::mem;
 
 use alluvion_ir::{
-    Affine, Block, Builder, Key, Kind, Loop, Operation, Scalar, TensorLoop, Value, Values, substitute_counter,
+    Affine, Block, Builder, Key, Kind, Loop, Operation, Scalar, TensorLoop, Value, Values, for_each_jump,
+    substitute_counter,
 };
 
-use super::build::for_each_jump;
 use super::{Nest, Obstacle, Result, build, loop_mut, operation_of, tidy};
 
 /// Makes a loop count its iterations from zero. One with several lower bounds is left as it is.
@@ -112,10 +112,7 @@ pub(super) fn record_breaks(builder: &mut Builder, body: &mut Block, name: Optio
     for_each_jump(body, &mut |block| {
         let Some(jump) = block.pop_if(|jump| matches!(jump.kind, Kind::Break)) else { return };
         let variable = *stopped.get_or_insert_with(|| builder.variable(Scalar::BOOL, name));
-        block.extend(builder.nested(|builder| {
-            let truth = builder.constant(Scalar::BOOL, 1);
-            builder.store(truth, variable, Vec::new());
-        }));
+        block.extend(builder.nested(|builder| builder.set(variable, 1)));
         block.push(jump);
     });
     stopped
@@ -123,7 +120,5 @@ pub(super) fn record_breaks(builder: &mut Builder, body: &mut Block, name: Optio
 
 pub(super) fn break_if(builder: &mut Builder, variable: Value) {
     let condition = builder.load(variable, Vec::new());
-    builder.if_then(condition, |builder| {
-        builder.effect(Kind::Break);
-    });
+    builder.break_if(condition);
 }

@@ -1,8 +1,8 @@
 //! Finding one's way in a tree of loops, and small questions about its operations.
 
 use alluvion_ir::analysis::{Ranges, is_harmless};
-use alluvion_ir::{Affine, Block, Kind, Loop, Operation, Value, Values, walk};
-use rustc_hash::{FxHashMap, FxHashSet};
+use alluvion_ir::{Affine, Block, Kind, Loop, Operation, Value, Values, contains, find, walk};
+use rustc_hash::FxHashSet;
 
 /// The way to an operation.
 #[derive(Clone, Debug)]
@@ -101,27 +101,6 @@ pub fn element_mut(operation: &mut Operation) -> Option<(&mut Value, &mut Vec<Af
     }
 }
 
-/// The first operation, at any depth, that is `wanted`.
-pub fn find(block: &[Operation], wanted: impl Fn(&Operation) -> bool) -> Option<&Operation> {
-    fn search<'block>(
-        block: &'block [Operation],
-        wanted: &impl Fn(&Operation) -> bool,
-    ) -> Option<&'block Operation> {
-        block.iter().find_map(|operation| {
-            if wanted(operation) {
-                Some(operation)
-            } else {
-                operation.blocks().find_map(|inner| search(inner, wanted))
-            }
-        })
-    }
-    search(block, &wanted)
-}
-
-pub fn contains(block: &[Operation], wanted: impl Fn(&Operation) -> bool) -> bool {
-    find(block, wanted).is_some()
-}
-
 pub fn has_loops(block: &[Operation]) -> bool {
     contains(block, |operation| operation.as_loop().is_some())
 }
@@ -150,20 +129,7 @@ pub fn only_computes(operation: &Operation) -> bool {
 }
 
 pub fn uses_any(expression: &Affine, test: impl Fn(Value) -> bool) -> bool {
-    let mut found = false;
-    expression.for_each_value(&mut |value| found |= test(value));
-    found
-}
-
-/// How often a block uses each value.
-pub fn use_counts(block: &[Operation]) -> FxHashMap<Value, usize> {
-    let mut counts = FxHashMap::default();
-    walk(block, &mut |operation| {
-        for operand in operation.operands() {
-            *counts.entry(operand).or_default() += 1;
-        }
-    });
-    counts
+    expression.uses_any(test)
 }
 
 /// The arrays that a block stores to, leaving out what its calls write.

@@ -12,7 +12,7 @@ use std::{mem, slice};
 use alluvion_ir::analysis::Ranges;
 use alluvion_ir::{
     Affine, Binary, Block, Builder, Kind, Loop, Operation, Predicate, Scalar, Substitution, Values,
-    clone_block, substitute_counter,
+    clone_block, has_jump, substitute_counter,
 };
 use num_traits::ToPrimitive;
 
@@ -82,14 +82,6 @@ pub fn unroll_by(builder: &mut Builder, counted: &mut Loop, copies: usize) {
         push_within_bounds(builder, counted, &position(certain), rest);
     });
     count_strides(counted, counter, stride);
-}
-
-/// Whether a loop's body has such a jump outside its inner loops.
-fn has_jump(body: &[Operation], is_wanted: fn(&Operation) -> bool) -> bool {
-    body.iter().any(|operation| match operation.kind {
-        Kind::If { .. } => operation.blocks().any(|branch| has_jump(branch, is_wanted)),
-        _ => is_wanted(operation),
-    })
 }
 
 /// A loop of one iteration: something to jump out of.

@@ -178,10 +178,12 @@ impl Plan {
         let least = range.scalar();
         let [same_sign, other] =
             [original, least].map(|signed| Scalar::integer(self.round(least.width()), signed.is_signed()));
-        match () {
-            () if !range.fits(original) => original,
-            () if range.fits(same_sign) => same_sign,
-            () => other,
+        if !range.fits(original) {
+            original
+        } else if range.fits(same_sign) {
+            same_sign
+        } else {
+            other
         }
     }
 

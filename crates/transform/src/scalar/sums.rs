@@ -14,7 +14,7 @@ use std::collections::VecDeque;
 
 use alluvion_ir::analysis::Ranges;
 use alluvion_ir::{
-    Affine, ArrayType, Binary, Builder, Function, Kind, Operation, Scalar, Value, Values, walk,
+    Affine, ArrayType, Binary, Builder, Function, Kind, Operation, Scalar, Value, Values, contains,
 };
 use num_traits::ToPrimitive;
 use rustc_hash::FxHashMap;
@@ -24,9 +24,7 @@ const WORD: Scalar = Scalar::INT64;
 
 /// Says whether anything changed. The terms are then still computed at the old width.
 pub fn split_wide_sums(function: &mut Function) -> bool {
-    let mut has_wide_array = false;
-    walk(&function.body, &mut |operation| has_wide_array |= is_wide_array(operation, &function.values));
-    if !has_wide_array {
+    if !contains(&function.body, |operation| is_wide_array(operation, &function.values)) {
         return false;
     }
     let mut survey = Survey {

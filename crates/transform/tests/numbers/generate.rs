@@ -5,7 +5,7 @@ use alluvion_numeric::{FixedFormat, FloatFormat, Named};
 use fastrand::Rng;
 
 fn option<Choice: Named>(random: &mut Rng) -> Choice {
-    Choice::NAMES[random.usize(..Choice::NAMES.len())].1
+    Choice::VARIANTS[random.usize(..Choice::VARIANTS.len())]
 }
 
 pub fn float(random: &mut Rng) -> Scalar {

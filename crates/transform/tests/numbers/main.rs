@@ -9,7 +9,7 @@ use alluvion_ir::{
     Argument, BigInt, Binary, Builder, Environment, Executable, Function, Kind, Module, Predicate, Scalar,
     Unary, Value, verify, walk,
 };
-use alluvion_numeric::{Exact, Named, bulk};
+use alluvion_numeric::{Exact, VariantArray, bulk};
 use alluvion_transform::lower::{lower_bfloat, lower_fixed, lower_floats_to_integers, lower_math};
 use fastrand::Rng;
 
@@ -165,7 +165,7 @@ fn conversions() {
 #[test]
 fn math_functions() {
     rounds(1, |random| {
-        for (_, function) in MathFunction::NAMES {
+        for function in MathFunction::VARIANTS {
             let float = random.choice([Scalar::FLOAT16, Scalar::FLOAT32, Scalar::FLOAT64]).unwrap();
             check(random, &vec![float; function.arity()], |builder, x| builder.math(*function, x));
         }

@@ -66,9 +66,11 @@ test-models: build .venv/group-test .venv/pytorch
 lint: build .venv/group-lint .venv/group-test
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --quiet -- -D warnings
+	RUSTDOCFLAGS="-D warnings" cargo doc --workspace --no-deps --document-private-items --quiet
 	ruff check .
 	ruff format --check .
 	mypy
+	stubtest alluvion._native --concise --allowlist tools/stub-exceptions.txt
 
 format: .venv/group-lint
 	cargo fmt --all

@@ -1,15 +1,17 @@
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from types import CodeType, FunctionType
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, final
 
 import numpy as np
+from typing_extensions import disjoint_base
 
 __version__: str
 NOTICE: str
 ICARUS_DRIVER: str
 VERILATOR_DRIVER: list[tuple[str, str]]
 
+@final
 class Scalar:
     @staticmethod
     def integer(width: int, signed: bool) -> Scalar: ...
@@ -52,10 +54,12 @@ class Scalar:
         self, source: Scalar, array: np.ndarray[Any, Any], dtype: np.dtype[Any]
     ) -> np.ndarray[Any, Any]: ...
 
+@final
 class Handle: ...
 
 _Operand = Handle | int | float
 
+@final
 class Assembler:
     def locate(self, path: str, line: int, text: str) -> None: ...
     def scalar(self, value: Handle) -> Scalar: ...
@@ -73,14 +77,17 @@ class Assembler:
     def leave(self) -> None: ...
     def finish(self, name: str, results: list[Handle]) -> Module: ...
 
+@final
 class Program: ...
 
+@disjoint_base
 class Kernel:
     def __new__(cls, program: Program) -> Self: ...
     def __call__(self, *arguments: Any, **keywords: Any) -> Any: ...
     @property
     def parameters(self) -> list[tuple[str, np.dtype[Any], list[int | None]]]: ...
 
+@final
 class Ports:
     def __new__(cls, module: Module) -> Self: ...
     def sizeof(self, name: str) -> int: ...
@@ -90,6 +97,7 @@ class Ports:
     def encode(self, name: str, array: Any) -> np.ndarray[Any, np.dtype[np.uint8]]: ...
     def decode(self, name: str, image: Any) -> np.ndarray[Any, Any]: ...
 
+@final
 class Module:
     @staticmethod
     def from_function(function: Any, instantiate: list[Any], namespace: Any) -> Module: ...
@@ -134,6 +142,7 @@ _Step = (
     | tuple[Literal["to"], _Target, str | list[int], int | None]
 )
 
+@final
 class Scheduler:
     def apply(self, module: Module, step: _Step) -> list[str]: ...
     def compose(
@@ -161,6 +170,7 @@ def compare_programs(
     first: Program, second: Program
 ) -> tuple[int, str | None, list[list[int | float]] | None]: ...
 
+@final
 class Pipe:
     @property
     def name(self) -> str: ...
@@ -179,6 +189,7 @@ class Pipe:
     def keep_running(self, launch: Launch) -> None: ...
     def close(self) -> None: ...
 
+@final
 class Design:
     def ports(self) -> Ports: ...
     def __new__(cls, module: Module, program: Program) -> Design: ...
@@ -197,6 +208,7 @@ class Design:
     def create_pipe(self, name: str, depth: int | None) -> Pipe: ...
     def reset_state(self) -> None: ...
 
+@final
 class Part:
     def __new__(cls, name: str, file: str | None = None) -> Part: ...
     @staticmethod
@@ -207,6 +219,7 @@ class Part:
     grade: str | None
     capacity: dict[str, int] | None
 
+@final
 class Hardware:
     def __new__(
         cls,
@@ -225,6 +238,7 @@ class Hardware:
     def axi(self, module: Module, bus_width: int | None) -> dict[str, Any]: ...
     def resources(self) -> dict[str, Any]: ...
 
+@final
 class Harness:
     def __new__(cls, module: Module, hardware: Hardware) -> Harness: ...
     modules: list[tuple[str, str]]
@@ -236,6 +250,7 @@ class Harness:
     def source(self) -> str: ...
     def project(self, reference: Program) -> list[tuple[str, str]]: ...
 
+@final
 class Simulation:
     def __new__(
         cls,
@@ -250,6 +265,7 @@ class Simulation:
     def program(self) -> Program: ...
     def set_stalls(self, chance: float, seed: int) -> None: ...
 
+@final
 class Timed:
     def __new__(cls, module: Module, hardware: Hardware) -> Timed: ...
     def program(self) -> Program: ...
@@ -262,6 +278,7 @@ class Timed:
     def cycles(self) -> int | None: ...
     def profile(self) -> tuple[int, list[dict[str, Any]], list[dict[str, Any]]] | None: ...
 
+@final
 class Launch:
     def __new__(cls, design: Design) -> Launch: ...
     @property
@@ -274,6 +291,7 @@ class Launch:
     def drain(self, timeout: float | None) -> None: ...
     def stop(self) -> None: ...
 
+@final
 class ProcessGroup:
     id: int
     def kill(self) -> None: ...

@@ -58,13 +58,13 @@ struct Cutter<'module> {
 
 /// Neighbouring operations, which either all move to one function or all stay.
 #[derive(Default)]
-struct Run {
+struct Stretch {
     operations: Block,
     length: usize,
     stays: bool,
 }
 
-impl Run {
+impl Stretch {
     fn moves(&self) -> bool {
         !self.stays && self.length >= SHORTEST_PIECE
     }
@@ -82,21 +82,22 @@ impl Cutter<'_> {
         if length <= LONGEST_BLOCK {
             return length;
         }
-        let mut runs = Vec::<Run>::new();
+        let mut stretches = Vec::<Stretch>::new();
         for (operation, length) in mem::take(block).into_iter().zip(lengths) {
             let stays = self.must_stay(&operation, shared);
-            if runs.last().is_none_or(|run| run.stays != stays || run.length >= PIECE_LENGTH) {
-                runs.push(Run { stays, ..Run::default() });
+            if stretches.last().is_none_or(|stretch| stretch.stays != stays || stretch.length >= PIECE_LENGTH)
+            {
+                stretches.push(Stretch { stays, ..Stretch::default() });
             }
-            let run = runs.last_mut().expect("one was just added");
-            run.operations.push(operation);
-            run.length += length;
+            let stretch = stretches.last_mut().expect("one was just added");
+            stretch.operations.push(operation);
+            stretch.length += length;
         }
-        let left = runs.iter().map(|run| if run.moves() { 1 } else { run.length }).sum();
-        let handovers = self.declare_handovers(&mut runs, block);
-        for run in runs {
-            let moves = run.moves();
-            let operations = self.with_handovers(run.operations, &handovers);
+        let left = stretches.iter().map(|stretch| if stretch.moves() { 1 } else { stretch.length }).sum();
+        let handovers = self.declare_handovers(&mut stretches, block);
+        for stretch in stretches {
+            let moves = stretch.moves();
+            let operations = self.with_handovers(stretch.operations, &handovers);
             block.extend(if moves { self.call_instead(operations) } else { operations });
         }
         left
@@ -134,16 +135,17 @@ impl Cutter<'_> {
 
     /// Adds to `block` one array for each type of number that is handed over, and the declarations of
     /// the arrays that outlive their piece.
-    fn declare_handovers(&mut self, runs: &mut [Run], block: &mut Block) -> Handovers {
-        let used: FxHashSet<_> = runs.iter().flat_map(|run| free_values(&run.operations)).collect();
+    fn declare_handovers(&mut self, stretches: &mut [Stretch], block: &mut Block) -> Handovers {
+        let used: FxHashSet<_> =
+            stretches.iter().flat_map(|stretch| free_values(&stretch.operations)).collect();
         let mut by_type = IndexMap::<Scalar, Vec<Value>>::new();
-        for run in runs.iter_mut().filter(|run| run.moves()) {
-            self.builder.span = run.operations[0].span.clone();
+        for stretch in stretches.iter_mut().filter(|stretch| stretch.moves()) {
+            self.builder.span = stretch.operations[0].span.clone();
             let values = &self.builder.values;
-            block.extend(run.operations.extract_if(.., |operation| {
+            block.extend(stretch.operations.extract_if(.., |operation| {
                 operation.results.iter().any(|result| used.contains(result) && values.is_array(*result))
             }));
-            for result in run.operations.iter().flat_map(|operation| &operation.results) {
+            for result in stretch.operations.iter().flat_map(|operation| &operation.results) {
                 if used.contains(result) && !self.constants.contains_key(result) {
                     by_type.entry(values.scalar(*result)).or_default().push(*result);
                 }
@@ -162,7 +164,7 @@ impl Cutter<'_> {
         handovers
     }
 
-    /// Makes a run store the numbers that it hands over, load those that it takes, and have its own constants.
+    /// Makes a stretch store the numbers that it hands over, load those it takes, and have its own constants.
     fn with_handovers(&mut self, operations: Block, handovers: &Handovers) -> Block {
         let (free, mut renamed) = (free_values(&operations), Substitution::default());
         self.builder.nested(|builder| {

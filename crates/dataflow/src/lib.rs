@@ -18,7 +18,9 @@ mod state;
 mod survey;
 
 pub use network::{Channel, MAX_DEPTH, Network, Networks, Stream, elaborate};
-pub use region::{absorb_regions, is_region, launches, network_name, process_name, takes_streams};
+pub use region::{
+    absorb_regions, is_region, launches, network_name, process_name, redirect_call, takes_streams,
+};
 pub use resize::{channel_keys, chosen_depths, deepen, depth_of, set_depths};
 pub use sharing::guard_shared_arrays;
 pub use simulation::depths::Rings;

@@ -2,7 +2,8 @@
 
 use alluvion_ir::analysis::Effects;
 use alluvion_ir::{
-    Attribute, Diagnostic, Function, Key, Kind, Module, Operation, Span, StreamType, Type, Value, walk,
+    Attribute, Diagnostic, Function, Key, Kind, Module, Operation, Span, StreamType, Value, subscripts_at,
+    walk,
 };
 use indexmap::IndexMap;
 use petgraph::graph::DiGraph;
@@ -179,9 +180,7 @@ impl Network {
 
     fn declare(&mut self, region: &Function, declaration: &Operation) -> Result<(), Diagnostic> {
         let (value, span) = (declaration.result(), &declaration.span);
-        let Type::Stream(stream_type) = region.values[value].value_type.clone() else {
-            unreachable!("a stream")
-        };
+        let stream_type = region.values.stream(value).clone();
         let count = stream_type.shape.iter().fold(1usize, |count, extent| count.saturating_mul(*extent));
         if count > MAX_CHANNELS - self.channels.len() || stream_type.depth > MAX_DEPTH {
             let problem = format!("a region may have {MAX_CHANNELS} streams, each at most {MAX_DEPTH} deep");
@@ -320,10 +319,6 @@ impl Stream {
 
     /// The subscripts of one of its channels.
     pub fn position(&self, channel: usize) -> Vec<usize> {
-        let shape = &self.stream_type.shape;
-        let along = |axis: usize| {
-            (channel - self.first_channel) / shape[axis + 1..].iter().product::<usize>() % shape[axis]
-        };
-        (0..shape.len()).map(along).collect()
+        subscripts_at(channel - self.first_channel, &self.stream_type.shape)
     }
 }

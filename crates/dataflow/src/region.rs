@@ -33,6 +33,14 @@ pub fn process_name(call: &Operation) -> &str {
     }
 }
 
+/// Makes a call run another function. Its process keeps its name.
+pub fn redirect_call(call: &mut Operation, function: String) {
+    call.attributes.set(Key::INSTANCE, process_name(call).to_owned());
+    if let Kind::Call { callee, .. } = &mut call.kind {
+        *callee = function;
+    }
+}
+
 pub fn takes_streams(function: &Function) -> bool {
     function.parameters.iter().any(|parameter| function.values.is_stream(*parameter))
 }

@@ -1,7 +1,7 @@
 //! Gives streams other depths than they declare. The declaration keeps its type, which the functions
 //! that take the stream share, and lists the depth of each channel.
 
-use alluvion_ir::{Attribute, Diagnostic, Key, Kind, Module, Operation, Span, Type, Values};
+use alluvion_ir::{Attribute, Diagnostic, Key, Kind, Module, Operation, Span, Values};
 use indexmap::IndexMap;
 
 use crate::network::{MAX_DEPTH, Network, Networks, Stream, elaborate};
@@ -19,7 +19,7 @@ pub fn deepen(module: &mut Module, networks: &Networks, more: usize) {
 
 /// The depth that the declaration of a single stream gives it.
 pub fn depth_of(declaration: &Operation, values: &Values) -> usize {
-    let Type::Stream(stream) = &values[declaration.result()].value_type else { unreachable!("a stream") };
+    let stream = values.stream(declaration.result());
     let listed = declaration.attributes.get(Key::DEPTHS).and_then(Attribute::as_numbers);
     listed.map_or(stream.depth, |(_, depths)| depths[0])
 }

@@ -11,7 +11,7 @@ use std::mem;
 use alluvion_ir::analysis::Effects;
 use alluvion_ir::{
     Affine, ArrayType, Binary, Builder, Diagnostic, FaultKind, Function, Key, Kind, Module, Predicate,
-    Scalar, Span, Value,
+    Scalar, Span, Value, subscripts_at,
 };
 use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
@@ -88,12 +88,8 @@ impl<'module> Claims<'module> {
             }
         });
         let Some((position, (rival, place))) = race else { return Ok(()) };
-        let subscripts = array_type
-            .strides()
-            .into_iter()
-            .zip(&array_type.shape)
-            .map(|(stride, extent)| position / stride % extent);
-        let element = format!("{}{:?}", region.values.name(array), subscripts.collect::<Vec<_>>());
+        let element =
+            format!("{}{:?}", region.values.name(array), subscripts_at(position, &array_type.shape));
         let (first, second) = (&processes[rival], &processes[process]);
         let problem = format!("`{first}` and `{second}` race: both use `{element}`, and one writes it");
         Err(Diagnostic::new("race", problem, span).note(place, format!("`{first}` uses it here")).help(HELP))

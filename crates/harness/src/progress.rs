@@ -32,14 +32,14 @@ pub struct Watch {
     pub stateful: Vec<(String, u32)>,
 }
 
-struct Survey<'design> {
+struct WatchBuilder<'design> {
     design: &'design Design,
     interface: &'design Interface,
     host_pipes: &'design [HostPipe],
     watch: Watch,
 }
 
-impl Survey<'_> {
+impl WatchBuilder<'_> {
     /// Visits a function's instance. `given` has the channel of each stream that is a parameter.
     fn function(&mut self, probes: &Probes, name: &str, path: &str, given: &[(StreamId, usize)]) {
         let function = probes.function.as_ref().expect("it is a function's");
@@ -131,9 +131,9 @@ impl Watch {
         network.polls = calls.any(|call| call.action.is_poll());
         let (calls, signs, registers, stateful) = Default::default();
         let watch = Self { network, calls, signs, registers, stateful };
-        let mut survey = Survey { design, interface, host_pipes, watch };
-        survey.function(&interface.probes[&interface.module], name, "dut", &[]);
-        survey.watch
+        let mut builder = WatchBuilder { design, interface, host_pipes, watch };
+        builder.function(&interface.probes[&interface.module], name, "dut", &[]);
+        builder.watch
     }
 
     /// Hardware has a stream for each channel, and calls `fifo[1, 2]` `fifo_1_2`. Reports use the first.

@@ -20,6 +20,7 @@ use alluvion_ir::{
     Substitution, Value, Values, walk, walk_mut,
 };
 use alluvion_transform::instances::common_offsets;
+use alluvion_transform::loops::substitute_all;
 use indexmap::{IndexMap, IndexSet};
 use num_traits::ToPrimitive;
 use rustc_hash::FxHashMap;
@@ -300,7 +301,7 @@ fn own_function(
     for twin in places[1..].iter().rev() {
         let merged =
             Substitution::from_iter([(function.parameters.remove(*twin), function.parameters[places[0]])]);
-        walk_mut(&mut function.body, &mut |operation| operation.substitute(&merged));
+        substitute_all(&mut function.body, &merged);
     }
     for user in group {
         let Kind::Call { callee, arguments } = &mut calls[*user].kind else { unreachable!("a call") };
@@ -309,10 +310,9 @@ fn own_function(
             arguments.remove(*twin);
         }
     }
-    module.functions[&name]
-        .callees()
-        .into_iter()
-        .for_each(|inner| effects.add(module, &module.functions[inner]));
+    for inner in module.functions[&name].callees() {
+        effects.add(module, &module.functions[inner]);
+    }
     places[0]
 }
 

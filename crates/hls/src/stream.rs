@@ -46,7 +46,7 @@ pub fn can_run_in_order(module: &Module) -> bool {
         for (_, callee, arguments) in launches(region) {
             let callee = &module.functions[callee];
             for (argument, parameter) in arguments.iter().zip(&callee.parameters) {
-                let is_stream = matches!(region.values[*argument].value_type, Type::Stream(_));
+                let is_stream = region.values.is_stream(*argument);
                 if is_stream && !used.insert(*argument) && puts(module, callee, *parameter) {
                     return false;
                 }
@@ -95,7 +95,7 @@ impl<'module> Writer<'_, 'module> {
     }
 
     fn stream_type(&self, stream: Value) -> &'module StreamType {
-        let Type::Stream(stream) = &self.function.values[stream].value_type else { unreachable!("a stream") };
+        let stream = self.function.values.stream(stream);
         stream
     }
 

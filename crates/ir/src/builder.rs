@@ -7,8 +7,8 @@ use rustc_hash::FxHashMap;
 
 use crate::math::MathFunction;
 use crate::{
-    Affine, ArrayType, BigInt, Binary, Block, FaultKind, Kind, Loop, Operation, Predicate, Scalar, Span,
-    Substitution, Type, Unary, Value, Values,
+    Affine, ArrayType, BigInt, Binary, Block, Fault, FaultKind, Kind, Loop, Operation, Predicate, Scalar,
+    Span, Substitution, Type, Unary, Value, Values,
 };
 
 #[derive(Default)]
@@ -306,6 +306,17 @@ impl Builder {
         self.if_then(condition, |builder| {
             builder.effect(Kind::Break);
         });
+    }
+
+    /// A fault unless `index` lies along this axis of an array, or of an array of streams.
+    pub fn check_subscript(&mut self, array: Value, axis: usize, index: &Affine) {
+        let extent = self.extent(array, axis);
+        let [index, extent] = [index.clone(), extent].map(|expression| self.apply(expression));
+        let above = self.compare_with(Predicate::GreaterEqual, index, 0);
+        let below = self.compare(Predicate::Less, index, extent);
+        let inside = self.binary(Binary::And, above, below);
+        let message = Fault::out_of_range(self.values.name(array), axis).join("{}");
+        self.check(inside, FaultKind::Index, &message, &[index, extent]);
     }
 
     /// A fault unless `condition` holds. Each `{}` in the message stands for one detail.

@@ -47,6 +47,6 @@ pub use operation::{
 };
 pub use rewrite::{Substitution, clone_block, substitute_counter};
 pub use sample::run_on_copies;
-pub use types::{ArrayType, DYNAMIC, Element, Record, StreamType, Type};
+pub use types::{ArrayType, DYNAMIC, Element, Record, StreamType, Type, subscripts_at};
 pub use verify::verify;
 pub use watched::{Revision, Watched};

@@ -8,8 +8,8 @@ use indexmap::{IndexMap, IndexSet};
 use rustc_hash::FxHashMap;
 
 use crate::{
-    ArrayType, Attributes, Block, Diagnostic, Kind, Operation, Record, Scalar, Span, Type, Watched, contains,
-    walk, walk_mut,
+    ArrayType, Attributes, Block, Diagnostic, Kind, Operation, Record, Scalar, Span, StreamType, Type,
+    Watched, contains, walk, walk_mut,
 };
 
 /// A parameter, a loop counter or an operation's result, within one function.
@@ -74,6 +74,14 @@ impl Values {
         match &self[value].value_type {
             Type::Array(array) => array,
             other => unreachable!("{value} is a {other}, not an array"),
+        }
+    }
+
+    /// The type of a value that verified IR uses as a stream.
+    pub fn stream(&self, value: Value) -> &StreamType {
+        match &self[value].value_type {
+            Type::Stream(stream) => stream,
+            other => unreachable!("{value} is a {other}, not a stream"),
         }
     }
 

@@ -195,3 +195,13 @@ impl fmt::Display for Type {
         }
     }
 }
+
+/// The subscripts of the element at a row-major position. The first extent need not be known.
+pub fn subscripts_at(mut position: usize, shape: &[usize]) -> Vec<usize> {
+    let mut subscripts = vec![0; shape.len()];
+    for (subscript, extent) in subscripts.iter_mut().zip(shape).rev() {
+        *subscript = position % extent;
+        position /= extent;
+    }
+    subscripts
+}

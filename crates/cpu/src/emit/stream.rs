@@ -28,7 +28,7 @@ impl End {
 
 impl<'module> Emitter<'_, 'module> {
     pub fn item_bytes(&self, stream: Value) -> usize {
-        let Type::Stream(stream) = &self.function.values[stream].value_type else { unreachable!("a stream") };
+        let stream = self.function.values.stream(stream);
         ArrayType::new(stream.item.element(), stream.item.shape()).bytes()
     }
 

@@ -8,7 +8,7 @@
 
 use std::mem;
 
-use alluvion_dataflow::{Network, Networks, is_region, network_name, takes_streams};
+use alluvion_dataflow::{Network, Networks, is_region, network_name, redirect_call, takes_streams};
 use alluvion_ir::{
     Binary, Block, Builder, Function, Key, Kind, Module, Operation, Scalar, Type, Value, walk_mut,
 };
@@ -56,14 +56,11 @@ fn launch_whole(
                     ));
                     name
                 });
-                let original = mem::replace(callee, name.clone());
                 for result in mem::take(&mut operation.results) {
                     arguments.push(holder(builder, &builder.values[result].value_type.clone()));
                     results.push((result, arguments[arguments.len() - 1]));
                 }
-                if !operation.attributes.has(Key::INSTANCE) {
-                    operation.attributes.set(Key::INSTANCE, original.as_str());
-                }
+                redirect_call(&mut operation, name.clone());
                 calls.push(operation);
                 continue;
             }

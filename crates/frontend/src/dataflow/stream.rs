@@ -1,6 +1,6 @@
 //! Declaring streams, passing them, and the calls on them.
 
-use alluvion_ir::{Affine, Key, Kind, Operation, Scalar, Span, StreamAction, StreamType, Type, Value};
+use alluvion_ir::{Affine, Key, Kind, Operation, Scalar, Span, StreamAction, StreamType, Value};
 
 use crate::function::Lowering;
 use crate::scope::Binding;
@@ -99,9 +99,7 @@ impl Lowering<'_, '_> {
 
     /// The type of the streams that a view names.
     pub fn stream_annotation(&self, view: &View) -> Annotation {
-        let Type::Stream(whole) = &self.builder.values[view.array].value_type else {
-            unreachable!("a view of streams")
-        };
+        let whole = self.builder.values.stream(view.array);
         let stream = Some(StreamType { shape: view.shape(), ..whole.clone() });
         Annotation { stream, ..Annotation::new(view.element.clone(), whole.item.shape().to_vec()) }
     }

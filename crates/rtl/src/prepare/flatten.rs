@@ -14,6 +14,7 @@ use std::{mem, slice};
 use alluvion_ir::analysis::{Context, free_values, jumps_out};
 use alluvion_ir::{
     Affine, ArrayType, Binary, Block, Builder, Kind, Loop, Operation, Predicate, Scalar, Substitution, Value,
+    subscripts_at,
 };
 use alluvion_transform::loops::{declaration, loop_mut, normalize_as, substitute_all};
 use indexmap::IndexSet;
@@ -220,11 +221,9 @@ fn push_first_trip(
 
 /// The constant subscripts of every element.
 fn positions(shape: &[usize]) -> Vec<Vec<Affine>> {
-    shape.iter().fold(vec![Vec::new()], |heads, extent| {
-        let extend =
-            |head: Vec<_>| (0..*extent as i64).map(move |index| [head.clone(), vec![index.into()]].concat());
-        heads.into_iter().flat_map(extend).collect()
-    })
+    let at =
+        |position| subscripts_at(position, shape).into_iter().map(|index| (index as i64).into()).collect();
+    (0..shape.iter().product()).map(at).collect()
 }
 
 /// An array that is still zeroed where it is declared is made of registers.

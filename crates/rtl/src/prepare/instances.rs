@@ -8,8 +8,9 @@
 
 use std::mem;
 
+use alluvion_dataflow::redirect_call;
 use alluvion_ir::{
-    Affine, Attribute, Builder, Function, Key, Kind, Module, Operation, Scalar, Substitution, Type, Value,
+    Affine, Attribute, Builder, Function, Kind, Module, Operation, Scalar, Substitution, Value,
     walk_blocks_mut, walk_mut,
 };
 use alluvion_transform::instances::{self, SourceLines};
@@ -42,12 +43,7 @@ pub fn share_instances(module: &mut Module, layouts: &Layouts) {
             if let Kind::Call { callee, .. } = &operation.kind {
                 let (original, layouts) = (&originals[callee], layouts.get(callee).unwrap_or(&none));
                 let instance = wire(builder, &mut operation, original.clone(), layouts);
-                if let Kind::Call { callee, .. } = &mut operation.kind {
-                    let original = mem::replace(callee, shared.name_for(instance));
-                    if !operation.attributes.has(Key::INSTANCE) {
-                        operation.attributes.set(Key::INSTANCE, original.as_str());
-                    }
-                }
+                redirect_call(&mut operation, shared.name_for(instance));
             }
             builder.push(operation)
         });
@@ -111,7 +107,7 @@ fn merge_repeated_streams(callee: &mut Function, arguments: &mut Vec<Value>) {
     let pairs = mem::take(arguments).into_iter().zip(mem::take(&mut callee.parameters));
     for (argument, parameter) in pairs {
         let first = *seen.entry(argument).or_insert(parameter);
-        if first != parameter && matches!(callee.values[parameter].value_type, Type::Stream(_)) {
+        if first != parameter && callee.values.is_stream(parameter) {
             merged.insert(parameter, first);
         } else {
             arguments.push(argument);

@@ -7,7 +7,8 @@
 
 use std::mem;
 
-use alluvion_ir::{Function, Key, Kind, Module, Type, walk_mut};
+use alluvion_dataflow::redirect_call;
+use alluvion_ir::{Function, Kind, Module, Type, walk_mut};
 use rustc_hash::FxHashMap;
 
 /// By the function and the types of its parameters.
@@ -36,10 +37,7 @@ fn pass_sizes(module: &mut Module, caller: &mut Function, copies: &mut Copies) {
         }
         if closes {
             let copy = copy_for(module, (callee.clone(), types), copies);
-            let original = mem::replace(callee, copy);
-            if !call.attributes.has(Key::INSTANCE) {
-                call.attributes.set(Key::INSTANCE, original.as_str());
-            }
+            redirect_call(call, copy);
         }
     });
 }

@@ -5,11 +5,9 @@
 //! def top(): tick()                    def top(): tick(count)
 //! ```
 
-use std::mem;
-
-use alluvion_dataflow::taking_state;
+use alluvion_dataflow::{redirect_call, taking_state};
 use alluvion_ir::analysis::Effects;
-use alluvion_ir::{Function, Key, Kind, Module};
+use alluvion_ir::{Function, Kind, Module};
 use rustc_hash::FxHashMap;
 
 pub fn state_to_parameters(module: &mut Module) {
@@ -25,11 +23,8 @@ pub fn state_to_parameters(module: &mut Module) {
                 arguments
                     .push(builder.value(Kind::Global(state.clone()), module.globals[state].array.clone()));
             }
-            let original = mem::take(callee);
-            *callee = taking_state(module, &mut effects, &original, &mut copies);
-            if !operation.attributes.has(Key::INSTANCE) {
-                operation.attributes.set(Key::INSTANCE, original.as_str());
-            }
+            let copy = taking_state(module, &mut effects, callee, &mut copies);
+            redirect_call(&mut operation, copy);
         }
         builder.push(operation)
     });

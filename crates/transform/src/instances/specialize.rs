@@ -1,8 +1,7 @@
 //! One instance's own copy of its kernel: its position is filled in, and each stream call names one port.
 
 use alluvion_ir::{
-    Affine, Binary, Builder, Fault, FaultKind, Function, Kind, Operation, Predicate, Scalar, StreamAction,
-    Value,
+    Affine, Binary, Builder, Function, Kind, Operation, Predicate, Scalar, StreamAction, Value,
 };
 use rustc_hash::FxHashMap;
 
@@ -13,23 +12,10 @@ pub fn resolve_elements(function: &mut Function, checked: bool) {
     let mut elements = FxHashMap::<Value, (Value, Vec<Affine>)>::default();
     function.rewrite(|builder, mut operation| {
         if let Kind::Stream { action, stream, indices, .. } = &mut operation.kind {
-            let (name, shape) = (
-                builder.values.name(*stream).to_owned(),
-                builder.values[*stream].value_type.shape().to_vec(),
-            );
-            for (axis, (index, extent)) in indices.iter().zip(shape).enumerate().filter(|_| checked) {
-                let (index, extent) = (builder.apply(index.clone()), builder.constant(Scalar::Index, extent));
-                let (above, below) = (
-                    builder.compare_with(Predicate::GreaterEqual, index, 0),
-                    builder.compare(Predicate::Less, index, extent),
-                );
-                let inside = builder.binary(Binary::And, above, below);
-                builder.check(
-                    inside,
-                    FaultKind::Index,
-                    &Fault::out_of_range(&name, axis).join("{}"),
-                    &[index, extent],
-                );
+            if checked {
+                for (axis, index) in indices.iter().enumerate() {
+                    builder.check_subscript(*stream, axis, index);
+                }
             }
             if let Some(element) = elements.get(stream) {
                 (*stream, *indices) = element.clone();

@@ -107,9 +107,7 @@ impl Template {
             let Kind::Stream { stream, indices, .. } = &mut operation.kind else { return };
             let key = (*stream, std::mem::take(indices));
             let number = ports.iter().position(|(known, _)| *known == key).unwrap_or_else(|| {
-                let Type::Stream(whole) = values[*stream].value_type.clone() else {
-                    unreachable!("a stream")
-                };
+                let whole = values.stream(*stream).clone();
                 ports.push((key, values.add(Type::Stream(StreamType { shape: Vec::new(), ..whole }))));
                 ports.len() - 1
             });

@@ -3,10 +3,7 @@
 use std::{mem, slice};
 
 use alluvion_ir::analysis::{Access, Context, Guards, Ranges, defined_values, free_values, jumps_out};
-use alluvion_ir::{
-    Affine, ArrayType, Binary, Block, Builder, DYNAMIC, Fault, FaultKind, Kind, Loop, Module, Operation,
-    Predicate, Scalar, Value,
-};
+use alluvion_ir::{Affine, ArrayType, Block, Builder, DYNAMIC, Kind, Loop, Module, Operation, Scalar, Value};
 use rustc_hash::FxHashSet;
 
 use super::{Analysis, Nest, Obstacle, Result, contains, element_mut, element_of, find, limits, uses_any};
@@ -194,15 +191,9 @@ impl Redirection<'_> {
     fn check(&self, builder: &mut Builder, dimension: usize, index: &Affine) {
         let size = builder.extent(self.array, dimension);
         let holds = |margin: Affine| self.context.proves_non_negative(&margin, self.ranges);
-        if holds(index.clone()) && holds(size.clone() - index.clone() - 1) {
-            return;
+        if !holds(index.clone()) || !holds(size - index.clone() - 1) {
+            builder.check_subscript(self.array, dimension, index);
         }
-        let details = vec![builder.apply(index.clone()), builder.apply(size)];
-        let above = builder.compare_with(Predicate::GreaterEqual, details[0], 0);
-        let below = builder.compare(Predicate::Less, details[0], details[1]);
-        let condition = builder.binary(Binary::And, above, below);
-        let message = Fault::out_of_range(builder.values.name(self.array), dimension);
-        builder.effect(Kind::Assert { condition, fault: FaultKind::Index, message, details });
     }
 }
 

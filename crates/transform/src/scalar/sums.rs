@@ -27,15 +27,15 @@ pub fn split_wide_sums(function: &mut Function) -> bool {
     if !contains(&function.body, |operation| is_wide_array(operation, &function.values)) {
         return false;
     }
-    let mut survey = Survey {
+    let mut finder = SumFinder {
         values: &function.values,
         ranges: Ranges::new(function),
         definitions: FxHashMap::default(),
         loops: Vec::new(),
         sums: FxHashMap::default(),
     };
-    survey.block(&function.body);
-    let mut sums = survey.sums;
+    finder.block(&function.body);
+    let mut sums = finder.sums;
     sums.retain(|_, sum| sum.terms < 1 << HALF && sum.adding_depth > sum.other_depth);
     if sums.is_empty() {
         return false;
@@ -51,7 +51,7 @@ pub fn split_wide_sums(function: &mut Function) -> bool {
         }
         Kind::Load { array, ref indices } if let Some(&pair) = words.get(&array) => {
             let whole = join(builder, pair, indices);
-            // It keeps its number, by which the survey knows the terms.
+            // It keeps its number, by which the finder knows the terms.
             builder.push(Operation::new(Kind::Cast(whole), &operation.results, &operation.span));
         }
         Kind::Store { value, array, indices } if words.contains_key(&array) => {
@@ -101,7 +101,7 @@ struct Sum {
     other_depth: usize,
 }
 
-struct Survey<'function> {
+struct SumFinder<'function> {
     values: &'function Values,
     ranges: Ranges,
     definitions: FxHashMap<Value, &'function Kind>,
@@ -110,7 +110,7 @@ struct Survey<'function> {
     sums: FxHashMap<Value, Sum>,
 }
 
-impl<'function> Survey<'function> {
+impl<'function> SumFinder<'function> {
     fn block(&mut self, block: &'function [Operation]) {
         // The loads that still give what their arrays hold, and that no addition has taken.
         let mut fresh: Vec<&Operation> = Vec::new();

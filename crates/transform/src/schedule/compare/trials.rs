@@ -2,7 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use alluvion_ir::{BigInt, Environment, Executable, FaultKind, Port, Scalar, fill_template, run_on_copies};
+use alluvion_ir::{
+    BigInt, Environment, Executable, FaultKind, Port, Scalar, fill_template, run_on_copies, subscripts_at,
+};
 
 /// Random data may keep a loop going for ever. Testing ends at the first run that takes this long.
 const RUN_LIMIT: Duration = Duration::from_secs(10);
@@ -134,13 +136,9 @@ fn first_difference(port: &Port, left: &[u8], right: &[u8]) -> Option<String> {
         return None;
     }
     let mut pairs = scalar.unpack(left).zip(scalar.unpack(right)).enumerate();
-    let (mut position, (left, right)) =
+    let (position, (left, right)) =
         pairs.find(|(_, (left, right))| left != right && !(is_nan(left) && is_nan(right)))?;
-    let mut subscripts = Vec::new();
-    for stride in port.array.strides() {
-        subscripts.push(position / stride);
-        position %= stride;
-    }
+    let subscripts = subscripts_at(position, &port.array.shape);
     let place = if subscripts.is_empty() { String::new() } else { format!("{subscripts:?}") };
     let pieces =
         [format!("`{}{place}` is ", port.name), " from the first and ".into(), " from the second".into()];

@@ -95,9 +95,8 @@ fn groups(
         let is_shown = |operation: &Operation| {
             !matches!(operation.kind, Kind::Stream { .. }) && analysis.is_ordered(operation)
         };
-        let is_foreign_stream = |value: &Value| {
-            matches!(function.values[*value].value_type, Type::Stream(_)) && !made.contains_key(value)
-        };
+        let is_foreign_stream =
+            |value: &Value| function.values.is_stream(*value) && !made.contains_key(value);
         let used = free_values(statement);
         // `None` stands for the outside world, which sees prints and other streams in order.
         let is_seen =

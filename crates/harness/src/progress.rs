@@ -108,9 +108,9 @@ impl WatchBuilder<'_> {
         let register = |(name, width): &(String, u32)| (outside(name), *width);
         watch.stateful.extend(probes.stateful.iter().map(register));
         if watch.network.polls {
-            for WriteProbe { elements, enable, address, data } in &probes.writes {
+            for WriteProbe { elements, enable, address, data, field } in &probes.writes {
                 watch.signs.push(format!(
-                    "{path}.{enable} && {path}.{elements}[{path}.{address}] !== {path}.{data}"
+                    "{path}.{enable} && {path}.{elements}[{path}.{address}]{field} !== {path}.{data}{field}"
                 ));
             }
             watch.registers.extend(probes.registers.iter().map(register));

@@ -1,6 +1,6 @@
 //! A scheduled graph as wires, and the pipeline registers that carry each value from stage to stage.
 
-use cranelift_entity::SecondaryMap;
+use cranelift_entity::{EntitySet, SecondaryMap};
 
 use crate::circuit::{Graph, NodeId, Operator};
 use crate::netlist::{Arithmetic, Bitwise, Expression, ModuleBuilder, Signal};
@@ -14,6 +14,7 @@ pub struct Datapath<'step> {
     /// Its bit for a stage says that an iteration leaves that stage.
     pub advance: Signal,
     chains: SecondaryMap<NodeId, Chain>,
+    inner_adders: EntitySet<NodeId>,
 }
 
 /// A node's own signal, which holds it in `stage`, and then its copies in later stages.
@@ -23,6 +24,23 @@ struct Chain {
     copies: Vec<Signal>,
 }
 
+/// The adders whose results go straight into another adder, in the same cycle.
+fn inner_adders(graph: &Graph, slots: &SecondaryMap<NodeId, Slot>) -> EntitySet<NodeId> {
+    let adds = |id: NodeId| matches!(graph[id].operator, Operator::Add | Operator::Subtract);
+    let mut inner = EntitySet::new();
+    for (id, node) in graph.built().filter(|(id, node)| adds(*id) && !node.is_counter_logic) {
+        for mut operand in node.operands.iter().copied() {
+            while graph[operand].operator == Operator::Wrap {
+                operand = graph[operand].operands[0];
+            }
+            if adds(operand) && (slots[operand].is_invariant || slots[operand].stage == slots[id].stage) {
+                inner.insert(operand);
+            }
+        }
+    }
+    inner
+}
+
 impl<'step> Datapath<'step> {
     pub fn new(
         graph: &'step Graph,
@@ -30,7 +48,14 @@ impl<'step> Datapath<'step> {
         interval: usize,
         advance: Signal,
     ) -> Self {
-        Self { graph, slots, interval, advance, chains: SecondaryMap::new() }
+        Self {
+            graph,
+            slots,
+            interval,
+            advance,
+            chains: SecondaryMap::new(),
+            inner_adders: inner_adders(graph, slots),
+        }
     }
 
     /// Says that the low bits of a signal hold the node once its latency has passed. One that the user named
@@ -94,6 +119,31 @@ impl<'step> Datapath<'step> {
         self.bits_at(builder, self.graph[id].operands[position], self.slots[id].stage, 0, width)
     }
 
+    /// Yosys merges adders that feed each other into a tree of full adders, which is up to five times as large as
+    /// their carry chains. A spare low bit, which costs nothing, hides this one from that rule.
+    fn add_apart(&mut self, builder: &mut ModuleBuilder, id: NodeId) {
+        let node = &self.graph[id];
+        let [left, right] = [0, 1].map(|position| {
+            Expression::concatenate([
+                self.operand(builder, id, position, node.width),
+                Expression::constant(0, 1),
+            ])
+        });
+        let operator = if node.operator == Operator::Add { Arithmetic::Add } else { Arithmetic::Subtract };
+        let doubled = builder.wire("doubled_sum", Expression::arithmetic(operator, false, left, right));
+        self.define(builder, id, doubled.slice(1, node.width));
+    }
+
+    fn look_up(&mut self, builder: &mut ModuleBuilder, id: NodeId) {
+        let node = &self.graph[id];
+        let index = self.operand(builder, id, 0, (node.operands.len() - 1).ilog2());
+        let index = index.as_signal().unwrap_or_else(|| builder.wire("index", index));
+        let entries = (1..node.operands.len()).map(|entry| self.operand(builder, id, entry, node.width));
+        let entries = entries.collect();
+        let entry = builder.multiplexer(node.name.as_deref().unwrap_or("entry"), index, entries);
+        self.chains[id] = Chain { stage: self.slots[id].stage, copies: vec![entry] };
+    }
+
     /// Adds the wire of a node that only computes.
     pub fn compute(&mut self, builder: &mut ModuleBuilder, id: NodeId) {
         use Arithmetic::*;
@@ -104,6 +154,12 @@ impl<'step> Datapath<'step> {
                 self.signal_at(builder, node.operands[0], stage).filter(|own| own.width >= width)
         {
             return self.define(builder, id, signal);
+        }
+        if node.operator == Operator::Lookup {
+            return self.look_up(builder, id);
+        }
+        if self.inner_adders.contains(id) {
+            return self.add_apart(builder, id);
         }
         let own = |position: usize| graph[node.operands[position]].scalar();
         let both = || graph[node.operands[0]].range.union(&graph[node.operands[1]].range).scalar();
@@ -144,6 +200,10 @@ impl<'step> Datapath<'step> {
             Operator::Join(each) => {
                 let parts = (0..(width / each) as usize).rev().map(|position| field(position, 0, each));
                 ("joined", Expression::concatenate(parts))
+            }
+            Operator::Append(count) if count >= width => ("joined", field(0, 0, width)),
+            Operator::Append(count) => {
+                ("joined", Expression::concatenate([field(1, 0, width - count), field(0, 0, count)]))
             }
             Operator::Wrap => ("resized", field(0, 0, width)),
             other => unreachable!("{other:?} does more than compute"),

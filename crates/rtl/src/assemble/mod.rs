@@ -5,6 +5,7 @@
 
 mod datapath;
 mod launch;
+mod memories;
 mod ports;
 mod stalls;
 mod steps;

@@ -1,18 +1,19 @@
-//! Registers and memories, and the ports to those that are outside.
+//! Registers, the ports of memories, and the ports to storage that is outside.
 
 use alluvion_ir::{BigInt, Scalar};
 use num_traits::Zero;
 
+use super::memories::MemoryBank;
 use super::ports::PortCount;
 use super::{FunctionAssembler, SharedPort, any_happens, selected_operand};
 use crate::circuit::{BankId, Home, Storage};
 use crate::interface::{Bank, MemoryPort};
-use crate::netlist::{Direction, Expression, Item, MemoryAccess, MemoryShape, Register, Signal};
+use crate::netlist::{Direction, Expression, Item, Register, Signal};
 
 /// The addresses of a bank that do not start at zero, with their elements' bits.
-type Contents = Vec<(usize, BigInt)>;
+pub type Contents = Vec<(usize, BigInt)>;
 
-fn bank_name(storage: &Storage, bank: usize) -> String {
+pub fn bank_name(storage: &Storage, bank: usize) -> String {
     let name = if storage.name.is_empty() { "kept" } else { &storage.name };
     if storage.layout.banks() > 1 { format!("{name}_{bank}") } else { name.to_owned() }
 }
@@ -76,6 +77,7 @@ impl FunctionAssembler<'_, '_> {
         let sharing =
             self.ports.banks_with_a_shared_port(self.scheduled, self.design.part.block_ram.min_words);
         for (id, storage) in &self.circuit.storages {
+            let mut memories = Vec::new();
             for (number, contents) in initial_contents(storage).into_iter().enumerate() {
                 let bank = BankId { storage: id, bank: number };
                 if self.ports.count(bank) == PortCount::default() {
@@ -86,14 +88,14 @@ impl FunctionAssembler<'_, '_> {
                 } else if storage.layout.is_registers() {
                     self.add_register(bank, storage, contents);
                 } else {
-                    self.serve_ports(bank);
-                    self.add_memory(bank, storage, contents, sharing.contains(&bank));
+                    memories.push(MemoryBank { bank, contents, shares_port: sharing.contains(&bank) });
                 }
             }
+            self.add_memories(storage, memories);
         }
     }
 
-    fn serve_ports(&mut self, bank: BankId) {
+    pub(super) fn serve_ports(&mut self, bank: BankId) {
         let Bank { reads, writes, .. } = self.bank(bank).clone();
         for (number, port) in reads.into_iter().enumerate() {
             self.serve(SharedPort::Read(bank, number), port.enable, port.address);
@@ -119,30 +121,6 @@ impl FunctionAssembler<'_, '_> {
             loads.insert(0, (self.reset.into(), first));
         }
         self.builder.items.push(Item::Register(Register { signal, loads, is_stateful }));
-    }
-
-    fn add_memory(&mut self, bank: BankId, storage: &Storage, contents: Contents, shares_port: bool) {
-        let access = |port: &MemoryPort<Signal>| MemoryAccess::<Expression> {
-            enable: port.enable.into(),
-            address: port.address.expect("a memory has addresses").into(),
-            data: port.data.into(),
-        };
-        let mut writes: Vec<_> = self.bank(bank).writes.iter().map(access).collect();
-        let mut reads: Vec<_> = self.bank(bank).reads.iter().map(access).collect();
-        let name = bank_name(storage, bank.bank);
-        if let (true, [write], [_, read]) = (shares_port, &mut writes[..], &mut reads[..]) {
-            let either =
-                Expression::select(write.enable.clone(), write.address.clone(), read.address.clone());
-            write.address = self.builder.wire(&format!("{name}_shared_address"), either).into();
-            read.address = write.address.clone();
-        }
-        let contents = (storage.home != Home::Local || writes.is_empty()).then_some(contents);
-        let shape = MemoryShape { width: storage.width(), size: storage.layout.bank_size(), contents };
-        let design = &mut *self.design;
-        let wanted = format!("{}_{}_memory", design.top, storage.name);
-        let (module, connections) =
-            design.memories.connect(wanted, &mut design.module_names, shape, self.clock, writes, reads);
-        self.builder.instance(&format!("{name}_memory"), module, connections);
     }
 }
 

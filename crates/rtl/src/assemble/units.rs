@@ -3,13 +3,18 @@
 use std::mem;
 use std::sync::Arc;
 
+use indexmap::IndexMap;
+
 use super::datapath::Datapath;
 use super::steps::Stages;
-use super::{Assembler, FunctionAssembler, Request, any_happens, selected_operand};
+use super::{Assembler, FunctionAssembler, Request, any_happens};
 use crate::circuit::{NodeId, Operator, Unit, UnitId};
-use crate::netlist::{Body, Direction, Module, ModuleBuilder};
+use crate::netlist::{Body, Direction, Expression, Form, Module, ModuleBuilder, Signal};
 
 const INPUTS: [&str; 3] = ["first", "second", "third"];
+
+/// From this many options on, a multiplexer is smaller if a binary number steers it than if each has a condition.
+const MIN_NUMBERED_OPTIONS: usize = 4;
 
 impl Assembler<'_> {
     fn unit_module(&mut self, id: UnitId) -> Arc<Module> {
@@ -72,13 +77,60 @@ impl FunctionAssembler<'_, '_> {
                 (module.ports["advance"], any_happens(&requests)),
             ];
             for (position, scalar) in signature.operands.iter().enumerate() {
-                connections.push((
-                    module.ports[INPUTS[position]],
-                    selected_operand(&requests, position, scalar.width()),
-                ));
+                let operand = unit_operand(&mut self.builder, &requests, position, scalar.width());
+                connections.push((module.ports[INPUTS[position]], operand));
             }
             connections.push((module.ports["result"], result.into()));
             self.builder.instance(signature.operation.name(), module, connections);
         }
     }
+}
+
+/// One operand of a shared unit: that of the user whose turn it is.
+fn unit_operand(
+    builder: &mut ModuleBuilder,
+    requests: &[Request],
+    position: usize,
+    width: u32,
+) -> Expression {
+    let mut users = IndexMap::<&Expression, Vec<Expression>>::new();
+    for request in requests {
+        users.entry(&request.operands[position]).or_default().push(request.selects.clone());
+    }
+    if users.len() < MIN_NUMBERED_OPTIONS {
+        // The last option needs no condition.
+        users.sort_by_key(|_, selects| selects.len());
+        let options = users.into_iter().map(|(value, selects)| (Expression::any(selects), value.clone()));
+        return Expression::one_of(options, width);
+    }
+    if users.keys().all(|value| matches!(value.form, Form::Constant(_))) {
+        // Numbered by user, the tables of copies that work in step have one index.
+        let turn =
+            number_of_turn(builder, requests.iter().map(|request| vec![request.selects.clone()]).collect());
+        let mut options: Vec<_> = requests.iter().map(|request| request.operands[position].clone()).collect();
+        options.resize(1 << turn.width, Expression::constant(0, width));
+        return builder.multiplexer("constant", turn, options).into();
+    }
+    let (values, selects): (Vec<_>, Vec<_>) = users.into_iter().unzip();
+    let turn = number_of_turn(builder, selects);
+    numbered_option(turn, &values)
+}
+
+/// The number of the option for which a condition holds.
+fn number_of_turn(builder: &mut ModuleBuilder, conditions: Vec<Vec<Expression>>) -> Signal {
+    let bit = |place: u32| {
+        let set = conditions.iter().enumerate().filter(|(number, _)| number >> place & 1 == 1);
+        Expression::any(set.flat_map(|(_, selects)| selects.clone()))
+    };
+    let places = 0..conditions.len().next_power_of_two().ilog2();
+    builder.wire("turn", Expression::concatenate(places.rev().map(bit)))
+}
+
+fn numbered_option(number: Signal, options: &[&Expression]) -> Expression {
+    if let [only] = options {
+        return (*only).clone();
+    }
+    let place = (options.len() - 1).ilog2() as usize;
+    let (clear, set) = options.split_at(1 << place);
+    Expression::select(number.bit(place), numbered_option(number, set), numbered_option(number, clear))
 }

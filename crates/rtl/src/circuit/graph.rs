@@ -2,8 +2,8 @@
 
 use alluvion_ir::analysis::Interval;
 use alluvion_ir::{BigInt, Binary, Scalar, Span, StreamAction};
-use cranelift_entity::{PrimaryMap, entity_impl};
-use num_traits::{One, Signed, Zero};
+use cranelift_entity::{EntityRef, PrimaryMap, entity_impl};
+use num_traits::{One, Signed, ToPrimitive, Zero};
 use rustc_hash::FxHashMap;
 
 use super::{BankId, StreamId, UnitId};
@@ -24,7 +24,7 @@ pub enum Operator {
     Input(usize),
     Add,
     Subtract,
-    /// Of factors that fit one hardware multiplier.
+    /// In a unit, one multiplier block. In a step, a product whose form is yet to be chosen.
     Multiply,
     And,
     Or,
@@ -40,6 +40,10 @@ pub enum Operator {
     Select,
     /// This many bits of each operand, side by side, the first lowest.
     Join(u32),
+    /// This many low bits of the first operand, with the second above them.
+    Append(u32),
+    /// A table in logic: the constant, among the later operands, that the first one numbers.
+    Lookup,
     /// A pipelined operator, which several nodes may share.
     Unit(UnitId),
     /// What a register holds as the iteration reaches it.
@@ -72,6 +76,8 @@ pub struct Node {
     pub is_counter_logic: bool,
     /// A store that a later one makes needless.
     pub cancelled: bool,
+    /// For a use of a unit: the uses that have the same number take one copy, which serves nothing else.
+    pub lane: Option<usize>,
 }
 
 impl Node {
@@ -121,6 +127,7 @@ impl Graph {
             guard: Vec::new(),
             is_counter_logic: false,
             cancelled: false,
+            lane: None,
         })
     }
 
@@ -137,12 +144,42 @@ impl Graph {
         node
     }
 
+    /// Makes a node stand for another, which agrees with it in every bit that is built. That one may come
+    /// later, so the graph is out of order until its step is sorted.
+    pub fn replace(&mut self, old: NodeId, new: NodeId) {
+        let (before, after) = (&self[old], &self[new]);
+        // Nothing uses the newest node yet, so it can take the old one's place, if its users would see no change.
+        let is_newest = new.index() + 1 == self.nodes.len() && after.lane.is_none();
+        let is_alike = before.scalar() == after.scalar() || before.width < before.scalar().width();
+        let (operator, operands, range) = if is_newest && is_alike {
+            (after.operator, after.operands.clone(), after.range.clone())
+        } else {
+            (Operator::Wrap, vec![new], before.range.clone())
+        };
+        let node = &mut self.nodes[old];
+        (node.operator, node.operands, node.range) = (operator, operands, range);
+    }
+
+    /// From now on no new node is merged with one that exists, so those may be replaced.
+    pub fn forget_equal_nodes(&mut self) {
+        self.shared.clear();
+        self.conjunctions.clear();
+    }
+
     pub fn constant(&mut self, value: impl Into<BigInt>) -> NodeId {
         self.pure(Operator::Constant, &[], Interval::point(value))
     }
 
     pub fn known(&self, node: NodeId) -> Option<&BigInt> {
         self[node].range.as_point().filter(|_| self[node].operator == Operator::Constant)
+    }
+
+    /// The bits that are built, without low ones that are plainly zero.
+    pub fn varying_bits(&self, node: NodeId) -> u32 {
+        match self[node].operator {
+            Operator::ShiftUp(count) => self[node].width.saturating_sub(count),
+            _ => self[node].width,
+        }
     }
 
     fn is(&self, node: NodeId, value: i32) -> bool {
@@ -183,7 +220,6 @@ impl Graph {
         self.subtract(zero, operand)
     }
 
-    /// One hardware multiplier.
     pub fn product(&mut self, left: NodeId, right: NodeId) -> NodeId {
         self.combined(Operator::Multiply, Binary::Multiply, left, right)
     }
@@ -210,9 +246,23 @@ impl Graph {
                 self[left].operands[0]
             }
             (Binary::And, ..) => self.combined(Operator::And, binary, left, right),
-            (Binary::Or, ..) => self.combined(Operator::Or, binary, left, right),
+            (Binary::Or, ..) => self
+                .side_by_side(left, right)
+                .unwrap_or_else(|| self.combined(Operator::Or, binary, left, right)),
             _ => self.combined(Operator::Xor, binary, left, right),
         }
+    }
+
+    /// The `Or` of two fields that do not overlap, which is mere wiring.
+    fn side_by_side(&mut self, left: NodeId, right: NodeId) -> Option<NodeId> {
+        for (low, high) in [(left, right), (right, left)] {
+            if let Operator::ShiftUp(count) = self[high].operator
+                && self[low].range.is_below(BigInt::one() << count)
+            {
+                return Some(self.append(low, count, self[high].operands[0]));
+            }
+        }
+        None
     }
 
     pub fn and(&mut self, left: NodeId, right: NodeId) -> NodeId {
@@ -314,6 +364,33 @@ impl Graph {
 
     pub fn join(&mut self, parts: &[NodeId], width: u32) -> NodeId {
         self.pure(Operator::Join(width), parts, Interval::of(Scalar::unsigned(width * parts.len() as u32)))
+    }
+
+    /// `count` bits of `low`, with `high` above them.
+    pub fn append(&mut self, low: NodeId, count: u32, high: NodeId) -> NodeId {
+        if count == 0 {
+            return high;
+        }
+        let (field, above) = (Scalar::unsigned(count), &self[high].range);
+        let below = if self[low].range.fits(field) { self[low].range.clone() } else { Interval::of(field) };
+        let range = Interval::new((&above.low << count) + below.low, (&above.high << count) + below.high);
+        self.pure(Operator::Append(count), &[low, high], range)
+    }
+
+    /// The entry that the index numbers. Any other index gives some entry.
+    pub fn lookup(&mut self, index: NodeId, entries: &[BigInt]) -> NodeId {
+        let last = entries.len() - 1;
+        let index = self.wrap(index, Interval::new(0, last).scalar());
+        if let Some(position) = self.known(index).and_then(ToPrimitive::to_usize) {
+            return self.constant(entries[position.min(last)].clone());
+        }
+        let (mut operands, mut range) = (vec![index], Interval::point(entries[0].clone()));
+        for position in 0..1usize << self[index].scalar().width() {
+            let entry = self.constant(entries[position.min(last)].clone());
+            range = range.union(&self[entry].range);
+            operands.push(entry);
+        }
+        self.pure(Operator::Lookup, &operands, range)
     }
 
     pub fn equal(&mut self, left: NodeId, right: NodeId) -> NodeId {

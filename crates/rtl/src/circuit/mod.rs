@@ -3,6 +3,7 @@
 //! A circuit is complete when the lowering gives it away. It knows nothing of stages or ports.
 
 mod graph;
+mod sort;
 mod storage;
 mod trim;
 mod unit;
@@ -104,6 +105,8 @@ pub enum Cause {
     Storage(StorageId),
     Stream(StreamId),
     Polling,
+    /// The products that take turns on one multiplier.
+    Lane,
 }
 
 /// Whether the call belongs to a stream's writer.

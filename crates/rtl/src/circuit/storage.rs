@@ -30,6 +30,8 @@ pub struct Storage {
     pub layout: Layout,
     /// The most that each bank can offer, unless it is a register.
     pub ports: BankPorts,
+    /// How many copies of each bank a loop may read from. Only a constant table has more than one.
+    pub max_copies: usize,
     /// For an array of open size, the storage that holds its first extent.
     pub length: Option<StorageId>,
 }
@@ -50,6 +52,25 @@ pub enum Home {
 impl Storage {
     pub fn width(&self) -> u32 {
         self.range.scalar().width()
+    }
+
+    pub fn is_constant(&self) -> bool {
+        matches!(self.home, Home::Global { constant: true, .. })
+    }
+
+    /// The read ports of all the copies of one bank.
+    pub fn most_reads(&self) -> usize {
+        self.ports.reads * self.max_copies
+    }
+
+    /// For each bank, what its addresses hold before anything writes them.
+    pub fn initial_banks(&self) -> Vec<Vec<BigInt>> {
+        let mut banks = vec![vec![BigInt::ZERO; self.layout.bank_size()]; self.layout.banks()];
+        for number in 0..self.layout.shape.iter().product() {
+            let (bank, address) = self.layout.locate(number);
+            banks[bank][address] = self.initial(number);
+        }
+        banks
     }
 
     /// The cycles from an address to its element. A memory's read is synchronous, and never waits.

@@ -28,7 +28,9 @@ impl Graph {
                     (Operator::ShiftUp(count), _) => width.saturating_sub(count),
                     (Operator::ShiftDown(count), _) => width + count,
                     (Operator::Join(each), _) => each * u32::from(each * (position as u32) < width),
-                    (Operator::ShiftLeft, 1) | (Operator::Select, 0) => EVERYTHING,
+                    (Operator::Append(count), 0) => width.min(count),
+                    (Operator::Append(count), _) => width.saturating_sub(count),
+                    (Operator::ShiftLeft, 1) | (Operator::Select | Operator::Lookup, 0) => EVERYTHING,
                     (Operator::ShiftRight | Operator::Equal | Operator::Less, _) => EVERYTHING,
                     (Operator::Unit(_) | Operator::Choice, _) => EVERYTHING,
                     (

@@ -32,7 +32,8 @@ pub struct UnitSignature {
 impl UnitSignature {
     /// Whether a user may set its stages: integer multipliers and dividers follow the clock alone.
     pub fn is_adjustable(&self) -> bool {
-        self.result.is_float() || !matches!(self.operation, UnitOperation::Binary(_))
+        self.result.is_float()
+            || !matches!(self.operation, UnitOperation::Binary(_) | UnitOperation::MultiplyInLogic)
     }
 }
 
@@ -57,6 +58,8 @@ pub enum UnitOperation {
     Compare(Predicate),
     FusedMultiplyAdd,
     Convert,
+    /// A product of integers that takes no multiplier block.
+    MultiplyInLogic,
 }
 
 impl UnitOperation {
@@ -79,6 +82,7 @@ impl UnitOperation {
             Self::Binary(binary) => Kind::Binary(binary, operands[0], operands[1]),
             Self::Compare(predicate) => Kind::Compare(predicate, operands[0], operands[1]),
             Self::FusedMultiplyAdd => Kind::FusedMultiplyAdd(operands[0], operands[1], operands[2]),
+            Self::MultiplyInLogic => Kind::Binary(Binary::Multiply, operands[0], operands[1]),
             Self::Convert => Kind::Cast(operands[0]),
         }
     }
@@ -103,6 +107,7 @@ impl UnitOperation {
             Self::Unary(_) => "round",
             Self::Compare(_) => "compare",
             Self::FusedMultiplyAdd => "fma",
+            Self::MultiplyInLogic => "multiply_in_logic",
             Self::Convert => "convert",
         }
     }

@@ -47,11 +47,7 @@ impl Lowering<'_> {
 
     fn arithmetic(&mut self) -> Arithmetic<'_> {
         let step = self.circuit.steps.last_mut().expect("a step is open").1;
-        Arithmetic {
-            graph: &mut step.graph,
-            multiplier: self.library.part.multiplier,
-            library: Some(self.library),
-        }
+        Arithmetic::in_step(&mut step.graph, self.library)
     }
 
     /// A scalar's node in the open step.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use alluvion_ir::analysis::Interval;
-use alluvion_ir::{Builder, Function, Kind, Module, ValueData};
+use alluvion_ir::{Binary, Builder, Function, Kind, Module, ValueData};
 use alluvion_transform::lower::lower_floats_to_integers;
 use alluvion_transform::scalar::{self, Widths};
 use rustc_hash::FxHashMap;
@@ -52,9 +52,14 @@ impl Library {
         for (position, scalar) in signature.operands.iter().enumerate() {
             inputs.push(graph.push(Operator::Input(position), Vec::new(), Interval::of(*scalar)));
         }
-        let mut arithmetic =
-            Arithmetic { graph: &mut graph, multiplier: self.part.multiplier, library: None };
+        let mut arithmetic = Arithmetic { graph: &mut graph, part: self.part.clone(), library: None };
         let exact = match signature.operation {
+            UnitOperation::MultiplyInLogic => {
+                arithmetic.product_in_logic([inputs[0], inputs[1]], signature.result.width())
+            }
+            UnitOperation::Binary(Binary::Multiply) if !signature.result.is_float() => {
+                arithmetic.product_in_blocks([inputs[0], inputs[1]], signature.result.width())
+            }
             UnitOperation::Binary(binary) if !signature.result.is_float() => {
                 arithmetic.binary(binary, inputs[0], inputs[1], signature.result.width())
             }

@@ -6,7 +6,7 @@ use alluvion_transform::loops::are_apart;
 use num_traits::ToPrimitive;
 
 use super::Lowering;
-use crate::circuit::{BankId, Home, Literal, NodeId, Operator, StorageId};
+use crate::circuit::{BankId, Literal, NodeId, Operator, StorageId};
 use crate::layout::Split;
 use crate::prepared::common_stride;
 
@@ -95,6 +95,19 @@ impl Lowering<'_> {
         self.graph().choose(*selector, &options)
     }
 
+    /// A constant table with short banks is logic, which any number of reads can have. A longer one is a memory
+    /// that a loop may read from several copies.
+    pub(super) fn plan_table(&mut self, storage: StorageId) {
+        let (table, limits) = (&mut self.circuit.storages[storage], self.library.part.constant_tables);
+        let words = table.layout.bank_size();
+        if words > limits.max_logic_words {
+            let bits = table.layout.banks() * words * table.width() as usize;
+            table.max_copies = (limits.max_copied_bits / bits).max(1);
+        } else if !table.layout.is_registers() {
+            self.logic_tables.insert(storage, table.initial_banks());
+        }
+    }
+
     pub(super) fn load(&mut self, array: Value, written: &[Affine]) -> NodeId {
         let (storage, indices) = (self.storage(array), self.settled(written));
         if let Some(known) = self.known_element(storage, &indices) {
@@ -105,6 +118,12 @@ impl Lowering<'_> {
             self.note_register_access(array, written, false);
             return self
                 .each_bank(&choices, (0, &[]), &mut |this, bank, _| this.read(BankId { storage, bank }));
+        }
+        if self.logic_tables.contains_key(&storage) {
+            return self.each_bank(&choices, (0, &[]), &mut |this, bank, _| {
+                let graph = &mut this.circuit.steps.last_mut().expect("a step is open").1.graph;
+                graph.lookup(address, &this.logic_tables[&storage][bank])
+            });
         }
         let (range, mut nodes) = (self.circuit.storages[storage].range.clone(), Vec::new());
         let element = self.each_bank(&choices, (0, &[]), &mut |this, bank, literals| {
@@ -120,7 +139,7 @@ impl Lowering<'_> {
     /// An element of a table, or one that the step has already loaded or stored.
     fn known_element(&mut self, storage: StorageId, indices: &[Affine]) -> Option<NodeId> {
         let table = &self.circuit.storages[storage];
-        if let Home::Global { constant: true, .. } = table.home {
+        if table.is_constant() {
             let number = indices.iter().zip(&table.layout.shape).try_fold(0, |number, (index, extent)| {
                 Some(number * extent + index.as_constant()?.to_usize().filter(|index| index < extent)?)
             });

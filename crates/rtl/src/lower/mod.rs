@@ -6,6 +6,7 @@ mod control;
 mod datapath;
 mod library;
 mod memory;
+mod operators;
 mod order;
 mod registers;
 
@@ -13,7 +14,7 @@ use std::mem;
 
 use alluvion_ir::analysis::{Guards, Interval, Ranges};
 use alluvion_ir::{
-    ArrayType, Block, Function, Global, HostPipe, Key, Operation, Scalar, Type, Value, Values, walk,
+    ArrayType, BigInt, Block, Function, Global, HostPipe, Key, Operation, Scalar, Type, Value, Values, walk,
 };
 use indexmap::IndexMap;
 pub use library::Library;
@@ -72,6 +73,8 @@ struct Lowering<'function> {
     /// The register that takes a node past the end of its step.
     kept: FxHashMap<(StepId, NodeId), BankId>,
     storages: FxHashMap<Value, StorageId>,
+    /// The constant tables that are logic, with the entries of each bank.
+    logic_tables: FxHashMap<StorageId, Vec<Vec<BigInt>>>,
     streams: FxHashMap<Value, StreamId>,
     control: control::Control,
     open: datapath::OpenStep,
@@ -126,6 +129,7 @@ impl<'function> Lowering<'function> {
             locations: FxHashMap::default(),
             kept: FxHashMap::default(),
             storages: FxHashMap::default(),
+            logic_tables: FxHashMap::default(),
             streams: FxHashMap::default(),
             control: control::Control::new(),
             open: datapath::OpenStep::default(),
@@ -137,6 +141,7 @@ impl<'function> Lowering<'function> {
         let marked = self.sequence(body, true);
         self.close();
         self.circuit.trim();
+        operators::choose_operators(&mut self.circuit, self.library);
         (self.circuit, marked)
     }
 
@@ -164,7 +169,8 @@ impl<'function> Lowering<'function> {
                 .storage
         });
         let ports = self.library.part.bank_ports;
-        self.circuit.storages.push(Storage { name: name.to_owned(), range, layout, home, length, ports })
+        let name = name.to_owned();
+        self.circuit.storages.push(Storage { name, range, layout, home, length, ports, max_copies: 1 })
     }
 
     fn register(&mut self, name: &str, range: Interval, home: Home) -> BankId {
@@ -197,6 +203,9 @@ impl<'function> Lowering<'function> {
         let storage = self.declare(array, home);
         if self.circuit.storages[storage].name.is_empty() {
             self.circuit.storages[storage].name = name.to_owned();
+        }
+        if self.circuit.storages[storage].is_constant() {
+            self.plan_table(storage);
         }
     }
 

@@ -49,13 +49,13 @@ impl Signal {
     }
 }
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Expression {
     pub width: u32,
     pub form: Form,
 }
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Form {
     /// Never negative.
     Constant(BigInt),
@@ -78,14 +78,14 @@ pub enum Form {
     Priority(Vec<(Expression, Expression)>, Box<Expression>),
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Bitwise {
     And,
     Or,
     Xor,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Arithmetic {
     Add,
     Subtract,

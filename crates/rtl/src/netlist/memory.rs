@@ -26,6 +26,20 @@ pub struct MemoryAccess<Wire> {
     pub data: Wire,
 }
 
+impl MemoryAccess<Signal> {
+    /// A write's enable may have a bit for each of several equal fields of the data. For each field, this gives
+    /// the subscripts of that bit and of the field, as SystemVerilog writes them.
+    pub fn fields(&self) -> Vec<(String, String)> {
+        if self.enable.width == 1 {
+            return vec![Default::default()];
+        }
+        let bits = self.data.width / self.enable.width;
+        (0..self.enable.width)
+            .map(|field| (format!("[{field}]"), format!("[{} +: {bits}]", field * bits)))
+            .collect()
+    }
+}
+
 pub struct Memory {
     pub shape: MemoryShape,
     pub writes: Vec<MemoryAccess<Signal>>,
@@ -42,8 +56,8 @@ impl Memory {
     }
 }
 
-/// The array's name, its shape, its write ports, and for each read port whether it has the write's address.
-type MemoryKey = (String, MemoryShape, usize, Vec<bool>);
+/// The array's name, its shape, the bits of each write's enable, and whether each read has the write's address.
+type MemoryKey = (String, MemoryShape, Vec<u32>, Vec<bool>);
 
 /// Banks of one array that are alike are instances of one module.
 #[derive(Default)]
@@ -62,7 +76,12 @@ impl MemoryModules {
     ) -> (Arc<Module>, Vec<(Signal, Expression)>) {
         let shares =
             |read: &MemoryAccess<_>| writes.first().is_some_and(|write| write.address == read.address);
-        let key = (wanted, shape, writes.len(), reads.iter().map(shares).collect());
+        let key = (
+            wanted,
+            shape,
+            writes.iter().map(|write| write.enable.width).collect(),
+            reads.iter().map(shares).collect(),
+        );
         let module = self.0.entry(key).or_insert_with_key(|key| new_module(&module_names.fresh(&key.0), key));
         let Body::Memory(memory) = &module.body else { unreachable!("it was made as a memory") };
         let mut connections = vec![(module.clock(), clock.into())];
@@ -77,25 +96,28 @@ impl MemoryModules {
     }
 }
 
-fn new_module(name: &str, (_, shape, write_count, sharing): &MemoryKey) -> Arc<Module> {
+fn new_module(name: &str, (_, shape, enables, sharing): &MemoryKey) -> Arc<Module> {
     let mut builder = ModuleBuilder::default();
     builder.signal("clock", 1, Direction::Input);
     let address_width = shape.size.next_power_of_two().ilog2().max(1);
-    let mut port = |verb: &str, number: usize, address: Option<Signal>, data: Direction| {
+    let mut port = |verb: &str, number: usize, fields: u32, address: Option<Signal>, data: Direction| {
         let stem = if number == 0 { verb.to_owned() } else { format!("{verb}{number}") };
         MemoryAccess {
-            enable: builder.signal(format!("{stem}_enable"), 1, Direction::Input),
+            enable: builder.signal(format!("{stem}_enable"), fields, Direction::Input),
             address: address.unwrap_or_else(|| {
                 builder.signal(format!("{stem}_address"), address_width, Direction::Input)
             }),
             data: builder.signal(format!("{stem}_data"), shape.width, data),
         }
     };
-    let writes: Vec<_> =
-        (0..*write_count).map(|number| port("write", number, None, Direction::Input)).collect();
+    let writes: Vec<_> = enables
+        .iter()
+        .enumerate()
+        .map(|(number, fields)| port("write", number, *fields, None, Direction::Input))
+        .collect();
     let mut reads = Vec::new();
     for (number, shares) in sharing.iter().enumerate() {
-        reads.push(port("read", number, shares.then(|| writes[0].address), Direction::Output));
+        reads.push(port("read", number, 1, shares.then(|| writes[0].address), Direction::Output));
     }
     let title = vec![
         format!(

@@ -31,6 +31,8 @@ pub struct WriteProbe {
     pub enable: String,
     pub address: String,
     pub data: String,
+    /// The subscript of the bits that the enable covers. It is empty if that is all of them.
+    pub field: String,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -55,12 +57,15 @@ impl Probes {
                 probes.registers.extend(memory.reads.iter().map(|read| (name(read.data), read.data.width)));
                 for write in &memory.writes {
                     let [enable, address, data] = [write.enable, write.address, write.data].map(name);
-                    probes.writes.push(WriteProbe {
-                        elements: Memory::ELEMENTS.into(),
-                        enable,
-                        address,
-                        data,
-                    });
+                    for (bit, field) in write.fields() {
+                        probes.writes.push(WriteProbe {
+                            enable: format!("{enable}{bit}"),
+                            elements: Memory::ELEMENTS.into(),
+                            address: address.clone(),
+                            data: data.clone(),
+                            field,
+                        });
+                    }
                 }
             }
             Body::Template(_) => {}

@@ -24,6 +24,8 @@ pub struct Part {
     pub table_inputs: u32,
     pub delays: Delays,
     pub multiplier: Multiplier,
+    pub sums: Sums,
+    pub constant_tables: ConstantTables,
     pub bank_ports: BankPorts,
     pub arrays: Arrays,
     pub math_tables: MathTables,
@@ -89,6 +91,28 @@ pub struct Multiplier {
     pub factor_bits: [u32; 2],
     /// A constant factor with at most this many signed digits is cheaper as shifts and additions.
     pub max_shifted_terms: usize,
+    /// Whether a block takes two unsigned factors of its full widths too.
+    pub has_unsigned_mode: bool,
+    /// A product of at most this many pairs of bits is logic.
+    pub max_logic_bits: u32,
+    /// So is one with a narrower factor than this, however long the other is.
+    pub min_factor_bits: u32,
+    /// Yosys gives no block to a product with a narrower result.
+    pub min_product_bits: u32,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+pub struct Sums {
+    /// The single bits of a sum are counted in groups of this many, in lookup tables. With 1, carry chains do it all.
+    pub counter_inputs: usize,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+pub struct ConstantTables {
+    /// A table whose banks have at most this many entries is logic.
+    pub max_logic_words: usize,
+    /// A longer one is copied for a loop that needs more reads, until its copies hold this many bits.
+    pub max_copied_bits: usize,
 }
 
 /// What one bank of a memory takes in a cycle. It never takes two writes.

@@ -11,6 +11,8 @@ pub struct MemoryUse {
     pub size: u64,
     pub reads: u64,
     pub writes: u64,
+    /// How many equal parts of an element can be written apart.
+    pub fields: u64,
     /// Whether a read follows its address register, as a queue's does, and has no register of its own.
     pub shows_writes: bool,
     /// Whether the write has a read's address, so that the two take one port.
@@ -34,6 +36,10 @@ impl MemoryUse {
         let ways = [self.in_logic(part.logic_memory)].into_iter().chain(small).chain(blocks);
         let (_, cheapest) = ways.min_by_key(|(price, _)| *price).expect("logic always serves");
         Resources { memory_bits: self.width * self.size, ..cheapest }
+    }
+
+    fn field_bits(self) -> u64 {
+        self.width.div_ceil(self.fields)
     }
 
     fn output_registers(self) -> u64 {
@@ -66,7 +72,7 @@ impl MemoryUse {
     fn in_distributed_rams(self, ram: DistributedRam) -> (u64, Resources) {
         let rows = self.size.div_ceil(ram.words);
         let (rams, (price, tables)) =
-            (rows * self.width.div_ceil(ram.width) * self.reads, self.choosing(rows));
+            (rows * self.fields * self.field_bits().div_ceil(ram.width) * self.reads, self.choosing(rows));
         let resources = Resources::logic(rams * ram.lookup_tables + tables, self.output_registers());
         (rams * ram.price + price + self.port_price(), resources)
     }
@@ -78,8 +84,8 @@ impl MemoryUse {
     ) -> (u64, Resources) {
         let rows = self.size.div_ceil(words);
         // Rows lie side by side in a block's word, as far as write enables can tell them apart.
-        let row_bits =
-            self.width.next_multiple_of(if self.writes == 0 { 1 } else { word.min(ram.byte_bits) });
+        let row_bits = self.fields
+            * self.field_bits().next_multiple_of(if self.writes == 0 { 1 } else { word.min(ram.byte_bits) });
         let copies = if is_dual_port && self.writes == 0 {
             self.reads.div_ceil(2)
         } else if is_dual_port && self.shares_port {

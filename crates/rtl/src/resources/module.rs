@@ -297,6 +297,7 @@ fn used_memory(memory: &Memory, reads: &[Vec<Bit>], uses: &Uses) -> MemoryUse {
         size: memory.shape.size as u64,
         reads: reads.iter().filter(|bits| bits.iter().any(|bit| uses.has(*bit))).count() as u64,
         writes: memory.writes.len() as u64,
+        fields: memory.writes.first().map_or(1, |write| write.enable.width.into()),
         shares_port: memory.has_shared_port(),
         shows_writes: false,
     }

@@ -36,8 +36,15 @@ fn queue(width: u64, size: u64, part: &Part) -> Resources {
         2 => Resources::logic(part.queue.double_tables + width, 2 * width + 2),
         _ => {
             let pointer = u64::from(size.next_power_of_two().ilog2());
-            let items =
-                MemoryUse { width, size, reads: 1, writes: 1, shows_writes: true, shares_port: false };
+            let items = MemoryUse {
+                width,
+                size,
+                reads: 1,
+                writes: 1,
+                fields: 1,
+                shows_writes: true,
+                shares_port: false,
+            };
             items.resources(part) + Resources::logic(part.queue.ring_tables.of(pointer), 2 * pointer + 2)
         }
     };

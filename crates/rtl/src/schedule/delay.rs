@@ -38,9 +38,11 @@ pub fn of(graph: &Graph, id: NodeId, part: &Part) -> Delay {
         Less => carry_chain(widest).min(tree(2 * widest, 2)),
         Equal => tree(if has_constant { widest } else { 2 * widest }, part.table_inputs),
         ShiftLeft | ShiftRight => {
-            let places = graph[node.operands[1]].width.min(node.width.ilog2() + 2);
+            let places = graph.varying_bits(node.operands[1]).min(node.width.ilog2() + 2);
             level * (2 * places).div_ceil(3)
         }
+        Lookup => level * (1 + graph[node.operands[0]].width.saturating_sub(part.table_inputs)),
+        Append(_) => 0,
         Multiply => part.delays.multiplier,
         // The stall signals follow.
         StreamCall(..) => 4 * level,

@@ -71,6 +71,7 @@ pub fn explain(circuit: &Circuit, step: &StepLogic, obstacle: Obstacle, interval
                 because(&cause, &graph[dependence.from].span)
                     .help("send the items together as an array, or on several streams")
             }
+            Cause::Lane => because("its products take turns on one multiplier", &graph[dependence.to].span),
             Cause::Polling => because(
                 "its stream calls keep their order, which a call that does not block could see",
                 &graph[dependence.from].span,

@@ -25,14 +25,24 @@ struct Resource {
     /// By the stage modulo the interval. Several users exclude each other, and must end up in one stage.
     rows: FxHashMap<usize, Vec<User>>,
     users: Vec<User>,
+    /// Whether it belongs to one [lane](crate::circuit::Node::lane).
+    is_lane: bool,
+}
+
+impl Resource {
+    fn is_near(&self, stage: usize, period: usize) -> bool {
+        self.users.iter().all(|(_, other)| other.abs_diff(stage) < period)
+    }
 }
 
 /// The read ports of one bank, its write port, or the copies of one unit.
 #[derive(Default)]
 struct Pool {
     copies: Vec<Resource>,
-    /// How many copies there may be.
+    /// How many copies there may be. The units of an elastic pipeline get more, but only when waiting is no use.
     limit: usize,
+    /// The copy of each lane.
+    lanes: FxHashMap<usize, usize>,
     /// The longest known run of stages in which every copy is taken.
     full: Range<usize>,
     /// By the stage modulo the interval, how many of the first copies are known to be taken.
@@ -50,11 +60,11 @@ impl Pool {
     /// A copy that is idle in this row and `suits`, or else a new one.
     fn idle_copy(&mut self, row: usize, suits: impl Fn(&Resource) -> bool) -> Option<usize> {
         let taken = self.taken.entry(row).or_default();
-        while self.copies.get(*taken).is_some_and(|copy| copy.rows.contains_key(&row)) {
+        let is_taken = |copy: &Resource| copy.is_lane || copy.rows.contains_key(&row);
+        while self.copies.get(*taken).is_some_and(is_taken) {
             *taken += 1;
         }
-        let is_idle =
-            |number: &usize| !self.copies[*number].rows.contains_key(&row) && suits(&self.copies[*number]);
+        let is_idle = |number: &usize| !is_taken(&self.copies[*number]) && suits(&self.copies[*number]);
         (*taken..self.copies.len())
             .find(is_idle)
             .or((self.copies.len() < self.limit).then_some(self.copies.len()))
@@ -65,6 +75,32 @@ impl Pool {
         self.copies
             .iter()
             .position(|copy| copy.rows.get(&row).is_some_and(|users| users.iter().all(&can_share)))
+    }
+
+    /// The lane's own copy. Should the use not fit that, the rest of the lane gets another.
+    fn lane_copy(&mut self, lane: usize, stage: usize, period: usize) -> usize {
+        let fits =
+            |copy: &Resource| !copy.rows.contains_key(&(stage % period)) && copy.is_near(stage, period);
+        if let Some(&number) = self.lanes.get(&lane).filter(|number| fits(&self.copies[**number])) {
+            return number;
+        }
+        self.lanes.insert(lane, self.copies.len());
+        self.copies.push(Resource { is_lane: true, ..Resource::default() });
+        self.limit = self.limit.saturating_add(1);
+        self.copies.len() - 1
+    }
+
+    /// For a unit of an elastic pipeline: the first stage at which some copy is free, or else a new copy at once.
+    fn near_copy(&mut self, first: usize, period: usize) -> (usize, usize) {
+        // Beyond this, every copy's users are too far behind.
+        let latest =
+            self.copies.iter().filter_map(|copy| copy.users.first()).map(|user| user.1 + period).max();
+        for stage in first..(first + period).min(latest.unwrap_or(0)) {
+            if let Some(copy) = self.idle_copy(stage % period, |copy| copy.is_near(stage, period)) {
+                return (stage, copy);
+            }
+        }
+        (first, self.copies.len())
     }
 
     fn take(&mut self, copy: usize, row: usize, user: User) {
@@ -103,10 +139,10 @@ impl<'step> ReservationTable<'step> {
         spare: usize,
     ) -> Self {
         let (mut uses, mut is_elastic) = (FxHashMap::<Operator, usize>::default(), false);
-        for operator in built.iter().map(|id| graph[*id].operator) {
-            match operator {
+        for node in built.iter().map(|id| &graph[*id]) {
+            match node.operator {
                 Operator::Load(_) | Operator::Store(_) | Operator::Unit(_) => {
-                    *uses.entry(operator).or_default() += 1
+                    *uses.entry(node.operator).or_default() += usize::from(node.lane.is_none())
                 }
                 Operator::StreamCall(..) => is_elastic = interval.is_some(),
                 _ => {}
@@ -121,8 +157,11 @@ impl<'step> ReservationTable<'step> {
                 Operator::Load(bank) if uses.contains_key(&Operator::Store(bank)) => {
                     storages[bank.storage].ports.reads_beside_write.min(allowed)
                 }
+                Operator::Load(bank) if interval.is_some() => {
+                    storages[bank.storage].most_reads().min(allowed)
+                }
                 Operator::Load(bank) => storages[bank.storage].ports.reads.min(allowed),
-                _ if is_elastic => usize::MAX,
+                _ if is_elastic => spare,
                 _ => allowed,
             };
             pools.insert(operator, Pool { limit, ..Pool::default() });
@@ -135,11 +174,19 @@ impl<'step> ReservationTable<'step> {
         alluvion_ir::interrupt::checkpoint();
         let (graph, period, node) = (self.graph, self.period, &self.graph[id]);
         let Some(pool) = self.pools.get_mut(&node.operator) else { return Ok((first, 0)) };
+        let is_unit = matches!(node.operator, Operator::Unit(_));
+        if node.lane.is_some() || is_unit && self.is_elastic {
+            let (stage, copy) = match node.lane {
+                Some(lane) => (first, pool.lane_copy(lane, first, period)),
+                None => pool.near_copy(first, period),
+            };
+            pool.take(copy, stage % period, (id, stage));
+            return Ok((stage, copy));
+        }
         for stage in pool.candidates(first, period) {
             let row = stage % period;
-            let copy = if let Operator::Unit(_) = node.operator {
-                let is_near = |(_, other): &User| other.abs_diff(stage) < period;
-                pool.idle_copy(row, |copy| !self.is_elastic || copy.users.iter().all(is_near))
+            let copy = if is_unit {
+                pool.idle_copy(row, |_| true)
             } else {
                 // Accesses in different arms of a branch can share a port. Within one stage that is free.
                 // Across stages the earlier access has to move, so it is the last resort.

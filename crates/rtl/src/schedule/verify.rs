@@ -66,9 +66,9 @@ fn is_well_formed(circuit: &Circuit, node: &Node, port: usize) -> bool {
     match (node.operator, node.operands.len()) {
         (Constant, 0) | (Wrap | ShiftUp(_) | ShiftDown(_) | Choice, 1) | (Select, 3) => true,
         (Add | Subtract | Multiply | And | Or | Xor | ShiftLeft | ShiftRight | Equal | Less, 2) => true,
-        (Join(_) | Unit(_), 1..) => true,
+        (Append(_), 2) | (Join(_) | Lookup | Unit(_), 1..) => true,
         (Read(bank), 0) | (Write(bank), 2) => is_bank(bank, true),
-        (Load(bank), 2) => is_bank(bank, false) && port < circuit.storages[bank.storage].ports.reads,
+        (Load(bank), 2) => is_bank(bank, false) && port < circuit.storages[bank.storage].most_reads(),
         (Store(bank), 3) => is_bank(bank, false) && port == 0,
         (StreamCall(stream, _), 1 | 2) => circuit.streams.is_valid(stream),
         _ => false,

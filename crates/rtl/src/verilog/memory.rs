@@ -2,8 +2,10 @@
 
 use std::fmt::{Result, Write};
 
+use alluvion_ir::BigInt;
+
 use super::{Printer, range};
-use crate::netlist::{Memory, MemoryShape};
+use crate::netlist::{Expression, Form, Memory, MemoryShape, Signal};
 
 const ELEMENTS: &str = Memory::ELEMENTS;
 
@@ -30,7 +32,9 @@ impl Printer<'_> {
         for write in writes {
             let [enable, address, data] =
                 [write.enable, write.address, write.data].map(|port| self.module.name_of(port));
-            writeln!(self.text, "    if ({enable}) {ELEMENTS}[{address}] <= {data};")?;
+            for (bit, field) in write.fields() {
+                writeln!(self.text, "    if ({enable}{bit}) {ELEMENTS}[{address}]{field} <= {data}{field};")?;
+            }
         }
         for read in reads {
             let [enable, address, data] =
@@ -42,6 +46,28 @@ impl Printer<'_> {
             writeln!(self.text, "  wire unused = &{{1'b0, {ELEMENTS}[0]}};")?;
         }
         Ok(())
+    }
+
+    /// A table in logic, as one constant. Its entries lie a power of two apart, so finding one takes no product.
+    pub(super) fn logic_table(
+        &mut self,
+        entry: Signal,
+        index: Signal,
+        entries: &[Expression],
+        name: &str,
+    ) -> Result {
+        let spacing = entry.width.next_power_of_two();
+        let mut bits = BigInt::ZERO;
+        for each in entries.iter().rev() {
+            let Form::Constant(value) = &each.form else { unreachable!("a table holds constants") };
+            bits = (bits << spacing) + value;
+        }
+        let width = spacing * entries.len() as u32;
+        write!(self.text, "  wire {}{name} = ", range(width))?;
+        self.literal(&bits, width)?;
+        write!(self.text, ";\n  wire {}{} = {name}[", range(entry.width), self.module.name_of(entry))?;
+        self.expression(&Expression::concatenate([index.into(), Expression::constant(0, spacing.ilog2())]))?;
+        writeln!(self.text, " +: {}];", entry.width)
     }
 
     /// Quartus refuses a loop of over 5,000 iterations, so each loop counts one digit of the address.

@@ -9,7 +9,7 @@ use std::fmt::{Result, Write};
 use cranelift_entity::SecondaryMap;
 
 use crate::netlist::{
-    Body, Direction, Expression, Instance, Item, Module, Register, Signal, SignalId, Template,
+    Body, Direction, Expression, Form, Instance, Item, Module, Register, Signal, SignalId, Template,
 };
 
 /// Each module's name and text.
@@ -109,6 +109,12 @@ impl Printer<'_> {
                 )?,
                 Item::Assign(signal, value) => {
                     self.statement(format_args!("assign {} =", self.module.name_of(*signal)), value)?
+                }
+                Item::Multiplexer { output, index, options, options_name }
+                    if options.len() == 1 << index.width
+                        && options.iter().all(|option| matches!(option.form, Form::Constant(_))) =>
+                {
+                    self.logic_table(*output, *index, options, options_name)?
                 }
                 Item::Multiplexer { output, index, options, options_name } => {
                     let (range, name) = (range(output.width), self.module.name_of(*output));

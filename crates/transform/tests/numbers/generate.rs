@@ -12,6 +12,10 @@ pub fn float(random: &mut Rng) -> Scalar {
     let exponent_bits = random.choice([2, 3, 4, 5, 7, 8, 8, 9, 10, 11, 11, 15]).unwrap();
     let mantissa_bits =
         random.choice([1, 2, 3, 7, 8, 10, 11, 16, 17, 23, 24, 25, 26, 50, 52, 61, 112]).unwrap();
+    float_of_size(random, exponent_bits, mantissa_bits)
+}
+
+pub fn float_of_size(random: &mut Rng, exponent_bits: u8, mantissa_bits: u8) -> Scalar {
     let mut format = FloatFormat::ieee(exponent_bits, mantissa_bits);
     if random.u8(..3) > 0 {
         format.specials = if random.bool() { option(random) } else { format.specials };

@@ -9,7 +9,7 @@ use alluvion_ir::{
     Argument, BigInt, Binary, Builder, Environment, Executable, Function, Kind, Module, Predicate, Scalar,
     Unary, Value, verify, walk,
 };
-use alluvion_numeric::{Exact, VariantArray, bulk};
+use alluvion_numeric::{Exact, FloatFormat, VariantArray, bulk};
 use alluvion_transform::lower::{lower_bfloat, lower_fixed, lower_floats_to_integers, lower_math};
 use fastrand::Rng;
 
@@ -112,6 +112,45 @@ fn float_operations() {
         let predicate = random.choice([Equal, NotEqual, Less, LessEqual, Greater, GreaterEqual]).unwrap();
         check(random, &[float; 2], |builder, x| builder.compare(predicate, x[0], x[1]));
         check(random, &[float; 3], |builder, x| builder.fused_multiply_add(x[0], x[1], x[2]));
+    });
+}
+
+/// The adder and the multiplier that hardware has, on these pairs.
+fn check_circuits(float: Scalar, pairs: &[Vec<BigInt>]) {
+    for operator in [Binary::Add, Binary::Multiply] {
+        let original = module(&[float; 2], |builder, x| builder.binary(operator, x[0], x[1]));
+        let (circuit, reference) = (lowered(original.clone(), true), Interpreter::new(original).unwrap());
+        for pair in pairs {
+            let [found, expected] =
+                [&circuit, &reference].map(|program| run(program, &[float; 2], pair, float));
+            assert_eq!(found, expected, "{operator:?} of {pair:?} in {float}");
+        }
+    }
+}
+
+#[test]
+fn circuits_on_every_pair_of_a_small_format() {
+    rounds(24, |random| {
+        let (exponent_bits, mantissa_bits) = random.choice([(2, 1), (2, 2), (3, 1), (3, 2), (2, 3)]).unwrap();
+        let Scalar::Float(mut format) = generate::float_of_size(random, exponent_bits, mantissa_bits) else {
+            unreachable!("it is a float")
+        };
+        format.flush_subnormals = random.bool();
+        let count = 1u32 << format.width();
+        let pairs: Vec<_> =
+            (0..count * count).map(|n| vec![(n / count).into(), (n % count).into()]).collect();
+        check_circuits(Scalar::Float(format), &pairs);
+    });
+}
+
+#[test]
+fn circuits_on_float32() {
+    rounds(1, |random| {
+        for flush_subnormals in [false, true] {
+            let float = Scalar::Float(FloatFormat { flush_subnormals, ..FloatFormat::SINGLE });
+            let pairs: Vec<_> = (0..3000).map(|_| generate::operands(random, &[float; 2], float)).collect();
+            check_circuits(float, &pairs);
+        }
     });
 }
 

@@ -71,8 +71,8 @@ module cube (
   cube_multiply_uint8 multiply_instance (
     .clock(clock),
     .advance(step1_advance[1] | step1_advance[2]),
-    .first(step1_valid[1] ? a : square),
-    .second(step1_valid[1] ? a : a_at2),
+    .first(step1_valid[1] ? a : a_at2),
+    .second(step1_valid[1] ? a : square),
     .result(multiply_result)
   );
 

@@ -15,9 +15,6 @@ module recall (
   logic [3:0] seen_write_address;
   logic [7:0] seen_write_data;
   logic [7:0] calls;
-  logic table_read_enable;
-  logic [3:0] table_read_address;
-  logic [7:0] table_read_data;
 
   // step0: straight code
   // At state.mlir:7: %0 = memref.get_global @__stateful_recall_seen_1 : memref<16xi8>
@@ -29,11 +26,15 @@ module recall (
   wire [7:0] calls_next = sum;
   // At state.mlir:15: %6 = affine.load %0[symbol(%2)]
   wire [7:0] old = seen_read_data;
+  // At state.mlir:19: %8 = affine.load %3[symbol(%2)]
+  wire [63:0] entry_options = 64'h9410941094109410;
+  wire [3:0] entry = entry_options[{key_value, 2'd0} +: 4];
   // At state.mlir:20: %9 = arith.xori %7, %8
-  logic [7:0] calls_next_at1;
-  wire [7:0] seen_next = calls_next_at1 ^ table_read_data;
+  wire [7:0] seen_next = calls_next ^ {4'd0, entry};
+  // At state.mlir:21: affine.store %9, %0[symbol(%2)]
+  logic [7:0] seen_next_at1;
   always_ff @(posedge clock) begin
-    if (step0_advance[0]) calls_next_at1 <= calls_next;
+    if (step0_advance[0]) seen_next_at1 <= seen_next;
   end
 
   // The control of step0
@@ -56,7 +57,7 @@ module recall (
   assign seen_read_address = key_value;
   assign seen_write_enable = step0_advance[1];
   assign seen_write_address = key_value;
-  assign seen_write_data = seen_next;
+  assign seen_write_data = seen_next_at1;
   recall_seen_memory seen_memory_instance (
     .clock(clock),
     .write_enable(seen_write_enable),
@@ -65,14 +66,6 @@ module recall (
     .read_enable(seen_read_enable),
     .read_address(seen_read_address),
     .read_data(seen_read_data)
-  );
-  assign table_read_enable = step0_advance[0];
-  assign table_read_address = key_value;
-  recall_table_memory table_memory_instance (
-    .clock(clock),
-    .read_enable(table_read_enable),
-    .read_address(table_read_address),
-    .read_data(table_read_data)
   );
   always @(posedge clock) begin
     if (reset) calls <= 8'd1;
@@ -101,38 +94,9 @@ module recall_seen_memory (
   end
 endmodule
 
-// A memory of 16 elements of 8 bits. A read shows its element from the next cycle
-// until the next read. No cycle reads an address that it writes.
-module recall_table_memory (
-  input  logic clock,
-  input  logic read_enable,
-  input  logic [3:0] read_address,
-  output logic [7:0] read_data
-);
-  (* no_rw_check *) logic [7:0] elements[16];
-  initial begin
-    for (int n0 = 0; n0 < 16; n0++) elements[n0] = '0;
-    elements[1] = 8'd1;
-    elements[2] = 8'd4;
-    elements[3] = 8'd9;
-    elements[5] = 8'd1;
-    elements[6] = 8'd4;
-    elements[7] = 8'd9;
-    elements[9] = 8'd1;
-    elements[10] = 8'd4;
-    elements[11] = 8'd9;
-    elements[13] = 8'd1;
-    elements[14] = 8'd4;
-    elements[15] = 8'd9;
-  end
-  always @(posedge clock) begin
-    if (read_enable) read_data <= elements[read_address];
-  end
-endmodule
-
 /*
          lookup tables  flip flops  multipliers  block rams  memory bits
-recall              27          30            0           0          176
+recall              24          27            0           0          128
 streams              0           0            0           0            0
-total               27          30            0           0          176
+total               24          27            0           0          128
 */

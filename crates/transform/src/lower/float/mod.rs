@@ -5,6 +5,7 @@
 //! ```
 
 mod carrier;
+mod circuits;
 mod parts;
 mod reuse;
 mod soft;

@@ -3,8 +3,8 @@
 use alluvion_ir::{Binary, Predicate, Scalar, Term, Unary};
 use alluvion_numeric::{FixedFormat, Overflow, Rounding, Specials};
 
-use super::format_of;
 use super::parts::{Parts, body, is_nan};
+use super::{circuits, format_of};
 use crate::lower::retype::{container, low_bits, signed};
 use crate::lower::rounding::{Sign, shift_rounding, shift_sticky};
 
@@ -41,6 +41,13 @@ impl Soft {
 
     /// Addition, subtraction, multiplication or division.
     pub fn binary<'f>(self, operator: Binary, left: Term<'f>, right: Term<'f>) -> Term<'f> {
+        match operator {
+            Binary::Add | Binary::Subtract if !self.has_floats => {
+                return circuits::add(left, right, operator == Binary::Subtract);
+            }
+            Binary::Multiply if !self.has_floats => return circuits::multiply(left, right),
+            _ => {}
+        }
         let (format, x, y) = (format_of(left), self.parts(left), self.parts(right));
         match operator {
             Binary::Add => add(x, y, format.rounding),

@@ -1,0 +1,44 @@
+//! Puts a step's nodes back in order after some were replaced.
+
+use cranelift_entity::{PrimaryMap, SecondaryMap};
+
+use super::{NodeId, StepLogic};
+
+impl StepLogic {
+    /// Each node keeps its place, unless an earlier one needs it, as an operand or through a dependence.
+    pub fn sort(&mut self) {
+        let mut needs = SecondaryMap::<NodeId, Vec<NodeId>>::new();
+        for dependence in self.dependences.iter().filter(|each| each.distance == 0) {
+            needs[dependence.to].push(dependence.from);
+        }
+        for (id, node) in &self.graph.nodes {
+            needs[id].extend(&node.operands);
+        }
+        let mut moved = SecondaryMap::<NodeId, Option<NodeId>>::new();
+        let mut sorted = PrimaryMap::with_capacity(self.graph.nodes.len());
+        // A search in depth, without recursion, because an unrolled loop makes very long chains.
+        let mut open: Vec<_> = self.graph.nodes.keys().rev().collect();
+        while let Some(&id) = open.last() {
+            if !needs[id].is_empty() {
+                open.extend(needs[id].drain(..).rev());
+                continue;
+            }
+            if moved[id].is_none() {
+                moved[id] = Some(sorted.push(self.graph[id].clone()));
+            }
+            open.pop();
+        }
+        let renumber = |id: &mut NodeId| *id = moved[*id].expect("every node has moved");
+        for node in sorted.values_mut() {
+            node.operands.iter_mut().for_each(renumber);
+            node.guard.iter_mut().for_each(|(flag, _)| renumber(flag));
+        }
+        for dependence in &mut self.dependences {
+            renumber(&mut dependence.from);
+            renumber(&mut dependence.to);
+        }
+        self.choice.iter_mut().for_each(renumber);
+        self.graph.nodes = sorted;
+        self.graph.forget_equal_nodes();
+    }
+}

@@ -1,0 +1,100 @@
+//! Sums of many terms. Single bits go through counters of lookup tables first, and the rest is a tree of
+//! carry chains, which Yosys makes smaller than a tree of counters on every family.
+
+use std::collections::BTreeMap;
+
+use alluvion_ir::BigInt;
+
+use super::Arithmetic;
+use crate::circuit::NodeId;
+
+/// `node << place`, added or subtracted.
+#[derive(Clone, Copy)]
+pub struct Term {
+    pub node: NodeId,
+    pub place: u32,
+    pub is_subtracted: bool,
+}
+
+impl Term {
+    pub fn plain(node: NodeId) -> Self {
+        Self { node, place: 0, is_subtracted: false }
+    }
+}
+
+impl Arithmetic<'_> {
+    /// Only the low `width` bits of it are sure to be right.
+    pub fn sum_of(&mut self, terms: Vec<Term>, width: u32) -> NodeId {
+        let total = self.total(terms, width);
+        let value = self.graph.shift_up(total.node, total.place);
+        if total.is_subtracted { self.graph.negate(value) } else { value }
+    }
+
+    /// The same as one term, which spares a negation.
+    pub fn total(&mut self, mut terms: Vec<Term>, width: u32) -> Term {
+        terms.retain(|term| term.place < width);
+        let mut terms = self.count_bits(terms);
+        // Neighbours overlap most, and the bits in which they do not need no adder.
+        terms.sort_by_key(|term| term.place);
+        self.adder_tree(&terms)
+    }
+
+    /// Whether a term is one bit that varies.
+    pub fn is_bit(&self, term: &Term) -> bool {
+        self.graph[term.node].range.is_below(2) && self.graph.known(term.node).is_none()
+    }
+
+    /// Replaces groups of single bits of one weight by their counts.
+    fn count_bits(&mut self, terms: Vec<Term>) -> Vec<Term> {
+        let (mut words, mut columns) = (Vec::new(), BTreeMap::<(u32, bool), Vec<NodeId>>::new());
+        for term in terms {
+            if self.is_bit(&term) {
+                columns.entry((term.place, term.is_subtracted)).or_default().push(term.node);
+            } else {
+                words.push(term);
+            }
+        }
+        for ((place, is_subtracted), bits) in columns {
+            for group in bits.chunks(self.part.sums.counter_inputs) {
+                let node = if let [only] = group { *only } else { self.counter(group) };
+                words.push(Term { node, place, is_subtracted });
+            }
+        }
+        words
+    }
+
+    fn counter(&mut self, bits: &[NodeId]) -> NodeId {
+        let counts: Vec<BigInt> =
+            (0..1u32 << bits.len()).map(|pattern| pattern.count_ones().into()).collect();
+        let pattern = self.graph.join(bits, 1);
+        self.graph.lookup(pattern, &counts)
+    }
+
+    fn adder_tree(&mut self, terms: &[Term]) -> Term {
+        match terms {
+            [] => Term::plain(self.graph.constant(0)),
+            [only] => *only,
+            _ => {
+                let (low, high) = terms.split_at(terms.len().div_ceil(2));
+                let (low, high) = (self.adder_tree(low), self.adder_tree(high));
+                self.add_terms(low, high)
+            }
+        }
+    }
+
+    /// `low` has the lesser place.
+    fn add_terms(&mut self, low: Term, high: Term) -> Term {
+        let gap = high.place - low.place;
+        if low.is_subtracted && !high.is_subtracted {
+            let scaled = self.graph.shift_up(high.node, gap);
+            return Term { node: self.graph.subtract(scaled, low.node), is_subtracted: false, ..low };
+        }
+        let overlap = self.graph.shift_down(low.node, gap);
+        let upper = if low.is_subtracted == high.is_subtracted {
+            self.graph.add(overlap, high.node)
+        } else {
+            self.graph.subtract(overlap, high.node)
+        };
+        Term { node: self.graph.append(low.node, gap, upper), ..low }
+    }
+}

@@ -30,11 +30,13 @@ from tests.schedules.random_schedules import (
 )
 from tests.shrinking import shrinking
 from tests.timed.random_designs import random_design
+from tests.timed.random_operators import INPUTS, OUTPUTS, TRIPS, random_operators
 from tests.timed.round_trips import random_round_trips
 
 SIMULATOR = os.environ.get("ALLUVION_TEST_SIMULATOR", "verilator")
 NAMES = {"allo": allo, "df": df, **vars(types)}
 CALLS = 2
+PARTS = ["xc7", "ecp5", "xcup", "ice40", "gw2a"]
 MAKERS = [random_design, random_network, random_design, random_torus, random_design]
 
 
@@ -68,9 +70,9 @@ def frequency(seed):
     return random.Random(seed).choice([100, 100, 30, 300])
 
 
-def agreed(schedule, watch, seed):
+def agreed(schedule, watch, seed, **options):
     """What `watch` sees of the timed simulator and of the hardware alike."""
-    options = {"frequency": frequency(seed)}
+    options = {"frequency": frequency(seed), **options}
     timed = Counted(schedule.build("timed", **options))
     seen = watch(timed)
     options |= {"simulator": SIMULATOR, "stallable": True, "optimize": False}
@@ -180,3 +182,26 @@ def test_schedules(seed):
     with shrinking(f"timed-schedule-{seed}", lambda: source + "\n".join(steps), check):
         draw_steps(draw, scheduled(source), draw.randint(2, 7), steps, Tally())
         check(source + "\n".join(steps))
+
+
+@pytest.mark.parametrize("seed", seeds(4))
+def test_operators(seed):
+    source, loop = random_operators(seed)
+    print(source)
+    schedule = allo.customize(source, global_vars=NAMES)
+
+    def make_arguments(call):
+        numbers = np.random.default_rng([seed, call])
+        rows = numbers.integers(-(2**63), 2**63, (TRIPS, INPUTS), np.int64)
+        # The extremes of narrow types are where a product's range is tight.
+        rows[:4] = -(1 << numbers.choice([0, 1, 2, 3, 5, 7, 15, 17, 31], (4, 1))) - call
+        return rows, np.zeros((TRIPS, OUTPUTS), np.int64)
+
+    expected = outcomes(schedule.build("interpreter"), make_arguments)
+    if loop == "n":
+        schedule.partition(schedule.X, dim=2)
+        schedule.partition(schedule.Y, dim=2)
+    schedule.pipeline(loop, initiation_interval=random.Random(~seed).choice([1, 1, 2, 3, 4, 8, 17]))
+    part = PARTS[seed % len(PARTS)]
+    seen = agreed(schedule, lambda built: outcomes(built, make_arguments), seed, part=part)
+    assert seen == expected

@@ -1,6 +1,6 @@
 //! A process group that cannot outlive this process. Every tool and every server runs in one.
 //!
-//! Its leader is a shell that waits for the end of our [lifeline](crate::fork::lifeline), and then kills
+//! Its leader is a shell that waits for the end of our [lifeline], and then kills
 //! the group. Linux's `PR_SET_PDEATHSIG` would not do: it follows a thread and not a process, and it
 //! spares what the tool has started, such as a compiler's own passes.
 

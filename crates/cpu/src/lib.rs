@@ -1,6 +1,6 @@
 //! Native code for the CPU.
 //!
-//! [`compile`] lowers a module and writes LLVM IR as text. The caller has LLVM compile that, and
+//! [`compile_for`] lowers a module and writes LLVM IR as text. The caller has LLVM compile that, and
 //! gives the entry point's address to [`Native::new`].
 
 mod emit;

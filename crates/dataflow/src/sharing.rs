@@ -103,7 +103,7 @@ impl<'module> Claims<'module> {
 /// Makes every use of an array whose sharing is unproven check that no other process got there first.
 ///
 /// Each element has a mark: 0 if untouched, `p` if only process `p` has read it, `-p` if that
-/// process has written it, and [`MANY`] if several have read it.
+/// process has written it, and `MANY` if several have read it.
 pub fn guard_shared_arrays(module: &mut Module, networks: &Networks) -> Result<(), Diagnostic> {
     // Inner regions come first, so that the copies made for outer ones keep their checks.
     for network in networks.values() {

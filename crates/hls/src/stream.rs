@@ -2,8 +2,7 @@
 
 use alluvion_dataflow::{is_region, launches};
 use alluvion_ir::{
-    ArrayType, BigInt, Diagnostic, Kind, Module, Operation, Scalar, StreamAction, StreamType, Type, Value,
-    walk,
+    ArrayType, BigInt, Diagnostic, Kind, Module, Operation, Scalar, StreamAction, Type, Value, walk,
 };
 use rustc_hash::FxHashSet;
 
@@ -88,15 +87,10 @@ pub fn items_to_split(module: &Module, options: &Options) -> Result<Vec<ArrayTyp
 impl<'module> Writer<'_, 'module> {
     /// The number of elements in an item, if they move one by one.
     fn split_count(&self, stream: Value) -> Option<usize> {
-        match &*self.stream_type(stream).item {
+        match &*self.function.values.stream(stream).item {
             Type::Array(item) if self.unit.split_items.contains(item) => Some(item.count()),
             _ => None,
         }
-    }
-
-    fn stream_type(&self, stream: Value) -> &'module StreamType {
-        let stream = self.function.values.stream(stream);
-        stream
     }
 
     /// The width of the data, for a host pipe with sidebands.
@@ -110,7 +104,7 @@ impl<'module> Writer<'_, 'module> {
             return format!("{}<{width}, 1, 0, 0>", self.unit.support.need(Need::Beat));
         }
         let element = self.type_name(self.scalar(stream));
-        match &*self.stream_type(stream).item {
+        match &*self.function.values.stream(stream).item {
             Type::Array(block) if self.split_count(stream).is_none() => {
                 format!("{}< {element}, {} >", self.unit.support.need(Need::Vector), block.count())
             }
@@ -120,7 +114,7 @@ impl<'module> Writer<'_, 'module> {
 
     /// `hls::stream< float > name`, with `before` in front of the name.
     pub fn stream_declarator(&mut self, stream: Value, before: &str) -> String {
-        let shape = &self.stream_type(stream).shape;
+        let shape = &self.function.values.stream(stream).shape;
         let sizes: String = shape.iter().map(|extent| format!("[{extent}]")).collect();
         let before = if shape.is_empty() { before } else { "" };
         format!(
@@ -134,7 +128,7 @@ impl<'module> Writer<'_, 'module> {
     pub fn declare_stream(&mut self, operation: &Operation) {
         let stream = operation.result();
         self.arrays[stream] = self.name_for(stream);
-        let depth = self.stream_type(stream).depth * self.split_count(stream).unwrap_or(1);
+        let depth = self.function.values.stream(stream).depth * self.split_count(stream).unwrap_or(1);
         if self.dialect().has_tasks() {
             return self.declare_task_stream(operation, depth);
         }

@@ -6,7 +6,7 @@ use std::str::FromStr;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Processor {
     Native,
-    /// A position in [`LEVELS`].
+    /// A position in `LEVELS`.
     Level(usize),
 }
 

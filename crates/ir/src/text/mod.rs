@@ -1,6 +1,6 @@
 //! MLIR text, in and out.
 //!
-//! Both directions pass through [`node::Node`], an operation as MLIR sees it. `export` and
+//! Both directions pass through `Node`, an operation as MLIR sees it. `export` and
 //! `import` relate nodes to our IR; `print` and `parse` relate them to characters.
 //!
 //! MLIR's integers have no sign, so an `unsigned` attribute on the defining operation carries it,
@@ -43,7 +43,7 @@ pub fn parse(text: &str, path: &str) -> Result<Module, Diagnostic> {
     read(&Source::whole(path, text), Vec::new())
 }
 
-/// Reads text that was printed with locations, and points each operation back into [`sources`].
+/// Reads text that was printed with locations, and points each operation back into [`sources()`].
 pub fn parse_located(text: &str, sources: &str) -> Result<Module, Diagnostic> {
     read(&Source::whole("<saved>", text), sources::read(sources))
 }

@@ -1,7 +1,7 @@
 //! From requests for layouts to plain arrays of words.
 //!
-//! [`specialize`] asks the devices for layouts, copies functions and converts arrays where layouts
-//! differ. [`materialize`] then writes out the addressing, so that no back end knows of encodings.
+//! [`specialize()`] asks the devices for layouts, copies functions and converts arrays where layouts
+//! differ. [`materialize()`] then writes out the addressing, so that no back end knows of encodings.
 //! Devices are reached only through [`AffinityAnalysis`]: their crate depends on this one.
 
 mod bursts;

@@ -26,7 +26,7 @@ pub fn expand_instances(module: &mut Module) -> Result<(), Diagnostic> {
     expand(module, false)
 }
 
-/// As [`expand_instances`], but instances that can take one [`Template`] do.
+/// As [`expand_instances`], but instances that can take one `Template` do.
 pub fn share_instances(module: &mut Module) -> Result<(), Diagnostic> {
     expand(module, true)
 }

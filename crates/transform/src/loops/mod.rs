@@ -3,7 +3,7 @@
 //!
 //! A loop's handle is its counter, which outlives edits. The library has two layers.
 //!
-//! [`permute`], [`fuse`], [`coalesce`] and [`split`] take a [`Nest`] and handles. Each makes its change
+//! [`permute()`], [`fuse()`], [`coalesce()`] and [`split`] take a [`Nest`] and handles. Each makes its change
 //! or gives an [`Obstacle`]. A [`Checker`] tells them whether float reductions may be reordered.
 //!
 //! ```text
@@ -14,7 +14,7 @@
 //! ```
 //!
 //! The parts under those serve a client that keeps its own analyses up to date, as a search does:
-//! the [`Solver`], [`Statements`] for distribution, [`Promotion`], [`strip_mine`], [`normalize`] and
+//! the [`Solver`], [`Statements`] for distribution, [`Promotion`], [`strip_mine()`], [`normalize`] and
 //! unrolling. They never reorder a reduction. Outlining is [`alluvion_ir::Module::outline`].
 
 mod analysis;

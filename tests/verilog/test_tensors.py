@@ -156,7 +156,7 @@ def test_sums_in_registers_take_turns(stalls):
     assert intervals(run(rows, **options))[0] == ("sum_0.L_1, L_0", 1)
     bins = np.arange(24) // 3 % 4
     hardware = run(scattered, np.arange(24.0), bins, np.zeros(4), **options)
-    assert intervals(hardware)[0] == ("i", LATENCIES["add"] + 2)
+    assert intervals(hardware)[0] == ("i", LATENCIES["add"] + 1)
 
 
 def test_a_kernel_with_state_keeps_its_name():

@@ -46,7 +46,8 @@ def test_the_command_runs_and_translates_ir_text(tmp_path, capsys):
     np.save(tmp_path / "B", RIGHT)
     inputs = [f"--input={tmp_path / name}.npy" for name in "AB"]
     assert command_line.main(["opt", source, "--jit", *inputs]) == 0
-    assert capsys.readouterr().out == f"{PRODUCT.astype(np.float32)}\n"
+    printed = capsys.readouterr().out.replace("[", " ").replace("]", " ").split()
+    np.testing.assert_array_equal(np.array(printed, np.float32), PRODUCT.astype(np.float32).ravel())
     assert command_line.main(["translate", source, "--to", "hlscpp"]) == 0
     code = capsys.readouterr().out
     assert "void gemm(" in code and "float " not in code.partition("void gemm(")[2]

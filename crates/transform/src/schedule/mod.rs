@@ -1,6 +1,6 @@
 //! Schedules: primitives that shape loops and memories, and never change a result.
 //!
-//! A primitive works on a [`Draft`](edit::Draft), a private copy of the statements that it concerns.
+//! A primitive works on a `Draft`, a private copy of the statements that it concerns.
 //! It proves the change safe there and then commits, so a refusal leaves nothing half done and the
 //! cost follows the size of the nest, not of the design. The loop transformations themselves are in
 //! [`crate::loops`].

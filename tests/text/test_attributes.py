@@ -40,7 +40,9 @@ def test_internal_names_are_refused_on_their_line(text, line):
     assert caught.value.line == line
 
 
-@pytest.mark.parametrize("attribute", ['pipeline_ii = "fast"', "unroll = -1", "op_name = 3"])
+@pytest.mark.parametrize(
+    "attribute", ['pipeline_ii = "fast"', "pipeline_ii = 0", "unroll = -1", "op_name = 3"]
+)
 def test_a_known_attribute_must_have_its_type(attribute):
     with pytest.raises(allo.CompileError, match=f"`{attribute.split()[0]}` must be"):
         parsed(on_loop=attribute)

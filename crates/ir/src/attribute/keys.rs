@@ -201,6 +201,9 @@ pub fn check_written(name: &str, value: &Attribute) -> Result<(), String> {
             "the attribute `{name}` is internal to the compiler, and cannot be read from text"
         ));
     }
+    if name == Key::PIPELINE.pattern && i64::read(value).is_some_and(|interval| interval < 1) {
+        return Err(format!("the attribute `{name}` must be at least 1"));
+    }
     match PUBLIC.iter().find(|(known, ..)| *known == name) {
         Some((_, wanted, fits)) if !fits(value) => Err(format!("the attribute `{name}` must be {wanted}")),
         _ => Ok(()),

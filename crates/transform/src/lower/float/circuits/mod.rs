@@ -1,5 +1,5 @@
 //! Float addition and multiplication, shaped for lookup tables and carry chains. They are most of a float
-//! design's area, so each does only the shifts that it needs, and ends in a single adder.
+//! design's area, so each does only the shifts that it needs, and rounds in a single adder.
 
 mod add;
 mod multiply;
@@ -108,25 +108,22 @@ impl<'f> Unrounded<'f> {
     fn pack(self, format: FloatFormat) -> Term<'f> {
         let (stored, word) = (u32::from(format.mantissa_bits), word(format));
         let top = (format.max_finite_bits() >> stored) as i32;
-        let overflows = self.height.gt(top) | self.height.eq(top) & self.hidden;
+        let mut overflows = self.height.gt(top) | self.height.eq(top) & self.hidden;
         let height = low_bits(self.height, format.exponent_bits.into()).cast(word);
-        let body = height << stored | self.mantissa.cast(word);
-        let increment = |applies: Term<'f>| {
-            (self.hidden & applies).cast(word) << stored | (self.rounds_up & applies).cast(word)
-        };
-        let sign = self.negative.cast(word) << (format.width() - 1);
-        let bits = if format.specials == Specials::Ieee && !format.saturate {
-            // A carry out of the largest number gives infinity by itself. So exceptions can come first,
-            // where they share lookup tables with the adder.
-            let is_plain = !(overflows | self.is_zero | self.is_infinite | self.is_nan);
-            is_plain.select(sign | body, self.exception(format, self.is_zero)) + increment(is_plain)
-        } else {
-            let rounded = body + increment(self.hidden.formula.truth(true));
-            let overflows = overflows | rounded.gt(format.max_finite_bits());
-            let is_zero = self.is_zero | rounded.eq(0) & !overflows;
-            let is_plain = !(overflows | is_zero | self.is_infinite | self.is_nan);
-            is_plain.select(sign | rounded, self.exception(format, is_zero))
-        };
+        let increment = self.hidden.cast(word) << stored | self.rounds_up.cast(word);
+        let rounded = (height << stored | self.mantissa.cast(word)) + increment;
+        // In IEEE's formats, a carry out of the largest number gives infinity by itself.
+        if format.specials != Specials::Ieee || format.saturate {
+            overflows = overflows | rounded.gt(format.max_finite_bits());
+        }
+        let mut is_zero = self.is_zero;
+        if format.specials == Specials::NanAtMinusZero {
+            is_zero = is_zero | rounded.eq(0) & !overflows;
+        }
+        // Exceptions come last, where the reset of the result's register makes them for free.
+        let plain = self.negative.cast(word) << (format.width() - 1) | low_bits(rounded, format.width() - 1);
+        let is_exception = overflows | is_zero | self.is_infinite | self.is_nan;
+        let bits = plain.unless(is_exception, self.exception(format, is_zero));
         bits.cast(Scalar::Float(format).raw()).bitcast(Scalar::Float(format))
     }
 

@@ -3,7 +3,7 @@
 use alluvion_ir::analysis::Interval;
 use alluvion_ir::{BigInt, Binary, Scalar, Span, StreamAction};
 use cranelift_entity::{EntityRef, PrimaryMap, entity_impl};
-use num_traits::{One, Signed, ToPrimitive, Zero};
+use num_traits::{One, Signed, Zero};
 use rustc_hash::FxHashMap;
 
 use super::{BankId, StreamId, UnitId};
@@ -253,18 +253,6 @@ impl Graph {
         }
     }
 
-    /// The `Or` of two fields that do not overlap, which is mere wiring.
-    fn side_by_side(&mut self, left: NodeId, right: NodeId) -> Option<NodeId> {
-        for (low, high) in [(left, right), (right, left)] {
-            if let Operator::ShiftUp(count) = self[high].operator
-                && self[low].range.is_below(BigInt::one() << count)
-            {
-                return Some(self.append(low, count, self[high].operands[0]));
-            }
-        }
-        None
-    }
-
     pub fn and(&mut self, left: NodeId, right: NodeId) -> NodeId {
         self.bitwise(Binary::And, left, right)
     }
@@ -322,75 +310,6 @@ impl Graph {
         // Guards are paths through the same branches, and what they have in common decides nothing.
         let shared = first.iter().zip(second).take_while(|(x, y)| x == y).count();
         first[shared..].iter().any(|x| second[shared..].iter().any(|y| clash(*x, *y)))
-    }
-
-    /// The operand as a type holds it.
-    pub fn wrap(&mut self, operand: NodeId, scalar: Scalar) -> NodeId {
-        match self.known(operand) {
-            Some(value) => self.constant(scalar.wrap(value.clone())),
-            None if self[operand].range.fits(scalar) => operand,
-            None => self.pure(Operator::Wrap, &[operand], Interval::of(scalar)),
-        }
-    }
-
-    /// The operand, which is in `range` whenever its value matters.
-    pub fn assume(&mut self, operand: NodeId, range: &Interval) -> NodeId {
-        let own = &self[operand].range;
-        let both = Interval::new((&own.low).max(&range.low).clone(), (&own.high).min(&range.high).clone());
-        if both == *own || both.low > both.high {
-            operand
-        } else {
-            self.pure(Operator::Wrap, &[operand], both)
-        }
-    }
-
-    pub fn shift_up(&mut self, operand: NodeId, count: u32) -> NodeId {
-        let Interval { low, high } = &self[operand].range;
-        let range = Interval::new(low << count, high << count);
-        if count == 0 { operand } else { self.pure(Operator::ShiftUp(count), &[operand], range) }
-    }
-
-    pub fn shift_down(&mut self, operand: NodeId, count: u32) -> NodeId {
-        let Interval { low, high } = &self[operand].range;
-        let range = Interval::new(low >> count, high >> count);
-        if count == 0 { operand } else { self.pure(Operator::ShiftDown(count), &[operand], range) }
-    }
-
-    /// The bits from `low` up, as a type holds them.
-    pub fn field(&mut self, operand: NodeId, low: u32, scalar: Scalar) -> NodeId {
-        let shifted = self.shift_down(operand, low);
-        self.wrap(shifted, scalar)
-    }
-
-    pub fn join(&mut self, parts: &[NodeId], width: u32) -> NodeId {
-        self.pure(Operator::Join(width), parts, Interval::of(Scalar::unsigned(width * parts.len() as u32)))
-    }
-
-    /// `count` bits of `low`, with `high` above them.
-    pub fn append(&mut self, low: NodeId, count: u32, high: NodeId) -> NodeId {
-        if count == 0 {
-            return high;
-        }
-        let (field, above) = (Scalar::unsigned(count), &self[high].range);
-        let below = if self[low].range.fits(field) { self[low].range.clone() } else { Interval::of(field) };
-        let range = Interval::new((&above.low << count) + below.low, (&above.high << count) + below.high);
-        self.pure(Operator::Append(count), &[low, high], range)
-    }
-
-    /// The entry that the index numbers. Any other index gives some entry.
-    pub fn lookup(&mut self, index: NodeId, entries: &[BigInt]) -> NodeId {
-        let last = entries.len() - 1;
-        let index = self.wrap(index, Interval::new(0, last).scalar());
-        if let Some(position) = self.known(index).and_then(ToPrimitive::to_usize) {
-            return self.constant(entries[position.min(last)].clone());
-        }
-        let (mut operands, mut range) = (vec![index], Interval::point(entries[0].clone()));
-        for position in 0..1usize << self[index].scalar().width() {
-            let entry = self.constant(entries[position.min(last)].clone());
-            range = range.union(&self[entry].range);
-            operands.push(entry);
-        }
-        self.pure(Operator::Lookup, &operands, range)
     }
 
     pub fn equal(&mut self, left: NodeId, right: NodeId) -> NodeId {

@@ -7,6 +7,7 @@ mod sort;
 mod storage;
 mod trim;
 mod unit;
+mod wiring;
 
 use alluvion_ir::{BigInt, Span, StreamAction};
 use cranelift_entity::{PrimaryMap, entity_impl};

@@ -106,10 +106,24 @@ impl Arithmetic<'_> {
         }
     }
 
-    /// The multiples of a constant are one lookup table for each bit, if the other factor is narrow enough.
-    fn is_tabulated(&self, [constant, other]: [NodeId; 2]) -> bool {
-        self.graph.known(constant).is_some_and(|constant| signed_digits(constant).len() > 2)
-            && self.graph[other].scalar().width() <= self.part.table_inputs
+    /// With few enough bits that vary, each bit of a product is one lookup table.
+    fn is_tabulated(&self, factors: [NodeId; 2]) -> bool {
+        let [narrow, wide] = self.types_of(factors).map(Scalar::width);
+        match self.graph.known(factors[0]) {
+            Some(constant) => signed_digits(constant).len() > 2 && wide <= self.part.table_inputs,
+            None => narrow > 1 && narrow + wide <= self.part.table_inputs,
+        }
+    }
+
+    fn product_table(&mut self, [narrow, wide]: [NodeId; 2]) -> NodeId {
+        let values = |scalar: Scalar| (0..1u32 << scalar.width()).map(move |bits| scalar.wrap(bits.into()));
+        let [narrow_type, wide_type] = self.types_of([narrow, wide]);
+        let (index, multipliers) = match self.graph.known(narrow) {
+            Some(constant) => (wide, vec![constant.clone()]),
+            None => (self.graph.append(wide, wide_type.width(), narrow), values(narrow_type).collect()),
+        };
+        let row = |multiplier: BigInt| values(wide_type).map(move |value| value * &multiplier);
+        self.graph.lookup(index, &Vec::from_iter(multipliers.into_iter().flat_map(row)))
     }
 
     /// It has no `*`, which synthesis would give a block.
@@ -120,18 +134,16 @@ impl Arithmetic<'_> {
     }
 
     /// Terms whose sum is the product.
-    pub fn product_rows(&mut self, mut factors: [NodeId; 2]) -> Vec<Term> {
+    fn product_rows(&mut self, mut factors: [NodeId; 2]) -> Vec<Term> {
         factors.sort_by_key(|factor| {
             (self.graph.known(*factor).is_none(), self.graph[*factor].scalar().width())
         });
-        let ([narrow, wide], [narrow_type, wide_type]) = (factors, self.types_of(factors));
-        if let Some(constant) = self.graph.known(narrow).cloned() {
-            if !self.is_tabulated(factors) {
-                return shifted_copies(wide, &constant);
-            }
-            let patterns = 0..1u32 << wide_type.width();
-            let multiples: Vec<_> = patterns.map(|bits| wide_type.wrap(bits.into()) * &constant).collect();
-            return vec![Term::plain(self.graph.lookup(wide, &multiples))];
+        if self.is_tabulated(factors) {
+            return vec![Term::plain(self.product_table(factors))];
+        }
+        let ([narrow, wide], [narrow_type, _]) = (factors, self.types_of(factors));
+        if let Some(constant) = self.graph.known(narrow) {
+            return shifted_copies(wide, constant);
         }
         let (zero, mut rows) = (self.graph.constant(0), Vec::new());
         for place in 0..narrow_type.width() {

@@ -84,9 +84,13 @@ impl Lowering<'_, '_> {
                 self.evaluate(base).and_then(|base| self.attribute(base, name))?
             }
             ExpressionKind::Subscript(base, key) => {
-                let base = self.evaluate(base)?;
+                let whole = self.evaluate(base)?;
                 let key = self.in_subscript(|lowering| lowering.evaluate(key))?;
-                self.subscript(base, key)?
+                let part = self.subscript(whole.clone(), key)?;
+                if let ExpressionKind::Name(name) = &base.kind {
+                    self.name_outer_table(&whole, name);
+                }
+                part
             }
             ExpressionKind::Slice(parts) => self.slice_bounds(parts)?,
             ExpressionKind::Tuple(items) => Term::Tuple(self.evaluate_all(items)?),

@@ -120,6 +120,16 @@ impl Lowering<'_, '_> {
         Ok(view)
     }
 
+    /// Gives a table from outside the kernel the name by which it is first subscripted, for reports and schedules.
+    pub fn name_outer_table(&mut self, table: &Term, name: &str) {
+        let Term::Object(object) = table else { return };
+        if let Some(view) =
+            self.outer_tables.get(&(*object, self.destination.filter(|scalar| scalar.is_float())))
+        {
+            self.builder.values[view.array].name.get_or_insert_with(|| name.to_owned());
+        }
+    }
+
     /// The type of a table or a list that has no annotation, if it holds numbers.
     fn natural_array(&mut self, term: &Term) -> Compiled<Option<ArrayType>> {
         let (shape, elements) = self.flatten(term)?;

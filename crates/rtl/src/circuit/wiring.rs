@@ -107,15 +107,18 @@ impl Graph {
 
     /// The earliest node that has these same bits. So a read of one field of a word does not wait for the
     /// writes of its other fields.
-    fn source_of_bits(&self, mut word: NodeId, bits: Range<u32>) -> NodeId {
-        let are_set = |mask: NodeId| self.known(mask).is_some_and(|mask| bits.clone().all(|bit| mask.bit(bit.into())));
+    fn source_of_bits(&self, whole: NodeId, bits: Range<u32>) -> NodeId {
+        let are_set =
+            |mask: NodeId| self.known(mask).is_some_and(|mask| bits.clone().all(|bit| mask.bit(bit.into())));
         let are_clear = |node: NodeId| match self[node].operator {
             Operator::ShiftUp(count) if count >= bits.end => true,
             _ => self[node].range.is_non_negative() && self[node].range.high.bits() <= bits.start.into(),
         };
+        let mut word = whole;
         for _ in 0..MAX_STEPS_BACK {
             word = match (self[word].operator, &self[word].operands[..]) {
-                (Operator::And, &[other, mask]) if are_set(mask) => other,
+                // A mask alone makes nothing wait.
+                (Operator::And, &[other, mask]) if word != whole && are_set(mask) => other,
                 (Operator::Or, &[other, field] | &[field, other]) if are_clear(field) => other,
                 (Operator::Append(count), &[low, _]) if count >= bits.end => low,
                 _ => break,

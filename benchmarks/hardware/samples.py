@@ -7,12 +7,15 @@ Each runs on any arguments from 1 to 7, and takes Yosys seconds.
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 import alluvion as allo
 import alluvion.dataflow as df
 from alluvion.ir.types import (
     BFloat,
     Fixed,
     Float,
+    HostPipe,
     Int,
     Stateful,
     Stream,
@@ -157,3 +160,53 @@ def samples() -> Iterator[tuple[str, Any, dict[str, Any]]]:
     yield "alignment", _benchmark(accelerators, "alignment", int32), {}
     yield "axi_state", allo.customize(search), axi
     yield "axi_banks", resources.reverse(int64, 70, 4, mask=255), axi
+
+
+def wide_blur() -> allo.Schedule:
+    weights = np.outer([1, 4, 6, 4, 1], [1, 4, 6, 4, 1]).astype(np.uint8)
+
+    def blur(image: uint8[16, 640], out: uint8[12, 636]) -> None:
+        for y, x in allo.grid(12, 636):
+            out[y, x] = (image[y : y + 5, x : x + 5] * weights).sum() >> 8
+
+    schedule = allo.customize(blur)
+    lines = schedule.reuse_at(schedule.image, "y")
+    schedule.partition(schedule.reuse_at(lines, "x"))
+    schedule.partition(lines, dim=1)
+    schedule.pipeline("x")
+    return schedule
+
+
+@df.region()
+def deep_pipeline() -> None:
+    given: HostPipe[float16, 2]
+    found: HostPipe[float16, 2]
+
+    @df.kernel(mapping=[1])
+    def transform() -> None:
+        while True:
+            item: float16 = given.get()
+            found.put(item * item + item)
+
+
+def scramble(words: int32[128], count: int8, out: int32[128]) -> None:
+    for n in range(128):
+        word: int32 = words[n]
+        for _ in range(3):
+            word = (word << (count & 31) ^ word >> 7) + (word if word > n else ~word & 0xFFFF)
+        out[n] = word
+
+
+def for_fitting() -> Iterator[tuple[str, Any]]:
+    """What the parts' figures are fitted to."""
+    for name, schedule, options in samples():
+        if "interface" not in options:
+            yield name, schedule
+    yield "wide_blur", wide_blur()
+    yield "deep_pipeline", df.customize(deep_pipeline)
+    schedule = allo.customize(scramble)
+    schedule.pipeline("n")
+    yield "scramble", schedule
+    yield "short_stream", resources.queue(int16, 12)
+    yield "shortest_paths", _benchmark(polybench, "floyd-warshall", int32)
+    yield "filter_2d", _benchmark(accelerators, "filter-2d", int16)

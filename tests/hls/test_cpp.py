@@ -58,7 +58,7 @@ def test_no_warning_and_no_undefined_behaviour(monkeypatch):
     A[0], B[0] = -(2**31), -1
     Q = draw(3, -2048, 2048, 8, np.float64) / 16
     terms = zip(A.tolist(), B.tolist(), range(8), strict=True)
-    total = sum(a * a - (b % 2 * -128) + a // (b | 1) + (a << i) - 16 for a, b, i in terms)
+    total = sum(a * a - b * 128 + a // (b | 1) + (a << i) - 16 for a, b, i in terms)
     assert (agreed(churn, A, B, Q, -16, cpp=True) - total) % 2**32 == 0
 
 

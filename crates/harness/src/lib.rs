@@ -42,7 +42,7 @@ impl Harness {
         let name = own_name("harness", &interface);
         let (text, complaints) = text::write(&name, &interface, &map, &watch);
         let estimated_cycles =
-            design.circuits.values().map(ScheduledCircuit::estimated_cycles).fold(0.0, f64::max);
+            design.circuits().values().map(ScheduledCircuit::estimated_cycles).fold(0.0, f64::max);
         let is_stateful = module.globals.values().any(|global| !global.constant);
         let tables =
             Tables { signature, host_pipes, is_stateful, map, probes: watch.into_words(), complaints };

@@ -43,7 +43,7 @@ impl WatchBuilder<'_> {
     /// Visits a function's instance. `given` has the channel of each stream that is a parameter.
     fn function(&mut self, probes: &Probes, name: &str, path: &str, given: &[(StreamId, usize)]) {
         let function = probes.function.as_ref().expect("it is a function's");
-        let circuit = &self.design.circuits[&function.function].circuit;
+        let circuit = &self.design.circuits()[&function.function].circuit;
         let (channels, process) = (self.channels(circuit, given), self.watch.network.processes.len());
         self.watch.network.processes.push(name.to_owned());
         for call in &function.calls {
@@ -73,7 +73,8 @@ impl WatchBuilder<'_> {
                 continue;
             }
             let launch = launches.next().expect("each instance is a launch");
-            let pairs = self.design.circuits[&launch.callee].circuit.parameters.iter().zip(&launch.arguments);
+            let pairs =
+                self.design.circuits()[&launch.callee].circuit.parameters.iter().zip(&launch.arguments);
             let given = pairs.filter_map(|pair| match pair {
                 (Binding::Stream(inner), Binding::Stream(outer)) => Some((*inner, channels[outer])),
                 _ => None,

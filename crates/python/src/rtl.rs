@@ -37,6 +37,16 @@ struct EstimateFields {
     streams: Amounts,
     /// By the function's name: its number of instances, and what they take together.
     kernels: Vec<(String, u64, Amounts)>,
+    /// The logic before it is priced, and the lookup tables beside it.
+    pieces: HashMap<&'static str, f64>,
+    other_tables: u64,
+}
+
+#[derive(IntoPyObject)]
+struct PathFields {
+    megahertz: f64,
+    /// How much of each element of delay it has.
+    amounts: HashMap<&'static str, f32>,
 }
 
 /// The fields of an `alluvion.backend.axi.Register`.
@@ -97,7 +107,7 @@ impl PyHardware {
     fn loops(&self) -> Vec<LoopRow> {
         let steps = self
             .0
-            .circuits
+            .circuits()
             .keys()
             .flat_map(|function| self.0.steps(function).map(move |step| (function, step)));
         let rows = steps.filter_map(|(function, step)| {
@@ -124,7 +134,15 @@ impl PyHardware {
             total: amounts(estimate.total()),
             streams: amounts(estimate.streams),
             kernels: kernels.collect(),
+            pieces: estimate.tally.pieces.iter().map(|(piece, count)| (piece.into(), *count)).collect(),
+            other_tables: estimate.tally.rest.lookup_tables,
         })
+    }
+
+    fn critical_path(&self, part: &PyPart) -> PyResult<PathFields> {
+        let path = compiler_stage(|| Ok(self.0.critical_path(&part.0)))?;
+        let amounts = path.amounts.iter().map(|(element, amount)| (element.into(), *amount)).collect();
+        Ok(PathFields { megahertz: path.megahertz(), amounts })
     }
 
     /// `module` is the design's source.

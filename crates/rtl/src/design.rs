@@ -1,22 +1,21 @@
 //! Takes a module through every stage.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
 use alluvion_ir::{Diagnostic, Function, Kind, Module, Signature, Span, walk_mut};
 use alluvion_transform::passes::Watch;
 use indexmap::IndexMap;
 
-use crate::circuit::Operator;
-use crate::estimate::Estimator;
+use crate::assemble::Netlist;
+use crate::circuit::{Operator, Units};
+use crate::closure::{self, Failure, Scheduled};
 use crate::interface::Interface;
 use crate::options::Options;
-use crate::resources::{self, AreaEstimate};
+use crate::part::Part;
+use crate::resources::{AreaEstimate, CriticalPath, Model};
 use crate::schedule::{self, ScheduledCircuit};
 use crate::timing::Step;
 use crate::{lower, netlist, prepare, verilog};
-
-/// The top module, and its ports as the outside sees them.
-type Netlist = (Arc<netlist::Module>, Interface);
 
 /// A module as scheduled hardware.
 #[derive(Clone)]
@@ -25,12 +24,11 @@ pub struct Design {
     /// checks unless a kernel polls, each channel is a stream of its own, and the only calls are those of
     /// regions and their kernels. It carries the marks that [`Step`] describes.
     pub program: Module,
-    /// For each function of the program, callees first.
-    pub circuits: IndexMap<String, ScheduledCircuit>,
     /// What a schedule asked for and did not get, apart from intervals.
     pub remarks: Vec<Diagnostic>,
     pub options: Options,
-    estimator: Estimator,
+    units: Units,
+    scheduled: Scheduled,
     /// The timed simulator has no need of it.
     netlist: OnceLock<Netlist>,
 }
@@ -40,33 +38,74 @@ impl Design {
     pub fn new(module: &Module, options: &Options) -> Result<Self, Diagnostic> {
         options.validate()?;
         Signature::of(module)?;
+        match Self::attempt(module, options) {
+            Ok(design) => Ok(design),
+            Err(Failure::Refused(refusal)) => Err(refusal),
+            Err(Failure::TooSlow(path)) => Err(Self::explain_clock(module, options, path)?),
+        }
+    }
+
+    fn attempt(module: &Module, options: &Options) -> Result<Self, Failure> {
         let mut program = module.clone();
         let prepare::Build { mut estimator, remarks, polls } = prepare::prepare(&mut program, options)?;
-        let mut circuits = IndexMap::new();
+        let mut circuits = Vec::new();
         for name in program.bottom_up() {
             let (function, library) = (&mut program.functions[&name], &mut estimator.library);
-            let circuit = lower::lower_function(function, polls, &program.globals, module.top(), library);
-            let scheduled = estimator.scheduler.schedule(circuit, &library.units);
-            if Watch::current().verify_each {
-                schedule::verify(&scheduled).map_err(broken_rule)?;
-            }
-            mark_stages(function, &scheduled);
-            circuits.insert(name, scheduled);
+            circuits.push(lower::lower_function(function, polls, &program.globals, module.top(), library));
         }
-        Ok(Self { program, circuits, remarks, options: options.clone(), estimator, netlist: OnceLock::new() })
+        let units = estimator.library.units;
+        let (mut scheduled, netlist) =
+            (Scheduled::new(estimator.scheduler, circuits, &units), OnceLock::new());
+        if options.part.chip.is_some() {
+            let closed = scheduled.close(&units, options)?;
+            netlist.get_or_init(|| closed);
+        }
+        for (name, circuit) in &scheduled.circuits {
+            if Watch::current().verify_each {
+                schedule::verify(circuit).map_err(broken_rule)?;
+            }
+            mark_stages(&mut program.functions[name], circuit);
+        }
+        Ok(Self { program, remarks, options: options.clone(), units, scheduled, netlist })
+    }
+
+    /// Finds the highest clock at which the design builds, so that asking for that one is sure to work.
+    fn explain_clock(
+        module: &Module,
+        options: &Options,
+        mut path: CriticalPath,
+    ) -> Result<Diagnostic, Diagnostic> {
+        let (mut works, mut fails, mut next) = (0.0, options.megahertz.ceil(), path.megahertz().floor());
+        while works < next && next < fails {
+            match Self::attempt(module, &Options { megahertz: next, ..options.clone() }) {
+                Ok(_) => (works, next) = (next, (next * 1.03).ceil()),
+                Err(Failure::TooSlow(found)) => {
+                    (fails, next) = (next, found.megahertz().floor().min((next * 0.97).floor()));
+                    path = found;
+                }
+                // Fewer stages take fewer flip-flops.
+                Err(Failure::Refused(_)) if works > 0.0 => break,
+                Err(Failure::Refused(refusal)) => return Err(refusal),
+            }
+        }
+        Ok(closure::too_fast(options, works, &path))
+    }
+
+    /// For each function of the program, callees first.
+    pub fn circuits(&self) -> &IndexMap<String, ScheduledCircuit> {
+        &self.scheduled.circuits
     }
 
     /// A function's timing table.
     pub fn steps(&self, function: &str) -> impl Iterator<Item = &Step> {
-        self.circuits[function].schedules.values().map(|schedule| &schedule.timing)
+        self.circuits()[function].schedules.values().map(|schedule| &schedule.timing)
     }
 
     /// Every circuit, stage by stage, for people to read.
     pub fn circuit_text(&self) -> String {
         let mut text = String::new();
-        for scheduled in self.circuits.values() {
-            schedule::print(&mut text, scheduled, &self.estimator.library.units)
-                .expect("a string takes any text");
+        for scheduled in self.circuits().values() {
+            schedule::print(&mut text, scheduled, &self.units).expect("a string takes any text");
         }
         text
     }
@@ -77,26 +116,22 @@ impl Design {
     }
 
     fn assembled(&self) -> &Netlist {
-        self.netlist.get_or_init(|| {
-            let ((name, top), callees) =
-                self.circuits.as_slice().split_last().expect("there is a top function");
-            let mut assembler = self.estimator.assembler(name);
-            for callee in callees.values() {
-                assembler.add(callee, false);
-            }
-            let top = assembler.add(top, true);
-            (top.module.clone(), top.interface())
-        })
+        self.netlist.get_or_init(|| self.scheduled.assemble(&self.units, &self.options))
     }
 
     /// Each module's name and text, the top one first, and the top one's ports.
     pub fn verilog(&self) -> Result<(Vec<(String, String)>, Interface), Diagnostic> {
         let (top, interface) = self.netlist()?;
-        Ok((verilog::print(top.hierarchy()), interface.clone()))
+        Ok((verilog::print(top.hierarchy(), &self.options.part), interface.clone()))
     }
 
     pub fn resources(&self) -> AreaEstimate {
-        resources::estimate(&self.assembled().0, &self.options.part)
+        Model::new(&self.assembled().0, &self.options.part).area()
+    }
+
+    /// By the delays of `part`, which need not be those that it was scheduled by.
+    pub fn critical_path(&self, part: &Part) -> CriticalPath {
+        Model::new(&self.assembled().0, part).critical_path()
     }
 }
 

@@ -11,7 +11,7 @@ use crate::assemble::Assembler;
 use crate::lower::{Facts, Library, lower_block};
 use crate::options::Options;
 use crate::part::Part;
-use crate::resources::{self, Resources};
+use crate::resources::{Model, Resources};
 use crate::schedule::{ScheduledCircuit, Scheduler};
 
 /// Statements of a prepared function, which launch no kernel. The arrays and streams that they do not declare
@@ -62,11 +62,8 @@ impl Estimator {
 
     /// This costs several times as much as the cycles do, so it is asked for apart.
     pub fn resources(&self, estimate: &NestEstimate) -> Resources {
-        let function = self.assembler("nest").add(&estimate.scheduled, true);
-        resources::estimate(&function.module, self.part()).total()
-    }
-
-    pub(crate) fn assembler(&self, top: &str) -> Assembler<'_> {
-        Assembler::new(top, &self.library.units, &self.scheduler, &self.options)
+        let function = Assembler::new("nest", &self.library.units, &self.scheduler, &self.options)
+            .add(&estimate.scheduled, true);
+        Model::new(&function.module, self.part()).area().total()
     }
 }

@@ -5,6 +5,7 @@
 //!                                            └─ assemble ─ netlist ─ verilog, resources, probes
 //! ```
 //!
+//! For a named chip, `closure` times the netlist and schedules again until the clock is met.
 //! `prepare` rewrites the IR, and asks `estimate` what its choices would cost. The modules are listed here from
 //! the bottom up, and each uses only those before it. `tests/project/test_layers.py` checks that.
 
@@ -38,6 +39,8 @@ mod estimate;
 
 mod prepare;
 
+mod closure;
+
 mod design;
 
 pub mod axi;
@@ -53,5 +56,5 @@ pub use lower::Facts;
 pub use netlist::{CallProbe, FunctionProbes, Probes, WriteProbe};
 pub use options::Options;
 pub use prepare::add_passes;
-pub use resources::{AreaEstimate, Resources};
+pub use resources::{AreaEstimate, CriticalPath, Resources};
 pub use schedule::ScheduledCircuit;

@@ -54,7 +54,7 @@ fn the_part_decides_ports_multipliers_and_depth() {
     assert_eq!(interval(&design_for(|part| part.bank_ports.reads = 1)), 2);
     assert_eq!(design_for(|part| part.multiplier.factor_bits = [9, 9]).resources().total().multipliers, 3);
     let slow = design_for(|part| part.delays.memory_output = 8000);
-    assert!(slow.circuits[0].estimated_cycles() > usual.circuits[0].estimated_cycles());
+    assert!(slow.circuits()[0].estimated_cycles() > usual.circuits()[0].estimated_cycles());
 }
 
 #[test]

@@ -8,6 +8,7 @@ from alluvion._native import Hardware, Module, Part, with_streams
 from alluvion.backend.axi import AxiWrapper
 from alluvion.backend.resources import Estimate
 from alluvion.backend.synthesis import Synthesis, synthesize
+from alluvion.backend.synthesis.flow import Flow
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,11 @@ class ScheduledHardware:
         """What it takes of an FPGA, in total and for each kernel. It needs no tool."""
         return Estimate.of(self.hardware, self.axi.resources if self.axi else None)
 
+    @cached_property
+    def megahertz(self) -> float:
+        """The clock that it can be counted on to reach, without its wrapper. It needs no tool."""
+        return float(self.hardware.critical_path(self.part)["megahertz"])
+
     def synthesize(self, part: str | None = None, seed: int = 1, quiet: bool = False) -> Synthesis:
         """The area by Yosys, and the clock by nextpnr if it can place the part.
 
@@ -84,4 +90,7 @@ class ScheduledHardware:
         """
         part = self.part.name if part is None else part
         modules = [*(self.axi.modules.items() if self.axi else ()), *self.hardware.modules()]
-        return synthesize(modules, part, frequency=self.frequency, seed=seed, quiet=quiet)
+        primitives = Flow.named(part).family == self.part.family
+        return synthesize(
+            modules, part, frequency=self.frequency, seed=seed, quiet=quiet, primitives=primitives
+        )

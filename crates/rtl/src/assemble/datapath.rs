@@ -3,7 +3,7 @@
 use cranelift_entity::{EntitySet, SecondaryMap};
 
 use crate::circuit::{Graph, NodeId, Operator};
-use crate::netlist::{Arithmetic, Bitwise, Expression, ModuleBuilder, Signal};
+use crate::netlist::{Arithmetic, Bitwise, Direction, Expression, ModuleBuilder, Signal, SignalId, Template};
 use crate::schedule::Slot;
 
 pub struct Datapath<'step> {
@@ -13,7 +13,11 @@ pub struct Datapath<'step> {
     pub interval: usize,
     /// Its bit for a stage says that an iteration leaves that stage.
     pub advance: Signal,
+    /// The first stage from which no register needs its own enable, and the one that they share.
+    pub free_running: Option<(usize, Expression)>,
     chains: SecondaryMap<NodeId, Chain>,
+    /// The signals that were given to [`Self::define`].
+    defined: Vec<(NodeId, SignalId)>,
     inner_adders: EntitySet<NodeId>,
 }
 
@@ -53,9 +57,36 @@ impl<'step> Datapath<'step> {
             slots,
             interval,
             advance,
+            free_running: None,
             chains: SecondaryMap::new(),
+            defined: Vec::new(),
             inner_adders: inner_adders(graph, slots),
         }
+    }
+
+    /// The signal that first holds each node.
+    pub fn signals(&self) -> Vec<(NodeId, SignalId)> {
+        let own = self.chains.iter().filter_map(|(id, chain)| Some((id, chain.copies.first()?.id)));
+        own.chain(self.defined.iter().copied()).collect()
+    }
+
+    /// Adds a multiplier block that has registers of its own. `module` names the block's module.
+    pub fn multiply(&mut self, builder: &mut ModuleBuilder, id: NodeId, module: &str) {
+        let (operands, slot) = (&self.graph[id].operands, self.slots[id]);
+        let types = [0, 1].map(|position| self.graph[operands[position]].scalar());
+        let is_signed = types.iter().any(|scalar| scalar.is_signed());
+        let [left, right] = types.map(|scalar| scalar.width() + u32::from(is_signed && !scalar.is_signed()));
+        let product = builder.declare("product", left + right);
+        let ports = [
+            ("clock", Direction::Input, builder.clock().into()),
+            ("advance", Direction::Input, self.advance.slice(slot.stage as u32, slot.latency as u32).into()),
+            ("left", Direction::Input, self.operand(builder, id, 0, left)),
+            ("right", Direction::Input, self.operand(builder, id, 1, right)),
+            ("product", Direction::Output, product.into()),
+        ];
+        let template = Template::Multiplier { left, right, is_signed, stages: slot.latency };
+        builder.template_instance("block", module, template, ports);
+        self.define(builder, id, product);
     }
 
     /// Says that the low bits of a signal hold the node once its latency has passed. One that the user named
@@ -64,6 +95,7 @@ impl<'step> Datapath<'step> {
         let (node, slot) = (&self.graph[id], self.slots[id]);
         let mut own = signal.slice(0, node.width);
         if let Some(name) = node.name.as_ref().filter(|name| *name != builder.name_of(signal)) {
+            self.defined.push((id, signal.id));
             own = builder.wire(name, own);
         }
         self.chains[id] = Chain { stage: slot.stage + slot.latency, copies: vec![own] };
@@ -84,7 +116,11 @@ impl<'step> Datapath<'step> {
         for last in chain.copies.len() - 1..wanted {
             let leaves = chain.stage + last * self.interval;
             let name = format!("{}_at{}", builder.name_of(first), leaves + 1);
-            chain.copies.push(builder.delayed(&name, self.advance.bit(leaves), chain.copies[last]));
+            let enable = match &self.free_running {
+                Some((first, enable)) if leaves >= *first && self.interval == 1 => enable.clone(),
+                _ => self.advance.bit(leaves).into(),
+            };
+            chain.copies.push(builder.delayed(&name, enable, chain.copies[last]));
         }
         Some(chain.copies[wanted])
     }

@@ -10,7 +10,8 @@ use super::storage::{Contents, bank_name};
 use super::{FunctionAssembler, Request, SharedPort};
 use crate::circuit::{BankId, Home, Storage};
 use crate::interface::MemoryPort;
-use crate::netlist::{Expression, MemoryAccess, MemoryShape, Signal};
+use crate::netlist::{Expression, Item, MemoryAccess, MemoryShape, Signal};
+use crate::part::MemoryUse;
 
 /// Simulators slow down on wider words, and a row of block RAMs this wide wastes next to nothing.
 const MAX_WORD_BITS: u32 = 2304;
@@ -74,6 +75,7 @@ impl FunctionAssembler<'_, '_> {
     fn add_memory(&mut self, storage: &Storage, fields: &[MemoryBank]) {
         let name = bank_name(storage, fields[0].bank.bank);
         let name = if fields.len() > 1 { format!("{name}_wide") } else { name };
+        self.builder.items.push(Item::Source(storage.span.clone()));
         let is_written_together = self.is_written_together(fields);
         for field in fields {
             self.serve_ports(field.bank);
@@ -109,7 +111,14 @@ impl FunctionAssembler<'_, '_> {
         }
         let contents =
             (storage.home != Home::Local || writes.is_empty()).then(|| joined_contents(storage, fields));
-        let shape = MemoryShape { width, size: storage.layout.bank_size(), contents };
+        let (part, size) = (self.design.part, storage.layout.bank_size());
+        let usage = MemoryUse {
+            writes: writes.len() as u64,
+            fields: writes.first().map_or(1, |write| write.enable.width.into()),
+            ..MemoryUse::plain(width, size, false)
+        };
+        let shape =
+            MemoryShape { width, size, contents, style: part.chip.as_ref().map(|_| usage.form(part).style) };
         let copies = if storage.is_constant() {
             reads.chunks(storage.ports.reads).map(<[_]>::to_vec).collect()
         } else {

@@ -20,6 +20,7 @@ use cranelift_entity::PrimaryMap;
 use ports::PortUse;
 use rustc_hash::FxHashMap;
 use streams::StreamEnds;
+use units::UnitUses;
 
 use crate::circuit::{BankId, Binding, Circuit, StorageId, StreamId, UnitId, Units};
 use crate::interface::{Argument, Bank, Interface, Pipe};
@@ -29,6 +30,9 @@ use crate::netlist::{
 use crate::options::Options;
 use crate::part::Part;
 use crate::schedule::{GraphSchedule, ScheduledCircuit, Scheduler};
+
+/// The top module, and its ports as the outside sees them.
+pub type Netlist = (Arc<Module>, Interface);
 
 /// Builds the modules of one design.
 pub struct Assembler<'design> {
@@ -42,7 +46,8 @@ pub struct Assembler<'design> {
     functions: FxHashMap<&'design str, Arc<FunctionModule<'design>>>,
     unit_modules: FxHashMap<UnitId, Arc<Module>>,
     memories: MemoryModules,
-    queue_name: Option<String>,
+    /// The names of the hand-written modules, once they are needed.
+    template_names: FxHashMap<&'static str, String>,
 }
 
 /// A function's module, and what its callers need to know to connect it.
@@ -90,8 +95,8 @@ struct FunctionAssembler<'own, 'design> {
     requests: BTreeMap<SharedPort, Vec<Request>>,
     /// The ends of streams that an instance drives directly.
     wired: BTreeSet<SharedPort>,
-    /// By the unit and the number of the copy: its result, and its uses.
-    unit_uses: BTreeMap<(UnitId, usize), (Signal, Vec<Request>)>,
+    /// By the unit and the number of the copy.
+    unit_uses: BTreeMap<(UnitId, usize), UnitUses>,
     probes: FunctionProbes,
 }
 
@@ -113,12 +118,20 @@ impl<'design> Assembler<'design> {
             functions: FxHashMap::default(),
             unit_modules: FxHashMap::default(),
             memories: MemoryModules::default(),
-            queue_name: None,
+            template_names: FxHashMap::default(),
         }
     }
 
     fn module_name(&mut self, wanted: &str) -> String {
         self.module_names.fresh(&format!("{}_{wanted}", self.top))
+    }
+
+    fn template_name(&mut self, wanted: &'static str) -> String {
+        if !self.template_names.contains_key(wanted) {
+            let name = self.module_name(wanted);
+            self.template_names.insert(wanted, name);
+        }
+        self.template_names[wanted].clone()
     }
 
     /// Its callees must have been added before it.
@@ -195,6 +208,11 @@ impl FunctionModule<'_> {
 }
 
 impl FunctionAssembler<'_, '_> {
+    /// That the design is not stalled as a whole.
+    fn running(&self) -> Expression {
+        self.stall.map_or_else(Expression::always, |stall| !stall)
+    }
+
     fn request(&mut self, port: SharedPort, request: Request) {
         self.requests.entry(port).or_default().push(request);
     }

@@ -6,7 +6,7 @@ use cranelift_entity::EntityRef;
 use super::steps::Stages;
 use super::{FunctionAssembler, SharedPort};
 use crate::circuit::{NodeId, Operator, StreamId, is_writers};
-use crate::netlist::{CallProbe, Expression, Signal};
+use crate::netlist::{CallProbe, Expression, ModuleBuilder, Signal};
 
 /// A stream call's part in its stage's stall.
 pub(super) struct PendingCall {
@@ -19,6 +19,31 @@ pub(super) struct PendingCall {
     turn: Signal,
     /// For a call that may happen before its stage can move, the register that remembers so.
     made: Option<Signal>,
+}
+
+/// The stages, one interval apart, from a stage up to the next that can wait for a reason of its own. An
+/// iteration moves if one of them is empty, or if the one at the front moves.
+#[derive(Clone, Default)]
+struct StagesAhead {
+    /// That the stage at the front moves.
+    front: Option<Signal>,
+    /// From the front backwards.
+    valid: Vec<Signal>,
+    /// That the first one, the first two and so on all hold an iteration.
+    full: Vec<Signal>,
+}
+
+impl StagesAhead {
+    /// Each answer builds on an earlier one as in a Fenwick tree. A plain chain would limit the clock of a deep
+    /// pipeline.
+    fn are_full(&mut self, builder: &mut ModuleBuilder, name: &str) -> Signal {
+        let count = self.valid.len();
+        let known = count & (count - 1);
+        let terms = self.valid[known..].iter().chain(self.full[..known].last());
+        let full = Expression::all(terms.copied());
+        self.full.push(full.as_signal().unwrap_or_else(|| builder.wire(name, full)));
+        self.full[count - 1]
+    }
 }
 
 impl FunctionAssembler<'_, '_> {
@@ -81,13 +106,12 @@ impl FunctionAssembler<'_, '_> {
         let waiting = calls.last().map_or(0, |last| last.stage + 1);
         // From the last stage that waits back to the first.
         let mut moves: Vec<Signal> = Vec::new();
+        let mut queues = vec![StagesAhead::default(); datapath.interval];
         for stage in (0..waiting).rev() {
-            let mut ready = Expression::from(valid.bit(stage));
-            if let Some(stall) = self.stall {
-                ready = ready & !stall;
-            }
-            if let Some(ahead) = moves.len().checked_sub(datapath.interval) {
-                ready = ready & (!valid.bit(stage + datapath.interval) | moves[ahead]);
+            let mut ready = valid.bit(stage) & self.running();
+            let ahead = &mut queues[stage % datapath.interval];
+            if let Some(front) = ahead.front {
+                ready = ready & (!ahead.are_full(&mut self.builder, &format!("{id}_blocked{stage}")) | front);
             }
             let mut remembered = Vec::new();
             for call in calls.iter().filter(|call| call.stage == stage) {
@@ -104,6 +128,10 @@ impl FunctionAssembler<'_, '_> {
                 self.builder
                     .register(made, [(Expression::always(), !self.reset & !leaves & (made | is_done))]);
             }
+            if ahead.front.is_none() || calls.iter().any(|call| call.stage == stage) {
+                *ahead = StagesAhead { front: Some(leaves), ..StagesAhead::default() };
+            }
+            ahead.valid.push(valid.bit(stage));
             moves.push(leaves);
         }
         let free = valid.slice(waiting as u32, valid.width - waiting as u32);

@@ -8,7 +8,7 @@ use cranelift_entity::EntityRef;
 use super::datapath::Datapath;
 use super::stalls::PendingCall;
 use super::{FunctionAssembler, Request, SharedPort};
-use crate::circuit::{BankId, NodeId, Operator, StepId};
+use crate::circuit::{BankId, GraphId, NodeId, Operator, StepId};
 use crate::netlist::{Expression, Form, Item, Signal};
 use crate::timing::Step;
 
@@ -51,7 +51,12 @@ impl FunctionAssembler<'_, '_> {
         let valid = self.builder.declare(&format!("{id}_valid"), depth as u32);
         let advance = self.builder.declare(&format!("{id}_advance"), depth as u32);
         self.probes.advances.push(self.builder.name_of(advance).to_owned());
-        let datapath = Datapath::new(&step.graph, &schedule.slots, interval, advance);
+        let mut datapath = Datapath::new(&step.graph, &schedule.slots, interval, advance);
+        // Stages after the last stream call never wait. Registers with one enable, or none, pack more tightly,
+        // and can be shift registers.
+        let calls = step.graph.built().filter(|(_, node)| matches!(node.operator, Operator::StreamCall(..)));
+        let waiting = calls.map(|(call, _)| schedule.slots[call].stage + 1).max().unwrap_or(0);
+        datapath.free_running = Some((waiting, self.running()));
         let mut stages = Stages { id, valid, datapath, calls: Vec::new() };
         let mut source = step.span.range();
         for (node_id, node) in step.graph.built().filter(|(_, node)| node.operator != Operator::Constant) {
@@ -65,7 +70,9 @@ impl FunctionAssembler<'_, '_> {
             stages.datapath.bits_at(&mut self.builder, step.graph[choice].operands[0], interval - 1, 0, 1)
         });
 
+        self.builder.graphs.push((GraphId::Step(self.circuit.name.clone(), id), stages.datapath.signals()));
         self.builder.heading(format!("The control of {id}"));
+        self.builder.items.push(Item::Source(step.span.clone()));
         let can_hold = if step.launches.is_empty() {
             self.add_stall_logic(&stages)
         } else {

@@ -4,7 +4,7 @@ use super::{FunctionAssembler, SharedPort};
 use crate::circuit::{Stream, StreamId};
 use crate::interface::Pipe;
 use crate::netlist::Direction::{self, Input, Internal, Output};
-use crate::netlist::{Expression, Signal, Template};
+use crate::netlist::{Expression, Item, Signal, Template};
 
 /// The names of each end's signals, in the order of the fields of [`StreamEnd`].
 const PUT: [&str; 3] = ["_put_valid", "_put_ready", "_put_data"];
@@ -104,10 +104,10 @@ impl FunctionAssembler<'_, '_> {
             ("get_valid", Output, get.allows.into()),
             ("get_data", Output, get.item.into()),
         ];
-        let module = self.design.queue_name.take().unwrap_or_else(|| self.design.module_name("queue"));
+        self.builder.items.push(Item::Source(self.circuit.streams[id].span.clone()));
+        let module = self.design.template_name("queue");
         let template = Template::Queue { width: put.item.width, depth };
         self.builder.template_instance(&self.streams[id].stem, &module, template, ports);
-        self.design.queue_name = Some(module);
     }
 
     /// Joins the host's end of a queue to ports.

@@ -3,18 +3,29 @@
 use std::mem;
 use std::sync::Arc;
 
+use alluvion_ir::Span;
 use indexmap::IndexMap;
 
 use super::datapath::Datapath;
 use super::steps::Stages;
 use super::{Assembler, FunctionAssembler, Request, any_happens};
-use crate::circuit::{NodeId, Operator, Unit, UnitId};
-use crate::netlist::{Body, Direction, Expression, Form, Module, ModuleBuilder, Signal};
+use crate::circuit::{GraphId, NodeId, Operator, Unit, UnitId};
+use crate::netlist::{Body, Direction, Expression, Form, Item, Module, ModuleBuilder, Signal};
 
 const INPUTS: [&str; 3] = ["first", "second", "third"];
 
 /// From this many options on, a multiplexer is smaller if a binary number steers it than if each has a condition.
 const MIN_NUMBERED_OPTIONS: usize = 4;
+
+/// One copy of a unit.
+pub struct UnitUses {
+    result: Signal,
+    requests: Vec<Request>,
+    /// Whether some use may have to hold it still.
+    is_held: bool,
+    /// Of the first use.
+    span: Span,
+}
 
 impl Assembler<'_> {
     fn unit_module(&mut self, id: UnitId) -> Arc<Module> {
@@ -31,12 +42,16 @@ impl Assembler<'_> {
         }
         let output = builder.signal("result", signature.result.width(), Direction::Output);
         let mut datapath = Datapath::new(graph, &schedule.slots, 1, advance);
-        for (id, node) in graph.built() {
+        for (node_id, node) in graph.built() {
             match node.operator {
-                Operator::Input(position) => datapath.define(&mut builder, id, inputs[position]),
-                _ => datapath.compute(&mut builder, id),
+                Operator::Input(position) => datapath.define(&mut builder, node_id, inputs[position]),
+                Operator::Multiply if schedule.slots[node_id].latency > 0 => {
+                    datapath.multiply(&mut builder, node_id, &self.template_name("multiplier"))
+                }
+                _ => datapath.compute(&mut builder, node_id),
             }
         }
+        builder.graphs.push((GraphId::Unit(id), datapath.signals()));
         let value = datapath.bits_at(&mut builder, *result, schedule.depth, 0, output.width);
         builder.assign(output, value);
         let (operation, depth) = (signature.operation.name(), schedule.depth);
@@ -56,26 +71,33 @@ impl FunctionAssembler<'_, '_> {
         for (position, scalar) in signature.operands.iter().enumerate() {
             operands.push(datapath.operand(&mut self.builder, id, position, scalar.width()));
         }
-        let (result, requests) = self.unit_uses.entry((unit, slot.copy)).or_insert_with(|| {
+        let uses = self.unit_uses.entry((unit, slot.copy)).or_insert_with(|| {
             let name = format!("{}_result", signature.operation.name());
-            (self.builder.declare(&name, signature.result.width()), Vec::new())
+            let result = self.builder.declare(&name, signature.result.width());
+            UnitUses { result, requests: Vec::new(), is_held: false, span: datapath.graph[id].span.clone() }
         });
         // Each of the unit's stages moves with the stage of the step that it stands for.
         let happens = datapath.advance.slice(slot.stage as u32, slot.latency as u32).into();
-        requests.push(Request { happens, selects: stages.valid.bit(slot.stage).into(), operands });
-        datapath.define(&mut self.builder, id, *result);
+        uses.requests.push(Request { happens, selects: stages.valid.bit(slot.stage).into(), operands });
+        uses.is_held |= datapath.free_running.as_ref().is_none_or(|(first, _)| slot.stage < *first);
+        datapath.define(&mut self.builder, id, uses.result);
     }
 
     pub(super) fn add_units(&mut self) {
         if !self.unit_uses.is_empty() {
             self.builder.heading("Operators, which stages and steps share");
         }
-        for ((unit, _), (result, requests)) in mem::take(&mut self.unit_uses) {
+        for ((unit, _), UnitUses { result, requests, is_held, span }) in mem::take(&mut self.unit_uses) {
+            self.builder.items.push(Item::Source(span));
             let (module, signature) = (self.design.unit_module(unit), &self.design.units[unit].signature);
-            let mut connections = vec![
-                (module.ports["clock"], self.clock.into()),
-                (module.ports["advance"], any_happens(&requests)),
-            ];
+            let stages = module.ports["advance"].width;
+            let advance = match self.stall {
+                _ if is_held => any_happens(&requests),
+                Some(stall) => !stall.field(0, stages, true),
+                None => Expression::constant(-1, stages),
+            };
+            let mut connections =
+                vec![(module.ports["clock"], self.clock.into()), (module.ports["advance"], advance)];
             for (position, scalar) in signature.operands.iter().enumerate() {
                 let operand = unit_operand(&mut self.builder, &requests, position, scalar.width());
                 connections.push((module.ports[INPUTS[position]], operand));

@@ -196,7 +196,7 @@ impl WrapperBuilder {
             }
         }
         let answer = reads[0].data.as_signal();
-        let shape = MemoryShape { width: *width, size: layout.bank_size(), contents: None };
+        let shape = MemoryShape { width: *width, size: layout.bank_size(), contents: None, style: None };
         let wanted = format!("{}_axi_{name}_memory", self.core.name);
         let (module, connections) =
             self.memories.connect(wanted, &mut self.module_names, shape, self.clock, writes, reads);

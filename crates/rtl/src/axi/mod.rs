@@ -21,7 +21,7 @@ use crate::design::Design;
 use crate::interface::{Interface, Pipe};
 use crate::netlist::Direction::{self, Input, Internal, Output};
 use crate::netlist::{Body, Expression, MemoryModules, Module, ModuleBuilder, Names, Signal, Template};
-use crate::resources::{self, Resources};
+use crate::resources::Resources;
 use crate::verilog;
 
 const NARROWEST_BUS: u32 = 32;
@@ -86,8 +86,8 @@ pub fn wrap(
     let top = WrapperBuilder::new(core).finish(interface, &registers, &mut transfers, bus_width);
     crate::design::check_netlist(&top)?;
     let added = top.hierarchy().into_iter().filter(|module| !interface.probes.contains_key(&module.name));
-    let resources = resources::of_module_alone(&top, &design.options.part);
-    Ok(Wrapper { modules: verilog::print(added), registers, bus_width, resources })
+    let resources = crate::closure::check_whole(&top, &design.options)?;
+    Ok(Wrapper { modules: verilog::print(added, &design.options.part), registers, bus_width, resources })
 }
 
 impl WrapperBuilder {

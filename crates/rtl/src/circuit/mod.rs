@@ -25,6 +25,13 @@ entity_impl!(StepId, "step");
 pub struct StreamId(u32);
 entity_impl!(StreamId, "stream");
 
+/// One graph of a design. A step's is known by its function's name.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum GraphId {
+    Step(String, StepId),
+    Unit(UnitId),
+}
+
 #[derive(Clone, Default)]
 pub struct Circuit {
     pub name: String,
@@ -45,6 +52,7 @@ pub struct Stream {
     pub depth: Option<usize>,
     pub host_pipe: Option<String>,
     pub packet_data_width: Option<u32>,
+    pub span: Span,
 }
 
 #[derive(Clone, Debug)]

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use alluvion_ir::analysis::Interval;
-use alluvion_ir::{BigInt, Scalar};
+use alluvion_ir::{BigInt, Scalar, Span};
 use cranelift_entity::entity_impl;
 
 use crate::layout::Layout;
@@ -24,6 +24,8 @@ pub struct BankId {
 #[derive(Clone)]
 pub struct Storage {
     pub name: String,
+    /// Where it is declared, if the function declares it.
+    pub span: Span,
     /// Of one element.
     pub range: Interval,
     pub home: Home,

@@ -39,6 +39,8 @@ struct Counter {
     register: BankId,
     first: Location,
     end: Location,
+    /// One step before the end. It is found before the loop, to keep it off the path that decides each trip.
+    last: Location,
     step: i64,
 }
 
@@ -231,11 +233,13 @@ impl Lowering<'_> {
         let always = self.graph().constant(1);
         self.graph().push(Operator::Write(register), vec![always, first], Interval::new(0, 1));
         self.locations.insert(counted.counter, Location::Register(register));
-        let step = self.current_step();
+        let (step, stride) = (self.current_step(), self.graph().constant(counted.step));
+        let last = self.graph().subtract(end, stride);
         Counter {
             register,
             first: Location::Node(step, first),
             end: Location::Node(step, end),
+            last: Location::Node(step, last),
             step: counted.step,
         }
     }
@@ -253,9 +257,9 @@ impl Lowering<'_> {
 
     /// Steps a counter if `moves` holds, and gives whether its loop has another trip.
     fn count(&mut self, counter: Counter, moves: NodeId, restarts: bool) -> NodeId {
-        let (current, end) = (self.fetch(Location::Register(counter.register)), self.fetch(counter.end));
+        let (current, last) = (self.fetch(Location::Register(counter.register)), self.fetch(counter.last));
         let step = self.graph().constant(counter.step);
-        let (mut next, last) = (self.graph().add(current, step), self.graph().subtract(end, step));
+        let mut next = self.graph().add(current, step);
         let more = self.graph().less(current, last);
         if restarts {
             let first = self.fetch(counter.first);
@@ -307,10 +311,11 @@ impl Lowering<'_> {
 
         let mut carry = self.graph().constant(1);
         for (level, mut counter) in counters.iter().copied().enumerate().rev() {
-            if level > 0 {
-                // A row's length may follow the counters around it.
-                counter.end =
-                    Location::Node(self.current_step(), self.bound(&loops[level].upper, Binary::Minimum));
+            // A row's length may follow the counters around it.
+            let follows = |bound: &Affine| loops[..level].iter().any(|outer| bound.uses(outer.counter));
+            if loops[level].upper.iter().any(follows) {
+                let lasts: Vec<_> = loops[level].upper.iter().map(|end| end.clone() - counter.step).collect();
+                counter.last = Location::Node(self.current_step(), self.bound(&lasts, Binary::Minimum));
             }
             let more = self.count(counter, carry, level > 0);
             let last = self.graph().not(more);

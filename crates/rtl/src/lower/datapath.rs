@@ -137,12 +137,13 @@ impl Lowering<'_> {
     }
 
     pub(super) fn declaration(&mut self, operation: &Operation) {
-        match &operation.kind {
-            Kind::Allocate { .. } => _ = self.declare(operation.result(), Home::Local),
+        let storage = match &operation.kind {
+            Kind::Allocate { .. } => self.declare(operation.result(), Home::Local),
             Kind::Global(name) => self.declare_global(operation.result(), name),
-            Kind::StreamConstruct => self.declare_stream(operation),
-            _ => {}
-        }
+            Kind::StreamConstruct => return self.declare_stream(operation),
+            _ => return,
+        };
+        self.circuit.storages[storage].span = operation.span.clone();
     }
 
     /// Builds one trip of a pipelined nest, and gives whether nothing in it ends the loop.
@@ -255,7 +256,8 @@ impl Lowering<'_> {
                 self.inside(operation, 0);
             }
             Kind::Allocate { zeroed } => {
-                let storage = self.declare(operation.result(), Home::Local);
+                self.declaration(operation);
+                let storage = self.storage(operation.result());
                 assert!(
                     !zeroed || self.circuit.storages[storage].layout.is_registers(),
                     "a memory lacks its fill"

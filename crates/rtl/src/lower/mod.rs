@@ -14,7 +14,8 @@ use std::mem;
 
 use alluvion_ir::analysis::{Guards, Interval, Ranges};
 use alluvion_ir::{
-    ArrayType, BigInt, Block, Function, Global, HostPipe, Key, Operation, Scalar, Type, Value, Values, walk,
+    ArrayType, BigInt, Block, Function, Global, HostPipe, Key, Operation, Scalar, Span, Type, Value, Values,
+    walk,
 };
 use indexmap::IndexMap;
 pub use library::Library;
@@ -169,8 +170,8 @@ impl<'function> Lowering<'function> {
                 .storage
         });
         let ports = self.library.part.bank_ports;
-        let name = name.to_owned();
-        self.circuit.storages.push(Storage { name, range, layout, home, length, ports, max_copies: 1 })
+        let (name, span) = (name.to_owned(), Span::default());
+        self.circuit.storages.push(Storage { name, span, range, layout, home, length, ports, max_copies: 1 })
     }
 
     fn register(&mut self, name: &str, range: Interval, home: Home) -> BankId {
@@ -194,7 +195,7 @@ impl<'function> Lowering<'function> {
         storage
     }
 
-    fn declare_global(&mut self, array: Value, name: &str) {
+    fn declare_global(&mut self, array: Value, name: &str) -> StorageId {
         let home = self.globals.get(name).map_or(Home::Outside, |global| Home::Global {
             element: global.array.element,
             initial: global.initial.clone(),
@@ -207,6 +208,7 @@ impl<'function> Lowering<'function> {
         if self.circuit.storages[storage].is_constant() {
             self.plan_table(storage);
         }
+        storage
     }
 
     fn stream(&mut self, stream: Value) -> StreamId {
@@ -220,6 +222,7 @@ impl<'function> Lowering<'function> {
                 depth: None,
                 host_pipe: None,
                 packet_data_width: None,
+                span: Span::default(),
             })
         })
     }
@@ -227,6 +230,7 @@ impl<'function> Lowering<'function> {
     fn declare_stream(&mut self, operation: &Operation) {
         let position = self.stream(operation.result());
         let stream = &mut self.circuit.streams[position];
+        stream.span = operation.span.clone();
         stream.depth = Some(alluvion_dataflow::depth_of(operation, self.values));
         stream.host_pipe = operation.attributes.get(Key::HOST_PIPE).map(str::to_owned);
     }

@@ -9,11 +9,13 @@ use super::{
     Body, Declaration, Direction, Expression, Instance, Item, Module, Names, Register, Signal, SignalId,
     Template,
 };
+use crate::circuit::{GraphId, NodeId};
 
 #[derive(Default)]
 pub struct ModuleBuilder {
     pub names: Names,
     pub items: Vec<Item>,
+    pub graphs: Vec<(GraphId, Vec<(NodeId, SignalId)>)>,
     signals: PrimaryMap<SignalId, Declaration>,
     ports: IndexMap<String, Signal>,
 }
@@ -40,6 +42,11 @@ impl ModuleBuilder {
             self.ports.insert(self.name_of(signal).to_owned(), signal);
         }
         signal
+    }
+
+    /// The first port.
+    pub fn clock(&self) -> Signal {
+        self.ports[0]
     }
 
     pub fn name_of(&self, signal: Signal) -> &str {
@@ -114,7 +121,7 @@ impl ModuleBuilder {
     }
 
     pub fn finish(self, name: &str, title: Vec<String>, body: impl FnOnce(Vec<Item>) -> Body) -> Arc<Module> {
-        let Self { signals, ports, items, .. } = self;
-        Arc::new(Module { name: name.to_owned(), title, signals, ports, body: body(items) })
+        let Self { signals, ports, items, graphs, .. } = self;
+        Arc::new(Module { name: name.to_owned(), title, signals, ports, body: body(items), graphs })
     }
 }

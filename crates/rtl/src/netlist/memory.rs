@@ -9,6 +9,7 @@ use alluvion_ir::BigInt;
 use rustc_hash::FxHashMap;
 
 use super::{Body, Direction, Expression, Module, ModuleBuilder, Names, Signal};
+use crate::part::{MemoryStyle, MemoryUse};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct MemoryShape {
@@ -16,6 +17,8 @@ pub struct MemoryShape {
     pub size: usize,
     /// If it has contents at the start: the addresses that do not hold zero, with their elements.
     pub contents: Option<Vec<(usize, BigInt)>>,
+    /// For a named chip, how it must be built, because the schedule and the estimates count on that.
+    pub style: Option<MemoryStyle>,
 }
 
 /// The three signals of a port, or what is connected to them.
@@ -51,8 +54,16 @@ impl Memory {
     /// The name of the array inside the module.
     pub const ELEMENTS: &str = "elements";
 
-    pub fn has_shared_port(&self) -> bool {
-        self.writes.first().is_some_and(|write| self.reads.iter().any(|read| read.address == write.address))
+    pub fn usage(&self) -> MemoryUse {
+        let shares = |write: &MemoryAccess<_>| self.reads.iter().any(|read| read.address == write.address);
+        MemoryUse {
+            reads: self.reads.len() as u64,
+            writes: self.writes.len() as u64,
+            fields: self.writes.first().map_or(1, |write| write.enable.width.into()),
+            shares_port: self.writes.first().is_some_and(shares),
+            style: self.shape.style,
+            ..MemoryUse::plain(self.shape.width, self.shape.size, false)
+        }
     }
 }
 

@@ -22,6 +22,8 @@ pub use names::Names;
 pub use probes::{CallProbe, FunctionProbes, Probes, WriteProbe};
 pub use verify::verify;
 
+use crate::circuit::{GraphId, NodeId};
+
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct SignalId(u32);
 entity_impl!(SignalId, "signal");
@@ -33,6 +35,8 @@ pub struct Module {
     pub signals: PrimaryMap<SignalId, Declaration>,
     pub ports: IndexMap<String, Signal>,
     pub body: Body,
+    /// Each graph that it was made from, and the signals that hold its nodes.
+    pub graphs: Vec<(GraphId, Vec<(NodeId, SignalId)>)>,
 }
 
 pub struct Declaration {
@@ -59,6 +63,7 @@ pub enum Body {
 #[derive(Clone, Copy)]
 pub enum Template {
     Queue { width: u32, depth: usize },
+    Multiplier { left: u32, right: u32, is_signed: bool, stages: usize },
     AxiControl { address_bits: u32, words: u32, phases: u32 },
     AxiMover { bus_bytes: u32, piece_bytes: u32, count_bits: u32 },
 }

@@ -4,12 +4,15 @@
 //! layout, in the crate `device`.
 
 mod catalogue;
+mod delays;
+mod memory;
 
 pub use catalogue::FAMILIES;
+pub use delays::{Amounts, Delay, Delays, Element, doublings};
+use enum_map::{Enum, EnumMap};
+pub use memory::{BlockRam, DistributedRam, MemoryForm, MemoryStyle, MemoryUse};
 use serde::Deserialize;
-
-/// In picoseconds.
-pub type Delay = u32;
+use strum::IntoStaticStr;
 
 #[derive(Clone, Debug, Deserialize)]
 pub struct Part {
@@ -23,7 +26,10 @@ pub struct Part {
     /// The inputs of one lookup table.
     pub table_inputs: u32,
     pub delays: Delays,
+    pub logic: Logic,
     pub multiplier: Multiplier,
+    #[serde(default)]
+    pub multiplier_text: MultiplierText,
     pub sums: Sums,
     pub constant_tables: ConstantTables,
     pub bank_ports: BankPorts,
@@ -31,7 +37,6 @@ pub struct Part {
     pub math_tables: MathTables,
     pub block_ram: BlockRam,
     pub distributed_ram: Option<DistributedRam>,
-    pub logic_memory: LogicMemory,
     pub queue: QueueCost,
     pub axi: AxiCost,
 }
@@ -63,32 +68,68 @@ impl Capacity {
     }
 }
 
-impl Delays {
-    fn scale(&mut self, factor: f32) {
-        let Self { lookup_table, register, carry_start, carry_bit, multiplier, memory_output } = self;
-        for delay in [lookup_table, register, carry_start, carry_bit, multiplier, memory_output] {
-            *delay = (*delay as f32 * factor) as Delay;
-        }
+/// How synthesis makes lookup tables of logic.
+#[derive(Clone, Copy, Debug, Deserialize)]
+pub struct Logic {
+    /// A narrower sum has no carry chain.
+    pub min_carry_bits: u32,
+    /// The least number of flip-flops in a row that become one lookup table, if any do.
+    pub min_shift_register: Option<u32>,
+    /// The lookup tables that synthesis gives for each piece.
+    pub tables: Pieces,
+}
+
+/// The kinds of logic that the area estimate counts.
+#[derive(Clone, Copy, Debug, Enum, Deserialize, IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Piece {
+    /// A lookup table of our own mapping.
+    Table,
+    /// The start of a carry chain.
+    CarryChain,
+    /// One place of a chain: with two terms, with one, and with no sum at all.
+    SumBit,
+    IncrementBit,
+    ComparisonBit,
+    /// A term of a chain that has to be inverted.
+    NegatedBit,
+    /// One bit of a two-way choice among the rows of a memory.
+    Choice,
+}
+
+pub type Pieces = EnumMap<Piece, f64>;
+
+impl Part {
+    /// The levels of lookup tables that choose among some inputs.
+    pub fn multiplexer_levels(&self, inputs: usize) -> u32 {
+        tree_depth(inputs as u32, self.table_inputs / 2)
     }
 }
 
-#[derive(Clone, Copy, Debug, Deserialize)]
-pub struct Delays {
-    /// One level of lookup tables.
-    pub lookup_table: Delay,
-    /// A flip-flop's clock-to-output and set-up times together.
-    pub register: Delay,
-    pub carry_start: Delay,
-    pub carry_bit: Delay,
-    pub multiplier: Delay,
-    /// From the clock to a block RAM's output.
-    pub memory_output: Delay,
+pub fn tree_depth(leaves: u32, fan_in: u32) -> u32 {
+    leaves.saturating_sub(1).checked_ilog(fan_in).map_or(0, |below| below + 1)
+}
+
+/// How a multiplier with registers is written, so that Yosys puts those inside the block.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct MultiplierText {
+    pub attributes: String,
+    /// The body of `multiplier.sv` as the family's primitive, where Yosys cannot infer that.
+    pub primitive: String,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]
 pub struct Multiplier {
     /// The bits of the two signed factors that one block takes, the wider first.
     pub factor_bits: [u32; 2],
+    /// 2 for a register on each side, or 3 if there can be one in the middle too.
+    pub most_registers: usize,
+    /// Whether those are inside the block, and take no flip-flops.
+    pub holds_registers: bool,
+    /// Whether it gets them at any clock, because nextpnr does not time a path through it.
+    pub needs_registers: bool,
     /// A constant factor with at most this many signed digits is cheaper as shifts and additions.
     pub max_shifted_terms: usize,
     /// Whether a block takes two unsigned factors of its full widths too.
@@ -140,42 +181,6 @@ pub struct MathTables {
     pub max_bits: usize,
 }
 
-#[derive(Clone, Debug, Deserialize)]
-pub struct BlockRam {
-    pub price: u64,
-    /// A bank with fewer words is not expected to be block RAM.
-    pub min_words: usize,
-    /// The bits that one write enable covers.
-    pub byte_bits: u64,
-    pub shapes: Vec<BlockShape>,
-}
-
-#[derive(Clone, Copy, Debug, Deserialize)]
-pub struct BlockShape {
-    pub width: u64,
-    pub words: u64,
-    /// Whether both ports can read. Otherwise one reads and the other writes.
-    pub is_dual_port: bool,
-}
-
-/// One RAM that is made of lookup tables.
-#[derive(Clone, Copy, Debug, Deserialize)]
-pub struct DistributedRam {
-    pub price: u64,
-    pub width: u64,
-    pub words: u64,
-    pub lookup_tables: u64,
-}
-
-/// A memory of flip-flops, or a constant one of lookup tables.
-#[derive(Clone, Copy, Debug, Deserialize)]
-pub struct LogicMemory {
-    pub price_per_bit: u64,
-    pub constant_bits_per_price: u64,
-    /// For each bit of an element.
-    pub constant_tables_per_32_words: u64,
-}
-
 /// The lookup tables of a queue's control: at depth 1, at depth 2, and by the bits of a ring's pointer.
 #[derive(Clone, Copy, Debug, Deserialize)]
 pub struct QueueCost {
@@ -193,6 +198,8 @@ pub struct AxiCost {
     pub mover_flip_flops: LinearCost,
     /// For each bit of the bus, at each level of the shifters that align it.
     pub tables_per_shifter_bit: u64,
+    /// The lookup tables on their longest path, beside a carry chain.
+    pub levels: u32,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]

@@ -1,11 +1,11 @@
-//! Gates of one bit. Constants fold and equal gates merge as they are made; what nothing needs is left out
-//! when they are counted.
+//! Gates of one bit. Constants fold and equal gates merge as they are made.
 
 use std::ops::Not;
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
-use super::Resources;
+use super::Cost;
 
 /// Twice a gate's number, plus one for its opposite.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -23,7 +23,11 @@ impl Bit {
         self.gate() == 0
     }
 
-    fn gate(self) -> usize {
+    pub fn is_inverted(self) -> bool {
+        self.0 & 1 == 1
+    }
+
+    pub fn gate(self) -> usize {
         self.0 as usize / 2
     }
 }
@@ -38,28 +42,69 @@ impl Not for Bit {
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Kind {
-    /// It costs nothing, and needs all its inputs. The number tells apart the outputs of one thing.
-    Wire(u32),
+    /// Begins a path: an input, or a block's output. Its own inputs are what it needs in earlier cycles.
+    Source(Cost),
+    /// Ends the paths from its inputs, at a block or an output.
+    End(Cost),
+    /// A wire that was read before it was driven.
+    Alias,
     And,
     Xor,
     Select,
-    /// A choice of a constant, which a flip-flop's reset makes for free.
+    /// Zero if its first input is set, and otherwise its second. A flip-flop's reset does that for free.
     Force,
-    /// One place of a carry chain.
+    /// One place of a carry chain, and its sum.
     Carry,
+    CarryOut,
+    /// Its data, its enable, and then any resets.
     FlipFlop,
+    /// A block with no registers.
     Multiplier,
+    /// One bit of its result.
+    Product(u32),
+}
+
+impl Kind {
+    /// Whether it goes into a lookup table.
+    pub fn is_logic(self) -> bool {
+        matches!(self, Self::And | Self::Xor | Self::Select | Self::Force)
+    }
+
+    /// Whether its output follows its inputs within a cycle.
+    pub fn is_combinational(self) -> bool {
+        !matches!(self, Self::Source(_) | Self::End(_) | Self::FlipFlop)
+    }
+}
+
+type Inputs = SmallVec<[Bit; 4]>;
+
+pub struct Gate {
+    pub kind: Kind,
+    pub bits: Inputs,
+    /// What [`Gates::origin`] was when it was made.
+    pub origin: u32,
+}
+
+impl Gate {
+    /// The gates that it reads.
+    pub fn inputs(&self) -> impl Iterator<Item = usize> {
+        self.bits.iter().filter(|bit| !bit.is_constant()).map(|bit| bit.gate())
+    }
 }
 
 pub struct Gates {
-    gates: Vec<(Kind, Vec<Bit>)>,
-    shared: FxHashMap<(Kind, Vec<Bit>), Bit>,
+    pub gates: Vec<Gate>,
+    shared: FxHashMap<(Kind, Inputs), Bit>,
+    /// A number for the item of the netlist that is being built.
+    pub origin: u32,
+    /// A narrower sum is made of logic.
+    pub min_carry_bits: usize,
     /// What the world outside sees.
     pub outputs: Vec<Bit>,
 }
 
 /// How many gates and outputs need each gate.
-pub struct Uses(Vec<u32>);
+pub struct Uses(pub Vec<u32>);
 
 impl Uses {
     pub fn has(&self, bit: Bit) -> bool {
@@ -67,34 +112,63 @@ impl Uses {
     }
 }
 
-impl Default for Gates {
-    fn default() -> Self {
-        Self { gates: vec![(Kind::Wire(0), Vec::new())], shared: FxHashMap::default(), outputs: Vec::new() }
-    }
-}
-
 impl Gates {
-    /// A bit that comes from outside, or whose inputs [`Self::connect`] gives later.
-    pub fn wire(&mut self) -> Bit {
-        self.gates.push((Kind::Wire(0), Vec::new()));
+    pub fn new(min_carry_bits: usize) -> Self {
+        let (shared, outputs) = Default::default();
+        let mut gates = Self { gates: Vec::new(), shared, origin: 0, min_carry_bits, outputs };
+        // The first gate is the constant.
+        gates.source(Cost::default());
+        gates
+    }
+
+    fn push(&mut self, kind: Kind, inputs: &[Bit]) -> Bit {
+        self.gates.push(Gate { kind, bits: inputs.into(), origin: self.origin });
         Bit(2 * (self.gates.len() as u32 - 1))
     }
 
-    pub fn wires(&mut self, count: u32) -> Vec<Bit> {
-        (0..count).map(|_| self.wire()).collect()
+    pub fn source(&mut self, cost: Cost) -> Bit {
+        self.push(Kind::Source(cost), &[])
     }
 
-    pub fn connect(&mut self, wire: Bit, inputs: &[Bit]) {
-        if !wire.is_constant() {
-            self.gates[wire.gate()].1.extend(inputs);
+    pub fn end(&mut self, cost: Cost, inputs: &[Bit]) -> Bit {
+        self.push(Kind::End(cost), inputs)
+    }
+
+    /// Says that a source is a block's output, which needs these.
+    pub fn feed(&mut self, source: Bit, inputs: &[Bit]) {
+        if !source.is_constant() {
+            let gate = &mut self.gates[source.gate()];
+            gate.bits.extend_from_slice(inputs);
+            gate.origin = self.origin;
+        }
+    }
+
+    /// Says that what was taken for a source is really another bit.
+    pub fn alias(&mut self, source: Bit, bit: Bit) {
+        if !source.is_constant() && source != bit {
+            self.gates[source.gate()] = Gate { kind: Kind::Alias, bits: [bit][..].into(), origin: 0 };
+        }
+    }
+
+    pub fn resolved(&self, mut bit: Bit) -> Bit {
+        while let Gate { kind: Kind::Alias, bits, .. } = &self.gates[bit.gate()] {
+            bit = Bit(bits[0].0 ^ (bit.0 & 1));
+        }
+        bit
+    }
+
+    /// Once all is built, this makes every gate read past the aliases.
+    pub fn resolve_aliases(&mut self) {
+        self.shared = FxHashMap::default();
+        for number in 0..self.gates.len() {
+            self.gates[number].bits = self.gates[number].bits.iter().map(|bit| self.resolved(*bit)).collect();
         }
     }
 
     pub fn gate(&mut self, kind: Kind, inputs: &[Bit]) -> Bit {
-        *self.shared.entry((kind, inputs.to_vec())).or_insert_with_key(|gate| {
-            self.gates.push(gate.clone());
-            Bit(2 * (self.gates.len() as u32 - 1))
-        })
+        let next = Bit(2 * self.gates.len() as u32);
+        let bit = *self.shared.entry((kind, inputs.into())).or_insert(next);
+        if bit == next { self.push(kind, inputs) } else { bit }
     }
 
     pub fn and(&mut self, x: Bit, y: Bit) -> Bit {
@@ -113,7 +187,7 @@ impl Gates {
     pub fn xor(&mut self, x: Bit, y: Bit) -> Bit {
         match (x.min(y), x.max(y)) {
             (x, y) if x.is_constant() || x.gate() == y.gate() => Bit(x.0 ^ y.0),
-            (x, y) => self.gate(Kind::Xor, &[x, y]),
+            (x, y) => Bit(self.gate(Kind::Xor, &[Bit(x.0 & !1), Bit(y.0 & !1)]).0 ^ ((x.0 ^ y.0) & 1)),
         }
     }
 
@@ -130,17 +204,18 @@ impl Gates {
         }
     }
 
-    /// A balanced tree of `or`.
-    pub fn any(&mut self, bits: &[Bit]) -> Bit {
-        match bits {
-            [] => Bit::ZERO,
-            [only] => *only,
-            _ => {
-                let (low, high) = bits.split_at(bits.len().next_power_of_two() / 2);
-                let (low, high) = (self.any(low), self.any(high));
-                self.or(low, high)
-            }
+    /// A balanced tree of one gate. There is at least one bit.
+    pub fn tree(&mut self, gate: fn(&mut Self, Bit, Bit) -> Bit, bits: &[Bit]) -> Bit {
+        if let [only] = bits {
+            return *only;
         }
+        let (low, high) = bits.split_at(bits.len().next_power_of_two() / 2);
+        let (low, high) = (self.tree(gate, low), self.tree(gate, high));
+        gate(self, low, high)
+    }
+
+    pub fn any(&mut self, bits: &[Bit]) -> Bit {
+        if bits.is_empty() { Bit::ZERO } else { self.tree(Self::or, bits) }
     }
 
     /// The sum of three bits, and their carry.
@@ -151,7 +226,7 @@ impl Gates {
             [x, y, other] if x == y && x.is_constant() => (other, x),
             _ => {
                 let sum = self.gate(Kind::Carry, &bits);
-                (sum, self.gate(Kind::Wire(0), &[sum]))
+                (sum, self.gate(Kind::CarryOut, &[sum]))
             }
         }
     }
@@ -165,47 +240,9 @@ impl Gates {
         while let Some(bit) = waiting.pop() {
             uses[bit.gate()] += 1;
             if uses[bit.gate()] == 1 {
-                waiting.extend(&self.gates[bit.gate()].1);
+                waiting.extend(&self.gates[bit.gate()].bits);
             }
         }
         Uses(uses)
-    }
-
-    pub fn count(&self, Uses(uses): &Uses, table_inputs: usize) -> Resources {
-        let (mut resources, mut tables) = (Resources::default(), 0u64);
-        let mut resets = vec![false; self.gates.len()];
-        for ((kind, inputs), count) in self.gates.iter().zip(uses) {
-            if *kind == Kind::FlipFlop && *count > 0 {
-                resets[inputs[0].gate()] = uses[inputs[0].gate()] == 1;
-            }
-        }
-        // For each gate of logic, the inputs of the table that it is the output of.
-        let mut leaves = vec![Vec::<usize>::new(); self.gates.len()];
-        for (number, (kind, inputs)) in self.gates.iter().enumerate().filter(|(number, _)| uses[*number] > 0)
-        {
-            match kind {
-                Kind::Wire(_) => {}
-                Kind::Carry => resources.lookup_tables += 1,
-                Kind::FlipFlop => resources.flip_flops += 1,
-                Kind::Multiplier => resources.multipliers += 1,
-                Kind::Force if resets[number] => {}
-                Kind::And | Kind::Xor | Kind::Select | Kind::Force => {
-                    let mut own: Vec<_> = inputs.iter().map(|input| input.gate()).collect();
-                    tables += 1;
-                    // A table takes in the logic that only it needs, while that fits.
-                    for input in own.clone().into_iter().filter(|input| uses[*input] == 1) {
-                        let others =
-                            own.iter().filter(|leaf| **leaf != input && !leaves[input].contains(leaf));
-                        let merged: Vec<_> = others.chain(&leaves[input]).copied().collect();
-                        if !leaves[input].is_empty() && merged.len() <= table_inputs {
-                            (own, tables) = (merged, tables - 1);
-                        }
-                    }
-                    leaves[number] = own;
-                }
-            }
-        }
-        resources.lookup_tables += tables;
-        resources
     }
 }

@@ -1,102 +1,69 @@
-//! Whether a memory becomes block RAM, lookup tables or flip-flops, and how much of them.
-//!
-//! Yosys prices each way of building it and takes the cheapest. The part has its prices.
+//! What a memory takes of a part, and what it adds to the paths through it.
 
-use super::Resources;
-use crate::part::{BlockRam, BlockShape, DistributedRam, LogicMemory, Part};
+use super::{Cost, Tally};
+use crate::part::{Element, MemoryStyle, MemoryUse, Part, Piece};
 
-#[derive(Clone, Copy)]
-pub struct MemoryUse {
-    pub width: u64,
-    pub size: u64,
-    pub reads: u64,
-    pub writes: u64,
-    /// How many equal parts of an element can be written apart.
-    pub fields: u64,
-    /// Whether a read follows its address register, as a queue's does, and has no register of its own.
-    pub shows_writes: bool,
-    /// Whether the write has a read's address, so that the two take one port.
-    pub shares_port: bool,
+pub fn tally(usage: MemoryUse, part: &Part) -> Tally {
+    let mut tally = Tally::default();
+    let MemoryUse { width, size, reads, writes, shows_writes, .. } = usage;
+    if width == 0 || reads == 0 {
+        return tally;
+    }
+    let (form, bits) = (usage.form(part), width * size);
+    let (choices, enables) = usage.steering(form.rows);
+    tally.rest.memory_bits = bits;
+    tally.rest.flip_flops = if shows_writes { 0 } else { reads * width };
+    (tally.pieces[Piece::Choice], tally.pieces[Piece::Table]) = (choices as f64, enables as f64);
+    match form.style {
+        MemoryStyle::Logic if writes == 0 => {
+            let leaves = size.div_ceil(1 << part.table_inputs);
+            tally.pieces[Piece::Table] = (reads * width * leaves) as f64;
+            tally.pieces[Piece::Choice] = (reads * width * (leaves - 1)) as f64;
+        }
+        MemoryStyle::Logic => {
+            tally.pieces[Piece::Choice] += (bits * (writes - 1)) as f64;
+            tally.rest.flip_flops += bits;
+        }
+        MemoryStyle::Distributed => tally.rest.lookup_tables = form.size,
+        MemoryStyle::Block => {
+            let bypass = if shows_writes { width + 1 } else { 0 };
+            tally.pieces[Piece::Table] += bypass as f64;
+            tally.rest.flip_flops = reads * u64::from(form.rows.next_power_of_two().ilog2()) + bypass;
+            tally.rest.block_rams = form.size;
+        }
+    }
+    tally
 }
 
-impl MemoryUse {
-    pub fn resources(self, part: &Part) -> Resources {
-        if self.width == 0 || self.reads == 0 {
-            return Resources::default();
+pub struct MemoryCosts {
+    pub read: Cost,
+    pub write: Cost,
+    pub write_data: Cost,
+    pub output: Cost,
+}
+
+pub fn costs(usage: MemoryUse, part: &Part) -> MemoryCosts {
+    let form = usage.form(part);
+    let (rows, decoding) = (part.multiplexer_levels(form.rows as usize), u32::from(form.rows > 1));
+    let loads = |count: u64| u32::try_from(count).unwrap_or(u32::MAX);
+    if form.style == MemoryStyle::Block {
+        let input = Cost { loads: loads(form.size), ..Cost::of(Element::MemoryInput) };
+        let output = Cost { tables: rows, ..Cost::of(Element::MemoryOutput) };
+        let write_data = Cost { loads: loads(form.rows), ..input };
+        return MemoryCosts { read: input, write: Cost { tables: decoding, ..input }, write_data, output };
+    }
+    let (tables, cells) = match form.style {
+        MemoryStyle::Logic if usage.writes == 0 => {
+            let leaves = usage.size.div_ceil(1 << part.table_inputs);
+            (1 + part.multiplexer_levels(leaves as usize), leaves * usage.width)
         }
-        // No RAM has a port to spare for reads once two are taken by writes.
-        let blocks = part
-            .block_ram
-            .shapes
-            .iter()
-            .filter(|_| self.writes <= 1)
-            .map(|shape| self.in_blocks(&part.block_ram, *shape));
-        let small =
-            part.distributed_ram.filter(|_| self.writes == 1).map(|ram| self.in_distributed_rams(ram));
-        let ways = [self.in_logic(part.logic_memory)].into_iter().chain(small).chain(blocks);
-        let (_, cheapest) = ways.min_by_key(|(price, _)| *price).expect("logic always serves");
-        Resources { memory_bits: self.width * self.size, ..cheapest }
-    }
-
-    fn field_bits(self) -> u64 {
-        self.width.div_ceil(self.fields)
-    }
-
-    fn output_registers(self) -> u64 {
-        if self.shows_writes { 0 } else { self.reads * self.width }
-    }
-
-    /// For choosing among `rows` parts, each of which has some of the addresses: the price, and the tables.
-    fn choosing(self, rows: u64) -> (u64, u64) {
-        let (choices, enables) =
-            ((rows - 1) * self.width * self.reads, u64::from(rows > 1) * rows * self.writes);
-        (choices + enables, choices + enables)
-    }
-
-    /// Yosys adds a little for the logic that emulates each kind of read port, whatever the family.
-    fn port_price(self) -> u64 {
-        4 * self.reads * if self.shows_writes { 4 } else { 1 }
-    }
-
-    fn in_logic(self, costs: LogicMemory) -> (u64, Resources) {
-        let bits = self.width * self.size;
-        if self.writes == 0 {
-            let tables =
-                self.reads * self.width * (self.size * costs.constant_tables_per_32_words / 32).max(1);
-            return (bits / costs.constant_bits_per_price, Resources::logic(tables, self.output_registers()));
-        }
-        let tables = self.choosing(self.size).1 + bits * (self.writes - 1);
-        (costs.price_per_bit * bits, Resources::logic(tables, bits + self.output_registers()))
-    }
-
-    fn in_distributed_rams(self, ram: DistributedRam) -> (u64, Resources) {
-        let rows = self.size.div_ceil(ram.words);
-        let (rams, (price, tables)) =
-            (rows * self.fields * self.field_bits().div_ceil(ram.width) * self.reads, self.choosing(rows));
-        let resources = Resources::logic(rams * ram.lookup_tables + tables, self.output_registers());
-        (rams * ram.price + price + self.port_price(), resources)
-    }
-
-    fn in_blocks(
-        self,
-        ram: &BlockRam,
-        BlockShape { width: word, words, is_dual_port }: BlockShape,
-    ) -> (u64, Resources) {
-        let rows = self.size.div_ceil(words);
-        // Rows lie side by side in a block's word, as far as write enables can tell them apart.
-        let row_bits = self.fields
-            * self.field_bits().next_multiple_of(if self.writes == 0 { 1 } else { word.min(ram.byte_bits) });
-        let copies = if is_dual_port && self.writes == 0 {
-            self.reads.div_ceil(2)
-        } else if is_dual_port && self.shares_port {
-            (self.reads - 1).max(1)
-        } else {
-            self.reads
-        };
-        let (block_rams, (price, tables)) = ((rows * row_bits).div_ceil(word) * copies, self.choosing(rows));
-        let bypass = if self.shows_writes { self.width + 1 } else { 0 };
-        let selectors = self.reads * u64::from(rows.next_power_of_two().ilog2());
-        let resources = Resources { block_rams, ..Resources::logic(tables + bypass, selectors + bypass) };
-        (block_rams * ram.price + price + self.port_price(), resources)
+        MemoryStyle::Logic => (rows, form.rows * usage.width / 2),
+        _ => (1 + rows, form.rows * usage.width),
+    };
+    MemoryCosts {
+        read: Cost { loads: loads(cells), ..Cost::tables(tables) },
+        write: Cost { tables: decoding, loads: loads(cells / 4), ..Cost::of(Element::Enable) },
+        write_data: Cost { loads: loads(form.rows), ..Cost::default() },
+        output: Cost::default(),
     }
 }

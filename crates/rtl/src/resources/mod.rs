@@ -1,24 +1,75 @@
-//! What a netlist takes of a part, estimated without any tool.
+//! What a netlist takes of a part, and how long its paths are, estimated without any tool.
 //!
-//! Each module is turned into gates of one bit, so that what is constant, repeated or unused costs nothing, as
-//! after synthesis. Memories and the hand-written modules are counted by formulas.
+//! It does in small what synthesis does. Each module is turned into gates of one bit, so that what is constant,
+//! repeated or unused costs nothing, and the gates are packed into the part's cells. Memories and the
+//! hand-written modules are counted by formulas.
 
+mod cells;
 mod gates;
+mod mapping;
 mod memory;
+mod model;
 mod module;
+mod paths;
 mod templates;
 mod words;
 
-use std::collections::VecDeque;
 use std::iter::Sum;
 use std::ops::{Add, AddAssign};
-use std::rc::Rc;
 
 use indexmap::IndexMap;
-use module::{Summaries, Summary};
+pub use model::{CriticalPath, Model};
 
-use crate::netlist::Module;
-use crate::part::Part;
+use crate::part::{Element, Part, Pieces};
+
+/// What something adds to a path through it.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+struct Cost {
+    element: Option<Element>,
+    /// Levels of lookup tables.
+    tables: u32,
+    /// The fan-out of a net inside it.
+    loads: u32,
+}
+
+impl Cost {
+    fn of(element: Element) -> Self {
+        Self { element: Some(element), ..Self::default() }
+    }
+
+    fn tables(tables: u32) -> Self {
+        Self { tables, ..Self::default() }
+    }
+}
+
+/// Resources, with the logic still as the pieces that the part prices.
+#[derive(Clone, Copy, Default)]
+pub struct Tally {
+    pub pieces: Pieces,
+    pub rest: Resources,
+}
+
+impl Tally {
+    fn priced(&self, part: &Part) -> Resources {
+        let tables: f64 = self.pieces.iter().map(|(piece, count)| count * part.logic.tables[piece]).sum();
+        self.rest + Resources::logic(tables.round() as u64, 0)
+    }
+}
+
+impl From<Resources> for Tally {
+    fn from(rest: Resources) -> Self {
+        Self { rest, ..Self::default() }
+    }
+}
+
+impl AddAssign for Tally {
+    fn add_assign(&mut self, other: Self) {
+        self.rest += other.rest;
+        for (piece, count) in other.pieces {
+            self.pieces[piece] += count;
+        }
+    }
+}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Resources {
@@ -31,12 +82,14 @@ pub struct Resources {
     pub memory_bits: u64,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct AreaEstimate {
     /// By the function's name in [`crate::Design::program`]: how many instances it has, and what they take
     /// together. That leaves out the functions that they launch, and the streams.
     pub kernels: IndexMap<String, (u64, Resources)>,
     pub streams: Resources,
+    /// The total before it is priced, for fitting the prices.
+    pub tally: Tally,
 }
 
 impl AreaEstimate {
@@ -44,30 +97,6 @@ impl AreaEstimate {
     pub fn total(&self) -> Resources {
         self.kernels.values().map(|(_, resources)| *resources).sum::<Resources>() + self.streams
     }
-}
-
-fn summarize(top: &Module, part: &Part) -> Rc<Summary> {
-    Summaries { part, known: Default::default() }.of(top, Vec::new())
-}
-
-/// `top` is a function's module.
-pub fn estimate(top: &Module, part: &Part) -> AreaEstimate {
-    let (mut estimate, top) = (AreaEstimate::default(), summarize(top, part));
-    let mut instances = VecDeque::from([&top]);
-    while let Some(instance) = instances.pop_front() {
-        let (count, resources) =
-            estimate.kernels.entry(instance.function.clone().unwrap_or_default()).or_default();
-        *count += 1;
-        *resources += instance.own;
-        estimate.streams += instance.queues;
-        instances.extend(&instance.kernels);
-    }
-    estimate
-}
-
-/// Without the functions' modules that it holds.
-pub fn of_module_alone(module: &Module, part: &Part) -> Resources {
-    summarize(module, part).own
 }
 
 impl Resources {

@@ -3,56 +3,81 @@
 
 use std::rc::Rc;
 
-use alluvion_ir::BigInt;
+use alluvion_ir::{BigInt, Span};
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
-use super::gates::{Bit, Gates, Uses};
-use super::memory::MemoryUse;
+use super::cells::{self, Cell};
+use super::gates::{Bit, Gates};
 use super::words::{Word, evaluate, select};
-use super::{Resources, templates};
+use super::{Cost, Tally, memory, templates};
 use crate::netlist::{
-    Body, Expression, Instance, Item, Memory, Module, Register, Signal, SignalId, Template,
+    Body, Expression, Instance, Item, Memory, MemoryAccess, Module, Register, Signal, SignalId, Template,
 };
-use crate::part::Part;
+use crate::part::{Element, MemoryUse, Part};
 
 /// A register that proves constant may make others so, and then the gates are built again, this often at most.
 const MAX_ROUNDS: usize = 6;
 
 /// What an instance of a module takes.
-pub struct Summary {
+pub struct Summary<'netlist> {
     pub function: Option<String>,
-    /// Without its kernels and its queues.
-    pub own: Resources,
-    pub queues: Resources,
-    pub kernels: Vec<Rc<Summary>>,
+    pub origins: Vec<Origin<'netlist>>,
+    /// For each origin.
+    pub tallies: Vec<Tally>,
+    pub cells: Vec<Cell>,
+    pub kernels: Vec<Rc<Summary<'netlist>>>,
     /// For each input, the bits that matter. Synthesis flattens the design, so a caller keeps only those.
     needed: SecondaryMap<SignalId, Vec<bool>>,
+}
+
+/// One item of the netlist.
+pub struct Origin<'netlist> {
+    pub module: &'netlist Module,
+    /// What it drives.
+    pub signals: Vec<SignalId>,
+    pub span: Option<&'netlist Span>,
+    pub is_queue: bool,
 }
 
 /// Signals of which some bits are known before any gate is built. `None` is a bit that varies.
 type Constants = Vec<(SignalId, Vec<Option<Bit>>)>;
 
+/// What a module's inputs are driven by.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct Surroundings {
+    constants: Constants,
+    /// The inputs that come later than a flip-flop's output.
+    late: Vec<(SignalId, Cost)>,
+    /// Whether its outputs lead to other logic. Those of the top module are taken to lead to flip-flops.
+    is_inner: bool,
+}
+
 pub struct Summaries<'netlist> {
     pub part: &'netlist Part,
-    pub known: FxHashMap<(&'netlist str, Constants), Rc<Summary>>,
+    pub known: FxHashMap<(&'netlist str, Surroundings), Rc<Summary<'netlist>>>,
 }
 
 impl<'netlist> Summaries<'netlist> {
-    pub fn of(&mut self, module: &'netlist Module, inputs: Constants) -> Rc<Summary> {
-        let key = (module.name.as_str(), inputs);
+    pub fn of(&mut self, module: &'netlist Module, surroundings: Surroundings) -> Rc<Summary<'netlist>> {
+        let key = (module.name.as_str(), surroundings);
         if let Some(summary) = self.known.get(&key) {
             return summary.clone();
         }
-        let mut constants: FxHashMap<_, _> = key.1.iter().cloned().chain(table_constants(module)).collect();
+        let Surroundings { constants, late, is_inner } = key.1.clone();
+        let mut constants: FxHashMap<_, _> = constants.into_iter().chain(table_constants(module)).collect();
+        let late: FxHashMap<_, _> = late.into_iter().chain(block_outputs(module, self.part)).collect();
         let mut round = 1;
         loop {
-            let mut sketch =
-                Sketch { summaries: self, gates: Gates::default(), kernels: Vec::new(), blocks: Vec::new() };
-            let mut scope = Scope { words: SecondaryMap::new(), constants: &constants, proved: Vec::new() };
-            sketch.add_items(module, &mut scope);
+            let gates = Gates::new(self.part.logic.min_carry_bits as usize);
+            let (origins, kernels, blocks) = Default::default();
+            let mut sketch = Sketch { summaries: self, gates, origins, kernels, blocks };
+            sketch.begin(Origin { module, signals: Vec::new(), span: None, is_queue: false });
+            let (words, proved) = Default::default();
+            let mut scope = Scope { words, constants: &constants, late: late.clone(), proved };
+            sketch.add_items(module, &mut scope, None);
             if scope.proved.is_empty() || round == MAX_ROUNDS {
-                let summary = Rc::new(sketch.count(module, &mut scope));
+                let summary = Rc::new(sketch.finish(module, &mut scope, is_inner));
                 self.known.insert(key, summary.clone());
                 return summary;
             }
@@ -61,6 +86,26 @@ impl<'netlist> Summaries<'netlist> {
             round += 1;
         }
     }
+}
+
+/// The signals that a module's memories and hand-written modules drive with data, and when those come.
+fn block_outputs(module: &Module, part: &Part) -> Vec<(SignalId, Cost)> {
+    let mut outputs = Vec::new();
+    for instance in module.instances() {
+        for (port, signal) in instance.outputs() {
+            match &instance.module.body {
+                Body::Memory(memory) => outputs.push((signal.id, memory::costs(memory.usage(), part).output)),
+                Body::Template(template)
+                    if instance.module.name_of(port) == templates::data_ports(*template).1 =>
+                {
+                    outputs.push((signal.id, templates::output_cost(*template, part)))
+                }
+                _ => {}
+            }
+        }
+    }
+    outputs.retain(|(_, cost)| *cost != Cost::default());
+    outputs
 }
 
 /// The outputs of constant memories: a bit that is the same in every element is that constant.
@@ -86,6 +131,7 @@ fn table_constants(module: &Module) -> Constants {
 struct Scope<'round> {
     words: SecondaryMap<SignalId, Option<Word>>,
     constants: &'round FxHashMap<SignalId, Vec<Option<Bit>>>,
+    late: FxHashMap<SignalId, Cost>,
     /// The signals that were read before their drivers showed them to be constant.
     proved: Constants,
 }
@@ -94,10 +140,9 @@ impl Scope<'_> {
     /// A signal that has no driver so far is made of free wires, which its driver connects later.
     fn read(&mut self, gates: &mut Gates, module: &Module, Signal { id, low, width }: Signal) -> Word {
         let word = self.words[id].get_or_insert_with(|| {
-            Word::plain(match self.constants.get(&id) {
-                Some(bits) => bits.iter().map(|bit| bit.unwrap_or_else(|| gates.wire())).collect(),
-                None => gates.wires(module.signals[id].width),
-            })
+            let (known, cost) = (self.constants.get(&id), self.late.get(&id).copied().unwrap_or_default());
+            let bit = |place| known.and_then(|bits| bits[place]).unwrap_or_else(|| gates.source(cost));
+            Word::plain((0..module.signals[id].width as usize).map(bit).collect())
         });
         Word { bits: word.bits[low as usize..][..width as usize].to_vec(), is_computed: word.is_computed }
     }
@@ -111,13 +156,17 @@ impl Scope<'_> {
             self.words[signal.id] = Some(word);
             return;
         };
-        if word.is_constant() && !early.is_constant() {
-            self.proved.push((signal.id, word.bits.iter().copied().map(Some).collect()));
+        if word.bits.iter().zip(&early.bits).any(|(bit, early)| bit.is_constant() && !early.is_constant()) {
+            self.proved.push((signal.id, known_bits(&word.bits)));
         }
         for (wire, bit) in early.bits.iter().zip(word.bits) {
-            gates.connect(*wire, &[bit]);
+            gates.alias(*wire, bit);
         }
     }
+}
+
+fn known_bits(bits: &[Bit]) -> Vec<Option<Bit>> {
+    bits.iter().map(|bit| bit.is_constant().then_some(*bit)).collect()
 }
 
 /// What is counted by a formula, once it is known which of its bits matter.
@@ -131,25 +180,50 @@ enum Block<'netlist> {
 struct Sketch<'own, 'netlist> {
     summaries: &'own mut Summaries<'netlist>,
     gates: Gates,
-    kernels: Vec<Rc<Summary>>,
-    blocks: Vec<Block<'netlist>>,
+    origins: Vec<Origin<'netlist>>,
+    kernels: Vec<Rc<Summary<'netlist>>>,
+    /// Each with its origin.
+    blocks: Vec<(Block<'netlist>, u32)>,
 }
 
 impl<'netlist> Sketch<'_, 'netlist> {
-    fn add_items(&mut self, module: &'netlist Module, scope: &mut Scope) {
+    fn begin(&mut self, origin: Origin<'netlist>) {
+        self.gates.origin = self.origins.len() as u32;
+        self.origins.push(origin);
+    }
+
+    /// `span` is the user's line, until an item gives another.
+    fn add_items(&mut self, module: &'netlist Module, scope: &mut Scope, mut span: Option<&'netlist Span>) {
         for item in module.items() {
             alluvion_ir::interrupt::checkpoint();
+            let origin = |signals| Origin { module, signals, span, is_queue: false };
             let (signal, word) = match item {
-                Item::Heading(_) | Item::Source(_) | Item::Declare(_) => continue,
+                Item::Declare(_) => continue,
+                Item::Heading(_) => {
+                    span = None;
+                    continue;
+                }
+                Item::Source(source) => {
+                    span = Some(source);
+                    continue;
+                }
                 Item::Wire(signal, value) | Item::Assign(signal, value) => {
+                    self.begin(origin(vec![signal.id]));
                     (*signal, scope.value(&mut self.gates, module, value))
                 }
                 Item::Multiplexer { output, index, options, .. } => {
+                    self.begin(origin(vec![output.id]));
                     (*output, self.multiplexer(module, scope, *index, options))
                 }
-                Item::Register(register) => (register.signal, self.register(module, scope, register)),
+                Item::Register(register) => {
+                    self.begin(origin(Vec::new()));
+                    (register.signal, self.register(module, scope, register))
+                }
                 Item::Instance(instance) => {
-                    self.add_instance(module, scope, instance);
+                    let is_queue = matches!(instance.module.body, Body::Template(Template::Queue { .. }));
+                    let signals = instance.outputs().map(|(_, signal)| signal.id).collect();
+                    self.begin(Origin { is_queue, ..origin(signals) });
+                    self.add_instance(module, scope, instance, span);
                     continue;
                 }
             };
@@ -190,15 +264,22 @@ impl<'netlist> Sketch<'_, 'netlist> {
         data
     }
 
-    fn add_instance(&mut self, module: &Module, scope: &mut Scope, instance: &'netlist Instance) {
-        let inner = &*instance.module;
+    fn add_instance(
+        &mut self,
+        module: &Module,
+        scope: &mut Scope,
+        instance: &'netlist Instance,
+        span: Option<&'netlist Span>,
+    ) {
+        let (inner, part) = (&*instance.module, self.summaries.part);
         let mut words = SecondaryMap::<SignalId, Option<Word>>::new();
         for (port, value) in instance.inputs() {
             words[port.id] = Some(Word::plain(scope.value(&mut self.gates, module, value).bits));
         }
         if let Body::Logic(_, None) = inner.body {
-            let mut own = Scope { words, constants: &FxHashMap::default(), proved: Vec::new() };
-            self.add_items(inner, &mut own);
+            let late = block_outputs(inner, part).into_iter().collect();
+            let mut own = Scope { words, constants: &FxHashMap::default(), late, proved: Vec::new() };
+            self.add_items(inner, &mut own, span);
             for (port, signal) in instance.outputs() {
                 let word = own.read(&mut self.gates, inner, port);
                 scope.drive(&mut self.gates, signal, word);
@@ -210,95 +291,127 @@ impl<'netlist> Sketch<'_, 'netlist> {
         }
         let bits = |port: Signal| &words[port.id].as_ref().expect("every port is connected").bits[..];
         match &inner.body {
-            Body::Logic(..) => {
-                let inputs = || instance.inputs().map(|(port, _)| (port.id, bits(*port)));
-                let fixed = inputs().filter(|(_, bits)| bits.iter().all(|bit| bit.is_constant()));
-                let constants = fixed.map(|(port, bits)| (port, bits.iter().copied().map(Some).collect()));
-                let summary = self.summaries.of(inner, constants.collect());
-                for (port, bits) in inputs() {
-                    let needed = bits.iter().zip(&summary.needed[port]).filter(|(_, is_needed)| **is_needed);
-                    self.gates.outputs.extend(needed.map(|(bit, _)| *bit));
-                }
-                self.kernels.push(summary);
-            }
-            Body::Memory(memory) => {
-                for read in &memory.reads {
-                    let controls = self.gates.wire();
-                    for port in memory.writes.iter().chain([read]) {
-                        self.gates.connect(controls, &[bits(port.enable), bits(port.address)].concat());
-                    }
-                    for (place, bit) in bits(read.data).iter().enumerate() {
-                        let written = memory.writes.iter().map(|write| bits(write.data)[place]);
-                        self.gates.connect(*bit, &Vec::from_iter(written.chain([controls])));
-                    }
-                }
-                let reads = memory.reads.iter().map(|read| bits(read.data).to_vec());
-                self.blocks.push(Block::Memory(memory, reads.collect()));
-            }
-            Body::Template(template) => {
-                let (taken, given) = templates::data_ports(*template);
-                for (port, _) in instance.inputs().filter(|(port, _)| Some(inner.name_of(*port)) != taken) {
-                    self.gates.outputs.extend(bits(*port));
-                }
-                let given = bits(inner.ports[given]);
-                for (output, input) in
-                    given.iter().zip(taken.map_or(&[][..], |taken| bits(inner.ports[taken])))
-                {
-                    self.gates.connect(*output, &[*input]);
-                }
-                self.blocks.push(Block::Template(*template, given.to_vec()));
-            }
+            Body::Logic(..) => self.add_kernel(instance, &scope.late, bits),
+            Body::Memory(memory) => self.add_memory(memory, bits),
+            Body::Template(template) => self.add_template(instance, *template, bits),
         }
     }
 
-    fn count(mut self, module: &Module, scope: &mut Scope) -> Summary {
+    fn add_kernel<'bits>(
+        &mut self,
+        instance: &'netlist Instance,
+        late: &FxHashMap<SignalId, Cost>,
+        bits: impl Fn(Signal) -> &'bits [Bit],
+    ) {
+        let mut surroundings = Surroundings { is_inner: true, ..Surroundings::default() };
+        for (port, value) in instance.inputs() {
+            if bits(*port).iter().any(|bit| bit.is_constant()) {
+                surroundings.constants.push((port.id, known_bits(bits(*port))));
+            }
+            let cost = value.as_signal().and_then(|signal| late.get(&signal.id));
+            surroundings.late.extend(cost.map(|cost| (port.id, *cost)));
+        }
+        let summary = self.summaries.of(&instance.module, surroundings);
+        for (port, _) in instance.inputs() {
+            let needed =
+                bits(*port).iter().zip(&summary.needed[port.id]).filter(|(_, is_needed)| **is_needed);
+            let end = self.gates.end(Cost::default(), &Vec::from_iter(needed.map(|(bit, _)| *bit)));
+            self.gates.outputs.push(end);
+        }
+        self.kernels.push(summary);
+    }
+
+    fn add_memory<'bits>(&mut self, memory: &'netlist Memory, bits: impl Fn(Signal) -> &'bits [Bit]) {
+        let (gates, costs) = (&mut self.gates, memory::costs(memory.usage(), self.summaries.part));
+        let controls = |port: &MemoryAccess<Signal>| [bits(port.enable), bits(port.address)].concat();
+        let writing = gates.end(costs.write, &memory.writes.iter().flat_map(controls).collect::<Vec<_>>());
+        let mut written = Vec::new();
+        for place in 0..memory.shape.width as usize {
+            let data: Vec<_> = memory.writes.iter().map(|write| bits(write.data)[place]).collect();
+            written.push(gates.end(costs.write_data, &data));
+        }
+        for read in &memory.reads {
+            let reading = gates.end(costs.read, bits(read.address));
+            let enabled = gates.end(Cost { tables: 0, ..costs.write }, bits(read.enable));
+            for (bit, data) in bits(read.data).iter().zip(&written) {
+                gates.feed(*bit, &[reading, enabled, writing, *data]);
+            }
+        }
+        let reads = memory.reads.iter().map(|read| bits(read.data).to_vec());
+        self.blocks.push((Block::Memory(memory, reads.collect()), gates.origin));
+    }
+
+    fn add_template<'bits>(
+        &mut self,
+        instance: &Instance,
+        template: Template,
+        bits: impl Fn(Signal) -> &'bits [Bit],
+    ) {
+        let (gates, inner, cost) = (&mut self.gates, &instance.module, templates::input_cost(template));
+        let (taken, given) = templates::data_ports(template);
+        let inside = gates.source(templates::inner_cost(template, self.summaries.part));
+        let mut controls = vec![inside];
+        for (port, _) in instance.inputs().skip(1).filter(|(port, _)| Some(inner.name_of(*port)) != taken) {
+            controls.push(gates.end(cost, bits(*port)));
+        }
+        let given = bits(inner.ports[given]);
+        for (place, output) in given.iter().enumerate() {
+            let data = taken.map(|taken| gates.end(cost, &bits(inner.ports[taken])[place..=place]));
+            gates.feed(*output, data.as_slice());
+            gates.feed(*output, &controls);
+        }
+        // A multiplier whose product nothing reads is left out. The others have handshakes that still matter.
+        if !matches!(template, Template::Multiplier { .. }) {
+            gates.outputs.extend(controls);
+        }
+        self.blocks.push((Block::Template(template, given.to_vec()), gates.origin));
+    }
+
+    fn finish(mut self, module: &Module, scope: &mut Scope, is_inner: bool) -> Summary<'netlist> {
         let (outputs, inputs): (Vec<Signal>, Vec<_>) =
             module.ports.values().partition(|port| module.is_output(**port));
+        self.gates.origin = 0;
         for port in outputs {
+            // A single bit is a handshake or an enable, which goes on to the registers that it controls.
+            let cost = Cost { loads: if port.width == 1 { 16 } else { 1 }, ..Cost::of(Element::Port) };
             let word = scope.read(&mut self.gates, module, port);
-            self.gates.outputs.extend(word.bits);
+            let end = self.gates.end(if is_inner { cost } else { Cost::default() }, &word.bits);
+            self.gates.outputs.push(end);
         }
+        self.gates.resolve_aliases();
         let (part, uses) = (self.summaries.part, self.gates.uses());
-        let (mut own, mut queues) =
-            (self.gates.count(&uses, part.table_inputs as usize), Resources::default());
-        for block in &self.blocks {
-            match block {
-                Block::Memory(memory, reads) => own += used_memory(memory, reads, &uses).resources(part),
+        let is_used = |bit: &Bit| uses.has(self.gates.resolved(*bit));
+        let mut tallies = vec![Tally::default(); self.origins.len()];
+        for (block, origin) in &self.blocks {
+            tallies[*origin as usize] = match block {
+                Block::Memory(memory, reads) => memory::tally(used_memory(memory, reads, is_used), part),
+                Block::Template(Template::Multiplier { .. }, bits) if !bits.iter().any(is_used) => continue,
                 Block::Template(template, bits) => {
-                    let total = if let Template::Queue { .. } = template { &mut queues } else { &mut own };
-                    *total += templates::resources(
-                        *template,
-                        bits.iter().filter(|bit| uses.has(**bit)).count() as u64,
-                        part,
-                    );
+                    templates::tally(*template, bits.iter().filter(|bit| is_used(bit)).count() as u64, part)
                 }
-            }
+            };
         }
         let mut needed = SecondaryMap::new();
         for port in inputs {
             if let Some(word) = &scope.words[port.id] {
-                needed[port.id] = word.bits.iter().map(|bit| uses.has(*bit)).collect();
+                needed[port.id] = word.bits.iter().map(is_used).collect();
             }
         }
-        let function = if let Body::Logic(_, Some(probes)) = &module.body {
-            Some(probes.function.clone())
-        } else {
-            None
+        let function = match &module.body {
+            Body::Logic(_, Some(probes)) => Some(probes.function.clone()),
+            _ => None,
         };
-        Summary { function, own, queues, kernels: self.kernels, needed }
+        let cells = cells::pack(self.gates, &uses, part, &mut tallies);
+        Summary { function, origins: self.origins, tallies, cells, kernels: self.kernels, needed }
     }
 }
 
 /// Without the read ports and the bits that nothing needs.
-fn used_memory(memory: &Memory, reads: &[Vec<Bit>], uses: &Uses) -> MemoryUse {
-    let is_stored = |place: &usize| reads.iter().any(|bits| uses.has(bits[*place]));
+fn used_memory(memory: &Memory, reads: &[Vec<Bit>], is_used: impl Fn(&Bit) -> bool) -> MemoryUse {
+    let is_stored = |place: &usize| reads.iter().any(|bits| is_used(&bits[*place]));
     MemoryUse {
         width: (0..memory.shape.width as usize).filter(is_stored).count() as u64,
-        size: memory.shape.size as u64,
-        reads: reads.iter().filter(|bits| bits.iter().any(|bit| uses.has(*bit))).count() as u64,
-        writes: memory.writes.len() as u64,
-        fields: memory.writes.first().map_or(1, |write| write.enable.width.into()),
-        shares_port: memory.has_shared_port(),
-        shows_writes: false,
+        reads: reads.iter().filter(|bits| bits.iter().any(&is_used)).count() as u64,
+        ..memory.usage()
     }
 }

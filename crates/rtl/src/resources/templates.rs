@@ -1,52 +1,101 @@
-//! What the hand-written modules take.
+//! What the hand-written modules take, and the paths inside them.
 
-use super::Resources;
-use super::memory::MemoryUse;
+use super::{Cost, Resources, Tally, memory};
 use crate::netlist::Template;
-use crate::part::Part;
+use crate::part::{Element, MemoryUse, Part};
 
 /// The output that carries data, of which only some bits may be needed. Before it, the input that those bits
 /// come from, if there is one. Every other input is needed whole.
 pub fn data_ports(template: Template) -> (Option<&'static str>, &'static str) {
     match template {
         Template::Queue { .. } => (Some("put_data"), "get_data"),
+        Template::Multiplier { .. } => (None, "product"),
         Template::AxiControl { .. } => (None, "written"),
         Template::AxiMover { .. } => (None, "arriving"),
     }
 }
 
 /// `bits` is how many of its data are needed.
-pub fn resources(template: Template, bits: u64, part: &Part) -> Resources {
+pub fn tally(template: Template, bits: u64, part: &Part) -> Tally {
     match template {
-        Template::Queue { depth, .. } => queue(bits, depth as u64, part),
+        Template::Queue { depth, .. } => queue(bits, depth, part),
+        Template::Multiplier { left, right, stages, .. } => {
+            let registers = u64::from(left + right) + bits * (stages as u64 - 1);
+            let flip_flops = if part.multiplier.holds_registers { 0 } else { registers };
+            Resources { multipliers: 1, ..Resources::logic(0, flip_flops) }.into()
+        }
         Template::AxiControl { .. } => {
-            Resources::logic(part.axi.control_tables.of(bits), part.axi.control_flip_flops.of(bits))
+            Resources::logic(part.axi.control_tables.of(bits), part.axi.control_flip_flops.of(bits)).into()
         }
         Template::AxiMover { bus_bytes, .. } => {
             let bus = 8 * u64::from(bus_bytes);
             let shifters = part.axi.tables_per_shifter_bit * bus * u64::from(bus_bytes.ilog2());
             Resources::logic(part.axi.mover_tables.of(bus) + shifters, part.axi.mover_flip_flops.of(bus))
+                .into()
         }
     }
 }
 
-fn queue(width: u64, size: u64, part: &Part) -> Resources {
-    let built = match size {
-        ..=1 => Resources::logic(part.queue.single_tables, width + 1),
-        2 => Resources::logic(part.queue.double_tables + width, 2 * width + 2),
+fn ring(width: u64, depth: usize) -> MemoryUse {
+    MemoryUse { shows_writes: true, ..MemoryUse::plain(width as u32, depth, false) }
+}
+
+fn queue(width: u64, depth: usize, part: &Part) -> Tally {
+    let mut tally: Tally = match depth {
+        ..=1 => Resources::logic(part.queue.single_tables, width + 1).into(),
+        2 => Resources::logic(part.queue.double_tables + width, 2 * width + 2).into(),
         _ => {
-            let pointer = u64::from(size.next_power_of_two().ilog2());
-            let items = MemoryUse {
-                width,
-                size,
-                reads: 1,
-                writes: 1,
-                fields: 1,
-                shows_writes: true,
-                shares_port: false,
-            };
-            items.resources(part) + Resources::logic(part.queue.ring_tables.of(pointer), 2 * pointer + 2)
+            let pointer = u64::from(depth.next_power_of_two().ilog2());
+            let mut tally = memory::tally(ring(width, depth), part);
+            tally.rest += Resources::logic(part.queue.ring_tables.of(pointer), 2 * pointer + 2);
+            tally
         }
     };
-    Resources { memory_bits: width * size, ..built }
+    tally.rest.memory_bits = width * depth as u64;
+    tally
+}
+
+/// From an input to the register that takes it.
+pub fn input_cost(template: Template) -> Cost {
+    match template {
+        Template::Multiplier { .. } => Cost::of(Element::MultiplierInput),
+        _ => Cost::of(Element::Port),
+    }
+}
+
+/// From the clock to its data.
+pub fn output_cost(template: Template, part: &Part) -> Cost {
+    match template {
+        Template::Multiplier { .. } => Cost::of(Element::MultiplierOutput),
+        Template::Queue { width, depth: depth @ 3.. } => {
+            let costs = memory::costs(ring(width.into(), depth), part);
+            // A block RAM's read is behind a bypass. Any other follows the pointer.
+            if costs.output.element.is_some() {
+                Cost { tables: costs.output.tables + 1, ..costs.output }
+            } else {
+                costs.read
+            }
+        }
+        _ => Cost::default(),
+    }
+}
+
+/// The longest path that begins and ends inside it.
+pub fn inner_cost(template: Template, part: &Part) -> Cost {
+    match template {
+        // A register in the middle leaves less than a path with no logic takes elsewhere.
+        Template::Multiplier { stages: 3, .. } => Cost::of(Element::MultiplierInput),
+        Template::Multiplier { .. } => Cost::of(Element::MultiplierInside),
+        Template::Queue { width, depth: ..=2 } => {
+            Cost { tables: 1, loads: width, ..Cost::of(Element::Enable) }
+        }
+        Template::Queue { depth, .. } => {
+            let pointer = depth.next_power_of_two().ilog2();
+            let element = (pointer >= part.logic.min_carry_bits).then_some(Element::CarryChain);
+            Cost { element, tables: 2 + pointer / part.table_inputs, loads: 16 }
+        }
+        Template::AxiControl { .. } | Template::AxiMover { .. } => {
+            Cost { tables: part.axi.levels, loads: 256, ..Cost::of(Element::CarryChain) }
+        }
+    }
 }

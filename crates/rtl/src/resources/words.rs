@@ -69,15 +69,11 @@ pub fn evaluate(
                 Bitwise::Or => Gates::or,
                 Bitwise::Xor => Gates::xor,
             };
-            let mut result = evaluate(gates, &terms[0], read);
-            for term in &terms[1..] {
-                let term = evaluate(gates, term, read);
-                result.is_computed = !(result.is_literal() && term.is_literal());
-                for (bit, other) in result.bits.iter_mut().zip(term.bits) {
-                    *bit = gate(gates, *bit, other);
-                }
-            }
-            result
+            let terms: Vec<_> = terms.iter().map(|term| evaluate(gates, term, read)).collect();
+            let bit =
+                |place: usize| gates.tree(gate, &Vec::from_iter(terms.iter().map(|term| term.bits[place])));
+            let bits = (0..expression.width as usize).map(bit).collect();
+            Word { bits, is_computed: !terms.iter().all(Word::is_literal) }
         }
         Form::Arithmetic { operator, is_signed, operands } => {
             let [left, right] = operands.each_ref().map(|operand| evaluate(gates, operand, read));
@@ -85,19 +81,21 @@ pub fn evaluate(
             Word { bits: arithmetic(gates, *operator, *is_signed, left, right), is_computed }
         }
         Form::Priority(options, last) => {
-            let mut result = evaluate(gates, last, read);
-            for (condition, value) in options.iter().rev() {
+            let (mut otherwise, mut open) = (evaluate(gates, last, read), Vec::new());
+            for (condition, value) in options {
                 let (condition, value) = (evaluate(gates, condition, read), evaluate(gates, value, read));
                 if !condition.is_literal() {
-                    result = Word {
-                        bits: select(gates, condition.bits[0], &value.bits, &result.bits),
-                        is_computed: true,
-                    };
+                    open.push((condition.bits[0], value.bits));
                 } else if condition.bits[0] == Bit::ONE {
-                    result = value;
+                    otherwise = value;
+                    break;
                 }
             }
-            result
+            for (condition, value) in open.iter().rev() {
+                otherwise =
+                    Word { bits: select(gates, *condition, value, &otherwise.bits), is_computed: true };
+            }
+            otherwise
         }
     }
 }
@@ -140,7 +138,13 @@ pub fn select(gates: &mut Gates, condition: Bit, chosen: &[Bit], otherwise: &[Bi
 fn add(gates: &mut Gates, left: &[Bit], right: &[Bit], subtracts: bool) -> Vec<Bit> {
     let (mut carry, mut sums) = (Bit::constant(subtracts), Vec::with_capacity(left.len()));
     for (x, y) in left.iter().zip(right) {
-        let (sum, next) = gates.add([*x, if subtracts { !*y } else { *y }, carry]);
+        let y = if subtracts { !*y } else { *y };
+        let (sum, next) = if left.len() < gates.min_carry_bits {
+            let differs = gates.xor(*x, y);
+            (gates.xor(differs, carry), gates.select(differs, carry, y))
+        } else {
+            gates.add([*x, y, carry])
+        };
         sums.push(sum);
         carry = next;
     }
@@ -170,8 +174,9 @@ fn multiply(gates: &mut Gates, left: &Word, right: &Word) -> Vec<Bit> {
     }
     let (left, right) = (&left.bits[..], &right.bits[..]);
     let product = gates.gate(Kind::Multiplier, &[left.min(right), left.max(right)].concat());
-    let bit =
-        |place| if place < low_zeros { Bit::ZERO } else { gates.gate(Kind::Wire(place as u32), &[product]) };
+    let bit = |place| {
+        if place < low_zeros { Bit::ZERO } else { gates.gate(Kind::Product(place as u32), &[product]) }
+    };
     (0..width).map(bit).collect()
 }
 

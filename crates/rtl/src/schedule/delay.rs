@@ -1,51 +1,167 @@
-//! How long each operator takes on a part.
+//! How long each node takes on a part.
+//!
+//! These are guesses from one node alone. For a named chip, the netlist's real paths then correct them.
 
-use crate::circuit::{Graph, NodeId, Operator};
-use crate::part::{Delay, Part};
+use rustc_hash::FxHashMap;
+
+use crate::circuit::{Circuit, Graph, Home, NodeId, Operator, Storage};
+use crate::part::{Delay, Element, MemoryStyle, MemoryUse, Part, tree_depth};
 
 #[derive(Clone, Copy, Default)]
 pub struct NodeTiming {
     /// From its operands to its result, or to the register or memory that takes them.
     pub setup: Delay,
+    /// What its first operand takes beyond that, if it is a condition that steers many bits.
+    pub condition: Delay,
     /// The stages until its result.
     pub latency: usize,
     /// With a latency, how late in its cycle the result comes.
     pub output: Delay,
+    /// Whether it stays in the stage of its operands, however late they are.
+    pub is_pinned: bool,
 }
 
 impl NodeTiming {
-    pub fn combinational(setup: Delay) -> Self {
-        Self { setup, latency: 0, output: 0 }
+    /// `factor` times as slow. What has a latency gets late by a share of `level`, and mere wires stay free.
+    pub fn stretched(self, factor: f32, level: Delay) -> Self {
+        let stretch = |delay: Delay| (delay as f32 * factor) as Delay;
+        if self.latency > 0 {
+            return Self { output: self.output + stretch(level) - level, ..self };
+        }
+        Self { setup: stretch(self.setup), condition: stretch(self.condition), ..self }
     }
 }
 
-/// A node's [`NodeTiming::setup`], unless it is a unit.
-pub fn of(graph: &Graph, id: NodeId, part: &Part) -> Delay {
+pub fn multiplexer(inputs: usize, part: &Part) -> Delay {
+    part.multiplexer_levels(inputs) * part.delays.of(Element::LookupTable)
+}
+
+/// Of a node that only computes.
+pub fn of_logic(graph: &Graph, id: NodeId, part: &Part) -> NodeTiming {
     use Operator::*;
-    let (node, level) = (&graph[id], part.delays.lookup_table);
-    let tree =
-        |inputs: u32, fan_in: u32| level * (inputs.saturating_sub(1).checked_ilog(fan_in).unwrap_or(0) + 1);
-    let carry_chain = |bits: u32| part.delays.carry_start + part.delays.carry_bit * bits;
+    let (node, delays) = (&graph[id], &part.delays);
+    let level = delays.of(Element::LookupTable);
+    let tree = |inputs: u32| level * tree_depth(inputs, part.table_inputs).max(1);
+    let carry_chain = |bits: u32| {
+        if bits < part.logic.min_carry_bits {
+            return tree(2 * bits);
+        }
+        delays.of(Element::CarryChain) + delays.of(Element::CarryBit) * bits
+    };
     let widest = node.operands.iter().map(|operand| graph[*operand].width).max().unwrap_or(0);
     let has_constant = node.operands.iter().any(|operand| graph.known(*operand).is_some());
-    match node.operator {
-        _ if node.is_counter_logic => 0,
+    let setup = match node.operator {
         And | Or | Xor if has_constant => 0,
         // Several of these share a lookup table.
-        And | Or | Xor => level / 2,
-        Select | Load(_) | Store(_) | Choice => level,
+        And | Or | Xor => level * 2 / part.table_inputs,
+        Select if has_constant => level * 2 / part.table_inputs,
+        Select => level * 4 / part.table_inputs,
         Add | Subtract => carry_chain(node.width),
-        Less => carry_chain(widest).min(tree(2 * widest, 2)),
-        Equal => tree(if has_constant { widest } else { 2 * widest }, part.table_inputs),
+        Less if has_constant && widest <= part.table_inputs => level,
+        Less => carry_chain(widest),
+        Equal => tree(if has_constant { widest } else { 2 * widest }),
         ShiftLeft | ShiftRight => {
-            let places = graph.varying_bits(node.operands[1]).min(node.width.ilog2() + 2);
-            level * (2 * places).div_ceil(3)
+            let places = graph.varying_bits(node.operands[1]).min(node.width.ilog2() + 1);
+            multiplexer(1 << places, part) + delays.fan_out(node.width)
         }
-        Lookup => level * (1 + graph[node.operands[0]].width.saturating_sub(part.table_inputs)),
-        Append(_) => 0,
-        Multiply => part.delays.multiplier,
-        // The stall signals follow.
-        StreamCall(..) => 4 * level,
-        Constant | Input(_) | Wrap | ShiftUp(_) | ShiftDown(_) | Join(_) | Unit(_) | Read(_) | Write(_) => 0,
+        Lookup => {
+            let leaves = 1 << graph[node.operands[0]].width.saturating_sub(part.table_inputs);
+            level + multiplexer(leaves, part) + delays.fan_out(leaves as u32 * node.width)
+        }
+        Multiply => delays.of(Element::Multiplier),
+        _ => 0,
+    };
+    let condition = if node.operator == Select { delays.fan_out(node.width) } else { 0 };
+    NodeTiming { setup, condition, is_pinned: node.is_counter_logic, ..NodeTiming::default() }
+}
+
+/// The registers around a multiplier block: one before it, and the rest after it. With none, the block is logic.
+pub fn multiplier_registers(part: &Part, budget: Delay) -> usize {
+    let is_long = part.delays.of(Element::Multiplier) > budget / 2;
+    if part.chip.is_none() || !(is_long || part.multiplier.needs_registers) {
+        0
+    } else if part.delays.of(Element::MultiplierInside) > budget {
+        part.multiplier.most_registers
+    } else {
+        2
+    }
+}
+
+/// For each port, register and unit, about how many inputs its multiplexer has.
+pub fn count_users(circuit: &Circuit) -> FxHashMap<Operator, usize> {
+    let mut users = FxHashMap::default();
+    for step in circuit.steps.values() {
+        let mut own = FxHashMap::<Operator, usize>::default();
+        for (_, node) in step.graph.built() {
+            match node.operator {
+                // The flip-flops' own reset loads a constant.
+                Operator::Write(_) if step.graph.known(node.operands[1]).is_some() => {}
+                Operator::Write(_) | Operator::Load(_) | Operator::Store(_) | Operator::Unit(_) => {
+                    *own.entry(node.operator).or_default() += 1
+                }
+                _ => {}
+            }
+        }
+        for (operator, count) in own {
+            *users.entry(operator).or_default() += match (operator, &step.pipelined) {
+                (Operator::Unit(_), Some(pipelined)) => count.min(pipelined.wanted_interval),
+                (Operator::Load(bank), _) => count.div_ceil(circuit.storages[bank.storage].ports.reads),
+                _ => count,
+            };
+        }
+    }
+    users
+}
+
+/// Of a node that reads or writes something, or chooses the next step. `steering` is its multiplexer's delay.
+pub fn of_effect(circuit: &Circuit, graph: &Graph, id: NodeId, steering: Delay, part: &Part) -> NodeTiming {
+    let (node, delays) = (&graph[id], &part.delays);
+    let level = delays.of(Element::LookupTable);
+    let enables = |bits: u32| level + delays.fan_out(bits) + delays.of(Element::Enable);
+    let mut timing = NodeTiming { is_pinned: node.is_counter_logic, ..NodeTiming::default() };
+    match node.operator {
+        // With no chip to promise a clock for, the way into a register never lengthens a recurrence.
+        Operator::Write(_) if part.chip.is_none() => {}
+        Operator::Write(register) => {
+            (timing.setup, timing.condition) = (steering, enables(circuit.storages[register.storage].width()))
+        }
+        Operator::Load(bank) | Operator::Store(bank) => {
+            let storage = &circuit.storages[bank.storage];
+            let (input, output) = memory_delays(storage, part);
+            (timing.setup, timing.condition) = (steering + input, level);
+            if let Operator::Load(_) = node.operator {
+                (timing.latency, timing.output) = (storage.read_latency(), output);
+            }
+        }
+        Operator::StreamCall(stream, _) => {
+            (timing.setup, timing.latency) = (delays.of(Element::Port), 1);
+            // The stall signals follow.
+            timing.condition = level + enables(circuit.streams[stream].width);
+        }
+        Operator::Choice => {
+            (timing.setup, timing.is_pinned) = (level, graph[node.operands[0]].is_counter_logic)
+        }
+        _ => return of_logic(graph, id, part),
+    }
+    timing
+}
+
+/// Before the clock edge, and after it. A memory that lies outside is taken to be a block RAM.
+fn memory_delays(storage: &Storage, part: &Part) -> (Delay, Delay) {
+    let block = (part.delays.of(Element::MemoryInput), part.delays.of(Element::MemoryOutput));
+    let is_constant = match storage.home {
+        Home::Outside => return block,
+        Home::Local => false,
+        Home::Global { constant, .. } => constant,
+    };
+    let form = MemoryUse::plain(storage.width(), storage.layout.bank_size(), is_constant).form(part);
+    let rows = multiplexer(form.rows as usize, part);
+    match form.style {
+        MemoryStyle::Block => (block.0, block.1 + rows),
+        MemoryStyle::Distributed => (part.delays.of(Element::LookupTable) + rows, 0),
+        MemoryStyle::Logic if is_constant => {
+            (multiplexer((form.rows as usize >> part.table_inputs).max(1) * 2, part), 0)
+        }
+        MemoryStyle::Logic => (rows, 0),
     }
 }

@@ -15,11 +15,12 @@ use std::sync::Arc;
 use cranelift_entity::{PrimaryMap, SecondaryMap};
 use placement::{Obstacle, Problem};
 pub use print::print;
+use rustc_hash::FxHashMap;
 pub use verify::verify;
 
-use crate::circuit::{Circuit, NodeId, Operator, StepId, StepLogic, Unit, UnitId, Units};
+use crate::circuit::{Circuit, Graph, GraphId, NodeId, Operator, StepId, StepLogic, Unit, UnitId, Units};
 use crate::options::Options;
-use crate::part::{Delay, Part};
+use crate::part::{Delay, Element, Part};
 use crate::timing::{Pipeline, Step};
 use delay::NodeTiming;
 
@@ -28,7 +29,7 @@ const SPARES: [usize; 6] = [0, 1, 2, 4, 8, 16];
 const UNLIMITED: usize = usize::MAX;
 
 /// A node's place in its step.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub struct Slot {
     /// Where it reads its operands.
     pub stage: usize,
@@ -46,6 +47,8 @@ pub struct GraphSchedule {
     pub depth: usize,
     /// The longest path in the first stage.
     first_delay: Delay,
+    /// For a unit, how late in its cycle the result comes.
+    output_delay: Delay,
 }
 
 #[derive(Clone)]
@@ -91,6 +94,8 @@ pub struct Scheduler {
     latencies: Vec<(String, usize)>,
     /// A unit takes new operands in every cycle. Its latency is its depth, so its result comes from a register.
     pub units: PrimaryMap<UnitId, GraphSchedule>,
+    /// For the nodes that proved to be on a path that is too long, how many times as slow they are taken to be.
+    stretches: FxHashMap<GraphId, FxHashMap<NodeId, f32>>,
 }
 
 impl Scheduler {
@@ -98,39 +103,58 @@ impl Scheduler {
         let period = (1e6 / options.megahertz) as Delay;
         Self {
             part: options.part.clone(),
-            budget: period.saturating_sub(options.part.delays.register).max(1),
+            budget: period.saturating_sub(options.part.delays.of(Element::Register)).max(1),
             latencies: options.latencies.clone(),
             units: PrimaryMap::new(),
+            stretches: FxHashMap::default(),
+        }
+    }
+
+    /// Makes a node seem slower, in what is scheduled from now on.
+    pub fn stretch(&mut self, graph: GraphId, node: NodeId, factor: f32) {
+        /// By then it has a stage to itself.
+        const MOST: f32 = 1000.0;
+        let stretch = self.stretches.entry(graph).or_default().entry(node).or_insert(1.0);
+        *stretch = (*stretch * factor).min(MOST);
+        self.units.clear();
+    }
+
+    fn corrected(&self, graph: &GraphId, node: NodeId, timing: NodeTiming) -> NodeTiming {
+        match self.stretches.get(graph).and_then(|stretches| stretches.get(&node)) {
+            Some(factor) => timing.stretched(*factor, self.part.delays.of(Element::LookupTable)),
+            None => timing,
         }
     }
 
     /// `units` is the list that the circuit draws on, which may have grown since the last call.
     pub fn schedule(&mut self, circuit: Circuit, units: &Units) -> ScheduledCircuit {
-        for unit in units.values().skip(self.units.len()) {
-            self.units.push(self.pipeline_unit(unit));
+        for (id, unit) in units.iter().skip(self.units.len()) {
+            self.units.push(self.pipeline_unit(id, unit));
         }
-        let schedules = circuit.steps.values().map(|step| self.schedule_step(&circuit, step)).collect();
+        let users = delay::count_users(&circuit);
+        let schedules = circuit.steps.keys().map(|id| self.schedule_step(&circuit, id, &users)).collect();
         ScheduledCircuit { circuit, schedules }
     }
 
-    fn schedule_step(&self, circuit: &Circuit, step: &StepLogic) -> StepSchedule {
-        let (graph, delays) = (&step.graph, &self.part.delays);
-        let timing_of = |id: NodeId| {
-            let setup = delay::of(graph, id, &self.part);
-            match graph[id].operator {
-                // A multiplexer chooses among the unit's users.
-                Operator::Unit(unit) => NodeTiming {
-                    setup: self.units[unit].first_delay + delays.lookup_table,
-                    latency: self.units[unit].depth,
-                    output: 0,
-                },
-                Operator::Load(bank) => {
-                    let latency = circuit.storages[bank.storage].read_latency();
-                    NodeTiming { setup, latency, output: delays.memory_output }
-                }
-                Operator::StreamCall(..) => NodeTiming { setup, latency: 1, output: 0 },
-                _ => NodeTiming::combinational(setup),
-            }
+    fn schedule_step(
+        &self,
+        circuit: &Circuit,
+        id: StepId,
+        users: &FxHashMap<Operator, usize>,
+    ) -> StepSchedule {
+        let (step, graph_id) = (&circuit.steps[id], GraphId::Step(circuit.name.clone(), id));
+        let graph = &step.graph;
+        let timing_of = |node: NodeId| {
+            let operator = graph[node].operator;
+            let steering = users.get(&operator).map_or(0, |users| delay::multiplexer(*users, &self.part));
+            let timing = if let Operator::Unit(unit) = operator {
+                let GraphSchedule { first_delay, depth, output_delay, .. } = self.units[unit];
+                let setup = steering + first_delay;
+                NodeTiming { setup, latency: depth, output: output_delay, ..NodeTiming::default() }
+            } else {
+                delay::of_effect(circuit, graph, node, steering, &self.part)
+            };
+            self.corrected(&graph_id, node, timing)
         };
         let problem = Problem::new(graph, &step.dependences, &circuit.storages, self.budget, timing_of);
         let mut timing =
@@ -151,16 +175,39 @@ impl Scheduler {
     }
 
     /// Cuts a unit's logic into stages of even delay: as many as asked for, or as few as the clock allows.
-    fn pipeline_unit(&self, Unit { signature, graph, .. }: &Unit) -> GraphSchedule {
-        let timing_of = |id| NodeTiming::combinational(delay::of(graph, id, &self.part));
-        let cut_at =
-            |budget| Problem::new(graph, &[], &PrimaryMap::new(), budget, timing_of).list_schedule(UNLIMITED);
+    fn pipeline_unit(&self, id: UnitId, Unit { signature, graph, result }: &Unit) -> GraphSchedule {
         let asked = self
             .latencies
             .iter()
             .find(|(name, _)| signature.is_adjustable() && name == signature.operation.name());
+        let delays = &self.part.delays;
+        let cut = |budget: Delay, registers: usize| {
+            let timing_of = |node: NodeId| {
+                let timing = if graph[node].operator == Operator::Multiply && registers > 0 {
+                    let [setup, output] =
+                        [Element::MultiplierInput, Element::MultiplierOutput].map(|each| delays.of(each));
+                    NodeTiming { setup, latency: registers, output, ..NodeTiming::default() }
+                } else {
+                    delay::of_logic(graph, node, &self.part)
+                };
+                self.corrected(&GraphId::Unit(id), node, timing)
+            };
+            let mut schedule =
+                Problem::new(graph, &[], &PrimaryMap::new(), budget, timing_of).list_schedule(UNLIMITED);
+            // A block's last register can be the unit's own.
+            if let Some(block) = block_that_gives(graph, *result).filter(|_| registers > 0) {
+                schedule.depth = schedule.slots[block].stage + registers;
+                schedule.output_delay = timing_of(block).output;
+            }
+            schedule
+        };
+        let mut registers = delay::multiplier_registers(&self.part, self.budget);
+        if asked.is_some_and(|(_, stages)| cut(Delay::MAX, registers).depth > *stages) {
+            registers = 0;
+        }
+        let cut_at = |budget| cut(budget, registers);
         let stages = asked.map_or_else(|| cut_at(self.budget).depth, |(_, stages)| *stages);
-        let (mut too_short, mut enough) = (0, cut_at(Delay::MAX).first_delay.max(1));
+        let (mut too_short, mut enough) = (0, if asked.is_some() { Delay::MAX / 2 } else { self.budget });
         while enough - too_short > 1 {
             let middle = (too_short + enough) / 2;
             if cut_at(middle).depth <= stages {
@@ -172,6 +219,14 @@ impl Scheduler {
         let schedule = cut_at(enough);
         GraphSchedule { depth: asked.map_or(schedule.depth, |_| stages), ..schedule }
     }
+}
+
+/// The multiplier whose bits are a unit's result, with only wires between the two.
+fn block_that_gives(graph: &Graph, mut result: NodeId) -> Option<NodeId> {
+    while let Operator::Wrap | Operator::ShiftUp(_) | Operator::ShiftDown(_) = graph[result].operator {
+        result = graph[result].operands[0];
+    }
+    (graph[result].operator == Operator::Multiply).then_some(result)
 }
 
 /// Straight code shares its ports and units as long as that makes it at most a quarter longer.

@@ -82,7 +82,7 @@ impl<'step> Problem<'step> {
                 // Every stage that uses it pays its delay, so it may take only a third of the cycle.
                 _ => (node.operands.iter().filter(|operand| graph[**operand].is_built()))
                     .try_fold(0, |latest: Delay, operand| Some(latest.max(invariant[*operand]?)))
-                    .map(|latest| latest + timing.setup)
+                    .map(|latest| latest + timing.setup + timing.condition)
                     .filter(|settled| *settled <= budget / 3),
             };
         }
@@ -160,16 +160,28 @@ impl<'step> Problem<'step> {
                 slots[id].is_invariant = true;
                 continue;
             }
-            let (operands, NodeTiming { setup, latency, output }) =
+            let (operands, NodeTiming { setup, condition, latency, output, is_pinned }) =
                 (&self.graph[id].operands, self.timings[id]);
-            let settled = operands.iter().filter_map(|operand| self.invariant[*operand]).max().unwrap_or(0);
-            let (arrives, time) = operands.iter().map(|operand| ready[*operand]).max().unwrap_or_default();
-            let misses_cycle = setup > 0 && time > 0 && time.saturating_add(setup) > self.budget;
+            // When its result settles, if it is in this stage.
+            let end_in = |stage: usize| {
+                let mut start: Delay = 0;
+                for (position, &operand) in operands.iter().enumerate() {
+                    let (arrives, time) = ready[operand];
+                    let time = self.invariant[operand].unwrap_or(if arrives == stage { time } else { 0 });
+                    let steers = position == 0 && self.graph.known(operand).is_none();
+                    start = start.max(time.saturating_add(if steers { condition } else { 0 }));
+                }
+                start.saturating_add(setup)
+            };
+            let arrives = operands.iter().map(|operand| ready[*operand].0).max().unwrap_or(0);
+            let is_wiring = setup == 0 && condition == 0;
+            let misses_cycle =
+                !is_pinned && !is_wiring && end_in(arrives) > self.budget.max(end_in(arrives + 1));
             let ordered = self.forward[id].iter().map(|each| first_allowed(each, &slots));
             let first = ordered.fold(earliest[id].max(arrives + usize::from(misses_cycle)), usize::max);
             let (stage, copy) = table.reserve(id, first)?;
             slots[id] = Slot { stage, latency, copy, is_invariant: false };
-            let end = setup + if stage == arrives { time.max(settled) } else { settled };
+            let end = end_in(stage);
             ready[id] = if latency > 0 { (stage + latency, output) } else { (stage, end) };
             depth = depth.max(stage + 1);
             if stage == 0 {
@@ -185,6 +197,6 @@ impl<'step> Problem<'step> {
             .chain(table.lower_bounds())
             .filter(|bound| slots[bound.node].stage < bound.stage)
             .collect();
-        Ok((GraphSchedule { slots, depth, first_delay }, broken))
+        Ok((GraphSchedule { slots, depth, first_delay, output_delay: 0 }, broken))
     }
 }

@@ -6,14 +6,22 @@ use alluvion_ir::BigInt;
 
 use super::{Printer, range};
 use crate::netlist::{Expression, Form, Memory, MemoryShape, Signal};
+use crate::part::MemoryStyle;
 
 const ELEMENTS: &str = Memory::ELEMENTS;
 
 impl Printer<'_> {
     pub(super) fn memory(&mut self, Memory { shape, writes, reads }: &Memory) -> Result {
-        let MemoryShape { width, size, contents } = shape;
-        // The attribute spares the logic for a read of an address in the cycle that writes it.
-        writeln!(self.text, "  (* no_rw_check *) logic {}{ELEMENTS}[{size}];", range(*width))?;
+        let MemoryShape { width, size, contents, style } = shape;
+        // The first attribute spares the logic for a read of an address in the cycle that writes it.
+        let kind = if writes.is_empty() { "rom" } else { "ram" };
+        let style = match style {
+            None => String::new(),
+            Some(MemoryStyle::Block) => format!(", {kind}_style = \"block\""),
+            Some(MemoryStyle::Distributed) => format!(", {kind}_style = \"distributed\""),
+            Some(MemoryStyle::Logic) => format!(", {kind}_style = \"registers\""),
+        };
+        writeln!(self.text, "  (* no_rw_check{style} *) logic {}{ELEMENTS}[{size}];", range(*width))?;
         if let Some(contents) = contents {
             self.text += "  initial begin\n";
             if contents.len() < *size {

@@ -11,13 +11,17 @@ use cranelift_entity::SecondaryMap;
 use crate::netlist::{
     Body, Direction, Expression, Form, Instance, Item, Module, Register, Signal, SignalId, Template,
 };
+use crate::part::{MultiplierText, Part};
 
 /// Each module's name and text.
-pub fn print<'netlist>(modules: impl IntoIterator<Item = &'netlist Module>) -> Vec<(String, String)> {
+pub fn print<'netlist>(
+    modules: impl IntoIterator<Item = &'netlist Module>,
+    part: &Part,
+) -> Vec<(String, String)> {
     let text_of = |module: &Module| {
         if let Body::Template(template) = module.body {
             let (text, _) = source_of(template);
-            return text.replace("@NAME@", &module.name);
+            return with_primitive(text, &part.multiplier_text).replace("@NAME@", &module.name);
         }
         let mut printer = Printer { module, text: String::new(), read: SecondaryMap::new() };
         printer.module().expect("a string takes any text");
@@ -26,12 +30,25 @@ pub fn print<'netlist>(modules: impl IntoIterator<Item = &'netlist Module>) -> V
     modules.into_iter().map(|module| (module.name.clone(), text_of(module))).collect()
 }
 
+/// Simulators get the plain form, which says what the primitive does.
+fn with_primitive(text: &str, MultiplierText { attributes, primitive }: &MultiplierText) -> String {
+    let (before, after) = match primitive.as_str() {
+        "" => (String::new(), ""),
+        _ => (format!("`ifdef SYNTHESIS\n{primitive}`else\n"), "`endif\n"),
+    };
+    text.replace("@ATTRIBUTES@", attributes).replace("@BEFORE@", &before).replace("@AFTER@", after)
+}
+
 /// A hand-written module's text, and the parameters of this use of it.
 fn source_of(template: Template) -> (&'static str, String) {
     match template {
         Template::Queue { width, depth } => {
             (include_str!("queue.sv"), format!(".WIDTH({width}), .DEPTH({depth})"))
         }
+        Template::Multiplier { left, right, is_signed, stages } => (
+            include_str!("multiplier.sv"),
+            format!(".LEFT({left}), .RIGHT({right}), .SIGNED(1'b{}), .STAGES({stages})", u8::from(is_signed)),
+        ),
         Template::AxiControl { address_bits, words, phases } => (
             include_str!("control.sv"),
             format!(".ADDRESS_BITS({address_bits}), .WORDS({words}), .PHASES({phases})"),

@@ -42,11 +42,13 @@ def synthesize(
     frequency: float = 100,
     seed: int = 1,
     quiet: bool = False,
+    primitives: bool = True,
 ) -> Synthesis:
     """Synthesises SystemVerilog: one text, or each module's name and text with the top one first.
 
     A family (`ecp5`, `xc7`, `xcup`, ...) gives the area. A Lattice or Gowin chip (`LFE5U-85F-8`) gives
     the clock too, from one placement with `seed` that aims at `frequency` megahertz.
+    `primitives=False` leaves `SYNTHESIS` undefined, for text with another family's primitives.
     """
     target = Flow.named(part)
     if not isinstance(modules, str):
@@ -63,7 +65,7 @@ def synthesize(
     with scratch_folder() as folder:
         (folder / "design.sv").write_text(modules, encoding="utf-8")
         script = [
-            "read_verilog -sv design.sv",
+            f"read_verilog -sv {'' if primitives else '-nosynthesis '}design.sv",
             f"hierarchy -top {top}" if top else "hierarchy -auto-top",
             f"{target.command} -run :{target.after_inference}",
             # Latches are counted here, because a family with none builds them from lookup tables.

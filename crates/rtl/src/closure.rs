@@ -1,0 +1,166 @@
+//! Makes a design fit its chip and meet its clock, or says why it cannot.
+//!
+//! The scheduler guesses each node's delay from that node alone. Here the netlist that comes of it is mapped and
+//! timed. The nodes on paths that are too long are made to seem slower, and all is scheduled again.
+
+use std::sync::Arc;
+
+use alluvion_ir::Diagnostic;
+use indexmap::IndexMap;
+
+use crate::assemble::{Assembler, Netlist};
+use crate::circuit::{Circuit, Units};
+use crate::netlist::Module;
+use crate::options::Options;
+use crate::part::Part;
+use crate::resources::{CriticalPath, Model, Resources};
+use crate::schedule::{ScheduledCircuit, Scheduler};
+
+const MAX_ROUNDS: usize = 16;
+/// The rounds without a shorter critical path, after which it is taken to be one that no schedule can cut.
+const PATIENCE: usize = 5;
+/// How often the same nodes are stretched in the hope that some stage changes.
+const MAX_STRETCHES: usize = 8;
+
+/// Every function of a design, callees first, as one scheduler left it.
+#[derive(Clone)]
+pub struct Scheduled {
+    pub scheduler: Scheduler,
+    pub circuits: IndexMap<String, ScheduledCircuit>,
+}
+
+pub enum Failure {
+    Refused(Diagnostic),
+    /// With the shortest critical path that any round had.
+    TooSlow(CriticalPath),
+}
+
+impl From<Diagnostic> for Failure {
+    fn from(refusal: Diagnostic) -> Self {
+        Self::Refused(refusal)
+    }
+}
+
+impl Scheduled {
+    pub fn new(mut scheduler: Scheduler, circuits: impl IntoIterator<Item = Circuit>, units: &Units) -> Self {
+        let schedule = |circuit: Circuit| (circuit.name.clone(), scheduler.schedule(circuit, units));
+        let circuits = circuits.into_iter().map(schedule).collect();
+        Self { scheduler, circuits }
+    }
+
+    pub fn assemble(&self, units: &Units, options: &Options) -> Netlist {
+        let ((name, top), callees) = self.circuits.as_slice().split_last().expect("there is a top function");
+        let mut assembler = Assembler::new(name, units, &self.scheduler, options);
+        for callee in callees.values() {
+            assembler.add(callee, false);
+        }
+        let top = assembler.add(top, true);
+        (top.module.clone(), top.interface())
+    }
+
+    fn has_stages_of(&self, other: &Self) -> bool {
+        let mut steps = self.circuits.values().zip(other.circuits.values());
+        let mut units = self.scheduler.units.values().zip(other.scheduler.units.values());
+        let slots = |circuit: &'_ ScheduledCircuit| {
+            Vec::from_iter(circuit.schedules.values().map(|step| step.slots.clone()))
+        };
+        steps.all(|(own, other)| slots(own) == slots(other))
+            && units.all(|(own, other)| own.slots == other.slots)
+    }
+
+    /// Gives the netlist that meets the clock.
+    pub fn close(&mut self, units: &Units, options: &Options) -> Result<Netlist, Failure> {
+        let period = (1e6 / options.megahertz) as f32;
+        let (mut best, mut best_round) = (CriticalPath { delay: f32::MAX, ..CriticalPath::default() }, 0);
+        for round in 0..MAX_ROUNDS {
+            let netlist = self.assemble(units, options);
+            let model = Model::new(&netlist.0, &options.part);
+            let path = model.critical_path();
+            // A design that is too large is told so first. Later rounds only add registers.
+            if round == 0 || path.delay <= period {
+                check_fit(&model, &options.part)?;
+            }
+            if path.delay <= period {
+                drop(model);
+                return Ok(netlist);
+            } else if path.delay < best.delay {
+                (best, best_round) = (path, round);
+            }
+            if round - best_round >= PATIENCE || !self.stretch_late_nodes(&model, period, units) {
+                break;
+            }
+        }
+        Err(Failure::TooSlow(best))
+    }
+
+    /// Gives whether that changed the schedule.
+    fn stretch_late_nodes(&mut self, model: &Model, period: f32, units: &Units) -> bool {
+        let (late, mut scheduler) = (model.late_nodes(period), self.scheduler.clone());
+        for attempt in (1..=MAX_STRETCHES).filter(|_| !late.is_empty()) {
+            for (&(graph, node), length) in &late {
+                scheduler.stretch(graph.clone(), node, length / period + 0.05 * attempt as f32);
+            }
+            let next = Self::new(scheduler, self.circuits.values().map(|each| each.circuit.clone()), units);
+            if !next.has_stages_of(self) {
+                *self = next;
+                return true;
+            }
+            scheduler = next.scheduler;
+        }
+        false
+    }
+}
+
+fn check_fit(model: &Model, part: &Part) -> Result<(), Diagnostic> {
+    let Some(chip) = &part.chip else { return Ok(()) };
+    let amounts = model.area().total().named().into_iter().zip(chip.capacity.named()).enumerate();
+    let mut lacking: Vec<_> = amounts.filter(|(_, ((_, needed), (_, most)))| needed > most).collect();
+    lacking.sort_by_key(|(_, ((_, needed), (_, most)))| std::cmp::Reverse(needed * 1000 / (most + 1)));
+    let Some(&(worst, ((field, _), _))) = lacking.first() else { return Ok(()) };
+    let words = |field: &str| field.replace("flip_", "flip-").replace("_rams", " RAMs").replace('_', " ");
+    let describe = |(_, ((field, needed), (_, most))): &(_, ((&str, u64), (_, u64)))| {
+        format!("{needed} {} where there are {most}", words(field))
+    };
+    let needs = Vec::from_iter(lacking.iter().map(describe)).join(", and ");
+    let (span, share) =
+        model.heaviest_line(|resources: Resources| resources.named()[worst].1).unwrap_or_default();
+    let mut problem = format!("the design does not fit the {}: it needs {needs}", chip.name);
+    if share > 0 {
+        problem += &format!("; this line takes {share} of the {}", words(field));
+    }
+    let advice = match field {
+        "block_rams" => "use smaller arrays or narrower elements, or stream the data through",
+        _ => "unroll less, use narrower types, or share operators with a longer `initiation_interval`",
+    };
+    let help = format!(
+        "{advice}; `part=\"{}\"` builds it with no limit, and its `resources` show more",
+        part.family
+    );
+    Err(Diagnostic::new("capacity", problem, &span).help(help))
+}
+
+/// For a module that is put around a design after it was scheduled.
+pub fn check_whole(top: &Arc<Module>, options: &Options) -> Result<Resources, Diagnostic> {
+    let model = Model::new(top, &options.part);
+    check_fit(&model, &options.part)?;
+    if options.part.chip.is_some() {
+        let path = model.critical_path();
+        if path.megahertz() < options.megahertz {
+            return Err(too_fast(options, path.megahertz().floor(), &path));
+        }
+    }
+    Ok(model.area().kernels[0].1)
+}
+
+/// `path` is what limits the clock.
+pub fn too_fast(options: &Options, highest: f64, path: &CriticalPath) -> Diagnostic {
+    let problem = format!(
+        "the {} cannot run this design at {} MHz; the highest clock that it can give is {highest} MHz",
+        options.part.name, options.megahertz
+    );
+    let help = format!(
+        "ask for `frequency={highest}` or a faster part; the longest path has {}, and cannot be cut",
+        path.description()
+    );
+    Diagnostic::new("clock", problem, &path.span).help(help)
+}

@@ -1,0 +1,188 @@
+//! A module's gates as the cells of a part: lookup tables, carry chains, flip-flops and blocks.
+
+use std::mem;
+
+use rustc_hash::FxHashSet;
+
+use super::gates::{Bit, Gate, Gates, Kind, Uses};
+use super::mapping::{self, Leaves};
+use super::{Cost, Tally};
+use crate::part::{Element, Part, Piece};
+
+/// The flip-flops that one lookup table can stand for.
+const SHIFT_REGISTER_LENGTH: u32 = 32;
+
+/// A point on a path. One with no inputs begins a path, and one with no loads ends it.
+pub struct Cell {
+    /// From any of its inputs.
+    pub cost: Cost,
+    pub inputs: Leaves,
+    /// The cell below it in its carry chain.
+    pub chain: Option<u32>,
+    pub loads: u32,
+    pub origin: u32,
+}
+
+/// The cells, each after its inputs. What they take is added to `tallies`, by their origin.
+pub fn pack(mut gates: Gates, uses: &Uses, part: &Part, tallies: &mut [Tally]) -> Vec<Cell> {
+    let resets = take_resets(&mut gates.gates, uses);
+    let Uses(uses) = gates.uses();
+    let (gates, order) = (&gates.gates[..], in_order(&gates.gates, &uses));
+    let mut tables = mapping::map(gates, &order, &uses, part.table_inputs as usize);
+    count(gates, &order, &uses, &tables, tallies);
+    if let Some(least) = part.logic.min_shift_register {
+        count_shift_registers(gates, &order, &uses, least, tallies);
+    }
+
+    let (mut cells, mut cell_of) = (Vec::<Cell>::new(), vec![0; gates.len()]);
+    let mut add = |cost: Cost, inputs: Leaves, chain: Option<u32>, origin: u32| {
+        for input in &inputs {
+            cells[*input as usize].loads += 1;
+        }
+        cells.push(Cell { cost, inputs, chain, loads: 0, origin });
+        cells.len() as u32 - 1
+    };
+    for number in order.iter().map(|number| *number as usize) {
+        let (gate, cell) = (&gates[number], |input: usize| cell_of[input]);
+        let is_chain = |input: &usize| gates[*input].kind == Kind::CarryOut;
+        cell_of[number] = match gate.kind {
+            Kind::Source(cost) => add(cost, Leaves::new(), None, gate.origin),
+            Kind::FlipFlop => add(Cost::default(), Leaves::new(), None, gate.origin),
+            Kind::Carry => {
+                let terms = gate.inputs().filter(|input| !is_chain(input)).map(cell).collect();
+                add(Cost::of(Element::CarryChain), terms, gate.inputs().find(is_chain).map(cell), gate.origin)
+            }
+            Kind::Multiplier => {
+                add(Cost::of(Element::Multiplier), gate.inputs().map(cell).collect(), None, gate.origin)
+            }
+            Kind::CarryOut | Kind::Product(_) => gate.inputs().next().map_or(0, cell),
+            Kind::Alias | Kind::End(_) => continue,
+            Kind::And | Kind::Xor | Kind::Select | Kind::Force => {
+                let Some(leaves) = tables[number].take() else { continue };
+                add(
+                    Cost::tables(1),
+                    leaves.iter().map(|leaf| cell(*leaf as usize)).collect(),
+                    None,
+                    gate.origin,
+                )
+            }
+        };
+    }
+    for (number, gate) in order.iter().map(|number| (*number as usize, &gates[*number as usize])) {
+        let mut end = |cost: Cost, bits: &[Bit]| {
+            let inputs = bits.iter().filter(|bit| !bit.is_constant()).map(|bit| cell_of[bit.gate()]);
+            add(cost, inputs.collect(), None, gate.origin);
+        };
+        match gate.kind {
+            Kind::End(cost) => end(cost, &gate.bits),
+            Kind::FlipFlop => {
+                end(Cost::default(), &gate.bits[..1]);
+                let has_several_resets = resets.contains(&number);
+                end(Cost { tables: has_several_resets.into(), ..Cost::of(Element::Enable) }, &gate.bits[1..]);
+            }
+            _ => {}
+        }
+    }
+    cells
+}
+
+/// A choice of a constant just before a flip-flop becomes its synchronous reset. This moves the condition to the
+/// flip-flop's inputs, and gives those that have several.
+fn take_resets(gates: &mut [Gate], Uses(uses): &Uses) -> FxHashSet<usize> {
+    let mut several = FxHashSet::default();
+    for number in (0..gates.len()).filter(|number| uses[*number] > 0) {
+        if gates[number].kind != Kind::FlipFlop {
+            continue;
+        }
+        let mut bits = mem::take(&mut gates[number].bits);
+        let sets = bits[0].is_inverted();
+        while let Gate { kind: Kind::Force, bits: inner, .. } = &gates[bits[0].gate()]
+            && uses[bits[0].gate()] == 1
+            && bits[0].is_inverted() == sets
+        {
+            bits[0] = if sets { !inner[1] } else { inner[1] };
+            bits.push(inner[0]);
+        }
+        if bits.len() > 3 {
+            several.insert(number);
+        }
+        gates[number].bits = bits;
+    }
+    several
+}
+
+/// The gates that are needed, each after the logic that feeds it.
+fn in_order(gates: &[Gate], uses: &[u32]) -> Vec<u32> {
+    let (mut order, mut is_seen) = (Vec::new(), vec![false; gates.len()]);
+    // Each gate comes twice: to visit its inputs, and then to take its place.
+    let mut open: Vec<_> =
+        (1..gates.len()).rev().filter(|gate| uses[*gate] > 0).map(|gate| (gate, false)).collect();
+    while let Some((number, is_ready)) = open.pop() {
+        if is_ready {
+            order.push(number as u32);
+        } else if !mem::replace(&mut is_seen[number], true) {
+            open.push((number, true));
+            let inputs = gates[number].inputs().filter(|_| gates[number].kind.is_combinational());
+            open.extend(inputs.filter(|input| !is_seen[*input]).map(|input| (input, false)));
+        }
+    }
+    order
+}
+
+fn count(gates: &[Gate], order: &[u32], uses: &[u32], tables: &[Option<Leaves>], tallies: &mut [Tally]) {
+    let (mut carries_on, mut inverted) = (vec![false; gates.len()], FxHashSet::default());
+    for gate in order.iter().map(|number| &gates[*number as usize]).filter(|gate| gate.kind == Kind::CarryOut)
+    {
+        carries_on[gate.bits[0].gate()] = true;
+    }
+    for (number, gate) in order.iter().map(|number| (*number as usize, &gates[*number as usize])) {
+        let tally = &mut tallies[gate.origin as usize];
+        let is_chain = |input: usize| gates[input].kind == Kind::CarryOut;
+        match gate.kind {
+            Kind::FlipFlop => tally.rest.flip_flops += 1,
+            Kind::Multiplier => tally.rest.multipliers += 1,
+            Kind::Carry => {
+                let piece = match gate.inputs().filter(|input| !is_chain(*input)).count() {
+                    _ if carries_on[number] && uses[number] == 1 => Piece::ComparisonBit,
+                    2.. => Piece::SumBit,
+                    _ => Piece::IncrementBit,
+                };
+                tally.pieces[piece] += 1.0;
+                tally.pieces[Piece::CarryChain] += f64::from(!gate.inputs().any(is_chain));
+            }
+            _ => tally.pieces[Piece::Table] += f64::from(tables[number].is_some()),
+        }
+        // A table inverts its own inputs and output for nothing.
+        if let Kind::Carry | Kind::FlipFlop | Kind::End(_) = gate.kind {
+            for bit in gate.bits.iter().filter(|bit| bit.is_inverted() && !bit.is_constant()) {
+                if !gates[bit.gate()].kind.is_logic() && inverted.insert(*bit) {
+                    tally.pieces[if gate.kind == Kind::Carry { Piece::NegatedBit } else { Piece::Table }] +=
+                        1.0;
+                }
+            }
+        }
+    }
+}
+
+/// Flip-flops in a row, with one enable and no other readers, become a lookup table.
+fn count_shift_registers(gates: &[Gate], order: &[u32], uses: &[u32], least: u32, tallies: &mut [Tally]) {
+    let is_plain = |gate: &Gate| gate.kind == Kind::FlipFlop && gate.bits.len() == 2;
+    let before = |number: usize| {
+        let gate = Some(&gates[number]).filter(|gate| is_plain(gate) && !gate.bits[0].is_inverted())?;
+        let earlier = gate.bits[0].gate();
+        (is_plain(&gates[earlier]) && uses[earlier] == 1 && gates[earlier].bits[1] == gate.bits[1])
+            .then_some(earlier)
+    };
+    let numbers = || order.iter().map(|number| *number as usize);
+    let inner: FxHashSet<_> = numbers().filter_map(before).collect();
+    for last in numbers().filter(|number| !inner.contains(number)) {
+        let row: Vec<_> = std::iter::successors(Some(last), |number| before(*number)).collect();
+        if row.len() as u32 >= least {
+            for number in &row {
+                tallies[gates[*number].origin as usize].rest.flip_flops -= 1;
+            }
+            let tables = (row.len() as u32).div_ceil(SHIFT_REGISTER_LENGTH);
+            tallies[gates[last].origin as usize].rest.lookup_tables += u64::from(tables);
+        }
+    }
+}

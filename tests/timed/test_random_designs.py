@@ -20,6 +20,7 @@ from tests.dataflow.random_networks import LOG_LENGTH, random_network, random_to
 from tests.differential import generate, seeds
 from tests.differential.programs import Options
 from tests.differential.running import build_interpreter, compiled, observe
+from tests.verilog.tools import highest_up_to
 from tests.schedules.random_schedules import (
     PARAMETERS,
     SHAPES,
@@ -70,12 +71,20 @@ def frequency(seed):
     return random.Random(seed).choice([100, 100, 30, 300])
 
 
+def clock_options(schedule, seed, **options):
+    """One design in three is for a chip, which gets registers in its multipliers and more stages."""
+    if seed % 3:
+        return {"frequency": frequency(seed), **options}
+    options = {"part": "xcvu13p-1", "frequency": 100 + 2 * frequency(seed), **options}
+    return options | {"frequency": highest_up_to(schedule, stallable=True, **options)}
+
+
 def agreed(schedule, watch, seed, **options):
     """What `watch` sees of the timed simulator and of the hardware alike."""
-    options = {"frequency": frequency(seed), **options}
+    options = clock_options(schedule, seed, **options) | {"stallable": True}
     timed = Counted(schedule.build("timed", **options))
     seen = watch(timed)
-    options |= {"simulator": SIMULATOR, "stallable": True, "optimize": False}
+    options |= {"simulator": SIMULATOR, "optimize": False}
     hardware = Counted(schedule.build("verilog", **options))
     assert watch(hardware) == seen
     assert hardware.cycles == timed.cycles

@@ -1,10 +1,23 @@
 """Outside tools, as the tests of the SystemVerilog use them."""
 
+import re
 import subprocess
 import tempfile
 from pathlib import Path
 
 from alluvion.backend.simulators import find_verilator
+from alluvion.errors import CompileError
+
+
+def highest_up_to(schedule, frequency, **options):
+    """The frequency, or the highest that the part can give if it is refused."""
+    try:
+        schedule.build("verilog", frequency=frequency, **options)
+    except CompileError as refusal:
+        if highest := re.search(r"can give is (\d+) MHz", str(refusal)):
+            return int(highest[1])
+        raise
+    return frequency
 
 
 def lint(modules):

@@ -10,9 +10,9 @@ use indexmap::IndexMap;
 
 use crate::assemble::{Assembler, Netlist};
 use crate::circuit::{Circuit, Units};
-use crate::netlist::Module;
+use crate::netlist::{Module, Signal};
 use crate::options::Options;
-use crate::part::Part;
+use crate::part::{Delay, Element, Part};
 use crate::resources::{CriticalPath, Model, Resources};
 use crate::schedule::{ScheduledCircuit, Scheduler};
 
@@ -68,13 +68,13 @@ impl Scheduled {
             && units.all(|(own, other)| own.slots == other.slots)
     }
 
-    /// Gives the netlist that meets the clock.
-    pub fn close(&mut self, units: &Units, options: &Options) -> Result<Netlist, Failure> {
+    /// Gives the netlist that meets the clock, and the megahertz that it can be counted on for.
+    pub fn close(&mut self, units: &Units, options: &Options) -> Result<(Netlist, f64), Failure> {
         let period = (1e6 / options.megahertz) as f32;
         let (mut best, mut best_round) = (CriticalPath { delay: f32::MAX, ..CriticalPath::default() }, 0);
         for round in 0..MAX_ROUNDS {
             let netlist = self.assemble(units, options);
-            let model = Model::new(&netlist.0, &options.part);
+            let model = Model::beside_block_rams(&netlist.0, &options.part, &block_ram_ports(&netlist, options));
             let path = model.critical_path();
             // A design that is too large is told so first. Later rounds only add registers.
             if round == 0 || path.delay <= period {
@@ -82,7 +82,7 @@ impl Scheduled {
             }
             if path.delay <= period {
                 drop(model);
-                return Ok(netlist);
+                return Ok((netlist, path.megahertz()));
             } else if path.delay < best.delay {
                 (best, best_round) = (path, round);
             }
@@ -109,6 +109,17 @@ impl Scheduled {
         }
         false
     }
+}
+
+/// The data of the arguments' memories, which are taken to be block RAMs, unless the clock is too fast for one.
+fn block_ram_ports((top, interface): &Netlist, Options { part, megahertz, .. }: &Options) -> Vec<Signal> {
+    let elements = [Element::Register, Element::MemoryOutput, Element::LookupTable];
+    let shortest: Delay = elements.map(|element| part.delays.of(element)).iter().sum();
+    if f64::from(shortest as f32 * part.delays.margin) > 1e6 / megahertz {
+        return Vec::new();
+    }
+    let banks = interface.arguments.iter().flat_map(|argument| &argument.banks);
+    banks.flat_map(|bank| &bank.reads).map(|read| top.ports[&read.data]).collect()
 }
 
 fn check_fit(model: &Model, part: &Part) -> Result<(), Diagnostic> {

@@ -39,13 +39,14 @@ impl Design {
         options.validate()?;
         Signature::of(module)?;
         match Self::attempt(module, options) {
-            Ok(design) => Ok(design),
+            Ok((design, _)) => Ok(design),
             Err(Failure::Refused(refusal)) => Err(refusal),
-            Err(Failure::TooSlow(path)) => Err(Self::explain_clock(module, options, path)?),
+            Err(Failure::TooSlow(path)) => Self::approach_from_below(module, options, path),
         }
     }
 
-    fn attempt(module: &Module, options: &Options) -> Result<Self, Failure> {
+    /// Also gives the clock that it reaches, if it is for a chip.
+    fn attempt(module: &Module, options: &Options) -> Result<(Self, f64), Failure> {
         let mut program = module.clone();
         let prepare::Build { mut estimator, remarks, polls } = prepare::prepare(&mut program, options)?;
         let mut circuits = Vec::new();
@@ -56,8 +57,10 @@ impl Design {
         let units = estimator.library.units;
         let (mut scheduled, netlist) =
             (Scheduled::new(estimator.scheduler, circuits, &units), OnceLock::new());
+        let mut reached = 0.0;
         if options.part.chip.is_some() {
-            let closed = scheduled.close(&units, options)?;
+            let closed;
+            (closed, reached) = scheduled.close(&units, options)?;
             netlist.get_or_init(|| closed);
         }
         for (name, circuit) in &scheduled.circuits {
@@ -66,18 +69,18 @@ impl Design {
             }
             mark_stages(&mut program.functions[name], circuit);
         }
-        Ok(Self { program, remarks, options: options.clone(), units, scheduled, netlist })
+        Ok((Self { program, remarks, options: options.clone(), units, scheduled, netlist }, reached))
     }
 
-    /// Finds the highest clock at which the design builds, so that asking for that one is sure to work.
-    fn explain_clock(
-        module: &Module,
-        options: &Options,
-        mut path: CriticalPath,
-    ) -> Result<Diagnostic, Diagnostic> {
+    /// Tries slower clocks. The design for one of them may reach the clock after all, by being shallower.
+    /// Otherwise the refusal names the highest at which it builds, so that asking for that one is sure to work.
+    fn approach_from_below(module: &Module, options: &Options, mut path: CriticalPath) -> Result<Self, Diagnostic> {
         let (mut works, mut fails, mut next) = (0.0, options.megahertz.ceil(), path.megahertz().floor());
         while works < next && next < fails {
             match Self::attempt(module, &Options { megahertz: next, ..options.clone() }) {
+                Ok((design, reached)) if reached >= options.megahertz => {
+                    return Ok(Self { options: options.clone(), ..design });
+                }
                 Ok(_) => (works, next) = (next, (next * 1.03).ceil()),
                 Err(Failure::TooSlow(found)) => {
                     (fails, next) = (next, found.megahertz().floor().min((next * 0.97).floor()));
@@ -88,7 +91,7 @@ impl Design {
                 Err(Failure::Refused(refusal)) => return Err(refusal),
             }
         }
-        Ok(closure::too_fast(options, works, &path))
+        Err(closure::too_fast(options, works, &path))
     }
 
     /// For each function of the program, callees first.

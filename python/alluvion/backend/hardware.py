@@ -80,7 +80,7 @@ class ScheduledHardware:
 
     @cached_property
     def megahertz(self) -> float:
-        """The clock that it can be counted on to reach, without its wrapper. It needs no tool."""
+        """A cautious estimate of the clock that `synthesize` would give, without the wrapper."""
         return float(self.hardware.critical_path(self.part)["megahertz"])
 
     def synthesize(self, part: str | None = None, seed: int = 1, quiet: bool = False) -> Synthesis:

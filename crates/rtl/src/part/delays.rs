@@ -23,6 +23,10 @@ pub enum Element {
     /// Into a carry chain, and out of it.
     CarryChain,
     CarryBit,
+    /// Before a chain, for a term that is subtracted.
+    Negation,
+    /// After a chain that compares.
+    Comparison,
     /// What a flip-flop's enable or reset takes beyond its data input.
     Enable,
     /// Out of a kernel, into a queue or a memory that others share.
@@ -44,19 +48,19 @@ pub type Amounts = EnumMap<Element, f32>;
 
 #[derive(Clone, Debug, Deserialize)]
 pub struct Delays {
-    /// Placement is a lottery. Times this, the typical delays cover nine placements in ten and more.
+    /// Placement is a lottery. Times this, the typical delays cover nine placements in ten and more. The
+    /// scheduler goes by typical delays, and the check of its netlist adds the margin.
     pub margin: f32,
     typical: Amounts,
 }
 
 impl Delays {
-    /// With the margin.
     pub fn of(&self, element: Element) -> Delay {
-        (self.typical[element] * self.margin) as Delay
+        self.typical[element] as Delay
     }
 
     pub fn times(&self, element: Element, amount: f32) -> Delay {
-        (self.typical[element] * self.margin * amount) as Delay
+        (self.typical[element] * amount) as Delay
     }
 
     pub fn fan_out(&self, loads: u32) -> Delay {

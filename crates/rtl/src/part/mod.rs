@@ -92,6 +92,8 @@ pub enum Piece {
     SumBit,
     IncrementBit,
     ComparisonBit,
+    /// The end of a chain that compares.
+    Comparison,
     /// A term of a chain that has to be inverted.
     NegatedBit,
     /// One bit of a two-way choice among the rows of a memory.

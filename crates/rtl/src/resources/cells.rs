@@ -49,8 +49,18 @@ pub fn pack(mut gates: Gates, uses: &Uses, part: &Part, tallies: &mut [Tally]) -
             Kind::Source(cost) => add(cost, Leaves::new(), None, gate.origin),
             Kind::FlipFlop => add(Cost::default(), Leaves::new(), None, gate.origin),
             Kind::Carry => {
-                let terms = gate.inputs().filter(|input| !is_chain(input)).map(cell).collect();
+                let mut terms = Leaves::new();
+                for bit in gate.bits.iter().filter(|bit| !bit.is_constant() && !is_chain(&bit.gate())) {
+                    let mut term = cell(bit.gate());
+                    if needs_inverter(gates, *bit) {
+                        term = add(Cost::of(Element::Negation), [term][..].into(), None, gate.origin);
+                    }
+                    terms.push(term);
+                }
                 add(Cost::of(Element::CarryChain), terms, gate.inputs().find(is_chain).map(cell), gate.origin)
+            }
+            Kind::Comparison => {
+                add(Cost::of(Element::Comparison), gate.inputs().map(cell).collect(), None, gate.origin)
             }
             Kind::Multiplier => {
                 add(Cost::of(Element::Multiplier), gate.inputs().map(cell).collect(), None, gate.origin)
@@ -129,6 +139,11 @@ fn in_order(gates: &[Gate], uses: &[u32]) -> Vec<u32> {
     order
 }
 
+/// A table inverts its own output for nothing.
+fn needs_inverter(gates: &[Gate], bit: Bit) -> bool {
+    bit.is_inverted() && !bit.is_constant() && !gates[bit.gate()].kind.is_logic()
+}
+
 fn count(gates: &[Gate], order: &[u32], uses: &[u32], tables: &[Option<Leaves>], tallies: &mut [Tally]) {
     let (mut carries_on, mut inverted) = (vec![false; gates.len()], FxHashSet::default());
     for gate in order.iter().map(|number| &gates[*number as usize]).filter(|gate| gate.kind == Kind::CarryOut)
@@ -140,6 +155,7 @@ fn count(gates: &[Gate], order: &[u32], uses: &[u32], tables: &[Option<Leaves>],
         let is_chain = |input: usize| gates[input].kind == Kind::CarryOut;
         match gate.kind {
             Kind::FlipFlop => tally.rest.flip_flops += 1,
+            Kind::Comparison => tally.pieces[Piece::Comparison] += 1.0,
             Kind::Multiplier => tally.rest.multipliers += 1,
             Kind::Carry => {
                 let piece = match gate.inputs().filter(|input| !is_chain(*input)).count() {
@@ -152,10 +168,9 @@ fn count(gates: &[Gate], order: &[u32], uses: &[u32], tables: &[Option<Leaves>],
             }
             _ => tally.pieces[Piece::Table] += f64::from(tables[number].is_some()),
         }
-        // A table inverts its own inputs and output for nothing.
         if let Kind::Carry | Kind::FlipFlop | Kind::End(_) = gate.kind {
-            for bit in gate.bits.iter().filter(|bit| bit.is_inverted() && !bit.is_constant()) {
-                if !gates[bit.gate()].kind.is_logic() && inverted.insert(*bit) {
+            for bit in gate.bits.iter() {
+                if needs_inverter(gates, *bit) && inverted.insert(*bit) {
                     tally.pieces[if gate.kind == Kind::Carry { Piece::NegatedBit } else { Piece::Table }] +=
                         1.0;
                 }

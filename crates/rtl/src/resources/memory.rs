@@ -15,13 +15,8 @@ pub fn tally(usage: MemoryUse, part: &Part) -> Tally {
     tally.rest.flip_flops = if shows_writes { 0 } else { reads * width };
     (tally.pieces[Piece::Choice], tally.pieces[Piece::Table]) = (choices as f64, enables as f64);
     match form.style {
-        MemoryStyle::Logic if writes == 0 => {
-            let leaves = size.div_ceil(1 << part.table_inputs);
-            tally.pieces[Piece::Table] = (reads * width * leaves) as f64;
-            tally.pieces[Piece::Choice] = (reads * width * (leaves - 1)) as f64;
-        }
         MemoryStyle::Logic => {
-            tally.pieces[Piece::Choice] += (bits * (writes - 1)) as f64;
+            tally.pieces[Piece::Choice] += (bits * writes.saturating_sub(1)) as f64;
             tally.rest.flip_flops += bits;
         }
         MemoryStyle::Distributed => tally.rest.lookup_tables = form.size,
@@ -53,10 +48,6 @@ pub fn costs(usage: MemoryUse, part: &Part) -> MemoryCosts {
         return MemoryCosts { read: input, write: Cost { tables: decoding, ..input }, write_data, output };
     }
     let (tables, cells) = match form.style {
-        MemoryStyle::Logic if usage.writes == 0 => {
-            let leaves = usage.size.div_ceil(1 << part.table_inputs);
-            (1 + part.multiplexer_levels(leaves as usize), leaves * usage.width)
-        }
         MemoryStyle::Logic => (rows, form.rows * usage.width / 2),
         _ => (1 + rows, form.rows * usage.width),
     };

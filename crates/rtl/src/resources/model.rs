@@ -11,7 +11,7 @@ use super::module::{Summaries, Summary, Surroundings};
 use super::paths::Paths;
 use super::{AreaEstimate, Resources, Tally};
 use crate::circuit::{GraphId, NodeId};
-use crate::netlist::{Item, Module, SignalId};
+use crate::netlist::{Item, Module, Signal, SignalId};
 use crate::part::{Amounts, Element, Part, doublings};
 
 /// The cells of a design whose wires are all short.
@@ -61,8 +61,14 @@ impl CriticalPath {
 }
 
 impl<'netlist> Model<'netlist> {
+    /// Its ports are taken to be flip-flops.
     pub fn new(top: &'netlist Module, part: &'netlist Part) -> Self {
-        let top = Summaries { part, known: Default::default() }.of(top, Surroundings::default());
+        Self::beside_block_rams(top, part, &[])
+    }
+
+    /// `ports` are the inputs that come from block RAMs.
+    pub fn beside_block_rams(top: &'netlist Module, part: &'netlist Part, ports: &[Signal]) -> Self {
+        let top = Summaries { part, known: Default::default() }.of(top, Surroundings::outside(ports));
         let (mut summaries, mut waiting) = (IndexMap::new(), VecDeque::from([top]));
         while let Some(summary) = waiting.pop_front() {
             waiting.extend(summary.kernels.iter().cloned());

@@ -9,12 +9,12 @@ use rustc_hash::FxHashMap;
 
 use super::cells::{self, Cell};
 use super::gates::{Bit, Gates};
-use super::words::{Word, evaluate, select};
+use super::words::{Word, choose, constant, evaluate, select};
 use super::{Cost, Tally, memory, templates};
 use crate::netlist::{
-    Body, Expression, Instance, Item, Memory, MemoryAccess, Module, Register, Signal, SignalId, Template,
+    Body, Expression, Instance, Item, Memory, MemoryAccess, MemoryShape, Module, Register, Signal, SignalId, Template,
 };
-use crate::part::{Element, MemoryUse, Part};
+use crate::part::{Element, MemoryStyle, MemoryUse, Part};
 
 /// A register that proves constant may make others so, and then the gates are built again, this often at most.
 const MAX_ROUNDS: usize = 6;
@@ -51,6 +51,14 @@ pub struct Surroundings {
     late: Vec<(SignalId, Cost)>,
     /// Whether its outputs lead to other logic. Those of the top module are taken to lead to flip-flops.
     is_inner: bool,
+}
+
+impl Surroundings {
+    /// Those of a top module, of which these inputs come from block RAMs.
+    pub fn outside(from_block_rams: &[Signal]) -> Self {
+        let late = from_block_rams.iter().map(|port| (port.id, Cost::of(Element::MemoryOutput))).collect();
+        Self { late, ..Self::default() }
+    }
 }
 
 pub struct Summaries<'netlist> {
@@ -239,12 +247,9 @@ impl<'netlist> Sketch<'_, 'netlist> {
         options: &[Expression],
     ) -> Word {
         let gates = &mut self.gates;
-        let mut level: Vec<_> =
-            options.iter().map(|option| scope.value(gates, module, option).bits).collect();
-        for bit in scope.read(gates, module, index).bits {
-            level = level.chunks(2).map(|pair| select(gates, bit, &pair[pair.len() - 1], &pair[0])).collect();
-        }
-        Word { bits: level.remove(0), is_computed: true }
+        let options = options.iter().map(|option| scope.value(gates, module, option).bits).collect();
+        let index = scope.read(gates, module, index).bits;
+        Word { bits: choose(gates, &index, options), is_computed: true }
     }
 
     fn register(&mut self, module: &Module, scope: &mut Scope, register: &Register) -> Word {
@@ -286,6 +291,17 @@ impl<'netlist> Sketch<'_, 'netlist> {
             }
             return;
         }
+        if let Body::Memory(memory) = &inner.body
+            && memory.writes.is_empty()
+            && memory.usage().form(part).style == MemoryStyle::Logic
+        {
+            let bits = |port: Signal| &words[port.id].as_ref().expect("every port is connected").bits[..];
+            for (read, (_, signal)) in memory.reads.iter().zip(instance.outputs()) {
+                let word = self.logic_table(&memory.shape, bits(read.address), bits(read.enable)[0]);
+                scope.drive(&mut self.gates, signal, word);
+            }
+            return;
+        }
         for (port, signal) in instance.outputs() {
             words[port.id] = Some(scope.read(&mut self.gates, module, signal));
         }
@@ -295,6 +311,16 @@ impl<'netlist> Sketch<'_, 'netlist> {
             Body::Memory(memory) => self.add_memory(memory, bits),
             Body::Template(template) => self.add_template(instance, *template, bits),
         }
+    }
+
+    /// One read of a constant memory that is too small for a RAM. Its size depends on what it holds.
+    fn logic_table(&mut self, shape: &MemoryShape, address: &[Bit], enable: Bit) -> Word {
+        let mut entries = vec![vec![Bit::ZERO; shape.width as usize]; shape.size];
+        for (position, element) in shape.contents.iter().flatten() {
+            entries[*position] = constant(element, shape.width as usize);
+        }
+        let entry = choose(&mut self.gates, address, entries);
+        Word { bits: entry.into_iter().map(|bit| self.gates.register(bit, enable)).collect(), is_computed: true }
     }
 
     fn add_kernel<'bits>(

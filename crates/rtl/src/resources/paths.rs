@@ -44,7 +44,7 @@ impl<'cells> Paths<'cells> {
     fn delay(&self, from: Option<u32>, to: &Cell) -> f32 {
         let mut delay = 0.0;
         self.elements(from, to, |element, amount| delay += self.delays.times(element, amount) as f32);
-        delay
+        delay * self.delays.margin
     }
 
     /// The longest path's delay, what it is made of, and its cells from the last to the first.

@@ -29,7 +29,7 @@ impl Word {
     }
 }
 
-fn constant(value: &BigInt, width: usize) -> Vec<Bit> {
+pub fn constant(value: &BigInt, width: usize) -> Vec<Bit> {
     (0..width as u64).map(|place| Bit::constant(value.bit(place))).collect()
 }
 
@@ -120,7 +120,9 @@ fn arithmetic(
         Arithmetic::Less => {
             left.bits.push(sign(&left));
             right.bits.push(sign(&right));
-            add(gates, &left.bits, &right.bits, true).split_off(left.bits.len() - 1)
+            let is_less = add(gates, &left.bits, &right.bits, true)[left.bits.len() - 1];
+            let has_chain = matches!(gates.gates[is_less.gate()].kind, Kind::Carry | Kind::CarryOut);
+            vec![if has_chain { gates.gate(Kind::Comparison, &[is_less]) } else { is_less }]
         }
         Arithmetic::ShiftLeft => shift_up(gates, left.bits, &right.bits, Bit::ZERO),
         Arithmetic::ShiftRight => {
@@ -133,6 +135,14 @@ fn arithmetic(
 
 pub fn select(gates: &mut Gates, condition: Bit, chosen: &[Bit], otherwise: &[Bit]) -> Vec<Bit> {
     chosen.iter().zip(otherwise).map(|(x, y)| gates.select(condition, *x, *y)).collect()
+}
+
+/// The option that the index numbers.
+pub fn choose(gates: &mut Gates, index: &[Bit], mut options: Vec<Vec<Bit>>) -> Vec<Bit> {
+    for bit in index {
+        options = options.chunks(2).map(|pair| select(gates, *bit, &pair[pair.len() - 1], &pair[0])).collect();
+    }
+    options.remove(0)
 }
 
 fn add(gates: &mut Gates, left: &[Bit], right: &[Bit], subtracts: bool) -> Vec<Bit> {

@@ -46,7 +46,7 @@ def synthesize(
 ) -> Synthesis:
     """Synthesises SystemVerilog: one text, or each module's name and text with the top one first.
 
-    A family (`ecp5`, `xc7`, `xcup`, ...) gives the area. A Lattice or Gowin chip (`LFE5U-85F-8`) gives
+    A family (`ecp5`, `xc7`, ...) gives the area. A Lattice or Gowin chip (`LFE5U-85F-8`) gives
     the clock too, from one placement with `seed` that aims at `frequency` megahertz.
     `primitives=False` leaves `SYNTHESIS` undefined, for text with another family's primitives.
     """

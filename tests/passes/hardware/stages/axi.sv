@@ -279,6 +279,7 @@ module bump (
   logic step0_advance;
 
   // The control of step0
+  // At axi.mlir:4: affine.for %arg2 = 0 to 4
   assign step0_advance = step0_valid;
   wire step0_finish = step0_advance;
   always_ff @(posedge clock) begin
@@ -299,10 +300,11 @@ module bump (
   // At axi.mlir:7: affine.store %1, %arg0[%arg2]
   logic [1:0] n_at1;
   always_ff @(posedge clock) begin
-    if (step1_advance[0]) n_at1 <= n;
+    n_at1 <= n;
   end
 
   // The control of step1
+  // At axi.mlir:4: affine.for %arg2 = 0 to 4
   assign step1_advance = step1_valid;
   wire step1_finish = step1_advance[1] & ~(|step1_valid[0]);
   always_ff @(posedge clock) begin
@@ -329,8 +331,8 @@ endmodule
 
 /*
          lookup tables  flip flops  multipliers  block rams  memory bits
-bump                12           8            0           0            0
+bump                14           8            0           0            0
 streams              0           0            0           0            0
-wrapper            494         474            0           0           32
-total              506         482            0           0           32
+wrapper            495         474            0           0           32
+total              509         482            0           0           32
 */

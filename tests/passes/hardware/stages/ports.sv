@@ -23,6 +23,7 @@ module smooth (
   logic step0_advance;
 
   // The control of step0
+  // At ports.mlir:4: affine.for %arg2 = 0 to 8
   assign step0_advance = step0_valid;
   wire step0_finish = step0_advance;
   always_ff @(posedge clock) begin
@@ -58,6 +59,7 @@ module smooth (
   end
 
   // The control of step1
+  // At ports.mlir:4: affine.for %arg2 = 0 to 8
   assign step1_advance = step1_valid;
   wire step1_finish = step1_advance[2] & ~(|step1_valid[1:0]);
   always_ff @(posedge clock) begin
@@ -86,7 +88,7 @@ endmodule
 
 /*
          lookup tables  flip flops  multipliers  block rams  memory bits
-smooth              28          23            0           0            0
+smooth              32          23            0           0            0
 streams              0           0            0           0            0
-total               28          23            0           0            0
+total               32          23            0           0            0
 */

@@ -23,6 +23,7 @@ module count (
   logic step0_advance;
 
   // The control of step0
+  // At recurrence.mlir:4: affine.for %arg2 = 0 to 8
   assign step0_advance = step0_valid;
   wire step0_finish = step0_advance;
   always_ff @(posedge clock) begin
@@ -49,6 +50,7 @@ module count (
   end
 
   // The control of step1
+  // At recurrence.mlir:4: affine.for %arg2 = 0 to 8
   assign step1_advance = step1_valid;
   wire step1_finish = step1_advance[2] & ~(|step1_valid[1:0]);
   always_ff @(posedge clock) begin
@@ -77,7 +79,7 @@ endmodule
 
 /*
          lookup tables  flip flops  multipliers  block rams  memory bits
-count               13          11            0           0            0
+count               16          11            0           0            0
 streams              0           0            0           0            0
-total               13          11            0           0            0
+total               16          11            0           0            0
 */

@@ -38,6 +38,7 @@ module recall (
   end
 
   // The control of step0
+  // At state.mlir:7: %0 = memref.get_global @__stateful_recall_seen_1 : memref<16xi8>
   assign step0_advance = step0_valid;
   wire step0_finish = step0_advance[1];
   always_ff @(posedge clock) begin
@@ -53,6 +54,7 @@ module recall (
   // Memories and variables
   assign result_write_enable = step0_advance[1];
   assign result_write_data = old;
+  // At state.mlir:7: %0 = memref.get_global @__stateful_recall_seen_1 : memref<16xi8>
   assign seen_read_enable = step0_advance[0];
   assign seen_read_address = key_value;
   assign seen_write_enable = step0_advance[1];
@@ -96,7 +98,7 @@ endmodule
 
 /*
          lookup tables  flip flops  multipliers  block rams  memory bits
-recall              24          27            0           0          128
+recall              26          27            0           0          128
 streams              0           0            0           0            0
-total               24          27            0           0          128
+total               26          27            0           0          128
 */

@@ -25,6 +25,7 @@ module relay (
   logic step0_advance;
 
   // The control of step0
+  // At streams.mlir:18: %0 = allo.stream_construct()
   assign step0_advance = step0_valid;
   wire step0_finish = step0_advance;
   always_ff @(posedge clock) begin
@@ -38,6 +39,7 @@ module relay (
   logic step1_advance;
 
   // The control of step1
+  // At streams.mlir:19: call @send_0(%0, %arg0)
   logic send_0_done;
   logic send_0_A_read_enable;
   logic [1:0] send_0_A_read_address;
@@ -95,6 +97,7 @@ module relay (
   assign B_write_data = receive_0_B_write_data;
 
   // Streams
+  // At streams.mlir:18: %0 = allo.stream_construct()
   relay_queue #(.WIDTH(8), .DEPTH(2)) link_instance (
     .clock(clock),
     .clear(reset | start),
@@ -129,6 +132,7 @@ module relay_send_0 (
   logic step0_advance;
 
   // The control of step0
+  // At streams.mlir:4: affine.for %arg2 = 0 to 4
   assign step0_advance = step0_valid;
   wire step0_finish = step0_advance;
   always_ff @(posedge clock) begin
@@ -148,6 +152,7 @@ module relay_send_0 (
   wire link_put_tries = link_put_turn;
 
   // The control of step1
+  // At streams.mlir:4: affine.for %arg2 = 0 to 4
   assign link_put_turn = step1_valid[1];
   wire step1_moves1 = link_put_turn & link_put_ready;
   wire step1_moves0 = step1_valid[0] & (~step1_valid[1] | step1_moves1);
@@ -199,6 +204,7 @@ module relay_receive_0 (
   logic step0_advance;
 
   // The control of step0
+  // At streams.mlir:11: affine.for %arg2 = 0 to 4
   assign step0_advance = step0_valid;
   wire step0_finish = step0_advance;
   always_ff @(posedge clock) begin
@@ -225,6 +231,7 @@ module relay_receive_0 (
   end
 
   // The control of step1
+  // At streams.mlir:11: affine.for %arg2 = 0 to 4
   assign link_get_turn = step1_valid[0];
   wire step1_moves0 = link_get_turn & link_get_valid;
   assign step1_advance = {step1_valid[1], step1_moves0};
@@ -255,9 +262,9 @@ endmodule
 
 /*
            lookup tables  flip flops  multipliers  block rams  memory bits
-relay                  8           5            0           0            0
-send_0                 9           6            0           0            0
-receive_0              7          16            0           0            0
-streams               12          18            0           0           16
-total                 36          45            0           0           16
+relay                  5           5            0           0            0
+send_0                 8           6            0           0            0
+receive_0              8          16            0           0            0
+streams               13          18            0           0           16
+total                 34          45            0           0           16
 */

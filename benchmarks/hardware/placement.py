@@ -1,4 +1,4 @@
-"""Builds designs for a chip, and places them. A design whose text was placed before is not placed again."""
+"""Builds designs for a chip, and places them. Text that was placed before is not placed again."""
 
 import hashlib
 import json
@@ -33,7 +33,7 @@ class Placed:
     name: str
     hardware: ScheduledHardware
     is_lowered: bool
-    """Whether the clock was refused, so that it was built for the highest that the refusal named."""
+    """Whether the clock was refused, and it was built for the highest that the refusal named."""
     counts: Mapping[str, int]
     megahertz: float | None
 

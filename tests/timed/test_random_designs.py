@@ -20,7 +20,6 @@ from tests.dataflow.random_networks import LOG_LENGTH, random_network, random_to
 from tests.differential import generate, seeds
 from tests.differential.programs import Options
 from tests.differential.running import build_interpreter, compiled, observe
-from tests.verilog.tools import highest_up_to
 from tests.schedules.random_schedules import (
     PARAMETERS,
     SHAPES,
@@ -33,6 +32,7 @@ from tests.shrinking import shrinking
 from tests.timed.random_designs import random_design
 from tests.timed.random_operators import INPUTS, OUTPUTS, TRIPS, random_operators
 from tests.timed.round_trips import random_round_trips
+from tests.verilog.tools import highest_up_to
 
 SIMULATOR = os.environ.get("ALLUVION_TEST_SIMULATOR", "verilator")
 NAMES = {"allo": allo, "df": df, **vars(types)}
@@ -72,7 +72,7 @@ def frequency(seed):
 
 
 def clock_options(schedule, seed, **options):
-    """One design in three is for a chip, which gets registers in its multipliers and more stages."""
+    """One design in three is for a chip, with registers in its multipliers and more stages."""
     if seed % 3:
         return {"frequency": frequency(seed), **options}
     options = {"part": "xcvu13p-1", "frequency": 100 + 2 * frequency(seed), **options}

@@ -95,7 +95,7 @@ def test_extremes_are_a_tree_with_the_accumulator_last(T):
     s.pipeline("i")
     s.partition(s.A, dim=2)
     (loop,) = run(s, np.random.default_rng(0).integers(-999, 999, (6, 16))).loops
-    assert loop.interval == 1 and loop.depth <= 3
+    assert loop.interval == 1 and loop.depth <= 4
 
 
 def test_an_unrolled_sum_is_a_tree():

@@ -74,7 +74,8 @@ impl Scheduled {
         let (mut best, mut best_round) = (CriticalPath { delay: f32::MAX, ..CriticalPath::default() }, 0);
         for round in 0..MAX_ROUNDS {
             let netlist = self.assemble(units, options);
-            let model = Model::beside_block_rams(&netlist.0, &options.part, &block_ram_ports(&netlist, options));
+            let model =
+                Model::beside_block_rams(&netlist.0, &options.part, &block_ram_ports(&netlist, options));
             let path = model.critical_path();
             // A design that is too large is told so first. Later rounds only add registers.
             if round == 0 || path.delay <= period {

@@ -74,7 +74,11 @@ impl Design {
 
     /// Tries slower clocks. The design for one of them may reach the clock after all, by being shallower.
     /// Otherwise the refusal names the highest at which it builds, so that asking for that one is sure to work.
-    fn approach_from_below(module: &Module, options: &Options, mut path: CriticalPath) -> Result<Self, Diagnostic> {
+    fn approach_from_below(
+        module: &Module,
+        options: &Options,
+        mut path: CriticalPath,
+    ) -> Result<Self, Diagnostic> {
         let (mut works, mut fails, mut next) = (0.0, options.megahertz.ceil(), path.megahertz().floor());
         while works < next && next < fails {
             match Self::attempt(module, &Options { megahertz: next, ..options.clone() }) {

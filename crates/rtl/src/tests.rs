@@ -53,13 +53,13 @@ fn the_part_decides_ports_multipliers_and_depth() {
     assert_eq!((interval(&usual), usual.resources().total().multipliers), (1, 1));
     assert_eq!(interval(&design_for(|part| part.bank_ports.reads = 1)), 2);
     assert_eq!(design_for(|part| part.multiplier.factor_bits = [9, 9]).resources().total().multipliers, 3);
-    let slow = design_for(|part| part.delays.memory_output = 8000);
+    let slow = design_for(|part| part.delays.scale(2.0));
     assert!(slow.circuits()[0].estimated_cycles() > usual.circuits()[0].estimated_cycles());
 }
 
 #[test]
 fn the_circuit_verifier_finds_a_broken_schedule() {
-    let sound = design_for(|_| {}).circuits[0].clone();
+    let sound = design_for(|_| {}).circuits()[0].clone();
     assert_eq!(schedule::verify(&sound), Ok(()));
     let (step, logic) = sound.circuit.steps.last().unwrap();
     let last = |wanted: fn(Operator) -> bool| {

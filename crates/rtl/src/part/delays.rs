@@ -67,7 +67,7 @@ impl Delays {
         self.times(Element::FanOut, doublings(loads))
     }
 
-    pub(super) fn scale(&mut self, factor: f32) {
+    pub(crate) fn scale(&mut self, factor: f32) {
         for delay in self.typical.values_mut() {
             *delay *= factor;
         }

@@ -12,7 +12,8 @@ use super::gates::{Bit, Gates};
 use super::words::{Word, choose, constant, evaluate, select};
 use super::{Cost, Tally, memory, templates};
 use crate::netlist::{
-    Body, Expression, Instance, Item, Memory, MemoryAccess, MemoryShape, Module, Register, Signal, SignalId, Template,
+    Body, Expression, Instance, Item, Memory, MemoryAccess, MemoryShape, Module, Register, Signal, SignalId,
+    Template,
 };
 use crate::part::{Element, MemoryStyle, MemoryUse, Part};
 
@@ -320,7 +321,10 @@ impl<'netlist> Sketch<'_, 'netlist> {
             entries[*position] = constant(element, shape.width as usize);
         }
         let entry = choose(&mut self.gates, address, entries);
-        Word { bits: entry.into_iter().map(|bit| self.gates.register(bit, enable)).collect(), is_computed: true }
+        Word {
+            bits: entry.into_iter().map(|bit| self.gates.register(bit, enable)).collect(),
+            is_computed: true,
+        }
     }
 
     fn add_kernel<'bits>(

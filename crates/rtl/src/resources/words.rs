@@ -140,7 +140,8 @@ pub fn select(gates: &mut Gates, condition: Bit, chosen: &[Bit], otherwise: &[Bi
 /// The option that the index numbers.
 pub fn choose(gates: &mut Gates, index: &[Bit], mut options: Vec<Vec<Bit>>) -> Vec<Bit> {
     for bit in index {
-        options = options.chunks(2).map(|pair| select(gates, *bit, &pair[pair.len() - 1], &pair[0])).collect();
+        options =
+            options.chunks(2).map(|pair| select(gates, *bit, &pair[pair.len() - 1], &pair[0])).collect();
     }
     options.remove(0)
 }

@@ -24,7 +24,7 @@ pub fn compile_for(module: &Module, target: &Target) -> Result<(String, Image), 
     let signature = Signature::of(module)?;
     let mut module = module.clone();
     let (_, networks) = pipeline::prepare(&mut module, target)?;
-    emit::emit(&module, networks, signature, target.threads)
+    emit::emit(&module, networks, signature, target)
 }
 
 /// What the loop optimiser does to each nest of a module, and what stands in its way.

@@ -3,6 +3,7 @@
 
 use crate::optimize::{Report, optimize_loops};
 use alluvion_dataflow::{self as dataflow, Networks};
+use alluvion_ir::math::Spelling;
 use alluvion_ir::{Diagnostic, Module};
 use alluvion_transform::lower;
 use alluvion_transform::passes::{self, Catalogue, Pass, Requirement};
@@ -30,7 +31,9 @@ const PIPELINE: &[Pass<Build>] = &[
     Pass::LOWER_RESULTS,
     Pass::INLINE,
     Pass::SIMPLIFY,
-    Pass::LOWER_MATH,
+    Pass::on_module("lower-math-to-words", "write out the math functions in words and floats", |module| {
+        lower::lower_math(module, Spelling::Floats, &|_| false)
+    }),
     Pass::LOWER_FIXED,
     Pass::on_module(
         "copy-reused-floats",

@@ -207,7 +207,7 @@ impl Assembler {
                 let types = types.iter().map(Scalar::to_string).collect::<Vec<_>>().join(", ");
                 let function =
                     math.ok_or_else(|| self.error(format!("there is no operation `{name}({types})`")))?;
-                function.validate(working).map_err(|problem| self.error(problem))?;
+                function.validate(working, working).map_err(|problem| self.error(problem))?;
                 self.cast_all(operands, working).map(|values| self.builder.math(function, &values))
             }
         }

@@ -378,7 +378,7 @@ impl Lowering<'_, '_> {
             Place::View(view) => self.destination_in(view.array, view.element.scalar),
             Place::Field(_, field) => field.element.scalar,
         };
-        let operand = self.evaluate_for(value, destination)?;
+        let operand = self.with_destination(Some(destination), |lowering| lowering.evaluate(value))?;
         let result =
             self.with_destination(Some(destination), |lowering| lowering.binary(operator, current, operand))?;
         self.check_guess(target, &result)?;

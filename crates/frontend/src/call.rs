@@ -72,11 +72,12 @@ impl Lowering<'_, '_> {
                 keywords,
             );
         }
-        let destination = match &meaning {
-            Some(Meaning::Type(annotation)) => Some(self.converted_type(annotation, &Term::None)),
-            _ => self.destination,
+        let arguments = match &meaning {
+            Some(Meaning::Type(annotation)) => {
+                self.evaluate_all_for(arguments, Some(self.converted_type(annotation, &Term::None)))?
+            }
+            _ => self.evaluate_all(arguments)?,
         };
-        let arguments = self.with_destination(destination, |lowering| lowering.evaluate_all(arguments))?;
         let keywords = self.evaluate_keywords(keywords)?;
         let constant = arguments.iter().chain(keywords.iter().map(|(_, value)| value)).all(Term::is_constant);
         let typed =

@@ -58,6 +58,8 @@ pub struct Lowering<'compiler, 'host> {
     pub ranges: Ranges,
     /// The type that the current expression will be stored as. It decides the type of literals.
     pub destination: Option<Scalar>,
+    /// Where in the source the whole expression is that the destination takes.
+    pub stored_expression: Option<std::ops::Range<usize>>,
     /// Inside an annotation, a `ConstExpr` or a `meta_` test, where calls run in Python.
     pub compile_time: bool,
     /// Inside a subscript or a bound: the load of each variable and the `index` of each integer.
@@ -214,6 +216,7 @@ impl<'compiler, 'host> Lowering<'compiler, 'host> {
             results: Vec::new(),
             ranges: Ranges::default(),
             destination: None,
+            stored_expression: None,
             compile_time: false,
             subscript: None,
             certain: true,

@@ -54,6 +54,7 @@ impl Numeric {
             "isinf" => (Self::IsInfinite, 1),
             "isfinite" => (Self::IsFinite, 1),
             _ => MathFunction::from_name(&name.replace("arc", "a"))
+                .filter(|function| function.takes_floats())
                 .map(|function| (Self::Math(function), function.arity()))?,
         })
     }
@@ -152,6 +153,16 @@ impl Lowering<'_, '_> {
 
     fn numeric(&mut self, function: Numeric, mut operands: Vec<Term>) -> Compiled<Term> {
         let float = self.float_type(&operands)?;
+        let math = match function {
+            Numeric::Math(math) => Some(math),
+            Numeric::SquareRoot => Some(MathFunction::SquareRoot),
+            _ => None,
+        };
+        if let Some(math) = math
+            && let Some(result) = self.fixed_math(math, &operands, self.stored_fixed_type())?
+        {
+            return Ok(result);
+        }
         let value = match function {
             Numeric::Operator(operator) => {
                 return self.binary(operator, operands.remove(0), operands.remove(0));

@@ -143,9 +143,7 @@ impl Lowering<'_, '_> {
         let mut terms = Vec::new();
         for argument in arguments {
             let destination = instance.parameters.get(terms.len()).map(|parameter| parameter.element.scalar);
-            let spread = self.with_destination(destination, |lowering| {
-                lowering.evaluate_all(std::slice::from_ref(argument))
-            })?;
+            let spread = self.evaluate_all_for(std::slice::from_ref(argument), destination)?;
             terms.extend(spread.into_iter().map(|term| Some((term, argument.span.clone()))));
         }
         if terms.len() > definition.parameters.len() {

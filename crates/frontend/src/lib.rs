@@ -14,6 +14,7 @@ mod convert;
 mod dataflow;
 mod elementwise;
 mod expression;
+mod fixed_math;
 mod function;
 mod host;
 mod inference;

@@ -2,7 +2,6 @@
 
 use alluvion_ir::analysis::Interval;
 use alluvion_ir::{Affine, BigInt, Binary, Kind, Operation, Scalar, Unary, Value};
-use alluvion_numeric::Named;
 
 use crate::function::Writer;
 use crate::support::Need;
@@ -305,7 +304,6 @@ impl Writer<'_, '_> {
 
     fn library_call(&mut self, kind: &Kind, scalar: Scalar, operands: Vec<Expression>) -> Expression {
         let (need, name) = match kind {
-            Kind::Math(function, _) => (Need::VendorMath, function.name()),
             Kind::Unary(Unary::SquareRoot, _) => (Need::VendorMath, "sqrt"),
             Kind::Unary(Unary::Absolute, _) => (Need::Math, "fabs"),
             Kind::Unary(Unary::Floor, _) => (Need::Math, "floor"),

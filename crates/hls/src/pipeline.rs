@@ -2,7 +2,7 @@
 
 use alluvion_dataflow::is_region;
 use alluvion_ir::analysis::Ranges;
-use alluvion_ir::math::MathFunction;
+use alluvion_ir::math::Spelling;
 use alluvion_ir::{
     Binary, Builder, Diagnostic, External, FaultKind, Function, Key, Kind, Module, Operation, Predicate,
     Scalar, Value, Values,
@@ -15,7 +15,7 @@ use alluvion_transform::{instances, lower, safety};
 use crate::dialect::{Dialect, Model};
 use crate::masters::{Masters, is_dataflow};
 use crate::options::Options;
-use crate::types::{fixed_modes, is_native};
+use crate::types::fixed_modes;
 use crate::{canonical, layout, placement, sharing, tasks, xls};
 
 const PIPELINE: &[Pass<Build>] = &[
@@ -198,13 +198,11 @@ pub fn add_passes(catalogue: &mut Catalogue) {
     catalogue.add(PIPELINE, || Ok(Build::default()));
 }
 
-/// Lowers the math functions, fixed point and floats that the vendor's own types would get wrong.
+/// Lowers the math functions, and the fixed point and floats that the vendor's own types would get wrong.
 fn lower_numbers(module: &mut Module, build: &mut Build) -> Result<(), Diagnostic> {
     let dialect = build.dialect();
     let is_amd = dialect.is_amd;
-    lower::lower_math(module, &|function, scalar| {
-        is_amd && is_native(scalar) && !matches!(function, MathFunction::Modulo | MathFunction::FloorDivide)
-    });
+    lower::lower_math(module, Spelling::Integers, &|_| false);
     lower::lower_fixed_operations(module, &|operation, values| {
         // `ac_fixed` leaves a float that is out of range undefined.
         let from_float = matches!(operation.kind, Kind::Cast(source) if values.scalar(source).is_float());

@@ -99,10 +99,6 @@ impl Support {
         Self { dialect, width_limit, has_vectors, needs: BTreeSet::new(), widest: 0, takes_turns: false }
     }
 
-    pub fn has(&self, need: Need) -> bool {
-        self.needs.contains(&need)
-    }
-
     /// Gives the name under which it is available.
     pub fn need(&mut self, need: Need) -> &'static str {
         self.needs.insert(need);

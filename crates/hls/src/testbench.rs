@@ -5,7 +5,6 @@ use alluvion_ir::{Kind, Signature, walk};
 use crate::BANNER;
 use crate::dialect::Model;
 use crate::function::Unit;
-use crate::support::Need;
 use crate::types::is_native;
 use crate::xls;
 
@@ -100,14 +99,7 @@ impl Testbench {
                 arguments.push(format!("int64_t({name}.count() / {})", port.count()));
             }
             if is_sent {
-                // The vendor's math functions may differ from the CPU's in their last bits.
-                let is_inexact = scalar.is_float() && unit.support.has(Need::VendorMath);
-                let tolerance = match scalar.width() {
-                    _ if !is_inexact => "0",
-                    ..=16 => "1e-2",
-                    _ => "1e-4",
-                };
-                send += &format!("  {name}.send(\"{}\", {tolerance});\n", port.name);
+                send += &format!("  {name}.send(\"{}\");\n", port.name);
             }
         }
         let after = |first: &str| {

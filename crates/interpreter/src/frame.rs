@@ -1,9 +1,10 @@
 //! What each operation does.
 
 use alluvion_dataflow::{Networks, is_region};
+use alluvion_ir::math::{Instance, Spelling};
 use alluvion_ir::{
     Affine, BigInt, Environment, Fault, FaultKind, Function, Kind, Loop, Module, Operation, Scalar, Value,
-    fill_template, math,
+    fill_template,
 };
 use alluvion_numeric::fused_multiply_add;
 use cranelift_entity::SecondaryMap;
@@ -228,9 +229,11 @@ impl<'run> Machine<'run> {
                 let results = self.call(&self.module.functions[callee], frame.gather(arguments))?;
                 operation.results.iter().zip(results).for_each(|(result, datum)| frame.data[*result] = datum);
             }
-            Kind::Math(function, arguments) => {
-                let definition = math::definition(*function, frame.scalar(operation.result()));
-                frame.data[operation.result()] = self.call(&definition, frame.gather(arguments))?.remove(0);
+            Kind::Math(_, arguments) => {
+                let instance = Instance::of(operation, &frame.function.values).expect("it is a math function");
+                let (definition, mut tables) = (instance.definition(Spelling::Integers), FxHashMap::default());
+                let mut machine = Machine::new(&definition, self.networks, &mut tables, self.environment);
+                frame.data[operation.result()] = machine.call(definition.top(), frame.gather(arguments))?.remove(0);
             }
             Kind::Allocate { .. } => {
                 frame.data[operation.result()] =

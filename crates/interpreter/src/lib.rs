@@ -7,7 +7,7 @@ mod region;
 use alluvion_child::PerProcess;
 use alluvion_dataflow::{Networks, elaborate, guard_shared_arrays};
 use alluvion_ir::{
-    Argument, BigInt, Diagnostic, Environment, Executable, Fault, Function, Module, Signature, Span, Type,
+    Argument, BigInt, Diagnostic, Environment, Executable, Fault, Module, Signature, Span, Type,
 };
 use rustc_hash::FxHashMap;
 
@@ -32,8 +32,8 @@ impl Interpreter {
     }
 }
 
-/// A function of one number, which cannot fail or print, on each of some raw arguments.
-pub fn evaluate(function: &Function, arguments: impl Iterator<Item = BigInt>) -> Vec<BigInt> {
+/// A top function of one number, which cannot fail or print, on each of some raw arguments.
+pub fn evaluate(module: &Module, arguments: impl Iterator<Item = BigInt>) -> Vec<BigInt> {
     struct Unattended;
     impl Environment for Unattended {
         fn poll(&mut self) -> bool {
@@ -44,10 +44,10 @@ pub fn evaluate(function: &Function, arguments: impl Iterator<Item = BigInt>) ->
             true
         }
     }
-    let (module, networks, mut globals) = Default::default();
+    let (networks, mut globals) = Default::default();
     let environment = &mut Unattended;
-    let mut machine = Machine::new(&module, &networks, &mut globals, environment);
-    let call = |argument| match machine.call(function, vec![Datum::Scalar(argument)]).as_deref() {
+    let mut machine = Machine::new(module, &networks, &mut globals, environment);
+    let call = |argument| match machine.call(module.top(), vec![Datum::Scalar(argument)]).as_deref() {
         Ok([Datum::Scalar(result)]) => result.clone(),
         _ => unreachable!("it gives one number"),
     };

@@ -273,13 +273,13 @@ impl<'module> Verifier<'module> {
                     "a bit cast needs two types of one width",
                 )
             }
-            Kind::FusedMultiplyAdd(..) | Kind::Math(..) => {
-                let arity = if let Kind::Math(function, _) = operation.kind { function.arity() } else { 3 };
-                if let Kind::Math(function, _) = operation.kind {
-                    function.validate(result()?)?;
-                }
-                require(result()?.is_float(), unsuited)
-                    .and(self.expect(&operation.operands(), vec![&Type::Scalar(result()?); arity]))
+            Kind::FusedMultiplyAdd(..) => {
+                require(result()?.is_float(), unsuited).and(self.all_are(&operation.operands(), result()?))
+            }
+            Kind::Math(function, operands) => {
+                let operand = operands.first().map_or(result(), |first| self.scalar(*first))?;
+                function.validate(operand, result()?)?;
+                self.expect(operands, vec![&Type::Scalar(operand); function.arity()])
             }
             Kind::Apply(_) => gives(Scalar::Index),
             Kind::Allocate { .. } => require(

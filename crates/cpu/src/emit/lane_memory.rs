@@ -183,6 +183,9 @@ impl Emitter<'_, '_> {
     }
 
     pub fn load_lanes(&mut self, array: Value, indices: &[Affine]) -> String {
+        if let Some(entries) = self.look_up(array, indices) {
+            return entries;
+        }
         let (width, scalar) = (self.lanes().width, self.scalar(array));
         let (slot, bytes) = (slot_name(scalar), scalar.storage_bytes());
         let slots = match self.place(array, indices) {

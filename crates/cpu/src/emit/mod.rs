@@ -10,6 +10,7 @@ mod external;
 mod function;
 mod lane_memory;
 mod lanes;
+mod lookup;
 mod memory;
 mod prefetch;
 mod region;
@@ -29,7 +30,8 @@ use alluvion_native::wide::is_in_memory;
 use alluvion_native::{Effort, Image};
 use rustc_hash::FxHashMap;
 
-use crate::ENTRY;
+use crate::optimize::Machine;
+use crate::{ENTRY, Target};
 use function::Emitter;
 
 /// Appends one line of LLVM IR to an emitter's body.
@@ -70,6 +72,7 @@ pub struct Unit<'module> {
     costs: cost::Costs,
     /// No function recurses, so the stack never holds more local arrays than this.
     stack_bytes: usize,
+    machine: Machine,
     has_vectors: bool,
     /// Whether some loop leaves work for LLVM's own loop passes.
     has_plain_loops: bool,
@@ -103,7 +106,7 @@ pub fn emit(
     module: &Module,
     networks: Networks,
     signature: Signature,
-    threads: usize,
+    target: &Target,
 ) -> Result<(String, Image), Diagnostic> {
     let image = Image {
         signature,
@@ -115,7 +118,7 @@ pub fn emit(
         suspensions: Vec::new(),
         brief: true,
         effort: Effort::Full,
-        threads,
+        threads: target.threads,
     };
     let mut unit = Unit {
         module,
@@ -131,6 +134,7 @@ pub fn emit(
         globals: FxHashMap::default(),
         costs: Default::default(),
         stack_bytes: 0,
+        machine: target.machine.clone(),
         has_vectors: false,
         has_plain_loops: false,
     };

@@ -229,6 +229,7 @@ impl Optimizer<'_> {
                 (SHUFFLED_ACCESSES * registers * stride as f64, dense_lines * stride as f64)
             }
             Some(_) => (STRIDED_ACCESSES_PER_LANE * width, width),
+            None if !stores && !private && self.machine.shuffles(array_type) => (SHUFFLED_ACCESSES * registers, 0.0),
             None => (GATHERED_ACCESSES_PER_LANE * width, width),
         };
         work.memory += share * accesses * if stores { STORE } else { LOAD };

@@ -2,6 +2,10 @@
 
 use std::collections::HashMap;
 
+use alluvion_ir::ArrayType;
+
+const MAX_SHUFFLED_WORDS: usize = 64;
+
 /// Answers that override the optimiser's heuristics, by the name of the decision. Each time that one comes
 /// up it takes the next answer, going round. No answer can change a result.
 pub type Tuning = HashMap<String, Vec<f64>>;
@@ -29,6 +33,15 @@ impl Machine {
             second_cache_bytes: cache_bytes(2).unwrap_or(512 << 10),
             threads,
         }
+    }
+
+    /// Whether lanes pick their elements of this array with shuffles of whole registers, not with a gather.
+    pub fn shuffles(&self, array: &ArrayType) -> bool {
+        let is_word = array.element.width() == 32;
+        if self.vector_bytes < 32 || !is_word || array.is_dynamic() {
+            return false;
+        }
+        array.count().is_power_of_two() && (self.vector_bytes / 4..=MAX_SHUFFLED_WORDS).contains(&array.count())
     }
 }
 

@@ -2,8 +2,10 @@
 //!
 //! A literal such as 0.3 starts with all of its 53 bits. A backward pass then finds how far its
 //! error can be magnified before a result is rounded to a destination, and the next attempt keeps
-//! only the bits that show there. A quotient of such a literal gets its bits in the same way.
+//! only the bits that show there. A quotient of such a literal, and the result of a math function of
+//! fixed point, get their bits in the same way.
 
+use alluvion_ir::limits::MAX_WIDTH;
 use alluvion_ir::{
     BigInt, Binary, Builder, Function, Kind, Operation, Predicate, Scalar, Value, Values, walk,
 };
@@ -12,6 +14,7 @@ use num_traits::Zero;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Choices, Inference, Occurrence, magnitude_bits};
+use crate::fixed_math::is_gentle;
 use crate::function::Lowering;
 use crate::{Compiled, Term};
 
@@ -39,7 +42,7 @@ enum Error {
     Cut,
 }
 
-/// A literal or a quotient.
+/// A literal, a quotient or the result of a math function.
 pub struct Approximation {
     occurrence: Occurrence,
     /// No value of it but zero is below `2^least_exponent`.
@@ -97,6 +100,24 @@ impl Lowering<'_, '_> {
         let occurrence = self.occurrence();
         let chosen = self.compiler.choices.fractions.get(&occurrence).filter(|bits| bits.is_finite());
         (occurrence, chosen.map(|bits| *bits as i32))
+    }
+
+    /// The bits after the point for a math function's result within a larger expression. `None` if no number
+    /// of them is enough, as for a divisor.
+    pub fn result_fraction(&mut self) -> (Occurrence, Option<i32>) {
+        let occurrence = self.occurrence();
+        let first_guess = f64::from(self.destination.map_or(0, Scalar::fraction) + GUARD_BITS);
+        let bits = *self.compiler.choices.fractions.entry(occurrence.clone()).or_insert(first_guess);
+        // One more bit, because it errs by up to a whole unit.
+        (occurrence, (bits < f64::from(MAX_WIDTH)).then(|| bits.max(0.0) as i32 + 1))
+    }
+
+    /// `source_width` is that of the function's widest operand.
+    pub fn note_function_result(&mut self, value: Value, occurrence: Occurrence, source_width: u32) {
+        // It may be as near zero as it likes, so no number of bits after the point is enough for a float.
+        let approximation = Approximation { occurrence, least_exponent: i32::MIN, exact_fraction: None, error: Error::Cut };
+        self.inference.approximations.insert(value, approximation);
+        self.inference.from_literals.insert(value, source_width);
     }
 
     fn fixed_literal(&mut self, float: f64, other: &Term) -> Compiled<Term> {
@@ -302,7 +323,7 @@ fn trace_errors(
             {
                 continue;
             }
-            Kind::Cast(_) | Kind::Binary(..) | Kind::Select(..) | Kind::Constant(_) => operation.result(),
+            Kind::Cast(_) | Kind::Binary(..) | Kind::Select(..) | Kind::Constant(_) | Kind::Math(..) => operation.result(),
             _ => continue,
         };
         let own = inference.approximations.get(&holder).map(|own| Errors { count: 1.0, worst: own.error });
@@ -355,6 +376,9 @@ fn operand_needs(
             .to_vec(),
         Kind::Binary(Binary::Divide, left, right) => {
             vec![(left, need.magnified(values.scalar(right).fraction())), (right, Accuracy::EXACT)]
+        }
+        Kind::Math(function, ref operands) if is_gentle(function) && need.fraction.is_finite() && !need.precision.is_finite() => {
+            vec![(operands[0], need.magnified(1))]
         }
         Kind::Load { array, .. } => vec![(array, need)],
         Kind::Store { value, array, .. } if !rewritten.contains(&array) => vec![(value, need_of(array))],

@@ -21,7 +21,7 @@ use crate::syntax::Statement;
 use crate::{Compiled, Host, HostResult, Term};
 
 /// A function's name, a place in its source, and how often that place was compiled before.
-type Occurrence = (String, usize, usize);
+pub type Occurrence = (String, usize, usize);
 
 /// What one attempt at compiling a kernel hands to the next.
 #[derive(Default)]
@@ -120,6 +120,6 @@ impl Lowering<'_, '_> {
 }
 
 /// The bits before the point of a number's magnitude.
-fn magnitude_bits(scalar: Scalar) -> i32 {
+pub fn magnitude_bits(scalar: Scalar) -> i32 {
     scalar.width() as i32 - scalar.fraction() - i32::from(scalar.is_signed())
 }

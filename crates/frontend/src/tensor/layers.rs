@@ -1,15 +1,13 @@
 //! Activations, normalisations and other functions of each element.
 
-use std::f64::consts::{FRAC_1_SQRT_2, PI};
-
 use alluvion_ir::math::MathFunction;
-use alluvion_ir::{Binary, Element, Scalar, Unary};
+use alluvion_ir::{Binary, Element, Kind, Scalar, Unary};
+use alluvion_numeric::{FixedFormat, Overflow, Rounding};
 
 use super::arguments::Arguments;
 use super::reductions::Reduction;
 use crate::function::Lowering;
 use crate::syntax::Operator::{Add, Divide, Multiply, Subtract};
-use crate::syntax::UnaryOperator;
 use crate::typing::common_type;
 use crate::view::View;
 use crate::{Compiled, Term};
@@ -73,9 +71,69 @@ fn array_of(term: Term) -> View {
     view
 }
 
+/// The steps of a softmax in fixed point. The powers' errors together, and the reciprocal's, each come to a
+/// quarter of the result's last place, which leaves half of it for the last rounding.
+struct SoftmaxFormats {
+    gap: Scalar,
+    power: Scalar,
+    total: Scalar,
+    reciprocal: Scalar,
+    result: FixedFormat,
+}
+
+impl SoftmaxFormats {
+    /// `None` unless the input is fixed point, and all the steps are narrow enough.
+    fn of(input: Scalar, count: usize, result: FixedFormat) -> Option<Self> {
+        let unsigned = |whole: u32, fraction: i32| {
+            Some(Scalar::Fixed(FixedFormat::new(whole + u32::try_from(fraction).ok()?, fraction, false)))
+        };
+        // The greatest element's power is exactly one.
+        let fraction = result.fraction + 2 + count.saturating_sub(1).next_power_of_two().ilog2() as i32;
+        let formats = Self {
+            gap: Scalar::Fixed(FixedFormat::new(input.width() + 1, input.fraction(), true)),
+            power: unsigned(1, fraction)?,
+            total: unsigned(count.max(1).ilog2() + 1, fraction)?,
+            reciprocal: unsigned(1, result.fraction + 2)?,
+            result,
+        };
+        let is_defined = MathFunction::Exp.validate(formats.gap, formats.power).is_ok()
+            && MathFunction::Reciprocal.validate(formats.total, formats.reciprocal).is_ok();
+        (input.is_fixed() && is_defined).then_some(formats)
+    }
+
+    fn softmax(&self, lowering: &mut Lowering, call: &Arguments, input: View, axes: &[usize]) -> Compiled<Term> {
+        let apply = |lowering: &mut Lowering, function, operand: Term, [from, to]: [Scalar; 2]| {
+            let operand = lowering.convert(operand, from)?;
+            Ok(Term::Scalar(lowering.builder.value(Kind::Math(function, vec![operand]), to)))
+        };
+        let peak = Reduction::new(input.clone(), axes, true).extreme(lowering, &call.step("max"), Binary::Maximum)?;
+        let powers = lowering.map(&call.step("exp"), [Term::Array(input), peak], |lowering, [number, peak]| {
+            let gap = lowering.scalar_binary(Subtract, number, peak)?;
+            apply(lowering, MathFunction::Exp, gap, [self.gap, self.power])
+        })?;
+        let rows = Reduction::new(array_of(powers.clone()), axes, true);
+        let total = rows.sum(lowering, &call.step("sum"), self.total.into())?;
+        let reciprocal = lowering.map(&call.step("reciprocal"), [total], |lowering, [total]| {
+            apply(lowering, MathFunction::Reciprocal, total, [self.total, self.reciprocal])
+        })?;
+        lowering.map(&call.nest, [powers, reciprocal], |lowering, [power, reciprocal]| {
+            let nearest = FixedFormat { rounding: Rounding::NearestUp, overflow: Overflow::Saturate, ..self.result };
+            let share = lowering.scalar_binary(Multiply, power, reciprocal)?;
+            let share = lowering.convert(share, Scalar::Fixed(nearest))?;
+            Ok(Term::Scalar(lowering.builder.bitcast(share, Scalar::Fixed(self.result))))
+        })
+    }
+}
+
 pub fn softmax(lowering: &mut Lowering, call: &Arguments) -> Compiled<Term> {
     let input = call.array(lowering, "x")?;
     let axes = call.axes(lowering, "axis", input.rank())?.unwrap_or(vec![input.rank() - 1]);
+    if let Some(Scalar::Fixed(result)) = fixed_result(lowering, call)?
+        && let count = Reduction::new(input.clone(), &axes, true).count()
+        && let Some(formats) = SoftmaxFormats::of(input.element.scalar, count, result)
+    {
+        return formats.softmax(lowering, call, input, &axes);
+    }
     let precision = Precision::of(lowering, call, &[&Term::Array(input.clone())])?;
     let peak =
         Reduction::new(input.clone(), &axes, true).extreme(lowering, &call.step("max"), Binary::Maximum)?;
@@ -144,50 +202,37 @@ pub fn layernorm(lowering: &mut Lowering, call: &Arguments) -> Compiled<Term> {
     )
 }
 
-/// A function of each element, which `formula` computes in the working format.
-fn activation(
-    lowering: &mut Lowering,
-    call: &Arguments,
-    formula: impl FnOnce(&mut Lowering, Term, Scalar) -> Compiled<Term>,
-) -> Compiled<Term> {
+/// The fixed-point type that an operation is to give: its `dtype`, or else the one that stores its result.
+fn fixed_result(lowering: &mut Lowering, call: &Arguments) -> Compiled<Option<Scalar>> {
+    let given = call.dtype(lowering)?.map(|element| element.scalar);
+    Ok(given.or(lowering.stored_fixed_type()).filter(|scalar| scalar.is_fixed()))
+}
+
+fn activation(lowering: &mut Lowering, call: &Arguments, function: MathFunction) -> Compiled<Term> {
+    let (fixed, is_given) = (fixed_result(lowering, call)?, call.dtype(lowering)?.is_some());
     lowering.map(&call.nest, [call.term("x")], |lowering, [number]| {
+        if (fixed.is_some() || !is_given)
+            && let Some(result) = lowering.fixed_math(function, std::slice::from_ref(&number), fixed)?
+        {
+            return Ok(result);
+        }
         let precision = Precision::of(lowering, call, &[&number])?;
-        let number = precision.enter(lowering, number)?;
-        let result = formula(lowering, number, precision.working)?;
-        precision.leave(lowering, result)
+        lowering.math(function, vec![number], precision.result)
     })
 }
 
 pub fn gelu(lowering: &mut Lowering, call: &Arguments) -> Compiled<Term> {
-    let exact = match call.get("approximate") {
-        None => false,
-        Some(Term::Text(form)) if form == "tanh" || form == "none" => form == "none",
+    let function = match call.get("approximate") {
+        None => MathFunction::GeluTanh,
+        Some(Term::Text(form)) if form == "tanh" => MathFunction::GeluTanh,
+        Some(Term::Text(form)) if form == "none" => MathFunction::Gelu,
         Some(_) => return Err(call.refuse(lowering, "approximate", "\"tanh\" or \"none\"")),
     };
-    activation(lowering, call, |lowering, x, working| {
-        let mut apply = |operator, left, right| lowering.scalar_binary(operator, left, right);
-        let half = apply(Multiply, Term::Float(0.5), x.clone())?;
-        let (function, argument) = if exact {
-            (MathFunction::Erf, apply(Multiply, x, Term::Float(FRAC_1_SQRT_2))?)
-        } else {
-            let cubic =
-                (0..3).try_fold(Term::Float(0.044715), |product, _| apply(Multiply, product, x.clone()))?;
-            let sum = apply(Add, x, cubic)?;
-            (MathFunction::Tanh, apply(Multiply, Term::Float((2.0 / PI).sqrt()), sum)?)
-        };
-        let step = lowering.math(function, vec![argument], working)?;
-        let gate = lowering.scalar_binary(Add, Term::integer(1), step)?;
-        lowering.scalar_binary(Multiply, half, gate)
-    })
+    activation(lowering, call, function)
 }
 
 pub fn sigmoid(lowering: &mut Lowering, call: &Arguments) -> Compiled<Term> {
-    activation(lowering, call, |lowering, x, working| {
-        let negated = lowering.unary(UnaryOperator::Minus, x)?;
-        let power = lowering.math(MathFunction::Exp, vec![negated], working)?;
-        let divisor = lowering.scalar_binary(Add, Term::integer(1), power)?;
-        lowering.scalar_binary(Divide, Term::integer(1), divisor)
-    })
+    activation(lowering, call, MathFunction::Sigmoid)
 }
 
 pub fn relu(lowering: &mut Lowering, call: &Arguments) -> Compiled<Term> {

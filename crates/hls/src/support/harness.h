@@ -43,11 +43,8 @@ inline std::vector<uint8_t> receive() {
 
 // A type that lies in memory as its slot does.
 struct Bytes {
-  template <typename T> static bool agree(T found, T wanted, double tolerance) {
-    const double size = (double)wanted < 0 ? -(double)wanted : (double)wanted;
-    const double error = (double)found - (double)wanted;
-    return found == wanted || (found != found && wanted != wanted) ||
-           std::max(error, -error) < tolerance * (1 + size);
+  template <typename T> static bool agree(T found, T wanted) {
+    return found == wanted || (found != found && wanted != wanted);
   }
   template <typename T> static void read(T &value, const uint8_t *slot) {
     memcpy((void *)&value, slot, sizeof value);
@@ -59,7 +56,7 @@ struct Bytes {
 
 // An ap_int or ap_fixed. The host extends the sign of what it gets back.
 struct Ranges {
-  template <typename T> static bool agree(T found, T wanted, double) { return found == wanted; }
+  template <typename T> static bool agree(T found, T wanted) { return found == wanted; }
   template <typename T> static void read(T &value, const uint8_t *slot) {
     value = 0;
     for (int low = 0; low < T::width; low += 8)
@@ -111,16 +108,16 @@ public:
   void take_spaced(const std::vector<uint8_t> &memory, size_t stride) {
     for (size_t n = 0; n < count(); n++) Codec::read(elements[n], &memory[n * stride]);
   }
-  void send(const char *name, double tolerance) {
-    if (vectors) return check(name, tolerance);
+  void send(const char *name) {
+    if (vectors) return check(name);
     for (size_t n = 0; n < count(); n++) Codec::write(elements[n], &slots[n * slot_bytes]);
     if (count()) fwrite(slots.data(), 1, slots.size(), replies);
   }
-  void check(const char *name, double tolerance) {
+  void check(const char *name) {
     Port wanted(slot_bytes);
     if (wanted.count() != count()) stop("vectors.txt is not for this design");
     for (size_t n = 0; n < count(); n++)
-      if (!Codec::agree(elements[n], wanted.elements[n], tolerance) && mismatches++ < 10)
+      if (!Codec::agree(elements[n], wanted.elements[n]) && mismatches++ < 10)
         printf("element %zu of %s is wrong\n", n, name);
   }
 };

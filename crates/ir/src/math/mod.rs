@@ -1,21 +1,24 @@
 //! The math functions, each defined once as IR that the interpreter and the back ends all run.
 //!
-//! Results are within one unit in the last place. Apart from `%` and `//` on formats of great range,
-//! a definition is straight-line code without tables, so a loop that calls it runs in vectors.
+//! Results are within one unit in the last place. Apart from `%` and `//` on formats of great range, a
+//! definition is straight-line code whose tables fit in vector registers, so a loop that calls it runs in
+//! vectors, and hardware takes an argument every cycle.
 
-mod circular;
-mod coefficients;
-mod exponential;
-mod logarithm;
-mod pair;
+mod datapath;
+mod double;
+mod fixed;
+mod reference;
 mod remainder;
+mod single;
 
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use alluvion_numeric::{FloatFormat, Named};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::{Builder, Function, Kind, Scalar, Term};
+use crate::{Block, Builder, Function, Kind, Module, Operation, Scalar, Values};
+use datapath::Datapath;
+pub use datapath::Spelling;
 
 /// Operands and result share one float type.
 /// Each has the name that it has in Python's `math` module, if any.
@@ -54,79 +57,105 @@ impl MathFunction {
         if matches!(self, Self::Atan2 | Self::Power | Self::Modulo | Self::FloorDivide) { 2 } else { 1 }
     }
 
-    /// Why the function has no definition for this type, if it has none.
-    pub fn validate(self, scalar: Scalar) -> Result<(), String> {
-        match scalar {
-            Scalar::Float(format) if FloatFormat::DOUBLE.contains(format) => Ok(()),
+    pub fn takes_floats(self) -> bool {
+        !matches!(self, Self::SquareRoot | Self::Reciprocal)
+    }
+
+    /// Why the function has no definition between these types, if it has none.
+    pub fn validate(self, operand: Scalar, result: Scalar) -> Result<(), String> {
+        let name = self.name();
+        match (operand, result) {
+            (Scalar::Fixed(operand), Scalar::Fixed(result)) if fixed::is_defined(self, operand, result) => Ok(()),
+            _ if operand != result || operand.is_fixed() || !self.takes_floats() => {
+                Err(format!("there is no `{name}` from {operand} to {result}"))
+            }
+            (Scalar::Float(format), _) if FloatFormat::DOUBLE.contains(format) => Ok(()),
             _ => Err(format!(
-                "`{}` needs a float format whose values all fit in float64, and {scalar} is not one; \
-                 convert the argument to float64 first",
-                self.name()
+                "`{name}` needs a float format whose values all fit in float64, and {operand} is not one; \
+                 convert the argument to float64 first"
             )),
         }
     }
+}
 
-    /// The function in float32 or float64.
-    fn apply<'f>(self, x: Term<'f>, y: Term<'f>) -> Term<'f> {
-        match self {
-            Self::Exp => exponential::exp(x.into()),
-            Self::Exp2 => exponential::exp2(x),
-            Self::Expm1 => exponential::expm1(x),
-            Self::Sinh => exponential::sinh(x),
-            Self::Cosh => exponential::cosh(x),
-            Self::Tanh => exponential::tanh(x),
-            Self::Erf => exponential::erf(x),
-            Self::Log => logarithm::log(x),
-            Self::Log2 => logarithm::log2(x),
-            Self::Log10 => logarithm::log10(x),
-            Self::Log1p => logarithm::log1p(x),
-            Self::Power => logarithm::power(x, y),
-            Self::Sin => circular::sin(x),
-            Self::Cos => circular::cos(x),
-            Self::Tan => circular::tan(x),
-            Self::Asin => circular::asin(x),
-            Self::Acos => circular::acos(x),
-            Self::Atan => circular::atan(x),
-            Self::Atan2 => circular::atan2(x, y),
-            Self::Modulo | Self::FloorDivide => unreachable!("a remainder may need a loop"),
+/// A function between types that [`MathFunction::validate`] accepts.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Instance {
+    pub function: MathFunction,
+    pub operand: Scalar,
+    pub result: Scalar,
+}
+
+impl Instance {
+    /// The one that an operation applies, if it is a `Math`.
+    pub fn of(operation: &Operation, values: &Values) -> Option<Self> {
+        let Kind::Math(function, operands) = &operation.kind else { return None };
+        Some(Self { function: *function, operand: values.scalar(operands[0]), result: values.scalar(operation.result()) })
+    }
+
+    /// One function, with no calls or `Math` and one `Return`, and the constant tables that it reads.
+    pub fn definition(self, spelling: Spelling) -> Arc<Module> {
+        type Definitions = FxHashMap<(Instance, Spelling), Arc<Module>>;
+        static DEFINITIONS: LazyLock<Mutex<Definitions>> = LazyLock::new(Mutex::default);
+        let mut definitions = DEFINITIONS.lock().unwrap_or_else(PoisonError::into_inner);
+        definitions.entry((self, spelling)).or_insert_with(|| Arc::new(self.define(spelling))).clone()
+    }
+
+    fn define(self, spelling: Spelling) -> Module {
+        let Self { function, operand, result } = self;
+        let (mut builder, mut module) = (Builder::default(), Module::default());
+        let parameters: Vec<_> = (0..function.arity()).map(|_| builder.values.add(operand)).collect();
+        let (x, y) = (parameters[0], parameters[function.arity() - 1]);
+        let remainder = match (function, operand) {
+            (MathFunction::Modulo | MathFunction::FloorDivide, Scalar::Float(format)) => {
+                Some(remainder::truncated_remainder(&mut builder, format, x, y))
+            }
+            _ => None,
+        };
+        let value = builder.formula(|formula| {
+            let [x, y] = [x, y].map(|parameter| formula.term(parameter));
+            let path = Datapath::new(formula, spelling, function.name());
+            // A narrower float has a bit to spare, so a second rounding leaves its result within a unit.
+            let value = match (remainder.map(|remainder| formula.term(remainder)), result) {
+                (Some(remainder), _) if function == MathFunction::Modulo => remainder::modulo(remainder, y),
+                (Some(remainder), _) => remainder::floor_divide(remainder, x, y),
+                (None, Scalar::Fixed(format)) => fixed::apply(function, &path, x, y, format),
+                (None, Scalar::Float(format)) if FloatFormat::SINGLE.contains(format) => {
+                    single::apply(function, &path, x.cast(Scalar::FLOAT32), y.cast(Scalar::FLOAT32))
+                }
+                (None, _) => double::apply(function, x.cast(Scalar::FLOAT64), y.cast(Scalar::FLOAT64)),
+            };
+            module.globals.extend(path.tables());
+            value.cast(result).value
+        });
+        builder.effect(Kind::Return(vec![value]));
+        if remainder.is_none() {
+            remove_unused(&mut builder.block);
         }
+        let function = Function {
+            name: function.name().to_owned(),
+            parameters,
+            results: vec![builder.values[value].clone()],
+            body: builder.block,
+            values: builder.values,
+            ..Function::default()
+        };
+        module.functions.insert(function.name.clone(), function.renumbered());
+        module.remove_unreachable();
+        module
     }
 }
 
-/// The function's definition for a type that [`MathFunction::validate`] accepts: no calls, globals
-/// or `Math`, and one `Return`.
-pub fn definition(function: MathFunction, scalar: Scalar) -> Arc<Function> {
-    type Definitions = FxHashMap<(MathFunction, Scalar), Arc<Function>>;
-    static DEFINITIONS: LazyLock<Mutex<Definitions>> = LazyLock::new(Mutex::default);
-    let mut definitions = DEFINITIONS.lock().unwrap_or_else(PoisonError::into_inner);
-    definitions.entry((function, scalar)).or_insert_with(|| Arc::new(define(function, scalar))).clone()
-}
-
-fn define(function: MathFunction, scalar: Scalar) -> Function {
-    let Scalar::Float(format) = scalar else { unreachable!("math functions take floats") };
-    let mut builder = Builder::default();
-    let parameters: Vec<_> = (0..function.arity()).map(|_| builder.values.add(scalar)).collect();
-    let (x, y) = (parameters[0], parameters[function.arity() - 1]);
-    let remainder = matches!(function, MathFunction::Modulo | MathFunction::FloorDivide)
-        .then(|| remainder::truncated_remainder(&mut builder, format, x, y));
-    // With bits to spare, a second rounding leaves the result within a unit.
-    let fits_single = FloatFormat::SINGLE.contains(format) && format.precision() <= 16;
-    let working = if fits_single || scalar == Scalar::FLOAT32 { Scalar::FLOAT32 } else { Scalar::FLOAT64 };
-    let result = builder.formula(|formula| {
-        let [x, y] = [x, y].map(|parameter| formula.term(parameter));
-        match remainder.map(|remainder| formula.term(remainder)) {
-            Some(remainder) if function == MathFunction::Modulo => remainder::modulo(remainder, y).value,
-            Some(remainder) => remainder::floor_divide(remainder, x, y).value,
-            None => function.apply(x.cast(working), y.cast(working)).cast(scalar).value,
+/// Leaves only what the last operation of straight-line code depends on.
+fn remove_unused(block: &mut Block) {
+    let mut used = FxHashSet::default();
+    block.reverse();
+    block.retain(|operation| {
+        let is_needed = operation.is_jump() || used.contains(&operation.result());
+        if is_needed {
+            used.extend(operation.operands());
         }
+        is_needed
     });
-    builder.effect(Kind::Return(vec![result]));
-    Function {
-        name: function.name().to_owned(),
-        parameters,
-        results: vec![builder.values[result].clone()],
-        body: builder.block,
-        values: builder.values,
-        ..Function::default()
-    }
+    block.reverse();
 }

@@ -193,6 +193,10 @@ pub fn arithmetic_name(arithmetic: Arithmetic, scalar: Scalar) -> String {
         Arithmetic::Math(MathFunction::Power) => ("pow", "math.powf", "", ""),
         Arithmetic::Math(MathFunction::Modulo) => ("mod", "allo.modf", "", ""),
         Arithmetic::Math(MathFunction::FloorDivide) => ("floordiv", "allo.floordivf", "", ""),
+        Arithmetic::Math(function) if !function.takes_floats() && !scalar.is_fixed() => return String::new(),
+        Arithmetic::Math(MathFunction::Sigmoid) => ("sigmoid", "allo.sigmoid", "", ""),
+        Arithmetic::Math(MathFunction::Gelu) => ("gelu", "allo.gelu", "", ""),
+        Arithmetic::Math(MathFunction::GeluTanh) => ("gelu_tanh", "allo.gelu_tanh", "", ""),
         Arithmetic::Math(function) if is_builtin(scalar) => return format!("math.{}", function.name()),
         Arithmetic::Math(function) => (function.name(), "", "", ""),
     };

@@ -4,15 +4,18 @@
 //! c: Fixed(16, 8) = a * b    =>    c: int16 = (a * b) >> 8
 //! ```
 
+use alluvion_ir::math::Spelling;
 use alluvion_ir::{Binary, Formula, Kind, Module, Operation, Scalar, Term, Value, Values};
 use alluvion_numeric::{FixedFormat, FloatFormat, Rounding};
 
 use super::float::Parts;
+use super::lower_math;
 use super::retype::{mentions, retype, shown_values};
 use super::rounding::{Sign, confine, shift_rounding};
 
 /// Leaves no fixed-point type: each becomes the integer type of its raw values.
 pub fn lower_fixed(module: &mut Module) {
+    lower_math(module, Spelling::Integers, &|scalar| !scalar.is_fixed());
     lower_fixed_operations(module, &|_, _| false);
     retype(module, &Scalar::is_fixed);
 }

@@ -1,5 +1,6 @@
 //! The passes that need no state, and so fit any pipeline.
 
+use alluvion_ir::math::Spelling;
 use alluvion_ir::{Module, Scalar, verify};
 
 use super::Pass;
@@ -41,7 +42,7 @@ impl<State> Pass<State> {
     pub const LOWER_RESULTS: Self =
         Self::on_module("lower-results", "turn results into parameters", lower::results_to_parameters);
     pub const LOWER_MATH: Self = Self::on_module("lower-math", "write out the math functions", |module| {
-        lower::lower_math(module, &|_, _| false)
+        lower::lower_math(module, Spelling::Integers, &|_| false)
     });
     pub const LOWER_FIXED: Self =
         Self::on_module("lower-fixed", "rewrite fixed point as integers", lower::lower_fixed);

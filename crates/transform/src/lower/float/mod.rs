@@ -10,6 +10,7 @@ mod parts;
 mod reuse;
 mod soft;
 
+use alluvion_ir::math::Spelling;
 use alluvion_ir::{
     Binary, Builder, Formula, Function, Kind, Module, Operation, Predicate, Scalar, Term, Unary, Value, walk,
 };
@@ -39,7 +40,7 @@ pub fn lower_floats_to_integers(module: &mut Module, keep: &dyn Fn(FloatFormat) 
 fn lower(module: &mut Module, keep: &dyn Fn(FloatFormat) -> bool, carries: bool) {
     let lowered = |scalar| matches!(scalar, Scalar::Float(format) if !keep(format));
     // These do nothing after the passes that usually come first, and let this one stand alone.
-    lower_math(module, &|_, scalar| !lowered(scalar));
+    lower_math(module, Spelling::Integers, &|scalar| !lowered(scalar));
     lower_fixed_operations(module, &|operation, values| {
         let touches_float = |value: &Value| lowered(values.scalar(*value));
         !matches!(operation.kind, Kind::Cast(operand) if [operand, operation.result()].iter().any(touches_float))

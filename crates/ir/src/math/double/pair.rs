@@ -1,11 +1,9 @@
-//! Numbers of twice the working precision, as the sum of two floats, and the other tools that the
-//! definitions share. The working precision is float32 or float64: that of the terms given.
+//! Numbers of twice the precision, as the sum of two float64s, and the other tools that the definitions share.
 
 use std::ops::{Add, Div, Mul, Neg};
 
 use alluvion_numeric::FloatFormat;
 
-use super::coefficients::{DOUBLE, SINGLE};
 use crate::{Scalar, Term, Unary};
 
 /// Coefficients from the constant term up. The leading ones need a pair's precision.
@@ -14,7 +12,7 @@ pub struct Polynomial {
     pub rest: &'static [f64],
 }
 
-/// What `coefficients.py` derives for one precision.
+/// What `coefficients.py` derives.
 pub struct Tables {
     pub ln2: [f64; 2],
     pub log2_e: [f64; 2],
@@ -36,27 +34,20 @@ pub struct Tables {
     pub log_erfc: Polynomial,
 }
 
-pub fn tables(term: Term) -> &'static Tables {
-    if term.scalar() == Scalar::FLOAT32 { &SINGLE } else { &DOUBLE }
-}
-
-pub fn format(term: Term) -> FloatFormat {
-    if term.scalar() == Scalar::FLOAT32 { FloatFormat::SINGLE } else { FloatFormat::DOUBLE }
-}
+pub const FORMAT: FloatFormat = FloatFormat::DOUBLE;
 
 pub fn signed_bits(float: Term) -> Term {
-    float.bitcast(Scalar::signed(float.scalar().width()))
+    float.bitcast(Scalar::INT64)
 }
 
 /// Adding this to a float of moderate size rounds it to an integer, held in the sum's lowest bits.
 pub fn integer_anchor(float: Term) -> Term {
-    float.like(1.5 * 2f64.powi(format(float).mantissa_bits.into()))
+    float.like(1.5 * 2f64.powi(FORMAT.mantissa_bits.into()))
 }
 
-/// Two to an integer power within the normal range, as a float of the integer's width.
+/// Two to an integer power within the normal range.
 pub fn power_of_two(exponent: Term) -> Term {
-    let format = if exponent.scalar().width() == 32 { FloatFormat::SINGLE } else { FloatFormat::DOUBLE };
-    ((exponent + format.bias) << u32::from(format.mantissa_bits)).bitcast(Scalar::Float(format))
+    ((exponent + FORMAT.bias) << u32::from(FORMAT.mantissa_bits)).bitcast(Scalar::FLOAT64)
 }
 
 impl Polynomial {

@@ -3,7 +3,8 @@
 use std::f64::consts::FRAC_1_SQRT_2;
 
 use super::exponential::precise_exp;
-use super::pair::{Pair, Polynomial, format, integer_anchor, power_of_two, signed_bits, tables};
+use super::coefficients::TABLES;
+use super::pair::{Pair, Polynomial, FORMAT, integer_anchor, power_of_two, signed_bits};
 use crate::{Term, Unary};
 
 /// `2^exponent * (1 + excess)`, where the second factor is within the root of two from one.
@@ -15,8 +16,8 @@ struct Reduced<'f> {
 impl<'f> Reduced<'f> {
     /// `x` must be positive and finite for the result to mean anything.
     fn of(x: Term<'f>) -> Self {
-        let stored = u32::from(format(x).mantissa_bits);
-        let subnormal = x.lt(power_of_two(signed_bits(x).like(1 - format(x).bias)));
+        let stored = u32::from(FORMAT.mantissa_bits);
+        let subnormal = x.lt(power_of_two(signed_bits(x).like(1 - FORMAT.bias)));
         let bits = signed_bits(x.unless(subnormal, x * 2f64.powi(stored as i32)));
         let binades = (bits - signed_bits(x.like(FRAC_1_SQRT_2))) >> stored;
         let anchor = integer_anchor(x);
@@ -36,7 +37,7 @@ impl<'f> Reduced<'f> {
 
     fn log(&self, atanh: &Polynomial) -> Pair<'f> {
         let exponent = Pair::from(self.exponent);
-        (exponent * exponent.like(tables(self.excess).ln2)).plus_smaller(self.log_of_factor(atanh))
+        (exponent * exponent.like(TABLES.ln2)).plus_smaller(self.log_of_factor(atanh))
     }
 }
 
@@ -46,19 +47,19 @@ fn with_special_cases<'f>(logarithm: Term<'f>, x: Term<'f>) -> Term<'f> {
 }
 
 pub fn log(x: Term) -> Term {
-    with_special_cases(Reduced::of(x).log(&tables(x).atanh).rounded(), x)
+    with_special_cases(Reduced::of(x).log(&TABLES.atanh).rounded(), x)
 }
 
 pub fn log2(x: Term) -> Term {
     let reduced = Reduced::of(x);
-    let natural = reduced.log_of_factor(&tables(x).atanh);
-    let sum = Pair::from(reduced.exponent).plus_smaller(natural * natural.like(tables(x).log2_e));
+    let natural = reduced.log_of_factor(&TABLES.atanh);
+    let sum = Pair::from(reduced.exponent).plus_smaller(natural * natural.like(TABLES.log2_e));
     with_special_cases(sum.rounded(), x)
 }
 
 pub fn log10(x: Term) -> Term {
-    let natural = Reduced::of(x).log(&tables(x).atanh);
-    with_special_cases((natural * natural.like(tables(x).log10_e)).rounded(), x)
+    let natural = Reduced::of(x).log(&TABLES.atanh);
+    with_special_cases((natural * natural.like(TABLES.log10_e)).rounded(), x)
 }
 
 pub fn log1p(x: Term) -> Term {
@@ -67,15 +68,15 @@ pub fn log1p(x: Term) -> Term {
     // Near zero the excess is `x` itself, and the rounding of the sum need not be made good.
     let near = reduced.exponent.eq(0.0);
     reduced.excess = reduced.excess.unless(near, x);
-    let logarithm = reduced.log(&tables(x).atanh);
+    let logarithm = reduced.log(&TABLES.atanh);
     let corrected = logarithm.high + (logarithm.low_or_zero() + (error / sum).unless(near, 0.0));
-    let negligible = x.abs().lt(2f64.powi(-(format(x).precision() as i32) - 1));
+    let negligible = x.abs().lt(2f64.powi(-(FORMAT.precision() as i32) - 1));
     with_special_cases(corrected, sum).unless(negligible, x)
 }
 
 pub fn power<'f>(base: Term<'f>, exponent: Term<'f>) -> Term<'f> {
     let size = base.abs();
-    let mut logarithm = Reduced::of(size).log(&tables(base).precise_atanh).normalized();
+    let mut logarithm = Reduced::of(size).log(&TABLES.precise_atanh).normalized();
     logarithm.high = with_special_cases(logarithm.high, size);
     let magnitude = precise_exp(logarithm * exponent).unless(size.eq(1.0) & !exponent.is_nan(), 1.0);
     let is_whole = |number: Term<'f>| number.unary(Unary::Truncate).eq(number);

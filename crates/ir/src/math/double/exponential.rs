@@ -2,7 +2,8 @@
 
 use std::f64::consts::LN_2;
 
-use super::pair::{Pair, format, integer_anchor, power_of_two, signed_bits, tables};
+use super::coefficients::TABLES;
+use super::pair::{Pair, FORMAT, integer_anchor, power_of_two, signed_bits};
 use crate::Term;
 
 /// `2^exponent * e^rest`, with `rest` within half of `ln 2` from zero.
@@ -12,8 +13,8 @@ struct Reduced<'f> {
 }
 
 /// Two to plus or minus this power is well out of range.
-fn exponent_reach(x: Term) -> f64 {
-    (4 - format(x).least_exponent()) as f64
+fn exponent_reach() -> f64 {
+    (4 - FORMAT.least_exponent()) as f64
 }
 
 fn clamp(x: Term, reach: f64) -> Term {
@@ -29,9 +30,9 @@ fn nearest_integer(x: Term, factor: f64) -> (Term, Term) {
 
 impl<'f> Reduced<'f> {
     fn of(x: Pair<'f>) -> Self {
-        let [ln2_high, ln2_low] = tables(x.high).ln2;
-        let high = clamp(x.high, exponent_reach(x.high) * LN_2);
-        let (count, exponent) = nearest_integer(high, tables(high).log2_e[0]);
+        let [ln2_high, ln2_low] = TABLES.ln2;
+        let high = clamp(x.high, exponent_reach() * LN_2);
+        let (count, exponent) = nearest_integer(high, TABLES.log2_e[0]);
         let low = match x.low {
             Some(low) => count.fma(-ln2_low, low.unless(high.ne(x.high), 0.0)),
             None => count * -ln2_low,
@@ -47,7 +48,7 @@ impl<'f> Reduced<'f> {
 
     fn value(self) -> Term<'f> {
         let rest = self.rest.rounded();
-        let tail = (rest * rest).fma(tables(rest).exp.rest_at(rest).fma(rest, 0.5), self.rest.low_or_zero());
+        let tail = (rest * rest).fma(TABLES.exp.rest_at(rest).fma(rest, 0.5), self.rest.low_or_zero());
         let head = Pair::ordered_sum(rest.like(1.0), self.rest.high);
         Self::scale(head.high + (head.low_or_zero() + tail), self.exponent)
     }
@@ -57,7 +58,7 @@ impl<'f> Reduced<'f> {
         let rest = Pair::from(self.rest.high) + self.rest.low_or_zero();
         let half_square = rest * rest.map(|half| half * 0.5);
         let cube = half_square.high * (rest.high + rest.high);
-        let tail = cube.fma(tables(cube).exp.rest_at(rest.high), half_square.low_or_zero());
+        let tail = cube.fma(TABLES.exp.rest_at(rest.high), half_square.low_or_zero());
         let sum = rest.plus_smaller(half_square.high.into());
         Pair::ordered_sum(sum.high, sum.low_or_zero() + tail)
     }
@@ -85,31 +86,31 @@ pub fn precise_exp(x: Pair) -> Term {
 }
 
 pub fn exp2(x: Term) -> Term {
-    let x = clamp(x, exponent_reach(x));
+    let x = clamp(x, exponent_reach());
     let (count, exponent) = nearest_integer(x, 1.0);
     let fraction = Pair::from(x - count);
-    Reduced { exponent, rest: fraction * fraction.like(tables(x).ln2) }.value()
+    Reduced { exponent, rest: fraction * fraction.like(TABLES.ln2) }.value()
 }
 
 /// Below this, an odd function whose slope at zero is one rounds to its argument.
 pub fn is_tiny(x: Term) -> Term {
-    x.abs().lt(2f64.powi(-(format(x).precision() as i32) / 2 - 1))
+    x.abs().lt(2f64.powi(-(FORMAT.precision() as i32) / 2 - 1))
 }
 
 /// Past this, `e^-x` is lost beside one.
-fn saturation(x: Term) -> f64 {
-    f64::from(format(x).precision() + 3) * LN_2
+fn saturation() -> f64 {
+    f64::from(FORMAT.precision() + 3) * LN_2
 }
 
 pub fn expm1(x: Term) -> Term {
-    let reduced = Reduced::of(x.max(-saturation(x)).into());
-    let negligible = x.abs().lt(2f64.powi(-(format(x).precision() as i32) - 1));
+    let reduced = Reduced::of(x.max(-saturation()).into());
+    let negligible = x.abs().lt(2f64.powi(-(FORMAT.precision() as i32) - 1));
     Reduced::scale(reduced.less_one().high, reduced.exponent).unless(negligible, x)
 }
 
 /// `(e^2x - 1) / (e^2x + 1)`
 pub fn tanh(x: Term) -> Term {
-    let reduced = Reduced::of((x.abs() * 2.0).min(saturation(x)).into());
+    let reduced = Reduced::of((x.abs() * 2.0).min(saturation()).into());
     let numerator = reduced.less_one();
     let denominator = numerator + reduced.inverse_power(1) * 2.0;
     (numerator / denominator).rounded().times_sign_of(x).unless(is_tiny(x), x)
@@ -132,11 +133,11 @@ pub fn cosh(x: Term) -> Term {
 }
 
 pub fn erf(x: Term) -> Term {
-    let (tables, size) = (tables(x), x.abs());
-    let slope = tables.erf.at(Pair::from(size) * size).normalized();
+    let size = x.abs();
+    let slope = TABLES.erf.at(Pair::from(size) * size).normalized();
     // Scaled up, so that the smaller product does not underflow.
     let raised = size * 2f64.powi(64);
     let near = raised.fma(slope.high, raised * slope.low_or_zero()) * 2f64.powi(-64);
-    let far = x.like(1.0) - exp(tables.log_erfc.at((size.min(tables.erf_limit) - 1.25).into()));
+    let far = x.like(1.0) - exp(TABLES.log_erfc.at((size.min(TABLES.erf_limit) - 1.25).into()));
     size.lt(1.25).select(near, far).times_sign_of(x)
 }

@@ -1,4 +1,4 @@
-"""Derives the math functions' polynomials and constants. Run it to rewrite coefficients.rs."""
+"""Derives the float64 functions' polynomials and constants. Run it to rewrite coefficients.rs."""
 
 import subprocess
 from pathlib import Path
@@ -7,17 +7,17 @@ from mpmath import mp, mpf
 
 mp.prec = 400
 SAMPLES = 120
-PRECISIONS = {"SINGLE": 24, "DOUBLE": 53}
+BITS = 53
 
 
-def rounded(value, bits):
-    with mp.workprec(bits):
+def rounded(value):
+    with mp.workprec(BITS):
         return +value
 
 
-def split(value, bits):
-    high = rounded(value, bits)
-    return [float(high), float(rounded(value - high, bits))]
+def split(value):
+    high = rounded(value)
+    return [float(high), float(rounded(value - high))]
 
 
 def fit(function, weight, low, high, count):
@@ -54,16 +54,16 @@ POLYNOMIALS = {
 }
 CONSTANTS = {"ln2": mp.ln2, "log2_e": 1 / mp.ln2, "log10_e": 1 / mp.ln10, "quarter_pi": mp.pi / 4}
 # Past this, erf rounds to one.
-ERF_LIMIT = {24: 4.0, 53: 6.0}
+ERF_LIMIT = 6.0
 
 
-def polynomial(bits, function, weight, low, high, pairs, extra_bits):
-    high = ERF_LIMIT[bits] - 1.25 if high is None else high
+def polynomial(function, weight, low, high, pairs, extra_bits):
+    high = ERF_LIMIT - 1.25 if high is None else high
     for count in range(pairs + 1, 40):
         coefficients, error = fit(function, weight, mpf(low), mpf(high), count)
-        if error < mpf(2) ** -(bits + extra_bits):
-            leading = [split(value, bits) for value in coefficients[:pairs]]
-            rest = [float(rounded(value, bits)) for value in coefficients[pairs:]]
+        if error < mpf(2) ** -(BITS + extra_bits):
+            leading = [split(value) for value in coefficients[:pairs]]
+            rest = [float(rounded(value)) for value in coefficients[pairs:]]
             return f"Polynomial {{ leading: &{leading}, rest: &{rest} }}"
     raise ArithmeticError("no polynomial is accurate enough")
 
@@ -74,11 +74,10 @@ def main():
         "#![allow(clippy::approx_constant, clippy::excessive_precision)]",
         "use super::pair::{Polynomial, Tables};",
     ]
-    for name, bits in PRECISIONS.items():
-        fields = [f"{field}: {split(+value, bits)}" for field, value in CONSTANTS.items()]
-        fields += [f"erf_limit: {ERF_LIMIT[bits]}"]
-        fields += [f"{field}: {polynomial(bits, *recipe)}" for field, recipe in POLYNOMIALS.items()]
-        lines.append(f"pub const {name}: Tables = Tables {{ {', '.join(fields)} }};")
+    fields = [f"{field}: {split(+value)}" for field, value in CONSTANTS.items()]
+    fields += [f"erf_limit: {ERF_LIMIT}"]
+    fields += [f"{field}: {polynomial(*recipe)}" for field, recipe in POLYNOMIALS.items()]
+    lines.append(f"pub const TABLES: Tables = Tables {{ {', '.join(fields)} }};")
     with mp.workprec(1400):
         digits = int(mp.ldexp(2 / mp.pi, 64 * 19))
     words = ", ".join(

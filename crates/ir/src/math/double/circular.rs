@@ -1,8 +1,8 @@
 //! Sine, cosine, tangent and their inverses.
 
-use super::coefficients::{DOUBLE, TWO_OVER_PI};
+use super::coefficients::{TABLES, TWO_OVER_PI};
 use super::exponential::is_tiny;
-use super::pair::{Pair, format, integer_anchor, power_of_two, signed_bits, tables};
+use super::pair::{Pair, FORMAT, integer_anchor, power_of_two, signed_bits};
 use crate::{Scalar, Term, Unary};
 
 const WORD: Scalar = Scalar::unsigned(64);
@@ -51,24 +51,16 @@ impl<'f> Reduced<'f> {
     /// Multiplies by just the bits of `2/pi` that matter at the size of `x`: earlier ones add whole
     /// turns, and later ones are too small. So it is as exact for a huge angle as for any other.
     fn of(x: Term<'f>) -> Self {
-        let (format, size) = (format(x), x.abs());
-        let stored = u32::from(format.mantissa_bits);
+        let size = x.abs();
+        let stored = u32::from(FORMAT.mantissa_bits);
         let field = size.bits() >> stored;
         // `size` is this integer times two to the power `offset - 62`. Below one half, neither is used.
-        let integer = size.bits() - (field << stored) + ((field.like(format.bias) + stored) << stored);
-        let integer = integer.bitcast(x.scalar()).cast(Scalar::FLOAT64);
-        let offset = field.cast(WORD) + (62 - format.bias - stored as i32);
-        let reach = format.bias as u32 + 62 - stored;
+        let integer = size.bits() - (field << stored) + ((field.like(FORMAT.bias) + stored) << stored);
+        let integer = integer.bitcast(Scalar::FLOAT64);
+        let offset = field.cast(WORD) + (62 - FORMAT.bias - stored as i32);
+        let reach = FORMAT.bias as u32 + 62 - stored;
         let anchor = integer_anchor(integer);
-        let quarter_turn = Pair::from(integer).like(DOUBLE.quarter_pi.map(|half| half * 2.0));
-        let (anchored, angle) = if x.scalar() == Scalar::FLOAT32 {
-            let [first, second, third] = pieces(&window(offset, reach, 2), [29, 29, 52]);
-            let anchored = integer.fma(first + second, anchor);
-            let fraction = integer.fma(third, integer.fma(second, integer.fma(first, anchor - anchored)));
-            let angle = fraction * quarter_turn.high;
-            let high = angle.cast(x.scalar());
-            (anchored, Pair::new(high, (angle - high.cast(Scalar::FLOAT64)).cast(x.scalar())))
-        } else {
+        let quarter_turn = Pair::from(integer).like(TABLES.quarter_pi.map(|half| half * 2.0));
             let [first, second, third, fourth] = pieces(&window(offset, reach, 3), [48; 4]);
             let (head, head_error) = integer.product_and_error(first);
             let head = (head * 0.25).unary(Unary::RoundEven).fma(-4.0, head) + head_error;
@@ -76,8 +68,7 @@ impl<'f> Reduced<'f> {
             let anchored = head + middle + anchor;
             let tail = Pair::from(integer) * Pair::new(third, fourth) + middle_error;
             let fraction = (Pair::from(head - (anchored - anchor)) + middle + tail).normalized();
-            (anchored, (fraction * quarter_turn).normalized())
-        };
+let angle = (fraction * quarter_turn).normalized();
         let small = size.lt(0.75);
         // Zero times the size turns an infinity or a NaN into NaN.
         let angle = Pair { high: size.fma(0.0, angle.high), ..angle }.unless(small, size.into());
@@ -85,12 +76,11 @@ impl<'f> Reduced<'f> {
     }
 
     fn sine_and_cosine(&self) -> (Pair<'f>, Pair<'f>) {
-        let tables = tables(self.angle.high);
         let square = self.angle * self.angle;
         let head = Pair::ordered_sum(square.high.like(1.0), square.high * -0.5);
         let low = square.low_or_zero().fma(square.high.fma(1.0 / 12.0, -0.5), head.low_or_zero());
-        let tail = (square.high * square.high).fma(tables.cos.rest_at(square.high), low);
-        (tables.sin.odd_at(self.angle), Pair::new(head.high, tail))
+        let tail = (square.high * square.high).fma(TABLES.cos.rest_at(square.high), low);
+        (TABLES.sin.odd_at(self.angle), Pair::new(head.high, tail))
     }
 
     /// The sine, `quarters` quarter turns further on.
@@ -120,14 +110,13 @@ pub fn tan(x: Term) -> Term {
 /// The angle of a point above the axis, from its distances to the axes, which are of moderate size
 /// and not both zero. `left` says that the angle is obtuse.
 fn angle<'f>(rise: Pair<'f>, run: Pair<'f>, left: Option<Term<'f>>) -> Term<'f> {
-    let tables = tables(rise.high);
     let steep = rise.high.gt(run.high);
     let (lesser, greater) = (rise.unless(steep, run), run.unless(steep, rise));
     // Past `pi/8`, measure from the diagonal.
     let diagonal = lesser.high.gt(greater.high * (std::f64::consts::SQRT_2 - 1.0));
     let numerator = lesser.unless(diagonal, (lesser + -greater).normalized());
     let ratio = numerator / greater.unless(diagonal, greater.plus_smaller(lesser));
-    let mut rest = tables.atan.odd_at(ratio);
+    let mut rest = TABLES.atan.odd_at(ratio);
     let mut eighths = diagonal.select(rise.high.like(1.0), 0.0);
     for (mirrored, about) in [(Some(steep), 2.0), (left, 4.0)] {
         if let Some(mirrored) = mirrored {
@@ -135,27 +124,27 @@ fn angle<'f>(rise: Pair<'f>, run: Pair<'f>, left: Option<Term<'f>>) -> Term<'f> 
             rest = rest.unless(mirrored, -rest);
         }
     }
-    (rest.like(tables.quarter_pi) * eighths).plus_smaller(rest).rounded()
+    (rest.like(TABLES.quarter_pi) * eighths).plus_smaller(rest).rounded()
 }
 
 pub fn atan2<'f>(y: Term<'f>, x: Term<'f>) -> Term<'f> {
-    let (rise, run, format) = (y.abs(), x.abs(), format(x));
+    let (rise, run) = (y.abs(), x.abs());
     let greater = rise.max(run);
     // Brings the greater near four, where the errors of products are exact.
-    let field = signed_bits(greater) >> u32::from(format.mantissa_bits);
-    let scale = power_of_two((field.like(format.bias + 2) - field).min(format.bias));
+    let field = signed_bits(greater) >> u32::from(FORMAT.mantissa_bits);
+    let scale = power_of_two((field.like(FORMAT.bias + 2) - field).min(FORMAT.bias));
     let [rise, run] = [rise, run].map(|side| {
         let limit = side.eq(f64::INFINITY).select(side.like(1.0), 0.0);
         (side * scale).unless(greater.eq(f64::INFINITY), limit)
     });
     let angle = angle(rise.into(), run.unless(greater.eq(0.0), 1.0).into(), Some(x.has_sign()));
     // A quotient that may underflow is its own arctangent.
-    let flat = rise.lt(run * 2f64.powi(-(format.precision() as i32))) & !x.has_sign();
+    let flat = rise.lt(run * 2f64.powi(-(FORMAT.precision() as i32))) & !x.has_sign();
     angle.unless(flat, y.abs() / x).times_sign_of(y).unless(x.is_nan() | y.is_nan(), f64::NAN)
 }
 
 pub fn atan(x: Term) -> Term {
-    let steepest = 2f64.powi(format(x).precision() as i32 + 8);
+    let steepest = 2f64.powi(FORMAT.precision() as i32 + 8);
     angle(x.abs().min(steepest).into(), x.like(1.0).into(), None).times_sign_of(x)
 }
 

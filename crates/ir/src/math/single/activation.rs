@@ -1,0 +1,52 @@
+//! The functions that level off, and the activations that are made of them.
+
+use super::exponential::{EARLY_ERROR, EXP_LIMIT, exponential};
+use super::{Levelling, TINY, WORKING, is_below, is_zero, moderate};
+use crate::Term;
+use crate::math::datapath::{Datapath, Floating, approximate_by_pieces, magnitude_of, quotient, two_to, value_of};
+use crate::math::reference::{log_gelu_gate, log_gelu_tanh_gate};
+
+/// Near zero the polynomial gives the function over `x`, which keeps the relative error small.
+pub fn tanh<'d>(path: &'d Datapath<'d>, x: Term<'d>) -> Term<'d> {
+    let levelling = Levelling { limit: 9.125, shrinks: true, place: -2, error: 0.28 * two_to(-24) };
+    let (factor, is_near) = levelling.fit(path, x, |x| libm::tanh(x) / x, libm::tanh);
+    let scale = Floating::from(path.integer(1)).unless(is_near, moderate(path, x, TINY, 0));
+    scale.times(factor, WORKING).rounded().times_sign_of(x).unless(is_below(x, TINY), x)
+}
+
+pub fn erf<'d>(path: &'d Datapath<'d>, x: Term<'d>) -> Term<'d> {
+    let levelling = Levelling { limit: 3.96875, shrinks: false, place: -3, error: 0.3 * two_to(-24) };
+    let (factor, is_near) = levelling.fit(path, x, |x| libm::erf(x) / x, libm::erf);
+    let scale = Floating::from(path.integer(1)).unless(is_near, Floating::of(path, x));
+    scale.times(factor, WORKING).rounded().times_sign_of(x).unless(is_zero(x), x)
+}
+
+/// `1 / (1 + e^-x)`, or `e^x / (1 + e^x)` below zero.
+pub fn sigmoid<'d>(path: &'d Datapath<'d>, x: Term<'d>) -> Term<'d> {
+    let power = exponential(-magnitude_of(path, x, WORKING, EXP_LIMIT), EARLY_ERROR);
+    let one = path.integer(1);
+    let divisor = (one + power.fixed(WORKING)).within(1.0, 2.001);
+    let dividend = Floating::from(one).unless(x.has_sign(), power);
+    let significand = quotient(dividend.significand, divisor, 27).within(0.49, 2.0);
+    Floating { significand, ..dividend }.rounded()
+}
+
+/// `x` times a gate that goes from zero to one. The gate is `e` to a polynomial, so it keeps its relative
+/// accuracy all the way down to `lowest`, where the product underflows.
+fn gated<'d>(path: &'d Datapath<'d>, x: Term<'d>, lowest: f32, place: i32, log_gate: fn(f64) -> f64) -> Term<'d> {
+    let argument = value_of(path, x, WORKING, -lowest).as_integer().clamp(lowest.into(), 5.4);
+    let logarithm = approximate_by_pieces(argument, place, 0.2 * two_to(-24), |_, x| log_gate(x));
+    let (gate, size) = (exponential(logarithm, 0.25 * two_to(-24)), Floating::of(path, x));
+    let product = Floating { exponent: gate.exponent + size.exponent, ..size }.times(gate.significand, 26);
+    let is_large = super::is_beyond(x, 5.375);
+    let vanishes = super::is_beyond(x, -lowest) & x.has_sign();
+    product.rounded().unless(vanishes, 0.0).times_sign_of(x).unless(is_zero(x) | is_large & !x.has_sign(), x)
+}
+
+pub fn gelu<'d>(path: &'d Datapath<'d>, x: Term<'d>) -> Term<'d> {
+    gated(path, x, -14.5, -1, log_gelu_gate)
+}
+
+pub fn gelu_tanh<'d>(path: &'d Datapath<'d>, x: Term<'d>) -> Term<'d> {
+    gated(path, x, -10.875, -1, log_gelu_tanh_gate)
+}

@@ -110,8 +110,9 @@ def test_accuracy(name, T):
 @pytest.mark.parametrize("T", [float16, bfloat16, tfloat32, float8_e4m3fn, BFloat(7, 20)], ids=repr)
 @pytest.mark.parametrize("name", ["exp", "log", "sin"])
 def test_accuracy_in_other_formats(name, T):
+    """They go through float32, whose own error is a small part of their last place."""
     error, arguments = worst_error(name, T)
-    assert error < 0.51, arguments
+    assert error < 0.5 + 2.0 ** (T.mantissa_bits - 23), arguments
 
 
 @pytest.mark.parametrize("T", [float32, float64], ids=repr)

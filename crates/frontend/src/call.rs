@@ -136,8 +136,7 @@ impl Lowering<'_, '_> {
     ) -> Compiled<Term> {
         match base {
             Term::Stream(view) => {
-                let item = Some(view.element.scalar);
-                let arguments = self.with_destination(item, |lowering| lowering.evaluate_all(arguments))?;
+                let arguments = self.evaluate_all_for(arguments, Some(view.element.scalar))?;
                 self.stream_method(&view, name, arguments)
             }
             Term::Array(view) if tensor::METHODS.contains(&name) => {

@@ -18,15 +18,28 @@ impl Lowering<'_, '_> {
     }
 
     /// As [`Self::evaluate_all`], for items that will each be stored as `destination`.
-    pub fn evaluate_all_for(&mut self, items: &[Expression], destination: Option<Scalar>) -> Compiled<Vec<Term>> {
+    pub fn evaluate_all_for(
+        &mut self,
+        items: &[Expression],
+        destination: Option<Scalar>,
+    ) -> Compiled<Vec<Term>> {
         let mut terms = Vec::new();
         for item in items {
-            terms.extend(self.storing(item, destination, |lowering| lowering.evaluate_all(std::slice::from_ref(item)))?);
+            terms.extend(
+                self.storing(item, destination, |lowering| {
+                    lowering.evaluate_all(std::slice::from_ref(item))
+                })?,
+            );
         }
         Ok(terms)
     }
 
-    fn storing<T>(&mut self, expression: &Expression, destination: Option<Scalar>, build: impl FnOnce(&mut Self) -> T) -> T {
+    fn storing<T>(
+        &mut self,
+        expression: &Expression,
+        destination: Option<Scalar>,
+        build: impl FnOnce(&mut Self) -> T,
+    ) -> T {
         let outer = self.stored_expression.replace(expression.span.range());
         let built = self.with_destination(destination, build);
         self.stored_expression = outer;

@@ -64,13 +64,18 @@ impl Lowering<'_, '_> {
                 (Scalar::Fixed(FixedFormat::new((whole + fraction) as u32, fraction, true)), Some(occurrence))
             }
         };
-        let surplus = if is_gentle(function) { (own.fraction - result.fraction() - OPERAND_GUARD_BITS).max(0) } else { 0 };
+        let surplus = if is_gentle(function) {
+            (own.fraction - result.fraction() - OPERAND_GUARD_BITS).max(0)
+        } else {
+            0
+        };
         let width = (own.width as i32 - surplus).max(1) as u32;
         let operand = Scalar::Fixed(FixedFormat::new(width, own.fraction - surplus, own.signed));
         if function.validate(operand, result).is_err() {
             return Ok(None);
         }
-        let values = operands.iter().map(|term| self.convert(term.clone(), operand)).collect::<Compiled<_>>()?;
+        let values =
+            operands.iter().map(|term| self.convert(term.clone(), operand)).collect::<Compiled<_>>()?;
         let value = self.builder.value(Kind::Math(function, values), result);
         if let Some(occurrence) = occurrence {
             let width = operands.iter().map(|term| self.width_for_float(term)).max().unwrap_or(0);

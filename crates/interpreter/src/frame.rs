@@ -230,10 +230,13 @@ impl<'run> Machine<'run> {
                 operation.results.iter().zip(results).for_each(|(result, datum)| frame.data[*result] = datum);
             }
             Kind::Math(_, arguments) => {
-                let instance = Instance::of(operation, &frame.function.values).expect("it is a math function");
-                let (definition, mut tables) = (instance.definition(Spelling::Integers), FxHashMap::default());
+                let instance =
+                    Instance::of(operation, &frame.function.values).expect("it is a math function");
+                let (definition, mut tables) =
+                    (instance.definition(Spelling::Integers), FxHashMap::default());
                 let mut machine = Machine::new(&definition, self.networks, &mut tables, self.environment);
-                frame.data[operation.result()] = machine.call(definition.top(), frame.gather(arguments))?.remove(0);
+                frame.data[operation.result()] =
+                    machine.call(definition.top(), frame.gather(arguments))?.remove(0);
             }
             Kind::Allocate { .. } => {
                 frame.data[operation.result()] =

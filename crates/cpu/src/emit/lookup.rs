@@ -31,12 +31,23 @@ impl Emitter<'_, '_> {
         let mut length = words;
         while parts.len() > 1 {
             let picks: Vec<_> = (0..2 * length).collect();
-            parts = parts.chunks(2).map(|pair| self.shuffle((length, "i32"), [&pair[0], &pair[1]], &picks)).collect();
+            parts = parts
+                .chunks(2)
+                .map(|pair| self.shuffle((length, "i32"), [&pair[0], &pair[1]], &picks))
+                .collect();
             length *= 2;
         }
         let picks = vector_of("i32", 0..width);
-        let entries = compute!(self, "shufflevector <{length} x i32> {}, <{length} x i32> poison, <{width} x i32> {picks}", parts[0]);
-        Some(compute!(self, "bitcast <{width} x i32> {entries} to <{width} x {}>", super::type_name(table.element)))
+        let entries = compute!(
+            self,
+            "shufflevector <{length} x i32> {}, <{length} x i32> poison, <{width} x i32> {picks}",
+            parts[0]
+        );
+        Some(compute!(
+            self,
+            "bitcast <{width} x i32> {entries} to <{width} x {}>",
+            super::type_name(table.element)
+        ))
     }
 
     /// One register of entries, from among the `count` that start at `first`. Only the low bits of a position count.
@@ -50,13 +61,19 @@ impl Emitter<'_, '_> {
         let (name, operands) = match (words, count) {
             (8, 8) => ("avx2.permd", vec![register(first), positions.to_owned()]),
             (16, 16) => ("avx512.permvar.si.512", vec![register(first), positions.to_owned()]),
-            (16, 32) => ("avx512.vpermi2var.d.512", vec![register(first), positions.to_owned(), register(first + 16)]),
+            (16, 32) => {
+                ("avx512.vpermi2var.d.512", vec![register(first), positions.to_owned(), register(first + 16)])
+            }
             _ => {
                 let half = count / 2;
-                let [lower, upper] = [first, first + half].map(|start| self.pick(array, start, half, positions));
+                let [lower, upper] =
+                    [first, first + half].map(|start| self.pick(array, start, half, positions));
                 let raised = compute!(self, "shl {vector} {positions}, splat (i32 {})", 31 - half.ilog2());
                 let is_upper = compute!(self, "icmp slt {vector} {raised}, zeroinitializer");
-                return compute!(self, "select <{words} x i1> {is_upper}, {vector} {upper}, {vector} {lower}");
+                return compute!(
+                    self,
+                    "select <{words} x i1> {is_upper}, {vector} {upper}, {vector} {lower}"
+                );
             }
         };
         let types = vec![vector.as_str(); operands.len()].join(", ");

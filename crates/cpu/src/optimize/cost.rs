@@ -229,7 +229,9 @@ impl Optimizer<'_> {
                 (SHUFFLED_ACCESSES * registers * stride as f64, dense_lines * stride as f64)
             }
             Some(_) => (STRIDED_ACCESSES_PER_LANE * width, width),
-            None if !stores && !private && self.machine.shuffles(array_type) => (SHUFFLED_ACCESSES * registers, 0.0),
+            None if !stores && !private && self.machine.shuffles(array_type) => {
+                (SHUFFLED_ACCESSES * registers, 0.0)
+            }
             None => (GATHERED_ACCESSES_PER_LANE * width, width),
         };
         work.memory += share * accesses * if stores { STORE } else { LOAD };
@@ -371,6 +373,20 @@ impl Optimizer<'_> {
                 _ => false,
             }
         })
+    }
+
+    /// The cycles that the longest chain of dependent operations in a block takes.
+    pub fn longest_chain(&self, block: &[Operation]) -> f64 {
+        let mut ready = FxHashMap::<Value, f64>::default();
+        walk(block, &mut |operation| {
+            if let Some(&result) = operation.results.first() {
+                let operands = operation.operands();
+                let start =
+                    operands.iter().filter_map(|operand| ready.get(operand).copied()).fold(0.0, f64::max);
+                ready.insert(result, start + timing(operation, self.values().scalar(result)).latency);
+            }
+        });
+        ready.into_values().fold(0.0, f64::max)
     }
 
     /// The longest chain of operations from what one iteration stores to what the next one does.

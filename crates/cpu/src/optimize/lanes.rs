@@ -26,6 +26,9 @@ const MAX_PRIVATE_BYTES: usize = 16 << 10;
 /// The deepest that conditions may nest in lanes. Every vector runs every arm of an `elif` chain, so a
 /// longer chain is quicker with branches, and LLVM takes far longer over its chain of masks.
 const MAX_NESTING: usize = 48;
+/// A processor cannot look far enough ahead to overlap iterations that each wait this long, as those of a
+/// math function do. Several registers to a value then give it independent work.
+const LONG_CHAIN_CYCLES: f64 = 60.0;
 
 /// The values that may differ between a loop's iterations in lockstep, with the arrays that each has to itself.
 pub fn varying_values(counted: &Loop) -> FxHashSet<Value> {
@@ -132,6 +135,10 @@ impl Optimizer<'_> {
         }
         let enough = (self.trips(counted.counter).ceil().min(64.0) as usize).next_power_of_two();
         let enough = if counted.trip_count().is_some() { enough } else { enough.max(fewest) };
+        if !has_loops(&counted.body) && self.longest_chain(&counted.body) > LONG_CHAIN_CYCLES {
+            let registers = self.machine.vector_registers / 8;
+            return vec![(registers * most.min(self.machine.vector_bytes / 4)).min(enough).max(2)];
+        }
         let widths = [2, 4, 8, 16, 32, 64].into_iter();
         widths
             .filter(|width| (fewest.min(enough)..=most.min(4 * fewest).min(enough)).contains(width))

@@ -41,7 +41,8 @@ impl Machine {
         if self.vector_bytes < 32 || !is_word || array.is_dynamic() {
             return false;
         }
-        array.count().is_power_of_two() && (self.vector_bytes / 4..=MAX_SHUFFLED_WORDS).contains(&array.count())
+        array.count().is_power_of_two()
+            && (self.vector_bytes / 4..=MAX_SHUFFLED_WORDS).contains(&array.count())
     }
 }
 

@@ -115,7 +115,8 @@ impl Lowering<'_, '_> {
     /// `source_width` is that of the function's widest operand.
     pub fn note_function_result(&mut self, value: Value, occurrence: Occurrence, source_width: u32) {
         // It may be as near zero as it likes, so no number of bits after the point is enough for a float.
-        let approximation = Approximation { occurrence, least_exponent: i32::MIN, exact_fraction: None, error: Error::Cut };
+        let approximation =
+            Approximation { occurrence, least_exponent: i32::MIN, exact_fraction: None, error: Error::Cut };
         self.inference.approximations.insert(value, approximation);
         self.inference.from_literals.insert(value, source_width);
     }
@@ -323,7 +324,9 @@ fn trace_errors(
             {
                 continue;
             }
-            Kind::Cast(_) | Kind::Binary(..) | Kind::Select(..) | Kind::Constant(_) | Kind::Math(..) => operation.result(),
+            Kind::Cast(_) | Kind::Binary(..) | Kind::Select(..) | Kind::Constant(_) | Kind::Math(..) => {
+                operation.result()
+            }
             _ => continue,
         };
         let own = inference.approximations.get(&holder).map(|own| Errors { count: 1.0, worst: own.error });
@@ -377,7 +380,9 @@ fn operand_needs(
         Kind::Binary(Binary::Divide, left, right) => {
             vec![(left, need.magnified(values.scalar(right).fraction())), (right, Accuracy::EXACT)]
         }
-        Kind::Math(function, ref operands) if is_gentle(function) && need.fraction.is_finite() && !need.precision.is_finite() => {
+        Kind::Math(function, ref operands)
+            if is_gentle(function) && need.fraction.is_finite() && !need.precision.is_finite() =>
+        {
             vec![(operands[0], need.magnified(1))]
         }
         Kind::Load { array, .. } => vec![(array, need)],

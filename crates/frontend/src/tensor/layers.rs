@@ -101,23 +101,35 @@ impl SoftmaxFormats {
         (input.is_fixed() && is_defined).then_some(formats)
     }
 
-    fn softmax(&self, lowering: &mut Lowering, call: &Arguments, input: View, axes: &[usize]) -> Compiled<Term> {
+    fn softmax(
+        &self,
+        lowering: &mut Lowering,
+        call: &Arguments,
+        input: View,
+        axes: &[usize],
+    ) -> Compiled<Term> {
         let apply = |lowering: &mut Lowering, function, operand: Term, [from, to]: [Scalar; 2]| {
             let operand = lowering.convert(operand, from)?;
             Ok(Term::Scalar(lowering.builder.value(Kind::Math(function, vec![operand]), to)))
         };
-        let peak = Reduction::new(input.clone(), axes, true).extreme(lowering, &call.step("max"), Binary::Maximum)?;
-        let powers = lowering.map(&call.step("exp"), [Term::Array(input), peak], |lowering, [number, peak]| {
-            let gap = lowering.scalar_binary(Subtract, number, peak)?;
-            apply(lowering, MathFunction::Exp, gap, [self.gap, self.power])
-        })?;
+        let peak = Reduction::new(input.clone(), axes, true).extreme(
+            lowering,
+            &call.step("max"),
+            Binary::Maximum,
+        )?;
+        let powers =
+            lowering.map(&call.step("exp"), [Term::Array(input), peak], |lowering, [number, peak]| {
+                let gap = lowering.scalar_binary(Subtract, number, peak)?;
+                apply(lowering, MathFunction::Exp, gap, [self.gap, self.power])
+            })?;
         let rows = Reduction::new(array_of(powers.clone()), axes, true);
         let total = rows.sum(lowering, &call.step("sum"), self.total.into())?;
         let reciprocal = lowering.map(&call.step("reciprocal"), [total], |lowering, [total]| {
             apply(lowering, MathFunction::Reciprocal, total, [self.total, self.reciprocal])
         })?;
         lowering.map(&call.nest, [powers, reciprocal], |lowering, [power, reciprocal]| {
-            let nearest = FixedFormat { rounding: Rounding::NearestUp, overflow: Overflow::Saturate, ..self.result };
+            let nearest =
+                FixedFormat { rounding: Rounding::NearestUp, overflow: Overflow::Saturate, ..self.result };
             let share = lowering.scalar_binary(Multiply, power, reciprocal)?;
             let share = lowering.convert(share, Scalar::Fixed(nearest))?;
             Ok(Term::Scalar(lowering.builder.bitcast(share, Scalar::Fixed(self.result))))

@@ -21,7 +21,8 @@ const MAX_ANGLE_BITS: i32 = 44;
 /// Whether the function is defined between these formats.
 pub fn is_defined(function: MathFunction, operand: FixedFormat, result: FixedFormat) -> bool {
     use MathFunction::*;
-    let fits = |format: FixedFormat, bits: u32| format.width <= bits && (0..=bits as i32).contains(&format.fraction);
+    let fits =
+        |format: FixedFormat, bits: u32| format.width <= bits && (0..=bits as i32).contains(&format.fraction);
     let suits = match function {
         Sin | Cos => operand.width as i32 - operand.fraction + result.fraction <= MAX_ANGLE_BITS,
         Exp | Exp2 | Log | Log2 | Log10 | SquareRoot | Reciprocal => true,
@@ -46,7 +47,13 @@ struct Goal {
     greatest: f64,
 }
 
-pub fn apply<'d>(function: MathFunction, path: &'d Datapath<'d>, x: Term<'d>, y: Term<'d>, format: FixedFormat) -> Term<'d> {
+pub fn apply<'d>(
+    function: MathFunction,
+    path: &'d Datapath<'d>,
+    x: Term<'d>,
+    y: Term<'d>,
+    format: FixedFormat,
+) -> Term<'d> {
     use MathFunction::*;
     let [x, y] = [x, y].map(|operand| {
         let [low, high] = raw_range(operand.scalar());
@@ -92,9 +99,13 @@ impl Goal {
         let bits = self.bits_up_to(libm::exp2(x.greatest() * scale));
         // Rounding the bounds outward could otherwise widen the shift by many places.
         let x = x.padded(2).floor(bits + 6);
-        let x = x.clamp(libm::log2(self.unit / 4.0) / scale, libm::log2(self.greatest + self.unit).max(0.0) / scale);
+        let x = x.clamp(
+            libm::log2(self.unit / 4.0) / scale,
+            libm::log2(self.greatest + self.unit).max(0.0) / scale,
+        );
         let whole_bits = libm::ilogb(x.reach().max(1.0)) + 1;
-        let power = if scale == 1.0 { x } else { x.times(x.path.constant(scale, bits + whole_bits + 3), bits + 4) };
+        let power =
+            if scale == 1.0 { x } else { x.times(x.path.constant(scale, bits + whole_bits + 3), bits + 4) };
         let significand = approximate(power.as_integer().below(0), 0.6 * two_to(-bits), libm::exp2);
         Floating { significand, exponent: power.as_integer().floor(0) }.fixed(self.fraction + 1)
     }
@@ -106,7 +117,9 @@ impl Goal {
         let part = approximate(significand.floor(x.bits() - 1), 0.3 * self.unit, |x| scale * libm::log(x));
         let whole = exponent.times(path.constant(scale * LN_2, self.fraction + 9), self.fraction + 3);
         let value = (whole + part).as_integer().round(self.fraction);
-        value.unless(x.is_zero(), path.constant(self.least, self.fraction)).unless(x.is_negative(), path.integer(0))
+        value
+            .unless(x.is_zero(), path.constant(self.least, self.fraction))
+            .unless(x.is_negative(), path.integer(0))
     }
 
     /// A negative number gives zero.
@@ -125,7 +138,9 @@ impl Goal {
         // From this exponent up, every result saturates.
         let exponent = (-exponent).min(x.path.integer(bits - self.fraction + 2));
         let magnitude = Floating { significand, exponent }.fixed(self.fraction + 1).round(self.fraction);
-        magnitude.negated_if(x.is_negative()).unless(x.is_zero(), x.path.constant(self.greatest, self.fraction))
+        magnitude
+            .negated_if(x.is_negative())
+            .unless(x.is_zero(), x.path.constant(self.greatest, self.fraction))
     }
 
     /// The sine of `x` and some half turns.
@@ -166,12 +181,15 @@ impl Goal {
         let (rise, run) = (y.abs(), x.abs());
         let is_steep = run.lt(rise);
         let (lesser, greater) = (rise.unless(is_steep, run), run.unless(is_steep, rise));
-        let [dividend, divisor] = [lesser, greater].map(|side| Floating::from(side).normalized(greater.bits().min(bits + 3)));
+        let [dividend, divisor] =
+            [lesser, greater].map(|side| Floating::from(side).normalized(greater.bits().min(bits + 3)));
         let exponent = (dividend.exponent - divisor.exponent).within(f64::MIN, 0.0);
         let significand = quotient(dividend.significand, divisor.significand, bits + 1);
         let ratio = Floating { significand, exponent }.fixed(bits + 1).clamp(0.0, 1.0 - two_to(-bits - 1));
-        let least = approximate(ratio.unless(lesser.is_zero(), path.integer(0)), 0.25 * self.unit, libm::atan);
-        let [zero, upright, flat] = [0.0, FRAC_PI_2, PI].map(|angle| path.constant(angle, bits + 1).as_integer());
+        let least =
+            approximate(ratio.unless(lesser.is_zero(), path.integer(0)), 0.25 * self.unit, libm::atan);
+        let [zero, upright, flat] =
+            [0.0, FRAC_PI_2, PI].map(|angle| path.constant(angle, bits + 1).as_integer());
         let base = zero.unless(x.is_negative(), flat).unless(is_steep, upright);
         let above = base + least.negated_if(is_steep ^ x.is_negative());
         above.round(self.fraction).negated_if(y.is_negative())

@@ -20,7 +20,9 @@ use crate::{Block, Builder, Function, Kind, Module, Operation, Scalar, Values};
 use datapath::Datapath;
 pub use datapath::Spelling;
 
-/// Operands and result share one float type.
+/// Operands and result share one float type, or else the operands share one fixed-point type and the result
+/// has another. A fixed-point result is rounded to nearest and saturates, whatever its type's modes.
+///
 /// Each has the name that it has in Python's `math` module, if any.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::IntoStaticStr, strum::VariantArray)]
 #[strum(serialize_all = "lowercase")]
@@ -43,6 +45,15 @@ pub enum MathFunction {
     Cosh,
     Tanh,
     Erf,
+    Sigmoid,
+    Gelu,
+    /// The approximation of GELU by `tanh`.
+    #[strum(serialize = "gelu_tanh")]
+    GeluTanh,
+    /// Fixed point only, as is the next. Floats have operators for them.
+    #[strum(serialize = "sqrt")]
+    SquareRoot,
+    Reciprocal,
     #[strum(serialize = "pow")]
     Power,
     /// Python's `%`: the exact remainder, with the divisor's sign.
@@ -65,7 +76,9 @@ impl MathFunction {
     pub fn validate(self, operand: Scalar, result: Scalar) -> Result<(), String> {
         let name = self.name();
         match (operand, result) {
-            (Scalar::Fixed(operand), Scalar::Fixed(result)) if fixed::is_defined(self, operand, result) => Ok(()),
+            (Scalar::Fixed(operand), Scalar::Fixed(result)) if fixed::is_defined(self, operand, result) => {
+                Ok(())
+            }
             _ if operand != result || operand.is_fixed() || !self.takes_floats() => {
                 Err(format!("there is no `{name}` from {operand} to {result}"))
             }
@@ -90,7 +103,11 @@ impl Instance {
     /// The one that an operation applies, if it is a `Math`.
     pub fn of(operation: &Operation, values: &Values) -> Option<Self> {
         let Kind::Math(function, operands) = &operation.kind else { return None };
-        Some(Self { function: *function, operand: values.scalar(operands[0]), result: values.scalar(operation.result()) })
+        Some(Self {
+            function: *function,
+            operand: values.scalar(operands[0]),
+            result: values.scalar(operation.result()),
+        })
     }
 
     /// One function, with no calls or `Math` and one `Return`, and the constant tables that it reads.

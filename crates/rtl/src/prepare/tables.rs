@@ -39,7 +39,10 @@ impl Table {
         }
         let make = || {
             let arguments = (0..1u32 << scalar.width()).map(Into::into);
-            let results = alluvion_interpreter::evaluate(&Instance { function, operand: scalar, result: scalar }.definition(Spelling::Integers), arguments);
+            let results = alluvion_interpreter::evaluate(
+                &Instance { function, operand: scalar, result: scalar }.definition(Spelling::Integers),
+                arguments,
+            );
             let results: Vec<_> = results.iter().map(ToPrimitive::to_u32).collect::<Option<_>>()?;
             let splits = if scalar.width() <= limits.max_direct_bits { 0..1 } else { 0..scalar.width() };
             let best = splits.map(|low_bits| Self::split(&results, low_bits)).min_by_key(Self::bits)?;

@@ -20,6 +20,9 @@ use rustc_hash::FxHashMap;
 pub enum Widths {
     /// 8, 16, 32 and multiples of 64 bits.
     Machine,
+    /// As `Machine`, from 32 bits up. That takes it for what is computed from a float's bits, because a
+    /// vector that has as many lanes as the floats' gains nothing by narrowing, and pays for the conversions.
+    Words,
     Any,
     /// Any for what is computed from values of odd widths, and C's own integers for the rest.
     LikeOperands,
@@ -46,14 +49,18 @@ pub fn narrow_widths(function: &mut Function, widths: Widths) {
             plan.demands[condition] = EVERYTHING;
         }
     }
-    let odd = if widths == Widths::LikeOperands { of_odd_widths(function) } else { SecondaryMap::new() };
+    let (exceptions, theirs) = match widths {
+        Widths::LikeOperands => (of_odd_widths(function), Widths::Any),
+        Widths::Machine => (of_float_bits(function), Widths::Words),
+        _ => (SecondaryMap::new(), widths),
+    };
     // A load may come before the stores that it reads, so the walk repeats until the arrays' needs
     // settle. Where they keep growing, as with `x[i] >>= 1`, it gives up on that array, then on all.
     for round in 1.. {
         let before = plan.stored.clone();
         for operation in operations.iter().rev() {
             plan.widths =
-                if operation.results.iter().any(|result| odd[*result]) { Widths::Any } else { widths };
+                if operation.results.iter().any(|result| exceptions[*result]) { theirs } else { widths };
             plan.choose(operation, &function.values);
         }
         if plan.stored == before {
@@ -122,6 +129,21 @@ fn of_odd_widths(function: &Function) -> SecondaryMap<Value, bool> {
     odd
 }
 
+/// The values computed from the bits of a float.
+fn of_float_bits(function: &Function) -> SecondaryMap<Value, bool> {
+    let mut found = SecondaryMap::new();
+    walk(&function.body, &mut |operation| match operation.kind {
+        Kind::Bitcast(operand) if function.values.scalar(operand).is_float() => {
+            found[operation.result()] = true
+        }
+        _ if operation.is_pure() => {
+            found[operation.result()] = operation.operands().iter().any(|operand| found[*operand])
+        }
+        _ => {}
+    });
+    found
+}
+
 struct Plan {
     widths: Widths,
     ranges: Ranges,
@@ -167,7 +189,8 @@ impl Plan {
     fn round(&self, width: u32) -> u32 {
         match self.widths {
             Widths::Machine | Widths::LikeOperands if width <= 64 => width.next_power_of_two().max(8),
-            Widths::Machine => width.next_multiple_of(64),
+            Widths::Words if width <= 64 => width.next_power_of_two().max(32),
+            Widths::Machine | Widths::Words => width.next_multiple_of(64),
             Widths::Any | Widths::LikeOperands => width.max(1),
         }
     }

@@ -4,7 +4,7 @@
 mod generate;
 
 use alluvion_interpreter::Interpreter;
-use alluvion_ir::math::MathFunction;
+use alluvion_ir::math::{MathFunction, Spelling};
 use alluvion_ir::{
     Argument, BigInt, Binary, Builder, Environment, Executable, Function, Kind, Module, Predicate, Scalar,
     Unary, Value, verify, walk,
@@ -60,7 +60,7 @@ fn canonical(scalar: Scalar, raw: BigInt) -> BigInt {
 }
 
 fn lowered(mut module: Module, to_integers: bool) -> Interpreter {
-    lower_math(&mut module, &|_, _| false);
+    lower_math(&mut module, if to_integers { Spelling::Integers } else { Spelling::Floats }, &|_| false);
     lower_fixed(&mut module);
     (if to_integers { lower_floats_to_integers } else { lower_bfloat })(&mut module, &|_| false);
     verify(&module).unwrap();
@@ -204,7 +204,7 @@ fn conversions() {
 #[test]
 fn math_functions() {
     rounds(1, |random| {
-        for function in MathFunction::VARIANTS {
+        for function in MathFunction::VARIANTS.iter().filter(|function| function.takes_floats()) {
             let float = random.choice([Scalar::FLOAT16, Scalar::FLOAT32, Scalar::FLOAT64]).unwrap();
             check(random, &vec![float; function.arity()], |builder, x| builder.math(*function, x));
         }

@@ -1,7 +1,8 @@
 //! The ways between float32 and fixed point.
 
+use super::real::Real;
 use super::{Datapath, Number, Spelling, bit_length, two_to};
-use crate::{Scalar, Term, Unary};
+use crate::{Scalar, Term};
 
 const STORED: i32 = 23;
 const BIAS: i32 = 127;
@@ -32,13 +33,13 @@ pub fn magnitude_of<'d>(path: &'d Datapath<'d>, x: Term<'d>, fraction: i32, limi
     let top = libm::ilogbf(limit);
     let exponent = parts.exponent.within(f64::MIN, top.into());
     let magnitude = Floating { exponent, ..parts }.fixed(fraction).within(0.0, limit.into());
-    magnitude.with_real(|| Some((size * two_to(fraction)).unary(Unary::Truncate) * two_to(-fraction)))
+    magnitude.with_real(|| Some(Real::new(size, 0).floor(fraction)))
 }
 
 /// As [`magnitude_of`], with the sign of `x`.
 pub fn value_of<'d>(path: &'d Datapath<'d>, x: Term<'d>, fraction: i32, limit: f32) -> Number<'d> {
     let magnitude = magnitude_of(path, x, fraction, limit);
-    magnitude.negated_if(x.has_sign()).with_real(|| Some(magnitude.real().times_sign_of(x)))
+    magnitude.negated_if(x.has_sign()).with_real(|| Some(magnitude.real().map(|term| term.times_sign_of(x))))
 }
 
 /// The leading bits of a number that is not negative.
@@ -90,7 +91,8 @@ impl<'d> Floating<'d> {
         let mantissa = body(x) & MANTISSA;
         let significand = path.number(mantissa | (MANTISSA + 1), STORED, 1 << STORED, (2 << STORED) - 1);
         Self {
-            significand: significand.with_real(|| Some((mantissa | 1f32.to_bits()).bitcast(Scalar::FLOAT32))),
+            significand: significand
+                .with_real(|| Some(Real::new((mantissa | 1f32.to_bits()).bitcast(Scalar::FLOAT32), 0))),
             exponent: path.number(body(x) >> STORED, 0, 0, 255) - path.integer(BIAS),
         }
     }
@@ -119,13 +121,16 @@ impl<'d> Floating<'d> {
         let (raw, place) = match significand.float_type().filter(|_| path.spelling == Spelling::Floats) {
             None => (leading.bits.raw, leading.exponent),
             Some(_) => {
-                let real = significand.real();
+                let (real, scale) = significand.real().parts();
                 let (stored, bias) = if significand.is_single() { (STORED, BIAS) } else { (52, 1023) };
                 let bits = real.bitcast(Scalar::signed(real.scalar().width()));
                 let mantissa = bits & ((1u64 << stored) - 1) | 1u64 << stored;
                 let mantissa = path.number(mantissa, stored, 1 << stored, (2 << stored) - 1);
                 let Number { low, high, .. } = leading.exponent;
-                (mantissa.floor(fraction).padded(fraction).raw, path.number((bits >> stored) - bias, 0, low, high))
+                (
+                    mantissa.floor(fraction).padded(fraction).raw,
+                    path.number((bits >> stored) + (scale - bias), 0, low, high),
+                )
             }
         };
         Self { significand: path.number(raw, fraction, one, 2 * one - 1), exponent: exponent + place }
@@ -168,12 +173,14 @@ impl<'d> Floating<'d> {
         let Self { significand, exponent } = self;
         let (float, offset) = match significand.real {
             None if significand.raw.scalar() == Scalar::INT32 => (significand.raw, -significand.fraction),
-            _ => (significand.real(), 0),
+            _ => significand.real().parts(),
         };
         let float = float.cast(Scalar::FLOAT32);
         let scaled = |exponent: Term<'d>| match ends.may_be_zero {
             true => float * ((exponent + (offset + BIAS)) << STORED).bitcast(Scalar::FLOAT32),
-            false => (float.bitcast(Scalar::INT32) + ((exponent + offset) << STORED)).bitcast(Scalar::FLOAT32),
+            false => {
+                (float.bitcast(Scalar::INT32) + ((exponent + offset) << STORED)).bitcast(Scalar::FLOAT32)
+            }
         };
         if !ends.underflows && !ends.overflows {
             return scaled(exponent.raw);

@@ -7,6 +7,7 @@ mod number;
 mod polynomial;
 mod product;
 mod quotient;
+mod real;
 mod table;
 
 use std::cell::RefCell;
@@ -56,7 +57,9 @@ impl<'d> Datapath<'d> {
             return [0, 1, 2].map(|place| words[place] << count | words[place + 1] >> 1 >> (count ^ 31));
         }
         let long = Scalar::unsigned(128);
-        let joined = words.into_iter().fold(self.formula.constant(long, 0), |joined, word| joined << 32 | word.cast(long));
+        let joined = words
+            .into_iter()
+            .fold(self.formula.constant(long, 0), |joined, word| joined << 32 | word.cast(long));
         let shifted = joined << count;
         [96, 64, 32].map(|place| (shifted >> place).cast(word))
     }

@@ -2,8 +2,9 @@
 
 use std::ops::{Add, Neg, Sub};
 
+use super::real::Real;
 use super::{Datapath, Spelling, bit_length, two_to};
-use crate::{Scalar, Term, Unary};
+use crate::{Scalar, Term};
 
 /// `raw / 2^fraction`
 ///
@@ -18,12 +19,7 @@ pub struct Number<'d> {
     pub low: i128,
     pub high: i128,
     /// Exactly the same number as a float, if that needs no conversion from `raw`.
-    pub(super) real: Option<Term<'d>>,
-}
-
-/// Adding this to a number of moderate size rounds it to `fraction` bits, held in the sum's lowest bits.
-pub(super) fn anchor(float: Scalar, fraction: i32) -> f64 {
-    1.5 * two_to(if float == Scalar::FLOAT32 { 23 } else { 52 } - fraction)
+    pub(super) real: Option<Real<'d>>,
 }
 
 impl<'d> Datapath<'d> {
@@ -36,7 +32,7 @@ impl<'d> Datapath<'d> {
     pub fn constant(&'d self, value: f64, fraction: i32) -> Number<'d> {
         let raw = (value * two_to(fraction)).round() as i128;
         let number = self.number(self.formula.constant(self.integer_type(raw, raw), raw), fraction, raw, raw);
-        number.with_real(|| Some(number.real()))
+        Number { real: (self.spelling == Spelling::Floats).then(|| number.real().normal()), ..number }
     }
 
     pub fn integer(&'d self, value: i32) -> Number<'d> {
@@ -72,8 +68,10 @@ impl<'d> Number<'d> {
         }
     }
 
-    pub(super) fn with_real(self, real: impl FnOnce() -> Option<Term<'d>>) -> Self {
-        Self { real: if self.path.spelling == Spelling::Floats { real() } else { None }, ..self }
+    /// A float64 takes two registers, so a number that fits a word goes on as one instead.
+    pub(super) fn with_real(self, real: impl FnOnce() -> Option<Real<'d>>) -> Self {
+        let real = if self.path.spelling == Spelling::Floats { real() } else { None };
+        Self { real: real.filter(|real| real.is_single() || self.raw.scalar() != Scalar::INT32), ..self }
     }
 
     /// The same number, on which a processor will go on with integers. That is quicker where the next
@@ -83,34 +81,31 @@ impl<'d> Number<'d> {
     }
 
     /// The number as a float. It must have at most 53 bits.
-    pub(super) fn real(self) -> Term<'d> {
+    pub(super) fn real(self) -> Real<'d> {
         let float = self.float_type().unwrap_or(Scalar::FLOAT64);
         match self.real {
             Some(real) => real,
-            // Few processors convert vectors of 64-bit integers.
             None if self.raw.scalar() == Scalar::INT64 && self.bits() <= 51 => {
-                let anchor = anchor(float, self.fraction);
-                (self.raw + anchor.to_bits()).bitcast(float) - anchor
+                Real::of_long(self.raw, self.fraction).cast(float)
             }
-            None if self.fraction == 0 => self.raw.cast(float),
-            None => self.raw.cast(float) * two_to(-self.fraction),
+            None => Real::new(self.raw.cast(float), -self.fraction),
         }
     }
 
     pub(super) fn is_single(self) -> bool {
-        self.real.map(Term::scalar).or(self.float_type()) == Some(Scalar::FLOAT32)
+        self.real.map_or(self.float_type() == Some(Scalar::FLOAT32), Real::is_single)
     }
 
     /// The same number, which the caller knows to lie between these bounds.
     pub fn within(self, least: f64, greatest: f64) -> Self {
         let [least, greatest] = [least, greatest].map(|bound| bound * two_to(self.fraction));
         let (low, high) = (self.low.max(least.floor() as i128), self.high.min(greatest.ceil() as i128));
-        Self { real: self.real, ..self.path.number(self.raw, self.fraction, low, high) }
+        self.path.number(self.raw, self.fraction, low, high).with_real(|| self.real)
     }
 
     /// Times `2^exponent`.
     pub fn scaled(self, exponent: i32) -> Self {
-        Self { fraction: self.fraction - exponent, real: self.real.map(|real| real * two_to(exponent)), ..self }
+        Self { fraction: self.fraction - exponent, real: self.real.map(|real| real.scaled(exponent)), ..self }
     }
 
     /// Rounded down to at most this many bits after the point.
@@ -122,8 +117,8 @@ impl<'d> Number<'d> {
         let wide = self.path.integer_type(self.low, self.high.max(1 << dropped));
         let raw = self.raw.cast(wide) >> dropped;
         self.path.number(raw, fraction, self.low >> dropped, self.high >> dropped).with_real(|| {
-            let real = self.real.filter(|_| self.is_single())?;
-            Some((real * two_to(fraction)).unary(Unary::Floor) * two_to(-fraction))
+            let floor = self.real?.floor(fraction);
+            Some(if self.bits() - dropped <= 24 { floor.cast(Scalar::FLOAT32) } else { floor })
         })
     }
 
@@ -191,7 +186,12 @@ impl<'d> Number<'d> {
         if left.high <= right.low {
             return self.padded(other.fraction);
         }
-        self.path.number(left.raw.min(right.raw), left.fraction, left.low.min(right.low), left.high.min(right.high))
+        self.path.number(
+            left.raw.min(right.raw),
+            left.fraction,
+            left.low.min(right.low),
+            left.high.min(right.high),
+        )
     }
 
     pub fn max(self, other: Self) -> Self {
@@ -199,19 +199,29 @@ impl<'d> Number<'d> {
         if left.low >= right.high {
             return self.padded(other.fraction);
         }
-        self.path.number(left.raw.max(right.raw), left.fraction, left.low.max(right.low), left.high.max(right.high))
+        self.path.number(
+            left.raw.max(right.raw),
+            left.fraction,
+            left.low.max(right.low),
+            left.high.max(right.high),
+        )
     }
 
     /// The nearest number between two bounds, which are first widened to multiples of the last place.
     pub fn clamp(self, least: f64, greatest: f64) -> Self {
         let unit = two_to(-self.fraction);
-        let [least, greatest] = [(least.max(self.least()) / unit).floor(), (greatest.min(self.greatest()) / unit).ceil()]
-            .map(|units| self.path.constant(units * unit, self.fraction));
+        let [least, greatest] =
+            [(least.max(self.least()) / unit).floor(), (greatest.min(self.greatest()) / unit).ceil()]
+                .map(|units| self.path.constant(units * unit, self.fraction));
         self.max(least).min(greatest)
     }
 
     pub fn abs(self) -> Self {
-        if self.low >= 0 { self } else { self.negated_if(self.is_negative()).within(0.0, self.reach()) }
+        if self.low >= 0 {
+            return self;
+        }
+        let magnitude = self.negated_if(self.is_negative()).within(0.0, self.reach());
+        magnitude.with_real(|| Some(self.real?.map(Term::abs)))
     }
 
     /// This number, or `replacement` where `condition` holds.
@@ -219,11 +229,7 @@ impl<'d> Number<'d> {
         let (left, right) = self.aligned(replacement);
         let raw = left.raw.unless(condition, right.raw);
         let chosen = self.path.number(raw, left.fraction, left.low.min(right.low), left.high.max(right.high));
-        chosen.with_real(|| {
-            let (left, right) = (self.real?, replacement.real?);
-            let float = if left.scalar() == right.scalar() { left.scalar() } else { Scalar::FLOAT64 };
-            Some(left.cast(float).unless(condition, right.cast(float)))
-        })
+        chosen.with_real(|| Some(self.real?.unless(condition, replacement.real?)))
     }
 
     pub fn negated_if(self, condition: Term<'d>) -> Self {
@@ -247,11 +253,11 @@ impl<'d> Number<'d> {
         let raw = apply(left.raw, right.raw, self.path.integer_type(low, high));
         let sum = self.path.number(raw, left.fraction, low, high);
         sum.with_real(|| {
-            let (x, y, float) = (self.real?, other.real?, sum.float_type()?);
-            let widest = [x.scalar(), y.scalar(), float].into_iter().max_by_key(|scalar| scalar.width())?;
-            // Converting two float32s costs more than converting their sum as a word.
-            let widens_both = x.scalar() != widest && y.scalar() != widest;
-            (!widens_both || raw.scalar() != Scalar::INT32).then(|| apply(x, y, widest))
+            let is_long = [self, other].iter().any(|term| term.real.is_some_and(|real| !real.is_single()));
+            let [x, y] = [self, other].map(|term| if is_long { Some(term.real()) } else { term.real });
+            let (x, y, float) = (x?, y?, sum.float_type()?);
+            let float = if x.is_single() && y.is_single() { float } else { Scalar::FLOAT64 };
+            Some(x.cast(float).plus(y.cast(float), if subtracts { -1.0 } else { 1.0 }))
         })
     }
 }
@@ -276,6 +282,7 @@ impl Neg for Number<'_> {
     type Output = Self;
 
     fn neg(self) -> Self {
-        self.path.constant(0.0, self.fraction) - self
+        (self.path.constant(0.0, self.fraction) - self.as_integer())
+            .with_real(|| Some(self.real?.map(Term::neg)))
     }
 }

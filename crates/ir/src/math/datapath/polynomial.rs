@@ -55,7 +55,8 @@ fn monomials(terms: &[f64], reach: f64) -> Vec<f64> {
         for (total, coefficient) in sum.iter_mut().zip(&current) {
             *total += term * coefficient;
         }
-        let mut after: Vec<_> = [0.0].iter().chain(&next).map(|coefficient| 2.0 * coefficient / reach).collect();
+        let mut after: Vec<_> =
+            [0.0].iter().chain(&next).map(|coefficient| 2.0 * coefficient / reach).collect();
         for (total, coefficient) in after.iter_mut().zip(&current) {
             *total -= coefficient;
         }
@@ -89,9 +90,14 @@ fn evaluate<'d>(index: Number<'d>, pieces: &[Series], offset: Number<'d>, error:
         // The constant term's bits cost the most, so it has the largest share.
         let share = spare * if power == 0 { 0.7 } else { 1.0 / (degree + 1 - power) as f64 } / weight;
         let cut_error = |cut: &Number| {
-            if cut.fraction < offset.fraction { two_to(-cut.fraction) * partial_reach(power + 1) } else { 0.0 }
+            if cut.fraction < offset.fraction {
+                two_to(-cut.fraction) * partial_reach(power + 1)
+            } else {
+                0.0
+            }
         };
-        let mut cuts = OFFSET_BITS.into_iter().map(|bits| offset.floor(offset.fraction - offset.bits() + bits));
+        let mut cuts =
+            OFFSET_BITS.into_iter().map(|bits| offset.floor(offset.fraction - offset.bits() + bits));
         let factor = cuts.find(|cut| cut_error(cut) <= share / 2.0).unwrap_or(offset);
         // The coefficient and the product each round by up to half a unit.
         let roundings = if power == degree { 0.5 } else { 1.0 };
@@ -107,9 +113,10 @@ fn evaluate<'d>(index: Number<'d>, pieces: &[Series], offset: Number<'d>, error:
         let swing = terms[1..].iter().map(|term| term.abs()).sum::<f64>() + error;
         (terms[0] - swing, terms[0] + swing)
     };
-    let (least, greatest) = pieces.iter().map(ends).fold((f64::MAX, f64::MIN), |(least, greatest), (low, high)| {
-        (least.min(low), greatest.max(high))
-    });
+    let (least, greatest) = pieces
+        .iter()
+        .map(ends)
+        .fold((f64::MAX, f64::MIN), |(least, greatest), (low, high)| (least.min(low), greatest.max(high)));
     sum.within(least, greatest)
 }
 
@@ -140,7 +147,8 @@ pub fn approximate_by_pieces<'d>(
 /// `function(x)` within `error`, in the fewest pieces that give the least degree.
 pub fn approximate<'d>(x: Number<'d>, error: f64, function: impl Fn(f64) -> f64) -> Number<'d> {
     if x.high - x.low < MAX_DIRECT_VALUES {
-        let (length, fraction) = (((x.high - x.low + 1) as usize).next_power_of_two() as i128, -libm::ilogb(error) - 1);
+        let (length, fraction) =
+            (((x.high - x.low + 1) as usize).next_power_of_two() as i128, -libm::ilogb(error) - 1);
         let entry = |position: i128| {
             let raw = (x.low + (position - x.low).rem_euclid(length)).min(x.high);
             (function(raw as f64 * two_to(-x.fraction)) * two_to(fraction)).round() as i128

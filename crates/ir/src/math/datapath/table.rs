@@ -1,5 +1,6 @@
 //! Constant tables of numbers.
 
+use super::real::Real;
 use super::{Datapath, Number, Spelling, two_to};
 use crate::{ArrayType, BigInt, Global, Kind, Scalar, Term};
 
@@ -20,7 +21,9 @@ impl<'d> Table<'d> {
     }
 
     pub fn range(&self) -> (i128, i128) {
-        self.entries.iter().fold((i128::MAX, i128::MIN), |(low, high), entry| (low.min(*entry), high.max(*entry)))
+        self.entries
+            .iter()
+            .fold((i128::MAX, i128::MIN), |(low, high), entry| (low.min(*entry), high.max(*entry)))
     }
 
     pub fn entry(&self) -> Number<'d> {
@@ -33,11 +36,11 @@ impl<'d> Table<'d> {
         } else {
             self.read(scalar, BigInt::from)
         };
-        path.number(raw, self.fraction, low, high).with_real(|| self.floats_less(0.0))
+        path.number(raw, self.fraction, low, high).with_real(|| Some(Real::new(self.floats_less(0.0)?, 0)))
     }
 
     /// The raw entry less `offset`, as a word.
-    pub(super) fn words_less(&self, offset: u32) -> Term<'d> {
+    pub(super) fn words_less(&self, offset: u64) -> Term<'d> {
         self.read(Scalar::INT32, |entry| (entry - i128::from(offset)).into())
     }
 
@@ -66,7 +69,8 @@ impl<'d> Table<'d> {
         tables.borrow_mut().push((symbol.clone(), global));
         let position = Number { fraction: 0, ..self.index }.below(length.ilog2() as i32).raw;
         formula.build(|builder| {
-            let (table, position) = (builder.value(Kind::Global(symbol), array), builder.index(position.value));
+            let (table, position) =
+                (builder.value(Kind::Global(symbol), array), builder.index(position.value));
             builder.load(table, vec![position])
         })
     }

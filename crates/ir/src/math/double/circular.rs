@@ -2,7 +2,7 @@
 
 use super::coefficients::{TABLES, TWO_OVER_PI};
 use super::exponential::is_tiny;
-use super::pair::{Pair, FORMAT, integer_anchor, power_of_two, signed_bits};
+use super::pair::{FORMAT, Pair, integer_anchor, power_of_two, signed_bits};
 use crate::{Scalar, Term, Unary};
 
 const WORD: Scalar = Scalar::unsigned(64);
@@ -61,14 +61,14 @@ impl<'f> Reduced<'f> {
         let reach = FORMAT.bias as u32 + 62 - stored;
         let anchor = integer_anchor(integer);
         let quarter_turn = Pair::from(integer).like(TABLES.quarter_pi.map(|half| half * 2.0));
-            let [first, second, third, fourth] = pieces(&window(offset, reach, 3), [48; 4]);
-            let (head, head_error) = integer.product_and_error(first);
-            let head = (head * 0.25).unary(Unary::RoundEven).fma(-4.0, head) + head_error;
-            let (middle, middle_error) = integer.product_and_error(second);
-            let anchored = head + middle + anchor;
-            let tail = Pair::from(integer) * Pair::new(third, fourth) + middle_error;
-            let fraction = (Pair::from(head - (anchored - anchor)) + middle + tail).normalized();
-let angle = (fraction * quarter_turn).normalized();
+        let [first, second, third, fourth] = pieces(&window(offset, reach, 3), [48; 4]);
+        let (head, head_error) = integer.product_and_error(first);
+        let head = (head * 0.25).unary(Unary::RoundEven).fma(-4.0, head) + head_error;
+        let (middle, middle_error) = integer.product_and_error(second);
+        let anchored = head + middle + anchor;
+        let tail = Pair::from(integer) * Pair::new(third, fourth) + middle_error;
+        let fraction = (Pair::from(head - (anchored - anchor)) + middle + tail).normalized();
+        let angle = (fraction * quarter_turn).normalized();
         let small = size.lt(0.75);
         // Zero times the size turns an infinity or a NaN into NaN.
         let angle = Pair { high: size.fma(0.0, angle.high), ..angle }.unless(small, size.into());

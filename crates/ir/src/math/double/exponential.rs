@@ -3,7 +3,7 @@
 use std::f64::consts::LN_2;
 
 use super::coefficients::TABLES;
-use super::pair::{Pair, FORMAT, integer_anchor, power_of_two, signed_bits};
+use super::pair::{FORMAT, Pair, integer_anchor, power_of_two, signed_bits};
 use crate::Term;
 
 /// `2^exponent * e^rest`, with `rest` within half of `ln 2` from zero.

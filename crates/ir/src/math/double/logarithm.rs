@@ -2,9 +2,9 @@
 
 use std::f64::consts::FRAC_1_SQRT_2;
 
-use super::exponential::precise_exp;
 use super::coefficients::TABLES;
-use super::pair::{Pair, Polynomial, FORMAT, integer_anchor, power_of_two, signed_bits};
+use super::exponential::precise_exp;
+use super::pair::{FORMAT, Pair, Polynomial, integer_anchor, power_of_two, signed_bits};
 use crate::{Term, Unary};
 
 /// `2^exponent * (1 + excess)`, where the second factor is within the root of two from one.

@@ -1,10 +1,43 @@
 //! The functions that level off, and the activations that are made of them.
 
 use super::exponential::{EARLY_ERROR, EXP_LIMIT, exponential};
-use super::{Levelling, TINY, WORKING, is_below, is_zero, moderate};
+use super::{TINY, WORKING, is_below, is_beyond, is_zero, moderate};
 use crate::Term;
-use crate::math::datapath::{Datapath, Floating, approximate_by_pieces, magnitude_of, quotient, two_to, value_of};
+use crate::math::datapath::{
+    Datapath, Floating, Number, approximate_by_pieces, magnitude_of, quotient, two_to, value_of,
+};
 use crate::math::reference::{log_gelu_gate, log_gelu_tanh_gate};
+
+/// How to fit a function of `|x|` that levels off.
+struct Levelling {
+    /// The function is as good as constant from here on.
+    limit: f32,
+    /// Whether the magnitude loses an eighth, which brings the limit just below a power of two.
+    shrinks: bool,
+    /// The pieces are `2^place` wide after that.
+    place: i32,
+    error: f64,
+}
+
+impl Levelling {
+    /// `near(|x|)` up to about one and `far(|x|)` from there, and whether it is the first.
+    fn fit<'d>(
+        &self,
+        path: &'d Datapath<'d>,
+        x: Term<'d>,
+        near: fn(f64) -> f64,
+        far: fn(f64) -> f64,
+    ) -> (Number<'d>, Term<'d>) {
+        let size = magnitude_of(path, x, 27, self.limit).as_integer();
+        let (mut shrunk, mut factor) = (size, 1.0);
+        if self.shrinks {
+            factor = 0.875;
+            shrunk = (size - size.scaled(-3).floor(27)).within(0.0, size.greatest() * factor);
+        }
+        let function = |centre: f64, at: f64| if centre < 1.0 { near(at / factor) } else { far(at / factor) };
+        (approximate_by_pieces(shrunk, self.place, self.error, function), shrunk.floor(0).is_zero())
+    }
+}
 
 /// Near zero the polynomial gives the function over `x`, which keeps the relative error small.
 pub fn tanh<'d>(path: &'d Datapath<'d>, x: Term<'d>) -> Term<'d> {
@@ -33,13 +66,19 @@ pub fn sigmoid<'d>(path: &'d Datapath<'d>, x: Term<'d>) -> Term<'d> {
 
 /// `x` times a gate that goes from zero to one. The gate is `e` to a polynomial, so it keeps its relative
 /// accuracy all the way down to `lowest`, where the product underflows.
-fn gated<'d>(path: &'d Datapath<'d>, x: Term<'d>, lowest: f32, place: i32, log_gate: fn(f64) -> f64) -> Term<'d> {
-    let argument = value_of(path, x, WORKING, -lowest).as_integer().clamp(lowest.into(), 5.4);
+fn gated<'d>(
+    path: &'d Datapath<'d>,
+    x: Term<'d>,
+    lowest: f32,
+    place: i32,
+    log_gate: fn(f64) -> f64,
+) -> Term<'d> {
+    let argument = value_of(path, x, 27, -lowest).as_integer().clamp(lowest.into(), 5.4);
     let logarithm = approximate_by_pieces(argument, place, 0.2 * two_to(-24), |_, x| log_gate(x));
-    let (gate, size) = (exponential(logarithm, 0.25 * two_to(-24)), Floating::of(path, x));
+    let (gate, size) = (exponential(logarithm, EARLY_ERROR), Floating::of(path, x));
     let product = Floating { exponent: gate.exponent + size.exponent, ..size }.times(gate.significand, 26);
-    let is_large = super::is_beyond(x, 5.375);
-    let vanishes = super::is_beyond(x, -lowest) & x.has_sign();
+    let is_large = is_beyond(x, 5.375);
+    let vanishes = is_beyond(x, -lowest) & x.has_sign();
     product.rounded().unless(vanishes, 0.0).times_sign_of(x).unless(is_zero(x) | is_large & !x.has_sign(), x)
 }
 

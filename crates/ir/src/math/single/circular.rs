@@ -3,7 +3,9 @@
 use std::f64::consts::PI;
 
 use super::{TINY, WORKING, is_below, is_beyond, moderate};
-use crate::math::datapath::{Datapath, Floating, Number, Table, approximate, approximate_by_pieces, quotient, two_to};
+use crate::math::datapath::{
+    Datapath, Floating, Number, Table, approximate, approximate_by_pieces, quotient, two_to,
+};
 use crate::math::double::TWO_OVER_PI;
 use crate::{Scalar, Term};
 
@@ -78,10 +80,11 @@ pub fn tan<'d>(path: &'d Datapath<'d>, x: Term<'d>) -> Term<'d> {
     });
     let Floating { significand, exponent } = normalized(distance);
     let near_pole = Floating {
-        significand: quotient(factor, significand, 28).within(0.49, 1.3),
+        significand: quotient(factor, significand, 27).within(0.49, 1.3),
         exponent: path.integer(-2) - exponent,
     };
-    let near_zero = Floating { significand, exponent: exponent + path.integer(2) }.times(factor.within(0.75, 1.3), WORKING);
+    let near_zero = Floating { significand, exponent: exponent + path.integer(2) }
+        .times(factor.within(0.75, 1.3), WORKING);
     let magnitude = near_zero.unless(is_near_pole, near_pole).rounded();
     let result = magnitude.times_sign_of((half_turns >> 31).cast(WORD)).times_sign_of(x);
     result.unless(is_below(x, TINY), x).unless(is_beyond(x, f32::MAX), f64::NAN)

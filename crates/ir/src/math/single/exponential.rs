@@ -2,15 +2,10 @@
 
 use std::f64::consts::{LN_2, LOG2_E};
 
-use super::{Levelling, TINY, WORKING, is_below, moderate};
+use super::{TINY, WORKING, is_below, moderate};
 use crate::Term;
-use crate::math::datapath::{
-    Datapath, Floating, Number, approximate_by_pieces, magnitude_of, polynomials, two_to, value_of,
-};
+use crate::math::datapath::{Datapath, Floating, Number, magnitude_of, polynomials, two_to, value_of};
 
-/// The table has `2^STEP_BITS` powers of two in each binade.
-const STEP_BITS: i32 = 4;
-const STEPS: usize = 1 << STEP_BITS;
 /// Past this, `e^x` overflows or rounds to zero.
 pub const EXP_LIMIT: f32 = 104.0;
 /// What a power from one to two may err by, if it is rounded next.
@@ -18,7 +13,14 @@ pub const LAST_ERROR: f64 = 0.68 / (1 << 24) as f64;
 /// The same where more steps follow.
 pub const EARLY_ERROR: f64 = 0.3 / (1 << 24) as f64;
 
-/// `x = steps * ln 2 + rest`, where `steps` has [`STEP_BITS`] bits after the point.
+/// The bits after the point of the multiples of `ln 2` that a table covers. With more of them the rest is
+/// smaller, so that a more accurate polynomial's last product still fits a float32.
+fn step_bits(error: f64) -> i32 {
+    if error < LAST_ERROR { 5 } else { 4 }
+}
+
+/// `x = steps * ln 2 + rest`
+#[derive(Clone, Copy)]
 struct Reduced<'d> {
     steps: Number<'d>,
     rest: Number<'d>,
@@ -26,34 +28,40 @@ struct Reduced<'d> {
 
 impl<'d> Reduced<'d> {
     /// `ln 2` comes in two parts that each fit a hardware multiplier (Cody and Waite's method).
-    fn of(x: Number<'d>) -> Self {
+    fn of(x: Number<'d>, step_bits: i32) -> Self {
         let path = x.path;
-        let steps = x.floor(10).times(path.constant(LOG2_E, 16), STEP_BITS);
+        let steps = x.floor(10).times(path.constant(LOG2_E, 16), step_bits);
+        // Half a step, and what the rough choice of `steps` adds for an argument of up to 128.
+        let reach = LN_2 * two_to(-step_bits - 1) + two_to(-10) + 128.0 * LN_2 * two_to(-17);
         let high = path.constant(LN_2, 17);
         let low = path.constant(high.least() - LN_2, 35);
-        let rest = x.less_product(steps, high, 0.0238) + steps.times(low, x.fraction);
-        Self { steps, rest: rest.within(-0.0234, 0.0234) }
+        let correction = steps.times(low, x.fraction);
+        let rest = x.less_product(steps, high, reach + correction.reach()) + correction;
+        Self { steps, rest: rest.within(-reach, reach) }
     }
-}
 
-fn step_power(step: usize) -> f64 {
-    libm::exp2(step as f64 / STEPS as f64)
+    /// `2^steps * power(rest)`
+    fn power(self, error: f64, power: fn(f64) -> f64) -> Floating<'d> {
+        let Self { steps, rest } = self;
+        let count = 1 << steps.fraction;
+        let function = |step: usize, rest| libm::exp2(step as f64 / count as f64) * power(rest);
+        Floating {
+            significand: polynomials(steps, count, rest, error, function),
+            exponent: steps.as_integer().floor(0),
+        }
+    }
 }
 
 /// `e^x`, with a significand near the range from one to two that errs by at most `error`.
 pub fn exponential(x: Number, error: f64) -> Floating {
-    let Reduced { steps, rest } = Reduced::of(x);
-    let significand = polynomials(steps, STEPS, rest, error, |step, rest| step_power(step) * libm::exp(rest));
-    Floating { significand, exponent: steps.as_integer().floor(0) }
+    Reduced::of(x, step_bits(error)).power(error, libm::exp)
 }
 
 /// The same for `2^x`.
 pub fn power_of_two(x: Number, error: f64) -> Floating {
-    let one = x.path.integer(1);
-    let steps = x.times(one, STEP_BITS);
-    let rest = x.less_product(steps, one, two_to(-STEP_BITS - 1));
-    let significand = polynomials(steps, STEPS, rest, error, |step, rest| step_power(step) * libm::exp2(rest));
-    Floating { significand, exponent: steps.as_integer().floor(0) }
+    let (one, step_bits) = (x.path.integer(1), step_bits(error));
+    let steps = x.times(one, step_bits);
+    Reduced { steps, rest: x.less_product(steps, one, two_to(-step_bits - 1)) }.power(error, libm::exp2)
 }
 
 pub fn exp<'d>(path: &'d Datapath<'d>, x: Term<'d>) -> Term<'d> {
@@ -66,13 +74,14 @@ pub fn exp2<'d>(path: &'d Datapath<'d>, x: Term<'d>) -> Term<'d> {
 
 /// Near zero, the polynomial that would give `e^x` gives `(e^x - 1) / x` from a second half of its table.
 pub fn expm1<'d>(path: &'d Datapath<'d>, x: Term<'d>) -> Term<'d> {
-    let Reduced { steps, rest } = Reduced::of(value_of(path, x, WORKING + 1, 89.0));
+    const STEPS: usize = 16;
+    let Reduced { steps, rest } = Reduced::of(value_of(path, x, WORKING + 1, 89.0), STEPS.ilog2() as i32);
     let steps = steps.as_integer();
     let is_near = (steps + path.constant(0.5, 1)).floor(0).is_zero();
     let index = steps.below(0).unless(is_near, steps.below(0) + path.integer(1));
     let value = polynomials(index, 2 * STEPS, rest, 0.15 * two_to(-24), |piece, rest| {
         if piece < STEPS {
-            return step_power(piece) * libm::exp(rest);
+            return libm::exp2(piece as f64 / STEPS as f64) * libm::exp(rest);
         }
         let step = (piece + STEPS / 2) % STEPS;
         let x = (step as f64 / STEPS as f64 - 0.5) * LN_2 + rest;
@@ -89,21 +98,33 @@ pub fn expm1<'d>(path: &'d Datapath<'d>, x: Term<'d>) -> Term<'d> {
     far.unless(is_near, near).rounded().times_sign_of(x).unless(is_below(x, -25), x)
 }
 
-/// `x` times `sinh(x) / x`, or `e^x` times `(1 - e^-2x) / 2`.
-pub fn sinh<'d>(path: &'d Datapath<'d>, x: Term<'d>) -> Term<'d> {
-    let levelling = Levelling { limit: 9.125, shrinks: true, place: -2, error: 0.14 * two_to(-24) };
-    let (factor, is_near) = levelling.fit(path, x, |x| libm::sinh(x) / x / 2.0, |x| -libm::expm1(-2.0 * x));
-    let power = exponential(magnitude_of(path, x, WORKING, 90.0), 0.2 * two_to(-24));
-    let half = Floating { exponent: power.exponent - path.integer(1), ..power };
-    let near = moderate(path, x, TINY, 0);
-    let twice = Floating { exponent: near.exponent + path.integer(1), ..near };
-    let product = half.unless(is_near, twice).times(factor, WORKING + 1);
-    product.rounded().times_sign_of(x).unless(is_below(x, TINY), x)
+/// `(e^|x| + falling) / 2`, where `falling` is `e^-|x|` over its exponent, with or without a minus.
+fn hyperbolic<'d>(reduced: Reduced<'d>, falling: Number<'d>) -> Floating<'d> {
+    let Floating { significand, exponent } = reduced.power(EARLY_ERROR, libm::exp);
+    let sum = significand + falling.padded(WORKING).shifted_down(exponent + exponent);
+    Floating { significand: sum.within(0.5, 3.0), exponent: exponent - exponent.path.integer(1) }
 }
 
-/// `e^(|x| + log((1 + e^-2|x|) / 2))`
+/// Below `ln 2`, the polynomial that would give `e^-|x|` gives `sinh(x) / x` from a second half of its table.
+pub fn sinh<'d>(path: &'d Datapath<'d>, x: Term<'d>) -> Term<'d> {
+    let reduced = Reduced::of(magnitude_of(path, x, WORKING, 90.0), step_bits(EARLY_ERROR));
+    let (steps, count) = (reduced.steps.as_integer(), 1 << reduced.steps.fraction);
+    let is_near = steps.floor(0).is_zero();
+    let index = steps.below(0).unless(is_near, steps.below(0) + path.integer(1));
+    let value = polynomials(index, 2 * count, reduced.rest, EARLY_ERROR, |piece, rest| {
+        let x = (piece % count) as f64 / count as f64 * LN_2 + rest;
+        if piece < count { -libm::exp(-x) } else { libm::sinh(x) / x }
+    });
+    let near = moderate(path, x, TINY, 0).times(value.within(0.99, 1.1), WORKING);
+    let magnitude = hyperbolic(reduced, value).unless(is_near, near).rounded();
+    magnitude.times_sign_of(x).unless(is_below(x, TINY), x)
+}
+
 pub fn cosh<'d>(path: &'d Datapath<'d>, x: Term<'d>) -> Term<'d> {
-    let level = magnitude_of(path, x, 27, 9.75).as_integer();
-    let correction = approximate_by_pieces(level, -1, 0.18 * two_to(-24), |_, x| libm::log1p(libm::exp(-2.0 * x)) - LN_2);
-    exponential(magnitude_of(path, x, WORKING, 90.0) + correction, EARLY_ERROR).rounded()
+    let reduced = Reduced::of(magnitude_of(path, x, WORKING, 90.0), step_bits(EARLY_ERROR));
+    let count = 1 << reduced.steps.fraction;
+    let falling = polynomials(reduced.steps, count, reduced.rest, EARLY_ERROR, |piece, rest| {
+        libm::exp(-(piece as f64 / count as f64 * LN_2 + rest))
+    });
+    hyperbolic(reduced, falling).rounded()
 }

@@ -3,7 +3,10 @@
 use std::f64::consts::{FRAC_PI_2, PI};
 
 use super::{TINY, WORKING, is_below, is_beyond, is_nan, is_zero, moderate};
-use crate::math::datapath::{Datapath, Floating, Number, approximate, approximate_by_pieces, magnitude_of, quotient, square_root, two_to};
+use crate::math::datapath::{
+    Datapath, Floating, Number, approximate, approximate_by_pieces, magnitude_of, quotient, square_root,
+    two_to,
+};
 use crate::{Scalar, Term};
 
 /// `base` plus or minus `factor * slope`, or just the product, with its relative accuracy, where `is_alone`.
@@ -34,19 +37,16 @@ fn angle<'d>(ratio: Floating<'d>, is_steep: Term<'d>, is_left: Term<'d>) -> Term
     let slope = approximate(fixed, 0.2 * two_to(-24), |ratio| libm::atan(ratio) / ratio);
     let [zero, upright, flat] = [0.0, FRAC_PI_2, PI].map(|angle| path.constant(angle, WORKING).as_integer());
     let base = zero.unless(is_left, flat).unless(is_steep, upright);
-    Angle { factor: ratio, fixed, slope, is_alone: !is_steep & !is_left, base, subtracts: is_steep ^ is_left }.rounded()
-}
-
-fn ratio<'d>(lesser: Floating<'d>, greater: Floating<'d>) -> Floating<'d> {
-    Floating {
-        significand: quotient(lesser.significand, greater.significand, 28).within(0.49, 2.0),
-        exponent: (lesser.exponent - greater.exponent).within(f64::MIN, 0.0),
-    }
+    Angle { factor: ratio, fixed, slope, is_alone: !is_steep & !is_left, base, subtracts: is_steep ^ is_left }
+        .rounded()
 }
 
 pub fn atan<'d>(path: &'d Datapath<'d>, x: Term<'d>) -> Term<'d> {
     let (size, is_steep) = (moderate(path, x, TINY, 128), !is_below(x, 0));
-    let inverse = ratio(path.integer(1).into(), size);
+    let inverse = Floating {
+        significand: approximate(size.significand.as_integer(), 0.27 * two_to(-24), |x| 1.0 / x),
+        exponent: (-size.exponent).within(f64::MIN, 0.0),
+    };
     let lesser = Floating { exponent: size.exponent.within(f64::MIN, 0.0), ..size }.unless(is_steep, inverse);
     let exponent = lesser.exponent.max(path.integer(-32));
     let result = angle(Floating { exponent, ..lesser }, is_steep, x.formula.truth(false));
@@ -57,10 +57,15 @@ pub fn atan2<'d>(path: &'d Datapath<'d>, y: Term<'d>, x: Term<'d>) -> Term<'d> {
     let [rise, run] = [y, x].map(|side| side.bitcast(Scalar::INT32) & i32::MAX);
     let is_steep = rise.gt(run);
     let [lesser, greater] = [rise.min(run), rise.max(run)].map(|side| side.bitcast(Scalar::FLOAT32));
-    let ratio = ratio(Floating::of(path, lesser), Floating::of(path, greater));
+    let [dividend, divisor] = [lesser, greater].map(|side| Floating::of(path, side));
+    let ratio = Floating {
+        significand: quotient(dividend.significand, divisor.significand, 27).within(0.49, 2.0),
+        exponent: (dividend.exponent - divisor.exponent).within(f64::MIN, 0.0),
+    };
     // Two infinities have a ratio of one, as they should.
     let vanishes = is_zero(lesser) | is_beyond(greater, f32::MAX) & !is_beyond(lesser, f32::MAX);
-    let ratio = ratio.unless(vanishes, Floating { significand: path.integer(1), exponent: path.integer(-160) });
+    let ratio =
+        ratio.unless(vanishes, Floating { significand: path.integer(1), exponent: path.integer(-160) });
     angle(ratio, is_steep, x.has_sign()).times_sign_of(y).unless(is_nan(greater), f64::NAN)
 }
 

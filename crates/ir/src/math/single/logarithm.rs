@@ -43,10 +43,13 @@ fn logarithm<'d>(path: &'d Datapath<'d>, x: Term<'d>, scale: f64) -> Term<'d> {
     let part = excess.times(slope, excess.fraction + slope.fraction);
     let whole = exponent.times(path.constant(scale * LN_2, 33), 33);
     // One normaliser serves both: a sum has bits before the point, and a lone part has many after it.
-    let far = Floating::from(whole + part.as_integer().floor(31));
+    let far = Floating::from(whole + part.floor(31));
     let near = Floating { significand: part.scaled(8), exponent: path.integer(-8) };
     let result = far.unless(exponent.is_zero(), near).rounded();
-    result.unless(is_infinite(x), f64::INFINITY).unless(x.has_sign(), f64::NAN).unless(is_zero(x), f64::NEG_INFINITY)
+    result
+        .unless(is_infinite(x), f64::INFINITY)
+        .unless(x.has_sign(), f64::NAN)
+        .unless(is_zero(x), f64::NEG_INFINITY)
 }
 
 pub fn log<'d>(path: &'d Datapath<'d>, x: Term<'d>) -> Term<'d> {
@@ -79,7 +82,7 @@ pub fn log1p<'d>(path: &'d Datapath<'d>, x: Term<'d>) -> Term<'d> {
     let part = factor.times(slope(excess.floor(WORKING), 1.0, 0.3 * two_to(-24)), 30);
     let whole = exponent.times(path.constant(LN_2, 33), 30);
     let magnitude = Floating {
-        significand: (whole + part).as_integer().abs().within(0.125, 89.0),
+        significand: (whole + part).abs().within(0.125, 89.0),
         exponent: path.integer(0).unless(is_near, near.exponent + path.integer(2)),
     };
     let result = magnitude.rounded().times_sign_of(x).unless(is_below(x, -25) | is_infinite(x), x);
@@ -103,11 +106,12 @@ pub fn power<'d>(path: &'d Datapath<'d>, x: Term<'d>, y: Term<'d>) -> Term<'d> {
     let near = Floating::from(excess.abs()).normalized(23);
     let factor = excess.unless(is_near, near.significand.as_integer().scaled(-1));
     let part = factor.times(slope(excess, LOG2_E, two_to(-34)), 37);
-    let logarithm = (exponent + part).as_integer().abs().within(0.25, 150.0);
+    let logarithm = (exponent + part).abs().within(0.25, 150.0);
     let size = Floating::of_normal(path, y);
     let scale = path.integer(0).unless(is_near, near.exponent + path.integer(1)) + size.exponent;
     // From this exponent up, the product is past any float's.
-    let product = Floating { significand: logarithm.times(size.significand, 37), exponent: scale.clamp(-40.0, 10.0) };
+    let product =
+        Floating { significand: logarithm.times(size.significand, 37), exponent: scale.clamp(-40.0, 10.0) };
     let is_huge = is_zero(x) | is_infinite(x);
     let limit = path.integer(152);
     let amount = product.fixed(WORKING).min(limit).unless(is_huge, limit).negated_if(is_less ^ y.has_sign());

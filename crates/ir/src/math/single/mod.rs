@@ -10,7 +10,7 @@ mod inverse;
 mod logarithm;
 
 use super::MathFunction;
-use super::datapath::{Datapath, Floating, Number, approximate_by_pieces, is_beyond, magnitude_of, two_to};
+use super::datapath::{Datapath, Floating, is_beyond, two_to};
 use crate::Term;
 
 /// The bits after the point of a number near one that is about to be rounded.
@@ -66,35 +66,4 @@ const TINY: i32 = -12;
 fn moderate<'d>(path: &'d Datapath<'d>, x: Term<'d>, least: i32, greatest: i32) -> Floating<'d> {
     let parts = Floating::of_normal(path, x);
     Floating { exponent: parts.exponent.within(least.into(), greatest.into()), ..parts }
-}
-
-/// How to fit a function of `|x|` that levels off.
-struct Levelling {
-    /// The function is as good as constant from here on.
-    limit: f32,
-    /// Whether the magnitude loses an eighth, which brings the limit just below a power of two.
-    shrinks: bool,
-    /// The pieces are `2^place` wide after that.
-    place: i32,
-    error: f64,
-}
-
-impl Levelling {
-    /// `near(|x|)` up to about one and `far(|x|)` from there, and whether it is the first.
-    fn fit<'d>(
-        &self,
-        path: &'d Datapath<'d>,
-        x: Term<'d>,
-        near: fn(f64) -> f64,
-        far: fn(f64) -> f64,
-    ) -> (Number<'d>, Term<'d>) {
-        let size = magnitude_of(path, x, 27, self.limit).as_integer();
-        let (mut shrunk, mut factor) = (size, 1.0);
-        if self.shrinks {
-            factor = 0.875;
-            shrunk = (size - size.scaled(-3).floor(27)).within(0.0, size.greatest() * factor);
-        }
-        let function = |centre: f64, at: f64| if centre < 1.0 { near(at / factor) } else { far(at / factor) };
-        (approximate_by_pieces(shrunk, self.place, self.error, function), shrunk.floor(0).is_zero())
-    }
 }

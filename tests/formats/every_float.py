@@ -17,7 +17,9 @@ from alluvion import passes
 from alluvion.ir.types import float32, float64, uint64
 
 CHUNK = 1 << 16
-IN_MATH = "exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan sinh cosh tanh erf".split()
+IN_MATH = (
+    "exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan sinh cosh tanh erf".split()
+)
 NAMES = [*IN_MATH, "sigmoid", "gelu", "gelu_tanh"]
 # Below this, `1 + erf` has lost too many of a float64's bits.
 GELU_TAIL = -4.0

@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 
 import alluvion as allo
+from alluvion import passes
+from alluvion.backend.llvm import processors
 from alluvion.ir.types import BFloat, bfloat16, float8_e4m3fn, float16, float32, float64, tfloat32
-from tests.formats import oracle
+from tests.formats import every_float, oracle
 
 COUNT = 60_000 * oracle.SCALE
 SPECIAL = [0.0, 0.5, 1.0, 2.0, 3.0, 2.5, 1e10, math.inf, math.nan]
@@ -19,7 +21,7 @@ UNARY = "exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan sinh cos
 BINARY = ["atan2", "pow"]
 
 
-def apply(name, T, *arguments):
+def design(name, T, *arguments):
     function, count = getattr(math, name), len(arguments[0])
 
     def unary(X: T[count]) -> T[count]:
@@ -34,7 +36,11 @@ def apply(name, T, *arguments):
             out[i] = function(X[i], Y[i])
         return out
 
-    return allo.customize(unary if len(arguments) == 1 else binary).build()(*arguments)
+    return allo.customize(unary if len(arguments) == 1 else binary)
+
+
+def apply(name, T, *arguments):
+    return design(name, T, *arguments).build()(*arguments)
 
 
 def samples(T, seed):
@@ -105,6 +111,29 @@ def worst_error(name, T):
 def test_accuracy(name, T):
     error, arguments = worst_error(name, T)
     assert error < 1, arguments
+
+
+@pytest.mark.parametrize("name", every_float.NAMES)
+def test_a_sample_of_the_check_of_every_float32(name):
+    """It also compares the CPU's code with the integer arithmetic of the other back ends."""
+    arguments = np.resize(samples(float32, 0), every_float.CHUNK)
+    error, argument = every_float.worst_error(name, [arguments.view(np.uint32)])
+    assert error < 1, argument
+
+
+@pytest.mark.parametrize("name", BINARY)
+def test_two_arguments_give_the_same_bits_on_integers(name):
+    X, Y = samples(float32, 0), samples(float32, 1)
+    lowered = allo.LLVMModule(passes.lower_math(design(name, float32, X, Y).module))
+    oracle.assert_same_floats(lowered(X, Y), apply(name, float32, X, Y), X, Y)
+
+
+@pytest.mark.parametrize("processor", processors())
+def test_every_processor_looks_up_the_same_entries(processor):
+    X = samples(float32, 0)[:1003]
+    for name in "exp", "sinh":
+        found = design(name, float32, X).build(processor=processor)(X)
+        oracle.assert_same_floats(found, apply(name, float32, X), X)
 
 
 @pytest.mark.parametrize("T", [float16, bfloat16, tfloat32, float8_e4m3fn, BFloat(7, 20)], ids=repr)

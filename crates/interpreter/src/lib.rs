@@ -32,8 +32,8 @@ impl Interpreter {
     }
 }
 
-/// A top function of one number, which cannot fail or print, on each of some raw arguments.
-pub fn evaluate(module: &Module, arguments: impl Iterator<Item = BigInt>) -> Vec<BigInt> {
+/// A top function from numbers to one number, which cannot fail or print, on each of some lists of raw arguments.
+pub fn evaluate(module: &Module, arguments: impl Iterator<Item = Vec<BigInt>>) -> Vec<BigInt> {
     struct Unattended;
     impl Environment for Unattended {
         fn poll(&mut self) -> bool {
@@ -47,7 +47,10 @@ pub fn evaluate(module: &Module, arguments: impl Iterator<Item = BigInt>) -> Vec
     let (networks, mut globals) = Default::default();
     let environment = &mut Unattended;
     let mut machine = Machine::new(module, &networks, &mut globals, environment);
-    let call = |argument| match machine.call(module.top(), vec![Datum::Scalar(argument)]).as_deref() {
+    let call = |arguments: Vec<_>| match machine
+        .call(module.top(), arguments.into_iter().map(Datum::Scalar).collect())
+        .as_deref()
+    {
         Ok([Datum::Scalar(result)]) => result.clone(),
         _ => unreachable!("it gives one number"),
     };

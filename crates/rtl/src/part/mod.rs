@@ -178,7 +178,7 @@ pub struct Arrays {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
 pub struct MathTables {
     pub max_argument_bits: u32,
-    /// Up to this width of argument, one look-up is small enough.
+    /// A costly function of up to this many bits is one table.
     pub max_direct_bits: u32,
     pub max_bits: usize,
 }

@@ -69,7 +69,7 @@ const PIPELINE: &[Pass<Build>] = &[
     .requires(&[Requirement::NO_STREAM_ARRAYS, Requirement::NO_RESULTS, Requirement::NO_PLAIN_CALLS]),
     Pass::SIMPLIFY,
     // Then each module's body. Unrolling makes subscripts constant, which decides what can be registers.
-    Pass::new("tabulate-math", "make math functions of narrow floats tables", |module, build| {
+    Pass::new("tabulate-math", "make costly functions of a few bits tables", |module, build| {
         tables::tabulate_math(module, build.estimator.part().math_tables);
         Ok(())
     }),

@@ -17,7 +17,7 @@ VERSION_TESTS := tests/language/test_arguments.py tests/language/test_errors.py 
 	tests/robustness/test_processes.py tests/search/test_results.py \
 	tests/text/test_command_line.py tests/dataflow/test_errors.py
 
-.PHONY: build demo test test-pythons test-intel test-models lint format bench record-hardware check-install soak fuzz report-picture autodiscovery-samples
+.PHONY: build demo test test-pythons test-intel test-models lint format bench record-hardware check-install check-math soak fuzz report-picture autodiscovery-samples
 
 .venv/base: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -91,6 +91,10 @@ record-hardware: build .venv/group-test
 	$(RECORD) record $(RECORDS) $(RECORDS)/after.json $(TOOLS)
 	test -e $(RECORDS)/before.json || cp $(RECORDS)/after.json $(RECORDS)/before.json
 	$(RECORD) compare $(RECORDS)/before.json $(RECORDS)/after.json
+
+# Every float32 in each math function of one argument. `FUNCTIONS="exp log"` checks only those.
+check-math: build .venv/group-test
+	python -m tests.formats.every_float $(FUNCTIONS)
 
 ITEMS ?= 1000000000
 soak: build .venv/group-test

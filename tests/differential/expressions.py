@@ -195,7 +195,7 @@ class Expressions:
         left, right = self.expression(depth), self.expression(depth)
         operators = ["/", "//", "%"]
         if "float" in (left.family, right.family):
-            operators = ["/"] * 4 + operators * self.options.math
+            operators = ["/"] * 4 + operators
         elif self.chance(0.4):
             divisor = self.random.choice([1, -1, 2, 3, 4, 7, 8, -4, -5, 10, 256, 2**31, 2**40 + 1])
             right = Expression(f"({divisor})", "integer", 64)
@@ -323,7 +323,7 @@ class Expressions:
         return Expression(f"{function}({operand})", "integer", max(64, operand.width + 1))
 
     def math_function(self, depth):
-        functions = ["sqrt", *MATH_FUNCTIONS * self.options.math]
+        functions = ["sqrt", *MATH_FUNCTIONS]
         return Expression(
             f"allo.{self.random.choice(functions)}({self.expression(depth)})", "float", 64
         )

@@ -20,8 +20,6 @@ class Options:
     """Where the types come from."""
     faults: bool = True
     """Whether subscripts, divisions, shifts and assertions may fail."""
-    math: bool = True
-    """Whether to call the math functions, which a vendor's library may round another way."""
     state: bool = True
     """Whether to use `Stateful`."""
     omitted: frozenset[str] = frozenset()

@@ -6,8 +6,8 @@ import pytest
 
 from tests.differential import Options, check, combine, generate, is_faultless, seeds
 
-# Hardware promises nothing after a fault, and its math functions are the vendor's.
-OPTIONS = Options(faults=False, math=False)
+# Hardware promises nothing after a fault.
+OPTIONS = Options(faults=False)
 SEEDS = seeds(10)
 
 

@@ -1,10 +1,12 @@
 """The C++ is what a person would write, compiles cleanly, and gives the interpreter's bits."""
 
+import math
+
 import numpy as np
 import pytest
 
 import alluvion as allo
-from alluvion.ir.types import Fixed, Int, float32, int8, int32, uint32
+from alluvion.ir.types import Fixed, Int, float32, float64, int8, int32, uint32
 from tests.helpers import agreed, draw
 
 
@@ -110,3 +112,26 @@ def test_a_missing_compiler_is_named(monkeypatch):
     monkeypatch.setenv("CXX", "no-such-compiler")
     with pytest.raises(allo.ToolError, match="no-such-compiler"):
         allo.customize(double).build(target="vhls", mode="csim")([1, 2])
+
+
+def test_math_functions_give_the_same_bits_and_call_no_library():
+    T = Fixed(18, 14)
+
+    def shape(X: float32[60], Q: T[60], out: float32[60, 6], wide: float64[60]):
+        for i in range(60):
+            x = X[i]
+            out[i] = [
+                math.exp(x),
+                math.log(x),
+                math.sin(x),
+                math.tanh(x),
+                allo.gelu(x),
+                abs(x) ** x,
+            ]
+            wide[i] = math.exp(float64(x))
+            Q[i] = math.atan2(Q[i], T(math.cos(Q[i])))
+
+    assert "hls_math" not in str(allo.customize(shape).build(target="vhls"))
+    X = np.geomspace(1e-42, 1e6, 60, dtype=np.float32) * np.resize(np.float32([1, 1, -1]), 60)
+    Q = T.round(np.linspace(-7.9, 7.9, 60))
+    agreed(shape, X, Q, np.zeros((60, 6), np.float32), np.zeros(60), cpp=True)

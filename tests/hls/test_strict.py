@@ -35,8 +35,8 @@ def strict_compiler(monkeypatch, capfd):
 
 @pytest.mark.parametrize("start", range(0, len(SEEDS), BATCH))
 def test_random_programs(start, target):
-    # Hardware promises nothing after a fault, and AMD's math functions are its own.
-    options = Options(faults=False, math=target != "vhls")
+    # Hardware promises nothing after a fault.
+    options = Options(faults=False)
     programs = [generate(seed, options) for seed in SEEDS[start : start + BATCH]]
 
     def build_cpp(schedule):

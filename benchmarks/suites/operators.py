@@ -36,7 +36,7 @@ FLOATS = {
 }
 # Each with its blocks on the four families.
 PRODUCTS = {
-    "int32 x int32, low half": (lambda: operators.products_of_pairs(int32), (3, 3, 3, 3)),
+    "int32 x int32, low half": (lambda: operators.products_of_pairs(int32), (2, 3, 3, 3)),
     "int32 x int32": (lambda: operators.products_of_pairs(int32, int64), (4, 4, 4, 4)),
     "32 of int8 x int8": (lambda: operators.two_dot_products(int8, int8), (16, 32, 32, 32)),
     "32 of int8 x int4": (lambda: operators.two_dot_products(int8, int4), (16, 16, 32, 16)),

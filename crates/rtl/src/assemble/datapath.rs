@@ -175,8 +175,19 @@ impl<'step> Datapath<'step> {
         let index = self.operand(builder, id, 0, (node.operands.len() - 1).ilog2());
         let index = index.as_signal().unwrap_or_else(|| builder.wire("index", index));
         let entries = (1..node.operands.len()).map(|entry| self.operand(builder, id, entry, node.width));
-        let entries = entries.collect();
-        let entry = builder.multiplexer(node.name.as_deref().unwrap_or("entry"), index, entries);
+        let entries: Vec<_> = entries.collect();
+        let is_table = node.operands[1..].iter().all(|entry| self.graph.known(*entry).is_some());
+        let entry = match <[Expression; 4]>::try_from(entries.clone()) {
+            // In Gray code, no two bits of a shifter have a choice in common. Yosys would build that apart.
+            Ok([first, second, third, fourth]) if !is_table => {
+                let is_middle = Expression::bitwise(Bitwise::Xor, [index.bit(1).into(), index.bit(0).into()]);
+                let is_middle = builder.wire("is_middle", is_middle);
+                let lower = Expression::select(is_middle, second, first);
+                let upper = Expression::select(is_middle, third, fourth);
+                builder.wire(node.name.as_deref().unwrap_or("chosen"), Expression::select(index.bit(1), upper, lower))
+            }
+            _ => builder.multiplexer(node.name.as_deref().unwrap_or("entry"), index, entries),
+        };
         self.chains[id] = Chain { stage: self.slots[id].stage, copies: vec![entry] };
     }
 

@@ -42,7 +42,7 @@ pub enum Operator {
     Join(u32),
     /// This many low bits of the first operand, with the second above them.
     Append(u32),
-    /// A table in logic: the constant, among the later operands, that the first one numbers.
+    /// The one of the later operands that the first numbers. With constants, it is a table in logic.
     Lookup,
     /// A pipelined operator, which several nodes may share.
     Unit(UnitId),

@@ -84,13 +84,16 @@ impl Graph {
         if let Some(position) = self.known(index).and_then(ToPrimitive::to_usize) {
             return self.constant(entries[position.min(last)].clone());
         }
-        let (mut operands, mut range) = (vec![index], Interval::point(entries[0].clone()));
-        for position in 0..1usize << self[index].scalar().width() {
-            let entry = self.constant(entries[position.min(last)].clone());
-            range = range.union(&self[entry].range);
-            operands.push(entry);
-        }
-        self.pure(Operator::Lookup, &operands, range)
+        let positions = 0..1usize << self[index].scalar().width();
+        let options: Vec<_> = positions.map(|position| self.constant(entries[position.min(last)].clone())).collect();
+        self.multiplex(index, &options)
+    }
+
+    /// There is an option for each pattern of the index's bits.
+    pub fn multiplex(&mut self, index: NodeId, options: &[NodeId]) -> NodeId {
+        let first = self[options[0]].range.clone();
+        let range = options.iter().fold(first, |range, option| range.union(&self[*option].range));
+        self.pure(Operator::Lookup, &[&[index], options].concat(), range)
     }
 
     /// The `Or` of two fields that do not overlap, which is mere wiring.

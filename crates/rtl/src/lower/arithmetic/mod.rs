@@ -112,21 +112,36 @@ impl<'build> Arithmetic<'build> {
             Binary::Multiply => self.multiply(left, right, width),
             Binary::And | Binary::Or | Binary::Xor => self.graph.bitwise(binary, left, right),
             Binary::Minimum | Binary::Maximum => self.graph.extreme(binary, left, right),
-            Binary::ShiftLeft | Binary::ShiftRight => {
-                let count = self.graph.wrap(right, Scalar::unsigned(width));
-                let fixed = self.graph.known(count).map(|count| count.to_u32().unwrap_or(width).min(width));
-                let range = self.graph[left].range.combine(binary, &self.graph[count].range, width);
-                match (binary, fixed) {
-                    (Binary::ShiftLeft, Some(count)) => self.graph.shift_up(left, count),
-                    (Binary::ShiftLeft, None) => self.graph.pure(Operator::ShiftLeft, &[left, count], range),
-                    (_, Some(count)) => self.graph.shift_down(left, count),
-                    (_, None) => self.graph.pure(Operator::ShiftRight, &[left, count], range),
-                }
-            }
+            Binary::ShiftLeft | Binary::ShiftRight => self.shift(binary, left, right, width),
             Binary::Divide | Binary::Remainder | Binary::FloorDivide | Binary::Modulo => {
                 self.divide(binary, left, right)
             }
         }
+    }
+
+    fn shift(&mut self, binary: Binary, operand: NodeId, count: NodeId, width: u32) -> NodeId {
+        let graph = &mut *self.graph;
+        let count = graph.wrap(count, Scalar::unsigned(width));
+        let by = |graph: &mut Graph, count: u32| match binary {
+            Binary::ShiftLeft => graph.shift_up(operand, count.min(width)),
+            _ => graph.shift_down(operand, count.min(width)),
+        };
+        if let Some(fixed) = graph.known(count) {
+            let fixed = fixed.to_u32().unwrap_or(width);
+            return by(graph, fixed);
+        }
+        let (digit, place) = match graph[count].operator {
+            Operator::ShiftUp(place) if place < 16 => (graph[count].operands[0], place),
+            _ => (count, 0),
+        };
+        // Four ways to shift fit one table for each bit. Given `<<`, Yosys takes half as many again.
+        if graph[digit].scalar() == Scalar::unsigned(2) && self.part.table_inputs >= 6 {
+            let options = [0, 1, 2, 3].map(|digit| by(graph, digit << place));
+            return graph.multiplex(digit, &options);
+        }
+        let range = graph[operand].range.combine(binary, &graph[count].range, width);
+        let operator = if binary == Binary::ShiftLeft { Operator::ShiftLeft } else { Operator::ShiftRight };
+        graph.pure(operator, &[operand, count], range)
     }
 
     fn compare(&mut self, predicate: Predicate, left: NodeId, right: NodeId) -> NodeId {

@@ -184,7 +184,10 @@ impl<'step> Datapath<'step> {
                 let is_middle = builder.wire("is_middle", is_middle);
                 let lower = Expression::select(is_middle, second, first);
                 let upper = Expression::select(is_middle, third, fourth);
-                builder.wire(node.name.as_deref().unwrap_or("chosen"), Expression::select(index.bit(1), upper, lower))
+                builder.wire(
+                    node.name.as_deref().unwrap_or("chosen"),
+                    Expression::select(index.bit(1), upper, lower),
+                )
             }
             _ => builder.multiplexer(node.name.as_deref().unwrap_or("entry"), index, entries),
         };

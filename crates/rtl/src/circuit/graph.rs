@@ -76,7 +76,7 @@ pub struct Node {
     pub is_counter_logic: bool,
     /// A store that a later one makes needless.
     pub cancelled: bool,
-    /// For a use of a unit: the uses that have the same number take one copy, which serves nothing else.
+    /// For a use of a unit: the uses that have the same number take one copy, in consecutive stages.
     pub lane: Option<usize>,
 }
 

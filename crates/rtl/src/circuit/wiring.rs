@@ -85,7 +85,8 @@ impl Graph {
             return self.constant(entries[position.min(last)].clone());
         }
         let positions = 0..1usize << self[index].scalar().width();
-        let options: Vec<_> = positions.map(|position| self.constant(entries[position.min(last)].clone())).collect();
+        let options: Vec<_> =
+            positions.map(|position| self.constant(entries[position.min(last)].clone())).collect();
         self.multiplex(index, &options)
     }
 

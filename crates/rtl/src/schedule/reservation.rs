@@ -25,8 +25,6 @@ struct Resource {
     /// By the stage modulo the interval. Several users exclude each other, and must end up in one stage.
     rows: FxHashMap<usize, Vec<User>>,
     users: Vec<User>,
-    /// Whether it belongs to one [lane](crate::circuit::Node::lane).
-    is_lane: bool,
 }
 
 impl Resource {
@@ -41,8 +39,12 @@ struct Pool {
     copies: Vec<Resource>,
     /// How many copies there may be. The units of an elastic pipeline get more, but only when waiting is no use.
     limit: usize,
-    /// The copy of each lane.
-    lanes: FxHashMap<usize, usize>,
+    /// The users in each [lane](crate::circuit::Node::lane) that is not placed yet.
+    lanes: FxHashMap<usize, Vec<NodeId>>,
+    /// The stage and the copy that are kept for each user in the other lanes.
+    kept: FxHashMap<NodeId, (usize, usize)>,
+    /// The last stage that has a user.
+    latest: usize,
     /// The longest known run of stages in which every copy is taken.
     full: Range<usize>,
     /// By the stage modulo the interval, how many of the first copies are known to be taken.
@@ -60,7 +62,7 @@ impl Pool {
     /// A copy that is idle in this row and `suits`, or else a new one.
     fn idle_copy(&mut self, row: usize, suits: impl Fn(&Resource) -> bool) -> Option<usize> {
         let taken = self.taken.entry(row).or_default();
-        let is_taken = |copy: &Resource| copy.is_lane || copy.rows.contains_key(&row);
+        let is_taken = |copy: &Resource| copy.rows.contains_key(&row);
         while self.copies.get(*taken).is_some_and(is_taken) {
             *taken += 1;
         }
@@ -77,25 +79,30 @@ impl Pool {
             .position(|copy| copy.rows.get(&row).is_some_and(|users| users.iter().all(&can_share)))
     }
 
-    /// The lane's own copy. Should the use not fit that, the rest of the lane gets another.
-    fn lane_copy(&mut self, lane: usize, stage: usize, period: usize) -> usize {
-        let fits =
-            |copy: &Resource| !copy.rows.contains_key(&(stage % period)) && copy.is_near(stage, period);
-        if let Some(&number) = self.lanes.get(&lane).filter(|number| fits(&self.copies[**number])) {
-            return number;
+    /// Keeps one copy for these users, in consecutive stages.
+    fn keep_for_lane(&mut self, users: &[NodeId], first: usize, period: usize, is_elastic: bool) {
+        let fits = |copy: &Resource, start: usize| {
+            let mut stages = start..start + users.len();
+            stages.all(|stage| {
+                !copy.rows.contains_key(&(stage % period)) && (!is_elastic || copy.is_near(stage, period))
+            })
+        };
+        let has_room = |copy: &&Resource| copy.rows.len() + users.len() <= period;
+        let waits = if self.copies.len() < self.limit { 1 } else { period.min(self.latest + 2) };
+        let roomy: Vec<_> = self.copies.iter().enumerate().filter(|(_, copy)| has_room(copy)).collect();
+        let found = (first..first + waits).find_map(|start| {
+            roomy.iter().find(|(_, copy)| fits(copy, start)).map(|(number, _)| (start, *number))
+        });
+        let (start, copy) = found.unwrap_or((first, self.copies.len()));
+        for (user, stage) in users.iter().zip(start..) {
+            self.take(copy, stage % period, (*user, stage));
+            self.kept.insert(*user, (stage, copy));
         }
-        self.lanes.insert(lane, self.copies.len());
-        self.copies.push(Resource { is_lane: true, ..Resource::default() });
-        self.limit = self.limit.saturating_add(1);
-        self.copies.len() - 1
     }
 
     /// For a unit of an elastic pipeline: the first stage at which some copy is free, or else a new copy at once.
     fn near_copy(&mut self, first: usize, period: usize) -> (usize, usize) {
-        // Beyond this, every copy's users are too far behind.
-        let latest =
-            self.copies.iter().filter_map(|copy| copy.users.first()).map(|user| user.1 + period).max();
-        for stage in first..(first + period).min(latest.unwrap_or(0)) {
+        for stage in first..first.min(self.latest) + period {
             if let Some(copy) = self.idle_copy(stage % period, |copy| copy.is_near(stage, period)) {
                 return (stage, copy);
             }
@@ -109,6 +116,7 @@ impl Pool {
         }
         self.copies[copy].rows.entry(row).or_default().push(user);
         self.copies[copy].users.push(user);
+        self.latest = self.latest.max(user.1);
     }
 
     /// Learns from the stages that a node had to pass over.
@@ -142,7 +150,7 @@ impl<'step> ReservationTable<'step> {
         for node in built.iter().map(|id| &graph[*id]) {
             match node.operator {
                 Operator::Load(_) | Operator::Store(_) | Operator::Unit(_) => {
-                    *uses.entry(node.operator).or_default() += usize::from(node.lane.is_none())
+                    *uses.entry(node.operator).or_default() += 1
                 }
                 Operator::StreamCall(..) => is_elastic = interval.is_some(),
                 _ => {}
@@ -166,6 +174,11 @@ impl<'step> ReservationTable<'step> {
             };
             pools.insert(operator, Pool { limit, ..Pool::default() });
         }
+        for &id in built {
+            if let Some((lane, pool)) = graph[id].lane.zip(pools.get_mut(&graph[id].operator)) {
+                pool.lanes.entry(lane).or_default().push(id);
+            }
+        }
         Self { graph, period, is_elastic, pools }
     }
 
@@ -175,11 +188,15 @@ impl<'step> ReservationTable<'step> {
         let (graph, period, node) = (self.graph, self.period, &self.graph[id]);
         let Some(pool) = self.pools.get_mut(&node.operator) else { return Ok((first, 0)) };
         let is_unit = matches!(node.operator, Operator::Unit(_));
-        if node.lane.is_some() || is_unit && self.is_elastic {
-            let (stage, copy) = match node.lane {
-                Some(lane) => (first, pool.lane_copy(lane, first, period)),
-                None => pool.near_copy(first, period),
-            };
+        if let Some(users) = node.lane.and_then(|lane| pool.lanes.remove(&lane)) {
+            pool.keep_for_lane(&users, first, period, self.is_elastic);
+        }
+        // One that comes too late for its lane is placed like any other.
+        if let Some(place) = pool.kept.remove(&id).filter(|(stage, _)| *stage >= first) {
+            return Ok(place);
+        }
+        if is_unit && self.is_elastic {
+            let (stage, copy) = pool.near_copy(first, period);
             pool.take(copy, stage % period, (id, stage));
             return Ok((stage, copy));
         }

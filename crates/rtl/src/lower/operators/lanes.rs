@@ -7,8 +7,6 @@
 //!
 //! A *lane* is one multiplier, its adder, and the products that they take in one interval.
 
-use std::collections::BTreeMap;
-
 use alluvion_ir::analysis::Interval;
 use alluvion_ir::{BigInt, Binary, Scalar};
 use cranelift_entity::SecondaryMap;
@@ -22,12 +20,18 @@ use crate::circuit::{Cause, Dependence, Graph, NodeId, Operator, StepLogic, Unit
 use crate::lower::Library;
 use crate::lower::arithmetic::{Arithmetic, ProductForm, Term};
 
+const ADD: UnitOperation = UnitOperation::Binary(Binary::Add);
+/// A shorter run of terms is no smaller with an accumulator than with plain adders.
+const MIN_ACCUMULATED: usize = 3;
+
 /// A term of a sum that is a product, without its `dropped` low bits.
 #[derive(Clone, Copy)]
 struct Member {
     /// The number of its sum, and its own among that sum's terms.
     sum: usize,
     term: usize,
+    /// The members of a lane have one [level](Position::level), so that they never wait for each other.
+    level: usize,
     product: Product,
     dropped: u32,
     place: u32,
@@ -52,16 +56,15 @@ pub fn form_lanes(step: &mut StepLogic, library: &mut Library) -> bool {
         held: FxHashMap::default(),
         lanes: 0,
     };
-    for members in find_members(&mut builder.arithmetic, &sums, &positions).into_values() {
-        let products: Vec<_> = members.iter().map(|member| member.product).collect();
-        let classes = Classes::of(&builder.arithmetic, &products);
-        let mut by_class = vec![Vec::new(); classes.classes.len()];
-        for (member, class) in members.into_iter().zip(classes.members) {
-            by_class[class].push(member);
-        }
-        for (class, members) in classes.classes.iter().zip(by_class) {
-            builder.add_lanes(class, members, interval);
-        }
+    let members = find_members(&mut builder.arithmetic, &sums, &positions);
+    let products: Vec<_> = members.iter().map(|member| member.product).collect();
+    let classes = Classes::of(&builder.arithmetic, &products);
+    let mut by_class = vec![Vec::new(); classes.classes.len()];
+    for (member, class) in members.into_iter().zip(classes.members) {
+        by_class[class].push(member);
+    }
+    for (class, members) in classes.classes.iter().zip(by_class) {
+        builder.add_lanes(class, members, interval);
     }
     for (sum, terms) in sums.iter().zip(builder.terms) {
         if terms.iter().any(Option::is_none) {
@@ -71,19 +74,18 @@ pub fn form_lanes(step: &mut StepLogic, library: &mut Library) -> bool {
     builder.lanes > 0
 }
 
-/// By their level, so that the members of a lane never wait for each other.
 fn find_members(
     arithmetic: &mut Arithmetic,
     sums: &[Sum],
     positions: &SecondaryMap<NodeId, Position>,
-) -> BTreeMap<usize, Vec<Member>> {
+) -> Vec<Member> {
     let mut weighted = FxHashSet::default();
     for (id, node) in arithmetic.graph.built().filter(|(_, node)| node.operator == Operator::Multiply) {
         if node.operands.iter().any(|factor| arithmetic.graph.known(*factor).is_some()) {
             weighted.extend(node.operands.iter().map(|factor| (positions[id].level, *factor)));
         }
     }
-    let mut levels = BTreeMap::<usize, Vec<Member>>::new();
+    let mut members = Vec::new();
     for (number, sum) in sums.iter().enumerate() {
         let width = arithmetic.graph[sum.root].width;
         let products: Vec<_> =
@@ -119,11 +121,19 @@ fn find_members(
                 (factors[side], place, is_subtracted) = (arithmetic.graph.constant(weight), 0, false);
             }
             let product = Product::new(arithmetic, node, factors, width + dropped);
-            let member = Member { sum: number, term: position, product, dropped, place, is_subtracted };
-            levels.entry(positions[node].level).or_default().push(member);
+            let level = positions[node].level;
+            members.push(Member {
+                sum: number,
+                term: position,
+                level,
+                product,
+                dropped,
+                place,
+                is_subtracted,
+            });
         }
     }
-    levels
+    members
 }
 
 /// The product that has the low `width` bits of a term, and how many of its own low bits the term drops.
@@ -154,18 +164,19 @@ struct LaneBuilder<'step> {
 impl LaneBuilder<'_> {
     fn add_lanes(&mut self, class: &Class, mut members: Vec<Member>, interval: usize) {
         let Some(multiply) = self.choose_multiplier(class, &members, interval) else { return };
-        members.sort_by_key(|member| (member.sum, member.place, member.is_subtracted));
-        // Lanes that begin with their sums mostly take the same factors in turn, and so share a multiplexer.
-        let (mut lanes, slack) = (vec![Vec::new()], interval / 8);
-        for (position, member) in members.iter().enumerate() {
-            let room = interval - lanes[lanes.len() - 1].len();
-            if room == 0 || room <= slack && member.sum != members[position - 1].sum {
-                lanes.push(Vec::new());
+        members.sort_by_key(|member| (member.level, member.sum, member.place, member.is_subtracted));
+        let mut lanes = Vec::<Vec<Member>>::new();
+        for &member in &members {
+            // Lanes that begin with their sums mostly take the same factors in turn, and so share a multiplexer.
+            let takes_it = |lane: &&mut Vec<Member>| {
+                let (last, room) = (lane[lane.len() - 1], interval - lane.len());
+                last.level == member.level && room > if last.sum == member.sum { 0 } else { interval / 8 }
+            };
+            match lanes.last_mut().filter(takes_it) {
+                Some(lane) => lane.push(member),
+                None => lanes.push(vec![member]),
             }
-            lanes.last_mut().expect("there is one").push(*member);
         }
-        // The scheduler can fit a few products that are left over between others.
-        lanes.retain(|lane| 2 * lane.len() > interval);
         let mut total = Interval::point(0);
         for run in lanes.iter().flat_map(|lane| lane.chunk_by(Member::adds_to)) {
             total = total.union(&self.range_of(run));
@@ -189,7 +200,7 @@ impl LaneBuilder<'_> {
             }
         }
         // In adders: the rows of a multiplier with their gates, the accumulator, and the multiplexer.
-        let lane_in_logic = narrow * 3 / 2 + 2 + interval / 4;
+        let lane_in_logic = 2 * narrow + 2 + interval.min(members.len()) / 4;
         if in_blocks >= lanes {
             Some(MULTIPLY)
         } else {
@@ -208,26 +219,30 @@ impl LaneBuilder<'_> {
     }
 
     fn add_lane(&mut self, lane: &[Member], multiply: UnitOperation, class: &Class, accumulator: Scalar) {
-        let (mut head, mut previous) = (None, None);
-        for run in lane.chunk_by(Member::adds_to) {
+        let (mut products, mut addends) = (Vec::new(), Vec::new());
+        for member in lane {
+            self.arithmetic.graph.span = self.arithmetic.graph[member.product.node].span.clone();
+            let factors = member.product.factors.map(|factor| self.held(factor));
+            let product = self.in_lane(multiply, class.types(), class.result(), factors, &mut products);
+            // The lane starts when all its factors are in registers, and then takes a product in every cycle.
+            for factor in factors {
+                if self.arithmetic.graph.known(factor).is_none() {
+                    self.order(factor, products[0]);
+                }
+            }
+            addends.push(self.arithmetic.graph.shift_down(product, member.dropped));
+            self.terms[member.sum][member.term] = None;
+        }
+        let accumulates = lane.chunk_by(Member::adds_to).any(|run| run.len() >= MIN_ACCUMULATED);
+        let (mut addends, mut totals) = (addends.into_iter(), Vec::new());
+        for run in lane.chunk_by(|first, second| accumulates && first.adds_to(second)) {
             let mut total = self.arithmetic.graph.constant(0);
-            for member in run {
-                self.arithmetic.graph.span = self.arithmetic.graph[member.product.node].span.clone();
-                let factors = member.product.factors.map(|factor| self.held(factor));
-                let product = self.in_lane(multiply, class.types(), class.result(), factors);
-                // The lane starts when all its factors are in registers, and then takes a product every cycle.
-                for factor in factors {
-                    if self.arithmetic.graph.known(factor).is_none() {
-                        self.order(factor, *head.get_or_insert(product));
-                    }
-                }
-                if let Some(previous) = previous.replace(product) {
-                    self.order(previous, product);
-                }
-                let addend = self.arithmetic.graph.shift_down(product, member.dropped);
-                let add = UnitOperation::Binary(Binary::Add);
-                total = self.in_lane(add, [accumulator; 2], accumulator, [total, addend]);
-                self.terms[member.sum][member.term] = None;
+            for addend in addends.by_ref().take(run.len()) {
+                total = if accumulates {
+                    self.in_lane(ADD, [accumulator; 2], accumulator, [total, addend], &mut totals)
+                } else {
+                    addend
+                };
             }
             let range = self.range_of(run);
             if range.scalar().width() <= accumulator.width() {
@@ -252,16 +267,22 @@ impl LaneBuilder<'_> {
         self.dependences.push(Dependence { from, to, latency: 1, distance: 0, cause: Cause::Lane });
     }
 
+    /// A use of a unit, which comes after the lane's `earlier` ones and joins them.
     fn in_lane(
         &mut self,
         operation: UnitOperation,
         types: [Scalar; 2],
         result: Scalar,
         operands: [NodeId; 2],
+        earlier: &mut Vec<NodeId>,
     ) -> NodeId {
         let unit = self.arithmetic.unit_for(operation, types.to_vec(), result);
         let node = self.arithmetic.graph.push(Operator::Unit(unit), operands.to_vec(), Interval::of(result));
         self.arithmetic.graph.nodes[node].lane = Some(self.lanes);
+        if let Some(&previous) = earlier.last() {
+            self.order(previous, node);
+        }
+        earlier.push(node);
         node
     }
 }

@@ -50,10 +50,10 @@ def design(name, T, Result):
 def samples(T, generator):
     """Of every magnitude, with the ends of the range and the numbers around zero."""
     scales = 2.0 ** -generator.integers(0, T.bits, COUNT)
-    scales[::2] = np.minimum(1, 16 / float(T.max))
+    scales[::2] = 16 / max(16, float(T.max))
     scales[::4] = 1
     values = generator.uniform(float(T.min), float(T.max), COUNT) * scales
-    values[:6] = generator.permutation([T.min, T.max, 0, 0, T.eps, max(-T.eps, T.min)])
+    values[:6] = generator.permutation([T.min, T.max, 0, 0, min(T.eps, T.max), max(-T.eps, T.min)])
     values[6] = 0
     return T.round(values).astype(np.float64)
 
@@ -77,7 +77,7 @@ def check(name, T, Result, generator):
 
 
 def random_format(generator, most_bits):
-    bits = int(generator.integers(2, most_bits + 1))
+    bits = int(generator.integers(1, most_bits + 1))
     kind = Fixed if generator.random() < 0.7 else UFixed
     return kind(bits, int(generator.integers(0, min(bits + 3, most_bits))))
 
@@ -132,6 +132,17 @@ def test_a_result_that_needs_relative_accuracy_is_a_float():
 
     assert allo.customize(divisor).build()(-8) == pytest.approx(math.exp(8), abs=2**-8)
     assert allo.customize(no_destination).build()(-8) == pytest.approx(math.exp(-8), rel=2**-23)
+
+
+def test_an_array_with_no_declared_type_is_no_destination():
+    T = Fixed(8, 2)
+
+    def shares(X: T[3]) -> float32[3]:
+        Y = X + X
+        Y = allo.softmax(Y)
+        return Y
+
+    np.testing.assert_allclose(allo.customize(shares).build()(np.ones(3)), 1 / 3, rtol=1e-6)
 
 
 def test_whole_arrays_and_conversions_stay_in_fixed_point(build):

@@ -253,6 +253,11 @@ impl Lowering<'_, '_> {
                     .collect::<Compiled<_>>()
                     .map(Term::Tuple)
             }
+            // An array that the user gave no type may be replaced by one of another.
+            (ExpressionKind::Name(name), _) if self.scopes.inferred_array(name).is_some() => {
+                let destination = self.declared_element(target).map(|element| element.scalar);
+                self.with_destination(destination, |lowering| lowering.evaluate(value))
+            }
             _ => match self.declared_element(target) {
                 Some(element) => self.evaluate_for(value, element.scalar),
                 None => self.evaluate(value),

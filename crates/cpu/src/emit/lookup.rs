@@ -1,5 +1,5 @@
-//! A small table stays in vector registers, and a shuffle picks each lane's entry. That is some thirty times
-//! quicker than a gather. LLVM has no portable shuffle by positions that vary, so these are x86-64's.
+//! A small table stays in vector registers, and a shuffle picks each lane's entry, where a gather would load
+//! them one by one. LLVM has no portable shuffle by positions that vary, so these are x86-64's.
 
 use alluvion_ir::{Affine, Value};
 

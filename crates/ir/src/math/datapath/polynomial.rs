@@ -17,8 +17,9 @@ const SERIES_SHARE: f64 = 0.55;
 const MAX_PIECES: i128 = 32;
 /// An argument with no more values than this is simply looked up.
 const MAX_DIRECT_VALUES: i128 = 64;
-/// The bits that the offset is cut to where that is enough: one hardware multiplier's, and a float32's.
-const OFFSET_BITS: [i32; 2] = [17, 24];
+/// The bits, apart from the sign, that a hardware multiplier and a float32 take.
+const MULTIPLIER_BITS: i32 = 17;
+const SINGLE_BITS: i32 = 24;
 
 type Series = [f64; TERMS];
 
@@ -77,33 +78,72 @@ pub fn polynomials<'d>(
     evaluate(index, &pieces, offset, error)
 }
 
+/// One step of Horner's rule: `coefficient + factor * (the sum of the higher steps)`.
+struct Step<'d> {
+    /// The offset, which may have lost low bits.
+    factor: Number<'d>,
+    /// The bits after the point of the coefficient and the product.
+    fraction: i32,
+}
+
+/// Shares an error out among the steps.
+struct Budget<'d> {
+    offset: Number<'d>,
+    /// For each power, the most that the steps from there up can sum to. It ends with a zero.
+    sums: Vec<f64>,
+}
+
+impl<'d> Budget<'d> {
+    fn degree(&self) -> usize {
+        self.sums.len() - 2
+    }
+
+    fn offset_in(&self, bits: i32) -> Number<'d> {
+        self.offset.floor(self.offset.fraction - self.offset.bits() + bits)
+    }
+
+    /// How much an error in the step for this power shows in the result.
+    fn weight(&self, power: usize) -> f64 {
+        (0..power).map(|_| self.offset.reach()).product()
+    }
+
+    fn factor_error(&self, power: usize, factor: Number) -> f64 {
+        let lost = two_to(-factor.fraction) - two_to(-self.offset.fraction);
+        self.weight(power) * lost * self.sums[power + 1]
+    }
+
+    /// The coefficient and the product each round by up to half a unit.
+    fn unit_error(&self, power: usize) -> f64 {
+        self.weight(power) * if power == self.degree() { 0.5 } else { 1.0 }
+    }
+
+    /// The steps from the constant term's up, which together err by at most `error`.
+    fn steps(&self, error: f64) -> Vec<Step<'d>> {
+        let (mut spare, mut steps) = (error, Vec::new());
+        for power in 0..=self.degree() {
+            // The constant term's bits cost the most, so it has the largest share.
+            let share = spare * if power == 0 { 0.7 } else { 1.0 / (self.degree() + 1 - power) as f64 };
+            let mut cuts = [MULTIPLIER_BITS, SINGLE_BITS].into_iter().map(|bits| self.offset_in(bits));
+            let factor =
+                cuts.find(|cut| self.factor_error(power, *cut) <= share / 2.0).unwrap_or(self.offset);
+            let fraction = -libm::ilogb((share - self.factor_error(power, factor)) / self.unit_error(power));
+            steps.push(Step { factor, fraction });
+            spare -= self.factor_error(power, factor) + self.unit_error(power) * two_to(-fraction);
+        }
+        steps
+    }
+}
+
 fn evaluate<'d>(index: Number<'d>, pieces: &[Series], offset: Number<'d>, error: f64) -> Number<'d> {
     let (reach, (degree, series_error)) = (offset.reach(), least_degree(pieces, error));
     let rows: Vec<_> = pieces.iter().map(|terms| monomials(&terms[..=degree], reach)).collect();
-    // The most that Horner's rule can have summed when it has come down to a power.
-    let partial_reach = |power: usize| {
+    let greatest_sum = |power: usize| {
         let sum = |row: &Vec<f64>| row[power..].iter().rfold(0.0, |sum, term| sum * reach + term.abs());
         rows.iter().map(sum).fold(0.0, f64::max)
     };
-    let (mut spare, mut weight, mut steps) = (error - series_error, 1.0, Vec::new());
-    for power in 0..=degree {
-        // The constant term's bits cost the most, so it has the largest share.
-        let share = spare * if power == 0 { 0.7 } else { 1.0 / (degree + 1 - power) as f64 } / weight;
-        let cut_error = |cut: &Number| {
-            if cut.fraction < offset.fraction {
-                two_to(-cut.fraction) * partial_reach(power + 1)
-            } else {
-                0.0
-            }
-        };
-        let mut cuts =
-            OFFSET_BITS.into_iter().map(|bits| offset.floor(offset.fraction - offset.bits() + bits));
-        let factor = cuts.find(|cut| cut_error(cut) <= share / 2.0).unwrap_or(offset);
-        // The coefficient and the product each round by up to half a unit.
-        let roundings = if power == degree { 0.5 } else { 1.0 };
-        let fraction = -libm::ilogb((share - cut_error(&factor)) / roundings);
-        spare -= weight * (roundings * two_to(-fraction) + cut_error(&factor));
-        weight *= reach;
+    let budget = Budget { offset, sums: (0..=degree + 1).map(greatest_sum).collect() };
+    let mut steps = Vec::new();
+    for (power, Step { factor, fraction }) in budget.steps(error - series_error).into_iter().enumerate() {
         let entries = rows.iter().map(|row| (row[power] * two_to(fraction)).round() as i128);
         steps.push((factor, Table::new(index, entries.collect(), fraction)));
     }

@@ -41,7 +41,7 @@ impl Levelling {
 
 /// Near zero the polynomial gives the function over `x`, which keeps the relative error small.
 pub fn tanh<'d>(path: &'d Datapath<'d>, x: Term<'d>) -> Term<'d> {
-    let levelling = Levelling { limit: 9.125, shrinks: true, place: -2, error: 0.28 * two_to(-24) };
+    let levelling = Levelling { limit: 9.125, shrinks: true, place: -3, error: 0.38 * two_to(-24) };
     let (factor, is_near) = levelling.fit(path, x, |x| libm::tanh(x) / x, libm::tanh);
     let scale = Floating::from(path.integer(1)).unless(is_near, moderate(path, x, TINY, 0));
     scale.times(factor, WORKING).rounded().times_sign_of(x).unless(is_below(x, TINY), x)
@@ -64,28 +64,35 @@ pub fn sigmoid<'d>(path: &'d Datapath<'d>, x: Term<'d>) -> Term<'d> {
     Floating { significand, ..dividend }.rounded()
 }
 
-/// `x` times a gate that goes from zero to one. The gate is `e` to a polynomial, so it keeps its relative
-/// accuracy all the way down to `lowest`, where the product underflows.
-fn gated<'d>(
-    path: &'d Datapath<'d>,
-    x: Term<'d>,
-    lowest: f32,
+/// A function that goes from zero to one, and that GELU multiplies its argument by.
+struct Gate {
+    logarithm: fn(f64) -> f64,
+    /// Below the first the product underflows, and from the second on it rounds to the argument.
+    ends: [f32; 2],
+    /// The pieces are `2^place` wide.
     place: i32,
-    log_gate: fn(f64) -> f64,
-) -> Term<'d> {
-    let argument = value_of(path, x, 27, -lowest).as_integer().clamp(lowest.into(), 5.4);
-    let logarithm = approximate_by_pieces(argument, place, 0.2 * two_to(-24), |_, x| log_gate(x));
-    let (gate, size) = (exponential(logarithm, EARLY_ERROR), Floating::of(path, x));
-    let product = Floating { exponent: gate.exponent + size.exponent, ..size }.times(gate.significand, 26);
-    let is_large = is_beyond(x, 5.375);
-    let vanishes = is_beyond(x, -lowest) & x.has_sign();
-    product.rounded().unless(vanishes, 0.0).times_sign_of(x).unless(is_zero(x) | is_large & !x.has_sign(), x)
+}
+
+impl Gate {
+    /// The gate is `e` to a polynomial, so it keeps its relative accuracy however small it gets.
+    fn times<'d>(&self, path: &'d Datapath<'d>, x: Term<'d>) -> Term<'d> {
+        let [lowest, highest] = [self.ends[0], self.ends[1].next_down()];
+        let argument = value_of(path, x, 27, -lowest).as_integer().clamp(lowest.into(), highest.into());
+        let logarithm =
+            approximate_by_pieces(argument, self.place, 0.2 * two_to(-24), |_, x| (self.logarithm)(x));
+        let (gate, size) = (exponential(logarithm, EARLY_ERROR), Floating::of(path, x));
+        let product =
+            Floating { exponent: gate.exponent + size.exponent, ..size }.times(gate.significand, 26);
+        let vanishes = is_beyond(x, -lowest) & x.has_sign();
+        let is_open = is_beyond(x, highest) & !x.has_sign();
+        product.rounded().unless(vanishes, 0.0).times_sign_of(x).unless(is_zero(x) | is_open, x)
+    }
 }
 
 pub fn gelu<'d>(path: &'d Datapath<'d>, x: Term<'d>) -> Term<'d> {
-    gated(path, x, -14.5, -1, log_gelu_gate)
+    Gate { logarithm: log_gelu_gate, ends: [-14.5, 5.5], place: -1 }.times(path, x)
 }
 
 pub fn gelu_tanh<'d>(path: &'d Datapath<'d>, x: Term<'d>) -> Term<'d> {
-    gated(path, x, -10.875, -1, log_gelu_tanh_gate)
+    Gate { logarithm: log_gelu_tanh_gate, ends: [-10.875, 5.0], place: -2 }.times(path, x)
 }

@@ -29,7 +29,7 @@ fn half_turns<'d>(path: &'d Datapath<'d>, x: Term<'d>) -> Term<'d> {
     let [first, second, third] = path.window([word(0), word(1), word(2), word(3)], start.below(5));
     let integer = significand.raw.cast(LONG);
     let head = (significand.raw.cast(WORD) * first).cast(LONG) << 32;
-    let tail = (integer * (third >> 12).cast(LONG)) >> 20;
+    let tail = (integer * (third >> 15).cast(LONG)) >> 17;
     (head + integer * second.cast(LONG) + tail) >> (63 - FRACTION) << (63 - FRACTION)
 }
 

@@ -79,7 +79,7 @@ pub fn expm1<'d>(path: &'d Datapath<'d>, x: Term<'d>) -> Term<'d> {
     let steps = steps.as_integer();
     let is_near = (steps + path.constant(0.5, 1)).floor(0).is_zero();
     let index = steps.below(0).unless(is_near, steps.below(0) + path.integer(1));
-    let value = polynomials(index, 2 * STEPS, rest, 0.15 * two_to(-24), |piece, rest| {
+    let value = polynomials(index, 2 * STEPS, rest, 0.21 * two_to(-24), |piece, rest| {
         if piece < STEPS {
             return libm::exp2(piece as f64 / STEPS as f64) * libm::exp(rest);
         }

@@ -71,7 +71,7 @@ pub fn atan2<'d>(path: &'d Datapath<'d>, y: Term<'d>, x: Term<'d>) -> Term<'d> {
 
 /// The root of `1 - size`, which must be positive for the result to mean anything.
 fn root_of_rest(size: Number) -> Floating {
-    square_root(Floating::from(size.path.integer(1) - size).normalized(WORKING), 0.17 * two_to(-24))
+    square_root(Floating::from(size.path.integer(1) - size).normalized(WORKING), 0.24 * two_to(-24))
 }
 
 /// `acos(x) / sqrt(1 - x)`, which is smooth up to one.
@@ -86,7 +86,7 @@ fn below_one<'d>(path: &'d Datapath<'d>, x: Term<'d>) -> Number<'d> {
 
 pub fn asin<'d>(path: &'d Datapath<'d>, x: Term<'d>) -> Term<'d> {
     let (size, is_alone) = (below_one(path, x), is_below(x, -1));
-    let slope = approximate_by_pieces(size, -5, 0.25 * two_to(-24), |centre, at| {
+    let slope = approximate_by_pieces(size, -5, 0.35 * two_to(-24), |centre, at| {
         if centre < 0.5 { libm::asin(at) / at } else { acos_slope(at) }
     });
     let base = path.constant(FRAC_PI_2, WORKING).as_integer().unless(is_alone, path.integer(0));
@@ -98,7 +98,7 @@ pub fn asin<'d>(path: &'d Datapath<'d>, x: Term<'d>) -> Term<'d> {
 
 pub fn acos<'d>(path: &'d Datapath<'d>, x: Term<'d>) -> Term<'d> {
     let (size, is_left) = (below_one(path, x), x.has_sign());
-    let (factor, slope) = (root_of_rest(size), approximate(size, 0.25 * two_to(-24), acos_slope));
+    let (factor, slope) = (root_of_rest(size), approximate(size, 0.35 * two_to(-24), acos_slope));
     let base = path.integer(0).unless(is_left, path.constant(PI, WORKING).as_integer());
     let fixed = factor.fixed(WORKING);
     let angle = Angle { factor, fixed, slope, is_alone: !is_left, base, subtracts: is_left }.rounded();

@@ -79,7 +79,7 @@ pub fn log1p<'d>(path: &'d Datapath<'d>, x: Term<'d>) -> Term<'d> {
     let is_near = is_below(x, -2);
     let near = moderate(path, x, -25, -2);
     let factor = excess.unless(is_near, significand.scaled(-2));
-    let part = factor.times(slope(excess.floor(WORKING), 1.0, 0.3 * two_to(-24)), 30);
+    let part = factor.times(slope(excess.floor(WORKING), 1.0, 0.42 * two_to(-24)), 30);
     let whole = exponent.times(path.constant(LN_2, 33), 30);
     let magnitude = Floating {
         significand: (whole + part).abs().within(0.125, 89.0),

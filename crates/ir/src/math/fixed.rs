@@ -57,7 +57,8 @@ pub fn apply<'d>(
     use MathFunction::*;
     let [x, y] = [x, y].map(|operand| {
         let [low, high] = raw_range(operand.scalar());
-        path.number(operand.bits(), operand.scalar().fraction(), low, high)
+        // The steps expect that some value is positive, which is not so in a signed type of one bit.
+        path.number(operand.bits(), operand.scalar().fraction(), low, high.max(1))
     });
     let (result, unit) = (Scalar::Fixed(format), two_to(-format.fraction));
     let [least, greatest] = raw_range(result).map(|raw| raw as f64 * unit);

@@ -26,6 +26,8 @@ from benchmarks.hardware import operators
 from benchmarks.harness import Target, format_table
 
 FAMILIES = ("xc7", "ecp5", "ice40", "gw2a")
+# Floats are built for a chip, whose timing decides where their stages are cut.
+CHIP = "xc7a100t-1"
 FLUSHED = BFloat(8, 23, flush_subnormals=True)
 # The most lookup tables for an adder and for a multiplier.
 FLOATS = {
@@ -70,14 +72,14 @@ def floats() -> list[Target]:
     designs = {"adder": operators.sums_of_pairs, "multiplier": operators.products_of_pairs}
     for name, (kind, goals) in FLOATS.items():
         for position, (operator, design) in enumerate(designs.items()):
-            module, whole = measured(design(kind), "xc7")
+            module = design(kind).build(target="verilog", part=CHIP)
             unit = synthesize(list(module.modules.items())[1:], "xc7", quiet=True)
             label = f"{name} {operator}"
-            rows.append([label, unit.lookup_tables, unit.multipliers, whole.lookup_tables])
+            rows.append([label, unit.lookup_tables, unit.flip_flops, unit.multipliers])
             if goals:
                 targets.append(ceiling(f"{label}: tables", unit.lookup_tables, goals[position]))
                 targets.append(ceiling(f"{label}: blocks", unit.multipliers, 2 * position))
-    show(["7-series", "Lookup tables", "Multipliers", "Tables with a loop"], rows)
+    show([CHIP, "Lookup tables", "Flip-flops", "Multipliers"], rows)
     return targets
 
 

@@ -134,8 +134,12 @@ impl<'build> Arithmetic<'build> {
             Operator::ShiftUp(place) if place < 16 => (graph[count].operands[0], place),
             _ => (count, 0),
         };
-        // Four ways to shift fit one table for each bit. Given `<<`, Yosys takes half as many again.
-        if graph[digit].scalar() == Scalar::unsigned(2) && self.part.table_inputs >= 6 {
+        // Four ways to shift fit one table for each bit. Given `<<`, Yosys takes half as many again for a float's
+        // normalizer. It does better with `>>` as it stands.
+        if binary == Binary::ShiftLeft
+            && graph[digit].scalar() == Scalar::unsigned(2)
+            && self.part.table_inputs >= 6
+        {
             let options = [0, 1, 2, 3].map(|digit| by(graph, digit << place));
             return graph.multiplex(digit, &options);
         }

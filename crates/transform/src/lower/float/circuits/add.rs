@@ -43,7 +43,8 @@ pub fn add<'f>(left: Term<'f>, right: Term<'f>, subtracts: bool) -> Term<'f> {
     Unrounded {
         negative,
         height,
-        hidden,
+        is_too_high: formula.truth(false),
+        hidden: if flushes { formula.truth(true) } else { hidden },
         mantissa: low_bits(normal >> 4, precision - 1),
         rounds_up: rounds_up(format.rounding, negative, dropped),
         is_zero: if flushes { is_nothing | height.lt(0) } else { is_nothing },

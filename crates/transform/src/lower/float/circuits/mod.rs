@@ -18,6 +18,11 @@ fn word(format: FloatFormat) -> Scalar {
     container(format.width().max(format.precision() + 6))
 }
 
+/// The exponent field of the largest finite number.
+fn top_exponent(format: FloatFormat) -> i32 {
+    (format.max_finite_bits() >> format.mantissa_bits) as i32
+}
+
 fn bit(integer: Term, place: u32) -> Term {
     (integer >> place).cast(Scalar::BOOL)
 }
@@ -96,6 +101,8 @@ struct Unrounded<'f> {
     negative: Term<'f>,
     /// The exponent field is this plus the hidden bit. It is not negative, unless the result is zero.
     height: Term<'f>,
+    /// Whether the height alone is above [`top_exponent`]. That of a finite sum never is.
+    is_too_high: Term<'f>,
     hidden: Term<'f>,
     mantissa: Term<'f>,
     rounds_up: Term<'f>,
@@ -107,8 +114,7 @@ struct Unrounded<'f> {
 impl<'f> Unrounded<'f> {
     fn pack(self, format: FloatFormat) -> Term<'f> {
         let (stored, word) = (u32::from(format.mantissa_bits), word(format));
-        let top = (format.max_finite_bits() >> stored) as i32;
-        let mut overflows = self.height.gt(top) | self.height.eq(top) & self.hidden;
+        let mut overflows = self.is_too_high | self.height.eq(top_exponent(format)) & self.hidden;
         let height = low_bits(self.height, format.exponent_bits.into()).cast(word);
         let increment = self.hidden.cast(word) << stored | self.rounds_up.cast(word);
         let rounded = (height << stored | self.mantissa.cast(word)) + increment;

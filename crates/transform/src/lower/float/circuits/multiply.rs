@@ -5,7 +5,7 @@ use alluvion_ir::Term;
 use alluvion_numeric::FloatFormat;
 
 use super::shifts::{bits_for, leading_zeros, shift_right};
-use super::{Fields, Unrounded, bit, format_of, has_nan_at_minus_zero, magnitude, rounds_up};
+use super::{Fields, Unrounded, bit, format_of, has_nan_at_minus_zero, magnitude, rounds_up, top_exponent};
 use crate::lower::retype::{container, low_bits};
 
 /// The product's leading bit is one of the top two of its `precision + 2`, unless the result is subnormal.
@@ -43,6 +43,7 @@ pub fn multiply<'f>(left: Term<'f>, right: Term<'f>) -> Term<'f> {
     Unrounded {
         negative,
         height: floor,
+        is_too_high: floor.gt(top_exponent(format)),
         hidden,
         mantissa,
         rounds_up,

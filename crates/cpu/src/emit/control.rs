@@ -131,7 +131,7 @@ impl<'module> Emitter<'_, 'module> {
 
     pub fn counted_loop(&mut self, operation: &'module Operation, counted: &'module Loop) -> Emitted {
         if let Some(width) = operation.attributes.get(LANES) {
-            return self.lockstep_loop(counted, width as usize);
+            return self.lockstep_loop(operation, counted, width as usize);
         }
         if let Some(grain) = operation.attributes.get(THREADS) {
             return self.shared_loop(operation, counted, grain);

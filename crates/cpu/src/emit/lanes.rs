@@ -2,7 +2,7 @@
 //! condition that does is a mask, and an array declared inside has its lanes' copies interleaved.
 //! Everything else is emitted as it would be outside.
 
-use crate::optimize::{TRANSPOSE, varying_values};
+use crate::optimize::{PARTIAL_LANES, TRANSPOSE, varying_values};
 use alluvion_ir::analysis::may_divide_by_zero;
 use alluvion_ir::{Affine, Diagnostic, Kind, Loop, Operation, Scalar, Unary, Value, contains};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -108,7 +108,7 @@ impl<'module> Emitter<'_, 'module> {
         result
     }
 
-    pub fn lockstep_loop(&mut self, counted: &'module Loop, width: usize) -> Emitted {
+    pub fn lockstep_loop(&mut self, operation: &Operation, counted: &'module Loop, width: usize) -> Emitted {
         let lower = self.bound(&counted.lower, "smax");
         if counted.trip_count() == Some(width as u64) {
             return self.lockstep(counted, width, &lower, None);
@@ -119,8 +119,47 @@ impl<'module> Emitter<'_, 'module> {
         let [inside, done] = ["lanes", "done"].map(|stem| self.fresh(stem));
         instruction!(self, "br i1 {runs}, label %{inside}, label %{done}");
         self.start(&inside);
-        self.lockstep(counted, width, &lower, Some(&count))?;
+        if operation.attributes.has(PARTIAL_LANES) {
+            let [whole, partial] = ["whole", "partial"].map(|stem| self.fresh(stem));
+            let is_whole = compute!(self, "icmp eq i64 {count}, {width}");
+            instruction!(self, "br i1 {is_whole}, label %{whole}, label %{partial}");
+            self.start(&whole);
+            self.lockstep(counted, width, &lower, None)?;
+            instruction!(self, "br label %{done}");
+            self.start(&partial);
+        }
+        self.partial_vector(operation, counted, width, [&lower, &count])?;
         self.enter(&done);
+        Ok(())
+    }
+
+    /// `count` iterations from `first`: at least one, and at most `width`.
+    pub fn partial_vector(
+        &mut self,
+        operation: &Operation,
+        counted: &'module Loop,
+        width: usize,
+        [first, count]: [&str; 2],
+    ) -> Emitted {
+        let Some(piece) = operation.attributes.get(PARTIAL_LANES) else {
+            return self.lockstep(counted, width, first, Some(count));
+        };
+        let [before, head, repeat, after] =
+            ["before", "piece", "repeat", "after"].map(|stem| self.fresh(stem));
+        let done = self.fresh("%done");
+        self.enter(&before);
+        self.enter(&head);
+        instruction!(self, "{done} = phi i64 [0, %{before}], [{done}.next, %{repeat}]");
+        let (start, left) =
+            (compute!(self, "add nsw i64 {first}, {done}"), compute!(self, "sub nsw i64 {count}, {done}"));
+        let lanes = self.intrinsic("smin", Scalar::Index, &[&left, &piece.to_string()]);
+        self.lockstep(counted, piece as usize, &start, Some(&lanes))?;
+        self.enter(&repeat);
+        instruction!(self, "{done}.next = add nsw i64 {done}, {piece}");
+        let (remains, hints) =
+            (compute!(self, "icmp slt i64 {done}.next, {count}"), self.unit.leave_loop_alone());
+        instruction!(self, "br i1 {remains}, label %{head}, label %{after}{hints}");
+        self.start(&after);
         Ok(())
     }
 

@@ -71,7 +71,7 @@ impl<'module> Emitter<'_, 'module> {
                 first = compute!(self, "add nsw i64 {first}, {piece}");
             }
         } else if head.is_some() || lanes.upper.len() > 1 {
-            self.lockstep(lanes, width, &first, Some(&count))?;
+            self.partial_vector(&chunks.body[0], lanes, width, [&first, &count])?;
         }
         let ended = self.fresh("ended");
         self.enter(&ended);

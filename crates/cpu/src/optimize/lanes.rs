@@ -19,7 +19,7 @@ use rustc_hash::FxHashSet;
 use super::optimizer::Optimizer;
 use super::panels::Packing;
 use super::report::Note;
-use super::{LANES, PREFETCH, SHAPED};
+use super::{LANES, PARTIAL_LANES, PREFETCH, SHAPED};
 
 /// The most that the arrays declared inside a lockstep loop may take for one lane.
 const MAX_PRIVATE_BYTES: usize = 16 << 10;
@@ -121,6 +121,15 @@ impl Optimizer<'_> {
         bytes
     }
 
+    fn is_long_chain(&self, body: &[Operation]) -> bool {
+        !has_loops(body) && self.longest_chain(body) > LONG_CHAIN_CYCLES
+    }
+
+    /// The registers to a value of a long chain.
+    fn chain_registers(&self) -> usize {
+        self.machine.vector_registers / 8
+    }
+
     /// The numbers of lanes that are worth an estimate.
     pub fn widths(&self, counted: &Loop) -> Vec<usize> {
         let varying = varying_values(counted);
@@ -135,9 +144,9 @@ impl Optimizer<'_> {
         }
         let enough = (self.trips(counted.counter).ceil().min(64.0) as usize).next_power_of_two();
         let enough = if counted.trip_count().is_some() { enough } else { enough.max(fewest) };
-        if !has_loops(&counted.body) && self.longest_chain(&counted.body) > LONG_CHAIN_CYCLES {
-            let registers = self.machine.vector_registers / 8;
-            return vec![(registers * most.min(self.machine.vector_bytes / 4)).min(enough).max(2)];
+        if self.is_long_chain(&counted.body) {
+            let one_register = most.min(self.machine.vector_bytes / 4);
+            return vec![(self.chain_registers() * one_register).min(enough).max(2)];
         }
         let widths = [2, 4, 8, 16, 32, 64].into_iter();
         widths
@@ -154,6 +163,10 @@ impl Optimizer<'_> {
     ) -> (Operation, Vec<Note>) {
         let mut lanes = self.copy(operation);
         lanes.attributes.set(LANES, width as i64);
+        let words = self.machine.vector_bytes / 4;
+        if width > words && self.is_long_chain(&loop_of(&lanes).body) {
+            lanes.attributes.set(PARTIAL_LANES, words as i64);
+        }
         let counted = loop_mut(&mut lanes);
         let counter = counted.counter;
         let mut notes = vec![Note::Done(format!("{} runs in {width} vector lanes", self.name(counter)))];

@@ -60,6 +60,8 @@ use crate::Target;
 /// On a loop of at most this many iterations, all of which may run in lockstep. The loops inside it
 /// have the same bounds in every lane.
 pub const LANES: Key<i64> = Key::internal("cpu.lanes");
+/// On a lockstep loop with several registers to a value: the fewer lanes in which a partial vector runs.
+pub const PARTIAL_LANES: Key<i64> = Key::internal("cpu.partial_lanes");
 /// On a loop, directly in lockstep but for other loops, that copies a row for each lane to or from a panel.
 /// Loops inside it cover whole axes of both. Its value is how many bytes ahead to prefetch, or zero.
 pub const TRANSPOSE: Key<i64> = Key::internal("cpu.transpose");

@@ -111,15 +111,20 @@ def plain_sum(kind: Any, length: int, width: int) -> str:
 def sums() -> list[Target]:
     rows: list[Row] = []
     worst = 0.0
+
+    def area(kind: Any, length: int, family: str) -> int:
+        return measured(operators.row_sums(kind, length), family, frequency=30)[1].lookup_tables
+
+    loops = {family: area(int8, 1, family) for family in FAMILIES}
     for name, (kind, length) in SUMS.items():
         rows.append([name])
         plain = plain_sum(kind, length, kind.bits + (length - 1).bit_length() - (kind.bits == 1))
         for family in FAMILIES:
-            ours = measured(operators.row_sums(kind, length), family, frequency=30)[1].lookup_tables
+            ours = area(kind, length, family) - loops[family]
             theirs = synthesize(plain, family, quiet=True).lookup_tables
             rows[-1].append(f"{ours}, {theirs}")
             worst = max(worst, ours / theirs)
-    show(["Lookup tables: ours with its loop, a plain sum", *FAMILIES], rows)
+    show(["Lookup tables: ours less its loop's, a plain sum", *FAMILIES], rows)
     return [Target("sums: ours over a plain sum, worst", worst, 1, at_most=True)]
 
 

@@ -244,6 +244,14 @@ def test_a_sum_is_as_small_as_its_form_allows(kind, length, limit):
     assert hardware.synthesize().lookup_tables <= limit
 
 
+@pytest.mark.parametrize("length", [3, 4, 7, 50])
+def test_a_compressor_tree_counts_bits(length):
+    x, y = extremes(UInt(1), (operators.TRIPS, length)), np.zeros(operators.TRIPS, np.int32)
+    x[0] = 1
+    run(operators.row_sums(UInt(1), length), x, y, part="ecp5")
+    assert_array_equal(y, x.sum(axis=1))
+
+
 @pytest.mark.parametrize("flushes", [False, True])
 def test_every_pair_of_eight_bit_floats(flushes):
     Small = BFloat(4, 3, flush_subnormals=flushes)

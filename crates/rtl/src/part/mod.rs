@@ -148,6 +148,8 @@ pub struct Multiplier {
 pub struct Sums {
     /// The single bits of a sum are counted in groups of this many, in lookup tables. With 1, carry chains do it all.
     pub counter_inputs: usize,
+    /// Whether the counts' bits are counted again, until one carry chain is left to add them: a compressor tree.
+    pub recounts: bool,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]

@@ -1,12 +1,15 @@
 //! Sums of many terms. Single bits go through counters of lookup tables first, and the rest is a tree of
 //! carry chains, which Yosys makes smaller than a tree of counters on every family.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
-use alluvion_ir::BigInt;
+use alluvion_ir::{BigInt, Scalar};
 
 use super::Arithmetic;
 use crate::circuit::NodeId;
+
+/// Single bits, by their place and whether they are subtracted.
+type Columns = BTreeMap<(u32, bool), Vec<NodeId>>;
 
 /// `node << place`, added or subtracted.
 #[derive(Clone, Copy)]
@@ -46,12 +49,17 @@ impl Arithmetic<'_> {
 
     /// Replaces groups of single bits of one weight by their counts.
     fn count_bits(&mut self, terms: Vec<Term>) -> Vec<Term> {
-        let (mut words, mut columns) = (Vec::new(), BTreeMap::<(u32, bool), Vec<NodeId>>::new());
+        let (mut words, mut columns) = (Vec::new(), Columns::new());
         for term in terms {
             if self.is_bit(&term) {
                 columns.entry((term.place, term.is_subtracted)).or_default().push(term.node);
             } else {
                 words.push(term);
+            }
+        }
+        if self.part.sums.recounts {
+            for is_subtracted in [false, true] {
+                words.extend(self.compress(&mut columns, is_subtracted));
             }
         }
         for ((place, is_subtracted), bits) in columns {
@@ -61,6 +69,33 @@ impl Arithmetic<'_> {
             }
         }
         words
+    }
+
+    /// Takes the columns of one sign that are worth a counter, and those above them. It counts until none has more
+    /// than two bits, and gives the two rows that are left.
+    fn compress(&mut self, columns: &mut Columns, is_subtracted: bool) -> Vec<Term> {
+        let tall = columns.iter().find(|((_, sign), bits)| *sign == is_subtracted && bits.len() > 2);
+        let Some((&(lowest, _), _)) = tall else { return Vec::new() };
+        let (zero, mut rows) = (self.graph.constant(0), [Vec::new(), Vec::new()]);
+        let mut place = lowest;
+        while let Some(bits) = columns.remove(&(place, is_subtracted)) {
+            // The oldest bits go first, which keeps the tree shallow.
+            let mut bits = VecDeque::from(bits);
+            while bits.len() > 2 {
+                let group: Vec<_> = bits.drain(..bits.len().min(self.part.sums.counter_inputs.max(3))).collect();
+                let count = self.counter(&group);
+                bits.push_back(self.graph.field(count, 0, Scalar::BOOL));
+                for higher in 1..self.graph[count].scalar().width() {
+                    let carry = self.graph.field(count, higher, Scalar::BOOL);
+                    columns.entry((place + higher, is_subtracted)).or_default().push(carry);
+                }
+            }
+            for row in &mut rows {
+                row.push(bits.pop_front().unwrap_or(zero));
+            }
+            place += 1;
+        }
+        rows.map(|row| Term { node: self.graph.join(&row, 1), place: lowest, is_subtracted }).to_vec()
     }
 
     fn counter(&mut self, bits: &[NodeId]) -> NodeId {

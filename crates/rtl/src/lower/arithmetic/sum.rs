@@ -82,7 +82,8 @@ impl Arithmetic<'_> {
             // The oldest bits go first, which keeps the tree shallow.
             let mut bits = VecDeque::from(bits);
             while bits.len() > 2 {
-                let group: Vec<_> = bits.drain(..bits.len().min(self.part.sums.counter_inputs.max(3))).collect();
+                let group: Vec<_> =
+                    bits.drain(..bits.len().min(self.part.sums.counter_inputs.max(3))).collect();
                 let count = self.counter(&group);
                 bits.push_back(self.graph.field(count, 0, Scalar::BOOL));
                 for higher in 1..self.graph[count].scalar().width() {

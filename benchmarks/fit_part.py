@@ -20,12 +20,14 @@ from benchmarks.hardware.placement import Placed
 
 FILES = Path(__file__).parents[1] / "crates" / "rtl" / "parts"
 # How hard a figure is pulled to its old value. Some are on few critical paths, or on none.
-DELAY_PULL, AREA_PULL = 0.04, 0.01
+DELAY_PULL, AREA_PULL = 0.05, 0.02
 # Which path is critical depends on the delays, so the two are found in turn.
 ROUNDS = 4
 # The share of the samples that the margin covers. The scheduler's slack covers most of the rest.
 COVERED = 0.92
-MULTIPLIER_BLOCK = ("multiplier_input", "multiplier_output", "multiplier_inside")
+# Synthesis sometimes finds a far shorter path than the model's, but never a far longer one. So the
+# fit follows the slow samples, and those that are faster than it weigh only this much.
+WEIGHT_OF_FASTER = 0.1
 
 
 def builds(clocks: Sequence[int], count: int) -> Iterator[tuple[str, Callable[[], Any], float]]:
@@ -43,16 +45,21 @@ def with_figures(file: str, table: str, figures: Mapping[str, float]) -> str:
 
 
 def least_squares(
-    rows: Sequence[Mapping[str, float]], old: Mapping[str, float], pull: float, floor: float
+    rows: Sequence[Mapping[str, float]],
+    weights: Sequence[float],
+    old: Mapping[str, float],
+    pull: float,
+    floor: float,
 ) -> dict[str, float]:
     """Figures, none negative, by which each row adds up to about 1."""
     names, scale = list(old), np.maximum(list(old.values()), floor)
-    amounts = np.array([[row[name] for name in names] for row in rows])
+    roots = np.sqrt(weights)
+    amounts = np.array([[row[name] for name in names] for row in rows]) * roots[:, None]
     is_free = np.ones(len(names), bool)
     while True:
         pulls = np.sqrt(pull) * np.diag(1 / scale)
         matrix = np.vstack([amounts, pulls])[:, is_free]
-        wanted = np.concatenate([np.ones(len(rows)), pulls @ list(old.values())])
+        wanted = np.concatenate([roots, pulls @ list(old.values())])
         figures = np.zeros(len(names))
         figures[is_free] = np.linalg.lstsq(matrix, wanted)[0]
         if figures.min() >= 0:
@@ -67,32 +74,41 @@ def fit_area(file: str, placed: Sequence[Placed]) -> str:
         logic = each.counts["lookup_tables"] - estimate["other_tables"]
         if logic > each.counts["lookup_tables"] / 3:
             rows.append({piece: count / logic for piece, count in estimate["pieces"].items()})
-    figures = least_squares(rows, tomllib.loads(file)["logic"]["tables"], AREA_PULL, 0.5)
+    old = tomllib.loads(file)["logic"]["tables"]
+    figures = least_squares(rows, [1] * len(rows), old, AREA_PULL, 0.5)
     errors = np.abs([sum(row[piece] * figures[piece] for piece in row) - 1 for row in rows])
     print(f"Lookup tables: off by {np.median(errors):.0%} (median), {errors.max():.0%} (worst)")
     return with_figures(file, "logic.tables", {name: round(x, 2) for name, x in figures.items()})
 
 
+def slowness(rows: Sequence[Mapping[str, float]], delays: Mapping[str, float]) -> Any:
+    """Each measured period over the model's."""
+    return np.array([1 / sum(row[key] * delays[key] for key in delays) for row in rows])
+
+
 def fit_delays(file: str, placed: Sequence[Placed]) -> str:
     name, contents = placed[0].hardware.part.name, tomllib.loads(file)
     old, grade = contents["delays"]["typical"], contents["grades"][Part(name, file).grade]
-    # What nextpnr does not time cannot be fitted to it.
-    unseen = MULTIPLIER_BLOCK if contents["multiplier"]["needs_registers"] else ()
-    figures = old = {element: delay for element, delay in old.items() if element not in unseen}
+    untimed = contents["tools"].get("untimed", ())
+    figures = old = {element: delay for element, delay in old.items() if element not in untimed}
     for _ in range(ROUNDS):
-        trial = with_figures(file, "delays.typical", figures | dict.fromkeys(unseen, 0))
+        trial = with_figures(file, "delays.typical", figures | dict.fromkeys(untimed, 0))
         rows = []
         for each in placed:
             assert each.megahertz
             amounts = each.hardware.hardware.critical_path(Part(name, trial))["amounts"]
             rows.append({key: x * grade * each.megahertz / 1e6 for key, x in amounts.items()})
-        fitted = least_squares(rows, old, DELAY_PULL, 0.02 * old["register"])
-        figures = {element: round(delay) for element, delay in fitted.items()}
-    ratios = np.array([1 / sum(row[key] * figures[key] for key in figures) for row in rows])
-    margin = max(np.quantile(ratios, COVERED), 0.95 * ratios.max())
-    print(f"Periods: {ratios.min():.2f} to {ratios.max():.2f} of the model's; margin {margin:.2f}")
-    file = with_figures(file, "delays.typical", figures)
-    return with_figures(file, "delays", {"margin": round(float(margin), 2)})
+        for _ in range(ROUNDS):
+            weights = [1 if ratio > 1 else WEIGHT_OF_FASTER for ratio in slowness(rows, figures)]
+            figures = least_squares(rows, weights, old, DELAY_PULL, 0.1 * old["lookup_table"])
+    ratios = slowness(rows, figures)
+    typical = float(np.median(ratios))
+    margin = float(max(np.quantile(ratios, COVERED), 0.96 * ratios.max())) / typical
+    least, most = ratios.min() / typical, ratios.max() / typical
+    print(f"Periods: {least:.2f} to {most:.2f} of the typical; margin {margin:.2f}")
+    delays = {element: round(delay * typical) for element, delay in figures.items()}
+    file = with_figures(file, "delays.typical", delays)
+    return with_figures(file, "delays", {"margin": round(margin, 2)})
 
 
 def main() -> None:

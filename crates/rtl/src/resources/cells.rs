@@ -28,7 +28,7 @@ pub fn pack(mut gates: Gates, uses: &Uses, part: &Part, tallies: &mut [Tally]) -
     let resets = take_resets(&mut gates.gates, uses);
     let Uses(uses) = gates.uses();
     let (gates, order) = (&gates.gates[..], in_order(&gates.gates, &uses));
-    let mut tables = mapping::map(gates, &order, &uses, part.table_inputs as usize);
+    let mut tables = mapping::map(gates, &order, &uses, part);
     count(gates, &order, &uses, &tables, tallies);
     if let Some(least) = part.logic.min_shift_register {
         count_shift_registers(gates, &order, &uses, least, tallies);

@@ -5,6 +5,7 @@
 use smallvec::SmallVec;
 
 use super::gates::{Gate, Kind};
+use crate::part::{Delay, Element, Part};
 
 /// The inputs of one lookup table, in rising order.
 pub type Leaves = SmallVec<[u32; 6]>;
@@ -12,13 +13,11 @@ pub type Leaves = SmallVec<[u32; 6]>;
 /// How many cuts each gate offers to its users.
 const KEPT_CUTS: usize = 5;
 const AREA_PASSES: usize = 2;
-/// Depth is in sixteenths of a lookup table's delay. One bit of a carry chain takes about one.
-const LEVEL: u32 = 16;
 
 #[derive(Clone, Default)]
 struct Cut {
     leaves: Leaves,
-    depth: u32,
+    depth: Delay,
     /// Its area flow: the tables in its cone, each shared out among its users.
     area: f32,
 }
@@ -27,21 +26,21 @@ struct Mapper<'gates> {
     gates: &'gates [Gate],
     order: &'gates [u32],
     uses: &'gates [u32],
-    table_inputs: usize,
+    part: &'gates Part,
     best: Vec<Cut>,
-    required: Vec<u32>,
+    required: Vec<Delay>,
     /// How many tables and other cells are expected to read each gate.
     readers: Vec<f32>,
 }
 
 /// For each gate that is the output of a table, that table's inputs. `order` has the gates that are needed,
 /// each after the logic that feeds it, and `uses` counts the users of each.
-pub fn map(gates: &[Gate], order: &[u32], uses: &[u32], table_inputs: usize) -> Vec<Option<Leaves>> {
+pub fn map(gates: &[Gate], order: &[u32], uses: &[u32], part: &Part) -> Vec<Option<Leaves>> {
     let mut mapper = Mapper {
         gates,
         order,
         uses,
-        table_inputs,
+        part,
         best: vec![Cut::default(); gates.len()],
         required: vec![0; gates.len()],
         readers: uses.iter().map(|count| *count as f32).collect(),
@@ -58,16 +57,20 @@ pub fn map(gates: &[Gate], order: &[u32], uses: &[u32], table_inputs: usize) -> 
     tables.map(|((cut, readers), gate)| (readers > 0 && gate.kind.is_logic()).then_some(cut.leaves)).collect()
 }
 
-/// From an input of a gate that is not logic to its output.
-fn depth_through(gates: &[Gate], gate: &Gate, input: usize) -> u32 {
-    match gate.kind {
-        Kind::Carry if gates[input].kind == Kind::CarryOut => 1,
-        Kind::Carry => LEVEL,
-        _ => 0,
-    }
-}
-
 impl Mapper<'_> {
+    /// From an input of a gate to its output. ABC knows nothing of fan-out, or of blocks.
+    fn delay_through(&self, gate: &Gate, input: usize) -> Delay {
+        match gate.kind {
+            Kind::Carry if self.gates[input].kind == Kind::CarryOut => self.part.delays.of(Element::CarryBit),
+            Kind::Carry => self.part.delays.of(Element::CarryChain),
+            _ => 0,
+        }
+    }
+
+    fn level(&self) -> Delay {
+        self.part.delays.of(Element::LookupTable)
+    }
+
     fn choose_cuts(&mut self) {
         let (mut offered, mut waiting) = (vec![Vec::<Leaves>::new(); self.gates.len()], self.uses.to_vec());
         for number in self.order.iter().map(|number| *number as usize) {
@@ -82,7 +85,7 @@ impl Mapper<'_> {
                 self.best[number] = cuts[0].clone();
                 offered[number] = cuts.into_iter().take(KEPT_CUTS).map(|cut| cut.leaves).collect();
             } else if gate.kind.is_combinational() {
-                let through = |input: usize| self.best[input].depth + depth_through(self.gates, gate, input);
+                let through = |input: usize| self.best[input].depth + self.delay_through(gate, input);
                 self.best[number].depth = gate.inputs().map(through).max().unwrap_or(0);
             }
             // Cuts take much memory, so they go once their last user has had them.
@@ -101,7 +104,7 @@ impl Mapper<'_> {
             let (itself, mut grown) = (Leaves::from_slice(&[input as u32]), Vec::new());
             for own in offered[input].iter().chain([&itself]) {
                 for other in &partial {
-                    if let Some(both) = union(own, other, self.table_inputs)
+                    if let Some(both) = union(own, other, self.part.table_inputs as usize)
                         && !grown.contains(&both)
                     {
                         grown.push(both);
@@ -124,11 +127,11 @@ impl Mapper<'_> {
             depth = depth.max(self.best[leaf].depth);
             area += self.best[leaf].area / self.readers[leaf].max(1.0);
         }
-        Cut { leaves, depth: depth + LEVEL, area }
+        Cut { leaves, depth: depth + self.level(), area }
     }
 
     /// Follows the best cuts back from where paths end, and gives how many cells read each gate.
-    fn cover(&mut self, depth: u32) -> Vec<u32> {
+    fn cover(&mut self, depth: Delay) -> Vec<u32> {
         let mut readers = self.uses.to_vec();
         for gate in self.order.iter().map(|number| &self.gates[*number as usize]) {
             for input in gate.inputs().filter(|_| gate.kind.is_logic()) {
@@ -141,11 +144,11 @@ impl Mapper<'_> {
             if gate.kind.is_logic() && readers[number] > 0 {
                 for leaf in self.best[number].leaves.iter().map(|leaf| *leaf as usize) {
                     readers[leaf] += 1;
-                    self.required[leaf] = self.required[leaf].min(required.saturating_sub(LEVEL));
+                    self.required[leaf] = self.required[leaf].min(required.saturating_sub(self.level()));
                 }
             } else if !gate.kind.is_logic() && gate.kind.is_combinational() {
                 for input in gate.inputs() {
-                    let before = required.saturating_sub(depth_through(self.gates, gate, input));
+                    let before = required.saturating_sub(self.delay_through(gate, input));
                     self.required[input] = self.required[input].min(before);
                 }
             }

@@ -84,6 +84,10 @@ impl<'netlist> Summaries<'netlist> {
             sketch.begin(Origin { module, signals: Vec::new(), span: None, is_queue: false });
             let (words, proved) = Default::default();
             let mut scope = Scope { words, constants: &constants, late: late.clone(), proved };
+            for port in module.ports.values().filter(|port| !module.is_output(**port)) {
+                sketch.begin(Origin { module, signals: vec![port.id], span: None, is_queue: false });
+                scope.read(&mut sketch.gates, module, *port);
+            }
             sketch.add_items(module, &mut scope, None);
             if scope.proved.is_empty() || round == MAX_ROUNDS {
                 let summary = Rc::new(sketch.finish(module, &mut scope, is_inner));

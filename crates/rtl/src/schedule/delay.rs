@@ -22,13 +22,11 @@ pub struct NodeTiming {
 }
 
 impl NodeTiming {
-    /// `factor` times as slow. What has a latency gets late by a share of `level`, and mere wires stay free.
+    /// `factor` times as slow. Mere wires stay free, and a result with a latency is late by a share of `level`.
     pub fn stretched(self, factor: f32, level: Delay) -> Self {
         let stretch = |delay: Delay| (delay as f32 * factor) as Delay;
-        if self.latency > 0 {
-            return Self { output: self.output + stretch(level) - level, ..self };
-        }
-        Self { setup: stretch(self.setup), condition: stretch(self.condition), ..self }
+        let output = self.output + if self.latency > 0 { stretch(level) - level } else { 0 };
+        Self { setup: stretch(self.setup), condition: stretch(self.condition), output, ..self }
     }
 }
 

@@ -17,7 +17,7 @@ VERSION_TESTS := tests/language/test_arguments.py tests/language/test_errors.py 
 	tests/robustness/test_processes.py tests/search/test_results.py \
 	tests/text/test_command_line.py tests/dataflow/test_errors.py
 
-.PHONY: build demo test test-pythons test-intel test-models lint format bench record-hardware check-install check-math soak fuzz report-picture autodiscovery-samples
+.PHONY: build demo test test-pythons test-intel test-models lint format bench fit-part record-hardware check-install check-math soak fuzz report-picture autodiscovery-samples
 
 .venv/base: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -81,6 +81,10 @@ format: .venv/group-lint
 bench: build .venv/group-bench .venv/group-test .venv/pytorch
 	tools/system-packages $(BENCH_PACKAGES)
 	python -m benchmarks $(SUITES)
+
+# Fits a file in crates/rtl/parts to Yosys and nextpnr again.
+fit-part: build .venv/group-test
+	python -m benchmarks.fit_part $(FAMILY)
 
 # Run it before a change and after: the second run is compared with the first. `TOOLS=` leaves out the slow part.
 TOOLS ?= --simulate --synthesize

@@ -123,10 +123,9 @@ def _translate(options: argparse.Namespace) -> None:
         _write(options, module.llvm_text())
     elif options.to == "hlscpp":
         _write(options, str(HLSModule(module)))
-    elif options.to == "circuit":
-        _write(options, Schedule(module).build("verilog").hardware.circuit_text())
     else:
-        _write(options, str(Schedule(module).build("verilog")))
+        built = Schedule(module).build("verilog", part=options.part, frequency=options.frequency)
+        _write(options, built.hardware.circuit_text() if options.to == "circuit" else str(built))
 
 
 def _run_script(script: str, arguments: Sequence[str], name: str) -> dict[str, Any]:
@@ -157,7 +156,8 @@ def _design_in_script(script: str, top: str | None) -> Module:
 
 
 def _report(options: argparse.Namespace) -> None:
-    timed = Schedule(_read_module(options)).build("timed", frequency=options.frequency)
+    schedule = Schedule(_read_module(options))
+    timed = schedule.build("timed", part=options.part, frequency=options.frequency)
     deadlock = None
     try:
         timed(*_arguments(timed, options.input))
@@ -216,7 +216,9 @@ def _parser() -> argparse.ArgumentParser:
     translate.add_argument("--to", required=True, choices=["hlscpp", "verilog", "circuit", "llvm"])
 
     report.add_argument("-o", "--output", metavar="HTML", help="write the whole page here")
-    report.add_argument("--frequency", type=float, default=100, metavar="MHZ")
+    for builder in (translate, report):
+        builder.add_argument("--part", metavar="NAME", help="for hardware, such as LFE5U-25F-6")
+        builder.add_argument("--frequency", type=float, default=100, metavar="MHZ")
     for runner, use in ((opt, " for --jit"), (report, "")):
         runner.add_argument(
             "--input",

@@ -198,6 +198,8 @@ def test_a_deep_pipeline_between_streams_has_the_same_bits_and_cycles(part, freq
 
 def test_a_saved_program_keeps_its_part(tmp_path):
     hardware = allo.customize(smooth).build(target="verilog", part="iCE40UP5K", frequency=30)
+    # It opens even if a later release should refuse its clock.
+    hardware._options["frequency"] = 300
     hardware.save(tmp_path / "smooth.alv")
     assert b"part iCE40UP5K\n" in (tmp_path / "smooth.alv").read_bytes()
     x = np.arange(1024, dtype=np.int16)

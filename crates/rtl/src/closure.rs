@@ -1,4 +1,4 @@
-//! Makes a design fit its chip and meet its clock, or says why it cannot.
+//! Timing closure: makes a design meet its clock on a chip, or says why it cannot.
 //!
 //! The scheduler guesses each node's delay from that node alone. Here the netlist that comes of it is mapped and
 //! timed. The nodes on paths that are too long are made to seem slower, and all is scheduled again.
@@ -8,11 +8,12 @@ use std::sync::Arc;
 use alluvion_ir::Diagnostic;
 use indexmap::IndexMap;
 
+use crate::capacity::check_fit;
 use crate::assemble::{Assembler, Netlist};
 use crate::circuit::{Circuit, Units};
 use crate::netlist::{Module, Signal};
 use crate::options::Options;
-use crate::part::{Delay, Element, Part};
+use crate::part::{Delay, Element};
 use crate::resources::{CriticalPath, Model, Resources};
 use crate::schedule::{ScheduledCircuit, Scheduler};
 
@@ -121,34 +122,6 @@ fn block_ram_ports((top, interface): &Netlist, Options { part, megahertz, .. }: 
     }
     let banks = interface.arguments.iter().flat_map(|argument| &argument.banks);
     banks.flat_map(|bank| &bank.reads).map(|read| top.ports[&read.data]).collect()
-}
-
-fn check_fit(model: &Model, part: &Part) -> Result<(), Diagnostic> {
-    let Some(chip) = &part.chip else { return Ok(()) };
-    let amounts = model.area().total().named().into_iter().zip(chip.capacity.named()).enumerate();
-    let mut lacking: Vec<_> = amounts.filter(|(_, ((_, needed), (_, most)))| needed > most).collect();
-    lacking.sort_by_key(|(_, ((_, needed), (_, most)))| std::cmp::Reverse(needed * 1000 / (most + 1)));
-    let Some(&(worst, ((field, _), _))) = lacking.first() else { return Ok(()) };
-    let words = |field: &str| field.replace("flip_", "flip-").replace("_rams", " RAMs").replace('_', " ");
-    let describe = |(_, ((field, needed), (_, most))): &(_, ((&str, u64), (_, u64)))| {
-        format!("{needed} {} where there are {most}", words(field))
-    };
-    let needs = Vec::from_iter(lacking.iter().map(describe)).join(", and ");
-    let (span, share) =
-        model.heaviest_line(|resources: Resources| resources.named()[worst].1).unwrap_or_default();
-    let mut problem = format!("the design does not fit the {}: it needs {needs}", chip.name);
-    if share > 0 {
-        problem += &format!("; this line takes {share} of the {}", words(field));
-    }
-    let advice = match field {
-        "block_rams" => "use smaller arrays or narrower elements, or stream the data through",
-        _ => "unroll less, use narrower types, or share operators with a longer `initiation_interval`",
-    };
-    let help = format!(
-        "{advice}; `part=\"{}\"` builds it with no limit, and its `resources` show more",
-        part.family
-    );
-    Err(Diagnostic::new("capacity", problem, &span).help(help))
 }
 
 /// For a module that is put around a design after it was scheduled.

@@ -39,6 +39,8 @@ mod estimate;
 
 mod prepare;
 
+mod capacity;
+
 mod closure;
 
 mod design;

@@ -59,8 +59,14 @@ impl Settings {
         binary.text(SETTINGS).ok().map(parse).transpose()
     }
 
+    /// A later release may judge that the design no longer fits its chip or its clock. The program must still
+    /// open, so it is then built for the chip's family.
     fn harness(&self, module: &Module) -> Result<Harness, String> {
-        with_deep_stack(|| Harness::new(module, &Design::new(module, &self.options)?))
+        let for_family = |refusal| match Part::named(&self.options.part.family) {
+            Ok(part) => Design::new(module, &Options { part: part.into(), ..self.options.clone() }),
+            Err(_) => Err(refusal),
+        };
+        with_deep_stack(|| Harness::new(module, &Design::new(module, &self.options).or_else(for_family)?))
             .map_err(|problem| problem.to_string())
     }
 

@@ -9,12 +9,12 @@ from alluvion._native import Hardware
 @dataclass(frozen=True)
 class Resources:
     lookup_tables: int
-    """Of four inputs, with those that serve as carry logic and as small memories."""
+    """With those that serve as carry logic, small memories and shift registers."""
     flip_flops: int
     multipliers: int
-    """Of 18 by 18 bits."""
+    """The part's own blocks."""
     block_rams: int
-    """Of 18 Kbit."""
+    """Of 18 Kbit, or of 4 Kbit on an iCE40."""
     memory_bits: int
     """What the arrays, tables and streams hold, wherever it ends up."""
 

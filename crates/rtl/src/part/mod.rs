@@ -73,6 +73,9 @@ impl Capacity {
 pub struct Logic {
     /// A narrower sum has no carry chain.
     pub min_carry_bits: u32,
+    /// Whether the only way into a flip-flop is through the lookup table beside it.
+    #[serde(default)]
+    pub flip_flop_takes_table: bool,
     /// The least number of flip-flops in a row that become one lookup table, if any do.
     pub min_shift_register: Option<u32>,
     /// The lookup tables that synthesis gives for each piece.

@@ -154,7 +154,13 @@ fn count(gates: &[Gate], order: &[u32], uses: &[u32], tables: &[Option<Leaves>],
         let tally = &mut tallies[gate.origin as usize];
         let is_chain = |input: usize| gates[input].kind == Kind::CarryOut;
         match gate.kind {
-            Kind::FlipFlop => tally.rest.flip_flops += 1,
+            Kind::FlipFlop => {
+                let data = gate.bits[0].gate();
+                let has_table = gates[data].kind.is_logic() && uses[data] == 1
+                    || gates[data].kind == Kind::Carry && uses[data] == 1 + u32::from(carries_on[data]);
+                tally.rest.flip_flops += 1;
+                tally.lone_flip_flops += u64::from(!has_table);
+            }
             Kind::Comparison => tally.pieces[Piece::Comparison] += 1.0,
             Kind::Multiplier => tally.rest.multipliers += 1,
             Kind::Carry => {

@@ -47,6 +47,8 @@ impl Cost {
 pub struct Tally {
     pub pieces: Pieces,
     pub rest: Resources,
+    /// The flip-flops that no lookup table of their own feeds.
+    pub lone_flip_flops: u64,
 }
 
 impl Tally {
@@ -65,6 +67,7 @@ impl From<Resources> for Tally {
 impl AddAssign for Tally {
     fn add_assign(&mut self, other: Self) {
         self.rest += other.rest;
+        self.lone_flip_flops += other.lone_flip_flops;
         for (piece, count) in other.pieces {
             self.pieces[piece] += count;
         }

@@ -51,7 +51,7 @@ def _measure(hardware: ScheduledHardware) -> dict[str, Any]:
     texts = [re.sub(r"//.*", "", text) for _, text in hardware.hardware.modules()]
     flow = Flow.named(hardware.part.name)
     versions = [metadata.version(f"yowasp-{tool}") for tool in ("yosys", "nextpnr-ecp5")]
-    key = repr((texts, flow.command, flow.placement, hardware.frequency, versions))
+    key = repr((texts, flow.preamble + flow.command, flow.placement, hardware.frequency, versions))
     file = KEPT / f"{hashlib.sha256(key.encode()).hexdigest()}.json"
     if not file.exists():
         result = vars(hardware.synthesize(quiet=True)) | {"log": None}

@@ -210,3 +210,10 @@ def for_fitting() -> Iterator[tuple[str, Any]]:
     yield "short_stream", resources.queue(int16, 12)
     yield "shortest_paths", _benchmark(polybench, "floyd-warshall", int32)
     yield "filter_2d", _benchmark(accelerators, "filter-2d", int16)
+    # Larger ones, whose wires are longer.
+    yield "large_systolic", streaming.array_region(4, 64)
+    yield "stencil", _benchmark(polybench, "jacobi-2d", float32)
+    yield "solver", _benchmark(polybench, "trisolv", float32)
+    yield "clusters", _benchmark(accelerators, "k-means", float16)
+    yield "trellis", _benchmark(accelerators, "viterbi", int16)
+    yield "nest_of_sums", _benchmark(polybench, "gemver", int16)

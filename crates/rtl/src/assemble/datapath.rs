@@ -1,9 +1,11 @@
 //! A scheduled graph as wires, and the pipeline registers that carry each value from stage to stage.
 
+use alluvion_ir::Binary;
 use cranelift_entity::{EntitySet, SecondaryMap};
 
 use crate::circuit::{Graph, NodeId, Operator};
 use crate::netlist::{Arithmetic, Bitwise, Direction, Expression, ModuleBuilder, Signal, SignalId, Template};
+use crate::part::Part;
 use crate::schedule::Slot;
 
 pub struct Datapath<'step> {
@@ -19,6 +21,7 @@ pub struct Datapath<'step> {
     /// The signals that were given to [`Self::define`].
     defined: Vec<(NodeId, SignalId)>,
     inner_adders: EntitySet<NodeId>,
+    part: &'step Part,
 }
 
 /// A node's own signal, which holds it in `stage`, and then its copies in later stages.
@@ -28,11 +31,17 @@ struct Chain {
     copies: Vec<Signal>,
 }
 
+/// Whether the node is a comparison that is written as the sign of a difference.
+fn subtracts_to_compare(graph: &Graph, id: NodeId, part: &Part) -> bool {
+    let is_wide = |operand: &NodeId| graph.known(*operand).is_none() && graph[*operand].width > part.table_inputs;
+    graph[id].operator == Operator::Less && part.logic.compares_by_subtracting && graph[id].operands.iter().any(is_wide)
+}
+
 /// The adders whose results go straight into another adder, in the same cycle.
-fn inner_adders(graph: &Graph, slots: &SecondaryMap<NodeId, Slot>) -> EntitySet<NodeId> {
+fn inner_adders(graph: &Graph, slots: &SecondaryMap<NodeId, Slot>, part: &Part) -> EntitySet<NodeId> {
     let adds = |id: NodeId| matches!(graph[id].operator, Operator::Add | Operator::Subtract);
     let mut inner = EntitySet::new();
-    for (id, node) in graph.built().filter(|(id, node)| adds(*id) && !node.is_counter_logic) {
+    for (id, node) in graph.built().filter(|(id, node)| adds(*id) && !node.is_counter_logic || subtracts_to_compare(graph, *id, part)) {
         for mut operand in node.operands.iter().copied() {
             while graph[operand].operator == Operator::Wrap {
                 operand = graph[operand].operands[0];
@@ -51,6 +60,7 @@ impl<'step> Datapath<'step> {
         slots: &'step SecondaryMap<NodeId, Slot>,
         interval: usize,
         advance: Signal,
+        part: &'step Part,
     ) -> Self {
         Self {
             graph,
@@ -60,7 +70,8 @@ impl<'step> Datapath<'step> {
             free_running: None,
             chains: SecondaryMap::new(),
             defined: Vec::new(),
-            inner_adders: inner_adders(graph, slots),
+            inner_adders: inner_adders(graph, slots, part),
+            part,
         }
     }
 
@@ -170,6 +181,14 @@ impl<'step> Datapath<'step> {
         self.define(builder, id, doubled.slice(1, node.width));
     }
 
+    fn compare_by_subtracting(&mut self, builder: &mut ModuleBuilder, id: NodeId) {
+        let [left, right] = [0, 1].map(|position| &self.graph[self.graph[id].operands[position]].range);
+        let width = left.combine(Binary::Subtract, right, 0).scalar().width();
+        let [left, right] = [0, 1].map(|position| self.operand(builder, id, position, width));
+        let excess = builder.wire("excess", Expression::arithmetic(Arithmetic::Subtract, false, left, right));
+        self.define(builder, id, excess.bit(width as usize - 1));
+    }
+
     fn look_up(&mut self, builder: &mut ModuleBuilder, id: NodeId) {
         let node = &self.graph[id];
         let index = self.operand(builder, id, 0, (node.operands.len() - 1).ilog2());
@@ -207,6 +226,9 @@ impl<'step> Datapath<'step> {
         }
         if node.operator == Operator::Lookup {
             return self.look_up(builder, id);
+        }
+        if subtracts_to_compare(graph, id, self.part) {
+            return self.compare_by_subtracting(builder, id);
         }
         if self.inner_adders.contains(id) {
             return self.add_apart(builder, id);

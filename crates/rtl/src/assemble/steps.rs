@@ -51,7 +51,7 @@ impl FunctionAssembler<'_, '_> {
         let valid = self.builder.declare(&format!("{id}_valid"), depth as u32);
         let advance = self.builder.declare(&format!("{id}_advance"), depth as u32);
         self.probes.advances.push(self.builder.name_of(advance).to_owned());
-        let mut datapath = Datapath::new(&step.graph, &schedule.slots, interval, advance);
+        let mut datapath = Datapath::new(&step.graph, &schedule.slots, interval, advance, self.design.part);
         // Stages after the last stream call never wait. Registers with one enable, or none, pack more tightly,
         // and can be shift registers.
         let calls = step.graph.built().filter(|(_, node)| matches!(node.operator, Operator::StreamCall(..)));

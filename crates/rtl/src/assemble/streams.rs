@@ -5,6 +5,7 @@ use crate::circuit::{Stream, StreamId};
 use crate::interface::Pipe;
 use crate::netlist::Direction::{self, Input, Internal, Output};
 use crate::netlist::{Expression, Item, Signal, Template};
+use crate::part::{MemoryStyle, MemoryUse};
 
 /// The names of each end's signals, in the order of the fields of [`StreamEnd`].
 const PUT: [&str; 3] = ["_put_valid", "_put_ready", "_put_data"];
@@ -106,7 +107,9 @@ impl FunctionAssembler<'_, '_> {
         ];
         self.builder.items.push(Item::Source(self.circuit.streams[id].span.clone()));
         let module = self.design.template_name("queue");
-        let template = Template::Queue { width: put.item.width, depth };
+        let width = put.item.width;
+        let is_in_block = MemoryUse::plain(width, depth, false).form(self.design.part).style == MemoryStyle::Block;
+        let template = Template::Queue { width, depth, is_in_block };
         self.builder.template_instance(&self.streams[id].stem, &module, template, ports);
     }
 

@@ -41,7 +41,7 @@ impl Assembler<'_> {
             inputs.push(builder.signal(name, scalar.width(), Direction::Input));
         }
         let output = builder.signal("result", signature.result.width(), Direction::Output);
-        let mut datapath = Datapath::new(graph, &schedule.slots, 1, advance);
+        let mut datapath = Datapath::new(graph, &schedule.slots, 1, advance, self.part);
         for (node_id, node) in graph.built() {
             match node.operator {
                 Operator::Input(position) => datapath.define(&mut builder, node_id, inputs[position]),

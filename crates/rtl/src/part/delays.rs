@@ -25,8 +25,6 @@ pub enum Element {
     CarryBit,
     /// Before a chain, for a term that is subtracted.
     Negation,
-    /// After a chain that compares.
-    Comparison,
     /// What a flip-flop's enable or reset takes beyond its data input.
     Enable,
     /// Out of a kernel, into a queue or a memory that others share.

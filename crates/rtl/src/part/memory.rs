@@ -55,8 +55,6 @@ pub struct MemoryUse {
     pub writes: u64,
     /// How many equal parts of an element can be written apart.
     pub fields: u64,
-    /// Whether a read follows its address register, as a queue's does, and has no register of its own.
-    pub shows_writes: bool,
     /// Whether the write has a read's address, so that the two take one port.
     pub shares_port: bool,
     /// The style that the text asks for, if any.
@@ -69,9 +67,17 @@ pub struct MemoryForm {
     pub style: MemoryStyle,
     /// The parts that a read chooses among, each of which has some of the addresses.
     pub rows: u64,
+    pub row_words: u64,
     /// The blocks or the lookup tables that the RAMs take.
     pub size: u64,
     price: u64,
+}
+
+impl Part {
+    /// Of a memory that must be read without a clock.
+    pub fn small_memory_style(&self) -> MemoryStyle {
+        if self.distributed_ram.is_some() { MemoryStyle::Distributed } else { MemoryStyle::Logic }
+    }
 }
 
 impl MemoryUse {
@@ -84,7 +90,7 @@ impl MemoryUse {
             reads: 1,
             writes,
             fields: 1,
-            shows_writes: false,
+           
             shares_port: false,
             style: None,
         }
@@ -109,10 +115,10 @@ impl MemoryUse {
         ((rows - 1) * self.width * self.reads, u64::from(rows > 1) * rows * self.writes)
     }
 
-    /// Yosys adds a little for the logic that emulates each kind of read port, whatever the family.
+    /// Yosys adds a little for the logic that emulates each read port, whatever the family.
     fn price_beside_rams(self, rows: u64) -> u64 {
         let (choices, enables) = self.steering(rows);
-        choices + enables + 4 * self.reads * if self.shows_writes { 4 } else { 1 }
+        choices + enables + 4 * self.reads
     }
 
     fn field_bits(self) -> u64 {
@@ -123,14 +129,14 @@ impl MemoryUse {
         let bits = self.width * self.size;
         let price =
             if self.writes == 0 { bits / CONSTANT_BITS_PER_PRICE } else { bits * PRICE_OF_A_FLIP_FLOP };
-        MemoryForm { style: MemoryStyle::Logic, rows: self.size, size: 0, price }
+        MemoryForm { style: MemoryStyle::Logic, rows: self.size, row_words: 1, size: 0, price }
     }
 
     fn in_distributed_rams(self, shape: Shape) -> MemoryForm {
         let rows = self.size.div_ceil(shape.words);
         let rams = rows * self.fields * self.field_bits().div_ceil(shape.width) * self.reads;
         let price = rams * shape.price + self.price_beside_rams(rows);
-        MemoryForm { style: MemoryStyle::Distributed, rows, size: rams * shape.size, price }
+        MemoryForm { style: MemoryStyle::Distributed, rows, row_words: shape.words, size: rams * shape.size, price }
     }
 
     fn in_blocks(self, byte_bits: u64, shape: Shape) -> MemoryForm {
@@ -151,6 +157,6 @@ impl MemoryUse {
         };
         let rams = (rows * row_bits).div_ceil(shape.width) * copies;
         let price = rams * shape.price + self.price_beside_rams(rows);
-        MemoryForm { style: MemoryStyle::Block, rows, size: rams * shape.size, price }
+        MemoryForm { style: MemoryStyle::Block, rows, row_words: shape.words, size: rams * shape.size, price }
     }
 }

@@ -73,6 +73,9 @@ impl Capacity {
 pub struct Logic {
     /// A narrower sum has no carry chain.
     pub min_carry_bits: u32,
+    /// Whether `<` is written as the sign of a difference, because Yosys makes two carry chains of a signed one.
+    #[serde(default)]
+    pub compares_by_subtracting: bool,
     /// Whether the only way into a flip-flop is through the lookup table beside it.
     #[serde(default)]
     pub flip_flop_takes_table: bool,
@@ -89,14 +92,14 @@ pub struct Logic {
 pub enum Piece {
     /// A lookup table of our own mapping.
     Table,
+    /// The same, where it holds part of a table of constants.
+    ConstantTable,
     /// The start of a carry chain.
     CarryChain,
     /// One place of a chain: with two terms, with one, and with no sum at all.
     SumBit,
     IncrementBit,
     ComparisonBit,
-    /// The end of a chain that compares.
-    Comparison,
     /// A term of a chain that has to be inverted.
     NegatedBit,
     /// One bit of a two-way choice among the rows of a memory.

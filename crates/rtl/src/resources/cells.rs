@@ -59,9 +59,6 @@ pub fn pack(mut gates: Gates, uses: &Uses, part: &Part, tallies: &mut [Tally]) -
                 }
                 add(Cost::of(Element::CarryChain), terms, gate.inputs().find(is_chain).map(cell), gate.origin)
             }
-            Kind::Comparison => {
-                add(Cost::of(Element::Comparison), gate.inputs().map(cell).collect(), None, gate.origin)
-            }
             Kind::Multiplier => {
                 add(Cost::of(Element::Multiplier), gate.inputs().map(cell).collect(), None, gate.origin)
             }
@@ -161,7 +158,6 @@ fn count(gates: &[Gate], order: &[u32], uses: &[u32], tables: &[Option<Leaves>],
                 tally.rest.flip_flops += 1;
                 tally.lone_flip_flops += u64::from(!has_table);
             }
-            Kind::Comparison => tally.pieces[Piece::Comparison] += 1.0,
             Kind::Multiplier => tally.rest.multipliers += 1,
             Kind::Carry => {
                 let piece = match gate.inputs().filter(|input| !is_chain(*input)).count() {

@@ -56,8 +56,6 @@ pub enum Kind {
     /// One place of a carry chain, and its sum.
     Carry,
     CarryOut,
-    /// Takes the outcome of a comparison from its chain.
-    Comparison,
     /// Its data, its enable, and then any resets.
     FlipFlop,
     /// A block with no registers.

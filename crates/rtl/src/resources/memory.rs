@@ -3,28 +3,29 @@
 use super::{Cost, Tally};
 use crate::part::{Element, MemoryStyle, MemoryUse, Part, Piece};
 
-pub fn tally(usage: MemoryUse, part: &Part) -> Tally {
+/// `reached` is how many of the first addresses a read can have. Synthesis drops the rows beyond.
+pub fn tally(usage: MemoryUse, reached: u64, part: &Part) -> Tally {
     let mut tally = Tally::default();
-    let MemoryUse { width, size, reads, writes, shows_writes, .. } = usage;
+    let MemoryUse { width, size, reads, writes, .. } = usage;
     if width == 0 || reads == 0 {
         return tally;
     }
-    let (form, bits) = (usage.form(part), width * size);
-    let (choices, enables) = usage.steering(form.rows);
-    tally.rest.memory_bits = bits;
-    tally.rest.flip_flops = if shows_writes { 0 } else { reads * width };
+    let form = usage.form(part);
+    let rows = reached.div_ceil(form.row_words).min(form.rows);
+    let (choices, enables) = usage.steering(rows);
     (tally.pieces[Piece::Choice], tally.pieces[Piece::Table]) = (choices as f64, enables as f64);
+    tally.rest.memory_bits = width * size;
     match form.style {
         MemoryStyle::Logic => {
-            tally.pieces[Piece::Choice] += (bits * writes.saturating_sub(1)) as f64;
-            tally.rest.flip_flops += bits;
+            tally.pieces[Piece::Choice] += (width * rows * writes.saturating_sub(1)) as f64;
+            (tally.rest.flip_flops, tally.lone_flip_flops) = (width * (rows + reads), width * rows);
         }
-        MemoryStyle::Distributed => tally.rest.lookup_tables = form.size,
+        MemoryStyle::Distributed => {
+            (tally.rest.lookup_tables, tally.rest.flip_flops) = (form.size * rows / form.rows, width * reads)
+        }
         MemoryStyle::Block => {
-            let bypass = if shows_writes { width + 1 } else { 0 };
-            tally.pieces[Piece::Table] += bypass as f64;
-            tally.rest.flip_flops = reads * u64::from(form.rows.next_power_of_two().ilog2()) + bypass;
-            tally.rest.block_rams = form.size;
+            tally.rest.flip_flops = reads * u64::from(rows.next_power_of_two().ilog2());
+            tally.rest.block_rams = (form.size * rows).div_ceil(form.rows);
         }
     }
     tally

@@ -15,7 +15,7 @@ use crate::netlist::{
     Body, Expression, Instance, Item, Memory, MemoryAccess, MemoryShape, Module, Register, Signal, SignalId,
     Template,
 };
-use crate::part::{Element, MemoryStyle, MemoryUse, Part};
+use crate::part::{Element, MemoryStyle, MemoryUse, Part, Piece};
 
 /// A register that proves constant may make others so, and then the gates are built again, this often at most.
 const MAX_ROUNDS: usize = 6;
@@ -79,8 +79,8 @@ impl<'netlist> Summaries<'netlist> {
         let mut round = 1;
         loop {
             let gates = Gates::new(self.part.logic.min_carry_bits as usize);
-            let (origins, kernels, blocks) = Default::default();
-            let mut sketch = Sketch { summaries: self, gates, origins, kernels, blocks };
+            let (origins, kernels, blocks, constant_tables) = Default::default();
+            let mut sketch = Sketch { summaries: self, gates, origins, kernels, blocks, constant_tables };
             sketch.begin(Origin { module, signals: Vec::new(), span: None, is_queue: false });
             let (words, proved) = Default::default();
             let mut scope = Scope { words, constants: &constants, late: late.clone(), proved };
@@ -184,8 +184,8 @@ fn known_bits(bits: &[Bit]) -> Vec<Option<Bit>> {
 
 /// What is counted by a formula, once it is known which of its bits matter.
 enum Block<'netlist> {
-    /// With the data of each read port.
-    Memory(&'netlist Memory, Vec<Vec<Bit>>),
+    /// With the data of each read port, and how many of the first addresses a read can have.
+    Memory(&'netlist Memory, Vec<Vec<Bit>>, u64),
     /// With the data that it gives.
     Template(Template, Vec<Bit>),
 }
@@ -197,6 +197,8 @@ struct Sketch<'own, 'netlist> {
     kernels: Vec<Rc<Summary<'netlist>>>,
     /// Each with its origin.
     blocks: Vec<(Block<'netlist>, u32)>,
+    /// The origins that are tables of constants.
+    constant_tables: Vec<u32>,
 }
 
 impl<'netlist> Sketch<'_, 'netlist> {
@@ -252,7 +254,10 @@ impl<'netlist> Sketch<'_, 'netlist> {
         options: &[Expression],
     ) -> Word {
         let gates = &mut self.gates;
-        let options = options.iter().map(|option| scope.value(gates, module, option).bits).collect();
+        let options: Vec<_> = options.iter().map(|option| scope.value(gates, module, option).bits).collect();
+        if options.iter().flatten().all(|bit| bit.is_constant()) {
+            self.constant_tables.push(gates.origin);
+        }
         let index = scope.read(gates, module, index).bits;
         Word { bits: choose(gates, &index, options), is_computed: true }
     }
@@ -283,10 +288,15 @@ impl<'netlist> Sketch<'_, 'netlist> {
     ) {
         let (inner, part) = (&*instance.module, self.summaries.part);
         let mut words = SecondaryMap::<SignalId, Option<Word>>::new();
+        let is_unit = matches!(inner.body, Body::Logic(_, None));
         for (port, value) in instance.inputs() {
+            // The multiplexer before a unit counts as its input, so that a register can be put between the two.
+            if is_unit {
+                self.begin(Origin { module: inner, signals: vec![port.id], span, is_queue: false });
+            }
             words[port.id] = Some(Word::plain(scope.value(&mut self.gates, module, value).bits));
         }
-        if let Body::Logic(_, None) = inner.body {
+        if is_unit {
             let late = block_outputs(inner, part).into_iter().collect();
             let mut own = Scope { words, constants: &FxHashMap::default(), late, proved: Vec::new() };
             self.add_items(inner, &mut own, span);
@@ -324,6 +334,7 @@ impl<'netlist> Sketch<'_, 'netlist> {
         for (position, element) in shape.contents.iter().flatten() {
             entries[*position] = constant(element, shape.width as usize);
         }
+        self.constant_tables.push(self.gates.origin);
         let entry = choose(&mut self.gates, address, entries);
         Word {
             bits: entry.into_iter().map(|bit| self.gates.register(bit, enable)).collect(),
@@ -372,7 +383,12 @@ impl<'netlist> Sketch<'_, 'netlist> {
             }
         }
         let reads = memory.reads.iter().map(|read| bits(read.data).to_vec());
-        self.blocks.push((Block::Memory(memory, reads.collect()), gates.origin));
+        let highest = |read: &MemoryAccess<Signal>| {
+            let address = bits(read.address).iter().rev();
+            address.fold(0, |high: u64, bit| 2 * high + u64::from(gates.resolved(*bit) != Bit::ZERO))
+        };
+        let reached = 1 + memory.reads.iter().map(highest).max().unwrap_or(0);
+        self.blocks.push((Block::Memory(memory, reads.collect(), reached), gates.origin));
     }
 
     fn add_template<'bits>(
@@ -381,16 +397,17 @@ impl<'netlist> Sketch<'_, 'netlist> {
         template: Template,
         bits: impl Fn(Signal) -> &'bits [Bit],
     ) {
-        let (gates, inner, cost) = (&mut self.gates, &instance.module, templates::input_cost(template));
+        let (gates, inner) = (&mut self.gates, &instance.module);
+        let cost = |port: &str| templates::input_cost(template, port);
         let (taken, given) = templates::data_ports(template);
         let inside = gates.source(templates::inner_cost(template, self.summaries.part));
         let mut controls = vec![inside];
         for (port, _) in instance.inputs().skip(1).filter(|(port, _)| Some(inner.name_of(*port)) != taken) {
-            controls.push(gates.end(cost, bits(*port)));
+            controls.push(gates.end(cost(inner.name_of(*port)), bits(*port)));
         }
         let given = bits(inner.ports[given]);
         for (place, output) in given.iter().enumerate() {
-            let data = taken.map(|taken| gates.end(cost, &bits(inner.ports[taken])[place..=place]));
+            let data = taken.map(|taken| gates.end(cost(taken), &bits(inner.ports[taken])[place..=place]));
             gates.feed(*output, data.as_slice());
             gates.feed(*output, &controls);
         }
@@ -418,7 +435,7 @@ impl<'netlist> Sketch<'_, 'netlist> {
         let mut tallies = vec![Tally::default(); self.origins.len()];
         for (block, origin) in &self.blocks {
             tallies[*origin as usize] = match block {
-                Block::Memory(memory, reads) => memory::tally(used_memory(memory, reads, is_used), part),
+                Block::Memory(memory, reads, reached) => memory::tally(used_memory(memory, reads, is_used), *reached, part),
                 Block::Template(Template::Multiplier { .. }, bits) if !bits.iter().any(is_used) => continue,
                 Block::Template(template, bits) => {
                     templates::tally(*template, bits.iter().filter(|bit| is_used(bit)).count() as u64, part)
@@ -436,6 +453,10 @@ impl<'netlist> Sketch<'_, 'netlist> {
             _ => None,
         };
         let cells = cells::pack(self.gates, &uses, part, &mut tallies);
+        for origin in self.constant_tables {
+            let pieces = &mut tallies[origin as usize].pieces;
+            pieces[Piece::ConstantTable] = std::mem::take(&mut pieces[Piece::Table]);
+        }
         Summary { function, origins: self.origins, tallies, cells, kernels: self.kernels, needed }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{Cost, Resources, Tally, memory};
 use crate::netlist::Template;
-use crate::part::{Element, MemoryUse, Part};
+use crate::part::{Element, MemoryStyle, MemoryUse, Part, tree_depth};
 
 /// The output that carries data, of which only some bits may be needed. Before it, the input that those bits
 /// come from, if there is one. Every other input is needed whole.
@@ -18,7 +18,7 @@ pub fn data_ports(template: Template) -> (Option<&'static str>, &'static str) {
 /// `bits` is how many of its data are needed.
 pub fn tally(template: Template, bits: u64, part: &Part) -> Tally {
     match template {
-        Template::Queue { depth, .. } => queue(bits, depth, part),
+        Template::Queue { depth, is_in_block, .. } => queue(bits, depth, is_in_block, part),
         Template::Multiplier { left, right, stages, .. } => {
             let registers = u64::from(left + right) + bits * (stages as u64 - 1);
             let flip_flops = if part.multiplier.holds_registers { 0 } else { registers };
@@ -36,18 +36,26 @@ pub fn tally(template: Template, bits: u64, part: &Part) -> Tally {
     }
 }
 
-fn ring(width: u64, depth: usize) -> MemoryUse {
-    MemoryUse { shows_writes: true, ..MemoryUse::plain(width as u32, depth, false) }
+fn ring(width: u64, depth: usize, is_in_block: bool, part: &Part) -> MemoryUse {
+    let style = if is_in_block { MemoryStyle::Block } else { part.small_memory_style() };
+    MemoryUse { style: Some(style), ..MemoryUse::plain(width as u32, depth, false) }
 }
 
-fn queue(width: u64, depth: usize, part: &Part) -> Tally {
+fn queue(width: u64, depth: usize, is_in_block: bool, part: &Part) -> Tally {
     let mut tally: Tally = match depth {
         ..=1 => Resources::logic(part.queue.single_tables, width + 1).into(),
         2 => Resources::logic(part.queue.double_tables + width, 2 * width + 2).into(),
         _ => {
             let pointer = u64::from(depth.next_power_of_two().ilog2());
-            let mut tally = memory::tally(ring(width, depth), part);
-            tally.rest += Resources::logic(part.queue.ring_tables.of(pointer), 2 * pointer + 2);
+            let mut tally = memory::tally(ring(width, depth, is_in_block, part), depth as u64, part);
+            // A pointer that wraps by itself needs no comparison with its last value.
+            let wraps = if depth.is_power_of_two() { 0 } else { pointer };
+            tally.rest += Resources::logic(part.queue.ring_tables.of(pointer) + wraps, 4 * pointer + 2);
+            if is_in_block {
+                tally.rest += Resources::logic(width, width + 1);
+            } else {
+                tally.rest.flip_flops -= width;
+            }
             tally
         }
     };
@@ -56,8 +64,10 @@ fn queue(width: u64, depth: usize, part: &Part) -> Tally {
 }
 
 /// From an input to the register that takes it.
-pub fn input_cost(template: Template) -> Cost {
+pub fn input_cost(template: Template, port: &str) -> Cost {
     match template {
+        // Some blocks take an enable through an inverter.
+        Template::Multiplier { .. } if port == "advance" => Cost { tables: 1, ..Cost::of(Element::MultiplierInput) },
         Template::Multiplier { .. } => Cost::of(Element::MultiplierInput),
         _ => Cost::of(Element::Port),
     }
@@ -67,14 +77,10 @@ pub fn input_cost(template: Template) -> Cost {
 pub fn output_cost(template: Template, part: &Part) -> Cost {
     match template {
         Template::Multiplier { .. } => Cost::of(Element::MultiplierOutput),
-        Template::Queue { width, depth: depth @ 3.. } => {
-            let costs = memory::costs(ring(width.into(), depth), part);
+        Template::Queue { width, depth: depth @ 3.., is_in_block } => {
+            let costs = memory::costs(ring(width.into(), depth, is_in_block, part), part);
             // A block RAM's read is behind a bypass. Any other follows the pointer.
-            if costs.output.element.is_some() {
-                Cost { tables: costs.output.tables + 1, ..costs.output }
-            } else {
-                costs.read
-            }
+            if is_in_block { Cost { tables: costs.output.tables + 1, ..costs.output } } else { costs.read }
         }
         _ => Cost::default(),
     }
@@ -86,13 +92,12 @@ pub fn inner_cost(template: Template, part: &Part) -> Cost {
         // A register in the middle leaves less than a path with no logic takes elsewhere.
         Template::Multiplier { stages: 3, .. } => Cost::of(Element::MultiplierInput),
         Template::Multiplier { .. } => Cost::of(Element::MultiplierInside),
-        Template::Queue { width, depth: ..=2 } => {
+        Template::Queue { width, depth: ..=2, .. } => {
             Cost { tables: 1, loads: width, ..Cost::of(Element::Enable) }
         }
         Template::Queue { depth, .. } => {
             let pointer = depth.next_power_of_two().ilog2();
-            let element = (pointer >= part.logic.min_carry_bits).then_some(Element::CarryChain);
-            Cost { element, tables: 2 + pointer / part.table_inputs, loads: 16 }
+            Cost { tables: 1 + tree_depth(2 * pointer, part.table_inputs), loads: pointer, element: None }
         }
         Template::AxiControl { .. } | Template::AxiMover { .. } => {
             Cost { tables: part.axi.levels, loads: 256, ..Cost::of(Element::CarryChain) }

@@ -120,9 +120,7 @@ fn arithmetic(
         Arithmetic::Less => {
             left.bits.push(sign(&left));
             right.bits.push(sign(&right));
-            let is_less = add(gates, &left.bits, &right.bits, true)[left.bits.len() - 1];
-            let has_chain = matches!(gates.gates[is_less.gate()].kind, Kind::Carry | Kind::CarryOut);
-            vec![if has_chain { gates.gate(Kind::Comparison, &[is_less]) } else { is_less }]
+            add(gates, &left.bits, &right.bits, true).split_off(left.bits.len() - 1)
         }
         Arithmetic::ShiftLeft => shift_up(gates, left.bits, &right.bits, Bit::ZERO),
         Arithmetic::ShiftRight => {

@@ -40,12 +40,11 @@ pub fn of_logic(graph: &Graph, id: NodeId, part: &Part) -> NodeTiming {
     let (node, delays) = (&graph[id], &part.delays);
     let level = delays.of(Element::LookupTable);
     let tree = |inputs: u32| level * tree_depth(inputs, part.table_inputs).max(1);
-    let carry_chain = |bits: u32, beside: &[Element]| {
+    let carry_chain = |bits: u32| {
         if bits < part.logic.min_carry_bits {
             return tree(2 * bits);
         }
-        let fixed: Delay = beside.iter().chain([&Element::CarryChain]).map(|each| delays.of(*each)).sum();
-        fixed + delays.of(Element::CarryBit) * bits
+        delays.of(Element::CarryChain) + delays.of(Element::CarryBit) * bits
     };
     let widest = node.operands.iter().map(|operand| graph[*operand].width).max().unwrap_or(0);
     let has_constant = node.operands.iter().any(|operand| graph.known(*operand).is_some());
@@ -55,10 +54,12 @@ pub fn of_logic(graph: &Graph, id: NodeId, part: &Part) -> NodeTiming {
         And | Or | Xor => level * 2 / part.table_inputs,
         Select if has_constant => level * 2 / part.table_inputs,
         Select => level * 4 / part.table_inputs,
-        Subtract if !has_constant => carry_chain(node.width, &[Element::Negation]),
-        Add | Subtract => carry_chain(node.width, &[]),
+        Add => carry_chain(node.width),
         Less if has_constant && widest <= part.table_inputs => level,
-        Less => carry_chain(widest, &[Element::Comparison]),
+        Subtract | Less => {
+            let negation = if graph.known(node.operands[1]).is_none() { delays.of(Element::Negation) } else { 0 };
+            negation + carry_chain(if node.operator == Less { widest + 1 } else { node.width })
+        }
         Equal => tree(if has_constant { widest } else { 2 * widest }),
         ShiftLeft | ShiftRight => {
             let places = graph.varying_bits(node.operands[1]).min(node.width.ilog2() + 1);

@@ -190,6 +190,12 @@ impl Scheduler {
                 } else {
                     delay::of_logic(graph, node, &self.part)
                 };
+                if let Operator::Input(_) = graph[node].operator {
+                    // An operand takes no time until its multiplexer proves to be on a long path.
+                    let level = NodeTiming { setup: delays.of(Element::LookupTable), ..timing };
+                    let late = self.corrected(&GraphId::Unit(id), node, level).setup - level.setup;
+                    return NodeTiming { setup: late.min(self.budget), ..timing };
+                }
                 self.corrected(&GraphId::Unit(id), node, timing)
             };
             let mut schedule =

@@ -10,17 +10,22 @@ use crate::part::MemoryStyle;
 
 const ELEMENTS: &str = Memory::ELEMENTS;
 
+/// Yosys and Vivado know these names. `kind` is `ram` or `rom`.
+pub fn style_attribute(kind: &str, style: MemoryStyle) -> String {
+    let name = match style {
+        MemoryStyle::Block => "block",
+        MemoryStyle::Distributed => "distributed",
+        MemoryStyle::Logic => "registers",
+    };
+    format!("{kind}_style = \"{name}\"")
+}
+
 impl Printer<'_> {
     pub(super) fn memory(&mut self, Memory { shape, writes, reads }: &Memory) -> Result {
         let MemoryShape { width, size, contents, style } = shape;
         // The first attribute spares the logic for a read of an address in the cycle that writes it.
         let kind = if writes.is_empty() { "rom" } else { "ram" };
-        let style = match style {
-            None => String::new(),
-            Some(MemoryStyle::Block) => format!(", {kind}_style = \"block\""),
-            Some(MemoryStyle::Distributed) => format!(", {kind}_style = \"distributed\""),
-            Some(MemoryStyle::Logic) => format!(", {kind}_style = \"registers\""),
-        };
+        let style = style.map(|style| format!(", {}", style_attribute(kind, style))).unwrap_or_default();
         writeln!(self.text, "  (* no_rw_check{style} *) logic {}{ELEMENTS}[{size}];", range(*width))?;
         if let Some(contents) = contents {
             self.text += "  initial begin\n";

@@ -11,7 +11,7 @@ use cranelift_entity::SecondaryMap;
 use crate::netlist::{
     Body, Direction, Expression, Form, Instance, Item, Module, Register, Signal, SignalId, Template,
 };
-use crate::part::{MultiplierText, Part};
+use crate::part::{MemoryStyle, MultiplierText, Part};
 
 /// Each module's name and text.
 pub fn print<'netlist>(
@@ -21,7 +21,7 @@ pub fn print<'netlist>(
     let text_of = |module: &Module| {
         if let Body::Template(template) = module.body {
             let (text, _) = source_of(template);
-            return with_primitive(text, &part.multiplier_text).replace("@NAME@", &module.name);
+            return for_part(text, part).replace("@NAME@", &module.name);
         }
         let mut printer = Printer { module, text: String::new(), read: SecondaryMap::new() };
         printer.module().expect("a string takes any text");
@@ -30,20 +30,29 @@ pub fn print<'netlist>(
     modules.into_iter().map(|module| (module.name.clone(), text_of(module))).collect()
 }
 
-/// Simulators get the plain form, which says what the primitive does.
-fn with_primitive(text: &str, MultiplierText { attributes, primitive }: &MultiplierText) -> String {
+/// Fills in what a hand-written module leaves to the part.
+fn for_part(text: &str, part: &Part) -> String {
+    let MultiplierText { attributes, primitive } = &part.multiplier_text;
+    // Simulators get the plain form, which says what the primitive does.
     let (before, after) = match primitive.as_str() {
         "" => (String::new(), ""),
         _ => (format!("`ifdef SYNTHESIS\n{primitive}`else\n"), "`endif\n"),
     };
-    text.replace("@ATTRIBUTES@", attributes).replace("@BEFORE@", &before).replace("@AFTER@", after)
+    let (mut block, mut small) = (String::new(), String::new());
+    if part.chip.is_some() {
+        block = format!(", {}", memory::style_attribute("ram", MemoryStyle::Block));
+        small = format!("(* {} *) ", memory::style_attribute("ram", part.small_memory_style()));
+    }
+    let text = text.replace("@ATTRIBUTES@", attributes).replace("@BEFORE@", &before).replace("@AFTER@", after);
+    text.replace("@BLOCK_STYLE@", &block).replace("@SMALL_STYLE@", &small)
 }
 
 /// A hand-written module's text, and the parameters of this use of it.
 fn source_of(template: Template) -> (&'static str, String) {
     match template {
-        Template::Queue { width, depth } => {
-            (include_str!("queue.sv"), format!(".WIDTH({width}), .DEPTH({depth})"))
+        Template::Queue { width, depth, is_in_block } => {
+            let block = if is_in_block { ", .IN_BLOCK(1'b1)" } else { "" };
+            (include_str!("queue.sv"), format!(".WIDTH({width}), .DEPTH({depth}){block}"))
         }
         Template::Multiplier { left, right, is_signed, stages } => (
             include_str!("multiplier.sv"),

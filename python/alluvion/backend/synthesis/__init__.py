@@ -65,6 +65,7 @@ def synthesize(
     with scratch_folder() as folder:
         (folder / "design.sv").write_text(modules, encoding="utf-8")
         script = [
+            target.preamble,
             f"read_verilog -sv {'' if primitives else '-nosynthesis '}design.sv",
             f"hierarchy -top {top}" if top else "hierarchy -auto-top",
             f"{target.command} -run :{target.after_inference}",
@@ -75,7 +76,7 @@ def synthesize(
             *(["write_json netlist.json"] if nextpnr else []),
         ]
         # The Yosys from PyPI prints nothing once it has run ABC, but it still writes its log.
-        words, commands = ["-q", "-L", "yosys.log", "-p"], "; ".join(script)
+        words, commands = ["-q", "-L", "yosys.log", "-p"], "; ".join(filter(None, script))
         try:
             log = yosys.run([*words, commands], folder)
         except ToolError as error:

@@ -12,6 +12,7 @@ from alluvion._native import Part
 @dataclass(frozen=True)
 class Flow:
     family: str
+    preamble: str
     command: str
     after_inference: str
     """The label in the command's script by which the design is flat and its latches are cells."""
@@ -44,6 +45,7 @@ class Flow:
 
         return Flow(
             family=part.family,
+            preamble=words("preamble"),
             command=words("synthesis"),
             after_inference=tools["after_inference"],
             cells=tools["cells"],

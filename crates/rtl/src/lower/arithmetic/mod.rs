@@ -145,7 +145,19 @@ impl<'build> Arithmetic<'build> {
         }
         let range = graph[operand].range.combine(binary, &graph[count].range, width);
         let operator = if binary == Binary::ShiftLeft { Operator::ShiftLeft } else { Operator::ShiftRight };
-        graph.pure(operator, &[operand, count], range)
+        // For a chip of small tables, each two bits of the count shift apart, so that stages can lie between them.
+        // The last step takes the highest bits, which may shift everything out.
+        let (mut value, mut count, mut place) = (operand, count, place);
+        let is_cut = self.part.chip.is_some() && self.part.table_inputs < 6;
+        while is_cut && place + 2 < width.next_power_of_two().ilog2().min(graph[count].scalar().width()) {
+            let (digit, rest) = (graph.field(count, place, Scalar::unsigned(2)), graph.shift_down(count, place + 2));
+            let step = graph.shift_up(digit, place);
+            let reach = graph[value].range.combine(binary, &graph[step].range, width);
+            value = graph.pure(operator, &[value, step], reach);
+            place += 2;
+            count = graph.shift_up(rest, place);
+        }
+        graph.pure(operator, &[value, count], range)
     }
 
     fn compare(&mut self, predicate: Predicate, left: NodeId, right: NodeId) -> NodeId {

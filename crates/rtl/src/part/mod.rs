@@ -138,6 +138,9 @@ pub struct Multiplier {
     pub holds_registers: bool,
     /// Whether it gets them at any clock, because nextpnr does not time a path through it.
     pub needs_registers: bool,
+    /// Whether their enables reach them through an inverter.
+    #[serde(default)]
+    pub inverts_enables: bool,
     /// A constant factor with at most this many signed digits is cheaper as shifts and additions.
     pub max_shifted_terms: usize,
     /// Whether a block takes two unsigned factors of its full widths too.

@@ -398,9 +398,10 @@ impl<'netlist> Sketch<'_, 'netlist> {
         bits: impl Fn(Signal) -> &'bits [Bit],
     ) {
         let (gates, inner) = (&mut self.gates, &instance.module);
-        let cost = |port: &str| templates::input_cost(template, port);
+        let part = self.summaries.part;
+        let cost = |port: &str| templates::input_cost(template, port, part);
         let (taken, given) = templates::data_ports(template);
-        let inside = gates.source(templates::inner_cost(template, self.summaries.part));
+        let inside = gates.source(templates::inner_cost(template, part));
         let mut controls = vec![inside];
         for (port, _) in instance.inputs().skip(1).filter(|(port, _)| Some(inner.name_of(*port)) != taken) {
             controls.push(gates.end(cost(inner.name_of(*port)), bits(*port)));

@@ -64,10 +64,9 @@ fn queue(width: u64, depth: usize, is_in_block: bool, part: &Part) -> Tally {
 }
 
 /// From an input to the register that takes it.
-pub fn input_cost(template: Template, port: &str) -> Cost {
+pub fn input_cost(template: Template, port: &str, part: &Part) -> Cost {
     match template {
-        // Some blocks take an enable through an inverter.
-        Template::Multiplier { .. } if port == "advance" => Cost { tables: 1, ..Cost::of(Element::MultiplierInput) },
+        Template::Multiplier { .. } if port == "advance" => Cost { tables: part.multiplier.inverts_enables.into(), ..Cost::of(Element::MultiplierInput) },
         Template::Multiplier { .. } => Cost::of(Element::MultiplierInput),
         _ => Cost::of(Element::Port),
     }

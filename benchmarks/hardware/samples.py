@@ -213,7 +213,6 @@ def for_fitting() -> Iterator[tuple[str, Any]]:
     # Larger ones, whose wires are longer.
     yield "large_systolic", streaming.array_region(4, 64)
     yield "stencil", _benchmark(polybench, "jacobi-2d", float32)
-    yield "solver", _benchmark(polybench, "trisolv", float32)
     yield "clusters", _benchmark(accelerators, "k-means", float16)
     yield "trellis", _benchmark(accelerators, "viterbi", int16)
     yield "nest_of_sums", _benchmark(polybench, "gemver", int16)

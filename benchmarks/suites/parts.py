@@ -32,7 +32,9 @@ def check(family: str) -> list[Target]:
     words = [f"{kind.replace('_', ' ')}, estimate / Yosys" for kind in placement.KINDS]
     print(f"{format_table([f'{chip}, held out', 'MHz asked', 'MHz', *words], rows)}\n", flush=True)
     targets = [
-        Target(f"{family}: lookup tables, median error", 100 * statistics.median(errors), 10, "%", True),
+        Target(
+            f"{family}: lookup tables, median error", 100 * statistics.median(errors), 10, "%", True
+        ),
         Target(f"{family}: lookup tables, worst error", 100 * max(errors), 25, "%", True),
         Target(f"{family}: wrong counts of multipliers or block RAMs", wrong_blocks, 0, "", True),
     ]

@@ -196,6 +196,27 @@ def test_a_deep_pipeline_between_streams_has_the_same_bits_and_cycles(part, freq
     assert re.search(r"module \w+_multiplier\b", str(hardware))
 
 
+def test_multipliers_that_stall_apart_can_fill_an_ecp5():
+    @df.region()
+    def chain(x: int16[64], y: int16[64]):
+        links: Stream[int16, 1][17]
+
+        @df.kernel(mapping=[18])
+        def square():
+            position = df.get_pid()
+            for n in range(64):
+                with allo.meta_if(position == 0):
+                    links[0].put(x[n])
+                with allo.meta_elif(position == 17):
+                    y[n] = links[16].get()
+                with allo.meta_else():
+                    item: int16 = links[position - 1].get()
+                    links[position].put(item * item >> 8)
+
+    placed = df.build(chain, target="verilog", part="LFE5U-25F-6").synthesize(quiet=True)
+    assert placed.multipliers == 16 and placed.megahertz >= 95
+
+
 def test_a_saved_program_keeps_its_part(tmp_path):
     hardware = allo.customize(smooth).build(target="verilog", part="iCE40UP5K", frequency=30)
     # It opens even if a later release should refuse its clock.

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use alluvion_ir::Diagnostic;
 use indexmap::IndexMap;
 
-use crate::capacity::check_fit;
 use crate::assemble::{Assembler, Netlist};
+use crate::capacity::check_fit;
 use crate::circuit::{Circuit, Units};
 use crate::netlist::{Module, Signal};
 use crate::options::Options;

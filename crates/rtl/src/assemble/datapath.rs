@@ -33,15 +33,21 @@ struct Chain {
 
 /// Whether the node is a comparison that is written as the sign of a difference.
 fn subtracts_to_compare(graph: &Graph, id: NodeId, part: &Part) -> bool {
-    let is_wide = |operand: &NodeId| graph.known(*operand).is_none() && graph[*operand].width > part.table_inputs;
-    graph[id].operator == Operator::Less && part.logic.compares_by_subtracting && graph[id].operands.iter().any(is_wide)
+    let is_wide =
+        |operand: &NodeId| graph.known(*operand).is_none() && graph[*operand].width > part.table_inputs;
+    graph[id].operator == Operator::Less
+        && part.logic.compares_by_subtracting
+        && graph[id].operands.iter().any(is_wide)
 }
 
 /// The adders whose results go straight into another adder, in the same cycle.
 fn inner_adders(graph: &Graph, slots: &SecondaryMap<NodeId, Slot>, part: &Part) -> EntitySet<NodeId> {
     let adds = |id: NodeId| matches!(graph[id].operator, Operator::Add | Operator::Subtract);
     let mut inner = EntitySet::new();
-    for (id, node) in graph.built().filter(|(id, node)| adds(*id) && !node.is_counter_logic || subtracts_to_compare(graph, *id, part)) {
+    for (id, node) in graph
+        .built()
+        .filter(|(id, node)| adds(*id) && !node.is_counter_logic || subtracts_to_compare(graph, *id, part))
+    {
         for mut operand in node.operands.iter().copied() {
             while graph[operand].operator == Operator::Wrap {
                 operand = graph[operand].operands[0];
@@ -88,14 +94,19 @@ impl<'step> Datapath<'step> {
         let is_signed = types.iter().any(|scalar| scalar.is_signed());
         let [left, right] = types.map(|scalar| scalar.width() + u32::from(is_signed && !scalar.is_signed()));
         let product = builder.declare("product", left + right);
+        let advance = match &self.free_running {
+            Some((_, enable)) => enable.clone(),
+            None => self.advance.slice(slot.stage as u32, slot.latency as u32).into(),
+        };
+        let enables = advance.width;
         let ports = [
             ("clock", Direction::Input, builder.clock().into()),
-            ("advance", Direction::Input, self.advance.slice(slot.stage as u32, slot.latency as u32).into()),
+            ("advance", Direction::Input, advance),
             ("left", Direction::Input, self.operand(builder, id, 0, left)),
             ("right", Direction::Input, self.operand(builder, id, 1, right)),
             ("product", Direction::Output, product.into()),
         ];
-        let template = Template::Multiplier { left, right, is_signed, stages: slot.latency };
+        let template = Template::Multiplier { left, right, is_signed, stages: slot.latency, enables };
         builder.template_instance("block", module, template, ports);
         self.define(builder, id, product);
     }

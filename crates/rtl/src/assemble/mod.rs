@@ -44,7 +44,7 @@ pub struct Assembler<'design> {
     top: String,
     module_names: Names,
     functions: FxHashMap<&'design str, Arc<FunctionModule<'design>>>,
-    unit_modules: FxHashMap<UnitId, Arc<Module>>,
+    unit_modules: FxHashMap<(UnitId, bool), Arc<Module>>,
     memories: MemoryModules,
     /// The names of the hand-written modules, once they are needed.
     template_names: FxHashMap<&'static str, String>,

@@ -108,7 +108,8 @@ impl FunctionAssembler<'_, '_> {
         self.builder.items.push(Item::Source(self.circuit.streams[id].span.clone()));
         let module = self.design.template_name("queue");
         let width = put.item.width;
-        let is_in_block = MemoryUse::plain(width, depth, false).form(self.design.part).style == MemoryStyle::Block;
+        let is_in_block =
+            MemoryUse::plain(width, depth, false).form(self.design.part).style == MemoryStyle::Block;
         let template = Template::Queue { width, depth, is_in_block };
         self.builder.template_instance(&self.streams[id].stem, &module, template, ports);
     }

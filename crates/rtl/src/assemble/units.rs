@@ -28,20 +28,23 @@ pub struct UnitUses {
 }
 
 impl Assembler<'_> {
-    fn unit_module(&mut self, id: UnitId) -> Arc<Module> {
-        if let Some(known) = self.unit_modules.get(&id) {
+    /// The stages of one that `is_held` move apart. Otherwise all move at once.
+    fn unit_module(&mut self, id: UnitId, is_held: bool) -> Arc<Module> {
+        if let Some(known) = self.unit_modules.get(&(id, is_held)) {
             return known.clone();
         }
         let (Unit { signature, graph, result }, schedule) = (&self.units[id], &self.unit_schedules[id]);
         let mut builder = ModuleBuilder::under(&self.top);
         builder.signal("clock", 1, Direction::Input);
-        let advance = builder.signal("advance", schedule.depth as u32, Direction::Input);
+        let advance =
+            builder.signal("advance", if is_held { schedule.depth as u32 } else { 1 }, Direction::Input);
         let mut inputs = Vec::new();
         for (scalar, name) in signature.operands.iter().zip(INPUTS) {
             inputs.push(builder.signal(name, scalar.width(), Direction::Input));
         }
         let output = builder.signal("result", signature.result.width(), Direction::Output);
         let mut datapath = Datapath::new(graph, &schedule.slots, 1, advance, self.part);
+        datapath.free_running = (!is_held).then(|| (0, advance.into()));
         for (node_id, node) in graph.built() {
             match node.operator {
                 Operator::Input(position) => datapath.define(&mut builder, node_id, inputs[position]),
@@ -55,11 +58,12 @@ impl Assembler<'_> {
         let value = datapath.bits_at(&mut builder, *result, schedule.depth, 0, output.width);
         builder.assign(output, value);
         let (operation, depth) = (signature.operation.name(), schedule.depth);
-        let title =
-            format!("One {operation}, of depth {depth}. Each stage moves when its bit of advance is set.");
+        let moves =
+            if is_held { "Each stage moves when its bit of advance is set" } else { "It moves on advance" };
+        let title = format!("One {operation}, of depth {depth}. {moves}.");
         let module = builder
             .finish(&self.module_name(&signature.to_string()), vec![title], |items| Body::Logic(items, None));
-        self.unit_modules.insert(id, module.clone());
+        self.unit_modules.insert((id, is_held), module.clone());
         module
     }
 }
@@ -89,13 +93,9 @@ impl FunctionAssembler<'_, '_> {
         }
         for ((unit, _), UnitUses { result, requests, is_held, span }) in mem::take(&mut self.unit_uses) {
             self.builder.items.push(Item::Source(span));
-            let (module, signature) = (self.design.unit_module(unit), &self.design.units[unit].signature);
-            let stages = module.ports["advance"].width;
-            let advance = match self.stall {
-                _ if is_held => any_happens(&requests),
-                Some(stall) => !stall.field(0, stages, true),
-                None => Expression::constant(-1, stages),
-            };
+            let (module, signature) =
+                (self.design.unit_module(unit, is_held), &self.design.units[unit].signature);
+            let advance = if is_held { any_happens(&requests) } else { self.running() };
             let mut connections =
                 vec![(module.ports["clock"], self.clock.into()), (module.ports["advance"], advance)];
             for (position, scalar) in signature.operands.iter().enumerate() {

@@ -63,7 +63,7 @@ pub enum Body {
 #[derive(Clone, Copy)]
 pub enum Template {
     Queue { width: u32, depth: usize, is_in_block: bool },
-    Multiplier { left: u32, right: u32, is_signed: bool, stages: usize },
+    Multiplier { left: u32, right: u32, is_signed: bool, stages: usize, enables: u32 },
     AxiControl { address_bits: u32, words: u32, phases: u32 },
     AxiMover { bus_bytes: u32, piece_bytes: u32, count_bits: u32 },
 }

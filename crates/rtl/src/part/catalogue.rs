@@ -59,7 +59,7 @@ impl Part {
         let likeness = |chip: &String| strsim::jaro_winkler(&chip.to_lowercase(), &name.to_lowercase());
         chips.sort_by(|first, second| likeness(second).total_cmp(&likeness(first)));
         Err(format!(
-            "unknown part {name:?}; name a chip and its speed grade, as in LFE5U-25F-6 (the nearest chips are \
+            "unknown part '{name}'; name a chip and its speed grade, as in LFE5U-25F-6 (the nearest chips are \
              {}), or a family ({})",
             chips[..3].join(", "),
             FAMILIES.map(|(family, _)| family).join(", ")

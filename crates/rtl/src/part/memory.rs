@@ -84,16 +84,7 @@ impl MemoryUse {
     /// With one port of each kind that it needs.
     pub fn plain(width: u32, size: usize, is_constant: bool) -> Self {
         let (width, size, writes) = (width.into(), size as u64, (!is_constant).into());
-        Self {
-            width,
-            size,
-            reads: 1,
-            writes,
-            fields: 1,
-           
-            shares_port: false,
-            style: None,
-        }
+        Self { width, size, reads: 1, writes, fields: 1, shares_port: false, style: None }
     }
 
     pub fn form(self, part: &Part) -> MemoryForm {
@@ -136,7 +127,13 @@ impl MemoryUse {
         let rows = self.size.div_ceil(shape.words);
         let rams = rows * self.fields * self.field_bits().div_ceil(shape.width) * self.reads;
         let price = rams * shape.price + self.price_beside_rams(rows);
-        MemoryForm { style: MemoryStyle::Distributed, rows, row_words: shape.words, size: rams * shape.size, price }
+        MemoryForm {
+            style: MemoryStyle::Distributed,
+            rows,
+            row_words: shape.words,
+            size: rams * shape.size,
+            price,
+        }
     }
 
     fn in_blocks(self, byte_bits: u64, shape: Shape) -> MemoryForm {

@@ -138,6 +138,9 @@ pub struct Multiplier {
     pub holds_registers: bool,
     /// Whether it gets them at any clock, because nextpnr does not time a path through it.
     pub needs_registers: bool,
+    /// Whether a block can count on only one enable. If each register needs its own, the first lies outside.
+    #[serde(default)]
+    pub has_one_enable: bool,
     /// Whether their enables reach them through an inverter.
     #[serde(default)]
     pub inverts_enables: bool,

@@ -436,7 +436,9 @@ impl<'netlist> Sketch<'_, 'netlist> {
         let mut tallies = vec![Tally::default(); self.origins.len()];
         for (block, origin) in &self.blocks {
             tallies[*origin as usize] = match block {
-                Block::Memory(memory, reads, reached) => memory::tally(used_memory(memory, reads, is_used), *reached, part),
+                Block::Memory(memory, reads, reached) => {
+                    memory::tally(used_memory(memory, reads, is_used), *reached, part)
+                }
                 Block::Template(Template::Multiplier { .. }, bits) if !bits.iter().any(is_used) => continue,
                 Block::Template(template, bits) => {
                     templates::tally(*template, bits.iter().filter(|bit| is_used(bit)).count() as u64, part)

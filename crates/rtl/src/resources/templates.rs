@@ -2,7 +2,7 @@
 
 use super::{Cost, Resources, Tally, memory};
 use crate::netlist::Template;
-use crate::part::{Element, MemoryStyle, MemoryUse, Part, tree_depth};
+use crate::part::{Element, MemoryStyle, MemoryUse, Multiplier, Part, tree_depth};
 
 /// The output that carries data, of which only some bits may be needed. Before it, the input that those bits
 /// come from, if there is one. Every other input is needed whole.
@@ -19,9 +19,13 @@ pub fn data_ports(template: Template) -> (Option<&'static str>, &'static str) {
 pub fn tally(template: Template, bits: u64, part: &Part) -> Tally {
     match template {
         Template::Queue { depth, is_in_block, .. } => queue(bits, depth, is_in_block, part),
-        Template::Multiplier { left, right, stages, .. } => {
-            let registers = u64::from(left + right) + bits * (stages as u64 - 1);
-            let flip_flops = if part.multiplier.holds_registers { 0 } else { registers };
+        Template::Multiplier { left, right, stages, enables, .. } => {
+            let (before, after) = (u64::from(left + right), bits * (stages as u64 - 1));
+            let flip_flops = match part.multiplier {
+                Multiplier { holds_registers: false, .. } => before + after,
+                Multiplier { has_one_enable: true, .. } if enables > 1 => before,
+                _ => 0,
+            };
             Resources { multipliers: 1, ..Resources::logic(0, flip_flops) }.into()
         }
         Template::AxiControl { .. } => {
@@ -66,7 +70,9 @@ fn queue(width: u64, depth: usize, is_in_block: bool, part: &Part) -> Tally {
 /// From an input to the register that takes it.
 pub fn input_cost(template: Template, port: &str, part: &Part) -> Cost {
     match template {
-        Template::Multiplier { .. } if port == "advance" => Cost { tables: part.multiplier.inverts_enables.into(), ..Cost::of(Element::MultiplierInput) },
+        Template::Multiplier { .. } if port == "advance" => {
+            Cost { tables: part.multiplier.inverts_enables.into(), ..Cost::of(Element::MultiplierInput) }
+        }
         Template::Multiplier { .. } => Cost::of(Element::MultiplierInput),
         _ => Cost::of(Element::Port),
     }
@@ -90,6 +96,10 @@ pub fn inner_cost(template: Template, part: &Part) -> Cost {
     match template {
         // A register in the middle leaves less than a path with no logic takes elsewhere.
         Template::Multiplier { stages: 3, .. } => Cost::of(Element::MultiplierInput),
+        // Registers that cannot be inside the block are a net away from it.
+        Template::Multiplier { enables: 2.., .. } if part.multiplier.has_one_enable => {
+            Cost { tables: 1, ..Cost::of(Element::MultiplierInside) }
+        }
         Template::Multiplier { .. } => Cost::of(Element::MultiplierInside),
         Template::Queue { width, depth: ..=2, .. } => {
             Cost { tables: 1, loads: width, ..Cost::of(Element::Enable) }

@@ -57,7 +57,8 @@ pub fn of_logic(graph: &Graph, id: NodeId, part: &Part) -> NodeTiming {
         Add => carry_chain(node.width),
         Less if has_constant && widest <= part.table_inputs => level,
         Subtract | Less => {
-            let negation = if graph.known(node.operands[1]).is_none() { delays.of(Element::Negation) } else { 0 };
+            let negation =
+                if graph.known(node.operands[1]).is_none() { delays.of(Element::Negation) } else { 0 };
             negation + carry_chain(if node.operator == Less { widest + 1 } else { node.width })
         }
         Equal => tree(if has_constant { widest } else { 2 * widest }),

@@ -43,7 +43,8 @@ fn for_part(text: &str, part: &Part) -> String {
         block = format!(", {}", memory::style_attribute("ram", MemoryStyle::Block));
         small = format!("(* {} *) ", memory::style_attribute("ram", part.small_memory_style()));
     }
-    let text = text.replace("@ATTRIBUTES@", attributes).replace("@BEFORE@", &before).replace("@AFTER@", after);
+    let text =
+        text.replace("@ATTRIBUTES@", attributes).replace("@BEFORE@", &before).replace("@AFTER@", after);
     text.replace("@BLOCK_STYLE@", &block).replace("@SMALL_STYLE@", &small)
 }
 
@@ -54,9 +55,12 @@ fn source_of(template: Template) -> (&'static str, String) {
             let block = if is_in_block { ", .IN_BLOCK(1'b1)" } else { "" };
             (include_str!("queue.sv"), format!(".WIDTH({width}), .DEPTH({depth}){block}"))
         }
-        Template::Multiplier { left, right, is_signed, stages } => (
+        Template::Multiplier { left, right, is_signed, stages, enables } => (
             include_str!("multiplier.sv"),
-            format!(".LEFT({left}), .RIGHT({right}), .SIGNED(1'b{}), .STAGES({stages})", u8::from(is_signed)),
+            format!(
+                ".LEFT({left}), .RIGHT({right}), .SIGNED(1'b{}), .STAGES({stages}), .ENABLES({enables})",
+                u8::from(is_signed)
+            ),
         ),
         Template::AxiControl { address_bits, words, phases } => (
             include_str!("control.sv"),

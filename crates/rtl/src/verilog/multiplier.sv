@@ -3,10 +3,12 @@
   parameter int LEFT = 1,
   parameter int RIGHT = 1,
   parameter bit SIGNED = 0,
-  parameter int STAGES = 2
+  parameter int STAGES = 2,
+  // One for all the registers, or one for each.
+  parameter int ENABLES = 1
 ) (
   input  logic clock,
-  input  logic [STAGES-1:0] advance,
+  input  logic [ENABLES-1:0] advance,
   input  logic [LEFT-1:0] left,
   input  logic [RIGHT-1:0] right,
   output logic [LEFT+RIGHT-1:0] product
@@ -19,7 +21,7 @@
       left_held <= left;
       right_held <= right;
     end
-    if (advance[STAGES-1]) product <= middle;
+    if (advance[ENABLES-1]) product <= middle;
   end
   generate
     if (SIGNED) begin : with_signs
@@ -28,7 +30,7 @@
       assign exact = left_held * right_held;
     end
     if (STAGES == 3) begin : pipelined
-      always_ff @(posedge clock) if (advance[1]) middle <= exact;
+      always_ff @(posedge clock) if (advance[ENABLES/2]) middle <= exact;
     end else begin : direct
       assign middle = exact;
     end

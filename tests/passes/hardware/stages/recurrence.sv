@@ -79,7 +79,7 @@ endmodule
 
 /*
          lookup tables  flip flops  multipliers  block rams  memory bits
-count               16          11            0           0            0
+count               15          11            0           0            0
 streams              0           0            0           0            0
-total               16          11            0           0            0
+total               15          11            0           0            0
 */

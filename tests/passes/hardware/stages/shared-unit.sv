@@ -27,21 +27,21 @@ module cube (
     step0_valid <= reset ? 1'b0 : step0_enter;
   end
 
-  // step1: depth 4, initiation interval 4, for the loop over n
+  // step1: depth 5, initiation interval 4, for the loop over n
   // At shared-unit.mlir:4: affine.for %arg2 = 0 to 4
   logic step1_enter;
-  logic [3:0] step1_valid;
-  logic [3:0] step1_advance;
+  logic [4:0] step1_valid;
+  logic [4:0] step1_advance;
   wire [1:0] sum = n + 2'd1;
   wire is_equal = n == 2'd3;
   wire opposite = ~is_equal;
   // At shared-unit.mlir:5: %0 = affine.load %arg0[%arg2]
   wire [7:0] a = A_read_data;
   // At shared-unit.mlir:10: %3 = arith.muli %1, %2
+  logic [7:0] a_at2;
   logic [7:0] multiply_result;
   wire [7:0] square = multiply_result;
   // At shared-unit.mlir:15: %6 = arith.muli %4, %5
-  logic [7:0] a_at2;
   wire [7:0] B_next = multiply_result;
   // At shared-unit.mlir:16: affine.store %6, %arg1[%arg2]
   logic [1:0] n_at1;
@@ -57,9 +57,9 @@ module cube (
   // The control of step1
   // At shared-unit.mlir:4: affine.for %arg2 = 0 to 4
   assign step1_advance = step1_valid;
-  wire step1_finish = step1_advance[3] & ~opposite_at1;
+  wire step1_finish = step1_advance[4] & ~(|step1_valid[3:0]);
   always_ff @(posedge clock) begin
-    step1_valid <= reset ? 4'd0 : {step1_advance[2:0], step1_enter | step1_advance[3] & opposite_at1};
+    step1_valid <= reset ? 5'd0 : {step1_advance[3:0], step1_enter | step1_advance[3] & opposite_at1};
   end
 
   // From step to step
@@ -74,15 +74,15 @@ module cube (
   cube_multiply_uint8 multiply_instance (
     .clock(clock),
     .advance(1'b1),
-    .first(step1_valid[1] ? a : a_at2),
-    .second(step1_valid[1] ? a : square),
+    .first(a_at2),
+    .second(step1_valid[2] ? a_at2 : square),
     .result(multiply_result)
   );
 
   // Memories and variables
   assign A_read_enable = step1_advance[0];
   assign A_read_address = n;
-  assign B_write_enable = step1_advance[3];
+  assign B_write_enable = step1_advance[4];
   assign B_write_address = n_at1;
   assign B_write_data = B_next;
   always_ff @(posedge clock) begin
@@ -90,7 +90,7 @@ module cube (
   end
 endmodule
 
-// One multiply, of depth 1. Each stage moves when its bit of advance is set.
+// One multiply, of depth 1. It moves on advance.
 module cube_multiply_uint8 (
   input  logic clock,
   input  logic advance,
@@ -108,7 +108,7 @@ endmodule
 
 /*
          lookup tables  flip flops  multipliers  block rams  memory bits
-cube                22          27            1           0            0
+cube                15          28            1           0            0
 streams              0           0            0           0            0
-total               22          27            1           0            0
+total               15          28            1           0            0
 */

@@ -150,7 +150,8 @@ impl<'build> Arithmetic<'build> {
         let (mut value, mut count, mut place) = (operand, count, place);
         let is_cut = self.part.chip.is_some() && self.part.table_inputs < 6;
         while is_cut && place + 2 < width.next_power_of_two().ilog2().min(graph[count].scalar().width()) {
-            let (digit, rest) = (graph.field(count, place, Scalar::unsigned(2)), graph.shift_down(count, place + 2));
+            let (digit, rest) =
+                (graph.field(count, place, Scalar::unsigned(2)), graph.shift_down(count, place + 2));
             let step = graph.shift_up(digit, place);
             let reach = graph[value].range.combine(binary, &graph[step].range, width);
             value = graph.pure(operator, &[value, step], reach);

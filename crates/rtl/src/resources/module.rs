@@ -458,7 +458,8 @@ impl<'netlist> Sketch<'_, 'netlist> {
         let cells = cells::pack(self.gates, &uses, part, &mut tallies);
         for origin in self.constant_tables {
             let pieces = &mut tallies[origin as usize].pieces;
-            pieces[Piece::ConstantTable] = std::mem::take(&mut pieces[Piece::Table]);
+            let tables = std::mem::take(&mut pieces[Piece::Table]);
+            pieces[Piece::ConstantTable] += tables;
         }
         Summary { function, origins: self.origins, tallies, cells, kernels: self.kernels, needed }
     }

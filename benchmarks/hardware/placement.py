@@ -47,6 +47,15 @@ def _build(schedule: Any, part: Part, frequency: float) -> ScheduledHardware:
         return ScheduledHardware(schedule.module, int(highest[1]), part=part)
 
 
+def _leaves_room(name: str, hardware: ScheduledHardware) -> bool:
+    """Placing a design that crowds its chip takes many minutes, and may fail."""
+    capacity, resources = hardware.part.capacity or {}, vars(hardware.resources)
+    is_crowded = any(resources[kind] > 0.4 * capacity[kind] for kind in KINDS[:2])
+    if is_crowded:
+        print(f"{name} takes over 40% of the {hardware.part.name}, and is left out")
+    return not is_crowded
+
+
 def _measure(hardware: ScheduledHardware) -> dict[str, Any]:
     texts = [re.sub(r"//.*", "", text) for _, text in hardware.hardware.modules()]
     flow = Flow.named(hardware.part.name)
@@ -72,6 +81,7 @@ def place(
             if "does not fit" not in str(refusal):
                 raise
             print(f"{name} does not fit the {part.name}")
+    built = [each for each in built if _leaves_room(*each[:2])]
     with ThreadPoolExecutor(jobs) as pool:
         results = pool.map(_measure, [hardware for _, hardware, _ in built])
         for (name, hardware, frequency), result in zip(built, results, strict=True):

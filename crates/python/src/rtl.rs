@@ -22,6 +22,7 @@ struct LoopRow {
     trips: Option<u64>,
     limit: Option<String>,
     explanation: Option<String>,
+    remedies: Vec<String>,
 }
 
 /// The fields of an `alluvion.backend.resources.Resources`.
@@ -121,6 +122,7 @@ impl PyHardware {
                 trips: pipeline.trips,
                 limit: pipeline.limit.as_ref().map(|limit| limit.message().to_owned()),
                 explanation: pipeline.limit.as_ref().map(ToString::to_string),
+                remedies: pipeline.remedies.clone(),
             })
         });
         rows.collect()

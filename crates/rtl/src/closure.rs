@@ -102,7 +102,7 @@ impl Scheduled {
             for (&(graph, node), length) in &late {
                 scheduler.stretch(graph.clone(), node, length / period + 0.05 * attempt as f32);
             }
-            let next = Self::new(scheduler, self.circuits.values().map(|each| each.circuit.clone()), units);
+            let next = Self::new(scheduler, self.circuits.values().map(|each| each.plain().clone()), units);
             if !next.has_stages_of(self) {
                 *self = next;
                 return true;

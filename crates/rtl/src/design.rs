@@ -4,17 +4,18 @@ use std::sync::OnceLock;
 
 use alluvion_ir::{Diagnostic, Function, Kind, Module, Signature, Span, walk_mut};
 use alluvion_transform::passes::Watch;
+use cranelift_entity::EntityRef;
 use indexmap::IndexMap;
 
 use crate::assemble::Netlist;
-use crate::circuit::{Operator, Units};
+use crate::circuit::{Circuit, Operator, StepId, Units};
 use crate::closure::{self, Failure, Scheduled};
 use crate::interface::Interface;
 use crate::options::Options;
 use crate::part::Part;
 use crate::resources::{AreaEstimate, CriticalPath, Model};
 use crate::schedule::{self, ScheduledCircuit};
-use crate::timing::Step;
+use crate::timing::{Interlock, Step};
 use crate::{lower, netlist, prepare, verilog};
 
 /// A module as scheduled hardware.
@@ -68,6 +69,7 @@ impl Design {
                 schedule::verify(circuit).map_err(broken_rule)?;
             }
             mark_stages(&mut program.functions[name], circuit);
+mark_interlocks(&mut program.functions[name], &circuit.circuit);
         }
         Ok((Self { program, remarks, options: options.clone(), units, scheduled, netlist }, reached))
     }
@@ -151,6 +153,25 @@ fn mark_stages(function: &mut Function, scheduled: &ScheduledCircuit) {
     walk_mut(&mut function.body, &mut |operation| {
         if let Kind::Stream { .. } = operation.kind {
             Step::set_stage(operation, stages.next().expect("every call was lowered"));
+        }
+    });
+}
+
+/// Marks the loads and stores that interlocks compare.
+fn mark_interlocks(function: &mut Function, circuit: &Circuit) {
+    let (mut watched, mut number) = (&[][..], 0);
+    walk_mut(&mut function.body, &mut |operation| {
+        if let Some(step) = Step::begun_by(operation) {
+            (watched, number) = (&circuit.steps[StepId::new(step)].interlocked, 0);
+        } else if let Kind::Load { .. } | Kind::Store { .. } = operation.kind {
+            for (position, own) in watched.iter().enumerate() {
+                for (key, accesses) in [(Interlock::CHECKS, &own.checks), (Interlock::CLAIMS, &own.claims)] {
+                    if accesses.iter().any(|(access, _)| *access == number) {
+                        operation.attributes.set(key, position as i64);
+                    }
+                }
+            }
+            number += 1;
         }
     });
 }

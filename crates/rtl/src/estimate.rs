@@ -56,7 +56,7 @@ impl Estimator {
         let circuit = lower_block(nest.block, nest.values, nest.facts, nest.globals, &mut self.library);
         let scheduled = self.scheduler.schedule(circuit, &self.library.units);
         let mut pipelines = scheduled.schedules.values().flat_map(|step| &step.timing.pipeline);
-        let is_limited = pipelines.any(|pipeline| pipeline.limit.is_some());
+        let is_limited = pipelines.any(|pipeline| pipeline.limit.is_some() || pipeline.interlock.is_some());
         NestEstimate { cycles: scheduled.estimated_cycles(), is_limited, scheduled }
     }
 

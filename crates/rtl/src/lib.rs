@@ -23,6 +23,8 @@ mod options;
 
 mod lower;
 
+mod hazards;
+
 mod schedule;
 
 mod netlist;

@@ -26,6 +26,13 @@
 //! never waits for its stream, and sees the calls of earlier cycles only. The streams of a region are
 //! emptied when it starts, except for host pipes.
 //!
+//! A loop may start iterations before it knows that it goes on. Those that it drops are not counted here: they
+//! make no call, and hold up no other. In a loop with an [`Interlock`], that stage has one more bound:
+//!
+//! ```text
+//! leave(n, stage) >= leave(m, stage) + span      if m < n, and m claims an element that n checks
+//! ```
+//!
 //! A step that [launches](Step::launches) enters the first step of each of its calls in the cycle in
 //! which it is entered itself, and is left one cycle after the last of them leaves its last step.
 
@@ -54,6 +61,27 @@ pub struct Pipeline {
     pub trips: Option<u64>,
     /// Why the interval is longer than wanted, on the user's line.
     pub limit: Option<Diagnostic>,
+    pub interlock: Option<Interlock>,
+    /// What it does about hazards, for people to read.
+    pub remedies: Vec<String>,
+}
+
+/// Where an iteration waits for the updates that it needs. It comes after the loop's stream calls, which all
+/// block, so no later stage ever waits.
+#[derive(Clone, Debug)]
+pub struct Interlock {
+    pub stage: usize,
+    /// For each array or variable that it watches, the stages from this one to the one after its last write.
+    pub spans: Vec<usize>,
+}
+
+impl Interlock {
+    /// A comparator for each stage makes a longer one too large.
+    pub const MAX_SPAN: usize = 256;
+    /// On a load: the iteration checks its element. It gives the position in [`Self::spans`].
+    pub const CHECKS: Key<i64> = Key::internal("rtl.checks");
+    /// On a store, or on a load that speaks for one: the iteration claims its element.
+    pub const CLAIMS: Key<i64> = Key::internal("rtl.claims");
 }
 
 impl Pipeline {
@@ -67,6 +95,10 @@ impl Pipeline {
 }
 
 impl Step {
+    pub fn interlock(&self) -> Option<&Interlock> {
+        self.pipeline.as_ref()?.interlock.as_ref()
+    }
+
     /// In [`crate::Design::program`], each iteration of a step begins with a mark that gives the step's
     /// position in its function's table.
     pub fn begun_by(operation: &Operation) -> Option<usize> {

@@ -13,7 +13,8 @@ use alluvion_ir::{
 use alluvion_rtl::timing::Step;
 
 use crate::diagnosis::Totals;
-use crate::model::{Action, FINISH, FunctionModel, StepTiming, TimingModel, site_of};
+use crate::interlock::Watch;
+use crate::model::{Action, FINISH, FunctionModel, TimingModel, site_of};
 use crate::runahead::run_ahead;
 use crate::script::SITE_BITS;
 
@@ -60,6 +61,8 @@ struct Instrumenter<'model> {
     code: &'model FunctionModel,
     details: bool,
     totals: Option<Totals>,
+    /// Inside a loop with an interlock.
+    watch: Option<Watch>,
     /// The numbers of this instance and of its first child.
     own: Value,
     first_child: Value,
@@ -107,6 +110,7 @@ fn instrument_function(model: &TimingModel, function: &mut Function, code: &Func
             code,
             details: details && polls,
             totals,
+            watch: None,
             own,
             first_child,
             taps,
@@ -137,6 +141,7 @@ impl Instrumenter<'_> {
             builder.span = operation.span.clone();
             match (&operation.kind, Step::begun_by(&operation), site_of(&operation)) {
                 (_, Some(step), site) => {
+                    self.end_trip(builder);
                     self.mark(builder, step);
                     let is_call = |next: &Operation| matches!(next.kind, Kind::Call { .. });
                     if let Some(site) = site {
@@ -162,26 +167,35 @@ impl Instrumenter<'_> {
                         let depth = builder.load(self.depth, Vec::new());
                         builder.store(depth, self.interval, Vec::new());
                     }
+                    if let Some(sites) = pipeline.and_then(|step| self.code.interlocks.get(&step)) {
+                        self.watch = Some(Watch::new(builder, &operation, sites));
+                    } else if let Some(watch) = &self.watch {
+                        watch.access(builder, &operation);
+                    }
                     for inner in operation.blocks_mut() {
                         *inner = builder.nested(|builder| self.block(builder, mem::take(inner)));
                     }
-                    match (pipeline, self.taps) {
+                    match (pipeline.map(|step| self.code.timings[step]), self.taps) {
                         (Some(timing), Some([_, answers])) if timing.runs_ahead => {
                             run_ahead(builder, operation, timing, self.own, answers)
                         }
                         _ => builder.push(operation),
+                    }
+                    if pipeline.is_some() {
+                        self.end_trip(builder);
+                        self.watch = None;
                     }
                 }
             }
         }
     }
 
-    /// The pipeline whose outermost loop is `level - 1` loops further out than this one, if there is one.
-    fn pipeline_of(&self, operation: &Operation, level: usize) -> Option<StepTiming> {
+    /// The pipelined step whose outermost loop is `level - 1` loops further out than this one, if there is one.
+    fn pipeline_of(&self, operation: &Operation, level: usize) -> Option<usize> {
         let is_loop = matches!(operation.kind, Kind::For(_) | Kind::While { .. });
         let first = operation.blocks().next().filter(|_| is_loop)?.first()?;
         match Step::begun_by(first) {
-            Some(step) => Some(self.code.timings[step]).filter(|timing| timing.levels == level),
+            Some(step) => (self.code.timings[step].levels == level).then_some(step),
             None => self.pipeline_of(first, level + 1),
         }
     }
@@ -212,10 +226,25 @@ impl Instrumenter<'_> {
         }
     }
 
+    fn end_trip(&self, builder: &mut Builder) {
+        if let Some(watch) = &self.watch {
+            watch.end_trip(builder, &|builder, site| {
+                let site = builder.apply(site);
+                let site = builder.cast(site, Scalar::INT64);
+                self.send_word(builder, site);
+            });
+        }
+    }
+
     fn tell(&self, builder: &mut Builder, site: usize) {
+        let site = builder.constant(Scalar::INT64, site);
+        self.send_word(builder, site);
+    }
+
+    fn send_word(&self, builder: &mut Builder, site: Value) {
         let gap = builder.load(self.gap, Vec::new());
         let shifted = builder.binary_with(Binary::ShiftLeft, gap, SITE_BITS);
-        let word = builder.binary_with(Binary::Or, shifted, site);
+        let word = builder.binary(Binary::Or, shifted, site);
         builder.set(self.gap, 0);
         match self.taps {
             Some([trace, _]) => _ = builder.effect(stream_call(StreamAction::Put, trace, Some(word))),

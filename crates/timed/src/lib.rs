@@ -8,6 +8,7 @@
 mod diagnosis;
 mod engine;
 mod instrument;
+mod interlock;
 mod live;
 mod model;
 mod profile;

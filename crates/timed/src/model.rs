@@ -30,6 +30,12 @@ pub enum Action {
         writes: bool,
         moves: bool,
     },
+    /// At an interlock: the iteration leaves this many cycles after an earlier one, or later.
+    Conflict {
+        span: u16,
+    },
+    /// It leaves the interlock.
+    Pass,
     Launch,
     Finish,
     Repeat,
@@ -55,14 +61,15 @@ impl Action {
     }
 }
 
-/// A place in the code at which an instance may wait: a stream call, a launch, or its end.
+/// A place in the code at which an instance may wait: a stream call, an interlock, a launch, or its end.
 #[derive(Clone, Copy)]
 pub struct WaitSite {
     pub action: Action,
     /// Whether it is so many stages into its pipeline that the next iteration may make a call first.
     pub late: bool,
     pub stage: u32,
-    /// A channel, or which of its function's launches it is. In [`FunctionModel`], a parameter stands for the channel.
+    /// A channel, which of its function's launches it is, or how many iterations back a conflict lies.
+    /// In [`FunctionModel`], a parameter stands for the channel.
     pub target: u32,
 }
 
@@ -83,11 +90,20 @@ pub struct StepTiming {
     pub runs_ahead: bool,
 }
 
+/// The sites of a loop's interlock.
+pub struct InterlockSites {
+    /// For each storage, one for each distance at which two iterations may conflict, from 1 up.
+    pub conflicts: Vec<Range<usize>>,
+    pub pass: usize,
+}
+
 /// What the instances of one function share.
 pub struct FunctionModel {
     pub sites: Vec<WaitSite>,
     pub spans: Vec<Span>,
     pub timings: Vec<StepTiming>,
+    /// By step.
+    pub interlocks: FxHashMap<usize, InterlockSites>,
     /// The children that each launch starts.
     pub launches: Vec<Range<usize>>,
     /// The step of each site.
@@ -309,6 +325,7 @@ impl TimingModel {
     /// The most items that pipelines can hold for one stream, beyond its depth.
     pub fn slack(&self) -> usize {
         let late = self.codes.iter().flat_map(|code| &code.sites).filter(|site| site.late);
+        let late = late.filter(|site| !matches!(site.action, Action::Conflict { .. } | Action::Pass));
         late.map(|site| 2 * site.stage as usize).max().unwrap_or(0)
     }
 }
@@ -316,6 +333,29 @@ impl TimingModel {
 impl FunctionModel {
     pub fn step_of_launch(&self, site: usize) -> Option<usize> {
         (self.sites[site].action == Action::Launch).then(|| self.site_steps[site])
+    }
+
+    /// After the step's calls have their sites.
+    fn add_interlock(&mut self, number: usize, step: &Step) {
+        let (Some(interlock), Some(pipeline)) = (step.interlock(), &step.pipeline) else { return };
+        let first_call = self.site_steps.iter().position(|own| *own == number).map(|site| self.sites[site]);
+        let late = first_call.is_some_and(|call| interlock.stage > call.stage as usize + pipeline.interval);
+        let mut add = |action, distance: usize| {
+            self.sites.push(WaitSite { action, late, stage: interlock.stage as u32, target: distance as u32 });
+            self.site_steps.push(number);
+            self.spans.push(step.span.clone());
+            self.sites.len() - 1
+        };
+        let (pass, mut conflicts) = (add(Action::Pass, 0), Vec::<Range<usize>>::new());
+        for &span in &interlock.spans {
+            let start = conflicts.last().map_or(pass + 1, |before| before.end);
+            let farthest = span.saturating_sub(1) / pipeline.interval;
+            for distance in 1..=farthest {
+                add(Action::Conflict { span: span as u16 }, distance);
+            }
+            conflicts.push(start..start + farthest);
+        }
+        self.interlocks.insert(number, InterlockSites { conflicts, pass });
     }
 
     fn new(function: &mut Function, steps: &[&Step], callees: &FxHashMap<String, Self>) -> Self {
@@ -330,6 +370,7 @@ impl FunctionModel {
             sites: [Action::Repeat, Action::End, Action::Finish].map(|action| plain(action, 0)).into(),
             spans: vec![function.span.clone(); 3],
             timings: steps.iter().map(timing).collect(),
+            interlocks: FxHashMap::default(),
             launches: Vec::new(),
             site_steps: vec![0; 3],
             grandchildren: Vec::new(),
@@ -378,6 +419,9 @@ impl FunctionModel {
             code.site_steps.push(step);
             code.spans.push(operation.span.clone());
         });
+        for (number, step) in steps.iter().enumerate() {
+            code.add_interlock(number, step);
+        }
         let children = code.grandchildren.len();
         for offset in code.grandchildren.iter_mut() {
             *offset = offset.saturating_add(children);

@@ -46,7 +46,7 @@ impl Scripts {
 
     /// `None` if data decides some control.
     pub fn surveyed(model: &TimingModel) -> Option<Self> {
-        if model.polls() {
+        if model.polls() || model.codes.iter().any(|code| !code.interlocks.is_empty()) {
             return None;
         }
         let (mut lists, mut surveyed) = (IndexSet::new(), FxHashMap::default());

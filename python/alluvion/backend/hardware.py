@@ -27,6 +27,8 @@ class Loop:
     """Why the interval is longer than was asked for."""
     explanation: str | None = field(repr=False)
     """The same, with the line that causes it and what may help."""
+    remedies: list[str] = field(default_factory=list, hash=False)
+    """The logic that lets its trips overlap although they might depend on each other."""
 
 
 class ScheduledHardware:
@@ -68,6 +70,7 @@ class ScheduledHardware:
         lines = [
             f"{loop.function}: {f'loop {loop.name}' if loop.name else 'a copy or fill'} "
             f"at line {loop.line}: interval {loop.interval}, depth {loop.depth}"
+            + "".join(f"; {remedy}" for remedy in loop.remedies)
             for loop in loops
         ]
         causes = dict.fromkeys(loop.explanation for loop in loops if loop.explanation)

@@ -4,6 +4,7 @@
 //! Then each of those shared things is built, behind a multiplexer among its requests.
 
 mod datapath;
+mod hazards;
 mod launch;
 mod memories;
 mod ports;

@@ -101,9 +101,10 @@ impl FunctionAssembler<'_, '_> {
         stages.calls.push(PendingCall { stage, due, allowed, turn, made });
     }
 
-    /// Drives `advance`, and gives whether a stage can ever hold. Those after the last call never wait.
-    pub(super) fn add_stall_logic(&mut self, Stages { id, valid, datapath, calls }: &Stages) -> bool {
-        let waiting = calls.last().map_or(0, |last| last.stage + 1);
+    /// Drives `advance`, and gives whether a stage can ever hold. Those after the last call, or after the
+    /// interlock, never wait.
+    pub(super) fn add_stall_logic(&mut self, Stages { id, valid, datapath, calls, exit, conflict }: &Stages) -> bool {
+        let waiting = conflict.map(|(stage, _)| stage).or(calls.last().map(|last| last.stage)).map_or(0, |last| last + 1);
         // From the last stage that waits back to the first.
         let mut moves: Vec<Signal> = Vec::new();
         let mut queues = vec![StagesAhead::default(); datapath.interval];
@@ -112,6 +113,14 @@ impl FunctionAssembler<'_, '_> {
             let ahead = &mut queues[stage % datapath.interval];
             if let Some(front) = ahead.front {
                 ready = ready & (!ahead.are_full(&mut self.builder, &format!("{id}_blocked{stage}")) | front);
+            }
+            let makes_calls = calls.iter().any(|call| call.stage == stage);
+            // This is the only stage with calls that a guessed iteration can reach.
+            if let Some(exit) = exit.as_ref().filter(|exit| makes_calls && exit.stage == stage + datapath.interval) {
+                ready = ready & !exit.ends;
+            }
+            if let Some((_, conflict)) = conflict.filter(|(own, _)| *own == stage) {
+                ready = ready & !conflict;
             }
             let mut remembered = Vec::new();
             for call in calls.iter().filter(|call| call.stage == stage) {
@@ -128,7 +137,7 @@ impl FunctionAssembler<'_, '_> {
                 self.builder
                     .register(made, [(Expression::always(), !self.reset & !leaves & (made | is_done))]);
             }
-            if ahead.front.is_none() || calls.iter().any(|call| call.stage == stage) {
+            if ahead.front.is_none() || makes_calls {
                 *ahead = StagesAhead { front: Some(leaves), ..StagesAhead::default() };
             }
             ahead.valid.push(valid.bit(stage));

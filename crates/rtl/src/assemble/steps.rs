@@ -6,6 +6,7 @@
 use cranelift_entity::EntityRef;
 
 use super::datapath::Datapath;
+use super::hazards::LateExit;
 use super::stalls::PendingCall;
 use super::{FunctionAssembler, Request, SharedPort};
 use crate::circuit::{BankId, GraphId, NodeId, Operator, StepId};
@@ -18,6 +19,9 @@ pub(super) struct Stages<'step> {
     pub valid: Signal,
     pub datapath: Datapath<'step>,
     pub calls: Vec<PendingCall>,
+    pub exit: Option<LateExit>,
+    /// The stage of the interlock, and whether it holds its iteration.
+    pub conflict: Option<(usize, Signal)>,
 }
 
 impl FunctionAssembler<'_, '_> {
@@ -52,12 +56,12 @@ impl FunctionAssembler<'_, '_> {
         let advance = self.builder.declare(&format!("{id}_advance"), depth as u32);
         self.probes.advances.push(self.builder.name_of(advance).to_owned());
         let mut datapath = Datapath::new(&step.graph, &schedule.slots, interval, advance, self.design.part);
-        // Stages after the last stream call never wait. Registers with one enable, or none, pack more tightly,
-        // and can be shift registers.
-        let calls = step.graph.built().filter(|(_, node)| matches!(node.operator, Operator::StreamCall(..)));
+        // Stages after the last stream call or the interlock never wait. Registers with one enable, or none,
+        // pack more tightly, and can be shift registers.
+        let calls = step.graph.built().filter(|(_, node)| matches!(node.operator, Operator::StreamCall(..) | Operator::Interlock));
         let waiting = calls.map(|(call, _)| schedule.slots[call].stage + 1).max().unwrap_or(0);
         datapath.free_running = Some((waiting, self.running()));
-        let mut stages = Stages { id, valid, datapath, calls: Vec::new() };
+        let mut stages = Stages { id, valid, datapath, calls: Vec::new(), exit: None, conflict: None };
         let mut source = step.span.range();
         for (node_id, node) in step.graph.built().filter(|(_, node)| node.operator != Operator::Constant) {
             if source != node.span.range() {
@@ -66,9 +70,10 @@ impl FunctionAssembler<'_, '_> {
             }
             self.add_node(&mut stages, node_id);
         }
-        let choice = step.choice.map(|choice| {
+        let mut choice = step.choice.map(|choice| {
             stages.datapath.bits_at(&mut self.builder, step.graph[choice].operands[0], interval - 1, 0, 1)
         });
+        self.add_exit(&mut stages, &mut choice);
 
         self.builder.graphs.push((GraphId::Step(self.circuit.name.clone(), id), stages.datapath.signals()));
         self.builder.heading(format!("The control of {id}"));
@@ -85,11 +90,22 @@ impl FunctionAssembler<'_, '_> {
             begins = begins | advance.bit(interval - 1) & again.clone();
             let earlier_stages =
                 Expression { width: 1, form: Form::AnyBit(valid.slice(0, depth as u32 - 1)) };
-            ends = ends & !if depth > interval { earlier_stages } else { again.clone() };
+            let mut is_last = !if depth > interval { earlier_stages } else { again.clone() };
+            if let Some(exit) = stages.exit.as_ref().filter(|exit| exit.stage == depth - 1) {
+                is_last = is_last | exit.ends;
+            }
+            ends = ends & is_last;
         }
         let mut next_valid = Expression::concatenate([advance.slice(0, depth as u32 - 1).into(), begins]);
         if can_hold {
             next_valid = next_valid | valid & !advance;
+        }
+        if let Some(LateExit { stage, ends }) = stages.exit {
+            // As the last iteration leaves its exit, all that came after it vanish.
+            let kept = self.builder.wire(&format!("{id}_kept"), !(ends & advance.bit(stage)));
+            let (guessed, ahead) = (stage as u32 + 1, (depth - stage - 1) as u32);
+            next_valid = next_valid
+                & Expression::concatenate([Expression::constant(-1, ahead), kept.field(0, guessed, true)]);
         }
         let next_valid = Expression::select(self.reset, Expression::constant(0, depth as u32), next_valid);
         self.builder.register(valid, [(Expression::always(), next_valid)]);
@@ -142,7 +158,8 @@ impl FunctionAssembler<'_, '_> {
             }
             Operator::Unit(unit) => self.use_unit(stages, id, unit),
             Operator::StreamCall(stream, action) => self.add_stream_call(stages, id, stream, action),
-            Operator::Choice => {}
+            Operator::Interlock => self.add_interlock(stages, id),
+Operator::Choice | Operator::Exit => {}
             _ => stages.datapath.compute(&mut self.builder, id),
         }
     }

@@ -59,6 +59,18 @@ pub enum Operator {
     StreamCall(StreamId, StreamAction),
     /// Chooses the next step, or asks for another iteration.
     Choice,
+    /// Unless its operand holds, ends the loop and drops the iterations that were started on a guess.
+    Exit,
+    /// Holds an iteration that conflicts with one ahead. See [`super::Interlocked`] for its operands.
+    Interlock,
+}
+
+impl Operator {
+    /// Whether it is there for its effect.
+    pub fn acts(self) -> bool {
+        use Operator::*;
+        matches!(self, Write(_) | Store(_) | StreamCall(..) | Choice | Exit | Interlock)
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -129,6 +141,17 @@ impl Graph {
             cancelled: false,
             lane: None,
         })
+    }
+
+    /// Adds a node that acts to a graph that is trimmed already.
+    pub fn push_action(&mut self, operator: Operator, operands: Vec<NodeId>) -> NodeId {
+        let node = self.push(operator, operands, Interval::new(0, 1));
+        self.nodes[node].width = 1;
+        node
+    }
+
+    pub fn find(&self, operator: Operator) -> Option<(NodeId, &Node)> {
+        self.built().find(|(_, node)| node.operator == operator)
     }
 
     /// A node whose value follows from its operands, so that equal ones are one.

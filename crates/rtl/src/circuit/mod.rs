@@ -2,6 +2,7 @@
 //!
 //! A circuit is complete when the lowering gives it away. It knows nothing of stages or ports.
 
+mod accesses;
 mod graph;
 mod sort;
 mod storage;
@@ -9,6 +10,7 @@ mod trim;
 mod unit;
 mod wiring;
 
+pub use accesses::{Interlocked, SourceAccess};
 use alluvion_ir::{BigInt, Span, StreamAction};
 use cranelift_entity::{PrimaryMap, entity_impl};
 pub use graph::{Graph, Literal, Node, NodeId, Operator};
@@ -79,6 +81,9 @@ pub struct StepLogic {
     pub launches: Vec<Launch>,
     pub pipelined: Option<PipelinedLoop>,
     pub choice: Option<NodeId>,
+    /// In a loop, those that read or write a variable or take a port, in program order.
+    pub accesses: Vec<SourceAccess>,
+    pub interlocked: Vec<Interlocked>,
     /// The step that follows, or `None` at the end. The second applies if straight code's choice is false.
     pub next: [Option<StepId>; 2],
     /// About how often it is entered in one call, and how many iterations it then has.
@@ -109,6 +114,24 @@ pub struct Dependence {
     pub cause: Cause,
 }
 
+impl Dependence {
+    /// A register is written after this iteration's read, and before that of the iteration that needs it.
+    pub fn of_register(read: NodeId, write: NodeId, distance: usize, cause: Cause) -> [Self; 2] {
+        [
+            Self { from: read, to: write, latency: 0, distance: 0, cause },
+            Self { from: write, to: read, latency: 1, distance, cause },
+        ]
+    }
+
+    /// The cycles by which the iteration of `to` is sure to come after that of `from`.
+    pub fn lag(&self, interval: usize) -> usize {
+        match self.cause {
+            Cause::Conflict(_, cycles) => cycles.max(interval),
+            _ => self.distance * interval,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub enum Cause {
     Storage(StorageId),
@@ -116,6 +139,10 @@ pub enum Cause {
     Polling,
     /// The products that take turns on one multiplier.
     Lane,
+    /// What must not happen on a guess.
+    Exit,
+    /// From a write to the interlock, which may hold an iteration until it is this many cycles behind.
+    Conflict(StorageId, usize),
 }
 
 /// Whether the call belongs to a stream's writer.

@@ -6,7 +6,8 @@ use super::{NodeId, StepLogic};
 
 impl StepLogic {
     /// Each node keeps its place, unless an earlier one needs it, as an operand or through a dependence.
-    pub fn sort(&mut self) {
+    /// Gives each node's new number.
+    pub fn sort(&mut self) -> SecondaryMap<NodeId, Option<NodeId>> {
         let mut needs = SecondaryMap::<NodeId, Vec<NodeId>>::new();
         for dependence in self.dependences.iter().filter(|each| each.distance == 0) {
             needs[dependence.to].push(dependence.from);
@@ -37,8 +38,13 @@ impl StepLogic {
             renumber(&mut dependence.from);
             renumber(&mut dependence.to);
         }
+        for access in &mut self.accesses {
+            renumber(&mut access.address);
+            access.guard.iter_mut().for_each(|(flag, _)| renumber(flag));
+        }
         self.choice.iter_mut().for_each(renumber);
         self.graph.nodes = sorted;
         self.graph.forget_equal_nodes();
+        moved
     }
 }

@@ -1,9 +1,9 @@
 //! Finds the nodes that something needs, and how many of their low bits.
 
-use cranelift_entity::{EntitySet, SecondaryMap};
+use cranelift_entity::{EntitySet, PrimaryMap, SecondaryMap};
 use rustc_hash::FxHashMap;
 
-use super::{BankId, Circuit, Graph, Home, NodeId, Operator, StepId};
+use super::{BankId, Circuit, Graph, Home, NodeId, Operator, StepId, StepLogic, Storage, StorageId, Stream, StreamId};
 
 /// The demand of a user that needs the exact value.
 pub const EVERYTHING: u32 = u32::MAX;
@@ -32,7 +32,7 @@ impl Graph {
                     (Operator::Append(count), _) => width.saturating_sub(count),
                     (Operator::ShiftLeft, 1) | (Operator::Select | Operator::Lookup, 0) => EVERYTHING,
                     (Operator::ShiftRight | Operator::Equal | Operator::Less, _) => EVERYTHING,
-                    (Operator::Unit(_) | Operator::Choice, _) => EVERYTHING,
+                    (Operator::Unit(_) | Operator::Choice | Operator::Exit | Operator::Interlock, _) => EVERYTHING,
                     (
                         Operator::Write(_)
                         | Operator::Load(_)
@@ -71,7 +71,7 @@ impl Circuit {
                     Operator::Write(bank) | Operator::Store(bank) if is_private(bank) => {
                         unseen.entry(bank).or_default().push((step, id))
                     }
-                    Operator::Write(_) | Operator::Store(_) | Operator::StreamCall(..) | Operator::Choice => {
+                    operator if operator.acts() => {
                         roots[step].push(id);
                         worklist.push((step, id));
                     }
@@ -98,7 +98,19 @@ impl Circuit {
 
     pub fn trim(&mut self) {
         let roots = self.roots();
-        let Self { steps, storages, streams, .. } = self;
+        for (step, logic) in &mut self.steps {
+            logic.trim(&roots[step], &self.storages, &self.streams);
+        }
+    }
+}
+
+impl StepLogic {
+    pub fn trim(
+        &mut self,
+        roots: &[NodeId],
+        storages: &PrimaryMap<StorageId, Storage>,
+        streams: &PrimaryMap<StreamId, Stream>,
+    ) {
         let port_width = |operator, position| match (operator, position) {
             (Operator::Load(bank) | Operator::Store(bank), 1) => {
                 storages[bank.storage].layout.address_width()
@@ -107,8 +119,6 @@ impl Circuit {
             (Operator::StreamCall(stream, _), _) => streams[stream].width,
             _ => EVERYTHING,
         };
-        for (step, logic) in steps {
-            logic.graph.trim(&roots[step], &port_width);
-        }
+        self.graph.trim(roots, &port_width);
     }
 }

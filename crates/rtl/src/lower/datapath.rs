@@ -31,6 +31,8 @@ pub struct OpenStep {
     pub context: Context,
     /// How many of those loops are the step's own.
     pub levels: usize,
+    /// How many loads and stores of its text have been lowered.
+    pub accesses_seen: usize,
 }
 
 /// Whether a block was left early, and whether by a `break`.
@@ -267,6 +269,7 @@ impl Lowering<'_> {
             _ if self.takes_no_step(operation) => self.declaration(operation),
             Kind::Load { array, indices } => {
                 let element = self.load(*array, indices);
+                self.open.accesses_seen += 1;
                 self.define(operation.result(), element);
             }
             Kind::Store { value, array, indices } => {
@@ -277,6 +280,7 @@ impl Lowering<'_> {
                     *known = name.map(|name| format!("{name}_next"));
                 }
                 self.store(*array, indices, element);
+                self.open.accesses_seen += 1;
             }
             Kind::Stream { action, stream, item, .. } => {
                 self.call(*action, *stream, *item, &operation.results)

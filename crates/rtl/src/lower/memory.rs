@@ -114,6 +114,7 @@ impl Lowering<'_> {
             return known;
         }
         let (choices, address) = self.locate(storage, &indices);
+        self.note_source_access(storage, address, false);
         if self.circuit.storages[storage].layout.is_registers() {
             self.note_register_access(array, written, false);
             return self
@@ -172,6 +173,7 @@ impl Lowering<'_> {
     pub(super) fn store(&mut self, array: Value, written: &[Affine], element: NodeId) {
         let (storage, indices) = (self.storage(array), self.settled(written));
         let (choices, address) = self.locate(storage, &indices);
+        self.note_source_access(storage, address, true);
         if self.circuit.storages[storage].layout.is_registers() {
             self.note_register_access(array, written, true);
             self.each_bank(&choices, (0, &[]), &mut |this, bank, literals| {

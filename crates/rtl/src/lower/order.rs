@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::Lowering;
 use super::memory::RecordedAccess;
-use crate::circuit::{Cause, Dependence, NodeId, Operator, StorageId, StreamId, is_writers};
+use crate::circuit::{Cause, Dependence, NodeId, Operator, SourceAccess, StorageId, StreamId, is_writers};
 
 /// Distances are measured up to this many iterations.
 const FAR: usize = 1024;
@@ -58,6 +58,14 @@ fn nearest(gap: Linear, pair: Pair, step: i64) -> Option<usize> {
 }
 
 impl Lowering<'_> {
+    /// Keeps what an interlock would need to know of a load or a store.
+    pub(super) fn note_source_access(&mut self, storage: StorageId, address: NodeId, writes: bool) {
+        if self.open.levels > 0 && self.circuit.storages[storage].layout.banks() == 1 {
+            let (number, guard) = (self.open.accesses_seen, self.open.guard.clone());
+            self.step().accesses.push(SourceAccess { number, storage, writes, guard, address });
+        }
+    }
+
     pub(super) fn order_accesses(&mut self) {
         let mut edges = Vec::new();
         for (&storage, accesses) in &self.open.accesses {

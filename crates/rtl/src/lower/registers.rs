@@ -121,9 +121,8 @@ impl Lowering<'_> {
             let (Some(&read), cause) = (reads.get(&register), Cause::Storage(register.storage)) else {
                 continue;
             };
-            step.dependences.push(Dependence { from: read, to: write, latency: 0, distance: 0, cause });
             let distance = distances.get(&register.storage).copied().unwrap_or(1);
-            step.dependences.push(Dependence { from: write, to: read, latency: 1, distance, cause });
+            step.dependences.extend(Dependence::of_register(read, write, distance, cause));
         }
     }
 }

@@ -143,6 +143,15 @@ pub fn of_effect(circuit: &Circuit, graph: &Graph, id: NodeId, steering: Delay, 
         Operator::Choice => {
             (timing.setup, timing.is_pinned) = (level, graph[node.operands[0]].is_counter_logic)
         }
+        // Beside a stream call, the stall signals follow.
+        Operator::Exit => {
+            let calls = graph.built().any(|(_, node)| matches!(node.operator, Operator::StreamCall(..)));
+            timing.setup = if calls { level + enables(1) } else { level };
+        }
+        Operator::Interlock => {
+            let widest = node.operands.iter().map(|operand| graph[*operand].width).max().unwrap_or(1);
+            timing.setup = level * (tree_depth(2 * widest, part.table_inputs) + 2) + enables(widest);
+        }
         _ => return of_logic(graph, id, part),
     }
     timing

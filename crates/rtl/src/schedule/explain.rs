@@ -4,7 +4,9 @@ use alluvion_ir::{Diagnostic, Span};
 
 use super::placement::Obstacle;
 use crate::circuit::{Cause, Circuit, Operator, StepLogic};
+use crate::hazards::Remedies;
 use crate::part::BankPorts;
+use crate::timing::Step;
 
 /// Such as "two reads a cycle, or a read and a write".
 fn describe(BankPorts { reads, reads_beside_write }: BankPorts) -> String {
@@ -16,12 +18,32 @@ fn describe(BankPorts { reads, reads_beside_write }: BankPorts) -> String {
     format!("{} a cycle, or {} and a write", count(reads), count(reads_beside_write))
 }
 
+/// Says what a loop has beyond a static pipeline.
+pub fn describe_remedies(circuit: &Circuit, remedies: &Remedies, timing: &Step) -> Vec<String> {
+    let mut notes = Vec::new();
+    for &storage in &remedies.forwarded {
+        notes.push(format!("it forwards recent stores to {}", named(&circuit.storages[storage].name)));
+    }
+    if remedies.speculation.is_some() {
+        notes.push("it starts trips before it knows whether to go on".into());
+    }
+    let spans = timing.interlock().into_iter().flat_map(|interlock| &interlock.spans);
+    for ((storage, _), span) in remedies.interlocked.iter().zip(spans) {
+        let name = named(&circuit.storages[*storage].name);
+        notes.push(format!("a trip that needs another's update of {name} comes {span} cycles after it"));
+    }
+    notes
+}
+
+fn named(name: &str) -> String {
+    if name.is_empty() { "a temporary".into() } else { format!("`{name}`") }
+}
+
 pub fn explain(circuit: &Circuit, step: &StepLogic, obstacle: Obstacle, interval: usize) -> Diagnostic {
     let graph = &step.graph;
     let name =
         step.pipelined.as_ref().and_then(|pipelined| pipelined.loops.last()).filter(|name| !name.is_empty());
     let subject = name.map_or("the loop".into(), |name| format!("loop `{name}`"));
-    let named = |name: &str| if name.is_empty() { "a temporary".into() } else { format!("`{name}`") };
     let because = |cause: &str, span: &Span| {
         Diagnostic::remark(
             "interval",
@@ -52,7 +74,9 @@ pub fn explain(circuit: &Circuit, step: &StepLogic, obstacle: Obstacle, interval
         Obstacle::Exit => because("that long passes before it knows whether to go on", &step.span)
             .help("a loop with a known number of trips, and no `break`, need not wait"),
         Obstacle::Order(dependence) => match dependence.cause {
-            Cause::Storage(storage) => {
+            Cause::Exit => because("what a trip does must wait until the one before has not ended the loop", &graph[dependence.to].span)
+                .help("make the test that ends the loop independent of what the loop stores or gets, or cheaper"),
+            Cause::Storage(storage) | Cause::Conflict(storage, _) => {
                 let when = if dependence.distance > 1 {
                     format!("{} trips before", dependence.distance)
                 } else {

@@ -7,25 +7,29 @@ mod delay;
 mod explain;
 mod placement;
 mod print;
+mod remedies;
 mod reservation;
 mod verify;
 
 use std::sync::Arc;
 
-use cranelift_entity::{PrimaryMap, SecondaryMap};
+use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap};
 use placement::{Obstacle, Problem};
 pub use print::print;
 use rustc_hash::FxHashMap;
 pub use verify::verify;
 
-use crate::circuit::{Circuit, Graph, GraphId, NodeId, Operator, StepId, StepLogic, Unit, UnitId, Units};
+use crate::circuit::{Cause, Circuit, Graph, GraphId, Interlocked, NodeId, Operator, StepId, StepLogic, Unit, UnitId, Units};
+use crate::hazards;
 use crate::options::Options;
 use crate::part::{Delay, Element, Part};
-use crate::timing::{Pipeline, Step};
+use crate::timing::{Interlock, Pipeline, Step};
 use delay::NodeTiming;
 
 /// How many ports and copies of a unit to try, beyond the fewest that could do.
 const SPARES: [usize; 6] = [0, 1, 2, 4, 8, 16];
+/// The share of a loop's iterations that are taken to wait at its interlock.
+const TYPICAL_CONFLICTS: f64 = 0.125;
 const UNLIMITED: usize = usize::MAX;
 
 /// A node's place in its step.
@@ -63,15 +67,34 @@ impl StepSchedule {
     pub fn interval(&self) -> usize {
         self.timing.pipeline.as_ref().map_or(self.timing.depth, |pipeline| pipeline.interval)
     }
+
+    /// The same on average, with the waits at an interlock.
+    fn expected_interval(&self) -> f64 {
+        let spans = self.timing.interlock().into_iter().flat_map(|interlock| &interlock.spans);
+        let wait = spans.max().map_or(0, |span| span.saturating_sub(self.interval()));
+        self.interval() as f64 + TYPICAL_CONFLICTS * wait as f64
+    }
+
+    /// Of one run, leaving out waits on streams.
+    fn estimated_cycles(&self, iterations: f64) -> f64 {
+        self.timing.depth as f64 + self.expected_interval() * (iterations - 1.0)
+    }
 }
 
 #[derive(Clone)]
 pub struct ScheduledCircuit {
     pub circuit: Circuit,
     pub schedules: PrimaryMap<StepId, StepSchedule>,
+    /// The circuit as it was lowered, if some loop has had remedies since.
+    plain: Option<Arc<Circuit>>,
 }
 
 impl ScheduledCircuit {
+    /// What another schedule must start from.
+    pub fn plain(&self) -> &Circuit {
+        self.plain.as_deref().unwrap_or(&self.circuit)
+    }
+
     pub fn steps(&self) -> impl Iterator<Item = (&StepLogic, &StepSchedule)> {
         self.circuit.steps.values().zip(self.schedules.values())
     }
@@ -79,8 +102,7 @@ impl ScheduledCircuit {
     /// About how long one call takes, leaving out waits and launches.
     pub fn estimated_cycles(&self) -> f64 {
         let cycles = |(logic, schedule): (&StepLogic, &StepSchedule)| {
-            logic.runs
-                * (schedule.timing.depth as f64 + schedule.interval() as f64 * (logic.iterations - 1.0))
+            logic.runs * schedule.estimated_cycles(logic.iterations)
         };
         self.steps().map(cycles).sum()
     }
@@ -96,6 +118,8 @@ pub struct Scheduler {
     pub units: PrimaryMap<UnitId, GraphSchedule>,
     /// For the nodes that proved to be on a path that is too long, how many times as slow they are taken to be.
     stretches: FxHashMap<GraphId, FxHashMap<NodeId, f32>>,
+    /// For each loop with remedies, [the numbers](hazards::Rewritten::origins) that its nodes have in `stretches`.
+    origins: FxHashMap<GraphId, Vec<NodeId>>,
 }
 
 impl Scheduler {
@@ -107,6 +131,7 @@ impl Scheduler {
             latencies: options.latencies.clone(),
             units: PrimaryMap::new(),
             stretches: FxHashMap::default(),
+            origins: FxHashMap::default(),
         }
     }
 
@@ -114,6 +139,7 @@ impl Scheduler {
     pub fn stretch(&mut self, graph: GraphId, node: NodeId, factor: f32) {
         /// By then it has a stage to itself.
         const MOST: f32 = 1000.0;
+        let node = self.origins.get(&graph).and_then(|origins| origins.get(node.index()).copied()).unwrap_or(node);
         let stretch = self.stretches.entry(graph).or_default().entry(node).or_insert(1.0);
         *stretch = (*stretch * factor).min(MOST);
         self.units.clear();
@@ -127,22 +153,44 @@ impl Scheduler {
     }
 
     /// `units` is the list that the circuit draws on, which may have grown since the last call.
-    pub fn schedule(&mut self, circuit: Circuit, units: &Units) -> ScheduledCircuit {
+    pub fn schedule(&mut self, mut circuit: Circuit, units: &Units) -> ScheduledCircuit {
         for (id, unit) in units.iter().skip(self.units.len()) {
             self.units.push(self.pipeline_unit(id, unit));
         }
         let users = delay::count_users(&circuit);
-        let schedules = circuit.steps.keys().map(|id| self.schedule_step(&circuit, id, &users)).collect();
-        ScheduledCircuit { circuit, schedules }
+        let (mut schedules, mut plain, mut flags) = (PrimaryMap::new(), None, Vec::new());
+        for id in circuit.steps.keys() {
+            let graph = GraphId::Step(circuit.name.clone(), id);
+            self.origins.remove(&graph);
+            let step = &circuit.steps[id];
+let mut schedule = schedule_step(&circuit, step, &self.problem(&circuit, step, &graph, None, &users));
+            let is_limited = schedule.timing.pipeline.as_ref().is_some_and(|pipeline| pipeline.limit.is_some());
+            if is_limited && let Some(remedied) = self.remedy(&circuit, id, &users, &schedule) {
+                plain.get_or_insert_with(|| Arc::new(circuit.clone()));
+                let rewritten = remedied.rewritten;
+                (circuit.steps[id], circuit.storages) = (rewritten.step, rewritten.storages);
+                self.origins.insert(graph, rewritten.origins);
+                flags.push((id, rewritten.flags));
+                schedule = remedied.schedule;
+            }
+            schedules.push(schedule);
+        }
+        // A write of a constant goes in the first stage, and moves nothing.
+        for (id, flags) in flags {
+            hazards::clear_on_entry(&mut circuit, id, &flags);
+        }
+        ScheduledCircuit { circuit, schedules, plain }
     }
 
-    fn schedule_step(
+    /// `origins` gives the numbers by which the nodes of a loop with remedies are stretched.
+    fn problem<'step>(
         &self,
-        circuit: &Circuit,
-        id: StepId,
+        circuit: &'step Circuit,
+        step: &'step StepLogic,
+        graph_id: &GraphId,
+        origins: Option<&[NodeId]>,
         users: &FxHashMap<Operator, usize>,
-    ) -> StepSchedule {
-        let (step, graph_id) = (&circuit.steps[id], GraphId::Step(circuit.name.clone(), id));
+    ) -> Problem<'step> {
         let graph = &step.graph;
         let timing_of = |node: NodeId| {
             let operator = graph[node].operator;
@@ -154,24 +202,9 @@ impl Scheduler {
             } else {
                 delay::of_effect(circuit, graph, node, steering, &self.part)
             };
-            self.corrected(&graph_id, node, timing)
+            self.corrected(graph_id, origins.map_or(node, |origins| origins[node.index()]), timing)
         };
-        let problem = Problem::new(graph, &step.dependences, &circuit.storages, self.budget, timing_of);
-        let mut timing =
-            Step { depth: 1, launches: !step.launches.is_empty(), pipeline: None, span: step.span.clone() };
-        let schedule = if let Some(pipelined) = &step.pipelined {
-            let wanted = pipelined.wanted_interval;
-            let (schedule, interval, obstacle) = schedule_loop(&problem, wanted);
-            let limit = obstacle.map(|obstacle| explain::explain(circuit, step, obstacle, interval));
-            let (loops, trips) = (pipelined.loops.clone(), pipelined.trips);
-            timing.pipeline = Some(Pipeline { loops, interval, wanted, trips, limit });
-            timing.depth = interval;
-            schedule
-        } else {
-            schedule_straight(&problem)
-        };
-        timing.depth = timing.depth.max(schedule.depth);
-        StepSchedule { timing, slots: schedule.slots }
+        Problem::new(graph, &step.dependences, &circuit.storages, self.budget, timing_of)
     }
 
     /// Cuts a unit's logic into stages of even delay: as many as asked for, or as few as the clock allows.
@@ -225,6 +258,39 @@ impl Scheduler {
         let schedule = cut_at(enough);
         GraphSchedule { depth: asked.map_or(schedule.depth, |_| stages), ..schedule }
     }
+}
+
+fn schedule_step(circuit: &Circuit, step: &StepLogic, problem: &Problem) -> StepSchedule {
+    let mut timing =
+        Step { depth: 1, launches: !step.launches.is_empty(), pipeline: None, span: step.span.clone() };
+    let schedule = if let Some(pipelined) = &step.pipelined {
+        let wanted = pipelined.wanted_interval;
+        let (schedule, interval, obstacle) = schedule_loop(problem, wanted);
+        let limit = obstacle.map(|obstacle| explain::explain(circuit, step, obstacle, interval));
+        let (loops, trips, interlock) = (pipelined.loops.clone(), pipelined.trips, interlock_of(step, &schedule));
+        timing.pipeline = Some(Pipeline { loops, interval, wanted, trips, limit, interlock, remedies: Vec::new() });
+        timing.depth = interval;
+        schedule
+    } else {
+        schedule_straight(problem)
+    };
+    timing.depth = timing.depth.max(schedule.depth);
+    StepSchedule { timing, slots: schedule.slots }
+}
+
+fn interlock_of(step: &StepLogic, GraphSchedule { slots, .. }: &GraphSchedule) -> Option<Interlock> {
+    let stage = slots[step.graph.find(Operator::Interlock)?.0].stage;
+    let span = |own: &Interlocked| {
+        let writes = step.dependences.iter();
+        let writes = writes.filter(|each| matches!(each.cause, Cause::Conflict(storage, _) if storage == own.storage));
+        writes.map(|each| slots[each.from].stage + 1 - stage).max().unwrap_or(0)
+    };
+    Some(Interlock { stage, spans: step.interlocked.iter().map(span).collect() })
+}
+
+/// Whether a loop has a schedule at this interval.
+fn allows(problem: &Problem, interval: usize) -> bool {
+    problem.modulo_schedule(interval, problem.list_schedule(UNLIMITED).depth, UNLIMITED).is_ok()
 }
 
 /// The multiplier whose bits are a unit's result, with only wires between the two.

@@ -77,7 +77,8 @@ impl<'step> Problem<'step> {
             invariant[id] = match node.operator {
                 Operator::Constant => Some(0),
                 Operator::Read(register) => (!written.contains(&register)).then_some(0),
-                Operator::Input(_) | Operator::Write(_) | Operator::Store(_) | Operator::Choice => None,
+                Operator::Input(_) => None,
+ operator if operator.acts() => None,
                 _ if timing.latency > 0 => None,
                 // Every stage that uses it pays its delay, so it may take only a third of the cycle.
                 _ => (node.operands.iter().filter(|operand| graph[**operand].is_built()))
@@ -152,7 +153,7 @@ impl<'step> Problem<'step> {
         let first_allowed = |each: &Dependence, slots: &SecondaryMap<NodeId, Slot>| match interval {
             None if each.distance > 0 => 0,
             _ => {
-                (slots[each.from].stage + each.latency).saturating_sub(each.distance * interval.unwrap_or(0))
+                (slots[each.from].stage + each.latency).saturating_sub(each.lag(interval.unwrap_or(0)))
             }
         };
         for &id in &self.built {

@@ -49,7 +49,7 @@ fn verify_step(circuit: &Circuit, step: &StepLogic, schedule: &StepSchedule) -> 
     for each in
         step.dependences.iter().filter(|each| graph[each.from].is_built() && graph[each.to].is_built())
     {
-        if slots[each.to].stage + each.distance * interval < slots[each.from].stage + each.latency {
+        if slots[each.to].stage + each.lag(interval) < slots[each.from].stage + each.latency {
             return Err(format!("{} overtakes {}", each.to, each.from));
         }
     }
@@ -64,9 +64,9 @@ fn is_well_formed(circuit: &Circuit, node: &Node, port: usize) -> bool {
         layout.is_some_and(|layout| bank < layout.banks() && layout.is_registers() == is_register)
     };
     match (node.operator, node.operands.len()) {
-        (Constant, 0) | (Wrap | ShiftUp(_) | ShiftDown(_) | Choice, 1) | (Select, 3) => true,
+        (Constant, 0) | (Wrap | ShiftUp(_) | ShiftDown(_) | Choice | Exit, 1) | (Select, 3) => true,
         (Add | Subtract | Multiply | And | Or | Xor | ShiftLeft | ShiftRight | Equal | Less, 2) => true,
-        (Append(_), 2) | (Join(_) | Lookup | Unit(_), 1..) => true,
+        (Append(_), 2) | (Join(_) | Lookup | Unit(_) | Interlock, 1..) => true,
         (Read(bank), 0) | (Write(bank), 2) => is_bank(bank, true),
         (Load(bank), 2) => is_bank(bank, false) && port < circuit.storages[bank.storage].most_reads(),
         (Store(bank), 3) => is_bank(bank, false) && port == 0,

@@ -1,6 +1,9 @@
 //! One instance as it works through its words.
 
+use std::collections::VecDeque;
+
 use alluvion_dataflow::Trips;
+use alluvion_rtl::timing::Interlock;
 use smallvec::SmallVec;
 
 use super::queue::{NOBODY, Queue, Slot};
@@ -32,6 +35,8 @@ pub struct Process {
     /// The calls that have been read and not yet made, in program order. A blocking call passes through it
     /// only while later iterations go past one that waits.
     pub window: Vec<Waiting>,
+    /// The cycles in which the last iterations left an interlock, the latest first.
+    passes: VecDeque<u64>,
     /// The cycle from which a stall goes into the timeline; never, if none is kept.
     pub(super) next_point: u64,
     pub is_running: bool,
@@ -127,6 +132,23 @@ impl Caller<'_> {
         }
         Some(delay)
     }
+
+    /// The same for a site of an interlock. The loop's own work holds it up, so the wait counts as busy.
+    #[inline(never)]
+    fn pass_interlock(&mut self, site: WaitSite, position: u64, least_delay: u64) -> u64 {
+        let Process { passes, stalls, .. } = &mut *self.process;
+        let Action::Conflict { span } = site.action else {
+            passes.truncate(Interlock::MAX_SPAN);
+            passes.push_front(position + least_delay);
+            return least_delay;
+        };
+        let allowed = passes[site.target as usize - 1] + u64::from(span);
+        if allowed <= position + least_delay {
+            return least_delay;
+        }
+        self.record.busy += stalls.hold(position, allowed - position, site.late);
+        allowed - position
+    }
 }
 
 impl Engine<'_> {
@@ -183,6 +205,10 @@ impl Engine<'_> {
             let made = match site.action {
                 Action::Get => caller.transfer(false, (number, site), position, least_delay),
                 Action::Put => caller.transfer(true, (number, site), position, least_delay),
+                Action::Conflict { .. } | Action::Pass => {
+                    let delay = least_delay(&mut caller.process.stalls);
+                    Some(caller.pass_interlock(site, position, delay))
+                }
                 Action::Repeat | Action::End => {
                     (cursor, clock) = (caller.process.follow(site.action, cursor, words, work), base);
                     if work > deadline {
@@ -289,9 +315,13 @@ impl Engine<'_> {
             },
             _ => false,
         };
-        if moves {
+        if moves || matches!(site.action, Action::Conflict { .. } | Action::Pass) {
             let mut caller = self.caller(instance);
-            let Some(own) = caller.transfer(site.action.writes(), (number, site), position, |_| delay) else {
+            let made = match moves {
+                true => caller.transfer(site.action.writes(), (number, site), position, |_| delay),
+                false => Some(caller.pass_interlock(site, position, delay)),
+            };
+            let Some(own) = made else {
                 self.wait(instance, WaitSite { late: false, ..site });
                 return Ok(false);
             };

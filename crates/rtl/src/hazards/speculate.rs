@@ -1,0 +1,236 @@
+//! Control speculation. Trips start on the guess that the loop goes on, and an [`Operator::Exit`] drops them
+//! if it does not.
+//!
+//! A guessed trip may compute, and it may load within its array. Its stores and stream calls come only after the
+//! trip before has passed its exit, and so do its writes of registers, except those that the exit itself needs.
+//! If such a register is used after the loop, the last real trip writes it once more.
+
+use alluvion_ir::Binary;
+use cranelift_entity::{EntitySet, SecondaryMap};
+use rustc_hash::FxHashMap;
+
+use super::port_address;
+use crate::circuit::{
+    BankId, Cause, Circuit, Dependence, Graph, Home, NodeId, Operator, StepId, StepLogic, StorageId,
+};
+
+/// How far into a condition the guess is followed.
+const MAX_NESTING: usize = 64;
+
+/// Which registers a guessed trip may write.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Speculation {
+    /// Those that nothing reads after the loop.
+    Plain,
+    /// The others too, at the cost of a stage and of the logic that puts them right.
+    Restoring,
+}
+
+/// Whether anything but its counters can end a loop.
+pub fn has_exit(step: &StepLogic) -> bool {
+    step.choice.is_some_and(|choice| {
+        let again = step.graph[choice].operands[0];
+        !step.graph[again].is_counter_logic && step.graph.known(again).is_none()
+    })
+}
+
+/// `circuit` holds the plain loop. Gives `None` if it is to restore registers, and there are none.
+pub fn speculate(
+    step: &mut StepLogic,
+    circuit: &Circuit,
+    id: StepId,
+    speculation: Speculation,
+    interlocked: &[StorageId],
+) -> Option<()> {
+    let nodes: Vec<_> = step.graph.built().map(|(id, _)| id).collect();
+    let (exit, continues) = split_choice(step)?;
+    let (needed, passed) = (needed_by(step, exit), circuit.passed_storages());
+    let mut guess = Guess::that(&step.graph, continues);
+    let mut has_restored = false;
+    for node in nodes {
+        step.graph.span = step.graph[node].span.clone();
+        let mut latency = 1;
+        match step.graph[node].operator {
+            // Counters never pass their ends, and nothing reads them afterwards.
+            Operator::Write(_) if step.graph[node].is_counter_logic => continue,
+            Operator::Write(register) if needed.contains(node) => {
+                let is_own = circuit.storages[register.storage].home != Home::Outside
+                    && !passed.contains(&register.storage)
+                    && !interlocked.contains(&register.storage);
+                let is_live = is_own && is_read_after(circuit, id, register);
+                if is_live && speculation == Speculation::Restoring {
+                    restore(step, node, register, exit);
+                    has_restored = true;
+                }
+                if is_own && (!is_live || speculation == Speculation::Restoring) {
+                    let operands = step.graph[node].operands.clone();
+                    let assumed = operands.iter().map(|each| guess.simplify(&mut step.graph, *each, 0));
+                    step.graph.nodes[node].operands = assumed.collect();
+                    continue;
+                }
+            }
+            Operator::Load(bank) if !may_collide(&circuit.steps[id], circuit, node, bank) => {
+                if keep_in_range(&mut step.graph, circuit, node, bank).is_some() {
+                    continue;
+                }
+            }
+            Operator::Write(_) | Operator::Store(_) | Operator::Load(_) => {}
+            // The exit reaches the stall logic in its own cycle, so a loop can end on the item that it just got.
+            Operator::StreamCall(..) => latency = 0,
+            _ => continue,
+        }
+        step.dependences.push(Dependence { from: exit, to: node, latency, distance: 1, cause: Cause::Exit });
+    }
+    (has_restored || speculation == Speculation::Plain).then_some(())
+}
+
+/// Leaves only the counters to the choice. Gives the exit, and its condition.
+fn split_choice(step: &mut StepLogic) -> Option<(NodeId, NodeId)> {
+    let (choice, graph) = (step.choice?, &mut step.graph);
+    let again = graph[choice].operands[0];
+    let (remains, continues) = match (graph[again].operator, &graph[again].operands[..]) {
+        (Operator::And, &[remains, continues]) if graph[remains].is_counter_logic => (remains, continues),
+        _ => (graph.constant(1), again),
+    };
+    graph.nodes[choice].operands = vec![remains];
+    Some((graph.push_action(Operator::Exit, vec![continues]), continues))
+}
+
+/// All that must come before a node, in its own trip or through a register.
+fn needed_by(step: &StepLogic, node: NodeId) -> EntitySet<NodeId> {
+    let mut before = SecondaryMap::<NodeId, Vec<NodeId>>::new();
+    for each in &step.dependences {
+        if each.distance == 0 || matches!(step.graph[each.to].operator, Operator::Read(_)) {
+            before[each.to].push(each.from);
+        }
+    }
+    let (mut needed, mut open) = (EntitySet::new(), vec![node]);
+    while let Some(id) = open.pop() {
+        if step.graph[id].is_built() && needed.insert(id) {
+            open.extend(step.graph[id].operands.iter().chain(&before[id]));
+        }
+    }
+    needed
+}
+
+/// Whether some step after a loop may read a register before any writes it.
+fn is_read_after(circuit: &Circuit, id: StepId, register: BankId) -> bool {
+    if circuit.storages[register.storage].home != Home::Local {
+        return true;
+    }
+    let (mut seen, mut open) = (EntitySet::new(), Vec::from_iter(circuit.steps[id].next[0]));
+    while let Some(id) = open.pop() {
+        let (step, graph) = (&circuit.steps[id], &circuit.steps[id].graph);
+        if !seen.insert(id) {
+            continue;
+        }
+        if graph.built().any(|(_, node)| node.operator == Operator::Read(register)) {
+            return true;
+        }
+        let mut writes = graph.built().filter(|(_, node)| node.operator == Operator::Write(register));
+        if !writes.any(|(_, write)| graph.known(write.operands[0]).is_some_and(|happens| happens.bit(0))) {
+            open.extend(step.next.iter().flatten());
+        }
+    }
+    false
+}
+
+/// Once the guessed trips are gone, the trip that ends the loop writes what it truly leaves in a register.
+fn restore(step: &mut StepLogic, write: NodeId, register: BankId, exit: NodeId) {
+    let graph = &mut step.graph;
+    let read = graph.built().find(|(_, node)| node.operator == Operator::Read(register));
+    let (old, _) = read.expect("the exit needs the write through its read");
+    let value = graph.select(graph[write].operands[0], graph[write].operands[1], old);
+    let ends = graph.not(graph[exit].operands[0]);
+    let last = graph.push_action(Operator::Write(register), vec![ends, value]);
+    for from in [exit, write] {
+        step.dependences.push(Dependence { from, to: last, latency: 1, distance: 0, cause: Cause::Exit });
+    }
+}
+
+/// Whether a guessed load might meet a store at the port. The distances between them hold only for subscripts
+/// that are in range.
+fn may_collide(plain: &StepLogic, circuit: &Circuit, load: NodeId, bank: BankId) -> bool {
+    let (graph, layout) = (&plain.graph, &circuit.storages[bank.storage].layout);
+    let address = &graph[graph[load].operands[1]].range;
+    // With one axis and one bank, a subscript that the port shows in full is in range or is not loaded.
+    if layout.shape.len() == 1 && layout.banks() == 1 && address.is_below(1u64 << layout.address_width()) {
+        return false;
+    }
+    let always_waits = |store: NodeId| {
+        plain.dependences.iter().any(|each| (each.from, each.to) == (store, load) && each.distance <= 1)
+    };
+    graph.built().any(|(store, node)| node.operator == Operator::Store(bank) && !always_waits(store))
+}
+
+/// Turns a load off where its address is past the end of its bank. `None` if that end is not at hand.
+fn keep_in_range(graph: &mut Graph, circuit: &Circuit, load: NodeId, bank: BankId) -> Option<()> {
+    let storage = &circuit.storages[bank.storage];
+    let end = match storage.length {
+        None => graph.constant(storage.layout.bank_size()),
+        Some(length) if storage.layout.shape.len() == 1 => {
+            let range = circuit.storages[length].range.clone();
+            graph.pure(Operator::Read(BankId { storage: length, bank: 0 }), &[], range)
+        }
+        Some(_) => return None,
+    };
+    let address = port_address(graph, storage, graph[load].operands[1]);
+    let is_inside = graph.less(address, end);
+    graph.nodes[load].operands[0] = graph.and(graph[load].operands[0], is_inside);
+    Some(())
+}
+
+/// What nodes come to if the loop goes on. A guessed write then need not wait for the exit's own test.
+struct Guess {
+    outcomes: FxHashMap<NodeId, bool>,
+    simplified: FxHashMap<NodeId, NodeId>,
+}
+
+/// The operator and the operands of a gate on two flags.
+fn gate(graph: &Graph, id: NodeId) -> Option<(Binary, [NodeId; 2])> {
+    let binary = match graph[id].operator {
+        Operator::And => Binary::And,
+        Operator::Or => Binary::Or,
+        Operator::Xor => Binary::Xor,
+        _ => return None,
+    };
+    let operands = [graph[id].operands[0], graph[id].operands[1]];
+    operands.iter().all(|operand| graph[*operand].range.is_below(2)).then_some((binary, operands))
+}
+
+impl Guess {
+    fn that(graph: &Graph, continues: NodeId) -> Self {
+        let (mut outcomes, mut open) = (FxHashMap::default(), vec![(continues, true)]);
+        while let Some((flag, outcome)) = open.pop() {
+            let (flag, outcome) = graph.literal(flag, outcome);
+            if outcomes.insert(flag, outcome).is_none()
+                && let Some((binary, operands)) = gate(graph, flag)
+                && binary == if outcome { Binary::And } else { Binary::Or }
+            {
+                open.extend(operands.map(|operand| (operand, outcome)));
+            }
+        }
+        Self { outcomes, simplified: FxHashMap::default() }
+    }
+
+    fn simplify(&mut self, graph: &mut Graph, id: NodeId, nesting: usize) -> NodeId {
+        if let Some(outcome) = self.outcomes.get(&id) {
+            return graph.constant(*outcome);
+        } else if let Some(known) = self.simplified.get(&id) {
+            return *known;
+        }
+        let is_select = graph[id].operator == Operator::Select;
+        if nesting == MAX_NESTING || !is_select && gate(graph, id).is_none() {
+            return id;
+        }
+        let own = graph[id].operands.clone();
+        let operands: Vec<_> = own.iter().map(|each| self.simplify(graph, *each, nesting + 1)).collect();
+        let result = match gate(graph, id) {
+            _ if operands == own => id,
+            Some((binary, _)) => graph.bitwise(binary, operands[0], operands[1]),
+            None => graph.select(operands[0], operands[1], operands[2]),
+        };
+        self.simplified.insert(id, result);
+        result
+    }
+}

@@ -30,6 +30,7 @@ from tests.schedules.random_schedules import (
 )
 from tests.shrinking import shrinking
 from tests.timed.random_designs import random_design
+from tests.timed.random_hazards import random_hazards
 from tests.timed.random_operators import INPUTS, OUTPUTS, TRIPS, random_operators
 from tests.timed.round_trips import random_round_trips
 from tests.verilog.tools import highest_up_to
@@ -191,6 +192,16 @@ def test_schedules(seed):
     with shrinking(f"timed-schedule-{seed}", lambda: source + "\n".join(steps), check):
         draw_steps(draw, scheduled(source), draw.randint(2, 7), steps, Tally())
         check(source + "\n".join(steps))
+
+
+@pytest.mark.parametrize("seed", seeds(4))
+def test_hazards(seed):
+    source, make_arguments = random_hazards(seed)
+    print(source)
+    schedule = allo.customize(source, global_vars=NAMES)
+    expected = outcomes(schedule.build("interpreter"), make_arguments)
+    assert not isinstance(expected[-1], str)
+    assert agreed(schedule, lambda built: outcomes(built, make_arguments), seed) == expected
 
 
 @pytest.mark.parametrize("seed", seeds(4))

@@ -1,0 +1,48 @@
+"""Cycles of loops with hazards, with no schedule, and the area of the logic that removes them.
+
+Float operators have Dynamatic's stages. "Static" is the same design with `dynamic=False`. Area and
+clock are the compiler's estimates. A loop at a shorter interval also shares fewer operators, which
+is counted with the rest.
+"""
+
+from typing import Any
+
+import numpy as np
+
+import alluvion as allo
+from benchmarks.hardware.irregular import Case, cases
+from benchmarks.harness import Target, format_table
+
+LATENCIES = {"add": 9, "multiply": 4}
+
+
+def outcome(module: Any, case: Case) -> list[bytes]:
+    arguments = case.fresh_arguments()
+    result = module(*arguments)
+    return [np.asarray(each).tobytes() for each in [*arguments, result or 0]]
+
+
+def run() -> list[Target]:
+    rows: list[list[str | float]] = []
+    targets, wrong = [], 0
+    for name, case in cases().items():
+        s = allo.customize(case.kernel)
+        expected = outcome(s.build("interpreter"), case)
+        both = [s.build("timed", latencies=LATENCIES, dynamic=each) for each in (False, True)]
+        wrong += sum(outcome(module, case) != expected for module in both)
+        areas = [module.resources.total for module in both]
+        rows.append(
+            [
+                name,
+                case.items,
+                *(module.cycles for module in both),
+                case.goal,
+                " -> ".join(str(area.lookup_tables) for area in areas),
+                " -> ".join(str(area.flip_flops) for area in areas),
+                " -> ".join(f"{module.megahertz:.0f}" for module in both),
+            ]
+        )
+        targets.append(Target(f"{name}: cycles", both[1].cycles, case.goal, unit="", at_most=True))
+    headings = ["Design", "Items", "Static", "Cycles", "Goal", "Lookup tables", "Flip-flops", "MHz"]
+    print(format_table(headings, rows), flush=True)
+    return [*targets, Target("Wrong results", wrong, 0, unit="", at_most=True, required=True)]

@@ -1,0 +1,193 @@
+"""Seeded random loops whose trips may depend on each other: through addresses that repeat, updates that
+only some trips make, early exits and empty rows. Their items come from an array or from streams."""
+
+import random
+
+import numpy as np
+
+from tests.dataflow.random_networks import indent
+
+ITEMS = 96
+# Odd sizes leave addresses that exist on the port and not in the array.
+SIZES = [11, 16, 21]
+
+KERNEL = """
+def top(X: int32[{length}], T: int32[{size}], F: float32[{size}], Y: int32[{items}], R: int32[8]):
+{body}
+"""
+REGION = """
+@df.region()
+def top(X: int32[{items}], T: int32[{size}], F: float32[{size}], Y: int32[{items}], R: int32[8]):
+    source: Stream[int32, {depths[0]}]
+    sink: Stream[int32, {depths[1]}]
+    @df.kernel(mapping=[1], args=[X])
+    def feed(x: int32[{items}]):
+        for n in range({items}):
+{pauses[0]}
+            source.put(x[n])
+    @df.kernel(mapping=[1], args=[T, F, R])
+    def work(T: int32[{size}], F: float32[{size}], R: int32[8]):
+{body}
+    @df.kernel(mapping=[1], args=[Y])
+    def drain(y: int32[{items}]):
+        n: int32 = 0
+        while True:
+            item = sink.get()
+            if item == -1:
+                break
+            y[n % {items}] += item
+{pauses[1]}
+            n += 1
+"""
+
+
+class Writer:
+    def __init__(self, seed: int) -> None:
+        self.pick = random.Random(seed)
+        self.size = self.pick.choice(SIZES)
+        self.has_streams = self.chance(0.45)
+
+    def chance(self, probability: float) -> bool:
+        return self.pick.random() < probability
+
+    def address(self) -> str:
+        choices = ["a", "a", "a", "b", "b", "place", f"(a + 1) % {self.size}", f"k % {self.size}"]
+        return self.pick.choice(choices)
+
+    def condition(self) -> str:
+        fresh = ["v & 7 == 1", "v & 3 != 0", "v > 200", "v * v & 48 == 16", "a == b"]
+        carried = ["count & 3 == 1", "T[a] & 1 == 1", "own[b] > 9", "float(v) > 180.5"]
+        return self.pick.choice(fresh if self.chance(0.7) else carried)
+
+    def through_memory(self) -> list[str]:
+        array, here, there = self.pick.choice(["T", "T", "own"]), self.address(), self.address()
+        element = f"{array}[{here}]"
+        return self.pick.choice(
+            [
+                [f"{element} += v"],
+                [f"{element} += 1"],
+                [f"{element} = {array}[{there}] ^ v"],
+                [f"count += {element}", f"{array}[{there}] = v"],
+                [f"{element} = v", f"count ^= {array}[{there}]"],
+                [f"if {element} & 3 != 2:", f"    {element} += v"],
+                ["if v & 1:", f"    {element} += 3", "else:", f"    {array}[{there}] -= v"],
+                [f"{element} = {element} * v + 1"],
+                ["grid[a % 3, b % 5] += v"],
+            ]
+        )
+
+    def slow_update(self) -> list[str]:
+        element = f"F[{self.address()}]"
+        return self.pick.choice(
+            [
+                [f"{element} += float(v)"],
+                [f"{element} = F[{self.address()}] * 0.5"],
+                [f"if {element} < 300.0:", f"    {element} += 77.0"],
+                [f"if {self.condition()}:", "    total += float(v)"],
+                [f"if {self.condition()}:", "    total = total * 0.5", "    F[b] = total"],
+                [f"if {self.condition()}:", "    product = product * (v | 1) + 1"],
+            ]
+        )
+
+    def output(self) -> list[str]:
+        value = self.pick.choice(["v", "count", "v * v * v", "own[a]", "place", "product"])
+        return [f"sink.put({value} & 65535)" if self.has_streams else f"Y[k] += {value}"]
+
+    def statement(self, kinds: list) -> list[str]:
+        lines = self.pick.choice(kinds)()
+        return [f"if {self.condition()}:", *indent(lines)] if self.chance(0.2) else lines
+
+    def step(self) -> list[str]:
+        moves = f"place = 0 if v & 7 == 0 or place == {self.size - 1} else place + 1"
+        skips = ["if v & 7 == 5:", "    continue"]
+        return self.pick.choice([[moves], [moves], ["count += v"], ["count = count * 3 + 1"], skips])
+
+    def exit(self) -> list[str]:
+        tests = ["v & 15 == 3", "v * v > 61000", "float(v) * 0.5 > 121.0", "T[a] & 15 == 7"]
+        tests += ["count & 15 == 9", "product & 31 == 3", "total > 900.0", "own[b] > 300"]
+        before = self.pick.choice([[], [], ["count += 5"], ["T[b] = k"]])
+        return [f"if {self.pick.choice(tests)}:", *indent([*before, "break"])]
+
+    def trip(self, exits: bool) -> list[str]:
+        """`k` is the number of its item."""
+        theme = self.pick.choice([self.through_memory, self.slow_update, self.step])
+        kinds = [theme, theme, theme, self.through_memory, self.step, self.output]
+        statements = [self.statement(kinds) for _ in range(self.pick.randint(1, 3))]
+        for _ in range(self.pick.choice([1, 1, 2]) if exits else 0):
+            statements.insert(self.pick.randint(0, len(statements)), self.exit())
+        item = ["v = source.get()", "taken += 1"] if self.has_streams else ["v = X[k]"]
+        mask = 15 if self.size >= 16 else 7
+        addresses = [f"a = v & {mask}", f"b = v >> 4 & {mask}"]
+        return [*item, *addresses, *(line for lines in statements for line in lines)]
+
+    def loop(self, items: int) -> list[str]:
+        """It takes at most so many items."""
+        kind = self.pick.choice(["for", "for", "break", "break", "while", "packets", "rows", "scan"])
+        if kind == "scan" and not self.has_streams:
+            # Only the last element's value keeps it within the array.
+            scan = ["while X[cursor] * X[cursor] != 65025:", "    k = cursor", "    cursor += 1"]
+            return [f"cursor = {ITEMS - items}", *scan, *indent(self.trip(self.chance(0.3)))]
+        if kind == "while":
+            test = self.pick.choice(["", " and count & 31 != 7", " and T[cursor & 7] & 15 != 1"])
+            head = [f"while cursor < {items}{test}:", "    k = cursor", "    cursor += 1"]
+            return ["cursor = 0", *head, *indent(self.trip(self.chance(0.6)))]
+        if kind in ("packets", "rows"):
+            length = items // 4
+            bound = length if kind == "packets" else f"T[row] & {length // 2 - 1}"
+            inner = [f"for column in range({bound}):", f"    k = row * {length} + column"]
+            inner += indent(self.trip(kind == "packets" or self.chance(0.2)))
+            before = self.pick.choice([[], [], ["count = row"], ["own[row] += 1"]])
+            after = self.pick.choice([[], ["count ^= row"], ["R[7] += count"]])
+            return ["for row in range(4):", *indent([*before, *inner, *after])]
+        return [f"for n in range({items}):", "    k = n", *indent(self.trip(kind != "for"))]
+
+    def body(self) -> list[str]:
+        lines = [f"{name}: int32 = 0" for name in ("count", "place", "cursor", "taken", "k")]
+        lines += ["product: int32 = 1", "total: float32 = 0.0"]
+        lines += [f"own: int32[{self.size}] = 0", "grid: int32[3, 5] = 0"]
+        loops = self.pick.choice([1, 1, 2])
+        for _ in range(loops):
+            lines += self.loop(ITEMS // loops // 32 * 32)
+        results = ["count", "place", "cursor", "product", "int(total)"]
+        # What is left out is dead after the loop.
+        lines += [f"R[{number}] = {each}" for number, each in enumerate(results) if self.chance(0.7)]
+        lines += [f"for n in range({self.size}):", "    R[6] = R[6] * 3 + own[n] + grid[n % 3, n % 5]"]
+        if self.has_streams:
+            lines += [f"for n in range({ITEMS} - taken):", "    R[5] += source.get()", "sink.put(-1)"]
+        return lines
+
+    def pause(self, item: str) -> str:
+        """Makes a neighbour slow and uneven, so that the loop's trips drift apart."""
+        lines = ["pass"]
+        if self.chance(0.6):
+            lines = [f"if {item} & 12 == 4:", f"    for pause in range({item} & 3):", "        pass"]
+        return "\n".join(" " * 12 + line for line in lines)
+
+    def source(self) -> str:
+        margin = " " * (8 if self.has_streams else 4)
+        return (REGION if self.has_streams else KERNEL).format(
+            body="\n".join(margin + line for line in self.body()),
+            items=ITEMS,
+            length=self.pick.choice([ITEMS, ITEMS, "..."]),
+            size=self.size,
+            depths=[self.pick.choice([1, 2, 2, 8]) for _ in range(2)],
+            pauses=[self.pause("x[n]"), self.pause("item")],
+        )
+
+
+def random_hazards(seed: int):
+    """The source, and a function that gives the arguments of each call."""
+    writer = Writer(seed)
+
+    def make_arguments(call):
+        numbers = np.random.default_rng([seed, call])
+        items = numbers.integers(0, 255, ITEMS, np.int32)
+        # Items repeat at every short distance.
+        for position in np.flatnonzero(numbers.random(ITEMS) < (0.5, 0.15)[call % 2]):
+            items[position] = items[position - numbers.integers(1, 6)]
+        items[-1] = 255
+        table = numbers.integers(0, 50, writer.size, np.int32)
+        outputs = [np.zeros(length, np.int32) for length in (ITEMS, 8)]
+        return [items, table, table.astype(np.float32), *outputs]
+
+    return writer.source(), make_arguments

@@ -1,6 +1,6 @@
 """Cycles of loops with hazards, with no schedule, and the area of the logic that removes them.
 
-Float operators have Dynamatic's stages. "Static" is the same design with `dynamic=False`. Area and
+Float operators have Dynamatic's stages. "Static" is the same design with `static=True`. Area and
 clock are the compiler's estimates. A loop at a shorter interval also shares fewer operators, which
 is counted with the rest.
 """
@@ -28,9 +28,9 @@ def run() -> list[Target]:
     for name, case in cases().items():
         s = allo.customize(case.kernel)
         expected = outcome(s.build("interpreter"), case)
-        both = [s.build("timed", latencies=LATENCIES, dynamic=each) for each in (False, True)]
+        both = [s.build("timed", latencies=LATENCIES, static=each) for each in (True, False)]
         wrong += sum(outcome(module, case) != expected for module in both)
-        areas = [module.resources.total for module in both]
+        areas = [module.resources for module in both]
         rows.append(
             [
                 name,

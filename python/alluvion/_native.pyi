@@ -228,6 +228,7 @@ class Hardware:
         megahertz: float,
         latencies: list[tuple[str, int]],
         stallable: bool,
+        is_static: bool,
     ) -> Hardware: ...
     part: Part
     def modules(self) -> list[tuple[str, str]]: ...

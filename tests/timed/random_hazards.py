@@ -110,9 +110,9 @@ class Writer:
 
     def trip(self, exits: bool) -> list[str]:
         """`k` is the number of its item."""
-        theme = self.pick.choice([self.through_memory, self.slow_update, self.step])
+        theme = self.pick.choice([self.through_memory, self.slow_update, self.slow_update, self.step])
         kinds = [theme, theme, theme, self.through_memory, self.step, self.output]
-        statements = [self.statement(kinds) for _ in range(self.pick.randint(1, 3))]
+        statements = [self.statement(kinds) for _ in range(self.pick.choice([1, 1, 2, 2, 3]))]
         for _ in range(self.pick.choice([1, 1, 2]) if exits else 0):
             statements.insert(self.pick.randint(0, len(statements)), self.exit())
         item = ["v = source.get()", "taken += 1"] if self.has_streams else ["v = X[k]"]

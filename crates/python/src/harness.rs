@@ -114,18 +114,21 @@ pub struct HardwareSettings {
     frequency: f64,
     latencies: BTreeMap<String, usize>,
     stallable: bool,
+    #[pyo3(item("static"))]
+    is_static: bool,
     stalls: f64,
     seed: u64,
 }
 
 impl From<Settings> for HardwareSettings {
     fn from(Settings { options, stalls: Stalls { chance, seed } }: Settings) -> Self {
-        let Options { part, megahertz, latencies, stallable } = options;
+        let Options { part, megahertz, latencies, stallable, is_static } = options;
         Self {
             part: part.name.clone(),
             frequency: megahertz,
             latencies: latencies.into_iter().collect(),
             stallable,
+            is_static,
             stalls: chance,
             seed,
         }
@@ -135,11 +138,12 @@ impl From<Settings> for HardwareSettings {
 /// `verilate` takes a `Harness`, and gives the bytes of its simulator.
 #[pyfunction]
 pub fn add_hardware(saved: &[u8], settings: HardwareSettings, verilate: &Bound<PyAny>) -> PyResult<Vec<u8>> {
-    let HardwareSettings { part, frequency, latencies, stallable, stalls, seed } = settings;
+    let HardwareSettings { part, frequency, latencies, stallable, is_static, stalls, seed } = settings;
     let options = Options {
         megahertz: frequency,
         latencies: latencies.into_iter().collect(),
         stallable,
+        is_static,
         part: Arc::new(Part::named(&part).map_err(|problem| our_error("ProgramError", problem))?),
     };
     let settings = Settings { options, stalls: Stalls { chance: stalls, seed } };

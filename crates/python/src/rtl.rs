@@ -79,9 +79,10 @@ impl PyHardware {
         megahertz: f64,
         latencies: Vec<(String, usize)>,
         stallable: bool,
+        is_static: bool,
     ) -> PyResult<Self> {
         let part = part.map_or_else(Part::usual, |part| part.0.clone());
-        let options = Options { part, megahertz, latencies, stallable };
+        let options = Options { part, megahertz, latencies, stallable, is_static };
         build_stage(|| Design::new(&module.0, &options)).map(|design| Self(Arc::new(design)))
     }
 

@@ -19,11 +19,13 @@ pub struct Options {
     pub latencies: Vec<(String, usize)>,
     /// Adds the input `stall`, for memories that cannot always answer.
     pub stallable: bool,
+    /// Leaves out the logic for hazards, so that each loop assumes the worst.
+    pub is_static: bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { part: Part::usual(), megahertz: 100.0, latencies: Vec::new(), stallable: false }
+        Self { part: Part::usual(), megahertz: 100.0, latencies: Vec::new(), stallable: false, is_static: false }
     }
 }
 

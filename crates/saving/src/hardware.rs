@@ -24,13 +24,16 @@ pub struct Settings {
 impl Settings {
     fn text(&self) -> String {
         let Self {
-            options: Options { part, megahertz, latencies, stallable },
+            options: Options { part, megahertz, latencies, stallable, is_static },
             stalls: Stalls { chance, seed },
         } = self;
         let mut text = format!(
             "part {}\nmegahertz {megahertz}\nstallable {stallable}\nstalls {chance}\nseed {seed}\n",
             part.name
         );
+        if *is_static {
+ text += "static true\n";
+}
         latencies.iter().for_each(|(operator, stages)| _ = writeln!(text, "{operator} {stages}"));
         text
     }
@@ -42,6 +45,7 @@ impl Settings {
                 ("part", name) => settings.options.part = Part::named(name).ok()?.into(),
                 ("megahertz", value) => settings.options.megahertz = value.parse().ok()?,
                 ("stallable", value) => settings.options.stallable = value.parse().ok()?,
+                ("static", value) => settings.options.is_static = value.parse().ok()?,
                 ("stalls", value) => settings.stalls.chance = value.parse().ok()?,
                 ("seed", value) => settings.stalls.seed = value.parse().ok()?,
                 (operator, stages) => {

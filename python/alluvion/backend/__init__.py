@@ -41,7 +41,7 @@ def _verilog(module: Module, **options: Any) -> Any:
 
 _CPU = ("processor",)
 _HLS = ("mode", "project", "configs", "wrap_io", "use_memory")
-_HARDWARE = ("part", "frequency", "latencies", "stallable", "interface", "bus_width")
+_HARDWARE = ("part", "frequency", "latencies", "stallable", "static", "interface", "bus_width")
 _SIMULATION = ("project", "simulator", "waveform", "stalls", "seed", "optimize")
 _TARGETS = {
     "llvm": _Target(llvm.LLVMModule, _CPU, ignored=_HLS),

@@ -43,6 +43,7 @@ class ScheduledHardware:
         interface: str = "ports",
         bus_width: int | None = None,
         part: str | Part | None = None,
+        static: bool = False,
     ) -> None:
         if interface not in ("ports", "axi"):
             raise ValueError(f"unknown interface {interface!r}; choose from ports, axi")
@@ -54,7 +55,7 @@ class ScheduledHardware:
             raise TypeError(f"`part` must be a name, such as 'LFE5U-25F-6', not {part!r}")
         chosen = Part(part) if isinstance(part, str) else part
         stages = list((latencies or {}).items())
-        self.hardware = Hardware(self.module, chosen, frequency, stages, stallable)
+        self.hardware = Hardware(self.module, chosen, frequency, stages, stallable, static)
         self.part = self.hardware.part
         self.axi = (
             AxiWrapper.of(self.hardware, self.module, bus_width) if interface == "axi" else None

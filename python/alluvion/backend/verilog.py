@@ -61,6 +61,7 @@ class VerilogModule(ScheduledHardware, Launcher):
             "frequency": self.frequency,
             "latencies": {},
             "stallable": False,
+            "static": False,
         }
         self._options |= {name: value for name, value in options.items() if value}
         self._options["part"] = self.part.name

@@ -114,6 +114,7 @@ pub struct Scheduler {
     /// The logic that fits in one cycle.
     budget: Delay,
     latencies: Vec<(String, usize)>,
+    is_static: bool,
     /// A unit takes new operands in every cycle. Its latency is its depth, so its result comes from a register.
     pub units: PrimaryMap<UnitId, GraphSchedule>,
     /// For the nodes that proved to be on a path that is too long, how many times as slow they are taken to be.
@@ -129,6 +130,7 @@ impl Scheduler {
             part: options.part.clone(),
             budget: period.saturating_sub(options.part.delays.of(Element::Register)).max(1),
             latencies: options.latencies.clone(),
+is_static: options.is_static,
             units: PrimaryMap::new(),
             stretches: FxHashMap::default(),
             origins: FxHashMap::default(),
@@ -165,7 +167,7 @@ impl Scheduler {
             let step = &circuit.steps[id];
 let mut schedule = schedule_step(&circuit, step, &self.problem(&circuit, step, &graph, None, &users));
             let is_limited = schedule.timing.pipeline.as_ref().is_some_and(|pipeline| pipeline.limit.is_some());
-            if is_limited && let Some(remedied) = self.remedy(&circuit, id, &users, &schedule) {
+            if is_limited && !self.is_static && let Some(remedied) = self.remedy(&circuit, id, &users, &schedule) {
                 plain.get_or_insert_with(|| Arc::new(circuit.clone()));
                 let rewritten = remedied.rewritten;
                 (circuit.steps[id], circuit.storages) = (rewritten.step, rewritten.storages);

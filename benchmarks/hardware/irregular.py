@@ -1,4 +1,4 @@
-"""Loops whose trips may depend on each other, written as they first come to mind, with their inputs.
+"""Loops whose trips may depend on each other, in their natural form, with their inputs.
 
 The first twelve follow kernels of Dynamatic's integration tests (EPFL-LAP/dynamatic at 4263d9a7a),
 and their inputs give about the same numbers of trips. Random inputs are drawn afresh.

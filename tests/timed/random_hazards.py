@@ -1,5 +1,5 @@
-"""Seeded random loops whose trips may depend on each other: through addresses that repeat, updates that
-only some trips make, early exits and empty rows. Their items come from an array or from streams."""
+"""Seeded random loops whose trips may depend on each other: through addresses that repeat, rare
+updates, early exits and empty rows. Their items come from an array or from streams."""
 
 import random
 
@@ -100,7 +100,9 @@ class Writer:
     def step(self) -> list[str]:
         moves = f"place = 0 if v & 7 == 0 or place == {self.size - 1} else place + 1"
         skips = ["if v & 7 == 5:", "    continue"]
-        return self.pick.choice([[moves], [moves], ["count += v"], ["count = count * 3 + 1"], skips])
+        return self.pick.choice(
+            [[moves], [moves], ["count += v"], ["count = count * 3 + 1"], skips]
+        )
 
     def exit(self) -> list[str]:
         tests = ["v & 15 == 3", "v * v > 61000", "float(v) * 0.5 > 121.0", "T[a] & 15 == 7"]
@@ -110,7 +112,9 @@ class Writer:
 
     def trip(self, exits: bool) -> list[str]:
         """`k` is the number of its item."""
-        theme = self.pick.choice([self.through_memory, self.slow_update, self.slow_update, self.step])
+        theme = self.pick.choice(
+            [self.through_memory, self.slow_update, self.slow_update, self.step]
+        )
         kinds = [theme, theme, theme, self.through_memory, self.step, self.output]
         statements = [self.statement(kinds) for _ in range(self.pick.choice([1, 1, 2, 2, 3]))]
         for _ in range(self.pick.choice([1, 1, 2]) if exits else 0):
@@ -122,7 +126,9 @@ class Writer:
 
     def loop(self, items: int) -> list[str]:
         """It takes at most so many items."""
-        kind = self.pick.choice(["for", "for", "break", "break", "while", "packets", "rows", "scan"])
+        kind = self.pick.choice(
+            ["for", "for", "break", "break", "while", "packets", "rows", "scan"]
+        )
         if kind == "scan" and not self.has_streams:
             # Only the last element's value keeps it within the array.
             scan = ["while X[cursor] * X[cursor] != 65025:", "    k = cursor", "    cursor += 1"]
@@ -150,17 +156,30 @@ class Writer:
             lines += self.loop(ITEMS // loops // 32 * 32)
         results = ["count", "place", "cursor", "product", "int(total)"]
         # What is left out is dead after the loop.
-        lines += [f"R[{number}] = {each}" for number, each in enumerate(results) if self.chance(0.7)]
-        lines += [f"for n in range({self.size}):", "    R[6] = R[6] * 3 + own[n] + grid[n % 3, n % 5]"]
+        lines += [
+            f"R[{number}] = {each}" for number, each in enumerate(results) if self.chance(0.7)
+        ]
+        lines += [
+            f"for n in range({self.size}):",
+            "    R[6] = R[6] * 3 + own[n] + grid[n % 3, n % 5]",
+        ]
         if self.has_streams:
-            lines += [f"for n in range({ITEMS} - taken):", "    R[5] += source.get()", "sink.put(-1)"]
+            lines += [
+                f"for n in range({ITEMS} - taken):",
+                "    R[5] += source.get()",
+                "sink.put(-1)",
+            ]
         return lines
 
     def pause(self, item: str) -> str:
         """Makes a neighbour slow and uneven, so that the loop's trips drift apart."""
         lines = ["pass"]
         if self.chance(0.6):
-            lines = [f"if {item} & 12 == 4:", f"    for pause in range({item} & 3):", "        pass"]
+            lines = [
+                f"if {item} & 12 == 4:",
+                f"    for pause in range({item} & 3):",
+                "        pass",
+            ]
         return "\n".join(" " * 12 + line for line in lines)
 
     def source(self) -> str:

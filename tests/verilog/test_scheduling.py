@@ -190,12 +190,13 @@ def test_the_arms_of_a_branch_share_a_port():
     assert intervals(run(route)) == [("n", 1)]
 
 
-def test_a_histogram_waits_for_its_memory():
+def test_a_static_histogram_waits_for_its_memory():
     def histogram(pixels: uint8[40], counts: int32[16]):
         for n in range(40):
             counts[pixels[n]] += 1
 
-    (loop,) = run(histogram, np.repeat(np.arange(10, dtype=np.uint8), 4), np.zeros(16, int)).loops
+    pixels = np.repeat(np.arange(10, dtype=np.uint8), 4)
+    (loop,) = run(histogram, pixels, np.zeros(16, int), static=True).loops
     assert loop.interval == 2 and "`counts`" in loop.limit
 
 

@@ -61,7 +61,13 @@ impl Design {
         let mut reached = 0.0;
         if options.part.chip.is_some() {
             let closed;
-            (closed, reached) = scheduled.close(&units, options)?;
+            (closed, reached) = match scheduled.close(&units, options) {
+                // A slower design is better than none.
+                Err(_) if scheduled.circuits.values().any(ScheduledCircuit::has_remedies) => {
+                    return Self::attempt(module, &Options { is_static: true, ..options.clone() });
+                }
+                outcome => outcome?,
+            };
             netlist.get_or_init(|| closed);
         }
         for (name, circuit) in &scheduled.circuits {
@@ -69,7 +75,7 @@ impl Design {
                 schedule::verify(circuit).map_err(broken_rule)?;
             }
             mark_stages(&mut program.functions[name], circuit);
-mark_interlocks(&mut program.functions[name], &circuit.circuit);
+            mark_interlocks(&mut program.functions[name], &circuit.circuit);
         }
         Ok((Self { program, remarks, options: options.clone(), units, scheduled, netlist }, reached))
     }

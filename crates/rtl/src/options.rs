@@ -25,7 +25,13 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Self { part: Part::usual(), megahertz: 100.0, latencies: Vec::new(), stallable: false, is_static: false }
+        Self {
+            part: Part::usual(),
+            megahertz: 100.0,
+            latencies: Vec::new(),
+            stallable: false,
+            is_static: false,
+        }
     }
 }
 

@@ -32,8 +32,8 @@ impl Settings {
             part.name
         );
         if *is_static {
- text += "static true\n";
-}
+            text += "static true\n";
+        }
         latencies.iter().for_each(|(operator, stages)| _ = writeln!(text, "{operator} {stages}"));
         text
     }

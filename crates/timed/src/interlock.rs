@@ -45,7 +45,8 @@ impl Watch {
         let mut storages = Vec::new();
         for (sites, count) in sites.conflicts.iter().zip(counts) {
             let places = count * (sites.len() + 1);
-            let [elements, trips] = [(); 2].map(|()| builder.allocate(ArrayType::new(Scalar::Index, &[places]), None));
+            let [elements, trips] =
+                [(); 2].map(|()| builder.allocate(ArrayType::new(Scalar::Index, [places]), None));
             let [next_place, rival] = [(); 2].map(|()| builder.variable(Scalar::Index, None));
             storages.push(Claims { elements, trips, places, next_place, rival, sites: sites.clone() });
         }
@@ -82,7 +83,11 @@ impl Watch {
             let rival = read(builder, own.rival);
             let distance = Affine::from(trip) - Affine::from(rival);
             let exists = builder.compare_with(Predicate::NotEqual, rival, 0);
-            let is_near = builder.compare_affine(Predicate::LessEqual, distance.clone(), (own.sites.len() as i64).into());
+            let is_near = builder.compare_affine(
+                Predicate::LessEqual,
+                distance.clone(),
+                (own.sites.len() as i64).into(),
+            );
             let conflicts = builder.binary(Binary::And, exists, is_near);
             builder.if_then(conflicts, |builder| tell(builder, distance + (own.sites.start as i64 - 1)));
             builder.set(own.rival, 0);
@@ -97,7 +102,8 @@ impl Watch {
 impl Claims {
     fn check(&self, builder: &mut Builder, element: Value, trip: Value) {
         builder.for_range(None, 0.into(), (self.places as i64).into(), |builder, place| {
-            let [claimed, claimant] = [self.elements, self.trips].map(|ring| builder.load(ring, vec![place.into()]));
+            let [claimed, claimant] =
+                [self.elements, self.trips].map(|ring| builder.load(ring, vec![place.into()]));
             let is_same = builder.compare(Predicate::Equal, claimed, element);
             let is_earlier = builder.compare(Predicate::Less, claimant, trip);
             let conflicts = builder.binary(Binary::And, is_same, is_earlier);

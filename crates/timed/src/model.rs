@@ -341,7 +341,12 @@ impl FunctionModel {
         let first_call = self.site_steps.iter().position(|own| *own == number).map(|site| self.sites[site]);
         let late = first_call.is_some_and(|call| interlock.stage > call.stage as usize + pipeline.interval);
         let mut add = |action, distance: usize| {
-            self.sites.push(WaitSite { action, late, stage: interlock.stage as u32, target: distance as u32 });
+            self.sites.push(WaitSite {
+                action,
+                late,
+                stage: interlock.stage as u32,
+                target: distance as u32,
+            });
             self.site_steps.push(number);
             self.spans.push(step.span.clone());
             self.sites.len() - 1

@@ -22,7 +22,9 @@ impl FunctionAssembler<'_, '_> {
         if stage < datapath.interval {
             *choice = choice.take().map(|remains| remains & continues);
         } else {
-            let ends = self.builder.wire(&format!("{}_ends", stages.id), stages.valid.bit(stage) & !continues);
+            let ends =
+                self.builder.wire(&format!("{}_ends", stages.id), stages.valid.bit(stage) & !continues);
+            datapath.define(&mut self.builder, exit, ends);
             stages.exit = Some(LateExit { stage, ends });
         }
     }
@@ -48,7 +50,8 @@ impl FunctionAssembler<'_, '_> {
                         let (writes, address) = access_at(claim, stage);
                         let mut meets = stages.valid.bit(stage) & writes;
                         if !layout.is_registers() {
-                            meets = meets & Expression::arithmetic(Arithmetic::Equal, false, wanted.clone(), address);
+                            meets = meets
+                                & Expression::arithmetic(Arithmetic::Equal, false, wanted.clone(), address);
                         }
                         matches.push(meets);
                     }
@@ -57,6 +60,7 @@ impl FunctionAssembler<'_, '_> {
             }
         }
         let conflict = builder.wire(&format!("{}_conflict", stages.id), Expression::any(conflicts));
+        datapath.define(builder, id, conflict);
         stages.conflict = Some((interlock.stage, conflict));
     }
 }

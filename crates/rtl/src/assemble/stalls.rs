@@ -103,8 +103,14 @@ impl FunctionAssembler<'_, '_> {
 
     /// Drives `advance`, and gives whether a stage can ever hold. Those after the last call, or after the
     /// interlock, never wait.
-    pub(super) fn add_stall_logic(&mut self, Stages { id, valid, datapath, calls, exit, conflict }: &Stages) -> bool {
-        let waiting = conflict.map(|(stage, _)| stage).or(calls.last().map(|last| last.stage)).map_or(0, |last| last + 1);
+    pub(super) fn add_stall_logic(
+        &mut self,
+        Stages { id, valid, datapath, calls, exit, conflict }: &Stages,
+    ) -> bool {
+        let waiting = conflict
+            .map(|(stage, _)| stage)
+            .or(calls.last().map(|last| last.stage))
+            .map_or(0, |last| last + 1);
         // From the last stage that waits back to the first.
         let mut moves: Vec<Signal> = Vec::new();
         let mut queues = vec![StagesAhead::default(); datapath.interval];
@@ -116,7 +122,9 @@ impl FunctionAssembler<'_, '_> {
             }
             let makes_calls = calls.iter().any(|call| call.stage == stage);
             // This is the only stage with calls that a guessed iteration can reach.
-            if let Some(exit) = exit.as_ref().filter(|exit| makes_calls && exit.stage == stage + datapath.interval) {
+            if let Some(exit) =
+                exit.as_ref().filter(|exit| makes_calls && exit.stage == stage + datapath.interval)
+            {
                 ready = ready & !exit.ends;
             }
             if let Some((_, conflict)) = conflict.filter(|(own, _)| *own == stage) {

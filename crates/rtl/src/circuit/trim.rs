@@ -3,7 +3,9 @@
 use cranelift_entity::{EntitySet, PrimaryMap, SecondaryMap};
 use rustc_hash::FxHashMap;
 
-use super::{BankId, Circuit, Graph, Home, NodeId, Operator, StepId, StepLogic, Storage, StorageId, Stream, StreamId};
+use super::{
+    BankId, Circuit, Graph, Home, NodeId, Operator, StepId, StepLogic, Storage, StorageId, Stream, StreamId,
+};
 
 /// The demand of a user that needs the exact value.
 pub const EVERYTHING: u32 = u32::MAX;
@@ -32,7 +34,9 @@ impl Graph {
                     (Operator::Append(count), _) => width.saturating_sub(count),
                     (Operator::ShiftLeft, 1) | (Operator::Select | Operator::Lookup, 0) => EVERYTHING,
                     (Operator::ShiftRight | Operator::Equal | Operator::Less, _) => EVERYTHING,
-                    (Operator::Unit(_) | Operator::Choice | Operator::Exit | Operator::Interlock, _) => EVERYTHING,
+                    (Operator::Unit(_) | Operator::Choice | Operator::Exit | Operator::Interlock, _) => {
+                        EVERYTHING
+                    }
                     (
                         Operator::Write(_)
                         | Operator::Load(_)

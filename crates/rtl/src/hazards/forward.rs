@@ -33,9 +33,8 @@ struct Stored {
 
 pub fn can_forward(step: &StepLogic, id: StorageId, storage: &Storage) -> bool {
     let is_own = |operator| access_of(operator).is_some_and(|(own, _)| own == id);
-    let is_near = |each: &Dependence| {
-        each.distance <= MAX_DISTANCE && read_after_write(&step.graph, each) == Some(id)
-    };
+    let is_near =
+        |each: &Dependence| each.distance <= MAX_DISTANCE && read_after_write(&step.graph, each) == Some(id);
     !storage.layout.is_registers()
         && step.graph.nodes.values().filter(|node| is_own(node.operator)).count() <= MAX_ACCESSES
         && step.dependences.iter().any(is_near)

@@ -113,7 +113,8 @@ pub fn interlock(
         let found = accesses(&plain, id, &storages[id], &late)?;
         let [checks, claims] = [found.checks, found.claims].map(|accesses| {
             let add = |access: &SourceAccess| {
-                operands.extend([graph.all(&access.guard), port_address(graph, &storages[id], access.address)]);
+                operands
+                    .extend([graph.all(&access.guard), port_address(graph, &storages[id], access.address)]);
                 (access.number, operands.len() - 2)
             };
             accesses.into_iter().map(add).collect()

@@ -74,8 +74,11 @@ pub fn explain(circuit: &Circuit, step: &StepLogic, obstacle: Obstacle, interval
         Obstacle::Exit => because("that long passes before it knows whether to go on", &step.span)
             .help("a loop with a known number of trips, and no `break`, need not wait"),
         Obstacle::Order(dependence) => match dependence.cause {
-            Cause::Exit => because("what a trip does must wait until the one before has not ended the loop", &graph[dependence.to].span)
-                .help("make the test that ends the loop independent of what the loop stores or gets, or cheaper"),
+            Cause::Exit => because(
+                "what a trip does must wait until the one before has not ended the loop",
+                &graph[dependence.to].span,
+            )
+            .help("make the test that ends the loop independent of what the loop stores or gets, or cheaper"),
             Cause::Storage(storage) | Cause::Conflict(storage, _) => {
                 let when = if dependence.distance > 1 {
                     format!("{} trips before", dependence.distance)

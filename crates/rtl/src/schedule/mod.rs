@@ -19,7 +19,9 @@ pub use print::print;
 use rustc_hash::FxHashMap;
 pub use verify::verify;
 
-use crate::circuit::{Cause, Circuit, Graph, GraphId, Interlocked, NodeId, Operator, StepId, StepLogic, Unit, UnitId, Units};
+use crate::circuit::{
+    Cause, Circuit, Graph, GraphId, Interlocked, NodeId, Operator, StepId, StepLogic, Unit, UnitId, Units,
+};
 use crate::hazards;
 use crate::options::Options;
 use crate::part::{Delay, Element, Part};
@@ -90,6 +92,10 @@ pub struct ScheduledCircuit {
 }
 
 impl ScheduledCircuit {
+    pub fn has_remedies(&self) -> bool {
+        self.plain.is_some()
+    }
+
     /// What another schedule must start from.
     pub fn plain(&self) -> &Circuit {
         self.plain.as_deref().unwrap_or(&self.circuit)
@@ -130,7 +136,7 @@ impl Scheduler {
             part: options.part.clone(),
             budget: period.saturating_sub(options.part.delays.of(Element::Register)).max(1),
             latencies: options.latencies.clone(),
-is_static: options.is_static,
+            is_static: options.is_static,
             units: PrimaryMap::new(),
             stretches: FxHashMap::default(),
             origins: FxHashMap::default(),
@@ -141,7 +147,8 @@ is_static: options.is_static,
     pub fn stretch(&mut self, graph: GraphId, node: NodeId, factor: f32) {
         /// By then it has a stage to itself.
         const MOST: f32 = 1000.0;
-        let node = self.origins.get(&graph).and_then(|origins| origins.get(node.index()).copied()).unwrap_or(node);
+        let node =
+            self.origins.get(&graph).and_then(|origins| origins.get(node.index()).copied()).unwrap_or(node);
         let stretch = self.stretches.entry(graph).or_default().entry(node).or_insert(1.0);
         *stretch = (*stretch * factor).min(MOST);
         self.units.clear();
@@ -165,9 +172,14 @@ is_static: options.is_static,
             let graph = GraphId::Step(circuit.name.clone(), id);
             self.origins.remove(&graph);
             let step = &circuit.steps[id];
-let mut schedule = schedule_step(&circuit, step, &self.problem(&circuit, step, &graph, None, &users));
-            let is_limited = schedule.timing.pipeline.as_ref().is_some_and(|pipeline| pipeline.limit.is_some());
-            if is_limited && !self.is_static && let Some(remedied) = self.remedy(&circuit, id, &users, &schedule) {
+            let mut schedule =
+                schedule_step(&circuit, step, &self.problem(&circuit, step, &graph, None, &users));
+            let is_limited =
+                schedule.timing.pipeline.as_ref().is_some_and(|pipeline| pipeline.limit.is_some());
+            if is_limited
+                && !self.is_static
+                && let Some(remedied) = self.remedy(&circuit, id, &users, &schedule)
+            {
                 plain.get_or_insert_with(|| Arc::new(circuit.clone()));
                 let rewritten = remedied.rewritten;
                 (circuit.steps[id], circuit.storages) = (rewritten.step, rewritten.storages);
@@ -269,8 +281,10 @@ fn schedule_step(circuit: &Circuit, step: &StepLogic, problem: &Problem) -> Step
         let wanted = pipelined.wanted_interval;
         let (schedule, interval, obstacle) = schedule_loop(problem, wanted);
         let limit = obstacle.map(|obstacle| explain::explain(circuit, step, obstacle, interval));
-        let (loops, trips, interlock) = (pipelined.loops.clone(), pipelined.trips, interlock_of(step, &schedule));
-        timing.pipeline = Some(Pipeline { loops, interval, wanted, trips, limit, interlock, remedies: Vec::new() });
+        let (loops, trips, interlock) =
+            (pipelined.loops.clone(), pipelined.trips, interlock_of(step, &schedule));
+        timing.pipeline =
+            Some(Pipeline { loops, interval, wanted, trips, limit, interlock, remedies: Vec::new() });
         timing.depth = interval;
         schedule
     } else {
@@ -284,7 +298,8 @@ fn interlock_of(step: &StepLogic, GraphSchedule { slots, .. }: &GraphSchedule) -
     let stage = slots[step.graph.find(Operator::Interlock)?.0].stage;
     let span = |own: &Interlocked| {
         let writes = step.dependences.iter();
-        let writes = writes.filter(|each| matches!(each.cause, Cause::Conflict(storage, _) if storage == own.storage));
+        let writes =
+            writes.filter(|each| matches!(each.cause, Cause::Conflict(storage, _) if storage == own.storage));
         writes.map(|each| slots[each.from].stage + 1 - stage).max().unwrap_or(0)
     };
     Some(Interlock { stage, spans: step.interlocked.iter().map(span).collect() })

@@ -78,7 +78,7 @@ impl<'step> Problem<'step> {
                 Operator::Constant => Some(0),
                 Operator::Read(register) => (!written.contains(&register)).then_some(0),
                 Operator::Input(_) => None,
- operator if operator.acts() => None,
+                operator if operator.acts() => None,
                 _ if timing.latency > 0 => None,
                 // Every stage that uses it pays its delay, so it may take only a third of the cycle.
                 _ => (node.operands.iter().filter(|operand| graph[**operand].is_built()))
@@ -98,6 +98,11 @@ impl<'step> Problem<'step> {
         }
         let built = graph.built().map(|(id, _)| id).collect();
         Self { graph, storages, budget, built, timings, invariant, forward, backward }
+    }
+
+    /// Whether a node fits in a cycle that it has to itself.
+    pub fn fits_a_cycle(&self, node: NodeId) -> bool {
+        self.timings[node].setup <= self.budget
     }
 
     /// For a step that runs once. `spare` is how many ports and units it may have beyond one of each.
@@ -152,9 +157,7 @@ impl<'step> Problem<'step> {
         let mut table = ReservationTable::new(self.graph, &self.built, self.storages, interval, spare);
         let first_allowed = |each: &Dependence, slots: &SecondaryMap<NodeId, Slot>| match interval {
             None if each.distance > 0 => 0,
-            _ => {
-                (slots[each.from].stage + each.latency).saturating_sub(each.lag(interval.unwrap_or(0)))
-            }
+            _ => (slots[each.from].stage + each.latency).saturating_sub(each.lag(interval.unwrap_or(0))),
         };
         for &id in &self.built {
             if self.invariant[id].is_some() {

@@ -53,7 +53,8 @@ impl Scheduler {
                 *least = each.distance.max(1).min(*least);
             }
         }
-        let latency = |storage| hazards::update_latency(&step.graph, storage, |node| plain.slots[node].latency);
+        let latency =
+            |storage| hazards::update_latency(&step.graph, storage, |node| plain.slots[node].latency);
         let is_memory = |storage: StorageId| !circuit.storages[storage].layout.is_registers();
         let mut forwarded: Vec<_> = distances.keys().copied().collect();
         forwarded.retain(|&storage| {
@@ -136,19 +137,28 @@ impl Search<'_> {
     fn keep_if_within(&mut self, remedies: Remedies, interval: usize, share: f64) {
         let Some(rewritten) = hazards::rewrite(self.circuit, self.id, &remedies) else { return };
         let (storages, streams) = (rewritten.storages.clone(), self.circuit.streams.clone());
-        let (around, graph) =
-            (Circuit { storages, streams, ..Circuit::default() }, GraphId::Step(self.circuit.name.clone(), self.id));
+        let (around, graph) = (
+            Circuit { storages, streams, ..Circuit::default() },
+            GraphId::Step(self.circuit.name.clone(), self.id),
+        );
         let (step, origins) = (&rewritten.step, Some(&rewritten.origins[..]));
         let problem = self.scheduler.problem(&around, step, &graph, origins, self.users);
+        if step.graph.find(Operator::Interlock).is_some_and(|(node, _)| !problem.fits_a_cycle(node)) {
+            return;
+        }
         // Most candidates fail, and one attempt shows that.
         let wanted = step.pipelined.as_ref().map_or(1, |pipelined| pipelined.wanted_interval);
         if interval < wanted || !super::allows(&problem, interval) {
             return;
         }
         let mut schedule = super::schedule_step(&around, step, &problem);
-let notes = super::explain::describe_remedies(&around, &remedies, &schedule.timing);
-if let Some(pipeline) = &mut schedule.timing.pipeline { pipeline.remedies = notes; }
-        if self.cycles(&schedule) <= self.cycles(self.schedule()) * share && can_be_timed(&rewritten, &schedule) {
+        let notes = super::explain::describe_remedies(&around, &remedies, &schedule.timing);
+        if let Some(pipeline) = &mut schedule.timing.pipeline {
+            pipeline.remedies = notes;
+        }
+        if self.cycles(&schedule) <= self.cycles(self.schedule()) * share
+            && can_be_timed(&rewritten, &schedule)
+        {
             self.best = Some(Remedied { remedies, rewritten, schedule });
         }
     }

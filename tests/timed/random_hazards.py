@@ -127,7 +127,7 @@ class Writer:
     def loop(self, items: int) -> list[str]:
         """It takes at most so many items."""
         kind = self.pick.choice(
-            ["for", "for", "break", "break", "while", "packets", "rows", "scan"]
+            ["for", "for", "break", "break", "while", "nest", "nest", "nest", "scan"]
         )
         if kind == "scan" and not self.has_streams:
             # Only the last element's value keeps it within the array.
@@ -137,15 +137,44 @@ class Writer:
             test = self.pick.choice(["", " and count & 31 != 7", " and T[cursor & 7] & 15 != 1"])
             head = [f"while cursor < {items}{test}:", "    k = cursor", "    cursor += 1"]
             return ["cursor = 0", *head, *indent(self.trip(self.chance(0.6)))]
-        if kind in ("packets", "rows"):
-            length = items // 4
-            bound = length if kind == "packets" else f"T[row] & {length // 2 - 1}"
-            inner = [f"for column in range({bound}):", f"    k = row * {length} + column"]
-            inner += indent(self.trip(kind == "packets" or self.chance(0.2)))
-            before = self.pick.choice([[], [], ["count = row"], ["own[row] += 1"]])
-            after = self.pick.choice([[], ["count ^= row"], ["R[7] += count"]])
-            return ["for row in range(4):", *indent([*before, *inner, *after])]
+        if kind == "nest":
+            return self.nest(items // 4)
         return [f"for n in range({items}):", "    k = n", *indent(self.trip(kind != "for"))]
+
+    def row(self, length: int) -> list[str]:
+        """An inner loop of at most so many trips."""
+        limits = "T" if self.has_streams or self.chance(0.3) else "X"
+        bounds = self.pick.choice(
+            [
+                f"{length}",
+                f"{limits}[row] & 7",
+                f"{limits}[row] & 3, {limits}[row + 1] & 7",
+                "count & 3",
+                None,
+                None,
+            ]
+        )
+        number = f"k = row * {length} + column"
+        if bounds:
+            trip = self.trip(bounds == f"{length}" or self.chance(0.2))
+            return [f"for column in range({bounds}):", *indent([number, *trip])]
+        if self.chance(0.5):
+            head = [f"while column < {length - 1}:", f"    {number}", "    column += 1"]
+            return ["column: int32 = 0", *head, *indent(self.trip(self.chance(0.5)))]
+        trip = [line.replace("continue", "pass") for line in self.trip(False)]
+        ends = ["column += 1", f"if v & 3 == 0 or column == {length}:", "    break"]
+        return ["column: int32 = 0", "while True:", *indent([number, *trip, *ends])]
+
+    def nest(self, length: int) -> list[str]:
+        leaves = ["if count & 7 == 2:", "    break"]
+        before = self.pick.choice([[], [], ["count = row"], ["own[row] += 1"], leaves])
+        after = self.pick.choice([[], ["count ^= row"], ["R[7] += count"], leaves])
+        body = [*before, *self.row(length), *after]
+        if self.chance(0.3):
+            head = ["cursor = 0", "while cursor < 4:", "    row = cursor", "    cursor += 1"]
+            return [*head, *indent(body)]
+        rows = self.pick.choice(["4", "4", "1, 3", "T[0] & 3"])
+        return [f"for row in range({rows}):", *indent(body)]
 
     def body(self) -> list[str]:
         lines = [f"{name}: int32 = 0" for name in ("count", "place", "cursor", "taken", "k")]

@@ -32,7 +32,17 @@ def run(kernel, *arguments, **options):
 
 
 @pytest.mark.parametrize(
-    "name", ["Integer histogram", "Line buffer", "histogram", "gsum", "nested_loop", "fixed"]
+    "name",
+    [
+        "Integer histogram",
+        "Line buffer",
+        "Packets of eight",
+        "histogram",
+        "gsum",
+        "nested_loop",
+        "fixed",
+        "Sparse product, int32",
+    ],
 )
 def test_irregular_loops_meet_their_goals(name):
     case = CASES[name]

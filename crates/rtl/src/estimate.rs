@@ -31,6 +31,15 @@ pub struct NestEstimate {
     scheduled: ScheduledCircuit,
 }
 
+impl NestEstimate {
+    /// Of a nest with one pipeline: the cycles of a trip, and those that each run of it takes beyond its trips.
+    pub fn row_costs(&self) -> Option<(f64, f64)> {
+        let (logic, schedule) = self.scheduled.steps().find(|(logic, _)| logic.pipelined.is_some())?;
+        let interval = schedule.expected_interval();
+        Some((interval, self.cycles / logic.runs - interval * logic.iterations))
+    }
+}
+
 /// It keeps the units that it has built, so a search pays for each once.
 #[derive(Clone)]
 pub struct Estimator {
@@ -46,6 +55,10 @@ impl Estimator {
             library: Library::new(options.part.clone()),
             scheduler: Scheduler::new(options),
         }
+    }
+
+    pub fn is_static(&self) -> bool {
+        self.options.is_static
     }
 
     pub fn part(&self) -> &Arc<Part> {

@@ -9,6 +9,8 @@ use crate::layout::{Layout, Split};
 /// On a loop that holds only a pipelined loop, which starts at a constant and is never empty: the two are
 /// one pipeline.
 pub const FLATTEN: Key<()> = Key::internal("rtl.flatten");
+/// On a `while` that stands for a nest: the names of those loops.
+pub const LOOP_NAMES: Key<String> = Key::internal("rtl.loop_names");
 /// On a call: see [`first_banks`].
 pub const FIRST_BANKS: Key<Attribute> = Key::internal("rtl.first_banks.#");
 const BANKS: Key<Attribute> = Key::internal("rtl.banks");

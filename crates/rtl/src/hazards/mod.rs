@@ -13,9 +13,10 @@ mod interlock;
 mod speculate;
 
 use alluvion_ir::Scalar;
-use cranelift_entity::{PrimaryMap, SecondaryMap};
+use cranelift_entity::{EntitySet, PrimaryMap, SecondaryMap};
 pub use forward::{MAX_DISTANCE, can_forward};
 pub use interlock::can_interlock;
+use rustc_hash::FxHashSet;
 pub use speculate::{Speculation, has_exit};
 
 use crate::circuit::{
@@ -96,15 +97,39 @@ pub fn read_after_write(graph: &Graph, dependence: &Dependence) -> Option<Storag
     }
 }
 
-/// The most stages of loads and units on a path from a read of a storage to a write of it.
+/// The registers that come to depend on a storage, after any number of trips.
+fn registers_fed_by(graph: &Graph, storage: StorageId) -> FxHashSet<StorageId> {
+    let mut fed = FxHashSet::from_iter([storage]);
+    loop {
+        let (known, mut depends) = (fed.len(), EntitySet::new());
+        for (id, node) in graph.built() {
+            let is_fed = matches!(node.operator, Operator::Read(register) if fed.contains(&register.storage));
+            if is_fed || node.operands.iter().any(|operand| depends.contains(*operand)) {
+                depends.insert(id);
+                if let Operator::Write(register) = node.operator {
+                    fed.insert(register.storage);
+                }
+            }
+        }
+        if fed.len() == known {
+            return fed;
+        }
+    }
+}
+
+/// The most stages of loads and units on a path to a write of a storage, from a read of it or of a register
+/// that it feeds.
 pub fn update_latency(graph: &Graph, storage: StorageId, latency_of: impl Fn(NodeId) -> usize) -> usize {
+    let sources = registers_fed_by(graph, storage);
     let (mut since_read, mut longest) = (SecondaryMap::<NodeId, Option<usize>>::new(), 0);
     for (id, node) in graph.built() {
         let inherited = node.operands.iter().filter_map(|operand| since_read[*operand]).max();
-        match access_of(node.operator).filter(|(own, _)| *own == storage) {
-            Some((_, true)) => longest = longest.max(inherited.unwrap_or(0)),
-            Some((_, false)) => since_read[id] = Some(inherited.unwrap_or(0) + latency_of(id)),
-            None => since_read[id] = inherited.map(|stages| stages + latency_of(id)),
+        match access_of(node.operator) {
+            Some((own, true)) if own == storage => longest = longest.max(inherited.unwrap_or(0)),
+            Some((own, false)) if sources.contains(&own) => {
+                since_read[id] = Some(inherited.unwrap_or(0) + latency_of(id))
+            }
+            _ => since_read[id] = inherited.map(|stages| stages + latency_of(id)),
         }
     }
     longest

@@ -10,7 +10,7 @@ use num_traits::ToPrimitive;
 use super::datapath::OpenStep;
 use super::{Location, Lowering};
 use crate::circuit::{BankId, Binding, Home, Launch, NodeId, Operator, PipelinedLoop, StepId, StepLogic};
-use crate::prepared::{FLATTEN, first_banks, is_straight};
+use crate::prepared::{FLATTEN, LOOP_NAMES, first_banks, is_straight};
 use crate::timing::Step;
 
 /// What a loop is taken to run for, where its bounds do not say.
@@ -302,7 +302,11 @@ impl Lowering<'_> {
         let names = loops.iter().map(|counted| self.values.name(counted.counter).to_owned());
         let trips = loops.iter().try_fold(1u64, |trips, counted| trips.checked_mul(counted.trip_count()?));
         self.step().pipelined = Some(PipelinedLoop {
-            loops: if loops.is_empty() { vec!["while".into()] } else { names.collect() },
+            loops: if loops.is_empty() {
+                vec![innermost.attributes.get(LOOP_NAMES).unwrap_or("while").into()]
+            } else {
+                names.collect()
+            },
             wanted_interval: wanted,
             trips: trips.filter(|_| !loops.is_empty() && !innermost.blocks().any(|body| jumps_out(body))),
         });

@@ -54,7 +54,10 @@ impl Shaper<'_> {
 
         let used_later = &free_values(body) | &free_values(&after);
         let joined = self.builder.nested(|builder| {
-            let renamed = push_first_trip(builder, before, &levels, &used_later, &mut declarations);
+            let renamed =
+                push_first_trip(builder, before, &used_later, &mut declarations, |builder, block| {
+                    push_at_end(builder, block, &levels, false)
+                });
             let start = builder.block.len();
             builder.block.append(body);
             push_at_end(builder, after, &levels, true);
@@ -166,12 +169,12 @@ fn push_at_end(builder: &mut Builder, block: Block, levels: &[Level], is_last: b
 
 /// Appends what stood before the inner loop. Arithmetic on counters is simply repeated; the rest runs
 /// on the first trip, and hands its values on through variables, whose loads stand in for them.
-fn push_first_trip(
+pub fn push_first_trip(
     builder: &mut Builder,
     before: Block,
-    levels: &[Level],
     used_later: &IndexSet<Value>,
     declarations: &mut Block,
+    push_guarded: impl FnOnce(&mut Builder, Block),
 ) -> Substitution {
     let (mut guarded, mut once) = (Block::new(), IndexSet::new());
 
@@ -212,7 +215,7 @@ fn push_first_trip(
         }
         handed.push((value, holder));
     }
-    push_at_end(builder, guarded, levels, false);
+    push_guarded(builder, guarded);
     let stand_in = |(value, holder): (Value, Value)| {
         (value, if builder.values.is_array(value) { holder } else { builder.load(holder, Vec::new()) })
     };

@@ -12,6 +12,7 @@ mod interchange;
 mod limits;
 mod names;
 mod promote;
+mod ragged;
 mod registers;
 mod shape;
 mod sizes;

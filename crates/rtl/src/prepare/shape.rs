@@ -1,5 +1,5 @@
 //! Shapes each nest for its pipeline. Every choice is made by scheduling the candidates and keeping
-//! the one with the fewest cycles. It combines `promote`, `flatten` and `interchange`.
+//! the one with the fewest cycles. It combines `promote`, `flatten`, `ragged` and `interchange`.
 //!
 //! ```text
 //! for i in range(M):                for k, i in grid(K, M):  # one pipeline, an iteration a cycle
@@ -22,6 +22,9 @@ const MAX_SHAPED: usize = 20_000;
 /// A candidate must bring the cycles down to this share. Guards and wider counters are not free.
 const WORTH_FLATTENING: f64 = 0.999;
 const WORTH_REORDERING: f64 = 0.85;
+const WORTH_JOINING_ROWS: f64 = 0.95;
+/// The trips of a row whose length only data knows.
+const SHORT_ROW: f64 = 5.0;
 
 pub struct Shaper<'pass> {
     pub builder: &'pass mut Builder,
@@ -58,9 +61,10 @@ impl Shaper<'_> {
         if is_straight(statement) {
             return vec![operation];
         }
-        let is_plain = operation.as_loop().is_some()
+        let can_shape = matches!(operation.kind, Kind::For(_) | Kind::While { .. })
             && operation_count(statement) <= MAX_SHAPED
             && !contains(statement, |inner| matches!(inner.kind, Kind::Call { .. }));
+        let is_plain = can_shape && operation.as_loop().is_some();
         if is_plain && operation.blocks().all(|body| is_straight(body)) {
             return self.promote(operation);
         }
@@ -72,14 +76,37 @@ impl Shaper<'_> {
             self.context.leave(mark);
         }
         if !is_plain {
-            return vec![operation];
+            return if can_shape { self.join_rows(vec![operation]) } else { vec![operation] };
         }
         let mut candidates = vec![vec![operation.clone()]];
         candidates.extend(self.flattened(operation));
         let best = self.cheapest(None, candidates);
         // A trade of places may cost memory, and helps only a loop that misses its interval.
         let others = original.filter(|_| best.0.is_limited).map(|original| self.interchanged(original));
-        self.cheapest(Some(best), others.unwrap_or_default()).1
+        let best = self.cheapest(Some(best), others.unwrap_or_default()).1;
+        self.join_rows(best)
+    }
+
+    /// Flattens a nest whose rows end where data says, if short rows then take less time.
+    fn join_rows(&mut self, nest: Block) -> Block {
+        let flat = match &nest[..] {
+            [only] if !only.attributes.has(FLATTEN) && !self.estimator.is_static() => {
+                self.flattened_by_flag(only.clone())
+            }
+            _ => None,
+        };
+        let Some(flat) = flat else { return nest };
+        let Some((interval, overhead)) = self.estimate(&nest).row_costs() else { return nest };
+        let Some((flat_interval, _)) = self.estimate(&flat).row_costs() else { return nest };
+        let gains = flat_interval * SHORT_ROW < (interval * SHORT_ROW + overhead) * WORTH_JOINING_ROWS;
+        // Long rows must not lose.
+        if gains && flat_interval.floor() <= interval { flat } else { nest }
+    }
+
+    fn estimate(&mut self, candidate: &Block) -> NestEstimate {
+        self.facts.learn(candidate, &self.builder.values);
+        let (values, globals) = (&self.builder.values, &Default::default());
+        self.estimator.estimate(Nest { block: candidate.clone(), values, facts: &self.facts, globals })
     }
 
     fn cheapest(
@@ -88,19 +115,7 @@ impl Shaper<'_> {
         candidates: Vec<Block>,
     ) -> (NestEstimate, Block) {
         let margin = if best.is_some() { WORTH_REORDERING } else { WORTH_FLATTENING };
-        let costed = candidates.into_iter().map(|candidate| {
-            self.facts.learn(&candidate, &self.builder.values);
-            let (values, globals) = (&self.builder.values, &Default::default());
-            (
-                self.estimator.estimate(Nest {
-                    block: candidate.clone(),
-                    values,
-                    facts: &self.facts,
-                    globals,
-                }),
-                candidate,
-            )
-        });
+        let costed = candidates.into_iter().map(|candidate| (self.estimate(&candidate), candidate));
         let choose = |best: (NestEstimate, _), next: (NestEstimate, _)| {
             if next.0.cycles < best.0.cycles * margin { next } else { best }
         };

@@ -71,7 +71,7 @@ impl StepSchedule {
     }
 
     /// The same on average, with the waits at an interlock.
-    fn expected_interval(&self) -> f64 {
+    pub fn expected_interval(&self) -> f64 {
         let spans = self.timing.interlock().into_iter().flat_map(|interlock| &interlock.spans);
         let wait = spans.max().map_or(0, |span| span.saturating_sub(self.interval()));
         self.interval() as f64 + TYPICAL_CONFLICTS * wait as f64

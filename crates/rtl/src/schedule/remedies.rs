@@ -67,8 +67,9 @@ impl Scheduler {
         let mut slow: Vec<_> = distances.keys().copied().filter(|_| !search.is_done()).collect();
         slow.retain(|&storage| {
             let own = &circuit.storages[storage];
-            (is_memory(storage) || own.layout.shape.is_empty() && latency(storage) > 0)
+            (is_memory(storage) || own.layout.shape.is_empty())
                 && hazards::can_interlock(step, storage, own)
+                && (is_memory(storage) || latency(storage) > 0)
         });
         // Beside an update that takes a unit, those that take only logic are left to forwarding.
         let takes_unit = |storage: &StorageId| latency(*storage) > usize::from(is_memory(*storage));

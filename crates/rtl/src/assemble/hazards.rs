@@ -3,7 +3,8 @@
 use super::FunctionAssembler;
 use super::steps::Stages;
 use crate::circuit::{NodeId, Operator};
-use crate::netlist::{Arithmetic, Expression, Signal};
+use crate::netlist::{Arithmetic, Expression, Form, Signal};
+use crate::timing::Interlock;
 
 /// Where a loop that starts trips on a guess learns whether it goes on.
 pub(super) struct LateExit {
@@ -30,37 +31,73 @@ impl FunctionAssembler<'_, '_> {
     }
 
     /// Finds whether the trip at the interlock reads what one ahead of it has yet to write.
-    pub(super) fn add_interlock(&mut self, stages: &mut Stages, id: NodeId) {
+    pub(super) fn add_interlock(&mut self, stages: &mut Stages, id: NodeId, lead: usize) {
         let timing = &self.scheduled.schedules[stages.id].timing;
         let interlock = timing.interlock().expect("the schedule has seen it");
+        let (name, running) = (format!("{}_conflict", stages.id), self.running());
+        let matches = self.conflicts_by_wait(stages, id, interlock, lead).into_iter().map(Expression::any);
+        let (builder, datapath) = (&mut self.builder, &mut stages.datapath);
+        let matches = builder.wire(&format!("{name}s"), Expression::concatenate(matches.rev()));
+        let mut conflict = builder.wire(&name, any_bit(matches));
+        datapath.define(builder, id, conflict);
+        if lead > 0 {
+            // The trips ahead never wait, so each match is a cycle nearer its end with every cycle.
+            let (arrives, longer) = (datapath.advance.bit(interlock.stage - 1), matches.width - 1);
+            let mut remains = Expression::constant(0, 1);
+            if longer > 0 {
+                let pending = builder.declare(&format!("{name}_pending"), longer);
+                let loads = [
+                    (arrives.into(), matches.slice(1, longer).into()),
+                    (running.clone(), pending.field(1, longer, false)),
+                ];
+                builder.register(pending, loads);
+                remains = any_bit(pending);
+            }
+            let held = builder.declare(&format!("{name}_held"), 1);
+            builder.register(held, [(arrives.into(), conflict.into()), (running, remains)]);
+            conflict = held;
+        }
+        stages.conflict = Some((interlock.stage, conflict));
+    }
+
+    /// The conflicts that hold a trip for one cycle, those that hold it for two, and so on. They are found `lead`
+    /// stages before it comes to the interlock.
+    fn conflicts_by_wait(
+        &mut self,
+        stages: &mut Stages,
+        id: NodeId,
+        interlock: &Interlock,
+        lead: usize,
+    ) -> Vec<Vec<Expression>> {
         let (datapath, builder) = (&mut stages.datapath, &mut self.builder);
         let (operands, interval) = (&datapath.graph[id].operands, datapath.interval);
-        let mut conflicts = Vec::new();
+        let longest = interlock.spans.iter().max().map_or(0, |span| span.saturating_sub(interval));
+        let (own_stage, mut conflicts) = (interlock.stage - lead, vec![Vec::new(); longest.max(1)]);
         for (own, span) in self.circuit.steps[stages.id].interlocked.iter().zip(&interlock.spans) {
             let layout = &self.circuit.storages[own.storage].layout;
             let mut access_at = |position: usize, stage: usize| {
                 let happens = datapath.bits_at(builder, operands[position], stage, 0, 1);
                 (happens, datapath.bits_at(builder, operands[position + 1], stage, 0, layout.address_width()))
             };
-            for &(_, check) in &own.checks {
-                let ((reads, wanted), mut matches) = (access_at(check, interlock.stage), Vec::new());
-                // The trip before is at least an interval ahead.
-                for stage in interlock.stage + interval..interlock.stage + span {
+            // The trip before is at least an interval ahead.
+            for ahead in interval..*span {
+                for &(_, check) in &own.checks {
                     for &(_, claim) in &own.claims {
-                        let (writes, address) = access_at(claim, stage);
-                        let mut meets = stages.valid.bit(stage) & writes;
+                        let (reads, wanted) = access_at(check, own_stage);
+                        let (writes, address) = access_at(claim, own_stage + ahead);
+                        let mut meets = stages.valid.bit(own_stage + ahead) & writes & reads;
                         if !layout.is_registers() {
-                            meets = meets
-                                & Expression::arithmetic(Arithmetic::Equal, false, wanted.clone(), address);
+                            meets = meets & Expression::arithmetic(Arithmetic::Equal, false, wanted, address);
                         }
-                        matches.push(meets);
+                        conflicts[span - 1 - ahead].push(meets);
                     }
                 }
-                conflicts.push(reads & Expression::any(matches));
             }
         }
-        let conflict = builder.wire(&format!("{}_conflict", stages.id), Expression::any(conflicts));
-        datapath.define(builder, id, conflict);
-        stages.conflict = Some((interlock.stage, conflict));
+        conflicts
     }
+}
+
+fn any_bit(signal: Signal) -> Expression {
+    Expression { width: 1, form: Form::AnyBit(signal) }
 }

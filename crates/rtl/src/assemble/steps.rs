@@ -58,11 +58,10 @@ impl FunctionAssembler<'_, '_> {
         let mut datapath = Datapath::new(&step.graph, &schedule.slots, interval, advance, self.design.part);
         // Stages after the last stream call or the interlock never wait. Registers with one enable, or none,
         // pack more tightly, and can be shift registers.
-        let calls = step
-            .graph
-            .built()
-            .filter(|(_, node)| matches!(node.operator, Operator::StreamCall(..) | Operator::Interlock));
-        let waiting = calls.map(|(call, _)| schedule.slots[call].stage + 1).max().unwrap_or(0);
+        let calls = step.graph.built().filter(|(_, node)| matches!(node.operator, Operator::StreamCall(..)));
+        let holds = calls.map(|(call, _)| schedule.slots[call].stage);
+        let holds = holds.chain(schedule.timing.interlock().map(|interlock| interlock.stage));
+        let waiting = holds.max().map_or(0, |last| last + 1);
         datapath.free_running = Some((waiting, self.running()));
         let mut stages = Stages { id, valid, datapath, calls: Vec::new(), exit: None, conflict: None };
         let mut source = step.span.range();
@@ -161,7 +160,7 @@ impl FunctionAssembler<'_, '_> {
             }
             Operator::Unit(unit) => self.use_unit(stages, id, unit),
             Operator::StreamCall(stream, action) => self.add_stream_call(stages, id, stream, action),
-            Operator::Interlock => self.add_interlock(stages, id),
+            Operator::Interlock(lead) => self.add_interlock(stages, id, lead),
             Operator::Choice | Operator::Exit => {}
             _ => stages.datapath.compute(&mut self.builder, id),
         }

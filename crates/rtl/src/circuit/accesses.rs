@@ -1,6 +1,6 @@
 //! A loop's loads and stores as the program has them, before any are merged.
 
-use super::{Literal, NodeId, StorageId};
+use super::{Literal, NodeId, Operator, StepLogic, StorageId};
 
 #[derive(Clone)]
 pub struct SourceAccess {
@@ -22,6 +22,16 @@ impl SourceAccess {
     /// Whether it is made, and at the same address, whenever the other is.
     pub fn covers(&self, other: &Self) -> bool {
         self.address == other.address && self.guard.iter().all(|literal| other.guard.contains(literal))
+    }
+}
+
+impl StepLogic {
+    /// The interlock's node, and the stages from there to the one that it holds.
+    pub fn interlock(&self) -> Option<(NodeId, usize)> {
+        self.graph.built().find_map(|(id, node)| match node.operator {
+            Operator::Interlock(lead) => Some((id, lead)),
+            _ => None,
+        })
     }
 }
 

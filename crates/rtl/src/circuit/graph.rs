@@ -62,14 +62,15 @@ pub enum Operator {
     /// Unless its operand holds, ends the loop and drops the iterations that were started on a guess.
     Exit,
     /// Holds an iteration that conflicts with one ahead. See [`super::Interlocked`] for its operands.
-    Interlock,
+    /// It compares them this many stages, 0 or 1, before the one that it holds.
+    Interlock(usize),
 }
 
 impl Operator {
     /// Whether it is there for its effect.
     pub fn acts(self) -> bool {
         use Operator::*;
-        matches!(self, Write(_) | Store(_) | StreamCall(..) | Choice | Exit | Interlock)
+        matches!(self, Write(_) | Store(_) | StreamCall(..) | Choice | Exit | Interlock(_))
     }
 }
 

@@ -34,7 +34,7 @@ impl Graph {
                     (Operator::Append(count), _) => width.saturating_sub(count),
                     (Operator::ShiftLeft, 1) | (Operator::Select | Operator::Lookup, 0) => EVERYTHING,
                     (Operator::ShiftRight | Operator::Equal | Operator::Less, _) => EVERYTHING,
-                    (Operator::Unit(_) | Operator::Choice | Operator::Exit | Operator::Interlock, _) => {
+                    (Operator::Unit(_) | Operator::Choice | Operator::Exit | Operator::Interlock(_), _) => {
                         EVERYTHING
                     }
                     (

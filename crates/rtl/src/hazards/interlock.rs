@@ -105,6 +105,7 @@ pub fn interlock(
     step: &mut StepLogic,
     storages: &PrimaryMap<StorageId, Storage>,
     spans: &[(StorageId, usize)],
+    lead: usize,
 ) -> Option<()> {
     let ids: Vec<_> = spans.iter().map(|(id, _)| *id).collect();
     let (plain, late) = (step.clone(), after_reads(step, &ids));
@@ -121,7 +122,7 @@ pub fn interlock(
         });
         step.interlocked.push(Interlocked { storage: id, checks, claims });
     }
-    let wait = graph.push_action(Operator::Interlock, operands);
+    let wait = graph.push_action(Operator::Interlock(lead), operands);
 
     let is_replaced = |each: &Dependence| {
         each.distance > 0 && read_after_write(graph, each).is_some_and(|storage| ids.contains(&storage))
@@ -134,13 +135,13 @@ pub fn interlock(
             if late.contains(id) {
                 return None;
             }
-            step.dependences.push(order(id, wait, 1, 0, Cause::Stream(stream)));
+            step.dependences.push(order(id, wait, 1 - lead, 0, Cause::Stream(stream)));
         }
         let Some((storage, writes)) = access_of(node.operator) else { continue };
         let Some(&(_, span)) = spans.iter().find(|(own, _)| *own == storage) else { continue };
-        step.dependences.push(order(wait, id, 0, 0, Cause::Storage(storage)));
+        step.dependences.push(order(wait, id, lead, 0, Cause::Storage(storage)));
         if writes {
-            step.dependences.push(order(id, wait, 1, 1, Cause::Conflict(storage, span)));
+            step.dependences.push(order(id, wait, 1, 1, Cause::Conflict(storage, span + lead)));
         }
     }
     Some(())

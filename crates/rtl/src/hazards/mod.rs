@@ -32,6 +32,8 @@ pub struct Remedies {
     pub speculation: Option<Speculation>,
     /// Each with the most cycles that a conflict may put between two trips.
     pub interlocked: Vec<(StorageId, usize)>,
+    /// The stages, 0 or 1, by which the interlock compares ahead. One keeps the comparators off the stall signals.
+    pub interlock_lead: usize,
 }
 
 /// A loop with its remedies.
@@ -52,7 +54,7 @@ pub fn rewrite(circuit: &Circuit, id: StepId, remedies: &Remedies) -> Option<Rew
     step.graph.span = step.span.clone();
     let interlocked: Vec<_> = remedies.interlocked.iter().map(|(storage, _)| *storage).collect();
     if !interlocked.is_empty() {
-        interlock::interlock(&mut step, &storages, &remedies.interlocked)?;
+        interlock::interlock(&mut step, &storages, &remedies.interlocked, remedies.interlock_lead)?;
     }
     if let Some(speculation) = remedies.speculation {
         speculate::speculate(&mut step, circuit, id, speculation, &interlocked)?;

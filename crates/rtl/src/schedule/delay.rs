@@ -148,9 +148,10 @@ pub fn of_effect(circuit: &Circuit, graph: &Graph, id: NodeId, steering: Delay, 
             let calls = graph.built().any(|(_, node)| matches!(node.operator, Operator::StreamCall(..)));
             timing.setup = if calls { level + enables(1) } else { level };
         }
-        Operator::Interlock => {
+        Operator::Interlock(lead) => {
             let widest = node.operands.iter().map(|operand| graph[*operand].width).max().unwrap_or(1);
-            timing.setup = level * (tree_depth(2 * widest, part.table_inputs) + 2) + enables(widest);
+            timing.setup = level * (tree_depth(2 * widest, part.table_inputs) + 2);
+            timing.setup += if lead == 0 { enables(widest) } else { 0 };
         }
         _ => return of_logic(graph, id, part),
     }

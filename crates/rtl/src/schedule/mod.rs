@@ -295,7 +295,8 @@ fn schedule_step(circuit: &Circuit, step: &StepLogic, problem: &Problem) -> Step
 }
 
 fn interlock_of(step: &StepLogic, GraphSchedule { slots, .. }: &GraphSchedule) -> Option<Interlock> {
-    let stage = slots[step.graph.find(Operator::Interlock)?.0].stage;
+    let (node, lead) = step.interlock()?;
+    let stage = slots[node].stage + lead;
     let span = |own: &Interlocked| {
         let writes = step.dependences.iter();
         let writes =

@@ -119,7 +119,8 @@ impl Search<'_> {
                 let forwarded = if forwarding_distance > 0 { forwarded.to_vec() } else { Vec::new() };
                 let interlocked = interlocked.to_vec();
                 let longest = (self.schedule().expected_interval() * WORTHWHILE) as usize;
-                let remedies = Remedies { forwarded, forwarding_distance, speculation, interlocked };
+                let remedies =
+                    Remedies { forwarded, forwarding_distance, speculation, interlocked, interlock_lead: 0 };
                 self.keep_if_within(remedies, longest, WORTHWHILE);
             }
         }
@@ -144,7 +145,10 @@ impl Search<'_> {
         );
         let (step, origins) = (&rewritten.step, Some(&rewritten.origins[..]));
         let problem = self.scheduler.problem(&around, step, &graph, origins, self.users);
-        if step.graph.find(Operator::Interlock).is_some_and(|(node, _)| !problem.fits_a_cycle(node)) {
+        if step.interlock().is_some_and(|(node, _)| !problem.fits_a_cycle(node)) {
+            if remedies.interlock_lead == 0 {
+                self.keep_if_within(Remedies { interlock_lead: 1, ..remedies }, interval, share);
+            }
             return;
         }
         // Most candidates fail, and one attempt shows that.

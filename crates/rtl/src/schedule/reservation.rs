@@ -152,7 +152,7 @@ impl<'step> ReservationTable<'step> {
                 Operator::Load(_) | Operator::Store(_) | Operator::Unit(_) => {
                     *uses.entry(node.operator).or_default() += 1
                 }
-                Operator::StreamCall(..) | Operator::Interlock => is_elastic = interval.is_some(),
+                Operator::StreamCall(..) | Operator::Interlock(_) => is_elastic = interval.is_some(),
                 _ => {}
             }
         }

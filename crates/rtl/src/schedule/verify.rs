@@ -66,7 +66,7 @@ fn is_well_formed(circuit: &Circuit, node: &Node, port: usize) -> bool {
     match (node.operator, node.operands.len()) {
         (Constant, 0) | (Wrap | ShiftUp(_) | ShiftDown(_) | Choice | Exit, 1) | (Select, 3) => true,
         (Add | Subtract | Multiply | And | Or | Xor | ShiftLeft | ShiftRight | Equal | Less, 2) => true,
-        (Append(_), 2) | (Join(_) | Lookup | Unit(_) | Interlock, 1..) => true,
+        (Append(_), 2) | (Join(_) | Lookup | Unit(_) | Interlock(_), 1..) => true,
         (Read(bank), 0) | (Write(bank), 2) => is_bank(bank, true),
         (Load(bank), 2) => is_bank(bank, false) && port < circuit.storages[bank.storage].most_reads(),
         (Store(bank), 3) => is_bank(bank, false) && port == 0,

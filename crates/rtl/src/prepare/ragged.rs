@@ -144,12 +144,11 @@ impl Shaper<'_> {
         let code = inner.as_loop().map(|counted| bounds_code(&before[..position], counted));
         let is_loaded = code.iter().flatten().any(|operation| !operation.is_pure());
         let ends_by_data = inner.as_loop().is_none_or(|counted| is_loaded || jumps_out(&counted.body));
-        if !(matches!(inner.kind, Kind::For(_) | Kind::While { .. }) && ends_by_data)
-            || !inner.blocks().all(|block| is_straight(block))
-            || !is_straight(after)
-            || after.last().is_some_and(Operation::is_jump)
-            || has_jump(&before, |jump| matches!(jump.kind, Kind::Continue))
-        {
+        let is_loop = matches!(inner.kind, Kind::For(_) | Kind::While { .. });
+        let is_pipeline = is_loop && inner.blocks().all(|block| is_straight(block));
+        let skips_row_end = after.last().is_some_and(Operation::is_jump)
+            || has_jump(&before, |jump| matches!(jump.kind, Kind::Continue));
+        if !is_pipeline || !ends_by_data || !is_straight(after) || skips_row_end {
             return None;
         }
         // Arithmetic before the inner loop moves to the top of the trip, where no `break` guards a division.

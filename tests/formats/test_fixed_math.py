@@ -121,6 +121,26 @@ def test_a_function_within_an_expression_gets_the_bits_that_it_needs():
     assert units_off(found, exact, Result).max() < 1
 
 
+def test_whole_numbers_in_an_operand_do_not_make_it_too_wide():
+    T, Result = Fixed(16, 12), Fixed(16, 15)
+
+    def harmonics(X: T[COUNT], out: Result[5, COUNT]):
+        for i in range(COUNT):
+            x = X[i]
+            out[0, i] = np.cos(2 * x)
+            out[1, i] = np.sin(1 - 1000 * x * x)
+            out[2, i] = np.sin(0.3 * x + 1)
+            out[3, i] = np.exp(-3 * x - 24)
+            out[4, i] = np.tanh(x * 0)
+
+    s, X = allo.customize(harmonics), samples(T, np.random.default_rng(0))
+    s.build()(X, found := np.zeros((5, COUNT)))
+    exact = [np.cos(2 * X), np.sin(1 - 1000 * X * X), np.sin(0.3 * X + 1)]
+    exact += [np.exp(-3 * X - 24), 0 * X]
+    assert "f32" not in str(s.module)
+    assert units_off(found, np.array(exact), Result).max() <= 1
+
+
 def test_a_result_that_needs_relative_accuracy_is_a_float():
     T, Result = Fixed(16, 12), Fixed(24, 8)
 

@@ -1,8 +1,9 @@
 //! A math function of fixed point stays in fixed point where its result is on its way to a fixed-point
 //! destination. Anywhere else it is computed in a float format, as that of an integer is.
 
+use alluvion_ir::analysis::Interval;
 use alluvion_ir::math::MathFunction;
-use alluvion_ir::{Kind, Scalar};
+use alluvion_ir::{Binary, Kind, Scalar, Value};
 use alluvion_numeric::FixedFormat;
 
 use crate::function::Lowering;
@@ -41,6 +42,37 @@ impl Lowering<'_, '_> {
         self.destination.filter(|scalar| scalar.is_fixed() && is_stored)
     }
 
+    /// The raw values that sums and products can give. Their type may hold far more, since a whole number
+    /// such as the 2 of `2 * x` counts as an int32.
+    fn raw_range(&self, value: Value) -> Interval {
+        let scalar = self.builder.scalar(value);
+        let source = self.builder.block.iter().rfind(|operation| operation.results.contains(&value));
+        let range = match source.map(|operation| &operation.kind) {
+            Some(Kind::Constant(raw)) => Some(Interval::point(raw.clone())),
+            Some(&Kind::Binary(operator, left, right)) => {
+                self.exact_range(operator, [left, right], scalar.fraction())
+            }
+            _ => None,
+        };
+        range.filter(|range| range.fits(scalar)).unwrap_or_else(|| Interval::of(scalar))
+    }
+
+    /// `None` unless the operator needs no rounding to give `fraction` bits after the point.
+    fn exact_range(&self, operator: Binary, operands: [Value; 2], fraction: i32) -> Option<Interval> {
+        let [left, right] = operands.map(|operand| self.builder.scalar(operand).fraction());
+        let shifts = match operator {
+            Binary::Add | Binary::Subtract => [fraction - left, fraction - right],
+            Binary::Multiply => [fraction - left - right, 0],
+            _ => return None,
+        };
+        let aligned = |side: usize| {
+            let shift = u32::try_from(shifts[side]).ok()?;
+            let Interval { low, high } = self.raw_range(operands[side]);
+            Some(Interval::new(low << shift, high << shift))
+        };
+        Some(aligned(0)?.combine(operator, &aligned(1)?, 0))
+    }
+
     /// `None` if the function is to be computed in a float format. `stored` is the type that the result
     /// takes at once, if it does.
     pub fn fixed_math(
@@ -53,7 +85,11 @@ impl Lowering<'_, '_> {
         if stored.or(self.destination).is_none_or(|scalar| !scalar.is_fixed()) {
             return Ok(None);
         }
-        let Scalar::Fixed(own) = self.either_type(first, last)? else { return Ok(None) };
+        let Scalar::Fixed(mut own) = self.either_type(first, last)? else { return Ok(None) };
+        if let [Term::Scalar(only)] = operands {
+            let raw = self.raw_range(*only).scalar();
+            own = FixedFormat::new(raw.width(), own.fraction, raw.is_signed());
+        }
         let (result, occurrence) = match stored {
             Some(stored) => (stored, None),
             None => {

@@ -229,6 +229,8 @@ class Hardware:
         latencies: list[tuple[str, int]],
         stallable: bool,
         is_static: bool,
+        has_axi: bool,
+        bus_width: int | None,
     ) -> Hardware: ...
     part: Part
     def modules(self) -> list[tuple[str, str]]: ...

@@ -107,6 +107,34 @@ def test_the_wrapper_counts_towards_the_capacity():
         s.build(target="verilog", interface="axi", **options)
 
 
+@pytest.mark.parametrize("part", ["iCE40UP5K", "LFE5U-25F-6"])
+def test_the_clock_that_is_named_works_with_the_wrapper(part):
+    def bump(x: int16[2000], y: int16[2000]):
+        for n in range(2000):
+            y[n] = (x[n] + 1 ^ x[n] >> 3) + x[n]
+
+    s, options = allo.customize(bump), {"part": part, "interface": "axi"}
+    for frequency in (140, 1500):
+        highest = highest_up_to(s, frequency, **options)
+        assert highest < frequency
+        assert s.build(target="verilog", frequency=highest, **options).megahertz >= highest
+
+
+@pytest.mark.parametrize("interval", [1, 2])
+def test_a_chip_without_multipliers_has_its_products_in_logic(interval):
+    def mix(x: int16[32], y: uint8[32], z: int32[32]):
+        for n in range(32):
+            z[n] = x[n] * y[n] + y[n] * y[n]
+
+    s, numbers = allo.customize(mix), np.random.default_rng(0)
+    s.pipeline("n", initiation_interval=interval)
+    hardware = s.build(target="verilog", part="GW1N-1", frequency=40, simulator="icarus")
+    assert hardware.resources.multipliers == 0
+    x, y = numbers.integers(-(2**15), 2**15, 32, np.int16), numbers.integers(0, 256, 32, np.uint8)
+    hardware(x, y, z := np.zeros(32, np.int32))
+    np.testing.assert_array_equal(z, (x.astype(np.int32) + y) * y)
+
+
 @pytest.mark.parametrize("part", [*ROUTED, "xc7a35t-1", "xczu3eg-2"])
 def test_a_clock_that_is_too_fast_names_one_that_works(part):
     s = allo.customize(smooth)

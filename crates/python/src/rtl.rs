@@ -73,6 +73,7 @@ pub struct PyHardware(pub Arc<Design>);
 #[pymethods]
 impl PyHardware {
     #[new]
+    #[allow(clippy::too_many_arguments)]
     fn new(
         module: &PyIrModule,
         part: Option<&PyPart>,
@@ -80,10 +81,19 @@ impl PyHardware {
         latencies: Vec<(String, usize)>,
         stallable: bool,
         is_static: bool,
+        has_axi: bool,
+        bus_width: Option<u32>,
     ) -> PyResult<Self> {
         let part = part.map_or_else(Part::usual, |part| part.0.clone());
         let options = Options { part, megahertz, latencies, stallable, is_static };
-        build_stage(|| Design::new(&module.0, &options)).map(|design| Self(Arc::new(design)))
+        let build = || {
+            if has_axi {
+                axi::design(&module.0, &options, bus_width)
+            } else {
+                Design::new(&module.0, &options)
+            }
+        };
+        build_stage(build).map(|design| Self(Arc::new(design)))
     }
 
     #[getter]

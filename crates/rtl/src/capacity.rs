@@ -16,6 +16,7 @@ struct Demand {
 
 const LESS_LOGIC: &str =
     "unroll less, use narrower types, or share operators with a longer `initiation_interval`";
+const FEWER_REGISTERS: &str = "ask for a lower `frequency`, which takes fewer stages, or unroll less";
 const LESS_MEMORY: &str = "use smaller arrays or narrower elements, or stream the data through";
 
 pub fn check_fit(model: &Model, part: &Part) -> Result<(), Diagnostic> {
@@ -35,7 +36,7 @@ pub fn check_fit(model: &Model, part: &Part) -> Result<(), Diagnostic> {
     }
     let mut lacking = vec![
         tables,
-        demand("flip-flops", |each| each.flip_flops, capacity.flip_flops, LESS_LOGIC),
+        demand("flip-flops", |each| each.flip_flops, capacity.flip_flops, FEWER_REGISTERS),
         demand("multipliers", |each| each.multipliers, capacity.multipliers, LESS_LOGIC),
         demand("block RAMs", |each| each.block_rams, capacity.block_rams, LESS_MEMORY),
     ];

@@ -3,8 +3,6 @@
 //! The scheduler guesses each node's delay from that node alone. Here the netlist that comes of it is mapped and
 //! timed. The nodes on paths that are too long are made to seem slower, and all is scheduled again.
 
-use std::sync::Arc;
-
 use alluvion_ir::Diagnostic;
 use indexmap::IndexMap;
 
@@ -14,7 +12,7 @@ use crate::circuit::{Circuit, Units};
 use crate::netlist::{Module, Signal};
 use crate::options::Options;
 use crate::part::{Delay, Element};
-use crate::resources::{CriticalPath, Model, Resources};
+use crate::resources::{CriticalPath, Model};
 use crate::schedule::{ScheduledCircuit, Scheduler};
 
 const MAX_ROUNDS: usize = 16;
@@ -124,17 +122,12 @@ fn block_ram_ports((top, interface): &Netlist, Options { part, megahertz, .. }: 
     banks.flat_map(|bank| &bank.reads).map(|read| top.ports[&read.data]).collect()
 }
 
-/// For a module that is put around a design after it was scheduled.
-pub fn check_whole(top: &Arc<Module>, options: &Options) -> Result<Resources, Diagnostic> {
+/// For a module that is put around a design after it was scheduled. Gives the megahertz that the whole reaches.
+pub fn check_whole(top: &Module, options: &Options) -> Result<f64, Failure> {
     let model = Model::new(top, &options.part);
     check_fit(&model, &options.part)?;
-    if options.part.chip.is_some() {
-        let path = model.critical_path();
-        if path.megahertz() < options.megahertz {
-            return Err(too_fast(options, path.megahertz().floor(), &path));
-        }
-    }
-    Ok(model.area().kernels[0].1)
+    let path = model.critical_path();
+    if path.megahertz() < options.megahertz { Err(Failure::TooSlow(path)) } else { Ok(path.megahertz()) }
 }
 
 /// `path` is what limits the clock.

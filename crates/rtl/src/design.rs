@@ -1,6 +1,6 @@
 //! Takes a module through every stage.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use alluvion_ir::{Diagnostic, Function, Kind, Module, Signature, Span, walk_mut};
 use alluvion_transform::passes::Watch;
@@ -34,20 +34,28 @@ pub struct Design {
     netlist: OnceLock<Netlist>,
 }
 
+/// Gives the module that will be put around a design.
+type Wrap<'wrap> = &'wrap dyn Fn(&Design) -> Result<Arc<netlist::Module>, Diagnostic>;
+
 impl Design {
     /// Encodings must be lowered already.
     pub fn new(module: &Module, options: &Options) -> Result<Self, Diagnostic> {
+        Self::inside(module, options, None)
+    }
+
+    /// On a chip, the wrapper has to fit and to meet the clock too.
+    pub(crate) fn inside(module: &Module, options: &Options, wrap: Option<Wrap>) -> Result<Self, Diagnostic> {
         options.validate()?;
         Signature::of(module)?;
-        match Self::attempt(module, options) {
+        match Self::attempt(module, options, wrap) {
             Ok((design, _)) => Ok(design),
             Err(Failure::Refused(refusal)) => Err(refusal),
-            Err(Failure::TooSlow(path)) => Self::approach_from_below(module, options, path),
+            Err(Failure::TooSlow(path)) => Self::approach_from_below(module, options, wrap, path),
         }
     }
 
     /// Also gives the clock that it reaches, if it is for a chip.
-    fn attempt(module: &Module, options: &Options) -> Result<(Self, f64), Failure> {
+    fn attempt(module: &Module, options: &Options, wrap: Option<Wrap>) -> Result<(Self, f64), Failure> {
         let mut program = module.clone();
         let prepare::Build { mut estimator, remarks, polls } = prepare::prepare(&mut program, options)?;
         let mut circuits = Vec::new();
@@ -64,7 +72,7 @@ impl Design {
             (closed, reached) = match scheduled.close(&units, options) {
                 // A slower design is better than none.
                 Err(_) if scheduled.circuits.values().any(ScheduledCircuit::has_remedies) => {
-                    return Self::attempt(module, &Options { is_static: true, ..options.clone() });
+                    return Self::attempt(module, &Options { is_static: true, ..options.clone() }, wrap);
                 }
                 outcome => outcome?,
             };
@@ -77,7 +85,11 @@ impl Design {
             mark_stages(&mut program.functions[name], circuit);
             mark_interlocks(&mut program.functions[name], &circuit.circuit);
         }
-        Ok((Self { program, remarks, options: options.clone(), units, scheduled, netlist }, reached))
+        let design = Self { program, remarks, options: options.clone(), units, scheduled, netlist };
+        if let Some(wrap) = wrap.filter(|_| options.part.chip.is_some()) {
+            reached = reached.min(closure::check_whole(&*wrap(&design)?, options)?);
+        }
+        Ok((design, reached))
     }
 
     /// Tries slower clocks. The design for one of them may reach the clock after all, by being shallower.
@@ -85,11 +97,12 @@ impl Design {
     fn approach_from_below(
         module: &Module,
         options: &Options,
+        wrap: Option<Wrap>,
         mut path: CriticalPath,
     ) -> Result<Self, Diagnostic> {
         let (mut works, mut fails, mut next) = (0.0, options.megahertz.ceil(), path.megahertz().floor());
         while works < next && next < fails {
-            match Self::attempt(module, &Options { megahertz: next, ..options.clone() }) {
+            match Self::attempt(module, &Options { megahertz: next, ..options.clone() }, wrap) {
                 Ok((design, reached)) if reached >= options.megahertz => {
                     return Ok(Self { options: options.clone(), ..design });
                 }

@@ -31,8 +31,6 @@ class AxiWrapper:
 
     @staticmethod
     def of(hardware: Hardware, source: Module, bus_width: int | None) -> "AxiWrapper":
-        if bus_width is not None and not (isinstance(bus_width, int) and 0 <= bus_width < 2**32):
-            raise ValueError(f"`bus_width` is a number of bits, not {bus_width!r}")
         fields = hardware.axi(source, bus_width)
         return AxiWrapper(
             top=fields["modules"][0][0],

@@ -49,17 +49,19 @@ class ScheduledHardware:
             raise ValueError(f"unknown interface {interface!r}; choose from ports, axi")
         if interface != "axi" and bus_width is not None:
             raise ValueError("`bus_width` needs interface='axi'")
+        if bus_width is not None and not (isinstance(bus_width, int) and 0 <= bus_width < 2**32):
+            raise ValueError(f"`bus_width` is a number of bits, not {bus_width!r}")
         self.frequency = frequency
         self.module = with_streams(module).lower_encodings(wide=True)
         if not isinstance(part, str | Part | None):
             raise TypeError(f"`part` must be a name, such as 'LFE5U-25F-6', not {part!r}")
         chosen = Part(part) if isinstance(part, str) else part
-        stages = list((latencies or {}).items())
-        self.hardware = Hardware(self.module, chosen, frequency, stages, stallable, static)
-        self.part = self.hardware.part
-        self.axi = (
-            AxiWrapper.of(self.hardware, self.module, bus_width) if interface == "axi" else None
+        stages, has_axi = list((latencies or {}).items()), interface == "axi"
+        self.hardware = Hardware(
+            self.module, chosen, frequency, stages, stallable, static, has_axi, bus_width
         )
+        self.part = self.hardware.part
+        self.axi = AxiWrapper.of(self.hardware, self.module, bus_width) if has_axi else None
 
     @property
     def loops(self) -> list[Loop]:

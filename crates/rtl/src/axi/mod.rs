@@ -21,7 +21,8 @@ use crate::design::Design;
 use crate::interface::{Interface, Pipe};
 use crate::netlist::Direction::{self, Input, Internal, Output};
 use crate::netlist::{Body, Expression, MemoryModules, Module, ModuleBuilder, Names, Signal, Template};
-use crate::resources::Resources;
+use crate::options::Options;
+use crate::resources::{Model, Resources};
 use crate::verilog;
 
 const NARROWEST_BUS: u32 = 32;
@@ -61,12 +62,39 @@ fn refusal(problem: String) -> Diagnostic {
     Diagnostic::new("unsupported", problem, &Span::default())
 }
 
+/// A design that fits its chip and meets its clock with the wrapper around it.
+pub fn design(
+    source: &alluvion_ir::Module,
+    options: &Options,
+    bus_width: Option<u32>,
+) -> Result<Design, Diagnostic> {
+    Design::inside(source, options, Some(&|design| Ok(assemble(design, source, bus_width)?.top)))
+}
+
 /// `source` is what the design was made from. With no `bus_width`, the bus suits the widest element.
 pub fn wrap(
     design: &Design,
     source: &alluvion_ir::Module,
     bus_width: Option<u32>,
 ) -> Result<Wrapper, Diagnostic> {
+    let Assembled { top, registers, bus_width } = assemble(design, source, bus_width)?;
+    let ((_, interface), part) = (design.netlist()?, &design.options.part);
+    let added = top.hierarchy().into_iter().filter(|module| !interface.probes.contains_key(&module.name));
+    let resources = Model::new(&top, part).area().kernels[0].1;
+    Ok(Wrapper { modules: verilog::print(added, part), registers, bus_width, resources })
+}
+
+struct Assembled {
+    top: Arc<Module>,
+    registers: Vec<Register>,
+    bus_width: Option<u32>,
+}
+
+fn assemble(
+    design: &Design,
+    source: &alluvion_ir::Module,
+    bus_width: Option<u32>,
+) -> Result<Assembled, Diagnostic> {
     let ((core, interface), signature) = (design.netlist()?, &Signature::of(source)?);
     if let Some(width) =
         bus_width.filter(|width| !width.is_power_of_two() || !(NARROWEST_BUS..=WIDEST_BUS).contains(width))
@@ -85,9 +113,7 @@ pub fn wrap(
     let registers = registers::map(interface, signature);
     let top = WrapperBuilder::new(core).finish(interface, &registers, &mut transfers, bus_width);
     crate::design::check_netlist(&top)?;
-    let added = top.hierarchy().into_iter().filter(|module| !interface.probes.contains_key(&module.name));
-    let resources = crate::closure::check_whole(&top, &design.options)?;
-    Ok(Wrapper { modules: verilog::print(added, &design.options.part), registers, bus_width, resources })
+    Ok(Assembled { top, registers, bus_width })
 }
 
 impl WrapperBuilder {

@@ -83,6 +83,9 @@ impl Part {
             if chip.has_distributed_ram == Some(false) {
                 part.distributed_ram = None;
             }
+            if chip.capacity.multipliers == 0 {
+                part.multiplier.max_logic_bits = u32::MAX;
+            }
         }
         part.name = name.to_owned();
         part.delays.scale(*members.grades.get(&grade).ok_or("the usual grade is not among the grades")?);

@@ -49,7 +49,10 @@ impl CriticalPath {
             parts.push("a multiplier".to_owned());
         }
         if has(&[CarryChain]) {
-            parts.push(format!("a carry through {} bits", self.amounts[CarryChain] + self.amounts[CarryBit]));
+            parts.push(match self.amounts[CarryChain] + self.amounts[CarryBit] {
+                1.0 => "a carry".to_owned(),
+                bits => format!("a carry through {bits} bits"),
+            });
         }
         match self.amounts[LookupTable] + self.amounts[Port] {
             1.0 => parts.push("1 level of logic".to_owned()),

@@ -69,6 +69,14 @@ def test_a_trip_waits_only_as_long_as_its_conflict_needs(period):
     assert hardware.cycles == 1 + starts[-1] + hardware.loops[0].depth
 
 
+def test_a_report_blames_the_conflicts():
+    timed = allo.customize(weigh).build("timed", latencies=LATENCIES)
+    timed(np.zeros(40, np.uint8), np.zeros(16, np.float32))
+    waits = timed.cycles - 40 - timed.loops[0].depth
+    assert waits > 39 * 9
+    assert f"spends {waits} cycles waiting for the updates of earlier trips" in str(timed.report())
+
+
 def test_a_loop_without_such_a_hazard_gets_no_logic():
     def sums(A: float32[40], B: float32[40], C: int32[41]) -> float32:
         total: float32 = 0.0
@@ -124,7 +132,7 @@ def test_a_loop_that_ends_on_its_item_leaves_the_next_one_in_the_stream():
 
 
 @pytest.mark.parametrize("name", ["Integer histogram", "histogram", "single_loop"])
-def test_the_clock_of_a_chip_is_met_at_full_rate(name):
+def test_a_fast_clock_is_met_at_full_rate(name):
     case = CASES[name]
-    hardware = allo.customize(case.kernel).build("verilog", part="LFE5U-25F-8", frequency=80)
-    assert hardware.megahertz >= 80 and hardware.loops[0].interval == 1
+    hardware = run(case.kernel, *case.arguments, part="xcvu13p-1", frequency=300)
+    assert hardware.megahertz >= 300 and hardware.loops[0].interval == 1

@@ -152,6 +152,7 @@ impl RunCounts {
                 .iter()
                 .zip(instance.first_site..)
                 .filter(|(_, site)| self.stalled[*site] > 0)
+                .filter(|(_, site)| !matches!(model.sites[*site].action, Action::Conflict { .. }))
             {
                 let (stream, writes) = (model.sites[site].target as usize, model.sites[site].action.writes());
                 stalls.push(Stall { stream, writes, cycles: self.stalled[site], span: span.clone() });

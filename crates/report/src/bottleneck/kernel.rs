@@ -71,6 +71,14 @@ impl Finder<'_> {
         let takes = format!("It takes {}, for {}.", self.part(time), counted(time.trips, "trip"));
         let mostly_drains = share(time.trips.saturating_mul(pipeline.interval as u64), time.cycles) < 0.5;
         let (cause, headline, advice, span) = match cause(pipeline) {
+            _ if share(time.conflicts, time.cycles) >= 0.25 => {
+                let headline = format!(
+                    "{subject} spends {} waiting for the updates of earlier trips",
+                    counted(time.conflicts, "cycle")
+                );
+                let advice = "make the update shorter with a cheaper type, or keep trips that share an element further apart";
+                (Cause::Interval, headline, Some(advice), &step.span)
+            }
             _ if mostly_drains => {
                 let (starts, depth) = (counted(time.runs, "time"), counted(step.depth as u64, "cycle"));
                 let advice = "`pipeline` the loop around it, or `reorder` so that a longer loop is innermost";

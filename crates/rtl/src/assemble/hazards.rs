@@ -2,7 +2,7 @@
 
 use super::FunctionAssembler;
 use super::steps::Stages;
-use crate::circuit::{NodeId, Operator};
+use crate::circuit::{NodeId, Operator, StepId};
 use crate::netlist::{Arithmetic, Expression, Form, Signal};
 use crate::timing::Interlock;
 
@@ -13,20 +13,37 @@ pub(super) struct LateExit {
     pub ends: Signal,
 }
 
+impl Stages<'_> {
+    /// That the last trip is putting a register right, if it can do so in the cycle of this write on a guess.
+    pub(super) fn overrules(&self, write: NodeId) -> Option<Signal> {
+        let (exit, graph, slots) = (self.exit.as_ref()?, self.datapath.graph, self.datapath.slots);
+        let mut rivals =
+            graph.built().filter(|(id, node)| *id != write && node.operator == graph[write].operator);
+        (slots[write].stage < exit.stage && rivals.any(|(id, _)| slots[id].stage == exit.stage))
+            .then_some(exit.ends)
+    }
+}
+
 impl FunctionAssembler<'_, '_> {
-    /// An exit within the first interval needs no guess, and joins the choice of whether to start a trip.
+    /// An exit within the first interval needs no guess.
+    pub(super) fn declare_exit(&mut self, id: StepId) -> Option<LateExit> {
+        let schedule = &self.scheduled.schedules[id];
+        let stage = schedule.slots[self.circuit.steps[id].graph.find(Operator::Exit)?.0].stage;
+        (stage >= schedule.interval())
+            .then(|| LateExit { stage, ends: self.builder.declare(&format!("{id}_ends"), 1) })
+    }
+
+    /// An exit that is not late joins the choice of whether to start a trip.
     pub(super) fn add_exit(&mut self, stages: &mut Stages, choice: &mut Option<Expression>) {
         let datapath = &mut stages.datapath;
         let Some((exit, node)) = datapath.graph.find(Operator::Exit) else { return };
         let stage = datapath.slots[exit].stage.max(datapath.interval - 1);
         let continues = datapath.bits_at(&mut self.builder, node.operands[0], stage, 0, 1);
-        if stage < datapath.interval {
-            *choice = choice.take().map(|remains| remains & continues);
-        } else {
-            let ends =
-                self.builder.wire(&format!("{}_ends", stages.id), stages.valid.bit(stage) & !continues);
+        if let Some(LateExit { ends, .. }) = stages.exit {
+            self.builder.assign(ends, stages.valid.bit(stage) & !continues);
             datapath.define(&mut self.builder, exit, ends);
-            stages.exit = Some(LateExit { stage, ends });
+        } else {
+            *choice = choice.take().map(|remains| remains & continues);
         }
     }
 

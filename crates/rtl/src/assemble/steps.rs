@@ -63,7 +63,8 @@ impl FunctionAssembler<'_, '_> {
         let holds = holds.chain(schedule.timing.interlock().map(|interlock| interlock.stage));
         let waiting = holds.max().map_or(0, |last| last + 1);
         datapath.free_running = Some((waiting, self.running()));
-        let mut stages = Stages { id, valid, datapath, calls: Vec::new(), exit: None, conflict: None };
+        let mut stages =
+            Stages { id, valid, datapath, calls: Vec::new(), exit: self.declare_exit(id), conflict: None };
         let mut source = step.span.range();
         for (node_id, node) in step.graph.built().filter(|(_, node)| node.operator != Operator::Constant) {
             if source != node.span.range() {
@@ -145,7 +146,10 @@ impl FunctionAssembler<'_, '_> {
                 stages.datapath.define(&mut self.builder, id, value);
             }
             Operator::Write(register) => {
-                let request = self.guarded_request(stages, id, &widths(register)[1..]);
+                let mut request = self.guarded_request(stages, id, &widths(register)[1..]);
+                if let Some(overruled) = stages.overrules(id) {
+                    request.selects = request.selects & !overruled;
+                }
                 self.request(SharedPort::Write(register, 0), request);
             }
             Operator::Load(bank) => {

@@ -22,7 +22,7 @@ const MAX_NESTING: usize = 64;
 pub enum Speculation {
     /// Those that nothing reads after the loop.
     Plain,
-    /// The others too, at the cost of a stage and of the logic that puts them right.
+    /// The others too, at the cost of the logic that puts them right.
     Restoring,
 }
 
@@ -135,7 +135,7 @@ fn is_read_after(circuit: &Circuit, id: StepId, register: BankId) -> bool {
     false
 }
 
-/// Once the guessed trips are gone, the trip that ends the loop writes what it truly leaves in a register.
+/// The trip that ends the loop writes what it truly leaves in a register.
 fn restore(step: &mut StepLogic, write: NodeId, register: BankId, exit: NodeId) {
     let graph = &mut step.graph;
     let read = graph.built().find(|(_, node)| node.operator == Operator::Read(register));
@@ -143,8 +143,9 @@ fn restore(step: &mut StepLogic, write: NodeId, register: BankId, exit: NodeId) 
     let value = graph.select(graph[write].operands[0], graph[write].operands[1], old);
     let ends = graph.not(graph[exit].operands[0]);
     let last = graph.push_action(Operator::Write(register), vec![ends, value]);
-    for from in [exit, write] {
-        step.dependences.push(Dependence { from, to: last, latency: 1, distance: 0, cause: Cause::Exit });
+    // While an interlock holds a trip, its exit may be wrong, and must not steer another trip's write.
+    for (from, latency) in [(exit, usize::from(!step.interlocked.is_empty())), (write, 1)] {
+        step.dependences.push(Dependence { from, to: last, latency, distance: 0, cause: Cause::Exit });
     }
 }
 

@@ -170,7 +170,14 @@ impl Simulator {
         }
     }
 
-    fn finished(&self, engine: Engine, counts: Vec<Counts>) -> TimedRun {
+    fn finished(&self, engine: Engine, mut counts: Vec<Counts>) -> TimedRun {
+        for (number, counts) in counts.iter_mut().enumerate() {
+            let stalled = &engine.state.stalled[self.model.instances[number].first_site..];
+            for (step, sites) in &self.model.code(number).interlocks {
+                let conflicts = sites.conflicts.iter().flat_map(|sites| &stalled[sites.clone()]).sum();
+                counts.steps[*step] += StepTime { cycles: conflicts, conflicts, ..StepTime::default() };
+            }
+        }
         let mut profile = engine.counts().profile(&self.model);
         for (number, (kernel, counts)) in profile.kernels.iter_mut().zip(&counts).enumerate() {
             for (&site, &cycles) in &counts.polling {

@@ -18,19 +18,26 @@ pub struct StepTime {
     pub runs: u64,
     pub trips: u64,
     pub cycles: u64,
+    /// The part of those that trips waited at its interlock.
+    pub conflicts: u64,
 }
 
 impl StepTime {
     /// One iteration, which may follow another of the same step.
     fn trip(timing: StepTiming, follows: bool) -> Self {
         let interval = timing.interval.filter(|_| follows);
-        Self { runs: interval.is_none().into(), trips: 1, cycles: interval.unwrap_or(timing.depth) as u64 }
+        Self {
+            runs: interval.is_none().into(),
+            trips: 1,
+            cycles: interval.unwrap_or(timing.depth) as u64,
+            conflicts: 0,
+        }
     }
 
     fn times(self, count: u64) -> Self {
-        let [runs, trips, cycles] =
-            [self.runs, self.trips, self.cycles].map(|each| each.saturating_mul(count));
-        Self { runs, trips, cycles }
+        let [runs, trips, cycles, conflicts] =
+            [self.runs, self.trips, self.cycles, self.conflicts].map(|each| each.saturating_mul(count));
+        Self { runs, trips, cycles, conflicts }
     }
 }
 
@@ -39,6 +46,7 @@ impl AddAssign for StepTime {
         self.runs = self.runs.saturating_add(other.runs);
         self.trips = self.trips.saturating_add(other.trips);
         self.cycles = self.cycles.saturating_add(other.cycles);
+        self.conflicts = self.conflicts.saturating_add(other.conflicts);
     }
 }
 

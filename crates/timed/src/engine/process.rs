@@ -135,7 +135,7 @@ impl Caller<'_> {
 
     /// The same for a site of an interlock. The loop's own work holds it up, so the wait counts as busy.
     #[inline(never)]
-    fn pass_interlock(&mut self, site: WaitSite, position: u64, least_delay: u64) -> u64 {
+    fn pass_interlock(&mut self, (number, site): (usize, WaitSite), position: u64, least_delay: u64) -> u64 {
         let Process { passes, stalls, .. } = &mut *self.process;
         let Action::Conflict { span } = site.action else {
             passes.truncate(Interlock::MAX_SPAN);
@@ -146,7 +146,9 @@ impl Caller<'_> {
         if allowed <= position + least_delay {
             return least_delay;
         }
-        self.record.busy += stalls.hold(position, allowed - position, site.late);
+        let added = stalls.hold(position, allowed - position, site.late);
+        self.record.busy += added;
+        self.stalled[number] += added;
         allowed - position
     }
 }
@@ -207,7 +209,7 @@ impl Engine<'_> {
                 Action::Put => caller.transfer(true, (number, site), position, least_delay),
                 Action::Conflict { .. } | Action::Pass => {
                     let delay = least_delay(&mut caller.process.stalls);
-                    Some(caller.pass_interlock(site, position, delay))
+                    Some(caller.pass_interlock((number, site), position, delay))
                 }
                 Action::Repeat | Action::End => {
                     (cursor, clock) = (caller.process.follow(site.action, cursor, words, work), base);
@@ -319,7 +321,7 @@ impl Engine<'_> {
             let mut caller = self.caller(instance);
             let made = match moves {
                 true => caller.transfer(site.action.writes(), (number, site), position, |_| delay),
-                false => Some(caller.pass_interlock(site, position, delay)),
+                false => Some(caller.pass_interlock((number, site), position, delay)),
             };
             let Some(own) = made else {
                 self.wait(instance, WaitSite { late: false, ..site });

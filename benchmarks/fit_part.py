@@ -46,7 +46,7 @@ def with_figures(file: str, table: str, figures: Mapping[str, float]) -> str:
 
 def least_squares(
     rows: Sequence[Mapping[str, float]],
-    weights: Sequence[float],
+    weights: Any,
     old: Mapping[str, float],
     pull: float,
     floor: float,
@@ -91,6 +91,8 @@ def fit_delays(file: str, placed: Sequence[Placed]) -> str:
     old, grade = contents["delays"]["typical"], contents["grades"][Part(name, file).grade]
     untimed = contents["tools"].get("untimed", ())
     figures = old = {element: delay for element, delay in old.items() if element not in untimed}
+    # A design that is far faster than it was asked to be says little about those that are not.
+    nearness = [min(1.25 * each.hardware.frequency / (each.megahertz or 1), 1) for each in placed]
     for _ in range(ROUNDS):
         trial = with_figures(file, "delays.typical", figures | dict.fromkeys(untimed, 0))
         rows = []
@@ -99,11 +101,13 @@ def fit_delays(file: str, placed: Sequence[Placed]) -> str:
             amounts = each.hardware.hardware.critical_path(Part(name, trial))["amounts"]
             rows.append({key: x * grade * each.megahertz / 1e6 for key, x in amounts.items()})
         for _ in range(ROUNDS):
-            weights = [1 if ratio > 1 else WEIGHT_OF_FASTER for ratio in slowness(rows, figures)]
+            is_slower = slowness(rows, figures) > 1
+            weights = np.where(is_slower, 1, WEIGHT_OF_FASTER) * np.array(nearness) ** 4
             figures = least_squares(rows, weights, old, DELAY_PULL, 0.1 * old["lookup_table"])
     ratios = slowness(rows, figures)
-    typical = float(np.median(ratios))
-    margin = float(max(np.quantile(ratios, COVERED), 0.96 * ratios.max())) / typical
+    typical = float(np.exp(np.average(np.log(ratios), weights=np.array(nearness) ** 4)))
+    slowest = max(ratio for ratio, near in zip(ratios, nearness, strict=True) if near > 0.8)
+    margin = float(max(np.quantile(ratios, COVERED), 0.96 * slowest)) / typical
     least, most = ratios.min() / typical, ratios.max() / typical
     print(f"Periods: {least:.2f} to {most:.2f} of the typical; margin {margin:.2f}")
     delays = {element: round(delay * typical) for element, delay in figures.items()}

@@ -94,6 +94,8 @@ pub enum Piece {
     Table,
     /// The same, where it holds part of a table of constants.
     ConstantTable,
+    /// The same, where it could share the table that makes a bit of a sum.
+    TableAfterSum,
     /// The start of a carry chain.
     CarryChain,
     /// One place of a chain: with two terms, with one, and with no sum at all.

@@ -150,11 +150,12 @@ fn count(gates: &[Gate], order: &[u32], uses: &[u32], tables: &[Option<Leaves>],
     for (number, gate) in order.iter().map(|number| (*number as usize, &gates[*number as usize])) {
         let tally = &mut tallies[gate.origin as usize];
         let is_chain = |input: usize| gates[input].kind == Kind::CarryOut;
+        let is_only_sum = |sum: usize| gates[sum].kind == Kind::Carry && uses[sum] == 1 + u32::from(carries_on[sum]);
         match gate.kind {
             Kind::FlipFlop => {
                 let data = gate.bits[0].gate();
                 let has_table = gates[data].kind.is_logic() && uses[data] == 1
-                    || gates[data].kind == Kind::Carry && uses[data] == 1 + u32::from(carries_on[data]);
+                    || is_only_sum(data);
                 tally.rest.flip_flops += 1;
                 tally.lone_flip_flops += u64::from(!has_table);
             }
@@ -168,7 +169,17 @@ fn count(gates: &[Gate], order: &[u32], uses: &[u32], tables: &[Option<Leaves>],
                 tally.pieces[piece] += 1.0;
                 tally.pieces[Piece::CarryChain] += f64::from(!gate.inputs().any(is_chain));
             }
-            _ => tally.pieces[Piece::Table] += f64::from(tables[number].is_some()),
+            Kind::Source(_) | Kind::End(_) => {}
+            _ => {
+                let Some(leaves) = &tables[number] else { continue };
+                // Beside its two terms and its carry, a sum's table has room for one more input.
+                let has_room = |sum: usize| {
+                    let is_new = |leaf: &&u32| **leaf as usize != sum && gates[sum].inputs().all(|term| term != **leaf as usize);
+                    is_only_sum(sum) && leaves.iter().filter(is_new).count() <= 1
+                };
+                let shares = leaves.iter().any(|leaf| has_room(*leaf as usize));
+                tally.pieces[if shares { Piece::TableAfterSum } else { Piece::Table }] += 1.0;
+            }
         }
         if let Kind::Carry | Kind::FlipFlop | Kind::End(_) = gate.kind {
             for bit in gate.bits.iter() {

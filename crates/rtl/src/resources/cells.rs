@@ -150,12 +150,12 @@ fn count(gates: &[Gate], order: &[u32], uses: &[u32], tables: &[Option<Leaves>],
     for (number, gate) in order.iter().map(|number| (*number as usize, &gates[*number as usize])) {
         let tally = &mut tallies[gate.origin as usize];
         let is_chain = |input: usize| gates[input].kind == Kind::CarryOut;
-        let is_only_sum = |sum: usize| gates[sum].kind == Kind::Carry && uses[sum] == 1 + u32::from(carries_on[sum]);
+        let is_only_sum =
+            |sum: usize| gates[sum].kind == Kind::Carry && uses[sum] == 1 + u32::from(carries_on[sum]);
         match gate.kind {
             Kind::FlipFlop => {
                 let data = gate.bits[0].gate();
-                let has_table = gates[data].kind.is_logic() && uses[data] == 1
-                    || is_only_sum(data);
+                let has_table = gates[data].kind.is_logic() && uses[data] == 1 || is_only_sum(data);
                 tally.rest.flip_flops += 1;
                 tally.lone_flip_flops += u64::from(!has_table);
             }
@@ -174,7 +174,9 @@ fn count(gates: &[Gate], order: &[u32], uses: &[u32], tables: &[Option<Leaves>],
                 let Some(leaves) = &tables[number] else { continue };
                 // Beside its two terms and its carry, a sum's table has room for one more input.
                 let has_room = |sum: usize| {
-                    let is_new = |leaf: &&u32| **leaf as usize != sum && gates[sum].inputs().all(|term| term != **leaf as usize);
+                    let is_new = |leaf: &&u32| {
+                        **leaf as usize != sum && gates[sum].inputs().all(|term| term != **leaf as usize)
+                    };
                     is_only_sum(sum) && leaves.iter().filter(is_new).count() <= 1
                 };
                 let shares = leaves.iter().any(|leaf| has_room(*leaf as usize));

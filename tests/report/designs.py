@@ -240,9 +240,12 @@ def three_loops(A: int32[N]):
 
 
 def short_runs(A: float32[N, 2], B: float32[N, 2], counts: int32[N]):
+    """A row's length follows from the last row's result, so rows cannot overlap."""
+    last: float32 = 0.0
     for i in range(N):
-        for j in range(counts[i] + 2):  # short runs
-            B[i, j] = 1 / A[i, j]
+        for j in range(counts[i] + (1 if last < 0 else 2)):  # short runs
+            last = 1 / A[i, j]
+            B[i, j] = last
 
 
 def no_loops(x: float32, y: float32) -> float32:

@@ -63,6 +63,8 @@ def test_a_wrong_name_is_refused_with_the_nearest():
         s.build(target="timed", part="LFE5U-26F-6")
     with pytest.raises(ValueError, match="no speed grade 9; it has 6, 7, 8"):
         s.build(target="verilog", part="LFE5U-25F-9")
+    with pytest.raises(ValueError, match="`add` cannot have -1 stages"):
+        s.build(target="verilog", latencies={"add": -1})
     with pytest.raises(TypeError, match="must be a name"):
         s.build(target="verilog", part=25)
 

@@ -57,6 +57,9 @@ class ScheduledHardware:
             raise TypeError(f"`part` must be a name, such as 'LFE5U-25F-6', not {part!r}")
         chosen = Part(part) if isinstance(part, str) else part
         stages, has_axi = list((latencies or {}).items()), interface == "axi"
+        for operator, count in stages:
+            if count < 0:
+                raise ValueError(f"`{operator}` cannot have {count} stages")
         self.hardware = Hardware(
             self.module, chosen, frequency, stages, stallable, static, has_axi, bus_width
         )

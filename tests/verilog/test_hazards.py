@@ -136,3 +136,27 @@ def test_a_fast_clock_is_met_at_full_rate(name):
     case = CASES[name]
     hardware = run(case.kernel, *case.arguments, part="xcvu13p-1", frequency=300)
     assert hardware.megahertz >= 300 and hardware.loops[0].interval == 1
+
+
+@pytest.mark.parametrize("limit", [3.0, 7.0, 20.0, 1e9])
+@pytest.mark.parametrize("ahead", [2, 3])
+def test_an_exit_keeps_what_earlier_trips_wrote_to_an_array_of_registers(limit, ahead):
+    def grow(start: float32[8], gain: float32, limit: float32, out: float32[8]):
+        row: float32[8]
+        for i in range(8):
+            row[i] = start[i]
+        for i in range(8 - ahead):
+            value: float32 = row[i]
+            row[i + ahead] = value * gain
+            if value / gain + gain > limit:
+                break
+        for i in range(8):
+            out[i] = row[i]
+
+    run(
+        grow,
+        np.arange(1, 9, dtype=np.float32),
+        np.float32(2.5),
+        np.float32(limit),
+        np.zeros(8, np.float32),
+    )

@@ -7,6 +7,7 @@
 //! The comparison is defined on loads and stores of the program, so the timed simulator can make it too.
 
 use cranelift_entity::{EntitySet, PrimaryMap, SecondaryMap};
+use rustc_hash::FxHashSet;
 
 use super::{access_of, port_address, read_after_write};
 use crate::circuit::{
@@ -35,7 +36,7 @@ pub fn can_interlock(step: &StepLogic, id: StorageId, storage: &Storage) -> bool
 /// The nodes that counters and the step's invariants do not settle.
 fn from_data(graph: &Graph) -> EntitySet<NodeId> {
     let writes = graph.built().filter(|(_, node)| !node.is_counter_logic).map(|(_, node)| node.operator);
-    let writes: Vec<_> = writes.filter(|operator| matches!(operator, Operator::Write(_))).collect();
+    let writes: FxHashSet<_> = writes.filter(|operator| matches!(operator, Operator::Write(_))).collect();
     let mut data = EntitySet::new();
     for (id, node) in graph.built() {
         let is_data = match node.operator {

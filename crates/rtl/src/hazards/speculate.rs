@@ -143,6 +143,8 @@ fn restore(step: &mut StepLogic, write: NodeId, register: BankId, exit: NodeId) 
     let value = graph.select(graph[write].operands[0], graph[write].operands[1], old);
     let ends = graph.not(graph[exit].operands[0]);
     let last = graph.push_action(Operator::Write(register), vec![ends, value]);
+    // A bank that a subscript did not choose may have been read before the last trip wrote it.
+    step.dependences.push(Dependence { from: write, to: old, latency: 1, distance: 1, cause: Cause::Exit });
     // While an interlock holds a trip, its exit may be wrong, and must not steer another trip's write.
     for (from, latency) in [(exit, usize::from(!step.interlocked.is_empty())), (write, 1)] {
         step.dependences.push(Dependence { from, to: last, latency, distance: 0, cause: Cause::Exit });

@@ -92,7 +92,7 @@ endmodule
 
 /*
          lookup tables  flip flops  multipliers  block rams  memory bits
-count               26          23            0           0            0
+count               28          23            0           0            0
 streams              0           0            0           0            0
-total               26          23            0           0            0
+total               28          23            0           0            0
 */

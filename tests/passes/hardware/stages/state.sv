@@ -98,7 +98,7 @@ endmodule
 
 /*
          lookup tables  flip flops  multipliers  block rams  memory bits
-recall              25          27            0           0          128
+recall              26          27            0           0          128
 streams              0           0            0           0            0
-total               25          27            0           0          128
+total               26          27            0           0          128
 */

@@ -1,6 +1,7 @@
 """Lanes pick from a small table with shuffles, and long chains run in several registers."""
 
 import math
+import re
 
 import numpy as np
 import pytest
@@ -28,6 +29,25 @@ def test_small_tables(processor, length):
     inside = X % length
     expected = np.where(X < length, table[inside] + grid[inside % 2, inside // 2], -1)
     assert_array_equal(allo.customize(look_up).build(processor=processor)(table, grid, X), expected)
+
+
+def test_only_a_chain_with_few_inputs_takes_several_registers(processor):
+    def window(X: float32[4200], out: float32[2048]):
+        for i in range(2048):
+            total: float32 = 0
+            with allo.meta_for(24) as k:
+                total += X[2 * i + k] * X[2 * i + k + 1]
+            out[i] = total
+
+    def chain(X: float32[2048], out: float32[2048]):
+        for i in range(2048):
+            out[i] = math.exp(X[i])
+
+    def lanes(kernel):
+        report = allo.customize(kernel).build(processor=processor).loop_report()
+        return max(map(int, re.findall(r"in (\d+) vector lanes", report)), default=1)
+
+    assert lanes(window) < lanes(chain)
 
 
 @pytest.mark.parametrize("function", [math.exp, math.tan])

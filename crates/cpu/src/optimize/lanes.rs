@@ -29,6 +29,8 @@ const MAX_NESTING: usize = 48;
 /// A processor cannot look far enough ahead to overlap iterations that each wait this long, as those of a
 /// math function do. Several registers to a value then give it independent work.
 const LONG_CHAIN_CYCLES: f64 = 60.0;
+/// A body that reads more elements than this, such as an unrolled window, is bound by its loads instead.
+const MAX_CHAIN_INPUTS: usize = 4;
 
 /// The values that may differ between a loop's iterations in lockstep, with the arrays that each has to itself.
 pub fn varying_values(counted: &Loop) -> FxHashSet<Value> {
@@ -122,7 +124,20 @@ impl Optimizer<'_> {
     }
 
     fn is_long_chain(&self, body: &[Operation]) -> bool {
-        !has_loops(body) && self.longest_chain(body) > LONG_CHAIN_CYCLES
+        let (mut computed, mut inputs) = (FxHashSet::default(), 0);
+        walk(body, &mut |operation| {
+            // A load whose subscript was computed here looks up a table.
+            if let Kind::Load { indices, .. } = &operation.kind {
+                let mut is_lookup = false;
+                for index in indices {
+                    index.for_each_value(&mut |value| is_lookup |= computed.contains(&value));
+                }
+                inputs +=
+                    usize::from(!is_lookup && indices.iter().any(|index| index.as_constant().is_none()));
+            }
+            computed.extend(operation.results.iter().copied());
+        });
+        !has_loops(body) && inputs <= MAX_CHAIN_INPUTS && self.longest_chain(body) > LONG_CHAIN_CYCLES
     }
 
     /// The registers to a value of a long chain.

@@ -26,6 +26,7 @@ from alluvion.ir.types import (
     uint32,
 )
 from benchmarks import accelerators, polybench
+from benchmarks.hardware.samples import mini_benchmark
 
 SINES = np.round(2047 * np.sin(np.arange(1024) * np.pi / 512)).astype(np.int16)
 ANGLES = np.round(np.arctan(2.0 ** -np.arange(10)) * 8192).astype(np.int16)
@@ -296,11 +297,6 @@ def _pipelined(kernel: Any, loop: str) -> Callable[[], Any]:
     return schedule
 
 
-def _benchmark(suite: Any, name: str, element: Any) -> Callable[[], Any]:
-    each = suite.BENCHMARKS[name]
-    return lambda: allo.customize(each.factory(element, *each.datasets["mini"]))
-
-
 _PLAIN = [colours, mixer, biquad, hashes, insertion_sort, divisors, median, block_match]
 _PLAIN += [scaled_sum, differences, largest, transpose, ratios, machine]
 
@@ -312,7 +308,7 @@ DESIGNS: dict[str, Callable[[], Any]] = {
         region.__name__: lambda region=region: df.customize(region)
         for region in (run_lengths, decimator, polynomial)
     },
-    "mvt": _benchmark(polybench, "mvt", int16),
-    "nussinov": _benchmark(polybench, "nussinov", int16),
-    "sparse": _benchmark(accelerators, "sparse", int16),
+    "mvt": lambda: mini_benchmark(polybench, "mvt", int16),
+    "nussinov": lambda: mini_benchmark(polybench, "nussinov", int16),
+    "sparse": lambda: mini_benchmark(accelerators, "sparse", int16),
 }

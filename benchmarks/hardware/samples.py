@@ -122,7 +122,7 @@ def polling(a: int8[12], b: int16[1]) -> None:
         b[0] = total
 
 
-def _benchmark(suite: Any, name: str, element: Any) -> allo.Schedule:
+def mini_benchmark(suite: Any, name: str, element: Any) -> allo.Schedule:
     benchmark = suite.BENCHMARKS[name]
     return allo.customize(benchmark.factory(element, *benchmark.datasets["mini"]))
 
@@ -154,10 +154,10 @@ def samples() -> Iterator[tuple[str, Any, dict[str, Any]]]:
     yield "float_sum", allo.customize(float_sum), {"latencies": {"add": 5}}
     yield "math_table", allo.customize(exponentials), {}
     yield "fixed_filter", resources.fir(Fixed(14, 10)), {}
-    yield "gemm", _benchmark(polybench, "gemm", BFloat(4, 3)), {}
-    yield "jacobi", _benchmark(polybench, "jacobi-1d", float16), {}
-    yield "atax", _benchmark(polybench, "atax", int16), {}
-    yield "alignment", _benchmark(accelerators, "alignment", int32), {}
+    yield "gemm", mini_benchmark(polybench, "gemm", BFloat(4, 3)), {}
+    yield "jacobi", mini_benchmark(polybench, "jacobi-1d", float16), {}
+    yield "atax", mini_benchmark(polybench, "atax", int16), {}
+    yield "alignment", mini_benchmark(accelerators, "alignment", int32), {}
     yield "axi_state", allo.customize(search), axi
     yield "axi_banks", resources.reverse(int64, 70, 4, mask=255), axi
 
@@ -208,11 +208,11 @@ def for_fitting() -> Iterator[tuple[str, Any]]:
     schedule.pipeline("n")
     yield "scramble", schedule
     yield "short_stream", resources.queue(int16, 12)
-    yield "shortest_paths", _benchmark(polybench, "floyd-warshall", int32)
-    yield "filter_2d", _benchmark(accelerators, "filter-2d", int16)
+    yield "shortest_paths", mini_benchmark(polybench, "floyd-warshall", int32)
+    yield "filter_2d", mini_benchmark(accelerators, "filter-2d", int16)
     # Larger ones, whose wires are longer.
     yield "large_systolic", streaming.array_region(4, 64)
-    yield "stencil", _benchmark(polybench, "jacobi-2d", float32)
-    yield "clusters", _benchmark(accelerators, "k-means", float16)
-    yield "trellis", _benchmark(accelerators, "viterbi", int16)
-    yield "nest_of_sums", _benchmark(polybench, "gemver", int16)
+    yield "stencil", mini_benchmark(polybench, "jacobi-2d", float32)
+    yield "clusters", mini_benchmark(accelerators, "k-means", float16)
+    yield "trellis", mini_benchmark(accelerators, "viterbi", int16)
+    yield "nest_of_sums", mini_benchmark(polybench, "gemver", int16)

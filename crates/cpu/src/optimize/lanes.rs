@@ -124,7 +124,7 @@ impl Optimizer<'_> {
     }
 
     fn is_long_chain(&self, body: &[Operation]) -> bool {
-        let (mut computed, mut inputs) = (FxHashSet::default(), 0);
+        let (computed, mut inputs) = (defined_values(body), 0);
         walk(body, &mut |operation| {
             // A load whose subscript was computed here looks up a table.
             if let Kind::Load { indices, .. } = &operation.kind {
@@ -135,7 +135,6 @@ impl Optimizer<'_> {
                 inputs +=
                     usize::from(!is_lookup && indices.iter().any(|index| index.as_constant().is_none()));
             }
-            computed.extend(operation.results.iter().copied());
         });
         !has_loops(body) && inputs <= MAX_CHAIN_INPUTS && self.longest_chain(body) > LONG_CHAIN_CYCLES
     }

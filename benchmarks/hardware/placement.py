@@ -42,9 +42,9 @@ def _build(schedule: Any, part: Part, frequency: float) -> ScheduledHardware:
     try:
         return ScheduledHardware(schedule.module, frequency, part=part)
     except CompileError as refusal:
-        if not (highest := re.search(r"can give is (\d+) MHz", str(refusal))):
+        if refusal.attainable is None:
             raise
-        return ScheduledHardware(schedule.module, int(highest[1]), part=part)
+        return ScheduledHardware(schedule.module, int(refusal.attainable), part=part)
 
 
 def _leaves_room(name: str, hardware: ScheduledHardware) -> bool:
@@ -78,7 +78,7 @@ def place(
         try:
             built.append((name, _build(schedule(), part, frequency), frequency))
         except CompileError as refusal:
-            if "does not fit" not in str(refusal):
+            if refusal.code != "capacity":
                 raise
             print(f"{name} does not fit the {part.name}")
     built = [each for each in built if _leaves_room(*each[:2])]

@@ -2,15 +2,19 @@
 
 
 class AlluvionError(RuntimeError):
-    """`code` is a stable word for the kind of mistake; `path` and `line` say where it is."""
+    """`code` is a stable word for the kind of mistake; `path` and `line` say where it is.
+
+    Where a clock was too fast, `attainable` is the highest that works.
+    """
 
     def __init__(
-        self, message: str, code: str = "", path: str | None = None, line: int | None = None
+        self, message: str, code: str = "", path: str | None = None, line: int | None = None, attainable: float | None = None
     ) -> None:
         super().__init__(message)
         self.code = code
         self.path = path
         self.line = line
+        self.attainable = attainable
 
 
 class CompileError(AlluvionError):

@@ -1,6 +1,5 @@
 """Outside tools, as the tests of the SystemVerilog use them."""
 
-import re
 import subprocess
 import tempfile
 from pathlib import Path
@@ -14,8 +13,8 @@ def highest_up_to(schedule, frequency, **options):
     try:
         schedule.build("verilog", frequency=frequency, **options)
     except CompileError as refusal:
-        if highest := re.search(r"can give is (\d+) MHz", str(refusal)):
-            return int(highest[1])
+        if refusal.code == "clock":
+            return refusal.attainable
         raise
     return frequency
 

@@ -86,6 +86,7 @@ struct Details {
     notes: Vec<(Span, String)>,
     help: Option<String>,
     is_remark: bool,
+    attainable: Option<f64>,
 }
 
 impl Diagnostic {
@@ -98,6 +99,7 @@ impl Diagnostic {
             notes: Vec::new(),
             help: None,
             is_remark: false,
+            attainable: None,
         }))
     }
 
@@ -117,6 +119,17 @@ impl Diagnostic {
     pub fn help(mut self, help: impl Into<String>) -> Self {
         self.0.help = Some(help.into());
         self
+    }
+
+    /// Where too much was asked for, such as a clock, the nearest figure that can be had.
+    pub fn attainable(mut self, figure: f64) -> Self {
+        self.0.attainable = Some(figure);
+        self
+    }
+
+    /// What [`Self::attainable`] gave it.
+    pub fn attainable_figure(&self) -> Option<f64> {
+        self.0.attainable
     }
 
     /// Suggests the candidate that `name` most resembles, if any does.

@@ -14,7 +14,8 @@ pub fn located_error(class: &str, diagnostic: &Diagnostic) -> PyErr {
     Python::attach(|python| {
         let (path, line) = diagnostic.span().position().map(|(path, line, _)| (path, line)).unzip();
         let class = python.import("alluvion.errors")?.getattr(class)?;
-        class.call1((diagnostic.to_string(), diagnostic.code(), path, line)).map(PyErr::from_value)
+        let details = (diagnostic.to_string(), diagnostic.code(), path, line, diagnostic.attainable_figure());
+        class.call1(details).map(PyErr::from_value)
     })
     .unwrap_or_else(|failure| failure)
 }

@@ -21,7 +21,7 @@ const LESS_MEMORY: &str = "use smaller arrays or narrower elements, or stream th
 
 pub fn check_fit(model: &Model, part: &Part) -> Result<(), Diagnostic> {
     let Some(chip) = &part.chip else { return Ok(()) };
-    let (area, capacity) = (model.area(), chip.capacity);
+    let (area, capacity) = (&model.area, chip.capacity);
     let demand = |words, amount: fn(Resources) -> u64, available, advice| Demand {
         words,
         amount,

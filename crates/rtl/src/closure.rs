@@ -58,12 +58,10 @@ impl Scheduled {
     }
 
     fn has_stages_of(&self, other: &Self) -> bool {
-        let mut steps = self.circuits.values().zip(other.circuits.values());
+        let circuits = self.circuits.values().zip(other.circuits.values());
+        let mut steps = circuits.flat_map(|(own, other)| own.schedules.values().zip(other.schedules.values()));
         let mut units = self.scheduler.units.values().zip(other.scheduler.units.values());
-        let slots = |circuit: &'_ ScheduledCircuit| {
-            Vec::from_iter(circuit.schedules.values().map(|step| step.slots.clone()))
-        };
-        steps.all(|(own, other)| slots(own) == slots(other))
+        steps.all(|(own, other)| own.slots == other.slots)
             && units.all(|(own, other)| own.slots == other.slots)
     }
 
@@ -140,5 +138,5 @@ pub fn too_fast(options: &Options, highest: f64, path: &CriticalPath) -> Diagnos
         "ask for `frequency={highest}` or a faster part; the longest path has {}, and cannot be cut",
         path.description()
     );
-    Diagnostic::new("clock", problem, &path.span).help(help)
+    Diagnostic::new("clock", problem, &path.span).help(help).attainable(highest)
 }

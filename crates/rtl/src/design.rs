@@ -154,7 +154,7 @@ impl Design {
     }
 
     pub fn resources(&self) -> AreaEstimate {
-        Model::new(&self.assembled().0, &self.options.part).area()
+        Model::new(&self.assembled().0, &self.options.part).area
     }
 
     /// By the delays of `part`, which need not be those that it was scheduled by.

@@ -77,6 +77,6 @@ impl Estimator {
     pub fn resources(&self, estimate: &NestEstimate) -> Resources {
         let function = Assembler::new("nest", &self.library.units, &self.scheduler, &self.options)
             .add(&estimate.scheduled, true);
-        Model::new(&function.module, self.part()).area().total()
+        Model::new(&function.module, self.part()).area.total()
     }
 }

@@ -80,7 +80,7 @@ pub fn wrap(
     let Assembled { top, registers, bus_width } = assemble(design, source, bus_width)?;
     let ((_, interface), part) = (design.netlist()?, &design.options.part);
     let added = top.hierarchy().into_iter().filter(|module| !interface.probes.contains_key(&module.name));
-    let resources = Model::new(&top, part).area().kernels[0].1;
+    let resources = Model::new(&top, part).area.kernels[0].1;
     Ok(Wrapper { modules: verilog::print(added, part), registers, bus_width, resources })
 }
 

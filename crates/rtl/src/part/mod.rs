@@ -76,6 +76,9 @@ pub struct Logic {
     /// Whether `<` is written as the sign of a difference, because Yosys makes two carry chains of a signed one.
     #[serde(default)]
     pub compares_by_subtracting: bool,
+    /// Whether a carry chain has no tables of its own, and takes the exclusive or of its terms from ordinary logic.
+    #[serde(default)]
+    pub has_bare_carry_chains: bool,
     /// Whether the only way into a flip-flop is through the lookup table beside it.
     #[serde(default)]
     pub flip_flop_takes_table: bool,

@@ -28,8 +28,8 @@ pub fn pack(mut gates: Gates, uses: &Uses, part: &Part, tallies: &mut [Tally]) -
     let resets = take_resets(&mut gates.gates, uses);
     let Uses(uses) = gates.uses();
     let (gates, order) = (&gates.gates[..], in_order(&gates.gates, &uses));
-    let mut tables = mapping::map(gates, &order, &uses, part);
-    count(gates, &order, &uses, &tables, tallies);
+    let tables = mapping::map(gates, &order, &uses, part);
+    count(gates, &order, &uses, &tables, part, tallies);
     if let Some(least) = part.logic.min_shift_register {
         count_shift_registers(gates, &order, &uses, least, tallies);
     }
@@ -44,20 +44,25 @@ pub fn pack(mut gates: Gates, uses: &Uses, part: &Part, tallies: &mut [Tally]) -
     };
     for number in order.iter().map(|number| *number as usize) {
         let (gate, cell) = (&gates[number], |input: usize| cell_of[input]);
-        let is_chain = |input: &usize| gates[*input].kind == Kind::CarryOut;
         cell_of[number] = match gate.kind {
             Kind::Source(cost) => add(cost, Leaves::new(), None, gate.origin),
             Kind::FlipFlop => add(Cost::default(), Leaves::new(), None, gate.origin),
             Kind::Carry => {
                 let mut terms = Leaves::new();
-                for bit in gate.bits.iter().filter(|bit| !bit.is_constant() && !is_chain(&bit.gate())) {
-                    let mut term = cell(bit.gate());
-                    if needs_inverter(gates, *bit) {
-                        term = add(Cost::of(Element::Negation), [term][..].into(), None, gate.origin);
+                for bit in gate.terms(gates) {
+                    match &tables[bit.gate()] {
+                        // The delay of a chain includes the table that leads into it.
+                        Some(leaves) if part.logic.has_bare_carry_chains && bit == gate.bits[0] => {
+                            terms.extend(leaves.iter().map(|leaf| cell(*leaf as usize)))
+                        }
+                        _ if needs_inverter(gates, bit) => {
+                            let term = [cell(bit.gate())][..].into();
+                            terms.push(add(Cost::of(Element::Negation), term, None, gate.origin));
+                        }
+                        _ => terms.push(cell(bit.gate())),
                     }
-                    terms.push(term);
                 }
-                add(Cost::of(Element::CarryChain), terms, gate.inputs().find(is_chain).map(cell), gate.origin)
+                add(Cost::of(Element::CarryChain), terms, gate.chain(gates).map(cell), gate.origin)
             }
             Kind::Multiplier => {
                 add(Cost::of(Element::Multiplier), gate.inputs().map(cell).collect(), None, gate.origin)
@@ -65,7 +70,7 @@ pub fn pack(mut gates: Gates, uses: &Uses, part: &Part, tallies: &mut [Tally]) -
             Kind::CarryOut | Kind::Product(_) => gate.inputs().next().map_or(0, cell),
             Kind::Alias | Kind::End(_) => continue,
             Kind::And | Kind::Xor | Kind::Select | Kind::Force => {
-                let Some(leaves) = tables[number].take() else { continue };
+                let Some(leaves) = &tables[number] else { continue };
                 add(
                     Cost::tables(1),
                     leaves.iter().map(|leaf| cell(*leaf as usize)).collect(),
@@ -141,15 +146,14 @@ fn needs_inverter(gates: &[Gate], bit: Bit) -> bool {
     bit.is_inverted() && !bit.is_constant() && !gates[bit.gate()].kind.is_logic()
 }
 
-fn count(gates: &[Gate], order: &[u32], uses: &[u32], tables: &[Option<Leaves>], tallies: &mut [Tally]) {
-    let (mut carries_on, mut inverted) = (vec![false; gates.len()], FxHashSet::default());
+fn count(gates: &[Gate], order: &[u32], uses: &[u32], tables: &[Option<Leaves>], part: &Part, tallies: &mut [Tally]) {
+    let (mut carries_on, mut wanted) = (vec![false; gates.len()], FxHashSet::default());
     for gate in order.iter().map(|number| &gates[*number as usize]).filter(|gate| gate.kind == Kind::CarryOut)
     {
         carries_on[gate.bits[0].gate()] = true;
     }
     for (number, gate) in order.iter().map(|number| (*number as usize, &gates[*number as usize])) {
         let tally = &mut tallies[gate.origin as usize];
-        let is_chain = |input: usize| gates[input].kind == Kind::CarryOut;
         let is_only_sum =
             |sum: usize| gates[sum].kind == Kind::Carry && uses[sum] == 1 + u32::from(carries_on[sum]);
         match gate.kind {
@@ -161,31 +165,34 @@ fn count(gates: &[Gate], order: &[u32], uses: &[u32], tables: &[Option<Leaves>],
             }
             Kind::Multiplier => tally.rest.multipliers += 1,
             Kind::Carry => {
-                let piece = match gate.inputs().filter(|input| !is_chain(*input)).count() {
+                let piece = match gate.terms(gates).count() {
                     _ if carries_on[number] && uses[number] == 1 => Piece::ComparisonBit,
                     2.. => Piece::SumBit,
                     _ => Piece::IncrementBit,
                 };
                 tally.pieces[piece] += 1.0;
-                tally.pieces[Piece::CarryChain] += f64::from(!gate.inputs().any(is_chain));
+                tally.pieces[Piece::CarryChain] += f64::from(gate.chain(gates).is_none());
             }
             Kind::Source(_) | Kind::End(_) => {}
             _ => {
                 let Some(leaves) = &tables[number] else { continue };
-                // Beside its two terms and its carry, a sum's table has room for one more input.
+                // Beside its terms and its carry, a sum's table may have room for more inputs.
                 let has_room = |sum: usize| {
                     let is_new = |leaf: &&u32| {
                         **leaf as usize != sum && gates[sum].inputs().all(|term| term != **leaf as usize)
                     };
-                    is_only_sum(sum) && leaves.iter().filter(is_new).count() <= 1
+                    let inputs = gates[sum].inputs().count() + leaves.iter().filter(is_new).count();
+                    is_only_sum(sum) && !part.logic.has_bare_carry_chains && inputs <= part.table_inputs as usize
                 };
                 let shares = leaves.iter().any(|leaf| has_room(*leaf as usize));
                 tally.pieces[if shares { Piece::TableAfterSum } else { Piece::Table }] += 1.0;
             }
         }
         if let Kind::Carry | Kind::FlipFlop | Kind::End(_) = gate.kind {
-            for bit in gate.bits.iter() {
-                if needs_inverter(gates, *bit) && inverted.insert(*bit) {
+            for bit in gate.terms(gates) {
+                // A table gives only one polarity.
+                let is_second = gates[bit.gate()].kind.is_logic() && wanted.contains(&!bit);
+                if wanted.insert(bit) && (needs_inverter(gates, bit) || is_second) {
                     tally.pieces[if gate.kind == Kind::Carry { Piece::NegatedBit } else { Piece::Table }] +=
                         1.0;
                 }

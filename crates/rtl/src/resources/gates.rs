@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::Cost;
+use crate::part::Logic;
 
 /// Twice a gate's number, plus one for its opposite.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -53,7 +54,8 @@ pub enum Kind {
     Select,
     /// Zero if its first input is set, and otherwise its second. A flip-flop's reset does that for free.
     Force,
-    /// One place of a carry chain, and its sum.
+    /// One place of a carry chain, and its sum. It takes two terms and then a carry. Where the part's chains
+    /// have no tables, the first term of a sum is the exclusive or of both.
     Carry,
     CarryOut,
     /// Its data, its enable, and then any resets.
@@ -90,6 +92,18 @@ impl Gate {
     pub fn inputs(&self) -> impl Iterator<Item = usize> {
         self.bits.iter().filter(|bit| !bit.is_constant()).map(|bit| bit.gate())
     }
+
+    /// For a place of a carry chain, the carry from the place below. A term may be another chain's carry.
+    pub fn chain(&self, gates: &[Gate]) -> Option<usize> {
+        let carry = self.bits.last().filter(|_| self.kind == Kind::Carry)?.gate();
+        (gates[carry].kind == Kind::CarryOut).then_some(carry)
+    }
+
+    /// The inputs that vary and do not come along a carry chain.
+    pub fn terms(&self, gates: &[Gate]) -> impl Iterator<Item = Bit> {
+        let count = self.bits.len() - usize::from(self.chain(gates).is_some());
+        self.bits[..count].iter().copied().filter(|bit| !bit.is_constant())
+    }
 }
 
 pub struct Gates {
@@ -97,8 +111,7 @@ pub struct Gates {
     shared: FxHashMap<(Kind, Inputs), Bit>,
     /// A number for the item of the netlist that is being built.
     pub origin: u32,
-    /// A narrower sum is made of logic.
-    pub min_carry_bits: usize,
+    pub logic: Logic,
     /// What the world outside sees.
     pub outputs: Vec<Bit>,
 }
@@ -113,9 +126,9 @@ impl Uses {
 }
 
 impl Gates {
-    pub fn new(min_carry_bits: usize) -> Self {
+    pub fn new(logic: Logic) -> Self {
         let (shared, outputs) = Default::default();
-        let mut gates = Self { gates: Vec::new(), shared, origin: 0, min_carry_bits, outputs };
+        let mut gates = Self { gates: Vec::new(), shared, origin: 0, logic, outputs };
         // The first gate is the constant.
         gates.source(Cost::default());
         gates
@@ -218,17 +231,21 @@ impl Gates {
         if bits.is_empty() { Bit::ZERO } else { self.tree(Self::or, bits) }
     }
 
-    /// The sum of three bits, and their carry.
-    pub fn add(&mut self, mut bits: [Bit; 3]) -> (Bit, Bit) {
-        bits.sort();
-        match bits {
-            [Bit::ZERO, Bit::ONE, other] => (!other, other),
-            [x, y, other] if x == y && x.is_constant() => (other, x),
-            _ => {
-                let sum = self.gate(Kind::Carry, &bits);
-                (sum, self.gate(Kind::CarryOut, &[sum]))
+    /// One place of a carry chain: its sum and its carry.
+    pub fn add(&mut self, x: Bit, y: Bit, carry: Bit, is_comparison: bool) -> (Bit, Bit) {
+        let mut sorted = [x, y, carry];
+        sorted.sort();
+        let terms = match sorted {
+            [Bit::ZERO, Bit::ONE, other] => return (!other, other),
+            [first, second, other] if first == second && first.is_constant() => return (other, first),
+            // Where the terms are equal, either is the carry.
+            _ if self.logic.has_bare_carry_chains && !is_comparison => {
+                [self.xor(x, y), if y.is_constant() { y } else { x }]
             }
-        }
+            _ => [x.min(y), x.max(y)],
+        };
+        let sum = self.gate(Kind::Carry, &[terms[0], terms[1], carry]);
+        (sum, self.gate(Kind::CarryOut, &[sum]))
     }
 
     pub fn register(&mut self, bit: Bit, enable: Bit) -> Bit {

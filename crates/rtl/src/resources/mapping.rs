@@ -61,7 +61,7 @@ impl Mapper<'_> {
     /// From an input of a gate to its output. ABC knows nothing of fan-out, or of blocks.
     fn delay_through(&self, gate: &Gate, input: usize) -> Delay {
         match gate.kind {
-            Kind::Carry if self.gates[input].kind == Kind::CarryOut => self.part.delays.of(Element::CarryBit),
+            Kind::Carry if gate.chain(self.gates) == Some(input) => self.part.delays.of(Element::CarryBit),
             Kind::Carry => self.part.delays.of(Element::CarryChain),
             _ => 0,
         }

@@ -21,6 +21,7 @@ pub struct Model<'netlist> {
     part: &'netlist Part,
     /// Each distinct summary, from the top down, and how many instances have it.
     summaries: Vec<(Rc<Summary<'netlist>>, u64)>,
+    pub area: AreaEstimate,
 }
 
 #[derive(Clone, Default)]
@@ -77,13 +78,14 @@ impl<'netlist> Model<'netlist> {
             waiting.extend(summary.kernels.iter().cloned());
             summaries.entry(Rc::as_ptr(&summary)).or_insert((summary, 0)).1 += 1;
         }
-        Self { part, summaries: summaries.into_values().collect() }
+        let summaries: Vec<_> = summaries.into_values().collect();
+        Self { part, area: Self::area(&summaries, part), summaries }
     }
 
     /// The top module of a wrapper is the kernel with no name.
-    pub fn area(&self) -> AreaEstimate {
+    fn area(summaries: &[(Rc<Summary>, u64)], part: &Part) -> AreaEstimate {
         let mut estimate = AreaEstimate::default();
-        for (summary, instances) in &self.summaries {
+        for (summary, instances) in summaries {
             let (mut own, mut queues) = (Tally::default(), Tally::default());
             for (origin, tally) in summary.origins.iter().zip(&summary.tallies) {
                 let total = if origin.is_queue { &mut queues } else { &mut own };
@@ -93,8 +95,8 @@ impl<'netlist> Model<'netlist> {
                 estimate.kernels.entry(summary.function.clone().unwrap_or_default()).or_default();
             for _ in 0..*instances {
                 *count += 1;
-                *resources += own.priced(self.part);
-                estimate.streams += queues.priced(self.part);
+                *resources += own.priced(part);
+                estimate.streams += queues.priced(part);
                 estimate.tally += own;
                 estimate.tally += queues;
             }
@@ -124,7 +126,7 @@ impl<'netlist> Model<'netlist> {
     }
 
     fn paths(&self) -> impl Iterator<Item = (&Summary<'netlist>, Paths<'_>)> {
-        let Resources { lookup_tables, flip_flops, .. } = self.area().total();
+        let Resources { lookup_tables, flip_flops, .. } = self.area.total();
         let spread =
             (doublings(lookup_tables.max(flip_flops) as u32) - doublings(SMALL_DESIGN as u32)).max(0.0);
         let summaries = self.summaries.iter();

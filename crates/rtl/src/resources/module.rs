@@ -78,7 +78,7 @@ impl<'netlist> Summaries<'netlist> {
         let late: FxHashMap<_, _> = late.into_iter().chain(block_outputs(module, self.part)).collect();
         let mut round = 1;
         loop {
-            let gates = Gates::new(self.part.logic.min_carry_bits as usize);
+            let gates = Gates::new(self.part.logic);
             let (origins, kernels, blocks, constant_tables) = Default::default();
             let mut sketch = Sketch { summaries: self, gates, origins, kernels, blocks, constant_tables };
             sketch.begin(Origin { module, signals: Vec::new(), span: None, is_queue: false });

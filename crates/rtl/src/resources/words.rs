@@ -109,8 +109,7 @@ fn arithmetic(
 ) -> Vec<Bit> {
     let sign = |word: &Word| if is_signed { word.bits[word.bits.len() - 1] } else { Bit::ZERO };
     match operator {
-        Arithmetic::Add => add(gates, &left.bits, &right.bits, false),
-        Arithmetic::Subtract => add(gates, &left.bits, &right.bits, true),
+        Arithmetic::Add | Arithmetic::Subtract => add(gates, operator, &left.bits, &right.bits),
         Arithmetic::Multiply => multiply(gates, &left, &right),
         Arithmetic::Equal => {
             let differences: Vec<_> =
@@ -120,7 +119,7 @@ fn arithmetic(
         Arithmetic::Less => {
             left.bits.push(sign(&left));
             right.bits.push(sign(&right));
-            add(gates, &left.bits, &right.bits, true).split_off(left.bits.len() - 1)
+            add(gates, operator, &left.bits, &right.bits).split_off(left.bits.len() - 1)
         }
         Arithmetic::ShiftLeft => shift_up(gates, left.bits, &right.bits, Bit::ZERO),
         Arithmetic::ShiftRight => {
@@ -144,15 +143,16 @@ pub fn choose(gates: &mut Gates, index: &[Bit], mut options: Vec<Vec<Bit>>) -> V
     options.remove(0)
 }
 
-fn add(gates: &mut Gates, left: &[Bit], right: &[Bit], subtracts: bool) -> Vec<Bit> {
+fn add(gates: &mut Gates, operator: Arithmetic, left: &[Bit], right: &[Bit]) -> Vec<Bit> {
+    let subtracts = operator != Arithmetic::Add;
     let (mut carry, mut sums) = (Bit::constant(subtracts), Vec::with_capacity(left.len()));
     for (x, y) in left.iter().zip(right) {
         let y = if subtracts { !*y } else { *y };
-        let (sum, next) = if left.len() < gates.min_carry_bits {
+        let (sum, next) = if left.len() < gates.logic.min_carry_bits as usize {
             let differs = gates.xor(*x, y);
             (gates.xor(differs, carry), gates.select(differs, carry, y))
         } else {
-            gates.add([*x, y, carry])
+            gates.add(*x, y, carry, operator == Arithmetic::Less)
         };
         sums.push(sum);
         carry = next;

@@ -20,6 +20,8 @@ def measure(
     """The fastest clock of the folder's netlist, its critical path, and the tool's log."""
     netlist = json.loads((folder / "netlist.json").read_text(encoding="utf-8"))
     top = next(each for each in netlist["modules"].values() if "top" in each["attributes"])
+    for cell in top["cells"].values():
+        cell["type"] = flow.timed_as.get(cell["type"], cell["type"])
     port = _enclose(top, flow)
     (folder / "pins.cst").write_text(flow.pin_constraint.replace("{port}", port), encoding="utf-8")
     (folder / "enclosed.json").write_text(json.dumps(netlist), encoding="utf-8")

@@ -4,9 +4,15 @@ import re
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from alluvion._native import Part
+
+
+@cache
+def _files() -> Mapping[str, Any]:
+    return {family: tomllib.loads(text) for family, text in Part.families().items()}
 
 
 @dataclass(frozen=True)
@@ -24,10 +30,12 @@ class Flow:
     pin_constraint: str
     flip_flop: Mapping[str, Any]
     clock_buffer: Mapping[str, Any] | None
+    timed_as: Mapping[str, str]
+    """Primitives that the placer has no delays for, each with the wider one that it is built as."""
 
     @staticmethod
     def named(name: str) -> "Flow":
-        files = {family: tomllib.loads(text) for family, text in Part.families().items()}
+        files = _files()
         # Yosys maps these too, though no hardware is built for them.
         relatives = {
             relative: family
@@ -56,6 +64,7 @@ class Flow:
             ),
             flip_flop=tools.get("flip_flop", {}),
             clock_buffer=tools.get("clock_buffer"),
+            timed_as=tools.get("timed_as", {}),
         )
 
     def count(self, cells: Mapping[str, int]) -> list[int]:

@@ -5,6 +5,7 @@ import sys
 from typing import TYPE_CHECKING
 
 from alluvion import backend, dataflow, encoding, ir, memory, passes
+from alluvion._forks import delaying_forks
 from alluvion._native import Module, __version__
 from alluvion.backend.hls import HLSModule
 from alluvion.backend.ip import IPModule
@@ -96,9 +97,10 @@ else:
     def __getattr__(name):
         if name not in _LAZY:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        if name == "explore":
-            return importlib.import_module("alluvion.search").explore
-        return importlib.import_module(f"alluvion.{name}")
+        with delaying_forks:
+            if name == "explore":
+                return importlib.import_module("alluvion.search").explore
+            return importlib.import_module(f"alluvion.{name}")
 
     def __dir__():
         return sorted({*globals(), *_LAZY})

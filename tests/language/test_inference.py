@@ -25,6 +25,21 @@ def test_an_integer_total_keeps_every_bit(T, start):
     assert agreed(total, [T.max] * 5, cpp=T is int64) == 5 * T.max
 
 
+def test_a_copy_of_a_literal_and_a_choice_among_them_grow_too():
+    def totals(A: int64[3], x: float64, fresh: bool) -> (int64, int64, int64, float64):
+        start, rest = 0, 0.0
+        copied, chosen, least, real = start, 0 if fresh else 1, min(start, 5), rest
+        for i in range(3):
+            copied += A[i]
+            chosen += A[i]
+            least += A[i]
+            real += x
+        return copied, chosen, least, real
+
+    whole = 3 * 2**40
+    assert agreed(totals, [2**40] * 3, 0.1, False) == (whole, whole + 1, whole, 0.1 + 0.1 + 0.1)
+
+
 def test_a_total_over_an_open_size_has_room_for_its_products():
     def energy(A: int32[...]) -> Int(128):
         s = k = 0

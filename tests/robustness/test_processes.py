@@ -170,20 +170,27 @@ def test_a_fork_while_a_tool_is_building_builds_for_itself(tmp_path, monkeypatch
         assert (first.result()[1], fork.result()) == (2, 3)
 
 
-def test_a_fork_while_a_target_is_being_imported_builds_for_itself(tmp_path):
-    code = """
+@pytest.mark.parametrize(
+    "module, use",
+    [
+        ("backend.hardware", "s.build('timed')(1) == 2"),
+        ("search.explore", "allo.explore"),
+    ],
+)
+def test_a_fork_during_an_import_can_use_what_is_imported(tmp_path, module, use):
+    code = f"""
         import signal
         importing = threading.Event()
         def linger(event, arguments):
-            if event == "import" and arguments[0] == "alluvion.backend.hardware":
+            if event == "import" and arguments[0] == "alluvion.{module}":
                 importing.set()
                 time.sleep(0.2)
         sys.addaudithook(linger)
-        threading.Thread(target=s.build, args=["timed"]).start()
+        threading.Thread(target=lambda: {use}).start()
         importing.wait()
         if os.fork() == 0:
             signal.alarm(100)
-            os._exit(int(s.build("timed")(1) != 2))
+            os._exit(int(not ({use})))
         assert os.wait()[1] == 0
         """
     with start(tmp_path, code) as script:

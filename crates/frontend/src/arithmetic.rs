@@ -46,6 +46,9 @@ impl Lowering<'_, '_> {
         let (left, right) = (self.convert(left, scalar)?, self.convert(right, scalar)?);
         let result = self.builder.binary(operator, left, right);
         self.pass_on_origin(&operands, result);
+        if matches!(operator, Binary::Minimum | Binary::Maximum) {
+            self.note_choice(&operands, result);
+        }
         Ok(Term::Scalar(result))
     }
 

@@ -231,7 +231,7 @@ impl Lowering<'_, '_> {
             }
             term = Term::Array(self.copied(view)?);
         }
-        let binding = match self.scaled_variable(name, &term)? {
+        let binding = match self.derived_variable(name, &term)? {
             Some(view) => binding_for(view, false),
             None => self.inferred(name, term)?,
         };

@@ -66,6 +66,7 @@ impl<'compiler, 'host> Lowering<'compiler, 'host> {
                 _ => self.builder.select(condition, chosen, other),
             };
             self.pass_on_origin(&operands, value);
+            self.note_choice(&operands, value);
             return Ok(Self::element_term(value, &declared.element));
         }
         let result = self.local(None, &declared, None)?;

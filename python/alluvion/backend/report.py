@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from alluvion._forks import delaying_forks
 from alluvion.errors import ToolError
 
 
@@ -44,7 +45,8 @@ def _newest(project: Path, pattern: str) -> Path:
 
 
 def read_amd(project: Path) -> Report:
-    from xml.etree import ElementTree  # Slow to import, and rarely needed.
+    with delaying_forks:
+        from xml.etree import ElementTree  # Slow to import, and rarely needed.
 
     path = _newest(project, "out.prj/solution1/syn/report/csynth.xml")
     try:

@@ -6,6 +6,7 @@ import importlib.util
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from alluvion._forks import delaying_forks
 from alluvion.errors import ToolError
 from alluvion.frontend.network import NetworkSchedule
 
@@ -35,7 +36,8 @@ def from_pytorch(
     """
     if importlib.util.find_spec("torch") is None:
         raise ToolError("`from_pytorch` needs PyTorch: pip install 'alluvion[torch]'")
-    from alluvion.frontend.translation import translate  # It imports PyTorch, which is slow.
+    with delaying_forks:
+        from alluvion.frontend.translation import translate  # It imports PyTorch, which is slow.
 
     source = translate(
         model, example_inputs, tuple(leaf_modules or ()), op_dtypes or {}, weights_as_args

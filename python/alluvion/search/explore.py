@@ -11,6 +11,7 @@ from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecu
 from contextlib import ExitStack, closing
 from typing import Any
 
+from alluvion._forks import delaying_forks
 from alluvion._native import __version__
 from alluvion.search import environment
 from alluvion.search.checkpoint import Checkpoint
@@ -144,8 +145,8 @@ def explore(
     resumed = set(outcomes)
     remaining = {key: point for key, point in zip(keys, points, strict=True) if key not in resumed}
 
-    # It would add a tenth to the time of `import alluvion`.
-    from tqdm import tqdm
+    with delaying_forks:
+        from tqdm import tqdm  # It would add a tenth to the time of `import alluvion`.
 
     # Its watching thread would live on, and a wait on a host pipe is known to be hopeless only
     # while no other thread exists.

@@ -52,6 +52,8 @@ pub struct Inference {
     approximations: FxHashMap<Value, fractions::Approximation>,
     /// The values and arrays that come from a float literal, each with its [`Lowering::source_width`].
     from_literals: FxHashMap<Value, u32>,
+    /// The values that have nothing but literals to take their type from.
+    untyped: FxHashSet<Value>,
     /// Values and variables whose type the user wrote.
     declared: FxHashSet<Value>,
     /// The names that are given a value more than once, as a whole or in part.
@@ -65,6 +67,7 @@ impl Inference {
     pub fn declare(&mut self, value: Value) {
         self.declared.insert(value);
         self.from_literals.remove(&value);
+        self.untyped.remove(&value);
     }
 
     /// Checks the function's choices against its finished body.

@@ -1,5 +1,6 @@
 //! A variable that starts as a bare literal takes a type that holds what flows into it. So does one
-//! that starts as fixed point scaled by a float literal.
+//! that starts as a copy of such a variable, as a choice among literals, or as fixed point scaled by a
+//! float literal.
 
 use alluvion_ir::analysis::{Interval, Ranges, variable_ranges};
 use alluvion_ir::{
@@ -66,9 +67,10 @@ impl Lowering<'_, '_> {
         self.open_variable(name, first, shape, Some(start.clone()), literals).map(Some)
     }
 
-    /// A new variable or array, if `start` comes from a float literal and the name is assigned again.
-    pub fn scaled_variable(&mut self, name: &str, start: &Term) -> Compiled<Option<View>> {
-        if self.source_width(start).is_none() || !self.inference.reassigned.contains(name) {
+    /// A new variable or array, if the type of `start` comes from a literal and the name is assigned again.
+    pub fn derived_variable(&mut self, name: &str, start: &Term) -> Compiled<Option<View>> {
+        let is_derived = self.source_width(start).is_some() || self.is_untyped(start);
+        if !is_derived || !self.inference.reassigned.contains(name) {
             return Ok(None);
         }
         let (first, shape) = match start {
@@ -130,7 +132,21 @@ impl Lowering<'_, '_> {
         self.inference.variables.contains_key(&cell)
     }
 
+    fn is_untyped(&self, term: &Term) -> bool {
+        matches!(term, Term::Scalar(value) if self.inference.untyped.contains(value))
+    }
+
+    /// `result` is one of the `options`.
+    pub fn note_choice(&mut self, options: &[Term], result: Value) {
+        if options.iter().all(|option| option.is_literal() || self.is_untyped(option)) {
+            self.inference.untyped.insert(result);
+        }
+    }
+
     pub fn note_load(&mut self, cell: Value, loaded: Value) {
+        if self.is_literal_variable(cell) {
+            self.inference.untyped.insert(loaded);
+        }
         if let Some(range) = self.inference.variables.get(&cell).and_then(|variable| variable.range.clone()) {
             self.ranges.set(loaded, range);
         }

@@ -2,6 +2,8 @@
 
 import inspect
 import re
+import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ import alluvion as allo
 import alluvion.dataflow as df
 from alluvion import runtime
 from alluvion._native import Part
+from alluvion.backend.synthesis import synthesize
 from alluvion.errors import CompileError
 from alluvion.ir.types import Int, Stream, float32, int16, int32, uint8, uint16
 from tests.verilog.tools import highest_up_to, lint
@@ -224,6 +227,48 @@ def test_a_deep_pipeline_between_streams_has_the_same_bits_and_cycles(part, freq
         np.testing.assert_array_equal(y, x * x + x)
     assert hardware.cycles == timed.cycles and max(loop.depth for loop in timed.loops) > 8
     assert re.search(r"module \w+_multiplier\b", str(hardware))
+
+
+def test_the_ecp5s_primitive_is_wired_as_the_plain_multiplier(tmp_path):
+    def pins(name, count):
+        return ", ".join(f"{name}{bit}" for bit in reversed(range(count)))
+
+    # What Lattice's own model does with these parameters and pins.
+    primitive = f"""
+        module MULT18X18D #(parameter REG_INPUTA_CLK = 0, REG_INPUTB_CLK = 0, REG_OUTPUT_CLK = 0) (
+          input {pins("A", 18)}, {pins("B", 18)}, {pins("C", 18)},
+          input SIGNEDA, SIGNEDB, SOURCEA, SOURCEB, CLK0, CE0, RST0, output {pins("P", 36)});
+          wire [35:0] a = SOURCEA ? 'x : {{{{18{{SIGNEDA & A17}}}}, {pins("A", 18)}}};
+          wire [35:0] b = SOURCEB ? 'x : {{{{18{{SIGNEDB & B17}}}}, {pins("B", 18)}}};
+          logic [35:0] a_held, b_held, p_held;
+          wire [35:0] p =
+            (REG_INPUTA_CLK == "CLK0" ? a_held : a) * (REG_INPUTB_CLK == "CLK0" ? b_held : b);
+          always @(posedge CLK0) if (CE0 || RST0) {{a_held, b_held, p_held}} <= RST0 ? 0 : {{a, b, p}};
+          assign {{{pins("P", 36)}}} = REG_OUTPUT_CLK == "CLK0" ? p_held : p;
+        endmodule
+    """
+    modules = allo.customize(smooth).build(target="verilog", part="LFE5U-25F-6").modules
+    ((name, text),) = [each for each in modules.items() if "MULT18X18D" in each[1]]
+    plain, named = text.replace(name, "plain"), text.replace(name, "named")
+    (tmp_path / "both.sv").write_text(f"{primitive}{plain}\n`define SYNTHESIS\n{named}")
+    bench = Path(__file__).with_name("ecp5_multiplier.sv")
+    subprocess.run(["iverilog", "-g2012", "both.sv", bench], cwd=tmp_path, check=True)
+    lines = subprocess.check_output(["vvp", "a.out"], cwd=tmp_path, text=True).split()
+    assert set(lines) == {"same"} and len(lines) > 1000
+
+
+def test_paths_through_gowins_narrow_tables_are_timed():
+    tables = [f"LUT2 #(.INIT(6)) t{n} (.I0(s[{n}]), .I1(k[{n}]), .F(s[{n + 1}]));" for n in range(20)]
+    text = f"""
+        module chain(input clock, input [19:0] k, output logic y);
+          wire [20:0] s;
+          assign s[0] = y;
+          {"".join("(* keep *) " + table for table in tables)}
+          always_ff @(posedge clock) y <= s[20];
+        endmodule"""
+    # One table takes over half a nanosecond.
+    preamble = "(* blackbox *) module LUT2 #(INIT = 0) (input I0, I1, output F); endmodule"
+    assert synthesize(preamble + text, "GW1NR-LV9QN88PC6/I5", top="chain", quiet=True).megahertz < 100
 
 
 def test_multipliers_that_stall_apart_can_fill_an_ecp5():

@@ -5,7 +5,8 @@
 
 mod rules;
 
-use alluvion_ir::encoding::{Banking, Layout, Request};
+use alluvion_ir::encoding::{Layout, Request};
+use alluvion_ir::storage::Partition;
 use alluvion_ir::{ArrayType, Attribute, Attributes, Diagnostic, Key, Module, Span, walk_mut};
 use alluvion_transform::encoding::{self, AffinityAnalysis, LayoutResolver, Words};
 use alluvion_transform::passes::{self, Catalogue, Pass};
@@ -40,7 +41,7 @@ impl LayoutResolver for Device {
         &self.name
     }
 
-    fn layout(&self, request: Request, array: &ArrayType, banks: &[Banking]) -> Result<Layout, String> {
+    fn layout(&self, request: Request, array: &ArrayType, banks: &[Partition]) -> Result<Layout, String> {
         let special = self.matmul.as_ref().filter(|_| matches!(request, Request::Matmul { .. }));
         special.unwrap_or(&self.rules).layout(request, array, banks)
     }

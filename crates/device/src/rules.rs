@@ -1,7 +1,8 @@
 //! The resolvers: tiling, padding and packing, in any combination. With none it is the identity.
 
-use alluvion_ir::encoding::{Banking, Layout, LayoutMap, Request};
+use alluvion_ir::encoding::{Layout, LayoutMap, Request};
 use alluvion_ir::limits::MAX_WIDTH;
+use alluvion_ir::storage::Partition;
 use alluvion_ir::{ArrayType, Attribute};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -31,7 +32,7 @@ impl Rules {
         Some(rules)
     }
 
-    pub fn layout(&self, request: Request, array: &ArrayType, banks: &[Banking]) -> Result<Layout, String> {
+    pub fn layout(&self, request: Request, array: &ArrayType, banks: &[Partition]) -> Result<Layout, String> {
         let mut layout = Layout { banks: banks.to_vec(), word_bits: self.word_bits, ..Layout::default() };
         if let Some([m, n, k]) = self.tile {
             // Both factors have K innermost, so that a step of the product reads two unbroken runs.

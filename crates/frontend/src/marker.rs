@@ -1,6 +1,7 @@
 //! What follows an `@` in an array's type: a `Memory` or an `Encoding`.
 
 use alluvion_ir::encoding::{Encoding, Request};
+use alluvion_ir::storage::{PortKind, Resource};
 use alluvion_ir::text::type_name;
 use alluvion_ir::{
     Attribute, Attributes, Builder, DirectiveKind, Function, Key, Kind, Scalar, Value, ValueData,
@@ -110,12 +111,11 @@ impl Lowering<'_, '_> {
                 number => attributes.set(key, number.as_i64()?),
             }
         }
-        for key in [Key::MEMORY_RESOURCE, Key::MEMORY_STORAGE] {
-            match field(&key.name())? {
-                Term::None => {}
-                Term::Text(text) => attributes.set(key, text),
-                _ => return None,
-            }
+        if let Term::Text(name) = field("resource")? {
+            attributes.set(Key::MEMORY_RESOURCE, name.parse::<Resource>().ok()?);
+        }
+        if let Term::Text(name) = field("storage_type")? {
+            attributes.set(Key::MEMORY_STORAGE, name.parse::<PortKind>().ok()?);
         }
         Some(attributes)
     }

@@ -2,12 +2,13 @@
 
 use alluvion_cosimulation::words::{ArgumentWords, CONTROLS, Map, PipeWords, Place, words_of};
 use alluvion_ir::HostPipe;
-use alluvion_rtl::{Argument, Interface, Layout};
+use alluvion_ir::storage::BankLayout;
+use alluvion_rtl::{Argument, Interface};
 
 /// The most items that cross a pipe between two pauses.
 const BATCH: usize = 256;
 
-fn offsets(layout: &Layout) -> Vec<Vec<usize>> {
+fn offsets(layout: &BankLayout) -> Vec<Vec<usize>> {
     let axes = if layout.banks() == 1 { 0 } else { layout.shape.len() };
     let along = |axis: usize| {
         let stride: usize = layout.shape[axis + 1..].iter().product();

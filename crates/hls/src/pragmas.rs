@@ -1,7 +1,7 @@
 //! The `#pragma HLS` lines that a schedule's annotations ask for.
 
+use alluvion_ir::storage::{Memory, Partition, PartitionKind, PortKind, Resource};
 use alluvion_ir::{Attributes, DirectiveKind, Key, Operation, Unroll};
-use alluvion_transform::schedule::{Partition, PartitionKind};
 
 use crate::options::Options;
 
@@ -39,24 +39,22 @@ pub fn for_directive(
                 .collect()
         }),
         DirectiveKind::Memory if !shape.is_empty() => {
-            storage(&directive.attributes, variable, options).into_iter().collect()
+            storage(Memory::of(&directive.attributes), variable, options).into_iter().collect()
         }
         _ => Vec::new(),
     }
 }
 
-fn storage(attributes: &Attributes, variable: &str, options: &Options) -> Option<String> {
-    // IR text may hold anything here, and only a plain word may reach the C++.
-    let word = |key: Key<String>| {
-        let is_plain =
-            |text: &&str| text.chars().all(|character| character.is_ascii_alphanumeric() || character == '_');
-        attributes.get(key).filter(is_plain).filter(|text| *text != "AUTO").map(str::to_lowercase)
-    };
-    let (resource, cycles) = (word(Key::MEMORY_RESOURCE), attributes.get(Key::MEMORY_LATENCY));
+fn storage(memory: Memory, variable: &str, options: &Options) -> Option<String> {
+    let resource = (memory.resource != Resource::Any).then(|| memory.resource.to_string().to_lowercase());
     // The pragma needs a type.
-    let kind =
-        word(Key::MEMORY_STORAGE).or((resource.is_some() || cycles.is_some()).then(|| "ram_2p".into()))?;
-    let latency = cycles.map_or(String::new(), |cycles| format!(" latency={cycles}"));
+    let kind = match memory.ports {
+        PortKind::Any if resource.is_none() && memory.latency.is_none() => return None,
+        PortKind::Any => PortKind::Dual,
+        ports => ports,
+    };
+    let kind = kind.to_string().to_lowercase();
+    let latency = memory.latency.map_or(String::new(), |cycles| format!(" latency={cycles}"));
     if options.runs_vivado_hls() {
         // It has an older pragma, whose cores have names such as `RAM_2P_BRAM`.
         let core = resource.map_or(kind.clone(), |resource| format!("{kind}_{resource}")).to_uppercase();

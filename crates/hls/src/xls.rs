@@ -1,5 +1,6 @@
 //! What XLS needs around a function: a block whose ports are channels and memories.
 
+use alluvion_ir::storage::PortKind;
 use alluvion_ir::{Diagnostic, Key, Kind, Module, Type, Value, walk};
 
 use crate::dialect::XLS;
@@ -91,8 +92,8 @@ pub fn rams(unit: &Unit) -> Result<Vec<Ram>, Diagnostic> {
             .filter(|each| matches!(each.kind, Kind::Directive { array, .. } if array == *parameter));
         let storage = about.filter_map(|directive| directive.attributes.get(Key::MEMORY_STORAGE)).next_back();
         let is_single_port = match storage {
-            Some("RAM_1P" | "ROM_1P") => true,
-            None | Some("AUTO" | "RAM_2P" | "RAM_S2P") => false,
+            Some(PortKind::Single | PortKind::SingleRom) => true,
+            None | Some(PortKind::Any | PortKind::Dual | PortKind::SimpleDual) => false,
             Some(other) => {
                 let refusal = XLS.refusal(&format!("the storage_type {other} of `{}`", port.name), &top.span);
                 return Err(refusal.help("it has RAM_1P, ROM_1P, RAM_2P and RAM_S2P"));

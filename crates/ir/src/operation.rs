@@ -119,7 +119,7 @@ pub enum DirectiveKind {
     Encoding,
     /// Asks for the array to become streams.
     Stream,
-    /// The hardware back end's own: the banks that it has chosen.
+    /// The hardware back end's own: the array's [`Placement`](crate::storage::Placement).
     Banks,
 }
 

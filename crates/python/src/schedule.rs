@@ -1,9 +1,9 @@
 //! Schedule primitives, and the questions that go with them.
 
+use alluvion_ir::storage::{Partition, PartitionKind};
 use alluvion_ir::{Attribute, BigInt, Diagnostic, Port, Span};
 use alluvion_transform::schedule::{
-    self, ArrayName, Comparison, Destination, LoopName, Made, Partition, PartitionKind, Primitive, Proof,
-    Schedule,
+    self, ArrayName, Comparison, Destination, LoopName, Made, Primitive, Proof, Schedule,
 };
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyValueError;

@@ -59,7 +59,8 @@ impl Scheduled {
 
     fn has_stages_of(&self, other: &Self) -> bool {
         let circuits = self.circuits.values().zip(other.circuits.values());
-        let mut steps = circuits.flat_map(|(own, other)| own.schedules.values().zip(other.schedules.values()));
+        let mut steps =
+            circuits.flat_map(|(own, other)| own.schedules.values().zip(other.schedules.values()));
         let mut units = self.scheduler.units.values().zip(other.scheduler.units.values());
         steps.all(|(own, other)| own.slots == other.slots)
             && units.all(|(own, other)| own.slots == other.slots)

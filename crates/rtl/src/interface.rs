@@ -4,9 +4,9 @@
 //! high for one cycle while the design is idle, and the cycle after that is cycle 0. `done` is high for
 //! one cycle, whose number is the run's count of cycles; every write has happened by then.
 
+use alluvion_ir::storage::BankLayout;
 use indexmap::IndexMap;
 
-use crate::layout::Layout;
 use crate::netlist::Probes;
 
 #[derive(Clone, Debug, Default)]
@@ -28,7 +28,7 @@ pub struct Argument {
     pub name: String,
     /// The bits of one element.
     pub width: u32,
-    pub layout: Layout,
+    pub layout: BankLayout,
     pub banks: Vec<Bank>,
     /// For an array of open size, the 32-bit input that gives its first extent.
     pub length: Option<String>,
@@ -48,7 +48,7 @@ pub struct Bank<Wire = String> {
 #[derive(Clone, Debug)]
 pub struct MemoryPort<Wire = String> {
     pub enable: Wire,
-    /// Of [`Layout::address_width`] bits. A bank of one element has none.
+    /// Of [`BankLayout::address_width`] bits. A bank of one element has none.
     pub address: Option<Wire>,
     pub data: Wire,
 }

@@ -11,8 +11,6 @@
 
 pub mod part;
 
-mod layout;
-
 pub mod timing;
 
 mod prepared;
@@ -55,7 +53,6 @@ mod tests;
 pub use design::Design;
 pub use estimate::{Estimator, Nest, NestEstimate};
 pub use interface::{Argument, Bank, Interface, MemoryPort, Pipe};
-pub use layout::{Layout, Split};
 pub use lower::Facts;
 pub use netlist::{CallProbe, FunctionProbes, Probes, WriteProbe};
 pub use options::Options;

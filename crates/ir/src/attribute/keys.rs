@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::marker::PhantomData;
 
 use super::{Attribute, AttributeType};
+use crate::storage::{PortKind, Resource};
 
 /// The name of an attribute, and the type of its value.
 pub struct Key<Type> {
@@ -131,8 +132,8 @@ keys! {
         PARTITION_LAYOUT: String = "layout";
         /// On `allo.memory`: the fields of a `Memory`.
         MEMORY_SPACE: i64 = "space";
-        MEMORY_RESOURCE: String = "resource";
-        MEMORY_STORAGE: String = "storage_type";
+        MEMORY_RESOURCE: Resource = "resource";
+        MEMORY_STORAGE: PortKind = "storage_type";
         MEMORY_LATENCY: i64 = "latency";
         /// The type that MLIR would give the array, for the reader.
         MEMORY_TYPE: String = "type";

@@ -9,6 +9,8 @@ pub(crate) use keys::check_written;
 use keys::is_internal;
 pub use keys::{Key, TensorLoop, Unroll};
 
+use crate::storage::{Placement, PortKind, Resource};
+
 /// A value as text holds it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Attribute {
@@ -16,6 +18,8 @@ pub enum Attribute {
     Integer(i64),
     Text(String),
     List(Vec<Attribute>),
+    /// Only the compiler makes one. Text shows it, and cannot bring it back.
+    Placement(Box<Placement>),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -116,6 +120,50 @@ impl AttributeType for TensorLoop {
         i64::read(value).map(|is_reshaped| if is_reshaped == 0 { Self::AsGenerated } else { Self::Reshaped })
     }
 }
+
+impl AttributeType for Placement {
+    type Borrowed<'value> = &'value Self;
+    const DESCRIPTION: &str = "a placement";
+
+    fn read(value: &Attribute) -> Option<&Self> {
+        if let Attribute::Placement(placement) = value { Some(placement) } else { None }
+    }
+}
+
+impl From<&Self> for Placement {
+    fn from(placement: &Self) -> Self {
+        placement.clone()
+    }
+}
+
+impl From<Placement> for Attribute {
+    fn from(placement: Placement) -> Self {
+        Self::Placement(Box::new(placement))
+    }
+}
+
+/// For an enumeration that text holds by the names of its variants.
+macro_rules! named_attribute {
+    ($type:ty, $description:literal) => {
+        impl AttributeType for $type {
+            type Borrowed<'value> = Self;
+            const DESCRIPTION: &str = $description;
+
+            fn read(value: &Attribute) -> Option<Self> {
+                String::read(value)?.parse().ok()
+            }
+        }
+
+        impl From<$type> for Attribute {
+            fn from(variant: $type) -> Self {
+                Self::Text(variant.to_string())
+            }
+        }
+    };
+}
+
+named_attribute!(Resource, "a resource of `Memory`, such as BRAM");
+named_attribute!(PortKind, "a storage type of `Memory`, such as RAM_2P");
 
 impl From<Unroll> for Attribute {
     fn from(unroll: Unroll) -> Self {

@@ -6,21 +6,14 @@ use serde::{Deserialize, Serialize};
 
 use super::LayoutMap;
 use crate::limits::MAX_WIDTH;
+use crate::storage::Partition;
 use crate::{ArrayType, Attribute};
-
-/// How one axis is spread over banks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Banking {
-    pub axis: usize,
-    pub count: usize,
-    /// Neighbours go to different banks. Otherwise each bank has one block of them.
-    pub cyclic: bool,
-}
 
 /// Steps from row-major order, which apply in the order of the fields. The default takes none.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Layout {
-    pub banks: Vec<Banking>,
+    /// Each is a block or cyclic partition of one dimension.
+    pub banks: Vec<Partition>,
     /// The sizes of a tile along the last axes.
     pub tiles: Vec<usize>,
     /// The last two axes change places, among the tiles and within each.
@@ -35,8 +28,8 @@ impl Layout {
     /// Without the steps that make no difference to this array, so that like layouts compare equal.
     pub fn simplified(mut self, array: &ArrayType) -> Result<Self, String> {
         let map = LayoutMap::new(array, &self)?;
-        self.banks.retain(|banking| banking.count.min(array.shape[banking.axis]) > 1);
-        self.banks.sort_by_key(|banking| banking.axis);
+        self.banks.retain(|partition| partition.factor > 1 && array.shape[partition.axis()] > 1);
+        self.banks.sort_by_key(Partition::axis);
         let omissions: [fn(&mut Self); 3] = [
             |layout| layout.row_bytes = None,
             |layout| layout.transposed = false,
@@ -53,8 +46,8 @@ impl Layout {
     }
 
     pub fn to_attribute(&self) -> Attribute {
-        let banks = self.banks.iter().map(|banking| {
-            Attribute::numbers(if banking.cyclic { "cyclic" } else { "block" }, [banking.axis, banking.count])
+        let banks = self.banks.iter().map(|partition| {
+            Attribute::numbers(partition.kind.name(), [partition.axis(), partition.factor as usize])
         });
         let others = [
             (!self.tiles.is_empty()).then(|| Attribute::numbers("tiles", self.tiles.iter().copied())),
@@ -72,7 +65,7 @@ impl Layout {
             let (name, numbers) = step.as_numbers()?;
             match (name, &numbers[..]) {
                 ("cyclic" | "block", &[axis, count]) => {
-                    layout.banks.push(Banking { axis, count, cyclic: name == "cyclic" })
+                    layout.banks.push((axis, count, name == "cyclic").into())
                 }
                 ("tiles", _) => layout.tiles = numbers,
                 ("transposed", []) => layout.transposed = true,
@@ -87,8 +80,8 @@ impl Layout {
 
 impl fmt::Display for Layout {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let banks = self.banks.iter().map(|Banking { axis, count, cyclic }| {
-            format!("{count} {} banks on axis {axis}", if *cyclic { "cyclic" } else { "block" })
+        let banks = self.banks.iter().map(|partition| {
+            format!("{} {} banks on axis {}", partition.factor, partition.kind.name(), partition.axis())
         });
         let tiles: Vec<_> = self.tiles.iter().map(usize::to_string).collect();
         let others = [

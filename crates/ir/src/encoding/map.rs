@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Layout;
 use crate::limits::MAX_ARRAY_BYTES;
+use crate::storage::{PartitionKind, Split};
 use crate::{Affine, ArrayType, Scalar};
 
 /// A number, or an expression for one: the host and generated code share the arithmetic.
@@ -90,13 +91,13 @@ impl LayoutMap {
         if rank == 0 || array.is_dynamic() {
             return Err("only an array whose sizes are all known can have a layout".into());
         }
-        let banked = |axis: usize| layout.banks.iter().filter(move |banking| banking.axis == axis);
+        let banked = |axis: usize| layout.banks.iter().filter(move |partition| partition.axis() == axis);
         if layout.tiles.len() > rank
             || layout.transposed && rank < 2
             || layout.tiles.contains(&0)
             || layout.row_bytes == Some(0)
             || (layout.banks.iter())
-                .any(|own| own.axis >= rank || own.count == 0 || banked(own.axis).count() > 1)
+                .any(|own| own.axis() >= rank || own.factor < 1 || banked(own.axis()).count() > 1)
         {
             return Err(format!("`{layout}` does not suit an array of {rank} dimensions"));
         }
@@ -113,10 +114,9 @@ impl LayoutMap {
             }
         };
         let axis = |(axis, &extent): (usize, &usize)| {
-            let (count, cyclic) =
-                banked(axis).next().map_or((1, false), |own| (own.count.min(extent), own.cyclic));
-            let local = extent.div_ceil(count);
-            let banks = if cyclic { count } else { extent.div_ceil(local) };
+            let split = banked(axis).next().map_or(Split::Whole, |own| own.split(extent));
+            let (banks, local) = (split.banks(extent), split.addresses(extent));
+            let cyclic = banked(axis).any(|own| own.kind == PartitionKind::Cyclic);
             let tile = (axis + layout.tiles.len()).checked_sub(rank).map_or(1, |own| layout.tiles[own]);
             Axis { extent, banks, cyclic: cyclic && banks > 1, local, tile, ..Axis::default() }
         };

@@ -15,7 +15,7 @@ use std::fmt;
 use crate::Attribute;
 
 pub use image::ImageType;
-pub use layout::{Banking, Layout};
+pub use layout::Layout;
 pub use map::{LayoutMap, Location, Subscript};
 
 /// What an array is for. The device decides what follows from that.

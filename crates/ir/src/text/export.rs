@@ -34,6 +34,7 @@ fn literal(attribute: &Attribute) -> Literal {
             if i32::try_from(*integer).is_ok() { Scalar::INT32 } else { Scalar::INT64 },
         ),
         Attribute::Text(text) => Literal::Text(text.clone()),
+        Attribute::Placement(placement) => Literal::Text(placement.to_string()),
         Attribute::List(items) => {
             let item = |item: &Attribute| match item {
                 Attribute::Integer(integer) => Literal::Raw((*integer).into(), Scalar::INT64),

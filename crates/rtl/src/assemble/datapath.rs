@@ -114,13 +114,18 @@ impl<'step> Datapath<'step> {
     /// Says that the low bits of a signal hold the node once its latency has passed. One that the user named
     /// gets a wire of that name.
     pub fn define(&mut self, builder: &mut ModuleBuilder, id: NodeId, signal: Signal) {
+        self.define_after(builder, id, signal, self.slots[id].latency);
+    }
+
+    /// The same for a signal that comes after `stages`. Pipeline registers make up the rest of the latency.
+    pub fn define_after(&mut self, builder: &mut ModuleBuilder, id: NodeId, signal: Signal, stages: usize) {
         let (node, slot) = (&self.graph[id], self.slots[id]);
         let mut own = signal.slice(0, node.width);
         if let Some(name) = node.name.as_ref().filter(|name| *name != builder.name_of(signal)) {
             self.defined.push((id, signal.id));
             own = builder.wire(name, own);
         }
-        self.chains[id] = Chain { stage: slot.stage + slot.latency, copies: vec![own] };
+        self.chains[id] = Chain { stage: slot.stage + stages, copies: vec![own] };
     }
 
     /// Says that a register, loaded in the node's own stage, holds it for a whole interval from the next.

@@ -19,7 +19,7 @@ const MAX_WORD_BITS: u32 = 2304;
 pub struct MemoryBank {
     pub bank: BankId,
     pub contents: Contents,
-    /// Whether its write and its second read can be one port of a block RAM.
+    /// Whether its write and its last read can be one port of a block RAM.
     pub shares_port: bool,
 }
 
@@ -102,7 +102,7 @@ impl FunctionAssembler<'_, '_> {
                 read.data = word.into();
             }
         }
-        if let (true, [write], [_, read]) = (fields[0].shares_port, &mut writes[..], &mut reads[..]) {
+        if let (true, [write], [.., read]) = (fields[0].shares_port, &mut writes[..], &mut reads[..]) {
             let is_writing =
                 Expression::any(fields.iter().map(|field| self.bank(field.bank).writes[0].enable));
             let either = Expression::select(is_writing, write.address.clone(), read.address.clone());
@@ -113,12 +113,13 @@ impl FunctionAssembler<'_, '_> {
             (storage.home != Home::Local || writes.is_empty()).then(|| joined_contents(storage, fields));
         let (part, size) = (self.design.part, storage.layout.bank_size());
         let usage = MemoryUse {
+            width: width.into(),
             writes: writes.len() as u64,
             fields: writes.first().map_or(1, |write| write.enable.width.into()),
-            ..MemoryUse::plain(width, size, false)
+            ..storage.bank_use()
         };
-        let shape =
-            MemoryShape { width, size, contents, style: part.chip.as_ref().map(|_| usage.form(part).style) };
+        let style = (part.chip.is_some() || usage.style.is_some()).then(|| usage.form(part).style);
+        let shape = MemoryShape { width, size, contents, style };
         let copies = if storage.is_constant() {
             reads.chunks(storage.ports.reads).map(<[_]>::to_vec).collect()
         } else {

@@ -156,7 +156,7 @@ impl FunctionAssembler<'_, '_> {
                 let request = self.guarded_request(stages, id, &widths(bank)[..1]);
                 self.request(SharedPort::Read(bank, copy), request);
                 let data = self.bank(bank).reads[copy].data;
-                stages.datapath.define(&mut self.builder, id, data);
+                stages.datapath.define_after(&mut self.builder, id, data, 1);
             }
             Operator::Store(bank) => {
                 let request = self.guarded_request(stages, id, &widths(bank));

@@ -88,7 +88,10 @@ impl FunctionAssembler<'_, '_> {
                 } else if storage.layout.is_registers() {
                     self.add_register(bank, storage, contents);
                 } else {
-                    memories.push(MemoryBank { bank, contents, shares_port: sharing.contains(&bank) });
+                    let needs_write_port = storage.memory.ports.is_limited()
+                        && self.ports.count(bank).reads > storage.ports.reads_beside_write;
+                    let shares_port = needs_write_port || sharing.contains(&bank);
+                    memories.push(MemoryBank { bank, contents, shares_port });
                 }
             }
             self.add_memories(storage, memories);

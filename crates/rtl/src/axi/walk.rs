@@ -1,7 +1,8 @@
 //! Counters that visit an array's elements in row-major order, and give each one's bank and address.
 
+use alluvion_ir::storage::{BankLayout, Split};
+
 use super::WrapperBuilder;
-use crate::layout::{Layout, Split};
 use crate::netlist::{Arithmetic, Expression, Signal};
 
 /// What a counter adds to: the number of the bank, the address in it, or the piece of the element.
@@ -28,7 +29,7 @@ fn number_width(count: usize) -> u32 {
 }
 
 /// For each axis, from the innermost, its counters, the faster first.
-fn axes(layout: &Layout, pieces: usize) -> Vec<Vec<Counter>> {
+fn axes(layout: &BankLayout, pieces: usize) -> Vec<Vec<Counter>> {
     let mut axes =
         vec![vec![Counter { coordinate: Coordinate::Piece, stride: 1, count: pieces, last: pieces - 1 }]];
     let (mut banks, mut addresses) = (1, 1);
@@ -69,7 +70,7 @@ impl WrapperBuilder {
     pub(super) fn add_walk(
         &mut self,
         stem: &str,
-        layout: &Layout,
+        layout: &BankLayout,
         pieces: usize,
         step: Expression,
     ) -> Position {

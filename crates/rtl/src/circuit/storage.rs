@@ -1,13 +1,13 @@
-//! The one description of a variable or an array: where it lives, its banks, their ports and their latency.
+//! A variable or an array of a circuit: who holds it, and what its placement comes to on the part.
 
 use std::sync::Arc;
 
 use alluvion_ir::analysis::Interval;
+use alluvion_ir::storage::{BankLayout, BankPorts, Memory, Resource};
 use alluvion_ir::{BigInt, Scalar, Span};
 use cranelift_entity::entity_impl;
 
-use crate::layout::Layout;
-use crate::part::BankPorts;
+use crate::part::{MemoryStyle, MemoryUse};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct StorageId(u32);
@@ -29,7 +29,9 @@ pub struct Storage {
     /// Of one element.
     pub range: Interval,
     pub home: Home,
-    pub layout: Layout,
+    pub layout: BankLayout,
+    /// What the user asked of its banks, which `prepare` has found possible.
+    pub memory: Memory,
     /// The most that each bank can offer, unless it is a register.
     pub ports: BankPorts,
     /// How many copies of each bank a loop may read from. Only a constant table has more than one.
@@ -77,7 +79,19 @@ impl Storage {
 
     /// The cycles from an address to its element. A memory's read is synchronous, and never waits.
     pub fn read_latency(&self) -> usize {
-        if self.layout.is_registers() { 0 } else { 1 }
+        if self.layout.is_registers() { 0 } else { self.memory.latency.unwrap_or(1) as usize }
+    }
+
+    /// One of its banks, with one port of each kind that it needs.
+    pub fn bank_use(&self) -> MemoryUse {
+        let style = match self.memory.resource {
+            Resource::BlockRam => Some(MemoryStyle::Block),
+            // Lookup tables that are never written are plain logic.
+            Resource::DistributedRam if self.is_constant() => Some(MemoryStyle::Logic),
+            Resource::DistributedRam => Some(MemoryStyle::Distributed),
+            _ => None,
+        };
+        MemoryUse { style, ..MemoryUse::plain(self.width(), self.layout.bank_size(), self.is_constant()) }
     }
 
     /// What an element holds before anything writes it, by its number in row-major order.

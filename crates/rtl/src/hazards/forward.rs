@@ -12,11 +12,11 @@
 use std::collections::BTreeMap;
 
 use alluvion_ir::analysis::Interval;
+use alluvion_ir::storage::BankLayout;
 use cranelift_entity::PrimaryMap;
 
 use super::{access_of, port_address, read_after_write};
 use crate::circuit::{BankId, Cause, Dependence, Home, NodeId, Operator, StepLogic, Storage, StorageId};
-use crate::layout::Layout;
 
 /// Each trip further back adds a multiplexer to the recurrence.
 pub const MAX_DISTANCE: usize = 3;
@@ -127,7 +127,7 @@ impl Forwarder<'_> {
             name: format!("{}_{role}", if array.name.is_empty() { "memory" } else { &array.name }),
             range: range.clone(),
             home: Home::Local,
-            layout: Layout::whole(&[]),
+            layout: BankLayout::whole(&[]),
             length: None,
             max_copies: 1,
             ..array.clone()

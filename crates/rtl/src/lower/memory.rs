@@ -1,13 +1,13 @@
 //! Loads and stores: which banks they may reach, and which of them need no port at all.
 
 use alluvion_ir::analysis::{Access, Interval};
+use alluvion_ir::storage::{Memory, Split};
 use alluvion_ir::{Affine, Value};
 use alluvion_transform::loops::are_apart;
 use num_traits::ToPrimitive;
 
 use super::Lowering;
 use crate::circuit::{BankId, Literal, NodeId, Operator, StorageId};
-use crate::layout::Split;
 use crate::prepared::common_stride;
 
 /// One access of the open step to a memory.
@@ -96,10 +96,13 @@ impl Lowering<'_> {
     }
 
     /// A constant table with short banks is logic, which any number of reads can have. A longer one is a memory
-    /// that a loop may read from several copies.
+    /// that a loop may read from several copies. One with a `Memory` is just what that says.
     pub(super) fn plan_table(&mut self, storage: StorageId) {
         let (table, limits) = (&mut self.circuit.storages[storage], self.library.part.constant_tables);
         let words = table.layout.bank_size();
+        if table.memory != Memory::default() {
+            return;
+        }
         if words > limits.max_logic_words {
             let bits = table.layout.banks() * words * table.width() as usize;
             table.max_copies = (limits.max_copied_bits / bits).max(1);

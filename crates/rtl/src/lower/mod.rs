@@ -13,6 +13,7 @@ mod registers;
 use std::mem;
 
 use alluvion_ir::analysis::{Guards, Interval, Ranges};
+use alluvion_ir::storage::{BankLayout, Placement, Placements, placements};
 use alluvion_ir::{
     ArrayType, BigInt, Block, Function, Global, HostPipe, Key, Operation, Scalar, Span, Type, Value, Values,
     walk,
@@ -22,14 +23,14 @@ pub use library::Library;
 use rustc_hash::FxHashMap;
 
 use crate::circuit::{BankId, Binding, Circuit, Home, NodeId, StepId, Storage, StorageId, Stream, StreamId};
-use crate::layout::Layout;
-use crate::prepared::{Window, windows};
 
 /// What is known about a function's values.
 pub struct Facts {
     pub ranges: Ranges,
     pub guards: Guards,
-    pub windows: FxHashMap<Value, Window>,
+    pub placements: Placements,
+    /// The parameters that say where a window starts.
+    origins: Vec<Value>,
     pub is_region: bool,
     /// Whether any kernel of the design makes stream calls that do not block.
     pub polls: bool,
@@ -37,10 +38,13 @@ pub struct Facts {
 
 impl Facts {
     pub fn new(function: &Function, polls: bool) -> Self {
+        let placements = placements(function);
+        let origins = placements.values().flat_map(|placement| placement.origins.iter().flatten());
         Self {
+            origins: origins.map(|position| function.parameters[*position]).collect(),
             ranges: Ranges::new(function),
             guards: Guards::new(function),
-            windows: windows(function),
+            placements,
             is_region: alluvion_dataflow::is_region(function),
             polls,
         }
@@ -51,7 +55,7 @@ impl Facts {
         walk(block, &mut |operation| {
             self.ranges.record(operation, values);
             self.guards.record(operation, values);
-            self.windows.extend(Window::of(operation, &[]));
+            self.placements.extend(Placement::of(operation));
         });
     }
 }
@@ -161,21 +165,35 @@ impl<'function> Lowering<'function> {
     }
 
     fn is_origin(&self, value: Value) -> bool {
-        self.facts.windows.values().any(|window| window.origins.contains(&Some(value)))
+        self.facts.origins.contains(&value)
     }
 
-    fn add_storage(&mut self, name: &str, range: Interval, layout: Layout, home: Home) -> StorageId {
+    fn add_storage(&mut self, name: &str, range: Interval, placement: Placement, home: Home) -> StorageId {
+        let Placement { layout, memory, .. } = placement;
         let length = layout.is_dynamic().then(|| {
             self.register(&format!("{name}_length"), Interval::of(Scalar::unsigned(32)), Home::Outside)
                 .storage
         });
-        let ports = self.library.part.bank_ports;
+        let ports = memory.ports.bank_ports().unwrap_or(self.library.part.bank_ports);
         let (name, span) = (name.to_owned(), Span::default());
-        self.circuit.storages.push(Storage { name, span, range, layout, home, length, ports, max_copies: 1 })
+        self.circuit.storages.push(Storage {
+            name,
+            span,
+            range,
+            layout,
+            memory,
+            home,
+            length,
+            ports,
+            max_copies: 1,
+        })
     }
 
     fn register(&mut self, name: &str, range: Interval, home: Home) -> BankId {
-        BankId { storage: self.add_storage(name, range, Layout::whole(&[]), home), bank: 0 }
+        BankId {
+            storage: self.add_storage(name, range, Placement::new(BankLayout::whole(&[])), home),
+            bank: 0,
+        }
     }
 
     /// An array's storage. One that this code does not declare is outside.
@@ -185,12 +203,9 @@ impl<'function> Lowering<'function> {
 
     fn declare(&mut self, array: Value, home: Home) -> StorageId {
         let ArrayType { element, shape } = self.values.array(array);
-        let layout = self
-            .facts
-            .windows
-            .get(&array)
-            .map_or_else(|| Layout::whole(shape), |window| window.layout.clone());
-        let storage = self.add_storage(self.values.name(array), Interval::of(*element), layout, home);
+        let known = self.facts.placements.get(&array).cloned();
+        let placement = known.unwrap_or_else(|| Placement::new(BankLayout::whole(shape)));
+        let storage = self.add_storage(self.values.name(array), Interval::of(*element), placement, home);
         self.storages.insert(array, storage);
         storage
     }

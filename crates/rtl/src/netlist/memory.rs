@@ -17,7 +17,7 @@ pub struct MemoryShape {
     pub size: usize,
     /// If it has contents at the start: the addresses that do not hold zero, with their elements.
     pub contents: Option<Vec<(usize, BigInt)>>,
-    /// For a named chip, how it must be built, because the schedule and the estimates count on that.
+    /// How it must be built, if the user has said, or if a named chip's schedule and estimates count on that.
     pub style: Option<MemoryStyle>,
 }
 

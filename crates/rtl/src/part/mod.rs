@@ -7,6 +7,7 @@ mod catalogue;
 mod delays;
 mod memory;
 
+use alluvion_ir::storage::BankPorts;
 pub use catalogue::FAMILIES;
 pub use delays::{Amounts, Delay, Delays, Element, doublings};
 use enum_map::{Enum, EnumMap};
@@ -175,14 +176,6 @@ pub struct ConstantTables {
     pub max_logic_words: usize,
     /// A longer one is copied for a loop that needs more reads, until its copies hold this many bits.
     pub max_copied_bits: usize,
-}
-
-/// What one bank of a memory takes in a cycle. It never takes two writes.
-#[derive(Clone, Copy, Debug, Deserialize)]
-pub struct BankPorts {
-    pub reads: usize,
-    /// In a step that also writes the bank.
-    pub reads_beside_write: usize,
 }
 
 /// When a local array is divided without being asked to.

@@ -7,21 +7,20 @@
 
 use alluvion_dataflow::{is_region, launches};
 use alluvion_ir::analysis::Ranges;
+use alluvion_ir::storage::{BankLayout, Partition, Placement, Placements, Split};
 use alluvion_ir::{ArrayType, DirectiveKind, Function, Kind, Module, Value, walk};
 use alluvion_transform::links::{Links, Member, Through};
-use alluvion_transform::schedule::{Partition, PartitionKind};
 use indexmap::IndexMap;
 use num_traits::ToPrimitive;
 use rustc_hash::FxHashMap;
 
 use super::limits::MAX_BANKS;
-use crate::layout::{Layout, Split};
-use crate::prepared::{Window, common_stride};
+use crate::prepared::common_stride;
 
 /// Whether an array has addresses, and is not made of registers.
-pub fn is_memory(windows: &FxHashMap<Value, Window>, array: Value, array_type: &ArrayType) -> bool {
-    match windows.get(&array) {
-        Some(window) => !window.layout.is_registers(),
+pub fn is_memory(placements: &Placements, array: Value, array_type: &ArrayType) -> bool {
+    match placements.get(&array) {
+        Some(placement) => !placement.layout.is_registers(),
         None => array_type.is_dynamic() || array_type.count() > 1,
     }
 }
@@ -34,6 +33,23 @@ pub struct UsedRange {
     /// Every subscript is `phase` plus a multiple of `stride`.
     stride: i64,
     phase: i64,
+    /// Whether the function may write the array.
+    pub writes: bool,
+}
+
+impl UsedRange {
+    /// Whether the two can never be in one bank.
+    pub fn is_apart_from(&self, other: &Self, split: Split) -> bool {
+        match split {
+            Split::Whole => false,
+            Split::Block(size) => self.high / size < other.low / size || other.high / size < self.low / size,
+            Split::Cyclic(banks) => {
+                self.phase.wrapping_sub(other.phase)
+                    % shared_stride([self.stride, other.stride, banks as i64])
+                    != 0
+            }
+        }
+    }
 }
 
 /// For each array parameter that a function uses, the positions that it uses along each axis.
@@ -45,21 +61,22 @@ pub fn used_ranges(function: &Function) -> FxHashMap<Value, Vec<UsedRange>> {
             Kind::Load { indices, .. } | Kind::Store { indices, .. } => Some(indices),
             _ => None,
         };
+        let writes = !matches!(operation.kind, Kind::Load { .. } | Kind::Length(_));
         for array in operation.operands().into_iter().filter(|operand| function.values.is_array(*operand)) {
             let along = |(axis, extent): (usize, &usize)| {
                 let Some(index) = indices.map(|indices| &indices[axis]) else {
-                    return UsedRange { low: 0, high: extent - 1, stride: 1, phase: 0 };
+                    return UsedRange { low: 0, high: extent - 1, stride: 1, phase: 0, writes };
                 };
                 let range = ranges.of_affine(index);
                 let [low, high] = [range.low, range.high]
                     .map(|end| end.clamp(0.into(), (extent - 1).into()).to_usize().unwrap_or(0));
-                UsedRange { low, high, stride: common_stride(index, 0), phase: index.constant }
+                UsedRange { low, high, stride: common_stride(index, 0), phase: index.constant, writes }
             };
             let found: Vec<_> = function.values.array(array).shape.iter().enumerate().map(along).collect();
             for (known, new) in used.entry(array).or_insert(found.clone()).iter_mut().zip(found) {
                 let stride = shared_stride([known.stride, new.stride, known.phase.wrapping_sub(new.phase)]);
-                *known =
-                    UsedRange { low: known.low.min(new.low), high: known.high.max(new.high), stride, ..new };
+                let (low, high) = (known.low.min(new.low), known.high.max(new.high));
+                *known = UsedRange { low, high, stride, writes: known.writes || writes, ..new };
             }
         }
     });
@@ -89,7 +106,7 @@ fn separating(used: &[UsedRange], extent: usize) -> Split {
 }
 
 /// By the function's name and the array, for those that are not simply one bank.
-pub type Layouts = FxHashMap<String, FxHashMap<Value, Layout>>;
+pub type ModulePlacements = FxHashMap<String, Placements>;
 
 /// Why an axis should be split. The first reason wins.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -102,7 +119,7 @@ enum Reason {
 }
 
 /// An array of open size is always one bank.
-pub fn choose_layouts(module: &Module) -> Layouts {
+pub fn choose_layouts(module: &Module) -> ModulePlacements {
     // The function and array, the axis, the split, and the reason.
     let mut wishes = Vec::<(&str, Value, usize, Split, Reason)>::new();
     for function in module.functions.values() {
@@ -124,13 +141,7 @@ pub fn choose_layouts(module: &Module) -> Layouts {
                 for (axis, &extent) in
                     shape(*array).iter().enumerate().filter(|(axis, _)| partition.covers(*axis))
                 {
-                    let factor = (partition.factor as usize).clamp(1, extent);
-                    let split = match partition.kind {
-                        PartitionKind::Cyclic if factor < extent => Split::Cyclic(factor),
-                        PartitionKind::Block => Split::Block(extent.div_ceil(factor)),
-                        _ => Split::Block(1),
-                    };
-                    wishes.push((name, *array, axis, split, Reason::Partition));
+                    wishes.push((name, *array, axis, partition.split(extent), Reason::Partition));
                 }
             }
             _ => {}
@@ -145,12 +156,12 @@ pub fn choose_layouts(module: &Module) -> Layouts {
     wishes.sort_by_key(|wish| wish.4);
     let links = Links::new(module, Through::Arguments);
     // By the representative of each class of arrays, with one of those arrays.
-    let mut chosen = FxHashMap::<Member, (Layout, &str, Value)>::default();
+    let mut chosen = FxHashMap::<Member, (BankLayout, &str, Value)>::default();
     for (function, array, axis, split, reason) in wishes.into_iter().filter(|wish| wish.3 != Split::Whole) {
         let shape = module.functions[function].values[array].value_type.shape();
         let (layout, ..) = chosen
             .entry(links.representative(function, array))
-            .or_insert_with(|| (Layout::whole(shape), function, array));
+            .or_insert_with(|| (BankLayout::whole(shape), function, array));
         if layout.splits[axis] == Split::Whole {
             layout.splits[axis] = split;
             if reason == Reason::Kernels && layout.banks() > MAX_BANKS {
@@ -158,11 +169,11 @@ pub fn choose_layouts(module: &Module) -> Layouts {
             }
         }
     }
-    let mut layouts = Layouts::default();
+    let mut layouts = ModulePlacements::default();
     for (layout, function, array) in chosen.into_values().filter(|(layout, ..)| !layout.is_dynamic()) {
         for member in links.class(function, &[array]) {
             if let Member::Value(function, array) = member {
-                layouts.entry(function).or_default().insert(array, layout.clone());
+                layouts.entry(function).or_default().insert(array, Placement::new(layout.clone()));
             }
         }
     }
@@ -170,7 +181,7 @@ pub fn choose_layouts(module: &Module) -> Layouts {
 }
 
 /// For each array that a region passes to its kernels, the ranges that each of them uses.
-fn kernel_ranges(module: &Module, region: &Function) -> IndexMap<Value, Vec<Vec<UsedRange>>> {
+pub fn kernel_ranges(module: &Module, region: &Function) -> IndexMap<Value, Vec<Vec<UsedRange>>> {
     let mut users = IndexMap::<Value, Vec<_>>::new();
     for (_, callee, arguments) in launches(region).filter(|_| is_region(region)) {
         let callee = &module.functions[callee];

@@ -8,16 +8,15 @@
 use std::mem;
 
 use alluvion_ir::analysis::Interval;
+use alluvion_ir::storage::{Placements, Split, placements};
 use alluvion_ir::{
     Affine, BigInt, Binary, Block, Builder, Function, Key, Kind, Module, Operation, Scalar, Value, walk,
 };
 use alluvion_transform::instances::{Family, Lifted, merge_families};
 use indexmap::IndexMap;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
 use super::instances::fingerprint;
-use crate::layout::Split;
-use crate::prepared::{Window, windows};
 
 /// Up to this many variants keep their own modules, in which constants may shorten the schedule.
 const MAX_SEPARATE: usize = 4;
@@ -31,7 +30,7 @@ enum Slot<'operation> {
 
 /// Visits the numbers that hardware of the same shape can take as inputs.
 struct Slots<'visit> {
-    windows: FxHashMap<Value, Window>,
+    placements: Placements,
     /// Counts and divisors, which are mere wiring while they are constant, and what kernels are passed.
     structural: FxHashSet<Value>,
     visit: &'visit mut dyn FnMut(Slot),
@@ -49,7 +48,7 @@ impl Slots<'_> {
             Kind::Call { arguments, .. } => structural.extend(arguments),
             _ => {}
         });
-        Slots { windows: windows(function), structural, visit }.block(&mut function.body, false);
+        Slots { placements: placements(function), structural, visit }.block(&mut function.body, false);
     }
 
     fn block(&mut self, block: &mut Block, is_unrolled: bool) {
@@ -67,9 +66,9 @@ impl Slots<'_> {
                     .for_each(|bound| (self.visit)(Slot::Term(bound))),
                 Kind::Load { array, indices } | Kind::Store { array, indices, .. } => {
                     let is_whole = |axis: usize| {
-                        self.windows
+                        self.placements
                             .get(array)
-                            .is_none_or(|window| window.layout.splits[axis] == Split::Whole)
+                            .is_none_or(|placement| placement.layout.splits[axis] == Split::Whole)
                     };
                     for (_, index) in indices.iter_mut().enumerate().filter(|(axis, _)| is_whole(*axis)) {
                         (self.visit)(Slot::Term(index));

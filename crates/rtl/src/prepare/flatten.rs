@@ -12,6 +12,7 @@
 use std::{mem, slice};
 
 use alluvion_ir::analysis::{Context, free_values, jumps_out};
+use alluvion_ir::storage::{BankLayout, Placement, Split};
 use alluvion_ir::{
     Affine, ArrayType, Binary, Block, Builder, Kind, Loop, Operation, Predicate, Scalar, Substitution, Value,
     subscripts_at,
@@ -20,8 +21,7 @@ use alluvion_transform::loops::{declaration, loop_mut, normalize_as, substitute_
 use indexmap::IndexSet;
 
 use super::shape::Shaper;
-use crate::layout::{Layout, Split};
-use crate::prepared::{FLATTEN, Window, is_straight};
+use crate::prepared::{FLATTEN, is_straight};
 
 /// The iterations of a pipeline are numbered in 64 bits.
 const MAX_TRIPS: i64 = 1 << 40;
@@ -210,8 +210,8 @@ pub fn push_first_trip(
         guarded.extend(builder.nested(|builder| copy_registers(builder, value, holder)));
         if builder.values.is_array(value) {
             let splits = vec![Split::Block(1); value_type.shape().len()];
-            let layout = Layout { shape: value_type.shape().to_vec(), splits };
-            declarations.push(Window::whole(layout).directive(holder, &[]));
+            let layout = BankLayout { shape: value_type.shape().to_vec(), splits };
+            declarations.push(Placement::new(layout).directive(holder));
         }
         handed.push((value, holder));
     }

@@ -9,6 +9,7 @@
 use std::mem;
 
 use alluvion_dataflow::redirect_call;
+use alluvion_ir::storage::{Placement, Placements, Split};
 use alluvion_ir::{
     Affine, Attribute, Builder, Function, Kind, Module, Operation, Scalar, Substitution, Value,
     walk_blocks_mut, walk_mut,
@@ -16,33 +17,31 @@ use alluvion_ir::{
 use alluvion_transform::instances::{self, SourceLines};
 use rustc_hash::FxHashMap;
 
-use super::banks::{Layouts, used_ranges};
-use crate::layout::{Layout, Split};
-use crate::prepared::{FIRST_BANKS, Window};
+use super::banks::{ModulePlacements, used_ranges};
+use crate::prepared::FIRST_BANKS;
 
-pub fn share_instances(module: &mut Module, layouts: &Layouts) {
+pub fn share_instances(module: &mut Module, placements: &ModulePlacements) {
     let (none, top) = (FxHashMap::default(), module.top().name.clone());
     let (mut shared, mut originals) = (Shared::default(), FxHashMap::<String, Function>::default());
     shared.module.globals = mem::take(&mut module.globals);
     shared.top.clone_from(&top);
     for name in module.bottom_up() {
         let (mut function, own) =
-            (mem::take(&mut module.functions[&name]), layouts.get(&name).unwrap_or(&none));
+            (mem::take(&mut module.functions[&name]), placements.get(&name).unwrap_or(&none));
         walk_blocks_mut(&mut function.body, &mut |block| {
             for operation in
                 mem::take(block).into_iter().filter(|each| !matches!(each.kind, Kind::Directive { .. }))
             {
-                let defined =
-                    operation.results.iter().filter_map(|array| Some((*array, own.get(array)?.clone())));
+                let defined = operation.results.iter();
                 let directives: Vec<_> =
-                    defined.map(|(array, layout)| Window::whole(layout).directive(array, &[])).collect();
+                    defined.filter_map(|array| Some(own.get(array)?.clone().directive(*array))).collect();
                 block.extend([operation].into_iter().chain(directives));
             }
         });
         function.rewrite(|builder, mut operation| {
             if let Kind::Call { callee, .. } = &operation.kind {
-                let (original, layouts) = (&originals[callee], layouts.get(callee).unwrap_or(&none));
-                let instance = wire(builder, &mut operation, original.clone(), layouts);
+                let (original, placements) = (&originals[callee], placements.get(callee).unwrap_or(&none));
+                let instance = wire(builder, &mut operation, original.clone(), placements);
                 redirect_call(&mut operation, shared.name_for(instance));
             }
             builder.push(operation)
@@ -50,12 +49,11 @@ pub fn share_instances(module: &mut Module, layouts: &Layouts) {
         originals.insert(name, function);
     }
     let (mut function, own) =
-        (originals.remove(&top).expect("it was visited"), layouts.get(&top).unwrap_or(&none));
-    let windows = function
-        .parameters
-        .iter()
-        .filter_map(|array| Some(Window::whole(own.get(array)?.clone()).directive(*array, &[])));
-    function.body.splice(0..0, windows.collect::<Vec<_>>());
+        (originals.remove(&top).expect("it was visited"), placements.get(&top).unwrap_or(&none));
+    let parameters = function.parameters.iter();
+    function
+        .body
+        .splice(0..0, parameters.filter_map(|array| Some(own.get(array)?.clone().directive(*array))));
     shared.module.functions.insert(top, function);
     *module = shared.module;
 }
@@ -65,15 +63,15 @@ fn wire(
     builder: &mut Builder,
     call: &mut Operation,
     mut callee: Function,
-    layouts: &FxHashMap<Value, Layout>,
+    placements: &Placements,
 ) -> Function {
     let Kind::Call { arguments, .. } = &mut call.kind else { unreachable!("a call") };
     merge_repeated_streams(&mut callee, arguments);
-    let reaches = if layouts.is_empty() { FxHashMap::default() } else { used_ranges(&callee) };
+    let reaches = if placements.is_empty() { FxHashMap::default() } else { used_ranges(&callee) };
     let mut shifts = FxHashMap::<Value, Vec<Affine>>::default();
     for (position, array) in callee.parameters.clone().into_iter().enumerate() {
-        let Some(layout) = layouts.get(&array) else { continue };
-        let (mut window, mut first) = (Window::whole(layout.clone()), vec![0; layout.shape.len()]);
+        let Some(placement @ Placement { layout, .. }) = placements.get(&array) else { continue };
+        let (mut window, mut first) = (placement.clone(), vec![0; layout.shape.len()]);
         let shift = shifts.entry(array).or_insert(vec![Affine::default(); first.len()]);
         for (axis, reach) in reaches.get(&array).into_iter().flatten().enumerate() {
             let Split::Block(size) = layout.splits[axis] else { continue };
@@ -84,12 +82,12 @@ fn wire(
                 callee.parameters.push(origin);
                 arguments.push(builder.constant(Scalar::Index, start));
                 (first[axis], window.layout.shape[axis], window.origins[axis]) =
-                    (start / size, end - start, Some(origin));
+                    (start / size, end - start, Some(callee.parameters.len() - 1));
                 shift[axis] = Affine::from(origin) - start as i64;
             }
         }
         call.attributes.set(FIRST_BANKS.at(position), Attribute::numbers("banks", first));
-        callee.body.insert(0, window.directive(array, &callee.parameters));
+        callee.body.insert(0, window.directive(array));
     }
     walk_mut(&mut callee.body, &mut |operation| {
         if let Kind::Load { array, indices } | Kind::Store { array, indices, .. } = &mut operation.kind {

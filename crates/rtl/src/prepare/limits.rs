@@ -3,7 +3,7 @@
 use alluvion_ir::analysis::Ranges;
 use alluvion_ir::{Binary, Diagnostic, External, Function, Kind, Module, Operation, Type, walk};
 
-use super::banks::Layouts;
+use super::banks::ModulePlacements;
 
 /// Operations in one function, once calls are inlined and loops unrolled.
 pub const MAX_OPERATIONS: usize = 500_000;
@@ -53,10 +53,11 @@ pub fn refuse_large_items(module: &Module) -> Result<(), Diagnostic> {
     })
 }
 
-pub fn refuse_many_banks(module: &Module, layouts: &Layouts) -> Result<(), Diagnostic> {
+pub fn refuse_many_banks(module: &Module, placements: &ModulePlacements) -> Result<(), Diagnostic> {
     refuse(module, |function, operation| {
         let Kind::Directive { array, .. } = operation.kind else { return None };
-        let (name, banks) = (function.values.name(array), layouts.get(&function.name)?.get(&array)?.banks());
+        let (name, banks) =
+            (function.values.name(array), placements.get(&function.name)?.get(&array)?.layout.banks());
         (banks > MAX_BANKS).then(|| {
             let problem =
                 format!("`{name}` is partitioned into {banks} banks, and an array may have {MAX_BANKS}");

@@ -10,6 +10,7 @@ mod flatten;
 mod instances;
 mod interchange;
 mod limits;
+mod memories;
 mod names;
 mod promote;
 mod ragged;
@@ -22,12 +23,12 @@ mod tensors;
 mod unroll;
 mod updates;
 
+use alluvion_ir::storage::placements;
 use alluvion_ir::{Diagnostic, Kind, Module, walk_blocks_mut};
 use alluvion_transform::passes::{self, Catalogue, Pass, Requirement};
 
 use crate::estimate::Estimator;
 use crate::options::Options;
-use crate::prepared::windows;
 
 const PIPELINE: &[Pass<Build>] = &[
     // First the kernels: every call that stays becomes an instance of a module.
@@ -53,11 +54,12 @@ const PIPELINE: &[Pass<Build>] = &[
     // Banks come before sharing, because instances that use different banks can be one module.
     Pass::new(
         "assign-banks",
-        "choose each array's banks, and merge instances that are alike",
-        |module, _| {
-            let layouts = banks::choose_layouts(module);
-            limits::refuse_many_banks(module, &layouts)?;
-            instances::share_instances(module, &layouts);
+        "choose each array's banks and memories, and merge instances that are alike",
+        |module, build: &mut Build| {
+            let mut placements = banks::choose_layouts(module);
+            limits::refuse_many_banks(module, &placements)?;
+            memories::choose_memories(module, &mut placements, build.estimator.part(), &mut build.remarks)?;
+            instances::share_instances(module, &placements);
             Ok(())
         },
     )
@@ -134,10 +136,14 @@ const NO_MEMORY_FILLS: Requirement = Requirement {
     removed: "a memory that must start at zero",
     remedy: "write-out-fills",
     find: |_, function| {
-        let windows = windows(function);
+        let placements = placements(function);
         passes::find_operation(function, |operation| {
             matches!(operation.kind, Kind::Allocate { zeroed: true })
-                && banks::is_memory(&windows, operation.result(), function.values.array(operation.result()))
+                && banks::is_memory(
+                    &placements,
+                    operation.result(),
+                    function.values.array(operation.result()),
+                )
         })
     },
 };

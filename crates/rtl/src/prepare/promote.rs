@@ -39,7 +39,7 @@ impl Shaper<'_> {
             if let Some((array, indices)) = element_of(access)
                 && !inner.contains(&array)
                 && !indices.iter().any(|index| uses_any(index, |used| inner.contains(&used)))
-                && is_memory(&facts.windows, array, values.array(array))
+                && is_memory(&facts.placements, array, values.array(array))
             {
                 let indices = indices.iter().map(|index| facts.guards.expand(index)).collect();
                 *elements.entry((array, indices)).or_default() |= matches!(access.kind, Kind::Store { .. });

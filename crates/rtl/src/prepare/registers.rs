@@ -10,6 +10,7 @@
 use std::mem;
 
 use alluvion_ir::analysis::Effects;
+use alluvion_ir::storage::{BankLayout, Placement, Placements, Split, placements};
 use alluvion_ir::{
     Affine, Block, Builder, Function, Key, Kind, Loop, Operation, Scalar, Unroll, Value, Values, walk,
     walk_blocks_mut,
@@ -19,9 +20,8 @@ use alluvion_transform::safety;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::banks::is_memory;
-use crate::layout::{Layout, Split};
 use crate::part::Arrays;
-use crate::prepared::{Window, is_straight, windows};
+use crate::prepared::is_straight;
 
 /// A loop that the compiler made to move elements.
 fn is_copy(operation: &Operation, values: &Values) -> bool {
@@ -55,7 +55,7 @@ fn fixed_axes(block: &[Operation], values: &Values, found: &mut FxHashMap<Value,
 
 /// Divides local arrays along the axes on which that needs no multiplexer, as for a window or a line buffer.
 pub fn split_small_arrays(function: &mut Function, limits: Arrays) {
-    let (known, mut fixed, mut passed) = (windows(function), FxHashMap::default(), FxHashSet::default());
+    let (known, mut fixed, mut passed) = (placements(function), FxHashMap::default(), FxHashSet::default());
     fixed_axes(&function.body, &function.values, &mut fixed);
     walk(&function.body, &mut |operation| {
         if let Kind::Call { arguments, .. } = &operation.kind {
@@ -78,9 +78,9 @@ pub fn split_small_arrays(function: &mut Function, limits: Arrays) {
             };
             let splits = (0..array_type.shape.len())
                 .map(|axis| if is_split(axis) { Split::Block(1) } else { Split::Whole });
-            let layout = Layout { shape: array_type.shape.clone(), splits: splits.collect() };
+            let layout = BankLayout { shape: array_type.shape.clone(), splits: splits.collect() };
             if (2..=limits.max_unasked_banks).contains(&layout.banks()) {
-                block.push(Window::whole(layout).directive(array, &[]));
+                block.push(Placement::new(layout).directive(array));
             }
         }
     });
@@ -88,38 +88,38 @@ pub fn split_small_arrays(function: &mut Function, limits: Arrays) {
 
 /// Registers are zeroed at once; a memory needs a loop, unless its first user can do it in passing.
 pub fn write_out_fills(function: &mut Function) {
-    let windows = windows(function);
-    safety::sink_fills(function, |array, array_type| is_memory(&windows, array, array_type));
-    safety::write_out_fills(function, |array, array_type| is_memory(&windows, array, array_type));
+    let placements = placements(function);
+    safety::sink_fills(function, |array, array_type| is_memory(&placements, array, array_type));
+    safety::write_out_fills(function, |array, array_type| is_memory(&placements, array, array_type));
 }
 
 /// Makes each copy move a whole tile in a trip, as large as the banks of all its arrays allow.
 pub fn widen_copies(function: &mut Function) {
-    let windows = windows(function);
-    function.rebuild(|builder, body| widen_block(builder, body, &windows));
+    let placements = placements(function);
+    function.rebuild(|builder, body| widen_block(builder, body, &placements));
 }
 
-fn widen_block(builder: &mut Builder, block: Block, windows: &FxHashMap<Value, Window>) {
+fn widen_block(builder: &mut Builder, block: Block, placements: &Placements) {
     for mut operation in block {
         builder.span = operation.span.clone();
-        if is_copy(&operation, &builder.values) && widen(builder, &operation, windows).is_some() {
+        if is_copy(&operation, &builder.values) && widen(builder, &operation, placements).is_some() {
             continue;
         }
         for inner in operation.blocks_mut() {
-            *inner = builder.nested(|builder| widen_block(builder, mem::take(inner), windows));
+            *inner = builder.nested(|builder| widen_block(builder, mem::take(inner), placements));
         }
         builder.push(operation);
     }
 }
 
 /// How many neighbouring trips of a loop use different banks in every access.
-fn width(counted: &Loop, windows: &FxHashMap<Value, Window>) -> Option<i64> {
+fn width(counted: &Loop, placements: &Placements) -> Option<i64> {
     // Zero stands for any width.
     let mut width = 0;
     walk(&counted.body, &mut |inner| {
         let Some((array, indices)) = element_of(inner) else { return };
         for axis in (0..indices.len()).filter(|axis| indices[*axis].uses(counted.counter)) {
-            let banks = match windows.get(&array).map(|window| window.layout.splits[axis]) {
+            let banks = match placements.get(&array).map(|placement| placement.layout.splits[axis]) {
                 Some(Split::Block(1)) => 0,
                 Some(Split::Cyclic(banks)) => banks as i64,
                 _ => 1,
@@ -132,9 +132,9 @@ fn width(counted: &Loop, windows: &FxHashMap<Value, Window>) -> Option<i64> {
 }
 
 /// Appends a perfect nest as loops over tiles, around loops over one tile that are to be unrolled.
-fn widen(builder: &mut Builder, nest: &Operation, windows: &FxHashMap<Value, Window>) -> Option<()> {
+fn widen(builder: &mut Builder, nest: &Operation, placements: &Placements) -> Option<()> {
     let loops = perfect_nest(nest)?;
-    let widths: Vec<_> = loops.iter().map(|counted| width(counted, windows)).collect::<Option<_>>()?;
+    let widths: Vec<_> = loops.iter().map(|counted| width(counted, placements)).collect::<Option<_>>()?;
     let mut body = loops[loops.len() - 1].body.clone();
     // Tiles change the order, which matters if an element may be written twice or read afterwards.
     let usage = Effects::default().usage(&body, &builder.values);

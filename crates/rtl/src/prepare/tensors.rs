@@ -4,13 +4,10 @@
 //! C = A + B, all of two registers     ->     C[0] = A[0] + B[0]; C[1] = A[1] + B[1]
 //! ```
 
-use alluvion_ir::{
-    Binary, Function, Key, Kind, Operation, TensorLoop, Unroll, Value, Values, walk, walk_mut,
-};
-use rustc_hash::FxHashMap;
+use alluvion_ir::storage::{Placements, placements};
+use alluvion_ir::{Binary, Function, Key, Kind, Operation, TensorLoop, Unroll, Values, walk, walk_mut};
 
 use super::banks::is_memory;
-use crate::prepared::{Window, windows};
 
 /// The most elements that are worked on at once without being asked for.
 const MAX_LANES: u64 = 16;
@@ -18,9 +15,9 @@ const MAX_LANES: u64 = 16;
 /// Unrolls cheap operations on arrays that are registers. A loop would spend as much on its counter and its
 /// multiplexers as the copies take, and a cycle on each element.
 pub fn unroll_register_operations(function: &mut Function) {
-    let (windows, values) = (windows(function), &function.values);
+    let (placements, values) = (placements(function), &function.values);
     walk_mut(&mut function.body, &mut |operation| {
-        if lanes(operation, values, &windows).is_some_and(|lanes| lanes <= MAX_LANES) {
+        if lanes(operation, values, &placements).is_some_and(|lanes| lanes <= MAX_LANES) {
             walk_mut(std::slice::from_mut(operation), &mut |inner| {
                 if inner.as_loop().is_some() {
                     inner.attributes.set(Key::UNROLL, Unroll::Completely);
@@ -31,7 +28,7 @@ pub fn unroll_register_operations(function: &mut Function) {
 }
 
 /// The trips of a nest that the user neither wrote nor scheduled, if it is cheap and uses no memory.
-fn lanes(operation: &Operation, values: &Values, windows: &FxHashMap<Value, Window>) -> Option<u64> {
+fn lanes(operation: &Operation, values: &Values, placements: &Placements) -> Option<u64> {
     let counted = operation.as_loop().filter(|_| !operation.attributes.has(Key::PIPELINE))?;
     let is_generated = values[counted.counter].name.is_none()
         || operation.attributes.get(Key::TENSOR_LOOP) == Some(TensorLoop::AsGenerated);
@@ -39,11 +36,11 @@ fn lanes(operation: &Operation, values: &Values, windows: &FxHashMap<Value, Wind
     for inner in &counted.body {
         let is_cheap = match inner.kind {
             Kind::For(_) => {
-                most = lanes(inner, values, windows)?.max(most);
+                most = lanes(inner, values, placements)?.max(most);
                 true
             }
             Kind::Load { array, .. } | Kind::Store { array, .. } => {
-                !is_memory(windows, array, values.array(array))
+                !is_memory(placements, array, values.array(array))
             }
             Kind::Constant(_) | Kind::Bitcast(_) | Kind::Apply(_) | Kind::Select { .. } => true,
             Kind::Binary(operator, ..) if operator == Binary::Multiply || operator.divides() => false,

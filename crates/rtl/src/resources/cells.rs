@@ -146,7 +146,14 @@ fn needs_inverter(gates: &[Gate], bit: Bit) -> bool {
     bit.is_inverted() && !bit.is_constant() && !gates[bit.gate()].kind.is_logic()
 }
 
-fn count(gates: &[Gate], order: &[u32], uses: &[u32], tables: &[Option<Leaves>], part: &Part, tallies: &mut [Tally]) {
+fn count(
+    gates: &[Gate],
+    order: &[u32],
+    uses: &[u32],
+    tables: &[Option<Leaves>],
+    part: &Part,
+    tallies: &mut [Tally],
+) {
     let (mut carries_on, mut wanted) = (vec![false; gates.len()], FxHashSet::default());
     for gate in order.iter().map(|number| &gates[*number as usize]).filter(|gate| gate.kind == Kind::CarryOut)
     {
@@ -182,7 +189,9 @@ fn count(gates: &[Gate], order: &[u32], uses: &[u32], tables: &[Option<Leaves>],
                         **leaf as usize != sum && gates[sum].inputs().all(|term| term != **leaf as usize)
                     };
                     let inputs = gates[sum].inputs().count() + leaves.iter().filter(is_new).count();
-                    is_only_sum(sum) && !part.logic.has_bare_carry_chains && inputs <= part.table_inputs as usize
+                    is_only_sum(sum)
+                        && !part.logic.has_bare_carry_chains
+                        && inputs <= part.table_inputs as usize
                 };
                 let shares = leaves.iter().any(|leaf| has_room(*leaf as usize));
                 tally.pieces[if shares { Piece::TableAfterSum } else { Piece::Table }] += 1.0;

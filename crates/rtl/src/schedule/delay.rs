@@ -5,7 +5,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::circuit::{Circuit, Graph, Home, NodeId, Operator, Storage};
-use crate::part::{Delay, Element, MemoryStyle, MemoryUse, Part, tree_depth};
+use crate::part::{Delay, Element, MemoryStyle, Part, tree_depth};
 
 #[derive(Clone, Copy, Default)]
 pub struct NodeTiming {
@@ -132,7 +132,9 @@ pub fn of_effect(circuit: &Circuit, graph: &Graph, id: NodeId, steering: Delay, 
             let (input, output) = memory_delays(storage, part);
             (timing.setup, timing.condition) = (steering + input, level);
             if let Operator::Load(_) = node.operator {
-                (timing.latency, timing.output) = (storage.read_latency(), output);
+                timing.latency = storage.read_latency();
+                // Any cycle beyond the first is a register after the memory.
+                timing.output = if timing.latency == 1 { output } else { 0 };
             }
         }
         Operator::StreamCall(stream, _) => {
@@ -161,17 +163,15 @@ pub fn of_effect(circuit: &Circuit, graph: &Graph, id: NodeId, steering: Delay, 
 /// Before the clock edge, and after it. A memory that lies outside is taken to be a block RAM.
 fn memory_delays(storage: &Storage, part: &Part) -> (Delay, Delay) {
     let block = (part.delays.of(Element::MemoryInput), part.delays.of(Element::MemoryOutput));
-    let is_constant = match storage.home {
-        Home::Outside => return block,
-        Home::Local => false,
-        Home::Global { constant, .. } => constant,
-    };
-    let form = MemoryUse::plain(storage.width(), storage.layout.bank_size(), is_constant).form(part);
+    if storage.home == Home::Outside {
+        return block;
+    }
+    let form = storage.bank_use().form(part);
     let rows = multiplexer(form.rows as usize, part);
     match form.style {
         MemoryStyle::Block => (block.0, block.1 + rows),
         MemoryStyle::Distributed => (part.delays.of(Element::LookupTable) + rows, 0),
-        MemoryStyle::Logic if is_constant => {
+        MemoryStyle::Logic if storage.is_constant() => {
             (multiplexer((form.rows as usize >> part.table_inputs).max(1) * 2, part), 0)
         }
         MemoryStyle::Logic => (rows, 0),

@@ -1,11 +1,11 @@
 //! Says, on the user's line, why a loop missed its initiation interval.
 
+use alluvion_ir::storage::BankPorts;
 use alluvion_ir::{Diagnostic, Span};
 
 use super::placement::Obstacle;
 use crate::circuit::{Cause, Circuit, Operator, StepLogic};
 use crate::hazards::Remedies;
-use crate::part::BankPorts;
 use crate::timing::Step;
 
 /// Such as "two reads a cycle, or a read and a write".
@@ -15,6 +15,9 @@ fn describe(BankPorts { reads, reads_beside_write }: BankPorts) -> String {
         2 => "two reads".into(),
         _ => format!("{reads} reads"),
     };
+    if reads_beside_write == 0 {
+        return "one access a cycle".into();
+    }
     format!("{} a cycle, or {} and a write", count(reads), count(reads_beside_write))
 }
 

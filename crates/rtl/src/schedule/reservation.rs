@@ -129,8 +129,17 @@ impl Pool {
     }
 }
 
+/// The loads of a bank with a single port take turns with its stores.
+fn pool_of(operator: Operator, storages: &PrimaryMap<StorageId, Storage>) -> Operator {
+    match operator {
+        Operator::Load(bank) if storages[bank.storage].ports.reads_beside_write == 0 => Operator::Store(bank),
+        _ => operator,
+    }
+}
+
 pub struct ReservationTable<'step> {
     graph: &'step Graph,
+    storages: &'step PrimaryMap<StorageId, Storage>,
     /// The initiation interval. Straight code never comes round again.
     period: usize,
     is_elastic: bool,
@@ -142,7 +151,7 @@ impl<'step> ReservationTable<'step> {
     pub fn new(
         graph: &'step Graph,
         built: &[NodeId],
-        storages: &PrimaryMap<StorageId, Storage>,
+        storages: &'step PrimaryMap<StorageId, Storage>,
         interval: Option<usize>,
         spare: usize,
     ) -> Self {
@@ -150,7 +159,7 @@ impl<'step> ReservationTable<'step> {
         for node in built.iter().map(|id| &graph[*id]) {
             match node.operator {
                 Operator::Load(_) | Operator::Store(_) | Operator::Unit(_) => {
-                    *uses.entry(node.operator).or_default() += 1
+                    *uses.entry(pool_of(node.operator, storages)).or_default() += 1
                 }
                 Operator::StreamCall(..) | Operator::Interlock(_) => is_elastic = interval.is_some(),
                 _ => {}
@@ -175,18 +184,22 @@ impl<'step> ReservationTable<'step> {
             pools.insert(operator, Pool { limit, ..Pool::default() });
         }
         for &id in built {
-            if let Some((lane, pool)) = graph[id].lane.zip(pools.get_mut(&graph[id].operator)) {
+            if let Some((lane, pool)) =
+                graph[id].lane.zip(pools.get_mut(&pool_of(graph[id].operator, storages)))
+            {
                 pool.lanes.entry(lane).or_default().push(id);
             }
         }
-        Self { graph, period, is_elastic, pools }
+        Self { graph, storages, period, is_elastic, pools }
     }
 
     /// The first stage from `first` on at which the node can run, and the port or the copy that it takes.
     pub fn reserve(&mut self, id: NodeId, first: usize) -> Result<(usize, usize), Obstacle> {
         alluvion_ir::interrupt::checkpoint();
         let (graph, period, node) = (self.graph, self.period, &self.graph[id]);
-        let Some(pool) = self.pools.get_mut(&node.operator) else { return Ok((first, 0)) };
+        let Some(pool) = self.pools.get_mut(&pool_of(node.operator, self.storages)) else {
+            return Ok((first, 0));
+        };
         let is_unit = matches!(node.operator, Operator::Unit(_));
         if let Some(users) = node.lane.and_then(|lane| pool.lanes.remove(&lane)) {
             pool.keep_for_lane(&users, first, period, self.is_elastic);

@@ -9,7 +9,8 @@ mod conversions;
 mod materialize;
 mod specialize;
 
-use alluvion_ir::encoding::{Banking, Encoding, ImageType, Layout, Request};
+use alluvion_ir::encoding::{Encoding, ImageType, Layout, Request};
+use alluvion_ir::storage::Partition;
 use alluvion_ir::{
     ArrayType, Attribute, Diagnostic, DirectiveKind, Function, Key, Kind, Module, Operation, Span, Value,
     walk,
@@ -23,7 +24,7 @@ pub trait LayoutResolver {
     /// For messages.
     fn name(&self) -> &str;
     /// `banks` are what the schedule's partitions ask for. The error says why there is no layout.
-    fn layout(&self, request: Request, array: &ArrayType, banks: &[Banking]) -> Result<Layout, String>;
+    fn layout(&self, request: Request, array: &ArrayType, banks: &[Partition]) -> Result<Layout, String>;
 }
 
 /// The device layer, as this crate sees it.

@@ -12,7 +12,8 @@ use std::mem;
 use std::rc::Rc;
 
 use alluvion_ir::analysis::Effects;
-use alluvion_ir::encoding::{Banking, Encoding, ImageType, Layout};
+use alluvion_ir::encoding::{Encoding, ImageType, Layout};
+use alluvion_ir::storage::Partition;
 use alluvion_ir::{
     ArrayType, Attribute, Builder, Diagnostic, DirectiveKind, Function, Key, Kind, Module, Operation, Scalar,
 };
@@ -24,7 +25,6 @@ use super::conversions::{Conversions, Layouts};
 use super::{
     AffinityAnalysis, LayoutResolver, describe, encoded_arrays, image_type, problem, read_encoding, subject,
 };
-use crate::schedule::{Partition, PartitionKind};
 
 type Result<T> = std::result::Result<T, Diagnostic>;
 
@@ -81,7 +81,7 @@ struct Specializer<'module> {
 struct Site<'module> {
     function: &'module Function,
     affinity: Option<&'module Attribute>,
-    banks: FxHashMap<Value, Vec<Banking>>,
+    banks: FxHashMap<Value, Vec<Partition>>,
 }
 
 impl<'module> Specializer<'module> {
@@ -313,26 +313,15 @@ fn size_of(builder: &mut Builder, array: Value, layouts: &Layouts) -> Value {
 }
 
 /// What the function's partitions ask for.
-fn banks(function: &Function) -> FxHashMap<Value, Vec<Banking>> {
-    let mut banks = FxHashMap::<Value, Vec<Banking>>::default();
+fn banks(function: &Function) -> FxHashMap<Value, Vec<Partition>> {
+    let mut banks = FxHashMap::<Value, Vec<Partition>>::default();
     walk(&function.body, &mut |operation| {
         let Some((array, partition)) =
             subject(operation, DirectiveKind::Partition).zip(Partition::of(&operation.attributes))
         else {
             return;
         };
-        let axes = function.values.array(array).shape.iter().enumerate();
-        banks.entry(array).or_default().extend(axes.filter(|(axis, _)| partition.covers(*axis)).map(
-            |(axis, extent)| Banking {
-                axis,
-                count: if partition.kind == PartitionKind::Complete {
-                    *extent
-                } else {
-                    partition.factor as usize
-                },
-                cyclic: partition.kind != PartitionKind::Block,
-            },
-        ));
+        banks.entry(array).or_default().extend(partition.by_axis(&function.values.array(array).shape));
     });
     banks
 }

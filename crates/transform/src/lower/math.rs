@@ -8,8 +8,6 @@ use alluvion_ir::math::{Instance, Spelling};
 use alluvion_ir::{Function, Kind, Module, Scalar, walk, walk_mut};
 use indexmap::IndexMap;
 
-use super::retype::contains;
-
 /// Inlines every math function but those whose result has a type that `keep` accepts.
 pub fn lower_math(module: &mut Module, spelling: Spelling, keep: &dyn Fn(Scalar) -> bool) {
     let mut instances = Vec::new();
@@ -21,7 +19,7 @@ pub fn lower_math(module: &mut Module, spelling: Spelling, keep: &dyn Fn(Scalar)
         definitions.entry(instance).or_insert_with(|| adopt(module, &instance.definition(spelling)));
     }
     for function in module.functions.values_mut() {
-        if !contains(function, |operation| matches!(operation.kind, Kind::Math(..))) {
+        if !alluvion_ir::contains(&function.body, |operation| matches!(operation.kind, Kind::Math(..))) {
             continue;
         }
         function.rewrite(|builder, operation| {

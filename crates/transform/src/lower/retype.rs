@@ -1,18 +1,12 @@
 //! What the number lowerings share. Each first rewrites arithmetic between bit casts, and then
 //! gives the values that only move bits around their integer types.
 
-use alluvion_ir::{Function, Kind, Module, Operation, Scalar, Term, Value, walk};
-
-pub fn contains(function: &Function, test: impl Fn(&Operation) -> bool) -> bool {
-    let mut found = false;
-    walk(&function.body, &mut |operation| found = found || test(operation));
-    found
-}
+use alluvion_ir::{Function, Kind, Module, Operation, Scalar, Term, Value, contains};
 
 /// Whether a parameter or a result of an operation is made of a type that `test` accepts.
 pub fn mentions(function: &Function, test: impl Fn(Scalar) -> bool) -> bool {
     let any = |values: &[Value]| values.iter().any(|value| test(function.values.scalar(*value)));
-    any(&function.parameters) || contains(function, |operation| any(&operation.results))
+    any(&function.parameters) || contains(&function.body, |operation| any(&operation.results))
 }
 
 /// The values that an operation shows to the user.

@@ -17,6 +17,7 @@ mod report;
 
 use std::sync::Arc;
 
+use alluvion_ir::storage::Partition;
 use alluvion_ir::{Attribute, Diagnostic, Key, Module, Revision, Span};
 pub use compare::equivalence::{Proof, prove_equal};
 pub use compare::trials::{Comparison, compare};
@@ -27,7 +28,6 @@ pub use passes::innermost::pipeline_innermost_loops;
 pub use passes::io_buffers::{Movement, argument_directions, buffer_arguments, buffer_chosen_arguments};
 pub use passes::parallel::unroll_parallel_loops;
 pub use passes::streams::make_streams;
-pub use primitives::partition::{Partition, PartitionKind};
 pub use primitives::to::Destination;
 pub use primitives::unify::unify;
 pub use report::listing::listing;

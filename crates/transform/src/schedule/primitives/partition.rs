@@ -1,88 +1,11 @@
 //! `partition`: an array becomes several banks, in every function that sees it.
 
-use alluvion_ir::{Attributes, DYNAMIC, DirectiveKind, Key, Kind, Operation, Value};
+use alluvion_ir::storage::{Partition, PartitionKind};
+use alluvion_ir::{DirectiveKind, Kind, Operation, Value};
 
 use crate::links::Member;
 use crate::schedule::edit::Editor;
 use crate::schedule::{ArrayName, Primitive, Result, refusal, within};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum PartitionKind {
-    /// A register for each position.
-    Complete,
-    /// Neighbouring positions share a bank.
-    Block,
-    /// Neighbouring positions go to different banks.
-    Cyclic,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Partition {
-    pub kind: PartitionKind,
-    /// Counted from 1. Zero stands for every dimension.
-    pub dimension: i64,
-    /// The number of banks. A complete partition has none.
-    pub factor: i64,
-}
-
-impl PartitionKind {
-    /// In the order of Allo's numbers for them.
-    pub const ALL: [Self; 3] = [Self::Complete, Self::Block, Self::Cyclic];
-
-    pub fn name(self) -> &'static str {
-        ["complete", "block", "cyclic"][self as usize]
-    }
-}
-
-impl Partition {
-    /// Reads the attributes of an `allo.partition` directive.
-    pub fn of(attributes: &Attributes) -> Option<Self> {
-        let kind = PartitionKind::ALL
-            .into_iter()
-            .find(|kind| attributes.get(Key::PARTITION_KIND) == Some(kind.name()))?;
-        Some(Self {
-            kind,
-            dimension: attributes.get(Key::PARTITION_DIMENSION)?,
-            factor: attributes.get(Key::PARTITION_FACTOR).unwrap_or(0),
-        })
-    }
-
-    pub fn covers(&self, axis: usize) -> bool {
-        self.dimension == 0 || self.dimension == axis as i64 + 1
-    }
-
-    fn attributes(&self, shape: &[usize]) -> Attributes {
-        let mut attributes = Attributes::default();
-        attributes.set(Key::PARTITION_KIND, self.kind.name());
-        attributes.set(Key::PARTITION_DIMENSION, self.dimension);
-        if self.kind != PartitionKind::Complete {
-            attributes.set(Key::PARTITION_FACTOR, self.factor);
-        }
-        if !shape.contains(&DYNAMIC) {
-            attributes.set(Key::PARTITION_LAYOUT, self.layout(shape));
-        }
-        attributes
-    }
-
-    /// The map from a position to its bank and its address there, as MLIR writes it.
-    fn layout(&self, shape: &[usize]) -> String {
-        let names: Vec<_> = (0..shape.len()).map(|axis| format!("d{axis}")).collect();
-        let place = |(axis, name): (usize, &String)| {
-            let divided = |by: usize| (format!("{name} floordiv {by}"), format!("{name} mod {by}"));
-            match self.kind {
-                _ if !self.covers(axis) => ("0".to_owned(), name.clone()),
-                PartitionKind::Complete => (name.clone(), "0".to_owned()),
-                PartitionKind::Block => divided(shape[axis].div_ceil(self.factor as usize)),
-                PartitionKind::Cyclic => {
-                    let (address, bank) = divided(self.factor as usize);
-                    (bank, address)
-                }
-            }
-        };
-        let (banks, addresses): (Vec<_>, Vec<_>) = names.iter().enumerate().map(place).unzip();
-        format!("affine_map<({}) -> ({})>", names.join(", "), [banks, addresses].concat().join(", "))
-    }
-}
 
 impl Editor<'_> {
     pub fn partition(&mut self, target: &ArrayName, mut partition: Partition) -> Result {

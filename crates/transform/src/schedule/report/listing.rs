@@ -422,6 +422,7 @@ fn comment(parts: &[String]) -> String {
 
 fn attribute_text(attribute: &Attribute) -> String {
     match attribute {
+        Attribute::Placement(placement) => placement.to_string(),
         Attribute::Unit => "True".into(),
         Attribute::Integer(integer) => integer.to_string(),
         Attribute::Text(text) => text.clone(),

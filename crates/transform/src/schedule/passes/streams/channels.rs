@@ -5,8 +5,8 @@ use std::mem;
 
 use alluvion_ir::analysis::Effects;
 use alluvion_ir::{
-    Affine, ArrayType, Attribute, Attributes, Block, Function, Key, Kind, Operation, StreamAction,
-    StreamType, Type, Value, ValueData, Values, walk_blocks_mut, walk_mut,
+    Affine, ArrayType, Attribute, Attributes, Block, DirectiveKind, Function, Key, Kind, Operation,
+    StreamAction, StreamType, Type, Value, ValueData, Values, walk_blocks_mut, walk_mut,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -103,6 +103,13 @@ pub fn connect(
         !matches!(operation.kind, Kind::Directive { .. }) && operation.operands().contains(&array)
     };
     if find(&function.body, needs_array).is_none() {
+        // Hardware must not drop a `Memory` in silence, so the streams take it over.
+        let is_memory = |operation: &&Operation| matches!(operation.kind, Kind::Directive { kind: DirectiveKind::Memory, array: own } if own == array);
+        if let Some(memory) = function.body.iter().find(is_memory) {
+            for declaration in &mut declarations {
+                (declaration.attributes, declaration.span) = (memory.attributes.clone(), memory.span.clone());
+            }
+        }
         function.body.retain(|operation| {
             let declares = matches!(operation.kind, Kind::Allocate { .. }) && operation.result() == array;
             !declares && !operation.operands().contains(&array)

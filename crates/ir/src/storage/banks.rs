@@ -1,6 +1,6 @@
 //! How an array's elements are spread over banks.
 
-use alluvion_ir::{Affine, DYNAMIC};
+use crate::{Affine, DYNAMIC};
 
 /// How one axis is divided.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -12,16 +12,35 @@ pub enum Split {
     Cyclic(usize),
 }
 
+impl Split {
+    pub fn banks(self, extent: usize) -> usize {
+        match self {
+            Self::Whole => 1,
+            Self::Block(size) => extent.div_ceil(size),
+            Self::Cyclic(banks) => banks,
+        }
+    }
+
+    /// The positions in one bank.
+    pub fn addresses(self, extent: usize) -> usize {
+        match self {
+            Self::Whole => extent,
+            Self::Block(size) => size,
+            Self::Cyclic(banks) => extent.div_ceil(banks),
+        }
+    }
+}
+
 /// Banks and the addresses in a bank are both numbered in row-major order. All banks have one size, so
 /// some addresses may be unused.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Layout {
+pub struct BankLayout {
     /// Only an axis that is whole may be [`DYNAMIC`].
     pub shape: Vec<usize>,
     pub splits: Vec<Split>,
 }
 
-impl Layout {
+impl BankLayout {
     pub fn whole(shape: &[usize]) -> Self {
         Self { shape: shape.to_vec(), splits: vec![Split::Whole; shape.len()] }
     }
@@ -31,19 +50,11 @@ impl Layout {
     }
 
     pub fn banks_along(&self, axis: usize) -> usize {
-        match self.splits[axis] {
-            Split::Whole => 1,
-            Split::Block(size) => self.shape[axis].div_ceil(size),
-            Split::Cyclic(banks) => banks,
-        }
+        self.splits[axis].banks(self.shape[axis])
     }
 
     pub fn addresses_along(&self, axis: usize) -> usize {
-        match self.splits[axis] {
-            Split::Whole => self.shape[axis],
-            Split::Block(size) => size,
-            Split::Cyclic(banks) => self.shape[axis].div_ceil(banks),
-        }
+        self.splits[axis].addresses(self.shape[axis])
     }
 
     pub fn banks(&self) -> usize {

@@ -128,7 +128,7 @@ _Axis = tuple[str, str | None, str]
 _Target = tuple[str, str]
 
 _Step = (
-    tuple[Literal["split", "unroll"], _Axis, int]
+    tuple[Literal["split", "unroll", "reassociate"], _Axis, int]
     | tuple[Literal["reorder", "fuse"], list[_Axis]]
     | tuple[Literal["compute_at"], _Axis, _Axis]
     | tuple[Literal["unfold"], str, str, list[int]]

@@ -68,6 +68,7 @@ fn primitive(step: &Bound<'_, PyTuple>) -> PyResult<Primitive> {
         "reorder" => Primitive::Reorder(loops()?),
         "fuse" => Primitive::Fuse(loops()?),
         "compute_at" => Primitive::ComputeAt { from: one_loop(1)?, target: one_loop(2)? },
+        "reassociate" => Primitive::Reassociate { axis: one_loop(1)?, lanes: number(2)? },
         "unfold" => Primitive::Unfold { function: text(1)?, band: text(2)?, axes: item(3)?.extract()? },
         "unroll" => Primitive::Unroll { axis: one_loop(1)?, factor: number(2)? },
         "pipeline" => {

@@ -150,6 +150,13 @@ class Primitives:
         """Merges the nest of `from_loop` into that of `target_loop`, down to that loop."""
         self._apply(("compute_at", self._loop(from_loop), self._loop(target_loop)))
 
+    def reassociate(self, axis: Axis, lanes: int) -> None:
+        """Deals the loop's float reductions in turn to `lanes` partial results, then combines them.
+
+        That changes the rounding, in the same way on every back end.
+        """
+        self._apply(("reassociate", self._loop(axis), _integer("`lanes`", lanes)))
+
     def unroll(self, axis: Axis, factor: int = 0) -> None:
         """Asks for `factor` copies of the body in hardware; 0 asks for one for each iteration."""
         self._apply(("unroll", self._loop(axis), _integer("the factor", factor)))

@@ -34,8 +34,12 @@ impl Reductions {
     /// Whether both accesses belong to updates with one operator. Swapping those changes nothing,
     /// except the rounding of floats.
     pub fn commute(&self, first: &Access, second: &Access) -> bool {
-        let operator = |access: &Access| self.0.get(&access.value?);
-        operator(first).is_some() && operator(first) == operator(second)
+        self.operator(first).is_some() && self.operator(first) == self.operator(second)
+    }
+
+    /// That of the update which the access belongs to. `Add` stands for subtraction too.
+    pub fn operator(&self, access: &Access) -> Option<Binary> {
+        self.0.get(&access.value?).copied()
     }
 }
 

@@ -30,6 +30,15 @@ impl<'module> Checker<'module> {
         Self { module, floats, has_reordered_floats: false }
     }
 
+    /// For a change that is sure to reorder a float reduction.
+    pub(super) fn reorder_floats(&mut self, span: &Span) -> Result {
+        if self.floats == Floats::KeepOrder {
+            return Err(Obstacle::because("it would change the rounding of a float reduction", span));
+        }
+        self.has_reordered_floats = true;
+        Ok(())
+    }
+
     /// `search` looks for a dependence that the change would reverse, among the conflicts that its
     /// argument picks. Two updates of one reduction may swap, as far as the policy allows.
     pub(super) fn keep_dependences(

@@ -3,8 +3,8 @@
 //!
 //! A loop's handle is its counter, which outlives edits. The library has two layers.
 //!
-//! [`permute()`], [`fuse()`], [`coalesce()`] and [`split`] take a [`Nest`] and handles. Each makes its change
-//! or gives an [`Obstacle`]. A [`Checker`] tells them whether float reductions may be reordered.
+//! [`permute()`], [`fuse()`], [`coalesce()`], [`reassociate()`] and [`split`] take a [`Nest`] and handles. Each
+//! makes its change or gives an [`Obstacle`]. A [`Checker`] tells them whether float reductions may be reordered.
 //!
 //! ```text
 //! let mut nest = Nest::new(statements, &values);
@@ -31,6 +31,7 @@ mod perfect;
 mod permute;
 mod privatize;
 mod promote;
+mod reassociate;
 mod strip_mine;
 pub(crate) mod text;
 mod tree;
@@ -55,6 +56,7 @@ pub use nest::Nest;
 pub use permute::permute;
 pub use privatize::privatize;
 pub use promote::Promotion;
+pub use reassociate::reassociate;
 pub use strip_mine::{normalize, normalize_as, split, strip_mine};
 pub use tree::{
     Path, bounds, can_run_anywhere, early_exit, element_mut, element_of, has_loops, is_return, loop_mut,

@@ -30,7 +30,7 @@ impl Promotion {
         promotion
     }
 
-    fn replaces(&self, access: &Access) -> bool {
+    pub(super) fn replaces(&self, access: &Access) -> bool {
         access.array == self.array && access.indices.as_ref() == Some(&self.indices)
     }
 
@@ -59,6 +59,24 @@ impl Promotion {
         !solver.is_possible(pair)
     }
 
+    /// Makes the loop use another element in its place.
+    pub(super) fn redirect(
+        &self,
+        guards: &Guards,
+        operation: &mut Operation,
+        other: Value,
+        place: &[Affine],
+    ) {
+        walk_mut(slice::from_mut(operation), &mut |inner| {
+            if let Some((array, indices)) = element_mut(inner)
+                && *array == self.array
+                && indices.iter().zip(&self.indices).all(|(index, own)| guards.expand(index) == *own)
+            {
+                (*array, *indices) = (other, place.to_vec());
+            }
+        });
+    }
+
     /// Makes the loop use a new variable, which it gives. What sets that up is added to `before`, and
     /// what writes it back to `after`.
     pub fn apply(
@@ -70,14 +88,7 @@ impl Promotion {
     ) -> Value {
         builder.span = operation.span.clone();
         let variable = builder.values.add(ArrayType::new(builder.scalar(self.array), []));
-        walk_mut(slice::from_mut(operation), &mut |inner| {
-            if let Some((array, indices)) = element_mut(inner)
-                && *array == self.array
-                && indices.iter().zip(&self.indices).all(|(index, own)| guards.expand(index) == *own)
-            {
-                (*array, *indices) = (variable, Vec::new());
-            }
-        });
+        self.redirect(guards, operation, variable, &[]);
         let element = (self.array, self.indices.clone());
         before.push(declaration(variable, &operation.span));
         before.extend(transfer(builder, element.clone(), (variable, Vec::new())));

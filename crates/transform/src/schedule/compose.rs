@@ -165,6 +165,7 @@ fn functions(step: &mut Primitive) -> Vec<&mut String> {
     use Primitive::*;
     match step {
         Split { axis, .. }
+        | Reassociate { axis, .. }
         | Unroll { axis, .. }
         | Pipeline { axis, .. }
         | Parallel(axis)

@@ -1,4 +1,4 @@
-//! `split`, `reorder`, `fuse` and `compute_at`: the transformations of [`crate::loops`], by name.
+//! `split`, `reorder`, `fuse`, `compute_at` and `reassociate`: the transformations of [`crate::loops`], by name.
 
 use std::mem;
 
@@ -8,6 +8,9 @@ use crate::loops;
 use crate::loops::{Checker, Nest, privatize};
 use crate::schedule::edit::{Draft, Editor};
 use crate::schedule::{LoopName, Result, refusal, within};
+
+/// The partial results are set and combined in straight code.
+const MAX_LANES: i64 = 256;
 
 impl Editor<'_> {
     pub fn split(&mut self, axis: &LoopName, factor: i64) -> Result {
@@ -37,6 +40,20 @@ impl Editor<'_> {
         self.transform("compute_at", &[from.clone(), target.clone()], |nest, counters, checker| {
             loops::fuse(nest, counters[0], counters[1], checker)
         })
+    }
+
+    pub fn reassociate(&mut self, axis: &LoopName, lanes: i64) -> Result {
+        if !(2..=MAX_LANES).contains(&lanes) {
+            return Err(refusal(
+                format!("`lanes` must be from 2 to {MAX_LANES}, not {lanes}"),
+                &Span::default(),
+            ));
+        }
+        let (mut draft, found) = self.draft_loop(axis)?;
+        self.checked(|checker| loops::reassociate(&mut draft.nest, found.counter, lanes as usize, checker))
+            .map_err(|obstacle| obstacle.refusing(&format!("`reassociate({})`", axis.name)))?;
+        self.commit(draft);
+        Ok(())
     }
 
     /// Makes a change to several loops. If a dependence stops it, tries again with temporaries moved inward.

@@ -18,6 +18,7 @@ use rustc_hash::FxHashSet;
 pub use storage::{BankId, Home, Storage, StorageId};
 pub use trim::EVERYTHING;
 pub use unit::{Unit, UnitId, UnitOperation, UnitSignature, Units};
+pub use wiring::is_linear;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct StepId(u32);

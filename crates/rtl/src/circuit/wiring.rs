@@ -3,13 +3,22 @@
 use std::ops::Range;
 
 use alluvion_ir::analysis::Interval;
-use alluvion_ir::{BigInt, Scalar};
+use alluvion_ir::{BigInt, Binary, Scalar};
 use num_traits::{One, ToPrimitive};
 
 use super::{Graph, NodeId, Operator};
 
 /// A read of a field looks back through this many operations on the word, which keeps a long body linear.
 const MAX_STEPS_BACK: usize = 512;
+
+/// Whether a table is linear over bits, as that of a CRC is: each bit of the index flips the same bits of any entry.
+pub fn is_linear(entries: &[BigInt]) -> bool {
+    let follows = |position: usize| {
+        let lowest = 1 << position.trailing_zeros();
+        &entries[position] ^ &entries[position - lowest] == &entries[lowest] ^ &entries[0]
+    };
+    entries.len().is_power_of_two() && (1..entries.len()).all(follows)
+}
 
 impl Graph {
     /// The operand as a type holds it.
@@ -88,6 +97,18 @@ impl Graph {
         let options: Vec<_> =
             positions.map(|position| self.constant(entries[position.min(last)].clone())).collect();
         self.multiplex(index, &options)
+    }
+
+    /// For a table that [`is_linear`]: the XOR of a constant for each bit of the index that is set.
+    pub fn linear_lookup(&mut self, index: NodeId, entries: &[BigInt]) -> NodeId {
+        let (zero, first) = (self.constant(0), self.constant(entries[0].clone()));
+        (0..entries.len().ilog2()).fold(first, |entry, place| {
+            let (is_set, column) =
+                (self.field(index, place, Scalar::BOOL), &entries[1 << place] ^ &entries[0]);
+            let column = self.constant(column);
+            let term = self.select(is_set, column, zero);
+            self.bitwise(Binary::Xor, entry, term)
+        })
     }
 
     /// There is an option for each pattern of the index's bits.

@@ -7,8 +7,11 @@ use alluvion_transform::loops::are_apart;
 use num_traits::ToPrimitive;
 
 use super::Lowering;
-use crate::circuit::{BankId, Literal, NodeId, Operator, StorageId};
+use crate::circuit::{BankId, Literal, NodeId, Operator, StorageId, is_linear};
 use crate::prepared::common_stride;
+
+/// A longer table is not tested for being linear.
+const MAX_LINEAR_WORDS: usize = 1024;
 
 /// One access of the open step to a memory.
 pub struct RecordedAccess {
@@ -103,7 +106,10 @@ impl Lowering<'_> {
         if table.memory != Memory::default() {
             return;
         }
-        if words > limits.max_logic_words {
+        // A linear table is a few gates, which a recurrence can pass through in one cycle.
+        let has_gates =
+            words <= MAX_LINEAR_WORDS && table.layout.banks() == 1 && is_linear(&table.initial_banks()[0]);
+        if words > limits.max_logic_words && !has_gates {
             let bits = table.layout.banks() * words * table.width() as usize;
             table.max_copies = (limits.max_copied_bits / bits).max(1);
         } else if !table.layout.is_registers() {
@@ -126,7 +132,12 @@ impl Lowering<'_> {
         if self.logic_tables.contains_key(&storage) {
             return self.each_bank(&choices, (0, &[]), &mut |this, bank, _| {
                 let graph = &mut this.circuit.steps.last_mut().expect("a step is open").1.graph;
-                graph.lookup(address, &this.logic_tables[&storage][bank])
+                let entries = &this.logic_tables[&storage][bank];
+                if is_linear(entries) {
+                    graph.linear_lookup(address, entries)
+                } else {
+                    graph.lookup(address, entries)
+                }
             });
         }
         let (range, mut nodes) = (self.circuit.storages[storage].range.clone(), Vec::new());

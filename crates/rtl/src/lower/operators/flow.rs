@@ -4,7 +4,7 @@ use cranelift_entity::{EntityRef, SecondaryMap};
 use petgraph::algo::kosaraju_scc;
 use petgraph::graph::{DiGraph, NodeIndex};
 
-use crate::circuit::{NodeId, Operator, StepLogic};
+use crate::circuit::{Graph, NodeId, Operator, StepLogic};
 
 #[derive(Clone, Copy, Default)]
 pub struct Position {
@@ -41,4 +41,13 @@ pub fn positions(step: &StepLogic) -> SecondaryMap<NodeId, Position> {
         }
     }
     positions
+}
+
+/// How many operands of built nodes each node is.
+pub fn count_users(graph: &Graph) -> SecondaryMap<NodeId, usize> {
+    let mut users = SecondaryMap::new();
+    for (_, node) in graph.built() {
+        node.operands.iter().for_each(|operand| users[*operand] += 1);
+    }
+    users
 }

@@ -1,11 +1,13 @@
-//! Chooses the form of each step's products and sums, once the whole step is known: which bits are needed,
+//! Chooses the form of each step's gates, products and sums, once the whole step is known: which bits are needed,
 //! what lies on a recurrence, and which operations could share a multiplier.
 
 mod classes;
 mod flow;
 mod lanes;
+mod linear;
 mod pairs;
 mod sums;
+mod trees;
 
 use alluvion_ir::{Binary, Scalar};
 
@@ -19,8 +21,14 @@ type Rewrite = fn(&mut StepLogic, &mut Library) -> bool;
 
 /// Afterwards no step has a `Multiply`.
 pub fn choose_operators(circuit: &mut Circuit, library: &mut Library) {
-    let rewrites: [Rewrite; 4] =
-        [lanes::form_lanes, sums::rebuild_sums, pairs::pair_products, build_products];
+    let rewrites: [Rewrite; 6] = [
+        linear::flatten_recurrences,
+        trees::balance_gates,
+        lanes::form_lanes,
+        sums::rebuild_sums,
+        pairs::pair_products,
+        build_products,
+    ];
     for rewrite in rewrites {
         let mut has_changed = false;
         for step in circuit.steps.values_mut() {

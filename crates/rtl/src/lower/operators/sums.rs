@@ -20,10 +20,7 @@ pub struct Sum {
 
 /// Those of three terms or more.
 pub fn find_sums(graph: &Graph) -> Vec<Sum> {
-    let mut users = SecondaryMap::<NodeId, usize>::new();
-    for (_, node) in graph.built() {
-        node.operands.iter().for_each(|operand| users[*operand] += 1);
-    }
+    let users = flow::count_users(graph);
     let (mut sums, mut absorbed) = (Vec::new(), EntitySet::new());
     for (root, node) in graph.nodes.iter().rev() {
         let adds = matches!(node.operator, Operator::Add | Operator::Subtract);

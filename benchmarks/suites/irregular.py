@@ -2,7 +2,7 @@
 
 Float operators have Dynamatic's stages. "Static" is the same design with `static=True`. Area and
 clock are the compiler's estimates. A loop at a shorter interval also shares fewer operators, which
-is counted with the rest.
+is counted with the rest. A second table has loops with small work inside, at the default stages.
 """
 
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 import alluvion as allo
+from benchmarks.hardware import inner_work
 from benchmarks.hardware.irregular import Case, cases
 from benchmarks.harness import Target, format_table
 
@@ -19,10 +20,29 @@ LATENCIES = {"add": 9, "multiply": 4}
 def outcome(module: Any, case: Case) -> list[bytes]:
     arguments = case.fresh_arguments()
     result = module(*arguments)
-    return [np.asarray(each).tobytes() for each in [*arguments, result or 0]]
+    return [np.asarray(each).tobytes() for each in [*arguments, 0 if result is None else result]]
 
 
-def run() -> list[Target]:
+def small_inner_work() -> list[Target]:
+    rows: list[list[str | float]] = []
+    targets, wrong = [], 0
+    for name, case in {**inner_work.goals(), **inner_work.held_out()}.items():
+        s = case.kernel if isinstance(case.kernel, allo.Schedule) else allo.customize(case.kernel)
+        module = s.build("timed")
+        wrong += outcome(module, case) != outcome(s.build("simulator"), case)
+        area = module.resources
+        amounts = area.lookup_tables, area.flip_flops, area.multipliers, area.block_rams
+        rows.append([name, case.items, module.cycles, case.goal, *amounts])
+        targets.append(Target(f"{name}: cycles", module.cycles, case.goal, unit="", at_most=True))
+    headings = ["Design", "Items", "Cycles", "Goal", "Lookup tables", "Flip-flops", "Multipliers"]
+    print(format_table([*headings, "Block RAMs"], rows), flush=True)
+    return [
+        *targets,
+        Target("Wrong results of inner work", wrong, 0, "", at_most=True, required=True),
+    ]
+
+
+def hazards() -> list[Target]:
     rows: list[list[str | float]] = []
     targets, wrong = [], 0
     for name, case in cases().items():
@@ -46,3 +66,7 @@ def run() -> list[Target]:
     headings = ["Design", "Items", "Static", "Cycles", "Goal", "Lookup tables", "Flip-flops", "MHz"]
     print(format_table(headings, rows), flush=True)
     return [*targets, Target("Wrong results", wrong, 0, unit="", at_most=True, required=True)]
+
+
+def run() -> list[Target]:
+    return [*hazards(), *small_inner_work()]

@@ -145,7 +145,7 @@ def bursts(data_decides):
         def receive(b: int32[N]):
             for i in range(N):
                 b[i] = blocks.get()
-                for k in range(3):
+                for k in allo.grid(3, pipeline=True):
                     b[i] += k
 
     return top

@@ -134,12 +134,12 @@ def test_a_very_long_run():
 
         @df.kernel(mapping=[1])
         def fast():
-            for i in range(50_000_000):
+            for i in range(1_500_000):
                 items.put(i)
 
         @df.kernel(mapping=[1], args=[B])
         def slow(b: int32[1]):
-            for i, j in allo.grid(50_000_000, 3):
+            for i, j in allo.grid(1_500_000, 100):
                 if j == 0:
                     b[0] = items.get()
 

@@ -137,7 +137,7 @@ def test_other_designs_are_readable(design, page):
 def test_a_long_pipeline_is_drawn_around_its_bottleneck(page):
     kernels = [
         f"    @df.kernel(mapping=[1])\n    def stage_{n}():\n"
-        f"        for i, j in allo.grid(500, {9 if n == 50 else 1}):\n            if j == 0:\n"
+        f"        for i, j in allo.grid(500, {99 if n == 50 else 1}):\n            if j == 0:\n"
         + (f"                x: int32 = link[{n - 1}].get()\n" if n else "")
         + (f"                link[{n}].put(i)\n" if n < 69 else "")
         for n in range(70)

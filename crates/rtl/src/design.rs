@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use alluvion_ir::{Diagnostic, Function, Kind, Module, Signature, Span, walk_mut};
+use alluvion_ir::{Diagnostic, Function, Kind, Module, Signature, Span, contains, walk_mut};
 use alluvion_transform::passes::Watch;
 use cranelift_entity::EntityRef;
 use indexmap::IndexMap;
@@ -13,6 +13,7 @@ use crate::closure::{self, Failure, Scheduled};
 use crate::interface::Interface;
 use crate::options::Options;
 use crate::part::Part;
+use crate::prepared::LOOP_NAMES;
 use crate::resources::{AreaEstimate, CriticalPath, Model};
 use crate::schedule::{self, ScheduledCircuit};
 use crate::timing::{Interlock, Step};
@@ -56,8 +57,25 @@ impl Design {
 
     /// Also gives the clock that it reaches, if it is for a chip.
     fn attempt(module: &Module, options: &Options, wrap: Option<Wrap>) -> Result<(Self, f64), Failure> {
+        let mut has_opened_loops = false;
+        match Self::build(module, options, wrap, Some(&mut has_opened_loops)) {
+            // A slower design is better than none.
+            Err(_) if has_opened_loops => Self::build(module, options, wrap, None),
+            outcome => outcome,
+        }
+    }
+
+    /// Short loops are unrolled unasked only if there is a flag, which then says whether any were.
+    fn build(
+        module: &Module,
+        options: &Options,
+        wrap: Option<Wrap>,
+        mut opened: Option<&mut bool>,
+    ) -> Result<(Self, f64), Failure> {
         let mut program = module.clone();
-        let prepare::Build { mut estimator, remarks, polls } = prepare::prepare(&mut program, options)?;
+        let prepare::Build { mut estimator, remarks, polls, has_opened_loops, .. } =
+            prepare::prepare(&mut program, options, opened.is_some())?;
+        opened.iter_mut().for_each(|flag| **flag |= has_opened_loops);
         let mut circuits = Vec::new();
         for name in program.bottom_up() {
             let (function, library) = (&mut program.functions[&name], &mut estimator.library);
@@ -70,9 +88,13 @@ impl Design {
         if options.part.chip.is_some() {
             let closed;
             (closed, reached) = match scheduled.close(&units, options) {
-                // A slower design is better than none.
-                Err(_) if scheduled.circuits.values().any(ScheduledCircuit::has_remedies) => {
-                    return Self::attempt(module, &Options { is_static: true, ..options.clone() }, wrap);
+                Err(_) if has_dynamic_logic(&program, &scheduled) => {
+                    return Self::build(
+                        module,
+                        &Options { is_static: true, ..options.clone() },
+                        wrap,
+                        opened,
+                    );
                 }
                 outcome => outcome?,
             };
@@ -161,6 +183,13 @@ impl Design {
     pub fn critical_path(&self, part: &Part) -> CriticalPath {
         Model::new(&self.assembled().0, part).critical_path()
     }
+}
+
+/// Whether `is_static` would leave something out.
+fn has_dynamic_logic(program: &Module, scheduled: &Scheduled) -> bool {
+    let joins_loops = |function: &Function| contains(&function.body, |each| each.attributes.has(LOOP_NAMES));
+    scheduled.circuits.values().any(ScheduledCircuit::has_remedies)
+        || program.functions.values().any(joins_loops)
 }
 
 /// Tells each stream call of the function its stage. The circuit has its calls in the order of the text.

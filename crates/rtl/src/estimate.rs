@@ -32,6 +32,12 @@ pub struct NestEstimate {
 }
 
 impl NestEstimate {
+    /// Whether the nest is one pipeline, which starts once.
+    pub fn is_one_run(&self) -> bool {
+        let pipelines = self.scheduled.steps().filter(|(logic, _)| logic.pipelined.is_some());
+        pipelines.map(|(logic, _)| logic.runs).sum::<f64>() <= 1.0
+    }
+
     /// Of a nest with one pipeline: the cycles of a trip, and those that each run of it takes beyond its trips.
     pub fn row_costs(&self) -> Option<(f64, f64)> {
         let (logic, schedule) = self.scheduled.steps().find(|(logic, _)| logic.pipelined.is_some())?;

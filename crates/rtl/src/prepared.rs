@@ -8,6 +8,8 @@ use alluvion_ir::{Affine, Attribute, Key, Kind, Operation};
 pub const FLATTEN: Key<()> = Key::internal("rtl.flatten");
 /// On a `while` that stands for a nest: the names of those loops.
 pub const LOOP_NAMES: Key<String> = Key::internal("rtl.loop_names");
+/// On a loop: the compiler chose to unroll loops inside it.
+pub const UNROLLS_INSIDE: Key<()> = Key::internal("rtl.unrolls_inside");
 /// On a call: see [`first_banks`].
 pub const FIRST_BANKS: Key<Attribute> = Key::internal("rtl.first_banks.#");
 

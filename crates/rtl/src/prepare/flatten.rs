@@ -230,7 +230,7 @@ fn positions(shape: &[usize]) -> Vec<Vec<Affine>> {
 }
 
 /// An array that is still zeroed where it is declared is made of registers.
-fn zero_registers(builder: &mut Builder, array: Value) {
+pub fn zero_registers(builder: &mut Builder, array: Value) {
     let zero = builder.constant(builder.scalar(array), 0);
     for position in positions(&builder.values.array(array).shape.clone()) {
         builder.store(zero, array, position);

@@ -1,5 +1,6 @@
 //! Loop interchange hides a recurrence, by putting independent iterations between its links. The loop that
-//! carries it trades places with the one around it. No float sum is reordered, so no bit changes.
+//! carries it trades places with the one around it, or several that carry it
+//! with several around them. No float sum is reordered, so no bit changes.
 //!
 //! ```text
 //! for i in range(M):                for k in range(K):
@@ -9,10 +10,12 @@
 
 use std::{mem, slice};
 
-use alluvion_ir::analysis::{Effects, jumps_out};
-use alluvion_ir::{Block, Function, Kind, Loop, Module, Operation, Substitution, Value, clone_block};
+use alluvion_ir::analysis::{Effects, defined_values, jumps_out};
+use alluvion_ir::{
+    Affine, Block, Function, Kind, Loop, Module, Operation, Substitution, Value, clone_block, walk,
+};
 use alluvion_transform::loops::{
-    Checker, Floats, Nest, Statements, contains, loop_mut, loop_of, permute, privatize,
+    Checker, Floats, Nest, Statements, contains, element_of, loop_mut, loop_of, permute, privatize,
 };
 
 use super::registers::write_out_fills;
@@ -31,8 +34,11 @@ impl Shaper<'_> {
         let has_more = body.len() > loop_of(&outer).body.len();
         let mut candidates = Vec::new();
         for form in [outer].into_iter().chain(has_more.then_some(distributed)) {
-            for inner in loop_of(&form).body.iter().filter_map(innermost).take(MAX_PARTS) {
-                let Some(block) = self.permuted(&form, inner.counter) else { continue };
+            let (own, body) = (loop_of(&form).counter, &loop_of(&form).body);
+            let swaps =
+                body.iter().filter_map(innermost).take(MAX_PARTS).map(|inner| vec![inner.counter, own]);
+            for order in swaps.chain(reduction_outermost(&form)) {
+                let Some(block) = self.permuted(&form, &order) else { continue };
                 self.facts.learn(&block, &self.builder.values);
                 candidates.push(self.shape_block(block, false));
             }
@@ -61,10 +67,10 @@ impl Shaper<'_> {
         groups.iter().rev().flat_map(part).collect()
     }
 
-    /// A copy of a loop that has moved inside `inner`, if that is legal.
-    fn permuted(&mut self, outer: &Operation, inner: Value) -> Option<Block> {
+    /// A copy of a loop whose nest has this order, if that is legal.
+    fn permuted(&mut self, outer: &Operation, order: &[Value]) -> Option<Block> {
         let mut original = Nest::new(slice::from_ref(outer), &self.builder.values);
-        let order = [original.local(inner)?, original.local(loop_of(outer).counter)?];
+        let order: Vec<_> = order.iter().map(|counter| original.local(*counter)).collect::<Option<_>>()?;
         let no_callees = Module::default();
         let attempt = |mut nest: Nest| {
             permute(&mut nest, &order, &mut Checker::new(&no_callees, Floats::KeepOrder)).map(|()| nest)
@@ -81,6 +87,35 @@ impl Shaper<'_> {
         self.builder.values = filled.values;
         Some(clone_block(&filled.body, None, &mut self.builder.values, &mut Substitution::default()))
     }
+}
+
+/// For a nest of three loops or more whose inner ones add to one element, as in a convolution: the order in which
+/// those come first, and the loops over the elements last.
+fn reduction_outermost(outer: &Operation) -> Option<Vec<Value>> {
+    let mut chain = vec![loop_of(outer)];
+    while !is_straight(&chain[chain.len() - 1].body) {
+        let mut inner = chain[chain.len() - 1].body.iter().filter(|each| !is_straight(slice::from_ref(each)));
+        chain.push(inner.next().filter(|_| inner.next().is_none())?.as_loop()?);
+    }
+    let (body, mut updated) = (&chain[chain.len() - 1].body, Vec::new());
+    walk(body, &mut |store| {
+        let loads_it = |load: &Operation| {
+            matches!(load.kind, Kind::Load { .. }) && element_of(load) == element_of(store)
+        };
+        if matches!(store.kind, Kind::Store { .. }) && contains(body, loads_it) {
+            updated.extend(element_of(store));
+        }
+    });
+    let accumulates = |counted: &&Loop| {
+        let own = defined_values(&counted.body);
+        let is_kept = |(array, indices): &(Value, &Vec<Affine>)| {
+            !own.contains(array) && !indices.iter().any(|index| index.uses(counted.counter))
+        };
+        updated.iter().any(is_kept)
+    };
+    let first = chain.iter().position(accumulates).filter(|first| *first > 0 && chain.len() > 2)?;
+    chain.rotate_left(first);
+    Some(chain.iter().map(|counted| counted.counter).collect())
 }
 
 fn innermost(operation: &Operation) -> Option<&Loop> {

@@ -10,13 +10,16 @@ mod flatten;
 mod instances;
 mod interchange;
 mod limits;
+mod line_buffers;
 mod memories;
 mod names;
+mod parsers;
 mod promote;
 mod ragged;
 mod registers;
 mod shape;
 mod sizes;
+mod small_loops;
 mod state;
 mod tables;
 mod tensors;
@@ -85,6 +88,16 @@ const PIPELINE: &[Pass<Build>] = &[
         }
         Ok(())
     }),
+    Pass::new(
+        OPEN_SMALL_LOOPS,
+        "mark short loops for unrolling, where the one around them then pipelines",
+        |module, build| {
+            small_loops::open_small_loops(module, build, passes_between(OPEN_SMALL_LOOPS, SHAPE_LOOPS));
+            Ok(())
+        },
+    )
+    .only_if(|_, build| build.may_open_loops)
+    .requires(LOWERED),
     UNROLL,
     Pass::SIMPLIFY,
     Pass::DROP_FILLS,
@@ -94,6 +107,11 @@ const PIPELINE: &[Pass<Build>] = &[
         }
         Ok(())
     }),
+    Pass::on_functions(
+        "clear-line-buffers",
+        "clear a line buffer as its first line passes",
+        line_buffers::clear_line_buffers_in_passing,
+    ),
     Pass::on_functions("write-out-fills", "clear each memory with a loop", registers::write_out_fills),
     Pass::on_functions(
         "open-register-loops",
@@ -116,16 +134,29 @@ const PIPELINE: &[Pass<Build>] = &[
     Pass::on_functions("name-loops", "name generated loops after their nests", tensors::name_loops),
     Pass::on_functions("gather-launches", "put a region's calls side by side", calls::gather_launches),
     // Loops are shaped last, because each choice is made by scheduling the final operations.
-    Pass::new("shape-loops", "flatten and interchange loops, and promote elements", shape_loops).requires(&[
-        Requirement::NO_STREAM_ARRAYS,
-        Requirement::NO_RESULTS,
-        Requirement::NO_PLAIN_CALLS,
-        Requirement::NO_MATH,
-        Requirement::NO_FIXED_POINT,
-        NO_MEMORY_FILLS,
-    ]),
+    Pass::new(SHAPE_LOOPS, "flatten and interchange loops, and promote elements", shape_loops)
+        .requires(LOWERED_AND_FILLED),
     Pass::VERIFY,
 ];
+
+const OPEN_SMALL_LOOPS: &str = "open-small-loops";
+const SHAPE_LOOPS: &str = "shape-loops";
+
+fn passes_between(first: &str, last: &str) -> &'static [Pass<Build>] {
+    let position = |name| PIPELINE.iter().position(|pass| pass.name == name).expect("it is in the pipeline");
+    &PIPELINE[position(first) + 1..position(last)]
+}
+
+/// What the estimator needs.
+const LOWERED_AND_FILLED: &[Requirement] = &[
+    Requirement::NO_STREAM_ARRAYS,
+    Requirement::NO_RESULTS,
+    Requirement::NO_PLAIN_CALLS,
+    Requirement::NO_MATH,
+    Requirement::NO_FIXED_POINT,
+    NO_MEMORY_FILLS,
+];
+const LOWERED: &[Requirement] = LOWERED_AND_FILLED.split_last().expect("it is not empty").1;
 
 const DROP_CHECKS: Pass<Build> = Pass::new("drop-checks", "drop assertions and prints", drop_checks);
 const UNROLL: Pass<Build> = Pass::new("unroll", "unroll the loops that are marked", |module, _| {
@@ -155,11 +186,20 @@ pub struct Build {
     pub remarks: Vec<Diagnostic>,
     /// Whether any stream call does not block, as of the last pass that asked.
     pub polls: bool,
+    /// Whether short loops may be unrolled unasked, and whether any were.
+    may_open_loops: bool,
+    pub has_opened_loops: bool,
 }
 
 impl Build {
     fn new(options: &Options) -> Self {
-        Self { estimator: Estimator::new(options), remarks: Vec::new(), polls: true }
+        Self {
+            estimator: Estimator::new(options),
+            remarks: Vec::new(),
+            polls: true,
+            may_open_loops: true,
+            has_opened_loops: false,
+        }
     }
 
     /// A pass may find the last poll dead, but none adds one. So a design without any is searched once.
@@ -169,8 +209,8 @@ impl Build {
     }
 }
 
-pub fn prepare(module: &mut Module, options: &Options) -> Result<Build, Diagnostic> {
-    let mut build = Build::new(options);
+pub fn prepare(module: &mut Module, options: &Options, may_open_loops: bool) -> Result<Build, Diagnostic> {
+    let mut build = Build { may_open_loops, ..Build::new(options) };
     passes::run(PIPELINE, module, &mut build)?;
     Ok(build)
 }
@@ -197,7 +237,7 @@ fn shape_loops(module: &mut Module, build: &mut Build) -> Result<(), Diagnostic>
     let polls = build.still_polls(module);
     let top = module.top().name.clone();
     for function in module.functions.values_mut() {
-        shape::shape_loops(function, function.name == top, polls, &mut build.estimator);
+        shape::shape_loops(function, function.name == top, polls, &module.globals, &mut build.estimator);
     }
     Ok(())
 }

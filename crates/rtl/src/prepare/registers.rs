@@ -7,7 +7,7 @@
 //!                      (both in four cyclic banks)                         B[4 * t : 4 * t + 4] = A[4 * t : 4 * t + 4]
 //! ```
 
-use std::mem;
+use std::{mem, slice};
 
 use alluvion_ir::analysis::Effects;
 use alluvion_ir::storage::{BankLayout, Placement, Placements, Split, placements};
@@ -22,6 +22,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::banks::is_memory;
 use crate::part::Arrays;
 use crate::prepared::is_straight;
+
+/// The most elements of an array that becomes registers because a loop wants more ports than a memory has.
+pub const MAX_BUSY_REGISTERS: usize = 64;
+/// Each of that loop's subscripts that is not constant takes a multiplexer.
+const MAX_STEERED: usize = 2;
 
 /// A loop that the compiler made to move elements.
 fn is_copy(operation: &Operation, values: &Values) -> bool {
@@ -53,10 +58,40 @@ fn fixed_axes(block: &[Operation], values: &Values, found: &mut FxHashMap<Value,
     }
 }
 
+/// The small arrays of which one trip of some innermost loop names most elements by constants.
+fn busy_arrays(function: &Function) -> FxHashSet<Value> {
+    let mut busy = FxHashSet::default();
+    walk(&function.body, &mut |operation| {
+        let is_innermost =
+            !is_straight(slice::from_ref(operation)) && operation.blocks().all(|body| is_straight(body));
+        let mut elements = FxHashMap::<Value, FxHashSet<&Vec<Affine>>>::default();
+        for body in operation.blocks().filter(|_| is_innermost) {
+            walk(body, &mut |inner| {
+                if let Some((array, indices)) = element_of(inner) {
+                    elements.entry(array).or_default().insert(indices);
+                }
+            });
+        }
+        for (array, used) in elements {
+            let is_fixed =
+                |indices: &&&Vec<Affine>| indices.iter().all(|index| index.as_constant().is_some());
+            let (fixed, array_type) = (used.iter().filter(is_fixed).count(), function.values.array(array));
+            if !array_type.is_dynamic()
+                && array_type.count() <= MAX_BUSY_REGISTERS.min(2 * fixed)
+                && used.len() - fixed <= MAX_STEERED
+            {
+                busy.insert(array);
+            }
+        }
+    });
+    busy
+}
+
 /// Divides local arrays along the axes on which that needs no multiplexer, as for a window or a line buffer.
 pub fn split_small_arrays(function: &mut Function, limits: Arrays) {
     let (known, mut fixed, mut passed) = (placements(function), FxHashMap::default(), FxHashSet::default());
     fixed_axes(&function.body, &function.values, &mut fixed);
+    let busy = busy_arrays(function);
     walk(&function.body, &mut |operation| {
         if let Kind::Call { arguments, .. } = &operation.kind {
             passed.extend(arguments.iter().copied());
@@ -74,7 +109,9 @@ pub fn split_small_arrays(function: &mut Function, limits: Arrays) {
             };
             let (array_type, axes) = (function.values.array(array), fixed.get(&array));
             let is_split = |axis: usize| {
-                array_type.count() <= limits.max_register_elements || axes.is_some_and(|axes| axes[axis])
+                array_type.count() <= limits.max_register_elements
+                    || busy.contains(&array)
+                    || axes.is_some_and(|axes| axes[axis])
             };
             let splits = (0..array_type.shape.len())
                 .map(|axis| if is_split(axis) { Split::Block(1) } else { Split::Whole });

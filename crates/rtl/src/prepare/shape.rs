@@ -1,5 +1,5 @@
 //! Shapes each nest for its pipeline. Every choice is made by scheduling the candidates and keeping
-//! the one with the fewest cycles. It combines `promote`, `flatten`, `ragged` and `interchange`.
+//! the one with the fewest cycles. It combines `promote`, `flatten`, `ragged`, `parsers` and `interchange`.
 //!
 //! ```text
 //! for i in range(M):                for k, i in grid(K, M):  # one pipeline, an iteration a cycle
@@ -9,10 +9,12 @@
 
 use std::{mem, slice};
 
-use alluvion_ir::analysis::{Context, operation_count};
-use alluvion_ir::{Block, Builder, Function, Kind, Operation, Value, walk_mut};
+use alluvion_ir::analysis::{Context, free_values, operation_count};
+use alluvion_ir::{Block, Builder, Function, Global, Kind, Operation, Value, walk, walk_mut};
 use alluvion_transform::loops::contains;
+use indexmap::IndexMap;
 
+use super::parsers::{items_taken, parsed_streams};
 use crate::estimate::{Estimator, Nest, NestEstimate};
 use crate::lower::Facts;
 use crate::prepared::{FLATTEN, is_straight};
@@ -33,29 +35,58 @@ pub struct Shaper<'pass> {
     pub context: Context,
     /// The arrays that other kernels may use at the same time.
     pub shared: &'pass [Value],
-    estimator: &'pass mut Estimator,
+    pub estimator: &'pass mut Estimator,
+    /// The declarations of the function's constant tables, and their contents.
+    tables: Block,
+    globals: &'pass Globals,
 }
 
-pub fn shape_loops(function: &mut Function, is_top: bool, polls: bool, estimator: &mut Estimator) {
+type Globals = IndexMap<String, Global>;
+
+pub fn shape_loops(
+    function: &mut Function,
+    is_top: bool,
+    polls: bool,
+    globals: &Globals,
+    estimator: &mut Estimator,
+) {
     walk_mut(&mut function.body, &mut |operation| {
         operation.attributes.remove(FLATTEN);
     });
-    let facts = Facts::new(function, polls);
-    let shared = if is_top { Vec::new() } else { function.parameters.clone() };
-    function.rebuild(|builder, body| {
-        let shaped = Shaper { builder, facts, context: Context::default(), shared: &shared, estimator }
-            .shape_block(body, true);
-        builder.block = shaped;
-    });
+    Shaper::visit(function, is_top, polls, globals, estimator, |shaper, body| shaper.shape_block(body, true));
 }
 
 impl Shaper<'_> {
+    /// Hands a shaper and the function's body to `work`, which gives the new body.
+    pub fn visit(
+        function: &mut Function,
+        is_top: bool,
+        polls: bool,
+        globals: &Globals,
+        estimator: &mut Estimator,
+        work: impl FnOnce(&mut Shaper, Block) -> Block,
+    ) {
+        let (facts, context, mut tables) = (Facts::new(function, polls), Context::default(), Block::new());
+        let shared = if is_top { Vec::new() } else { function.parameters.clone() };
+        walk(&function.body, &mut |operation| {
+            if matches!(&operation.kind, Kind::Global(name) if globals[name].constant) {
+                tables.push(operation.clone());
+            }
+        });
+        function.rebuild(|builder, body| {
+            builder.block = work(
+                &mut Shaper { builder, facts, context, shared: &shared, estimator, tables, globals },
+                body,
+            );
+        });
+    }
+
     /// The shaped block. Loops trade places only if it `reorders`.
     pub fn shape_block(&mut self, block: Block, reorders: bool) -> Block {
         block.into_iter().flat_map(|operation| self.shape(operation, reorders)).collect()
     }
 
-    fn shape(&mut self, mut operation: Operation, reorders: bool) -> Block {
+    fn shape(&mut self, operation: Operation, reorders: bool) -> Block {
         let statement = slice::from_ref(&operation);
         self.context.define(&operation, &self.builder.values);
         if is_straight(statement) {
@@ -64,10 +95,32 @@ impl Shaper<'_> {
         let can_shape = matches!(operation.kind, Kind::For(_) | Kind::While { .. })
             && operation_count(statement) <= MAX_SHAPED
             && !contains(statement, |inner| matches!(inner.kind, Kind::Call { .. }));
-        let is_plain = can_shape && operation.as_loop().is_some();
-        if is_plain && operation.blocks().all(|body| is_straight(body)) {
+        let is_innermost = operation.blocks().all(|body| is_straight(body));
+        if can_shape && is_innermost && operation.as_loop().is_some() {
             return self.promote(operation);
         }
+        let may_parse = can_shape && !is_innermost && reorders && !self.estimator.is_static();
+        let parser = (may_parse && !parsed_streams(&operation).is_empty()).then(|| operation.clone());
+        let shaped = self.shape_nest(operation, can_shape, reorders);
+        parser.and_then(|nest| self.faster_machine(&nest, &shaped)).unwrap_or(shaped)
+    }
+
+    /// The nest as a state machine that takes an item in every cycle, if its shaped form does not.
+    fn faster_machine(&mut self, nest: &Operation, shaped: &Block) -> Option<Block> {
+        let plain = Some(self.estimate(shaped)).filter(|plain| plain.is_limited || !plain.is_one_run())?;
+        parsed_streams(nest).into_iter().find_map(|stream| {
+            // Rows whose length data decides are taken to be short.
+            let items = items_taken(slice::from_ref(nest), stream);
+            if items.is_some_and(|items| items > plain.cycles * WORTH_REORDERING) {
+                return None;
+            }
+            let machine = self.as_state_machine(nest, stream)?;
+            (!self.estimate(&machine).is_limited).then_some(machine)
+        })
+    }
+
+    fn shape_nest(&mut self, mut operation: Operation, can_shape: bool, reorders: bool) -> Block {
+        let is_plain = can_shape && operation.as_loop().is_some();
         let original = (is_plain && reorders).then(|| operation.clone());
         for position in 0..operation.blocks().count() {
             let mark = self.context.enter(&operation, position, &self.facts.guards);
@@ -103,10 +156,12 @@ impl Shaper<'_> {
         if gains && flat_interval.floor() <= interval { flat } else { nest }
     }
 
-    fn estimate(&mut self, candidate: &Block) -> NestEstimate {
+    pub fn estimate(&mut self, candidate: &Block) -> NestEstimate {
         self.facts.learn(candidate, &self.builder.values);
-        let (values, globals) = (&self.builder.values, &Default::default());
-        self.estimator.estimate(Nest { block: candidate.clone(), values, facts: &self.facts, globals })
+        let used = if self.tables.is_empty() { Default::default() } else { free_values(candidate) };
+        let tables = self.tables.iter().filter(|table| used.contains(&table.result()));
+        let (block, values) = (tables.chain(candidate).cloned().collect(), &self.builder.values);
+        self.estimator.estimate(Nest { block, values, facts: &self.facts, globals: self.globals })
     }
 
     fn cheapest(

@@ -5,9 +5,10 @@
 //! ```
 
 use alluvion_ir::storage::{Placements, placements};
-use alluvion_ir::{Binary, Function, Key, Kind, Operation, TensorLoop, Unroll, Values, walk, walk_mut};
+use alluvion_ir::{Binary, Function, Key, Kind, Operation, TensorLoop, Values, walk, walk_mut};
 
 use super::banks::is_memory;
+use super::unroll::mark_all;
 
 /// The most elements that are worked on at once without being asked for.
 const MAX_LANES: u64 = 16;
@@ -18,21 +19,21 @@ pub fn unroll_register_operations(function: &mut Function) {
     let (placements, values) = (placements(function), &function.values);
     walk_mut(&mut function.body, &mut |operation| {
         if lanes(operation, values, &placements).is_some_and(|lanes| lanes <= MAX_LANES) {
-            walk_mut(std::slice::from_mut(operation), &mut |inner| {
-                if inner.as_loop().is_some() {
-                    inner.attributes.set(Key::UNROLL, Unroll::Completely);
-                }
-            });
+            mark_all(std::slice::from_mut(operation));
         }
     });
+}
+
+/// Whether it is a loop that the user neither wrote nor reshaped.
+pub fn is_generated(operation: &Operation, values: &Values) -> bool {
+    operation.as_loop().is_some_and(|counted| values[counted.counter].name.is_none())
+        || operation.attributes.get(Key::TENSOR_LOOP) == Some(TensorLoop::AsGenerated)
 }
 
 /// The trips of a nest that the user neither wrote nor scheduled, if it is cheap and uses no memory.
 fn lanes(operation: &Operation, values: &Values, placements: &Placements) -> Option<u64> {
     let counted = operation.as_loop().filter(|_| !operation.attributes.has(Key::PIPELINE))?;
-    let is_generated = values[counted.counter].name.is_none()
-        || operation.attributes.get(Key::TENSOR_LOOP) == Some(TensorLoop::AsGenerated);
-    let mut most = is_generated.then_some(1)?;
+    let mut most = is_generated(operation, values).then_some(1)?;
     for inner in &counted.body {
         let is_cheap = match inner.kind {
             Kind::For(_) => {
@@ -61,12 +62,14 @@ pub fn name_loops(function: &mut Function) {
     let values = &mut function.values;
     walk(&function.body, &mut |operation| {
         let Some(nest) = operation.attributes.get(Key::NEST_NAME) else { return };
-        let mut next = Some(operation);
+        let mut next = Some(operation).filter(|first| first.attributes.has(Key::TENSOR_LOOP));
         while let Some(Operation { kind: Kind::For(counted), attributes, .. }) = next {
             if attributes.has(Key::TENSOR_LOOP) {
                 values[counted.counter].name = Some(format!("{nest}.{}", values.name(counted.counter)));
             }
-            next = counted.body.iter().find(|inner| inner.as_loop().is_some());
+            let is_own =
+                |inner: &&Operation| inner.as_loop().is_some() && !inner.attributes.has(Key::NEST_NAME);
+            next = counted.body.iter().find(is_own);
         }
     });
 }

@@ -16,7 +16,10 @@ use super::limits::MAX_OPERATIONS;
 const MAX_PIPELINED: usize = 100_000;
 
 /// The operations of a block with every loop unrolled, or the one that is in the way.
-fn unrolled_size<'block>(block: &'block [Operation], ranges: &Ranges) -> Result<usize, &'block Operation> {
+pub fn unrolled_size<'block>(
+    block: &'block [Operation],
+    ranges: &Ranges,
+) -> Result<usize, &'block Operation> {
     block.iter().try_fold(0usize, |total, operation| {
         let copies = match &operation.kind {
             Kind::For(counted) => unrolled_extent(counted, ranges).ok_or(operation)?.1,
@@ -51,11 +54,16 @@ pub fn open_pipelined_loops(function: &mut Function, remarks: &mut Vec<Diagnosti
             return remarks
                 .push(Diagnostic::remark("interval", problem, &operation.span).note(&obstacle.span, reason));
         }
-        walk_mut(&mut counted.body, &mut |inner| {
-            if inner.as_loop().is_some() {
-                inner.attributes.set(Key::UNROLL, Unroll::Completely);
-            }
-        });
+        mark_all(&mut counted.body);
+    });
+}
+
+/// Asks for every loop in a block to be unrolled.
+pub fn mark_all(block: &mut [Operation]) {
+    walk_mut(block, &mut |operation| {
+        if operation.as_loop().is_some() {
+            operation.attributes.set(Key::UNROLL, Unroll::Completely);
+        }
     });
 }
 

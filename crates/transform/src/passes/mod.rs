@@ -66,6 +66,16 @@ impl<State> Pass<State> {
         self
     }
 
+    /// Runs it unwatched, as for a trial on a copy.
+    pub fn apply(&self, module: &mut Module, state: &mut State) -> Result<(), Diagnostic> {
+        match self.action {
+            Action::Module(run) => run(module),
+            Action::EachFunction(run) => module.functions.values_mut().for_each(run),
+            Action::Fallible(run) => run(module, state)?,
+        }
+        Ok(())
+    }
+
     /// Gives the time that the pass itself took.
     fn run(&self, module: &mut Module, state: &mut State, watch: Watch) -> Result<Duration, Diagnostic> {
         if watch.verify_each {
@@ -74,11 +84,7 @@ impl<State> Pass<State> {
             }
         }
         let start = Instant::now();
-        match self.action {
-            Action::Module(run) => run(module),
-            Action::EachFunction(run) => module.functions.values_mut().for_each(run),
-            Action::Fallible(run) => run(module, state)?,
-        }
+        self.apply(module, state)?;
         let elapsed = start.elapsed();
         if watch.print_after_all {
             log(&format!("// after {}\n{}", self.name, text::print(module, Style::default())));

@@ -13,9 +13,10 @@ use cranelift_entity::{EntitySet, SecondaryMap};
 use forms::{Form, Forms};
 use indexmap::IndexMap;
 
-use super::trees::{Arrivals, gate_depth};
 use crate::circuit::{Graph, NodeId, Operator, StepLogic};
 use crate::lower::Library;
+use crate::lower::operators::trees::{Arrivals, gate_depth};
+use crate::lower::operators::wanted_interval;
 
 /// A recurrence of this many gates fits a cycle at nearly any clock.
 const SHORT: u64 = 8;
@@ -35,7 +36,7 @@ struct Region {
 type Plan = (usize, Vec<(NodeId, Vec<Form>)>);
 
 pub fn flatten_recurrences(step: &mut StepLogic, library: &mut Library) -> bool {
-    let Some(interval) = super::wanted_interval(step) else { return false };
+    let Some(interval) = wanted_interval(step) else { return false };
     if step.graph.built().filter(|(_, node)| node.operator == Operator::Xor).nth(2).is_none() {
         return false;
     }

@@ -1,15 +1,33 @@
 """Seeded random loops whose trips may depend on each other: through addresses that repeat, rare
-updates, early exits and empty rows. Their items come from an array or from streams."""
+updates, early exits and empty rows. Their items come from an array or from streams, and their
+arrays are memories, banks or registers."""
 
 import random
+import re
 
 import numpy as np
 
+import alluvion as allo
 from tests.dataflow.random_networks import indent
 
 ITEMS = 96
 # Odd sizes leave addresses that exist on the port and not in the array.
 SIZES = [11, 16, 21]
+# Each is declared if the loops use it, with what shows its value afterwards.
+LOCALS = {
+    "count": ("int32 = 0", "R[0] = count"),
+    "place": ("int32 = 0", "R[1] = place"),
+    "cursor": ("int32 = 0", "R[2] = cursor"),
+    "product": ("int32 = 1", "R[3] = product"),
+    "total": ("float32 = 0.0", "F[0] = total"),
+    "taken": ("int32 = 0", "pass"),
+    "k": ("int32 = 0", "pass"),
+    "own": ("int32[{size}] = 0", "for n in range({size}): R[6] = R[6] * 3 + own[n]"),
+    "other": ("int32[{size}] = 0", "for n in range({size}): R[6] = R[6] * 3 + other[n]"),
+    "grid": ("int32[3, 5] = 0", "for n, m in allo.grid(3, 5): R[6] = R[6] * 3 + grid[n, m]"),
+    "few": ("int32[4] = 0", "R[4] = few[0] + 3 * few[1] + 5 * few[2] + 7 * few[3]"),
+    "parts": ("float32[3] = 0.0", "for n in range(3): F[n + 1] = parts[n]"),
+}
 
 KERNEL = """
 def top(X: int32[{length}], T: int32[{size}], F: float32[{size}], Y: int32[{items}], R: int32[8]):
@@ -46,6 +64,7 @@ class Writer:
         self.pick = random.Random(seed)
         self.size = self.pick.choice(SIZES)
         self.has_streams = self.chance(0.45)
+        self.arrays: list[str] = []
 
     def chance(self, probability: float) -> bool:
         return self.pick.random() < probability
@@ -73,6 +92,8 @@ class Writer:
                 ["if v & 1:", f"    {element} += 3", "else:", f"    {array}[{there}] -= v"],
                 [f"{element} = {element} * v + 1"],
                 ["grid[a % 3, b % 5] += v"],
+                ["few[a & 3] += few[b & 3] + v"],
+                [f"few[k & 3] = {element}", f"{element} = few[k + 1 & 3] * v"],
             ]
         )
 
@@ -86,12 +107,15 @@ class Writer:
                 [f"if {self.condition()}:", "    total += float(v)"],
                 [f"if {self.condition()}:", "    total = total * 0.5", "    F[b] = total"],
                 [f"if {self.condition()}:", "    product = product * (v | 1) + 1"],
+                [f"if {self.condition()}:", "    total += 3.0", *self.output("total > 40.0")],
+                [f"if total < {self.pick.choice([9, 99])}.0:", "    total += 1.5"],
+                ["parts[a % 3] += 1.5"],
             ]
         )
 
-    def output(self) -> list[str]:
-        value = self.pick.choice(["v", "count", "v * v * v", "own[a]", "place", "product"])
-        return [f"sink.put({value} & 65535)" if self.has_streams else f"Y[k] += {value}"]
+    def output(self, value: str | None = None) -> list[str]:
+        value = value or self.pick.choice(["v", "count", "v * v * v", "own[a]", "place", "product"])
+        return [f"sink.put(int({value}) & 65535)" if self.has_streams else f"Y[k] += {value}"]
 
     def statement(self, kinds: list) -> list[str]:
         lines = self.pick.choice(kinds)()
@@ -107,6 +131,7 @@ class Writer:
     def exit(self) -> list[str]:
         tests = ["v & 15 == 3", "v * v > 61000", "float(v) * 0.5 > 121.0", "T[a] & 15 == 7"]
         tests += ["count & 15 == 9", "product & 31 == 3", "total > 900.0", "own[b] > 300"]
+        tests += ["few[a & 3] & 7 == 5"]
         before = self.pick.choice([[], [], ["count += 5"], ["T[b] = k"]])
         return [f"if {self.pick.choice(tests)}:", *indent([*before, "break"])]
 
@@ -177,21 +202,17 @@ class Writer:
         return [f"for row in range({rows}):", *indent(body)]
 
     def body(self) -> list[str]:
-        lines = [f"{name}: int32 = 0" for name in ("count", "place", "cursor", "taken", "k")]
-        lines += ["product: int32 = 1", "total: float32 = 0.0"]
-        lines += [f"own: int32[{self.size}] = 0", "grid: int32[3, 5] = 0"]
-        loops = self.pick.choice([1, 1, 2])
-        for _ in range(loops):
-            lines += self.loop(ITEMS // loops // 32 * 32)
-        results = ["count", "place", "cursor", "product", "int(total)"]
-        # What is left out is dead after the loop.
-        lines += [
-            f"R[{number}] = {each}" for number, each in enumerate(results) if self.chance(0.7)
-        ]
-        lines += [
-            f"for n in range({self.size}):",
-            "    R[6] = R[6] * 3 + own[n] + grid[n % 3, n % 5]",
-        ]
+        count = self.pick.choice([1, 1, 1, 2])
+        loops = [line for _ in range(count) for line in self.loop(ITEMS // count // 32 * 32)]
+        words = set(re.findall(r"\w+", " ".join(loops))) | (
+            {"taken"} if self.has_streams else set()
+        )
+        used = {name: parts for name, parts in LOCALS.items() if name in words}
+        lines = [f"{name}: {declaration}" for name, (declaration, _) in used.items()] + loops
+        # A variable that is not shown is dead after the loop.
+        lines += [shown for own, shown in used.values() if "[" in own or self.chance(0.7)]
+        lines = [line.format(size=self.size) for line in lines]
+        self.arrays = [name for name in ("T", "F", "Y", "own", "other", "grid") if name in words]
         if self.has_streams:
             lines += [
                 f"for n in range({ITEMS} - taken):",
@@ -222,10 +243,26 @@ class Writer:
             pauses=[self.pause("x[n]"), self.pause("item")],
         )
 
+    def partitions(self) -> list[tuple[str, allo.Partition, int]]:
+        """For the arrays of the source that was written last."""
+        kinds = [allo.Partition.Cyclic, allo.Partition.Block, allo.Partition.Complete]
+        chosen = []
+        for name in self.arrays if self.chance(0.35) else ():
+            if self.chance(0.6):
+                function = "work_0" if self.has_streams and name.islower() else "top"
+                kind = self.pick.choice(kinds[:2] if name == "Y" else kinds)
+                chosen.append((f"{function}:{name}", kind, self.pick.choice([2, 3])))
+        return chosen
 
-def random_hazards(seed: int):
-    """The source, and a function that gives the arguments of each call."""
-    writer = Writer(seed)
+
+def design_of(writer: Writer, seed: int, names: dict):
+    """The schedule, and a function that gives the arguments of each call."""
+    source, partitions = writer.source(), writer.partitions()
+    print(source, partitions)
+    schedule = allo.customize(source, global_vars=names)
+    for array, kind, factor in partitions:
+        banks = {} if kind == allo.Partition.Complete else {"factor": factor}
+        schedule.partition(array, kind, dim=1, **banks)
 
     def make_arguments(call):
         numbers = np.random.default_rng([seed, call])
@@ -238,4 +275,4 @@ def random_hazards(seed: int):
         outputs = [np.zeros(length, np.int32) for length in (ITEMS, 8)]
         return [items, table, table.astype(np.float32), *outputs]
 
-    return writer.source(), make_arguments
+    return schedule, make_arguments

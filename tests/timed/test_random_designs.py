@@ -30,7 +30,7 @@ from tests.schedules.random_schedules import (
 )
 from tests.shrinking import shrinking
 from tests.timed.random_designs import random_design
-from tests.timed.random_hazards import random_hazards
+from tests.timed.random_irregular import random_hazards
 from tests.timed.random_operators import INPUTS, OUTPUTS, TRIPS, random_operators
 from tests.timed.round_trips import random_round_trips
 from tests.verilog.tools import highest_up_to
@@ -80,7 +80,7 @@ def clock_options(schedule, seed, **options):
     return options | {"frequency": highest_up_to(schedule, stallable=True, **options)}
 
 
-def agreed(schedule, watch, seed, **options):
+def agreed(schedule, watch, seed, is_stateful=True, **options):
     """What `watch` sees of the timed simulator and of the hardware alike."""
     options = clock_options(schedule, seed, **options) | {"stallable": True}
     timed = Counted(schedule.build("timed", **options))
@@ -90,7 +90,9 @@ def agreed(schedule, watch, seed, **options):
     assert watch(hardware) == seen
     assert hardware.cycles == timed.cycles
     # A new module has new state, and finds the same build in the cache.
-    assert watch(schedule.build("verilog", stalls=0.3, seed=seed, **options)) == seen
+    stalling = schedule.build("verilog", **options) if is_stateful else hardware.module
+    stalling.stalls, stalling.seed = 0.3, seed
+    assert watch(stalling) == seen
     if timed.module.cycles is not None:
         for kernel in timed.module.profile.kernels.values():
             assert kernel.timeline[-1] == (kernel.finish, kernel.busy) or kernel.runs == 0
@@ -194,14 +196,24 @@ def test_schedules(seed):
         check(source + "\n".join(steps))
 
 
-@pytest.mark.parametrize("seed", seeds(4))
+@pytest.mark.parametrize("seed", seeds(10))
 def test_hazards(seed):
-    source, make_arguments = random_hazards(seed)
-    print(source)
-    schedule = allo.customize(source, global_vars=NAMES)
+    schedule, make_arguments = random_hazards(seed, NAMES)
     expected = outcomes(schedule.build("interpreter"), make_arguments)
     assert not isinstance(expected[-1], str)
-    assert agreed(schedule, lambda built: outcomes(built, make_arguments), seed) == expected
+    seen = agreed(schedule, lambda built: outcomes(built, make_arguments), seed, is_stateful=False)
+    assert seen == expected
+
+
+def test_the_hazard_designs_draw_every_remedy():
+    missing = {"forwards", "before it knows", "another's update", "in turn", "guesses"}
+    missing |= {"keeps a copy", "a row ahead"}
+    for seed in range(200):
+        report = str(random_hazards(seed, NAMES)[0].build("timed").loop_report())
+        missing = {remedy for remedy in missing if remedy not in report}
+        if not missing:
+            break
+    assert not missing
 
 
 @pytest.mark.parametrize("seed", seeds(4))

@@ -38,6 +38,12 @@ impl NestEstimate {
         pipelines.map(|(logic, _)| logic.runs).sum::<f64>() <= 1.0
     }
 
+    /// Of a nest with one pipeline.
+    pub fn pipeline_depth(&self) -> Option<usize> {
+        let (_, schedule) = self.scheduled.steps().find(|(logic, _)| logic.pipelined.is_some())?;
+        Some(schedule.timing.depth)
+    }
+
     /// Of a nest with one pipeline: the cycles of a trip, and those that each run of it takes beyond its trips.
     pub fn row_costs(&self) -> Option<(f64, f64)> {
         let (logic, schedule) = self.scheduled.steps().find(|(logic, _)| logic.pipelined.is_some())?;

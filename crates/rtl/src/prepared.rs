@@ -10,6 +10,13 @@ pub const FLATTEN: Key<()> = Key::internal("rtl.flatten");
 pub const LOOP_NAMES: Key<String> = Key::internal("rtl.loop_names");
 /// On a loop: the compiler chose to unroll loops inside it.
 pub const UNROLLS_INSIDE: Key<()> = Key::internal("rtl.unrolls_inside");
+/// On a pipelined `while` in which independent rows take turns: how many. Trips that are fewer apart share no
+/// element that either of them writes, but for scalar variables.
+pub const LANES: Key<i64> = Key::internal("rtl.lanes");
+/// On a flag in a pipelined loop: if it is set, a guess was wrong, and this trip is the last of the run.
+pub const WRONG_GUESS: Key<()> = Key::internal("rtl.wrong_guess");
+/// On a pipelined loop: what was done about its hazards, for people to read. Each line is one remedy.
+pub const REMEDIES: Key<String> = Key::internal("rtl.remedies");
 /// On a call: see [`first_banks`].
 pub const FIRST_BANKS: Key<Attribute> = Key::internal("rtl.first_banks.#");
 

@@ -87,6 +87,8 @@ pub struct Node {
     pub guard: Vec<Literal>,
     /// Whether it steps a loop's counters. That is taken to fit one cycle, whatever the clock.
     pub is_counter_logic: bool,
+    /// Whether it is a flag that says that a branch was guessed wrong. It is clear if the loop goes on.
+    pub is_wrong_guess: bool,
     /// A store that a later one makes needless.
     pub cancelled: bool,
     /// For a use of a unit: the uses that have the same number take one copy, in consecutive stages.
@@ -139,6 +141,7 @@ impl Graph {
             span: self.span.clone(),
             guard: Vec::new(),
             is_counter_logic: false,
+            is_wrong_guess: false,
             cancelled: false,
             lane: None,
         })

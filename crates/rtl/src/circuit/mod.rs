@@ -101,6 +101,8 @@ pub struct PipelinedLoop {
     pub wanted_interval: usize,
     /// The iterations of one run, if that is a constant.
     pub trips: Option<u64>,
+    /// What was done about its hazards before it was lowered, for people to read.
+    pub remedies: Vec<String>,
 }
 
 /// An order between two nodes that their operands do not imply:

@@ -15,6 +15,7 @@ use alluvion_ir::analysis::Interval;
 use alluvion_ir::storage::BankLayout;
 use cranelift_entity::PrimaryMap;
 
+use super::assumptions::{Assumptions, are_alike};
 use super::{access_of, port_address, read_after_write};
 use crate::circuit::{BankId, Cause, Dependence, Home, NodeId, Operator, StepLogic, Storage, StorageId};
 
@@ -88,8 +89,10 @@ impl Forwarder<'_> {
         // A hit turns the load off, so a condition on the loaded element would make a recurrence through the
         // memory. A trip that leaves its element alone is therefore taken to store it again.
         if let Some(load) = self.load_that_covers(store) {
-            latest.element = self.step.graph.select(happened, element, load);
-            latest.happened = self.step.graph[load].operands[0];
+            let graph = &mut self.step.graph;
+            latest.element = graph.select(happened, element, load);
+            latest.happened = graph[load].operands[0];
+            latest.address = port_address(graph, &self.storages[self.storage], graph[load].operands[1]);
         }
         for trips in 1..=distance {
             let (flag, happened) = self.delayed(latest.happened, &format!("stored{trips}"));
@@ -103,16 +106,18 @@ impl Forwarder<'_> {
     }
 
     /// For the only store to a bank, an earlier load of the same element under fewer conditions.
-    fn load_that_covers(&self, store: NodeId) -> Option<NodeId> {
-        let (graph, own) = (&self.step.graph, &self.step.graph[store]);
+    fn load_that_covers(&mut self, store: NodeId) -> Option<NodeId> {
+        let (own, graph) = (self.step.graph[store].clone(), &mut self.step.graph);
         let Operator::Store(bank) = own.operator else { unreachable!("a store") };
         if graph.built().any(|(id, node)| id != store && node.operator == own.operator) {
             return None;
         }
+        // After a search, the store's address is the load's only where the search has ended.
+        let address = Assumptions::given(graph, own.guard.clone()).simplify(graph, own.operands[1], 0);
         let mut earlier = graph.built().take_while(|(id, _)| *id < store);
         let found = earlier.find(|(_, node)| {
             node.operator == Operator::Load(bank)
-                && node.operands[1] == own.operands[1]
+                && [own.operands[1], address].iter().any(|each| are_alike(graph, node.operands[1], *each))
                 && node.guard.len() < own.guard.len()
                 && node.guard.iter().all(|literal| own.guard.contains(literal))
         });

@@ -8,6 +8,7 @@
 //!
 //! Each loosens some dependences and adds logic. The scheduler tries them, and keeps what pays.
 
+mod assumptions;
 mod forward;
 mod interlock;
 mod speculate;

@@ -2,20 +2,17 @@
 //! if it does not.
 //!
 //! A guessed trip may compute, and it may load within its array. Its stores and stream calls come only after the
-//! trip before has passed its exit, and so do its writes of registers, except those that the exit itself needs.
-//! If such a register is used after the loop, the last real trip writes it once more.
+//! trip before has passed its exit, and so do its writes of registers, except those that the exit itself needs,
+//! and slow updates that a guessed branch skips. If such a register is used after the loop, the last real trip writes it once more.
 
-use alluvion_ir::Binary;
 use cranelift_entity::{EntitySet, SecondaryMap};
-use rustc_hash::FxHashMap;
 
-use super::port_address;
+use super::assumptions::Assumptions;
+use super::{port_address, update_latency};
 use crate::circuit::{
-    BankId, Cause, Circuit, Dependence, Graph, Home, NodeId, Operator, StepId, StepLogic, StorageId,
+    BankId, Cause, Circuit, Dependence, Graph, Home, Node, NodeId, Operator, StepId, StepLogic, Storage,
+    StorageId,
 };
-
-/// How far into a condition the guess is followed.
-const MAX_NESTING: usize = 64;
 
 /// Which registers a guessed trip may write.
 #[derive(Clone, Copy, PartialEq)]
@@ -44,8 +41,11 @@ pub fn speculate(
 ) -> Option<()> {
     let nodes: Vec<_> = step.graph.built().map(|(id, _)| id).collect();
     let (exit, continues) = split_choice(step)?;
-    let (needed, passed) = (needed_by(step, exit), circuit.passed_storages());
-    let mut guess = Guess::that(&step.graph, continues);
+    let (needed, passed, plain) =
+        (needed_by(step, exit), circuit.passed_storages(), &circuit.steps[id].graph);
+    let guessed = computed_from(plain, |node| node.is_wrong_guess);
+    let late = computed_from(plain, |node| node.is_wrong_guess || takes_stages(node));
+    let mut guess = Assumptions::loop_goes_on(&step.graph, continues);
     let mut has_restored = false;
     for node in nodes {
         step.graph.span = step.graph[node].span.clone();
@@ -53,7 +53,10 @@ pub fn speculate(
         match step.graph[node].operator {
             // Counters never pass their ends, and nothing reads them afterwards.
             Operator::Write(_) if step.graph[node].is_counter_logic => continue,
-            Operator::Write(register) if needed.contains(node) => {
+            Operator::Write(register)
+                if needed.contains(node)
+                    || guessed.contains(node) && is_slow_variable(plain, circuit, register) =>
+            {
                 let is_own = circuit.storages[register.storage].home != Home::Outside
                     && !passed.contains(&register.storage)
                     && !interlocked.contains(&register.storage);
@@ -70,7 +73,11 @@ pub fn speculate(
                 }
             }
             Operator::Load(bank) if !may_collide(&circuit.steps[id], circuit, node, bank) => {
-                if keep_in_range(&mut step.graph, circuit, node, bank).is_some() {
+                if let Some(end) = end_of(&mut step.graph, circuit, bank) {
+                    if guessed.contains(node) && !late.contains(plain[node].operands[1]) {
+                        load_before_branches(&mut step.graph, node, bank, &guessed);
+                    }
+                    keep_below(&mut step.graph, &circuit.storages[bank.storage], node, end);
                     continue;
                 }
             }
@@ -111,6 +118,38 @@ fn needed_by(step: &StepLogic, node: NodeId) -> EntitySet<NodeId> {
         }
     }
     needed
+}
+
+/// Some nodes, and all that are computed from them.
+fn computed_from(graph: &Graph, is_source: impl Fn(&Node) -> bool) -> EntitySet<NodeId> {
+    let mut found = EntitySet::new();
+    for (id, node) in graph.built() {
+        if is_source(node) || node.operands.iter().any(|operand| found.contains(*operand)) {
+            found.insert(id);
+        }
+    }
+    found
+}
+
+fn takes_stages(node: &Node) -> bool {
+    matches!(node.operator, Operator::Load(_) | Operator::Unit(_) | Operator::StreamCall(..))
+}
+
+/// Whether a register is a variable that depends on itself through a load or a unit.
+fn is_slow_variable(graph: &Graph, circuit: &Circuit, register: BankId) -> bool {
+    circuit.storages[register.storage].layout.banks() == 1
+        && update_latency(graph, register.storage, |id| takes_stages(&graph[id]).into()) > 0
+}
+
+/// A load of an array that the loop only reads, at an address that is known early, need not wait to learn
+/// whether a guessed branch leads to it. This drops those conditions.
+fn load_before_branches(graph: &mut Graph, load: NodeId, bank: BankId, guessed: &EntitySet<NodeId>) {
+    if graph.find(Operator::Store(bank)).is_none() {
+        let mut guard = graph[load].guard.clone();
+        guard.retain(|(flag, _)| !guessed.contains(*flag));
+        graph.nodes[load].operands[0] = graph.all(&guard);
+        graph.nodes[load].guard = guard;
+    }
 }
 
 /// Whether some step after a loop may read a register before any writes it.
@@ -166,74 +205,18 @@ fn may_collide(plain: &StepLogic, circuit: &Circuit, load: NodeId, bank: BankId)
     graph.built().any(|(store, node)| node.operator == Operator::Store(bank) && !always_waits(store))
 }
 
-/// Turns a load off where its address is past the end of its bank. `None` if that end is not at hand.
-fn keep_in_range(graph: &mut Graph, circuit: &Circuit, load: NodeId, bank: BankId) -> Option<()> {
+/// A bank's number of addresses, if that is at hand.
+fn end_of(graph: &mut Graph, circuit: &Circuit, bank: BankId) -> Option<NodeId> {
     let storage = &circuit.storages[bank.storage];
-    let end = match storage.length {
-        None => graph.constant(storage.layout.bank_size()),
-        Some(length) if storage.layout.shape.len() == 1 => {
-            let range = circuit.storages[length].range.clone();
-            graph.pure(Operator::Read(BankId { storage: length, bank: 0 }), &[], range)
-        }
-        Some(_) => return None,
-    };
+    let Some(length) = storage.length else { return Some(graph.constant(storage.layout.bank_size())) };
+    let range = circuit.storages[length].range.clone();
+    (storage.layout.shape.len() == 1)
+        .then(|| graph.pure(Operator::Read(BankId { storage: length, bank: 0 }), &[], range))
+}
+
+/// Turns a load off where its address is past the end of its bank.
+fn keep_below(graph: &mut Graph, storage: &Storage, load: NodeId, end: NodeId) {
     let address = port_address(graph, storage, graph[load].operands[1]);
     let is_inside = graph.less(address, end);
     graph.nodes[load].operands[0] = graph.and(graph[load].operands[0], is_inside);
-    Some(())
-}
-
-/// What nodes come to if the loop goes on. A guessed write then need not wait for the exit's own test.
-struct Guess {
-    outcomes: FxHashMap<NodeId, bool>,
-    simplified: FxHashMap<NodeId, NodeId>,
-}
-
-/// The operator and the operands of a gate on two flags.
-fn gate(graph: &Graph, id: NodeId) -> Option<(Binary, [NodeId; 2])> {
-    let binary = match graph[id].operator {
-        Operator::And => Binary::And,
-        Operator::Or => Binary::Or,
-        Operator::Xor => Binary::Xor,
-        _ => return None,
-    };
-    let operands = [graph[id].operands[0], graph[id].operands[1]];
-    operands.iter().all(|operand| graph[*operand].range.is_below(2)).then_some((binary, operands))
-}
-
-impl Guess {
-    fn that(graph: &Graph, continues: NodeId) -> Self {
-        let (mut outcomes, mut open) = (FxHashMap::default(), vec![(continues, true)]);
-        while let Some((flag, outcome)) = open.pop() {
-            let (flag, outcome) = graph.literal(flag, outcome);
-            if outcomes.insert(flag, outcome).is_none()
-                && let Some((binary, operands)) = gate(graph, flag)
-                && binary == if outcome { Binary::And } else { Binary::Or }
-            {
-                open.extend(operands.map(|operand| (operand, outcome)));
-            }
-        }
-        Self { outcomes, simplified: FxHashMap::default() }
-    }
-
-    fn simplify(&mut self, graph: &mut Graph, id: NodeId, nesting: usize) -> NodeId {
-        if let Some(outcome) = self.outcomes.get(&id) {
-            return graph.constant(*outcome);
-        } else if let Some(known) = self.simplified.get(&id) {
-            return *known;
-        }
-        let is_select = graph[id].operator == Operator::Select;
-        if nesting == MAX_NESTING || !is_select && gate(graph, id).is_none() {
-            return id;
-        }
-        let own = graph[id].operands.clone();
-        let operands: Vec<_> = own.iter().map(|each| self.simplify(graph, *each, nesting + 1)).collect();
-        let result = match gate(graph, id) {
-            _ if operands == own => id,
-            Some((binary, _)) => graph.bitwise(binary, operands[0], operands[1]),
-            None => graph.select(operands[0], operands[1], operands[2]),
-        };
-        self.simplified.insert(id, result);
-        result
-    }
 }

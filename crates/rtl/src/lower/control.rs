@@ -10,7 +10,7 @@ use num_traits::ToPrimitive;
 use super::datapath::OpenStep;
 use super::{Location, Lowering};
 use crate::circuit::{BankId, Binding, Home, Launch, NodeId, Operator, PipelinedLoop, StepId, StepLogic};
-use crate::prepared::{FLATTEN, LOOP_NAMES, first_banks, is_straight};
+use crate::prepared::{FLATTEN, LOOP_NAMES, REMEDIES, first_banks, is_straight};
 use crate::timing::Step;
 
 /// What a loop is taken to run for, where its bounds do not say.
@@ -308,6 +308,7 @@ impl Lowering<'_> {
                 names.collect()
             },
             wanted_interval: wanted,
+            remedies: innermost.attributes.get(REMEDIES).unwrap_or("").lines().map(str::to_owned).collect(),
             trips: trips.filter(|_| !loops.is_empty() && !innermost.blocks().any(|body| jumps_out(body))),
         });
         let typical = loops.iter().map(|counted| self.typical_trips(counted)).reduce(|x, y| x * y);

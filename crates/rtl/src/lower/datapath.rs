@@ -11,6 +11,7 @@ use super::memory::RecordedAccess;
 use super::registers::Pending;
 use super::{Location, Lowering};
 use crate::circuit::{BankId, Graph, Home, Literal, NodeId, Operator, StorageId};
+use crate::prepared::{LANES, WRONG_GUESS};
 
 /// Each jump adds a literal to the guard of all that follows it, and an unrolled loop may have thousands.
 const MAX_GUARD: usize = 32;
@@ -31,6 +32,8 @@ pub struct OpenStep {
     pub context: Context,
     /// How many of those loops are the step's own.
     pub levels: usize,
+    /// How many independent rows take turns in it, if any do.
+    pub lanes: Option<usize>,
     /// How many loads and stores of its text have been lowered.
     pub accesses_seen: usize,
 }
@@ -154,6 +157,7 @@ impl Lowering<'_> {
             self.open.context.enter(level, 0, &self.facts.guards);
         }
         self.open.levels = levels.len();
+        self.open.lanes = levels[0].attributes.get(LANES).map(|lanes| lanes as usize);
         let stops = match &levels[levels.len() - 1].kind {
             Kind::While { test, condition, body } => {
                 self.block(test);
@@ -284,6 +288,13 @@ impl Lowering<'_> {
             }
             Kind::Stream { action, stream, item, .. } => {
                 self.call(*action, *stream, *item, &operation.results)
+            }
+            // It has a node of its own, because the same test may be true elsewhere in a trip that goes on.
+            Kind::Bitcast(flag) if operation.attributes.has(WRONG_GUESS) => {
+                let flag = self.node(*flag);
+                let own = self.graph().push(Operator::Wrap, vec![flag], Interval::new(0, 1));
+                self.graph().nodes[own].is_wrong_guess = true;
+                self.define(operation.result(), own);
             }
             Kind::Apply(expression) => {
                 let exact = self.affine(expression);

@@ -175,7 +175,7 @@ impl Lowering<'_> {
         let Some(counters) =
             loops.iter().map(|bounds| bounds.counter.map(Affine::from)).collect::<Option<Vec<_>>>()
         else {
-            return overlapping(0).is_possible().then_some(1);
+            return overlapping(0).is_possible().then_some(self.open.lanes.unwrap_or(1));
         };
         let length = |bounds: &Bounds| match (&bounds.lower[..], &bounds.upper[..]) {
             ([lower], [upper]) => Some(upper.clone() - lower.clone()),

@@ -6,16 +6,17 @@ mod banks;
 mod calls;
 mod constants;
 mod depths;
+mod fills;
 mod flatten;
 mod instances;
 mod interchange;
+mod irregular;
 mod limits;
 mod line_buffers;
 mod memories;
 mod names;
 mod parsers;
 mod promote;
-mod ragged;
 mod registers;
 mod shape;
 mod sizes;
@@ -131,6 +132,7 @@ const PIPELINE: &[Pass<Build>] = &[
     Pass::new("refuse-wide-operators", "refuse huge multipliers and dividers", |module, _| {
         limits::refuse_wide_operators(module)
     }),
+    Pass::on_functions("join-fills", "fill memories of one size in one loop", fills::join_fills),
     Pass::on_functions("name-loops", "name generated loops after their nests", tensors::name_loops),
     Pass::on_functions("gather-launches", "put a region's calls side by side", calls::gather_launches),
     // Loops are shaped last, because each choice is made by scheduling the final operations.

@@ -1,5 +1,5 @@
 //! Shapes each nest for its pipeline. Every choice is made by scheduling the candidates and keeping
-//! the one with the fewest cycles. It combines `promote`, `flatten`, `ragged`, `parsers` and `interchange`.
+//! the one with the fewest cycles. It combines `promote`, `flatten`, `irregular`, `parsers` and `interchange`.
 //!
 //! ```text
 //! for i in range(M):                for k, i in grid(K, M):  # one pipeline, an iteration a cycle
@@ -20,13 +20,10 @@ use crate::lower::Facts;
 use crate::prepared::{FLATTEN, is_straight};
 
 /// A nest with more operations is left as it is, because each candidate is scheduled afresh.
-const MAX_SHAPED: usize = 20_000;
+pub const MAX_SHAPED: usize = 20_000;
 /// A candidate must bring the cycles down to this share. Guards and wider counters are not free.
 const WORTH_FLATTENING: f64 = 0.999;
 const WORTH_REORDERING: f64 = 0.85;
-const WORTH_JOINING_ROWS: f64 = 0.95;
-/// The trips of a row whose length only data knows.
-const SHORT_ROW: f64 = 5.0;
 
 pub struct Shaper<'pass> {
     pub builder: &'pass mut Builder,
@@ -53,7 +50,10 @@ pub fn shape_loops(
     walk_mut(&mut function.body, &mut |operation| {
         operation.attributes.remove(FLATTEN);
     });
-    Shaper::visit(function, is_top, polls, globals, estimator, |shaper, body| shaper.shape_block(body, true));
+    Shaper::visit(function, is_top, polls, globals, estimator, |shaper, body| {
+        let shaped = shaper.shape_block(body, true);
+        shaper.loosen_pipelines(shaped)
+    });
 }
 
 impl Shaper<'_> {
@@ -138,22 +138,6 @@ impl Shaper<'_> {
         let others = original.filter(|_| best.0.is_limited).map(|original| self.interchanged(original));
         let best = self.cheapest(Some(best), others.unwrap_or_default()).1;
         self.join_rows(best)
-    }
-
-    /// Flattens a nest whose rows end where data says, if short rows then take less time.
-    fn join_rows(&mut self, nest: Block) -> Block {
-        let flat = match &nest[..] {
-            [only] if !only.attributes.has(FLATTEN) && !self.estimator.is_static() => {
-                self.flattened_by_flag(only.clone())
-            }
-            _ => None,
-        };
-        let Some(flat) = flat else { return nest };
-        let Some((interval, overhead)) = self.estimate(&nest).row_costs() else { return nest };
-        let Some((flat_interval, _)) = self.estimate(&flat).row_costs() else { return nest };
-        let gains = flat_interval * SHORT_ROW < (interval * SHORT_ROW + overhead) * WORTH_JOINING_ROWS;
-        // Long rows must not lose.
-        if gains && flat_interval.floor() <= interval { flat } else { nest }
     }
 
     pub fn estimate(&mut self, candidate: &Block) -> NestEstimate {

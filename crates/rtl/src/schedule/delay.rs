@@ -2,6 +2,8 @@
 //!
 //! These are guesses from one node alone. For a named chip, the netlist's real paths then correct them.
 
+use alluvion_ir::BigInt;
+use num_traits::{One, Zero};
 use rustc_hash::FxHashMap;
 
 use crate::circuit::{Circuit, Graph, Home, NodeId, Operator, Storage};
@@ -34,6 +36,22 @@ pub fn multiplexer(inputs: usize, part: &Part) -> Delay {
     part.multiplexer_levels(inputs) * part.delays.of(Element::LookupTable)
 }
 
+/// The bits that may be set. Fields that are put together by `|` share none, and take only wires.
+fn live_bits(graph: &Graph, id: NodeId, nesting: usize) -> BigInt {
+    const MAX_NESTING: usize = 8;
+    let (node, ones) = (&graph[id], |count: u64| (BigInt::one() << count) - 1);
+    let operand = |position: usize| live_bits(graph, node.operands[position], nesting + 1);
+    match node.operator {
+        Operator::ShiftUp(count) if nesting < MAX_NESTING => operand(0) << count,
+        Operator::Append(count) if nesting < MAX_NESTING => {
+            operand(0) & ones(count.into()) | operand(1) << count
+        }
+        Operator::Or if nesting < MAX_NESTING => operand(0) | operand(1),
+        _ if node.range.is_non_negative() => ones(node.range.high.bits()),
+        _ => -BigInt::one(),
+    }
+}
+
 /// Of a node that only computes.
 pub fn of_logic(graph: &Graph, id: NodeId, part: &Part) -> NodeTiming {
     use Operator::*;
@@ -50,6 +68,7 @@ pub fn of_logic(graph: &Graph, id: NodeId, part: &Part) -> NodeTiming {
     let has_constant = node.operands.iter().any(|operand| graph.known(*operand).is_some());
     let setup = match node.operator {
         And | Or | Xor if has_constant => 0,
+        Or if (live_bits(graph, node.operands[0], 0) & live_bits(graph, node.operands[1], 0)).is_zero() => 0,
         // Several of these share a lookup table.
         And | Or | Xor => level * 2 / part.table_inputs,
         Select if has_constant => level * 2 / part.table_inputs,

@@ -283,12 +283,19 @@ fn schedule_step(circuit: &Circuit, step: &StepLogic, problem: &Problem) -> Step
         let limit = obstacle.map(|obstacle| explain::explain(circuit, step, obstacle, interval));
         let (loops, trips, interlock) =
             (pipelined.loops.clone(), pipelined.trips, interlock_of(step, &schedule));
-        timing.pipeline =
-            Some(Pipeline { loops, interval, wanted, trips, limit, interlock, remedies: Vec::new() });
+        timing.pipeline = Some(Pipeline {
+            loops,
+            interval,
+            wanted,
+            trips,
+            limit,
+            interlock,
+            remedies: pipelined.remedies.clone(),
+        });
         timing.depth = interval;
         schedule
     } else {
-        schedule_straight(problem)
+        schedule_straight(problem, step.runs)
     };
     timing.depth = timing.depth.max(schedule.depth);
     StepSchedule { timing, slots: schedule.slots }
@@ -319,11 +326,13 @@ fn block_that_gives(graph: &Graph, mut result: NodeId) -> Option<NodeId> {
     (graph[result].operator == Operator::Multiply).then_some(result)
 }
 
-/// Straight code shares its ports and units as long as that makes it at most a quarter longer.
-fn schedule_straight(problem: &Problem) -> GraphSchedule {
+/// Straight code shares its ports and units as long as that makes it at most a quarter longer. If it runs
+/// only once, that is rounded up.
+fn schedule_straight(problem: &Problem, runs: f64) -> GraphSchedule {
     let fastest = problem.list_schedule(UNLIMITED);
+    let slack = if runs > 1.0 { fastest.depth / 4 } else { fastest.depth.div_ceil(4) };
     let mut smaller = SPARES.into_iter().map(|spare| problem.list_schedule(spare));
-    smaller.find(|schedule| schedule.depth <= fastest.depth + fastest.depth.div_ceil(4)).unwrap_or(fastest)
+    smaller.find(|schedule| schedule.depth <= fastest.depth + slack).unwrap_or(fastest)
 }
 
 /// The shortest initiation interval found, and what stood in the way of the one below it. The search gallops

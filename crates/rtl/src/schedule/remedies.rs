@@ -159,7 +159,7 @@ impl Search<'_> {
         let mut schedule = super::schedule_step(&around, step, &problem);
         let notes = super::explain::describe_remedies(&around, &remedies, &schedule.timing);
         if let Some(pipeline) = &mut schedule.timing.pipeline {
-            pipeline.remedies = notes;
+            pipeline.remedies.extend(notes);
         }
         if self.cycles(&schedule) <= self.cycles(self.schedule()) * share
             && can_be_timed(&rewritten, &schedule)

@@ -20,42 +20,34 @@ use std::{mem, slice};
 
 use alluvion_ir::analysis::{Context, Interval, defined_values, free_values, jumps_out};
 use alluvion_ir::{
-    Affine, Binary, Block, Builder, Kind, Loop, Operation, Predicate, Scalar, Substitution, Value,
-    clone_block, contains, for_each_jump, has_jump,
+    Affine, Binary, Block, Builder, Kind, Loop, Operation, Predicate, Scalar, Substitution, Value, Values,
+    for_each_jump, has_jump,
 };
 use alluvion_transform::loops::substitute_all;
 
-use super::flatten::push_first_trip;
-use super::shape::Shaper;
+use super::statements::{
+    Subscripts, endless_loop, is_plain_pipeline, read_index, statements_of, stores_to, write_index,
+};
+use crate::prepare::flatten::push_first_trip;
+use crate::prepare::shape::Shaper;
 use crate::prepared::{LOOP_NAMES, is_straight};
 
 /// The variables that stand for a counted loop: its counter, and the last value that this takes.
 #[derive(Clone, Copy)]
-struct Cursor {
-    current: Value,
-    last: Value,
-}
-
-fn read_index(builder: &mut Builder, variable: Value) -> Value {
-    let narrow = builder.load(variable, Vec::new());
-    builder.cast(narrow, Scalar::Index)
-}
-
-fn write_index(builder: &mut Builder, variable: Value, index: Affine) {
-    let index = builder.apply(index);
-    let narrow = builder.cast(index, builder.scalar(variable));
-    builder.store(narrow, variable, Vec::new());
+pub struct Cursor {
+    pub current: Value,
+    pub last: Value,
 }
 
 impl Cursor {
-    fn start(self, builder: &mut Builder, lower: &[Affine], upper: &[Affine]) {
+    pub fn start(self, builder: &mut Builder, lower: &[Affine], upper: &[Affine]) {
         let first = builder.extreme(Binary::Maximum, lower);
         let end = builder.extreme(Binary::Minimum, upper);
         write_index(builder, self.current, first.into());
         write_index(builder, self.last, Affine::from(end) - 1);
     }
 
-    fn read(self, builder: &mut Builder) -> [Value; 2] {
+    pub fn read(self, builder: &mut Builder) -> [Value; 2] {
         [self.current, self.last].map(|variable| read_index(builder, variable))
     }
 
@@ -69,86 +61,73 @@ impl Cursor {
 
 /// What computes a row's bounds from the outer counter.
 struct Lookahead {
-    code: Block,
+    /// The lower ones, and then the upper ones.
+    bounds: Subscripts,
+    lower_bounds: usize,
     counter: Value,
-    bounds: [Vec<Affine>; 2],
     next: Cursor,
 }
 
 impl Lookahead {
     fn fetch(&self, builder: &mut Builder, row: Value) {
-        let mut renamed = Substitution::from_iter([(self.counter, row)]);
-        let copy = clone_block(&self.code, None, &mut builder.values, &mut renamed);
-        builder.block.extend(copy);
-        let rename = |bound: &Affine| bound.map(&mut |value| (*renamed.get(&value).unwrap_or(&value)).into());
-        let [lower, upper] = self.bounds.each_ref().map(|bounds| Vec::from_iter(bounds.iter().map(rename)));
-        self.next.start(builder, &lower, &upper);
+        let bounds = self.bounds.push_copy(builder, Substitution::from_iter([(self.counter, row)]));
+        let (lower, upper) = bounds.split_at(self.lower_bounds);
+        self.next.start(builder, lower, upper);
     }
-}
-
-/// The statements that an inner loop's bounds come from.
-fn bounds_code(before: &[Operation], inner: &Loop) -> Block {
-    let mut wanted = Vec::new();
-    inner
-        .lower
-        .iter()
-        .chain(&inner.upper)
-        .for_each(|bound| bound.for_each_value(&mut |value| wanted.push(value)));
-    let mut code = Block::new();
-    for operation in before.iter().rev() {
-        if operation.results.iter().any(|result| wanted.contains(result)) {
-            wanted.extend(operation.operands());
-            code.insert(0, operation.clone());
-        }
-    }
-    code
 }
 
 /// Whether some statements give the same in any trip of a loop as in the trip before, given the counter.
 fn can_run_early(code: &[Operation], body: &[Operation]) -> bool {
     let local = defined_values(body);
-    let is_written = |loaded: Value| {
-        local.contains(&loaded)
-            || contains(body, |each| matches!(each.kind, Kind::Store { array, .. } if array == loaded))
-    };
     !jumps_out(body)
         && code.iter().all(|operation| match operation.kind {
-            Kind::Load { array, .. } => !is_written(array),
+            Kind::Load { array, .. } => !local.contains(&array) && !stores_to(body, array),
             _ => operation.is_pure(),
         })
 }
 
-/// A loop's statements in one block, which a `while` leaves by a `break`.
-fn statements_of(builder: &mut Builder, operation: &mut Operation) -> Block {
-    match &mut operation.kind {
-        Kind::While { test, condition, body } => builder.nested(|builder| {
-            builder.block = mem::take(test);
-            let ends = builder.not(*condition);
-            builder.break_if(ends);
-            builder.block.append(body);
-        }),
-        Kind::For(counted) => mem::take(&mut counted.body),
-        _ => unreachable!("a loop"),
+/// A loop around one pipeline whose rows end where data says, taken apart.
+#[derive(Clone)]
+pub struct RaggedNest {
+    /// The two loops, without their statements.
+    pub outer: Operation,
+    pub inner: Operation,
+    /// The statements before the inner loop, in it and after it.
+    pub before: Block,
+    pub body: Block,
+    pub after: Block,
+    /// The inner loop's bounds, if they can be loaded a row ahead.
+    pub early_bounds: Option<Subscripts>,
+    /// Of the outer loop's statements.
+    inside: Context,
+}
+
+impl RaggedNest {
+    /// The one loop that stands for both, with no statements yet.
+    pub fn joined_loop(&self, values: &Values) -> Operation {
+        let name = |each: &Operation| each.as_loop().map_or("while", |own| values.name(own.counter));
+        let inner_names = self.inner.attributes.get(LOOP_NAMES).unwrap_or(name(&self.inner));
+        let mut joined = self.inner.clone();
+        joined.attributes.set(LOOP_NAMES, format!("{}, {inner_names}", name(&self.outer)));
+        joined
     }
 }
 
 impl Shaper<'_> {
-    /// The nest as one loop, after what sets it up.
-    pub fn flattened_by_flag(&mut self, mut outer: Operation) -> Option<Block> {
+    pub(super) fn ragged_nest(&mut self, mut outer: Operation) -> Option<RaggedNest> {
         self.builder.span = outer.span.clone();
         let mut inside = self.context.clone();
         inside.enter(&outer, 0, &self.facts.guards);
         let mut before = statements_of(self.builder, &mut outer);
         let position = before.iter().position(|each| !is_straight(slice::from_ref(each)))?;
         let (inner, after) = (&before[position], &before[position + 1..]);
-        let code = inner.as_loop().map(|counted| bounds_code(&before[..position], counted));
-        let is_loaded = code.iter().flatten().any(|operation| !operation.is_pure());
+        let bounds = inner.as_loop().map(|counted| [&counted.lower[..], &counted.upper].concat());
+        let bounds = bounds.map(|bounds| Subscripts::found_in(&before[..position], bounds));
+        let is_loaded = bounds.iter().flat_map(|bounds| &bounds.code).any(|operation| !operation.is_pure());
         let ends_by_data = inner.as_loop().is_none_or(|counted| is_loaded || jumps_out(&counted.body));
-        let is_loop = matches!(inner.kind, Kind::For(_) | Kind::While { .. });
-        let is_pipeline = is_loop && inner.blocks().all(|block| is_straight(block));
         let skips_row_end = after.last().is_some_and(Operation::is_jump)
             || has_jump(&before, |jump| matches!(jump.kind, Kind::Continue));
-        if !is_pipeline || !ends_by_data || !is_straight(after) || skips_row_end {
+        if !is_plain_pipeline(inner) || !ends_by_data || !is_straight(after) || skips_row_end {
             return None;
         }
         // Arithmetic before the inner loop moves to the top of the trip, where no `break` guards a division.
@@ -157,38 +136,42 @@ impl Shaper<'_> {
         if jumps_out(&before[..position]) && before[..position].iter().any(divides) {
             return None;
         }
-        let code = code.filter(|code| is_loaded && can_run_early(code, &before));
+        let early_bounds = bounds.filter(|bounds| is_loaded && can_run_early(&bounds.code, &before));
         let after = before.split_off(position + 1);
         let mut inner = before.pop()?;
         let body = statements_of(self.builder, &mut inner);
+        Some(RaggedNest { outer, inner, before, body, after, early_bounds, inside })
+    }
 
-        let around = mem::take(&mut self.builder.block);
-        let state = self.declare_state(&outer, &inner, code, &inside);
-        let (mut setup, state) = (mem::replace(&mut self.builder.block, around), state?);
-        let mut declarations = Block::new();
+    /// The nest as one loop, after what sets it up.
+    pub(super) fn flattened_by_flag(&mut self, mut nest: RaggedNest) -> Option<Block> {
+        let (mut setup, state) = self.state_for(&nest)?;
+        let (outer, joined) = (nest.outer.clone(), nest.joined_loop(&self.builder.values));
         let trip = self.builder.nested(|builder| {
-            state.push_trip(builder, [&outer, &inner], [before, body, after], &mut declarations)
+            let row = state.cursors[0].map(|rows| rows.read(builder));
+            if let Some((rows, [row, last])) = state.cursors[0].zip(row) {
+                nest.after.extend(builder.nested(|builder| {
+                    write_index(builder, rows.current, Affine::from(row) + 1);
+                    let is_last = builder.compare(Predicate::Equal, row, last);
+                    builder.break_if(is_last);
+                }));
+            }
+            state.push_trip(builder, nest, row, &mut setup)
         });
-        setup.append(&mut declarations);
-        let name =
-            |each: &Operation| each.as_loop().map_or("while", |own| self.builder.values.name(own.counter));
-        let inner_names = inner.attributes.get(LOOP_NAMES).unwrap_or(name(&inner));
-        let names = format!("{}, {inner_names}", name(&outer));
-        inner.attributes.set(LOOP_NAMES, names);
-        let mut condition = None;
-        let test = self.builder.nested(|builder| condition = Some(builder.constant(Scalar::BOOL, 1)));
-        let flat = Operation { kind: Kind::While { test, condition: condition?, body: trip }, ..inner };
+        let flat = endless_loop(self.builder, trip, joined);
         setup.extend(self.builder.nested(|builder| state.push_loop(builder, outer.as_loop(), flat)));
         Some(setup)
     }
 
-    fn declare_state(
-        &mut self,
-        outer: &Operation,
-        inner: &Operation,
-        early_code: Option<Block>,
-        inside: &Context,
-    ) -> Option<State> {
+    /// Also gives the declarations of its variables.
+    pub(super) fn state_for(&mut self, nest: &RaggedNest) -> Option<(Block, State)> {
+        let around = mem::take(&mut self.builder.block);
+        let state = self.declare_state(nest);
+        Some(mem::replace(&mut self.builder.block, around)).zip(state)
+    }
+
+    fn declare_state(&mut self, nest: &RaggedNest) -> Option<State> {
+        let RaggedNest { outer, inner, early_bounds, inside, .. } = nest;
         let mut cursors = [None; 2];
         for (cursor, operation) in cursors.iter_mut().zip([outer, inner]) {
             if let Some(counted) = operation.as_loop() {
@@ -196,10 +179,11 @@ impl Shaper<'_> {
             }
         }
         let mut lookahead = None;
-        if let (Some(code), Some(outer), Some(inner)) = (early_code, outer.as_loop(), inner.as_loop()) {
-            let (bounds, next) =
-                ([inner.lower.clone(), inner.upper.clone()], self.declare_cursor(inner, "next_")?);
-            lookahead = Some(Lookahead { code, counter: outer.counter, bounds, next });
+        if let (Some(bounds), Some(outer), Some(inner)) =
+            (early_bounds.clone(), outer.as_loop(), inner.as_loop())
+        {
+            let (lower_bounds, next) = (inner.lower.len(), self.declare_cursor(inner, "next_")?);
+            lookahead = Some(Lookahead { bounds, lower_bounds, counter: outer.counter, next });
         }
         let may_be_empty = |operation: &Operation, context: &Context| {
             operation.as_loop().is_some_and(|Loop { lower, upper, .. }| {
@@ -232,10 +216,10 @@ impl Shaper<'_> {
 }
 
 /// What the flat loop carries from trip to trip. Pairs are for the outer loop and then the inner one.
-struct State {
-    starts: Value,
+pub struct State {
+    pub starts: Value,
     /// A `while` has none.
-    cursors: [Option<Cursor>; 2],
+    pub cursors: [Option<Cursor>; 2],
     may_be_empty: [bool; 2],
     lookahead: Option<Lookahead>,
 }
@@ -260,14 +244,15 @@ impl State {
         }
     }
 
-    fn push_trip(
+    /// One trip of a row. `row` has the outer counter and its last value. The variables that the row keeps from
+    /// trip to trip are added to `declarations`.
+    pub fn push_trip(
         &self,
         builder: &mut Builder,
-        [outer, inner]: [&Operation; 2],
-        [mut before, body, mut after]: [Block; 3],
+        RaggedNest { outer, inner, mut before, body, after, .. }: RaggedNest,
+        row: Option<[Value; 2]>,
         declarations: &mut Block,
     ) {
-        let row = self.cursors[0].map(|rows| rows.read(builder));
         let start = builder.block.len();
         if let Some((columns, inner)) = self.cursors[1].zip(inner.as_loop()) {
             before.extend(builder.nested(|builder| match self.lookahead.as_ref().zip(row) {
@@ -289,13 +274,6 @@ impl State {
         });
         let rest = builder.block.len();
         self.push_body(builder, inner.as_loop(), body);
-        if let Some((rows, [row, last])) = self.cursors[0].zip(row) {
-            after.extend(builder.nested(|builder| {
-                write_index(builder, rows.current, Affine::from(row) + 1);
-                let is_last = builder.compare(Predicate::Equal, row, last);
-                builder.break_if(is_last);
-            }));
-        }
         let ends = builder.load(self.starts, Vec::new());
         builder.if_then(ends, |builder| builder.block = after);
         substitute_all(&mut builder.block[rest..], &renamed);

@@ -45,7 +45,7 @@ def marked(place):
         ([designs.feedback], "feedback", "square_0", "feedback", "`mix_0` → `square_0`"),
         ([designs.in_turn], "chain", "fill_0", "in turn", "`measure_0` → `fill_0`"),
         ([designs.polling], "trips", "slow_0", "polled", ""),
-        ([designs.plain], "trips", "plain", "plain", "`i, k, j`"),
+        ([designs.plain], "trips", "plain", "plain", "`S_i_k_j_1.i, k, S_i_k_j_1.j`"),
         ([designs.two_loops, ZEROS, 500, 10], "trips", "two_loops", "first", ""),
         ([designs.two_loops, ZEROS, 10, 500], "trips", "two_loops", "second", ""),
         ([designs.three_loops], "trips", "three_loops", "longest", "several parts"),

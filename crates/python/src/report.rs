@@ -5,6 +5,7 @@ use pyo3::prelude::*;
 
 use crate::errors::{compiler_stage, contained};
 use crate::kernel::detached;
+use crate::module::PyIrModule;
 use crate::rtl::PyHardware;
 use crate::timed::{Place, PyTimed, place};
 
@@ -25,6 +26,7 @@ pub fn report_run(
     python: Python,
     timed: &PyTimed,
     hardware: &PyHardware,
+    source: &PyIrModule,
     megahertz: f64,
 ) -> PyResult<Option<(String, String, BottleneckRow)>> {
     let module = compiler_stage(|| Ok(timed.0.program_to_diagnose()))?;
@@ -35,7 +37,8 @@ pub fn report_run(
     })??;
     let Some(diagnosis) = diagnosis else { return Ok(None) };
     compiler_stage(|| {
-        let (report, profile) = (Report::new(&hardware.0, &diagnosis, megahertz), &diagnosis.actual.profile);
+        let (report, profile) =
+            (Report::new(&hardware.0, &source.0, &diagnosis, megahertz), &diagnosis.actual.profile);
         let found = &report.bottleneck;
         let bottleneck = BottleneckRow {
             cause: found.cause.into(),

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use alluvion_rtl::advice::{Advisor, LoopAdvice};
 use alluvion_rtl::part::Part;
 use alluvion_rtl::{Design, Options, Resources, axi};
 use pyo3::prelude::*;
@@ -23,6 +24,8 @@ struct LoopRow {
     limit: Option<String>,
     explanation: Option<String>,
     remedies: Vec<String>,
+    axes: Vec<String>,
+    advice: Option<String>,
 }
 
 /// The fields of an `alluvion.backend.resources.Resources`.
@@ -116,14 +119,11 @@ impl PyHardware {
         self.0.circuit_text()
     }
 
-    fn loops(&self) -> Vec<LoopRow> {
-        let steps = self
-            .0
-            .circuits()
-            .keys()
-            .flat_map(|function| self.0.steps(function).map(move |step| (function, step)));
-        let rows = steps.filter_map(|(function, step)| {
-            let pipeline = step.pipeline.as_ref()?;
+    /// The pipelines. `source` is the module as the user scheduled it.
+    fn loops(&self, source: &PyIrModule) -> PyResult<Vec<LoopRow>> {
+        let row = |function: &String, found: LoopAdvice| {
+            let step = self.0.steps(function).nth(found.steps.start).filter(|_| found.is_pipelined)?;
+            let (pipeline, limit) = (step.pipeline.as_ref()?, found.limit.as_ref());
             Some(LoopRow {
                 function: function.clone(),
                 name: pipeline.name(),
@@ -131,12 +131,27 @@ impl PyHardware {
                 interval: pipeline.interval,
                 depth: step.depth,
                 trips: pipeline.trips,
-                limit: pipeline.limit.as_ref().map(|limit| limit.message().to_owned()),
-                explanation: pipeline.limit.as_ref().map(ToString::to_string),
+                limit: limit.map(|limit| limit.message().to_owned()),
+                explanation: limit.map(ToString::to_string),
                 remedies: pipeline.remedies.clone(),
+                advice: limit.and_then(|limit| limit.advice().map(str::to_owned)),
+                axes: found.axes,
             })
-        });
-        rows.collect()
+        };
+        compiler_stage(|| {
+            let advisor = Advisor::new(&self.0, &source.0);
+            let own = |function| {
+                advisor
+                    .loops(String::as_str(function))
+                    .into_iter()
+                    .filter_map(move |found| row(function, found))
+            };
+            Ok(self.0.circuits().keys().flat_map(own).collect())
+        })
+    }
+
+    fn loop_report(&self, source: &PyIrModule) -> PyResult<String> {
+        compiler_stage(|| Ok(alluvion_report::loop_report(&self.0, &source.0)))
     }
 
     fn resources(&self) -> PyResult<EstimateFields> {
@@ -173,9 +188,5 @@ impl PyHardware {
             bus_width: wrapper.bus_width,
             resources: amounts(wrapper.resources),
         })
-    }
-
-    fn remarks(&self) -> Vec<String> {
-        self.0.remarks.iter().map(ToString::to_string).collect()
     }
 }

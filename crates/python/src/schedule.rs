@@ -1,5 +1,7 @@
 //! Schedule primitives, and the questions that go with them.
 
+use std::collections::HashMap;
+
 use alluvion_ir::storage::{Partition, PartitionKind};
 use alluvion_ir::{Attribute, BigInt, Diagnostic, Port, Span};
 use alluvion_transform::schedule::{
@@ -180,10 +182,17 @@ type Request = (String, &'static str, String, bool, String);
 
 #[pyfunction]
 pub fn requests(module: &PyIrModule) -> PyResult<Vec<Request>> {
-    let requests = refusable(|| Ok(schedule::requests(&module.0)))?.into_iter();
-    Ok(requests
-        .map(|found| (found.function, found.primitive, found.subject, found.achieved, found.detail))
-        .collect())
+    let mut spellings = HashMap::new();
+    let requests = refusable(|| Ok(schedule::requests(&module.0)))?.into_iter().map(|found| {
+        let spelt = |counter| {
+            let function = &module.0.functions[&found.function];
+            let own = spellings.entry(&function.name).or_insert_with(|| schedule::loop_spellings(function));
+            own.get(&counter).map(|spelling| spelling.usual())
+        };
+        let subject = found.counter.and_then(spelt).unwrap_or(found.subject);
+        (found.function, found.primitive, subject, found.achieved, found.detail)
+    });
+    Ok(requests.collect())
 }
 
 /// A copy in which the arrays given to `to` are streams between processes.

@@ -1,6 +1,7 @@
 //! The loops of a design, with the cycles that a run spent in each.
 
-use alluvion_ir::Span;
+use alluvion_ir::{Diagnostic, Span};
+use alluvion_rtl::advice::subject;
 use alluvion_rtl::timing::Pipeline;
 use alluvion_timed::StepTime;
 use indexmap::IndexMap;
@@ -18,25 +19,20 @@ pub struct Loop<'run> {
 
 /// Such as ``loop `i, j` ``.
 pub fn loop_name(pipeline: &Pipeline) -> String {
-    match pipeline.name() {
-        name if name.is_empty() => "the loop".into(),
-        name => format!("loop `{name}`"),
+    subject(&pipeline.name())
+}
+
+/// Why a loop has its interval.
+pub fn cause(pipeline: &Pipeline) -> Option<&str> {
+    match &pipeline.limit {
+        Some(limit) => Some(because(limit)),
+        None => (pipeline.interval > 1).then_some("its schedule asks for that"),
     }
 }
 
-/// Why a loop has its interval, and what may shorten it.
-pub fn cause(pipeline: &Pipeline) -> Option<(&str, Option<&str>)> {
-    match &pipeline.limit {
-        Some(limit) => {
-            let because =
-                limit.message().split_once(", because ").map_or(limit.message(), |(_, cause)| cause);
-            Some((because, limit.advice()))
-        }
-        None => (pipeline.interval > 1).then_some((
-            "its schedule asks for that",
-            Some("ask `pipeline` for a shorter `initiation_interval`"),
-        )),
-    }
+/// The reason that a remark about a loop gives.
+pub fn because(limit: &Diagnostic) -> &str {
+    limit.message().split_once(", because ").map_or(limit.message(), |(_, cause)| cause)
 }
 
 impl Report<'_> {

@@ -29,7 +29,7 @@ pub struct Design {
     /// What a schedule asked for and did not get, apart from intervals.
     pub remarks: Vec<Diagnostic>,
     pub options: Options,
-    units: Units,
+    pub(crate) units: Units,
     scheduled: Scheduled,
     /// The timed simulator has no need of it.
     netlist: OnceLock<Netlist>,

@@ -45,6 +45,8 @@ mod closure;
 
 mod design;
 
+pub mod advice;
+
 pub mod axi;
 
 #[cfg(test)]

@@ -29,6 +29,10 @@ class Loop:
     """The same, with the line that causes it and what may help."""
     remedies: list[str] = field(default_factory=list, hash=False)
     """The logic that lets its trips overlap although they might depend on each other."""
+    axes: list[str] = field(default_factory=list, hash=False)
+    """Its loops as primitives name them, the outermost first."""
+    advice: str | None = field(default=None, repr=False)
+    """What may shorten the interval. Calls on a schedule `s` stand between backticks."""
 
 
 class ScheduledHardware:
@@ -52,6 +56,7 @@ class ScheduledHardware:
         if bus_width is not None and not (isinstance(bus_width, int) and 0 <= bus_width < 2**32):
             raise ValueError(f"`bus_width` is a number of bits, not {bus_width!r}")
         self.frequency = frequency
+        self._source = module.copy()
         self.module = with_streams(module).lower_encodings(wide=True)
         if not isinstance(part, str | Part | None):
             raise TypeError(f"`part` must be a name, such as 'LFE5U-25F-6', not {part!r}")
@@ -66,21 +71,13 @@ class ScheduledHardware:
         self.part = self.hardware.part
         self.axi = AxiWrapper.of(self.hardware, self.module, bus_width) if has_axi else None
 
-    @property
+    @cached_property
     def loops(self) -> list[Loop]:
-        return [Loop(**row) for row in self.hardware.loops()]
+        return [Loop(**row) for row in self.hardware.loops(self._source)]
 
     def loop_report(self) -> str:
-        """Each loop's interval and depth, and why a loop missed what was asked for."""
-        loops = self.loops
-        lines = [
-            f"{loop.function}: {f'loop {loop.name}' if loop.name else 'a copy or fill'} "
-            f"at line {loop.line}: interval {loop.interval}, depth {loop.depth}"
-            + "".join(f"; {remedy}" for remedy in loop.remedies)
-            for loop in loops
-        ]
-        causes = dict.fromkeys(loop.explanation for loop in loops if loop.explanation)
-        return "\n\n".join(["\n".join(lines), *causes, *self.hardware.remarks()])
+        """Each loop's interval and depth, or that it is not pipelined, and what may help."""
+        return self.hardware.loop_report(self._source)
 
     @cached_property
     def resources(self) -> Estimate:

@@ -54,7 +54,7 @@ class TimedModule(Kernel, ScheduledHardware, Images):
 
         `path` is a file for the page.
         """
-        parts = report_run(self._timed, self.hardware, self.frequency)
+        parts = report_run(self._timed, self.hardware, self._source, self.frequency)
         if parts is None:
             raise RuntimeError("there is no report until a call has finished or deadlocked")
         report = Report(*parts)

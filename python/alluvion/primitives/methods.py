@@ -4,16 +4,19 @@ import enum
 import operator
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from alluvion import _native
+from alluvion import _native, backend
 from alluvion.encoding import Device
 from alluvion.errors import ScheduleError
 from alluvion.ir.transform import FunctionHandle, LoopBand, LoopWrapper, get_affine_loop_nests
 from alluvion.ir.utils import MockBuffer
 
+if TYPE_CHECKING:
+    from alluvion.backend.hardware import Loop
+
 Axis = str | LoopWrapper
-"""`"i"`, `"function:i"`, or a loop from `get_loops`."""
+"""`"i"`, `"band.i"`, `"function:i"`, or a loop from `get_loops`."""
 Target = str | MockBuffer
 """`s.A`, `"A"`, `"function:A"`, or what `buffer_at` or `reuse_at` returned."""
 
@@ -35,6 +38,8 @@ class Request(NamedTuple):
     subject: str
     achieved: bool
     detail: str
+    target: str
+    """What it speaks for: "verilog", which `timed` follows, or "any" if only dependences count."""
 
 
 class NoSuchArray(ScheduleError, AttributeError):
@@ -130,9 +135,35 @@ class Primitives:
         """What `"function:variable"` is called across calls. A parameter goes by its position."""
         return set(_native.equivalent_variables(self.module, name))
 
-    def requests(self) -> list[Request]:
-        """What each `parallel`, `pipeline`, `dataflow` and `to` achieves, or what is in its way."""
-        return [Request(*fields) for fields in _native.requests(self.module)]
+    def requests(self, target: str | None = None, **options: Any) -> list[Request]:
+        """What each `parallel`, `pipeline`, `dataflow` and `to` achieves, or what is in its way.
+
+        With `target="verilog"` or `"timed"` and that build's options, `pipeline` is answered from
+        the hardware's schedule, which also knows the ports and the operators' stages.
+        """
+        requests = [
+            Request(*fields, "verilog" if fields[1] == "dataflow" else "any")
+            for fields in _native.requests(self.module)
+        ]
+        if target is None and not options:
+            return requests
+        if target not in ("verilog", "timed"):
+            raise ValueError(f"`requests` can speak for verilog or timed, not for {target!r}")
+        loops = backend.build(self.module, "timed", None, None, options).loops
+        return [
+            self._as_scheduled(request, loops) if request.primitive == "pipeline" else request
+            for request in requests
+        ]
+
+    def _as_scheduled(self, request: Request, loops: "list[Loop]") -> Request:
+        wanted = request.function, request.subject
+        own = [loop for loop in loops if wanted in (self._qualified("", a) for a in loop.axes[-1:])]
+        if not own:
+            detail = "it is no pipeline of its own; `loop_report()` says what it became"
+            return request._replace(achieved=False, detail=detail, target="verilog")
+        slowest = max(own, key=lambda loop: loop.interval)
+        detail = slowest.limit or f"its interval is {slowest.interval}"
+        return request._replace(achieved=slowest.limit is None, detail=detail, target="verilog")
 
     def split(self, axis: Axis, factor: int) -> None:
         """Makes `axis.outer` over tiles, and `axis.inner` over the `factor` iterations of each."""

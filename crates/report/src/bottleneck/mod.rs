@@ -12,6 +12,7 @@ use std::ops::Range;
 
 use alluvion_ir::Span;
 use alluvion_rtl::Design;
+use alluvion_rtl::advice::Advisor;
 use alluvion_timed::{Diagnosis, Stall, TimedRun};
 use indexmap::IndexSet;
 
@@ -37,7 +38,7 @@ pub enum Cause {
     Interval,
     /// A loop that does, and has many trips.
     Trips,
-    /// Straight code, or a short loop that fills and drains over and over.
+    /// Straight code, a loop that is not pipelined, or a short one that fills and drains over and over.
     Latency,
 }
 
@@ -55,13 +56,14 @@ pub struct Bottleneck {
 
 struct Finder<'run> {
     design: &'run Design,
+    advisor: &'run Advisor<'run>,
     families: &'run Families,
     run: &'run TimedRun,
     /// Those of the real run, of which shares are given.
     cycles: u64,
 }
 
-pub fn find(design: &Design, diagnosis: &Diagnosis, families: &Families) -> Bottleneck {
+pub fn find(design: &Design, advisor: &Advisor, diagnosis: &Diagnosis, families: &Families) -> Bottleneck {
     let (actual, cycles) = (&diagnosis.actual, diagnosis.actual.profile.cycles);
     if let Some(deadlock) = &diagnosis.deadlock {
         return depth::deadlock(deadlock, diagnosis, families);
@@ -69,10 +71,10 @@ pub fn find(design: &Design, diagnosis: &Diagnosis, families: &Families) -> Bott
     let run = diagnosis.deep_run.as_ref().unwrap_or(actual);
     let saved = cycles.saturating_sub(run.profile.cycles);
     if !diagnosis.needs.is_empty() {
-        let next = Finder { design, families, run, cycles: run.profile.cycles }.among(0..1);
+        let next = Finder { design, advisor, families, run, cycles: run.profile.cycles }.among(0..1);
         return depth::shallow(diagnosis, run.profile.cycles, families, &next);
     }
-    let mut bottleneck = Finder { design, families, run, cycles }.among(0..1);
+    let mut bottleneck = Finder { design, advisor, families, run, cycles }.among(0..1);
     if diagnosis.deep_run.is_some() {
         bottleneck.details.push(match saved {
             0 => "Deeper streams would not help.".into(),

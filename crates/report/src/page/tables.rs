@@ -84,7 +84,7 @@ impl Report<'_> {
                 td.number.slow[each.pipeline.interval > 1] { (each.pipeline.interval) }
                 td.cause {
                     @match cause(each.pipeline) {
-                        Some((because, _)) => (prose(&sentence(because))),
+                        Some(because) => (prose(&sentence(because))),
                         None => span.note { "A trip starts in every cycle." },
                     }
                 }

@@ -5,7 +5,8 @@
 //! ```
 
 use alluvion_ir::storage::{Placements, placements};
-use alluvion_ir::{Binary, Function, Key, Kind, Operation, TensorLoop, Values, walk, walk_mut};
+use alluvion_ir::{Binary, Function, Key, Kind, Operation, TensorLoop, Values, walk_mut};
+use alluvion_transform::schedule::for_each_tensor_loop;
 
 use super::banks::is_memory;
 use super::unroll::mark_all;
@@ -60,16 +61,7 @@ fn lanes(operation: &Operation, values: &Values, placements: &Placements) -> Opt
 /// Calls their loops as a schedule does, as in `matmul_0.L_1`, because one line may make many nests.
 pub fn name_loops(function: &mut Function) {
     let values = &mut function.values;
-    walk(&function.body, &mut |operation| {
-        let Some(nest) = operation.attributes.get(Key::NEST_NAME) else { return };
-        let mut next = Some(operation).filter(|first| first.attributes.has(Key::TENSOR_LOOP));
-        while let Some(Operation { kind: Kind::For(counted), attributes, .. }) = next {
-            if attributes.has(Key::TENSOR_LOOP) {
-                values[counted.counter].name = Some(format!("{nest}.{}", values.name(counted.counter)));
-            }
-            let is_own =
-                |inner: &&Operation| inner.as_loop().is_some() && !inner.attributes.has(Key::NEST_NAME);
-            next = counted.body.iter().find(is_own);
-        }
+    for_each_tensor_loop(&function.body, &mut |nest, counter| {
+        values[counter].name = Some(format!("{nest}.{}", values.name(counter)));
     });
 }

@@ -72,7 +72,7 @@ pub fn explain(circuit: &Circuit, step: &StepLogic, obstacle: Obstacle, interval
                 }
             };
             because(&format!("it {does}, and a bank takes {}", describe(storage.ports)), &graph[access].span)
-                .help("give it more banks with `partition`, or keep the elements near with `reuse_at` or `buffer_at`")
+                .help("keep the elements near with `reuse_at` or `buffer_at`, or spread them over several arrays or banks")
         }
         Obstacle::Exit => because("that long passes before it knows whether to go on", &step.span)
             .help("a loop with a known number of trips, and no `break`, need not wait"),
@@ -90,8 +90,8 @@ pub fn explain(circuit: &Circuit, step: &StepLogic, obstacle: Obstacle, interval
                 };
                 let waits =
                     format!("it waits for what is done to {} {when}", named(&circuit.storages[storage].name));
+                // What helps depends on the user's module, and is left to `advice`.
                 because(&waits, &graph[dependence.from].span)
-                    .help("put independent work between the two, as with `reorder`, or use a cheaper operation or type")
             }
             Cause::Stream(stream) => {
                 let cause = format!(

@@ -14,7 +14,8 @@ mod verify;
 use std::sync::Arc;
 
 use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap};
-use placement::{Obstacle, Problem};
+pub use placement::Obstacle;
+use placement::Problem;
 pub use print::print;
 use rustc_hash::FxHashMap;
 pub use verify::verify;
@@ -62,6 +63,8 @@ pub struct StepSchedule {
     /// Its row of the timing table.
     pub timing: Step,
     pub slots: SecondaryMap<NodeId, Slot>,
+    /// For a loop that misses its interval, what stood in the way of the one below it.
+    pub obstacle: Option<Obstacle>,
 }
 
 impl StepSchedule {
@@ -277,7 +280,7 @@ impl Scheduler {
 fn schedule_step(circuit: &Circuit, step: &StepLogic, problem: &Problem) -> StepSchedule {
     let mut timing =
         Step { depth: 1, launches: !step.launches.is_empty(), pipeline: None, span: step.span.clone() };
-    let schedule = if let Some(pipelined) = &step.pipelined {
+    let (schedule, obstacle) = if let Some(pipelined) = &step.pipelined {
         let wanted = pipelined.wanted_interval;
         let (schedule, interval, obstacle) = schedule_loop(problem, wanted);
         let limit = obstacle.map(|obstacle| explain::explain(circuit, step, obstacle, interval));
@@ -293,12 +296,12 @@ fn schedule_step(circuit: &Circuit, step: &StepLogic, problem: &Problem) -> Step
             remedies: pipelined.remedies.clone(),
         });
         timing.depth = interval;
-        schedule
+        (schedule, obstacle)
     } else {
-        schedule_straight(problem, step.runs)
+        (schedule_straight(problem, step.runs), None)
     };
     timing.depth = timing.depth.max(schedule.depth);
-    StepSchedule { timing, slots: schedule.slots }
+    StepSchedule { timing, slots: schedule.slots, obstacle }
 }
 
 fn interlock_of(step: &StepLogic, GraphSchedule { slots, .. }: &GraphSchedule) -> Option<Interlock> {

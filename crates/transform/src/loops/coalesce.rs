@@ -20,7 +20,7 @@ const MAX_PADDED: i64 = 1 << 24;
 /// Coalesces neighbouring loops, given outermost first, and gives the new loop.
 pub fn coalesce(nest: &mut Nest, chosen: &[Value], checker: &mut Checker) -> Result<Value> {
     let chain = make_perfect(nest, chosen, checker)?;
-    let names: Vec<_> = chain.iter().map(|counter| nest.values.name(*counter).to_owned()).collect();
+    let names: Vec<_> = chain.iter().map(|counter| nest.label(*counter)).collect();
     let span = nest.statement(chain[0]).span.clone();
     if chain != chosen {
         let predicate =

@@ -102,11 +102,19 @@ impl Nest {
         normalize(loop_mut(self.path(counter).operation_mut(&mut self.body)), &mut self.values);
     }
 
+    /// A value's name. For a schedule, one that has none goes by its number in the function.
+    pub(super) fn label(&self, value: Value) -> String {
+        match (&self.values[value].name, self.originals.get(value.index())) {
+            (None, Some(original)) if self.suffixes_names => format!("_{}", original.as_u32()),
+            _ => self.values.name(value).to_owned(),
+        }
+    }
+
     /// The counter of a new loop that is made from the loop with counter `source`.
     pub(super) fn derived_counter(&mut self, source: Value, suffix: &str) -> Value {
         let mut data = self.values[source].clone();
         if self.suffixes_names {
-            data.name = Some(format!("{}.{suffix}", self.values.name(source)));
+            data.name = Some(format!("{}.{suffix}", self.label(source)));
         }
         self.values.add_like(data)
     }

@@ -14,6 +14,7 @@ mod names;
 mod passes;
 mod primitives;
 mod report;
+mod spellings;
 
 use std::sync::Arc;
 
@@ -32,6 +33,7 @@ pub use primitives::to::Destination;
 pub use primitives::unify::unify;
 pub use report::listing::listing;
 pub use report::requests::requests;
+pub use spellings::{for_each_tensor_loop, label, loop_spellings};
 
 use crate::links::Links;
 use crate::loops::Floats;

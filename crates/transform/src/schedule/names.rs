@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::directory::Key;
 use super::edit::{Draft, Editor};
+use super::spellings::{label, loop_spellings};
 use super::{Result, refusal};
 
 /// The most names that a message lists.
@@ -178,7 +179,12 @@ impl Editor<'_> {
             return Err(refusal(format!("several bands have a loop `{name}`: {bands}"), span)
                 .help(format!("choose one, as in `s.get_loops()[\"{}\"][\"{name}\"]`", first.band)));
         }
-        sites.pop().ok_or_else(|| {
+        let spelt = || {
+            let mut spellings = loop_spellings(function).into_iter().filter(|_| wanted.band.is_none());
+            let (counter, spelling) = spellings.rfind(|(_, spelling)| spelling.answers_to(&wanted.name))?;
+            Some(FoundLoop { position: spelling.position, band: spelling.band, counter })
+        };
+        sites.pop().or_else(spelt).ok_or_else(|| {
             let known = searched(&function.body).flat_map(|band| band.loops).map(|(name, _)| name);
             unknown(
                 "loop",
@@ -200,6 +206,11 @@ impl Editor<'_> {
         for position in self.schedule.directory.positions(function, &Key::Array(wanted.name.clone())) {
             let named = named_arrays(&function.body[position..=position], values).into_iter();
             arrays.extend(named.filter(|(name, _)| *name == wanted.name).map(|(_, array)| array));
+        }
+        if arrays.is_empty() && wanted.name.starts_with('_') {
+            let mut defined = function.parameters.clone();
+            walk(&function.body, &mut |operation| defined.extend(&operation.results));
+            arrays.extend(defined.into_iter().find(|value| label(*value, values) == wanted.name));
         }
         if arrays.is_empty() {
             return Err(unknown(

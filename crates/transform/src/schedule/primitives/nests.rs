@@ -33,7 +33,10 @@ impl Editor<'_> {
             let fused = loops::coalesce(nest, counters, checker)?;
             Ok(nest.values.name(fused).to_owned())
         })?;
-        Ok(LoopName { function: first.function.clone(), band: Some(band), name })
+        let fused = LoopName { function: first.function.clone(), band: None, name };
+        // Loops that had no name were in no band.
+        let band = if band.is_empty() { self.find_loop(&fused)?.band } else { band };
+        Ok(LoopName { band: Some(band), ..fused })
     }
 
     pub fn compute_at(&mut self, from: &LoopName, target: &LoopName) -> Result {

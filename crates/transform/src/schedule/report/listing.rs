@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use alluvion_ir::{
     Affine, Attribute, Binary, Function, Key, Kind, Module, Operation, Predicate, Scalar, StreamAction, Type,
-    Unary, Unroll, Value, Values, fill_template,
+    Unary, Unroll, Value, fill_template,
 };
 use alluvion_numeric::Named;
 use indexmap::IndexMap;
@@ -12,11 +12,8 @@ use rustc_hash::FxHashMap;
 
 use super::requests::{RequestReport, requests};
 use crate::loops::text::{ATOM, CHOICE, COMPARISON, Expression, PRODUCT, SUM, affine, bound, subscripted};
-use crate::loops::use_counts;
-
-fn label(value: Value, values: &Values) -> String {
-    values[value].name.clone().unwrap_or_else(|| format!("_{}", value.as_u32()))
-}
+use crate::loops::{loop_of, use_counts};
+use crate::schedule::spellings::{LoopSpelling, label, loop_spellings};
 
 pub fn listing(module: &Module) -> String {
     let mut by_function = FxHashMap::<String, Vec<RequestReport>>::default();
@@ -29,6 +26,7 @@ pub fn listing(module: &Module) -> String {
         let mut printer = Printer {
             function,
             requests,
+            spellings: loop_spellings(function),
             uses,
             text: String::new(),
             depth: 0,
@@ -46,6 +44,7 @@ pub fn listing(module: &Module) -> String {
 struct Printer<'function> {
     function: &'function Function,
     requests: Vec<RequestReport>,
+    spellings: IndexMap<Value, LoopSpelling>,
     uses: FxHashMap<Value, usize>,
     text: String,
     depth: usize,
@@ -290,7 +289,10 @@ impl Printer<'_> {
 
     fn annotations(&self, operation: &Operation) -> Vec<String> {
         let attributes = &operation.attributes;
-        let band = attributes.get(Key::NEST_NAME).filter(|_| self.depth == 1).map(str::to_owned);
+        let (counter, nest) = (loop_of(operation).counter, attributes.get(Key::NEST_NAME));
+        let LoopSpelling { band, name, in_operation, .. } = &self.spellings[&counter];
+        let band = nest.filter(|nest| nest == band || in_operation.is_some()).map(str::to_owned);
+        let renamed = (in_operation.is_none() && *name != self.name(counter)).then(|| name.clone());
         let pipeline = attributes.get(Key::PIPELINE).map(|interval| format!("pipeline II={interval}"));
         let unroll = attributes.get(Key::UNROLL).map(|unroll| match unroll {
             Unroll::Completely => "unroll".into(),
@@ -299,7 +301,7 @@ impl Printer<'_> {
         let marks = [Key::REWIND, Key::PARALLEL, Key::DATAFLOW, Key::REDUCTION];
         let marks =
             marks.into_iter().filter(|mark| attributes.has(*mark)).map(|mark| mark.name().into_owned());
-        [band, pipeline, unroll].into_iter().flatten().chain(marks).collect()
+        [band, renamed, pipeline, unroll].into_iter().flatten().chain(marks).collect()
     }
 
     fn expression(&mut self, operation: &Operation) -> Option<Expression> {

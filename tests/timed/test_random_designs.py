@@ -32,11 +32,12 @@ from tests.shrinking import shrinking
 from tests.timed.random_designs import random_design
 from tests.timed.random_irregular import random_hazards
 from tests.timed.random_operators import INPUTS, OUTPUTS, TRIPS, random_operators
+from tests.timed.random_stages import StageWriter, random_large_items
 from tests.timed.round_trips import random_round_trips
 from tests.verilog.tools import highest_up_to
 
 SIMULATOR = os.environ.get("ALLUVION_TEST_SIMULATOR", "verilator")
-NAMES = {"allo": allo, "df": df, **vars(types)}
+NAMES = {"allo": allo, "df": df, "Memory": allo.Memory, **vars(types)}
 CALLS = 2
 PARTS = ["xc7", "ecp5", "xcup", "ice40", "gw2a"]
 MAKERS = [random_design, random_network, random_design, random_torus, random_design]
@@ -237,3 +238,40 @@ def test_operators(seed):
     part = PARTS[seed % len(PARTS)]
     seen = agreed(schedule, lambda built: outcomes(built, make_arguments), seed, part=part)
     assert seen == expected
+
+
+@pytest.mark.parametrize("seed", seeds(3))
+def test_overlapped_stages(seed):
+    writer = StageWriter(seed)
+    print(writer.text, writer.schedule)
+    schedule = allo.customize(writer.text, global_vars=NAMES)
+    expected = outcomes(schedule.build("interpreter"), writer.arguments)
+    assert not isinstance(expected[-1], str)
+    writer.apply(schedule)
+    assert agreed(schedule, lambda built: outcomes(built, writer.arguments), seed) == expected
+    # What is promised is what is built.
+    request, timed = schedule.requests()[-1], schedule.build("timed")
+    assert request.detail in timed.loop_report()
+    timed(*writer.arguments(0))
+    assert len(timed.profile.kernels) > 3 or not request.achieved
+
+
+@pytest.mark.parametrize("seed", seeds(1))
+def test_large_items(seed):
+    source, sizes = random_large_items(seed)
+    print(source)
+    schedule = allo.customize(source, global_vars=NAMES | sizes)
+
+    def make_arguments(call):
+        shape = 2, sizes["T"], sizes["N"]
+        return tuple(np.random.default_rng([seed, call]).integers(-999, 999, shape, np.int32))
+
+    expected = outcomes(schedule.build("interpreter"), make_arguments)
+    assert not isinstance(expected[-1], str)
+    assert agreed(schedule, lambda built: outcomes(built, make_arguments), seed) == expected
+    timed = schedule.build("timed")
+    assert timed.resources.flip_flops < 32 * sizes["N"]
+    depths = timed.size_streams(*make_arguments(0))
+    resized = schedule.build("timed", depths=depths)
+    resized(*make_arguments(0))
+    assert resized.cycles == depths.cycles

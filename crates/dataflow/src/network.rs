@@ -119,9 +119,11 @@ impl Network {
         };
         let mut survey = Survey::new(module);
         let mut frame = survey.frame(region);
-        shared_arrays(region, effects)
-            .into_iter()
-            .for_each(|array| frame.known[array] = Known::Shared(array));
+        if !region.attributes.has(Key::SYNCHRONISED) {
+            for array in shared_arrays(region, effects) {
+                frame.known[array] = Known::Shared(array);
+            }
+        }
         let (mut claims, mut starts) = (Claims::default(), Vec::new());
         // For each channel, where its writer and its reader use it, and whether one names it.
         let mut uses: Vec<([Option<&Span>; 2], bool)> = Vec::new();

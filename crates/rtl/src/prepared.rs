@@ -26,12 +26,17 @@ pub fn first_banks(call: &Operation, position: usize) -> Vec<usize> {
     banks.map(|(_, banks)| banks).unwrap_or_default()
 }
 
+/// Whether it is a stream call that shares no step with a load or a store.
+pub fn is_fence(operation: &Operation) -> bool {
+    matches!(operation.kind, Kind::Stream { .. }) && operation.attributes.has(Key::FENCE)
+}
+
 /// Whether the block can be one step. A loop that runs once is only something to break out of.
 pub fn is_straight(block: &[Operation]) -> bool {
     block.iter().all(|operation| match &operation.kind {
         Kind::For(counted) => counted.trip_count() == Some(1) && is_straight(&counted.body),
         Kind::While { .. } | Kind::Call { .. } => false,
-        _ => operation.blocks().all(|inner| is_straight(inner)),
+        _ => !is_fence(operation) && operation.blocks().all(|inner| is_straight(inner)),
     })
 }
 

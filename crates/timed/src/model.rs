@@ -131,6 +131,8 @@ pub struct Channel {
     /// What `depths=` calls it. The instances of one region share their names.
     pub name: String,
     pub depth: usize,
+    /// Whether the compiler made it for `dataflow`. Then `depths=` does not know it.
+    pub is_fixed: bool,
     pub width: usize,
     pub writer: Option<usize>,
     pub reader: Option<usize>,
@@ -274,6 +276,7 @@ impl TimingModel {
                     self.channels.push(Channel {
                         name: function.values.name(operation.result()).to_owned(),
                         depth: depth_of(operation, &function.values),
+                        is_fixed: !operation.attributes.has(Key::CHANNEL),
                         width: elements * stream_type.item.element().width() as usize,
                         writer: None,
                         reader: None,
@@ -316,6 +319,13 @@ impl TimingModel {
 
     pub fn declared_depths(&self) -> Vec<usize> {
         self.channels.iter().map(|channel| channel.depth).collect()
+    }
+
+    /// The same, with at least `least` for each channel that the user can resize.
+    pub fn deepened(&self, least: usize) -> Vec<usize> {
+        let depth =
+            |channel: &Channel| if channel.is_fixed { channel.depth } else { channel.depth.max(least) };
+        self.channels.iter().map(depth).collect()
     }
 
     pub fn polls(&self) -> bool {
@@ -405,8 +415,9 @@ impl FunctionModel {
                     return;
                 }
                 Kind::StreamConstruct => {
-                    function.values[operation.result()].name =
-                        operation.attributes.get(Key::CHANNEL).map(str::to_owned);
+                    if let Some(name) = operation.attributes.get(Key::CHANNEL) {
+                        function.values[operation.result()].name = Some(name.to_owned());
+                    }
                     return;
                 }
                 _ => {

@@ -27,7 +27,7 @@ pub struct Simulator {
     signature: Signature,
     /// The user's program. It and all that follows from it wait until values are wanted.
     module: Module,
-    networks: OnceLock<(Networks, Vec<usize>)>,
+    networks: OnceLock<(Networks, Vec<Option<usize>>)>,
     programs: OnceLock<Programs>,
     /// `None` until the first call.
     last: PerProcess<Option<Option<Arc<RunCounts>>>>,
@@ -102,11 +102,17 @@ impl Simulator {
         if self.networks.get().is_none() {
             let networks = elaborate(&mut self.module.clone())?;
             let numbers: FxHashMap<_, _> = channel_keys(&networks).zip(0..).collect();
-            let origins = self.model.channels.iter().map(|channel| numbers[&channel.name]).collect();
+            let origins = self
+                .model
+                .channels
+                .iter()
+                .map(|channel| (!channel.is_fixed).then(|| numbers[&channel.name]))
+                .collect();
             _ = self.networks.set((networks, origins));
         }
         let (networks, origins) = self.networks.wait();
-        chosen_depths(networks, named).map(|depths| origins.iter().map(|origin| depths[*origin]).collect())
+        let (depths, channels) = (chosen_depths(networks, named)?, self.model.channels.iter().zip(origins));
+        Ok(channels.map(|(channel, origin)| origin.map_or(channel.depth, |origin| depths[origin])).collect())
     }
 
     /// Of the last call, if it finished. A regular design has one before any call.

@@ -71,7 +71,7 @@ fn tightest<'run, 'trials>(trials: &'run mut Trials<'trials>) -> Result<(Sizer<'
 impl<'run, 'trials> Sizer<'run, 'trials> {
     fn new(trials: &'run mut Trials<'trials>) -> Self {
         let (model, mut named): (&TimingModel, _) = (trials.model, IndexMap::<_, Choice>::new());
-        for (number, channel) in model.channels.iter().enumerate() {
+        for (number, channel) in model.channels.iter().enumerate().filter(|(_, channel)| !channel.is_fixed) {
             let name = channel.name.as_str();
             let choice = named.entry(name).or_insert(Choice { name, channels: Vec::new(), width: 0 });
             choice.channels.push(number);
@@ -94,7 +94,7 @@ impl<'run, 'trials> Sizer<'run, 'trials> {
     }
 
     fn of_channels(&self, depths: &[usize]) -> Vec<usize> {
-        let mut all = vec![1; self.trials.model.channels.len()];
+        let mut all = self.trials.model.declared_depths();
         for (choice, depth) in self.choices.iter().zip(depths) {
             for channel in choice.channels.iter() {
                 all[*channel] = *depth;

@@ -71,14 +71,10 @@ pub fn needs_overtaking(
     }
 }
 
-fn unlimited(model: &TimingModel) -> Vec<usize> {
-    model.channels.iter().map(|channel| channel.depth.max(UNLIMITED)).collect()
-}
-
 /// Keeps the words of a run whose streams have no limit.
 fn recorder(model: &TimingModel) -> Live<'_> {
     let rules = Rules { overtakes: model.has_late_gets(), ..STRICT };
-    Live::new(Engine::new(model, &unlimited(model), rules, None), true)
+    Live::new(Engine::new(model, &model.deepened(UNLIMITED), rules, None), true)
 }
 
 impl<'run> Trials<'run> {
@@ -135,7 +131,9 @@ impl<'run> Trials<'run> {
         environment: &'run mut dyn Environment,
     ) -> Result<Self, Fault> {
         let overtakes = match &source {
-            Source::Scripts(scripts) => needs_overtaking(model, scripts, &unlimited(model), environment)?,
+            Source::Scripts(scripts) => {
+                needs_overtaking(model, scripts, &model.deepened(UNLIMITED), environment)?
+            }
             // A poll would see whether a pipeline has gone on, so here it must be the hardware's way.
             Source::Code(..) => true,
         };

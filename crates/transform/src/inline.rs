@@ -7,8 +7,47 @@
 //! y = f(x)                        y = result
 //! ```
 
-use alluvion_ir::{ArrayType, Builder, Function, Kind, Operation, Scalar, Type, Value, contains};
+use std::mem;
+
+use alluvion_dataflow::is_region;
+use alluvion_ir::analysis::operation_count;
+use alluvion_ir::{
+    ArrayType, Builder, Diagnostic, Function, Kind, Module, Operation, Scalar, Type, Value, contains, walk,
+};
 use rustc_hash::FxHashMap;
+
+/// Operations in one function of hardware, once calls are inlined and loops unrolled.
+pub const MAX_OPERATIONS: usize = 500_000;
+
+/// Leaves only the calls that start regions and their kernels.
+pub fn inline_all(module: &mut Module) -> Result<(), Diagnostic> {
+    let (mut whole, mut sizes) = (FxHashMap::<String, Function>::default(), FxHashMap::default());
+    for name in module.bottom_up() {
+        let function = &mut module.functions[&name];
+        if is_region(function) {
+            continue;
+        }
+        let mut total = operation_count(&function.body);
+        walk(&function.body, &mut |operation| {
+            if let Kind::Call { callee, .. } = &operation.kind {
+                total += sizes.get(callee).unwrap_or(&0);
+            }
+        });
+        if total > MAX_OPERATIONS {
+            let problem = format!(
+                "with its calls inlined, `{name}` has {total} operations, and hardware may have {MAX_OPERATIONS}"
+            );
+            return Err(Diagnostic::new("too-large", problem, &function.span.first_line()));
+        }
+        sizes.insert(name.clone(), total);
+        whole.insert(name, with_callees_inlined(mem::take(function), &whole));
+    }
+    for (name, function) in whole {
+        module.functions[&name] = function;
+    }
+    module.remove_unreachable();
+    Ok(())
+}
 
 /// The function with one exit, and with the bodies in `whole`, which have one too, in place of their calls.
 pub fn with_callees_inlined(mut function: Function, whole: &FxHashMap<String, Function>) -> Function {

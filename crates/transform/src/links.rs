@@ -1,5 +1,6 @@
 //! Which arrays of different functions are one memory: arguments and parameters, results, and globals.
 
+use alluvion_ir::storage::items_in_memory;
 use alluvion_ir::{Kind, Module, Substitution, Value, walk};
 use indexmap::IndexSet;
 use petgraph::unionfind::UnionFind;
@@ -38,6 +39,9 @@ impl Links {
                 let own = Member::Value(function.name.clone(), value);
                 edges.push([own, other].map(|member| members.insert_full(member).0));
             };
+            for (item, memory) in items_in_memory(function) {
+                link(item, Member::Value(function.name.clone(), memory));
+            }
             let mut variables = Substitution::default();
             walk(&function.body, &mut |operation| {
                 if let Kind::Call { callee, arguments } = &operation.kind {

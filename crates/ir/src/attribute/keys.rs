@@ -156,6 +156,12 @@ keys! {
         KEEPS_CALLS: () = "keeps_calls";
         /// On a region whose streams may lack an end, and whose depths a supervisor answers for.
         SUPERVISED: () = "supervised";
+        /// On a region whose streams are known to order its kernels' uses of the arrays that they share.
+        SYNCHRONISED: () = "synchronised";
+        /// On a stream call in hardware: it hands over memory, so no load or store may pass it.
+        FENCE: () = "fence";
+        /// On the declaration of a stream of arrays: the most items that exist at once, at its ends and between.
+        BUFFERS: i64 = "buffers";
         /// On a copy of a region that has the same processes and streams: the original's name.
         COPY_OF: String = "copy_of";
         /// On a stream call whose subscripts need no further check.

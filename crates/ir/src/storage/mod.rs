@@ -60,6 +60,23 @@ pub fn placements(function: &Function) -> Placements {
     placements
 }
 
+/// The items that lie in their stream's memory, each with the parameter that stands for that memory. Their calls
+/// are fences, and that parameter follows the stream's.
+pub fn items_in_memory(function: &Function) -> Vec<(Value, Value)> {
+    let mut items = Vec::new();
+    walk(&function.body, &mut |operation| {
+        if let Kind::Stream { stream, item, .. } = operation.kind
+            && operation.attributes.has(Key::FENCE)
+            && let Some(item) =
+                item.or(operation.results.first().copied()).filter(|item| function.values.is_array(*item))
+        {
+            let pair = function.parameters.windows(2).find(|pair| pair[0] == stream);
+            items.extend(pair.map(|pair| (item, pair[1])));
+        }
+    });
+    items
+}
+
 /// Such as `8 in blocks of 4 from %arg1; 6 whole`.
 impl fmt::Display for Placement {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {

@@ -1,8 +1,9 @@
 //! Instances of other functions' modules, and their wiring to this one's memories and streams.
 
 use super::ports::Connection;
+use super::streams::HeldBuffers;
 use super::{FunctionAssembler, FunctionModule, Request, SharedPort};
-use crate::circuit::{Binding, Launch, StepId};
+use crate::circuit::{BankId, Binding, Launch, StepId};
 use crate::netlist::{Expression, Signal};
 
 /// The instance being built.
@@ -67,14 +68,33 @@ impl FunctionAssembler<'_, '_> {
             wiring.connections.push((port, value.field(0, port.width, is_signed)));
         }
         for (port, number) in own.reads.iter().zip(first.reads..) {
-            let request = self.request_of(wiring, port.enable, port.address);
+            let mut request = self.request_of(wiring, port.enable, port.address);
+            self.choose_buffer(wiring, outer, &mut request);
             self.request(SharedPort::Read(outer, number), request);
             wiring.connections.push((port.data, self.bank(outer).reads[number].data.into()));
         }
         for (port, number) in own.writes.iter().zip(first.writes..) {
-            let request = self.request_of(wiring, port.enable, port.address.into_iter().chain([port.data]));
+            let mut request =
+                self.request_of(wiring, port.enable, port.address.into_iter().chain([port.data]));
+            self.choose_buffer(wiring, outer, &mut request);
             self.request(SharedPort::Write(outer, number), request);
         }
+    }
+
+    /// In a stream's memory, leads a request to the buffer that the instance holds.
+    fn choose_buffer(&self, wiring: &Wiring, bank: BankId, request: &mut Request) {
+        let storage = &self.circuit.storages[bank.storage];
+        let Some(buffers) = storage.buffers else { return };
+        let writes = wiring.callee.circuit.parameters.iter().zip(&wiring.launch.arguments).any(|pair| {
+            matches!(pair, (Binding::Stream(inner), Binding::Stream(outer))
+                if *outer == buffers.stream && wiring.callee.ports.streams[*inner].is_written)
+        });
+        let HeldBuffers { writer, reader } = self.streams[buffers.stream].held.expect("it has buffers");
+        let mut parts = [if writes { writer } else { reader }.into(), request.operands[0].clone()];
+        if buffers.bank_sizes(&storage.layout)[0] > storage.words() {
+            parts.reverse();
+        }
+        request.operands[0] = Expression::concatenate(parts);
     }
 
     fn connect_constants_and_streams(&mut self, Wiring { launch, callee, connections }: &mut Wiring) {

@@ -111,7 +111,7 @@ impl FunctionAssembler<'_, '_> {
         }
         let contents =
             (storage.home != Home::Local || writes.is_empty()).then(|| joined_contents(storage, fields));
-        let (part, size) = (self.design.part, storage.layout.bank_size());
+        let (part, size) = (self.design.part, storage.words());
         let usage = MemoryUse {
             width: width.into(),
             writes: writes.len() as u64,

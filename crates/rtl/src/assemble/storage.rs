@@ -6,7 +6,7 @@ use num_traits::Zero;
 use super::memories::MemoryBank;
 use super::ports::PortCount;
 use super::{FunctionAssembler, SharedPort, any_happens, selected_operand};
-use crate::circuit::{BankId, Home, Storage};
+use crate::circuit::{BankId, Buffers, Home, Storage};
 use crate::interface::{Bank, MemoryPort};
 use crate::netlist::{Direction, Expression, Item, Register, Signal};
 
@@ -43,6 +43,7 @@ impl FunctionAssembler<'_, '_> {
             bank.value = (count != PortCount::default()).then(|| self.builder.declare(stem, storage.width()));
             return bank;
         }
+        let address_width = storage.layout.address_width() + storage.buffers.map_or(0, Buffers::width);
         let mut port = |verb: &str, number: usize, data: Direction| {
             let wanted =
                 if number == 0 { format!("{stem}_{verb}") } else { format!("{stem}_{verb}{number}") };
@@ -56,8 +57,7 @@ impl FunctionAssembler<'_, '_> {
             };
             MemoryPort {
                 enable: signal("enable", 1, Direction::Output),
-                address: (!is_register)
-                    .then(|| signal("address", storage.layout.address_width(), Direction::Output)),
+                address: (!is_register).then(|| signal("address", address_width, Direction::Output)),
                 data: signal("data", storage.width(), data),
             }
         };

@@ -1,10 +1,10 @@
 //! The ends of streams, their queues, and host pipes as AXI4-Stream.
 
 use super::{FunctionAssembler, SharedPort};
-use crate::circuit::{Stream, StreamId};
+use crate::circuit::{Buffers, Stream, StreamId};
 use crate::interface::Pipe;
 use crate::netlist::Direction::{self, Input, Internal, Output};
-use crate::netlist::{Expression, Item, Signal, Template};
+use crate::netlist::{Arithmetic, Expression, Item, Signal, Template};
 use crate::part::{MemoryStyle, MemoryUse};
 
 /// The names of each end's signals, in the order of the fields of [`StreamEnd`].
@@ -20,11 +20,19 @@ pub struct StreamEnd {
     pub item: Signal,
 }
 
+/// Of a stream whose items lie in a memory: the number of the buffer that each end holds.
+#[derive(Clone, Copy)]
+pub struct HeldBuffers {
+    pub writer: Signal,
+    pub reader: Signal,
+}
+
 /// A stream whose queue is outside has only the ends that are used.
 pub struct StreamEnds {
     pub stem: String,
     pub put: Option<StreamEnd>,
     pub get: Option<StreamEnd>,
+    pub held: Option<HeldBuffers>,
     /// For a host pipe, the stem of its ports. It is chosen before any wire can take one of their names.
     pipe: Option<String>,
 }
@@ -58,7 +66,13 @@ impl FunctionAssembler<'_, '_> {
             let put = (is_local || used.is_written).then(|| end(PUT, Output));
             let get = (is_local || used.is_read).then(|| end(GET, Input));
             let pipe = stream.host_pipe.as_ref().map(|name| self.builder.names.fresh_stem(name, &PIPE));
-            self.streams.push(StreamEnds { stem, put, get, pipe });
+            let held = stream.buffers.map(|count| {
+                let width = Buffers { stream: id, count }.width();
+                let [writer, reader] =
+                    ["put", "get"].map(|end| self.builder.declare(&format!("{stem}_{end}_buffer"), width));
+                HeldBuffers { writer, reader }
+            });
+            self.streams.push(StreamEnds { stem, put, get, held, pipe });
         }
     }
 
@@ -83,6 +97,10 @@ impl FunctionAssembler<'_, '_> {
                     pipes.push(self.add_pipe(stem, stream, if host_writes { put } else { get }, host_writes));
                 }
                 self.add_queue(id, depth, put, get);
+                if let Some((held, count)) = self.streams[id].held.zip(stream.buffers) {
+                    self.count_buffers(held.writer, put, 0, count);
+                    self.count_buffers(held.reader, get, count - 1, count);
+                }
             }
         }
         pipes
@@ -112,6 +130,15 @@ impl FunctionAssembler<'_, '_> {
             MemoryUse::plain(width, depth, false).form(self.design.part).style == MemoryStyle::Block;
         let template = Template::Queue { width, depth, is_in_block };
         self.builder.template_instance(&self.streams[id].stem, &module, template, ports);
+    }
+
+    /// Each call takes its end on to the next buffer.
+    fn count_buffers(&mut self, held: Signal, end: StreamEnd, first: usize, count: usize) {
+        let number = |number: usize| Expression::constant(number, held.width);
+        let following = Expression::arithmetic(Arithmetic::Add, false, held.into(), number(1));
+        let next = Expression::select(held.equals(count - 1), number(0), following);
+        self.builder
+            .register(held, [(self.reset | self.start, number(first)), (end.asks & end.allows, next)]);
     }
 
     /// Joins the host's end of a queue to ports.

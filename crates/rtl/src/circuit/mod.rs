@@ -15,7 +15,7 @@ use alluvion_ir::{BigInt, Span, StreamAction};
 use cranelift_entity::{PrimaryMap, entity_impl};
 pub use graph::{Graph, Literal, Node, NodeId, Operator};
 use rustc_hash::FxHashSet;
-pub use storage::{BankId, Home, Storage, StorageId};
+pub use storage::{BankId, Buffers, Home, Storage, StorageId};
 pub use trim::EVERYTHING;
 pub use unit::{Unit, UnitId, UnitOperation, UnitSignature, Units};
 pub use wiring::is_linear;
@@ -53,6 +53,8 @@ pub struct Stream {
     pub width: u32,
     /// `None` for a parameter, whose queue is outside.
     pub depth: Option<usize>,
+    /// If its items lie in a memory and not in its queue: how many that holds.
+    pub buffers: Option<usize>,
     pub host_pipe: Option<String>,
     pub packet_data_width: Option<u32>,
     pub span: Span,

@@ -7,6 +7,7 @@ use alluvion_ir::storage::{BankLayout, BankPorts, Memory, Resource};
 use alluvion_ir::{BigInt, Scalar, Span};
 use cranelift_entity::entity_impl;
 
+use super::StreamId;
 use crate::part::{MemoryStyle, MemoryUse};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -38,6 +39,31 @@ pub struct Storage {
     pub max_copies: usize,
     /// For an array of open size, the storage that holds its first extent.
     pub length: Option<StorageId>,
+    pub buffers: Option<Buffers>,
+}
+
+/// Of the memory that holds a stream's items: each bank has room for `count` of them. A kernel sees only the one
+/// that it is filling, or that it got last.
+#[derive(Clone, Copy)]
+pub struct Buffers {
+    pub stream: StreamId,
+    pub count: usize,
+}
+
+impl Buffers {
+    /// The bits of a buffer's number.
+    pub fn width(self) -> u32 {
+        self.count.next_power_of_two().ilog2()
+    }
+
+    /// A buffer's number is joined to an address, so that no adder is needed. This gives the words of a bank with
+    /// the number in the high bits, and with it in the low bits.
+    pub fn bank_sizes(self, layout: &BankLayout) -> [usize; 2] {
+        [
+            ((self.count - 1) << layout.address_width()) + layout.bank_size(),
+            layout.bank_size() << self.width(),
+        ]
+    }
 }
 
 #[derive(Clone, PartialEq)]
@@ -60,6 +86,12 @@ impl Storage {
 
     pub fn is_constant(&self) -> bool {
         matches!(self.home, Home::Global { constant: true, .. })
+    }
+
+    /// The words of one bank's memory.
+    pub fn words(&self) -> usize {
+        let sizes = self.buffers.map(|buffers| buffers.bank_sizes(&self.layout));
+        sizes.map_or(self.layout.bank_size(), |[high, low]| high.min(low))
     }
 
     /// The read ports of all the copies of one bank.
@@ -91,7 +123,7 @@ impl Storage {
             Resource::DistributedRam => Some(MemoryStyle::Distributed),
             _ => None,
         };
-        MemoryUse { style, ..MemoryUse::plain(self.width(), self.layout.bank_size(), self.is_constant()) }
+        MemoryUse { style, ..MemoryUse::plain(self.width(), self.words(), self.is_constant()) }
     }
 
     /// What an element holds before anything writes it, by its number in row-major order.

@@ -3,14 +3,17 @@
 use std::{mem, slice};
 
 use alluvion_ir::analysis::{Interval, jumps_out};
-use alluvion_ir::{Affine, Binary, Block, Key, Kind, Loop, Operation, Span, Type, Value};
+use alluvion_ir::{Affine, Binary, Block, Key, Kind, Loop, Operation, Span, Type, Value, contains};
+use alluvion_transform::loops::element_of;
 use cranelift_entity::EntityRef;
 use num_traits::ToPrimitive;
 
 use super::datapath::OpenStep;
 use super::{Location, Lowering};
-use crate::circuit::{BankId, Binding, Home, Launch, NodeId, Operator, PipelinedLoop, StepId, StepLogic};
-use crate::prepared::{FLATTEN, LOOP_NAMES, REMEDIES, first_banks, is_straight};
+use crate::circuit::{
+    BankId, Binding, Buffers, Home, Launch, NodeId, Operator, PipelinedLoop, StepId, StepLogic,
+};
+use crate::prepared::{FLATTEN, LOOP_NAMES, REMEDIES, first_banks, is_fence, is_straight};
 use crate::timing::Step;
 
 /// What a loop is taken to run for, where its bounds do not say.
@@ -63,7 +66,8 @@ impl Lowering<'_> {
             let statement = slice::from_ref(&operation);
             if self.takes_no_step(&operation) {
                 self.declaration(&operation);
-            } else if is_straight(statement) && !jumps_out(statement) {
+            } else if is_fence(&operation) || is_straight(statement) && !jumps_out(statement) {
+                self.keep_fences_apart(&operation);
                 self.open(&mut marked, &span);
                 self.statement(&operation);
             } else if let Kind::Call { .. } = operation.kind {
@@ -84,6 +88,17 @@ impl Lowering<'_> {
             marked.push(operation);
         }
         marked
+    }
+
+    /// Ends the open step if this statement would put a fence and an access into it together.
+    fn keep_fences_apart(&mut self, statement: &Operation) {
+        let fences = is_fence(statement);
+        let accesses = contains(slice::from_ref(statement), |operation| element_of(operation).is_some());
+        if fences && self.open.has_access || accesses && self.open.has_fence {
+            self.close();
+        }
+        self.open.has_fence |= fences;
+        self.open.has_access |= accesses;
     }
 
     fn structure(&mut self, operation: &mut Operation, marked: &mut Block, span: &Span) {
@@ -354,7 +369,14 @@ impl Lowering<'_> {
                 }
             }
         };
-        let arguments = arguments.iter().enumerate().map(&mut bind).collect();
+        let arguments: Vec<_> = arguments.iter().enumerate().map(&mut bind).collect();
+        for pair in arguments.windows(2) {
+            if let &[Binding::Stream(stream), Binding::Storage(memory, _)] = pair
+                && let Some(count) = self.circuit.streams[stream].buffers
+            {
+                self.circuit.storages[memory].buffers = Some(Buffers { stream, count });
+            }
+        }
         let name = call.attributes.get(Key::INSTANCE).unwrap_or(callee).to_owned();
         self.step().launches.push(Launch { name, callee: callee.clone(), arguments });
     }

@@ -36,6 +36,9 @@ pub struct OpenStep {
     pub lanes: Option<usize>,
     /// How many loads and stores of its text have been lowered.
     pub accesses_seen: usize,
+    /// Straight code holds fences, or loads and stores, but never both.
+    pub has_fence: bool,
+    pub has_access: bool,
 }
 
 /// Whether a block was left early, and whether by a `break`.
@@ -143,6 +146,7 @@ impl Lowering<'_> {
 
     pub(super) fn declaration(&mut self, operation: &Operation) {
         let storage = match &operation.kind {
+            Kind::Allocate { .. } if self.facts.items_in_memory.contains_key(&operation.result()) => return,
             Kind::Allocate { .. } => self.declare(operation.result(), Home::Local),
             Kind::Global(name) => self.declare_global(operation.result(), name),
             Kind::StreamConstruct => return self.declare_stream(operation),
@@ -322,6 +326,13 @@ impl Lowering<'_> {
 
     fn call(&mut self, action: StreamAction, stream: Value, item: Option<Value>, results: &[Value]) {
         let (position, element) = (self.stream(stream), self.values.scalar(stream).raw());
+        if item.iter().chain(results).any(|item| self.facts.items_in_memory.contains_key(item)) {
+            // The item stays where it is, and the queue only counts.
+            self.circuit.streams[position].width = 1;
+            let token = item.map(|_| self.graph().constant(0));
+            self.guarded(Operator::StreamCall(position, action), &[], token.as_slice(), Interval::new(0, 1));
+            return;
+        }
         let item = item.map(|item| {
             if !self.values.is_array(item) {
                 return self.node(item);

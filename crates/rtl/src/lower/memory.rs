@@ -239,8 +239,9 @@ impl Lowering<'_> {
 
     fn note_register_access(&mut self, array: Value, written: &[Affine], writes: bool) {
         let is_steered = written.iter().any(|index| index.as_constant().is_none());
-        let access = is_steered.then(|| self.access(array, written, writes));
-        self.open.register_accesses.entry(self.storages[&array]).or_default().push(access);
+        let (access, storage) =
+            (is_steered.then(|| self.access(array, written, writes)), self.storage(array));
+        self.open.register_accesses.entry(storage).or_default().push(access);
     }
 
     fn access(&mut self, array: Value, written: &[Affine], writes: bool) -> Access {
@@ -264,7 +265,7 @@ impl Lowering<'_> {
         (indices, element, nodes): (Vec<Affine>, NodeId, Vec<(usize, NodeId)>),
     ) {
         let access = self.access(array, written, writes);
-        let storage = self.storages[&array];
+        let storage = self.storage(array);
         self.open.accessed.insert((storage, indices.clone()));
         let touch = RecordedAccess { access, indices, guard: self.open.guard.clone(), element, nodes };
         self.open.accesses.entry(storage).or_default().push(touch);

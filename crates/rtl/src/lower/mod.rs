@@ -13,7 +13,7 @@ mod registers;
 use std::mem;
 
 use alluvion_ir::analysis::{Guards, Interval, Ranges};
-use alluvion_ir::storage::{BankLayout, Placement, Placements, placements};
+use alluvion_ir::storage::{BankLayout, Placement, Placements, items_in_memory, placements};
 use alluvion_ir::{
     ArrayType, BigInt, Block, Function, Global, HostPipe, Key, Operation, Scalar, Span, Type, Value, Values,
     walk,
@@ -29,6 +29,8 @@ pub struct Facts {
     pub ranges: Ranges,
     pub guards: Guards,
     pub placements: Placements,
+    /// For each item that lies in its stream's memory, the parameter for that memory.
+    items_in_memory: FxHashMap<Value, Value>,
     /// The parameters that say where a window starts.
     origins: Vec<Value>,
     pub is_region: bool,
@@ -45,6 +47,7 @@ impl Facts {
             ranges: Ranges::new(function),
             guards: Guards::new(function),
             placements,
+            items_in_memory: items_in_memory(function).into_iter().collect(),
             is_region: alluvion_dataflow::is_region(function),
             polls,
         }
@@ -186,6 +189,7 @@ impl<'function> Lowering<'function> {
             length,
             ports,
             max_copies: 1,
+            buffers: None,
         })
     }
 
@@ -198,6 +202,7 @@ impl<'function> Lowering<'function> {
 
     /// An array's storage. One that this code does not declare is outside.
     fn storage(&mut self, array: Value) -> StorageId {
+        let array = self.facts.items_in_memory.get(&array).copied().unwrap_or(array);
         self.storages.get(&array).copied().unwrap_or_else(|| self.declare(array, Home::Outside))
     }
 
@@ -233,8 +238,9 @@ impl<'function> Lowering<'function> {
             let item = ArrayType::new(stream_type.item.element(), stream_type.item.shape());
             self.circuit.streams.push(Stream {
                 name: self.values.name(stream).to_owned(),
-                width: item.element.width() * item.count() as u32,
+                width: item.element.width().saturating_mul(item.count() as u32),
                 depth: None,
+                buffers: None,
                 host_pipe: None,
                 packet_data_width: None,
                 span: Span::default(),
@@ -247,6 +253,10 @@ impl<'function> Lowering<'function> {
         let stream = &mut self.circuit.streams[position];
         stream.span = operation.span.clone();
         stream.depth = Some(alluvion_dataflow::depth_of(operation, self.values));
+        stream.buffers = operation.attributes.get(Key::BUFFERS).map(|count| count as usize);
+        if stream.buffers.is_some() {
+            stream.width = 1;
+        }
         stream.host_pipe = operation.attributes.get(Key::HOST_PIPE).map(str::to_owned);
     }
 }

@@ -7,7 +7,7 @@
 
 use alluvion_dataflow::{is_region, launches};
 use alluvion_ir::analysis::Ranges;
-use alluvion_ir::storage::{BankLayout, Partition, Placement, Placements, Split};
+use alluvion_ir::storage::{BankLayout, Partition, Placement, Placements, Split, items_in_memory};
 use alluvion_ir::{ArrayType, DirectiveKind, Function, Kind, Module, Value, walk};
 use alluvion_transform::links::{Links, Member, Through};
 use indexmap::IndexMap;
@@ -15,7 +15,7 @@ use num_traits::ToPrimitive;
 use rustc_hash::FxHashMap;
 
 use super::limits::MAX_BANKS;
-use crate::prepared::common_stride;
+use crate::prepared::{common_stride, is_fence};
 
 /// Whether an array has addresses, and is not made of registers.
 pub fn is_memory(placements: &Placements, array: Value, array_type: &ArrayType) -> bool {
@@ -111,7 +111,7 @@ pub type ModulePlacements = FxHashMap<String, Placements>;
 /// Why an axis should be split. The first reason wins.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Reason {
-    /// A stream's items are registers.
+    /// A stream's items are registers, unless they lie in its memory.
     Item,
     Partition,
     /// It gives the kernels of a region ports of their own.
@@ -126,7 +126,7 @@ pub fn choose_layouts(module: &Module) -> ModulePlacements {
         let (name, shape) =
             (function.name.as_str(), |array: Value| function.values[array].value_type.shape());
         walk(&function.body, &mut |operation| match &operation.kind {
-            Kind::Stream { item, .. } => {
+            Kind::Stream { item, .. } if !is_fence(operation) => {
                 for &array in
                     item.iter().chain(&operation.results).filter(|item| function.values.is_array(**item))
                 {
@@ -175,6 +175,13 @@ pub fn choose_layouts(module: &Module) -> ModulePlacements {
             if let Member::Value(function, array) = member {
                 layouts.entry(function).or_default().insert(array, Placement::new(layout.clone()));
             }
+        }
+    }
+    // Such an item must keep the layout of its memory, so no later pass may divide it.
+    for function in module.functions.values() {
+        for (item, _) in items_in_memory(function) {
+            let whole = Placement::new(BankLayout::whole(&function.values.array(item).shape));
+            layouts.entry(function.name.clone()).or_default().entry(item).or_insert(whole);
         }
     }
     layouts

@@ -1,15 +1,14 @@
 //! What hardware cannot be made of.
 
 use alluvion_ir::analysis::Ranges;
-use alluvion_ir::{Binary, Diagnostic, External, Function, Kind, Module, Operation, Type, walk};
+use alluvion_ir::{Binary, Diagnostic, External, Function, Key, Kind, Module, Operation, Type, walk};
+pub use alluvion_transform::inline::MAX_OPERATIONS;
 
 use super::banks::ModulePlacements;
 
-/// Operations in one function, once calls are inlined and loops unrolled.
-pub const MAX_OPERATIONS: usize = 500_000;
 /// Of one array. A subscript that is not constant makes logic for each.
 pub const MAX_BANKS: usize = 1 << 16;
-const MAX_ITEM_BITS: usize = 1 << 16;
+pub const MAX_ITEM_BITS: usize = 1 << 16;
 /// Of a product or a quotient, whose circuit grows with the square of its bits.
 const MAX_OPERATOR_BITS: u32 = 4096;
 /// Of a divider by a variable. Its pipeline's registers grow with the cube of its bits, and more.
@@ -48,8 +47,10 @@ pub fn refuse_large_items(module: &Module) -> Result<(), Diagnostic> {
         let bits = stream.item.shape().iter().product::<usize>() * stream.item.element().width() as usize;
         let problem =
             format!("an item of this stream has {bits} bits, and one wire may have {MAX_ITEM_BITS}");
-        (bits > MAX_ITEM_BITS)
-            .then(|| Diagnostic::new("too-large", problem, &operation.span).help("send it a row at a time"))
+        let help =
+            "send it a row at a time; an item that is never polled or made registers can be of any size";
+        (bits > MAX_ITEM_BITS && !operation.attributes.has(Key::BUFFERS))
+            .then(|| Diagnostic::new("too-large", problem, &operation.span).help(help))
     })
 }
 

@@ -11,6 +11,7 @@ mod flatten;
 mod instances;
 mod interchange;
 mod irregular;
+mod items;
 mod limits;
 mod line_buffers;
 mod memories;
@@ -28,8 +29,9 @@ mod unroll;
 mod updates;
 
 use alluvion_ir::storage::placements;
-use alluvion_ir::{Diagnostic, Kind, Module, walk_blocks_mut};
+use alluvion_ir::{Diagnostic, Kind, Module};
 use alluvion_transform::passes::{self, Catalogue, Pass, Requirement};
+use alluvion_transform::{safety, schedule};
 
 use crate::estimate::Estimator;
 use crate::options::Options;
@@ -42,16 +44,20 @@ const PIPELINE: &[Pass<Build>] = &[
     Pass::UNROLL_PARALLEL_LOOPS,
     Pass::MAKE_STREAMS,
     Pass::EXPAND_INSTANCES,
-    Pass::on_module("detach-depths", "keep a stream's depth only on its declaration", depths::detach_depths)
-        .requires(&[Requirement::NO_STREAM_ARRAYS]),
     DROP_CHECKS,
     Pass::DROP_FILLS,
     Pass::LOWER_RESULTS,
+    Pass::new("overlap-stages", "make kernels of the stages that `dataflow` asks to overlap", overlap_stages)
+        .requires(&[Requirement::NO_RESULTS]),
+    Pass::on_module("detach-depths", "keep a stream's depth only on its declaration", depths::detach_depths)
+        .requires(&[Requirement::NO_STREAM_ARRAYS]),
     Pass::new("inline-all", "inline every call that starts no kernel", |module, _| calls::inline_all(module))
         .requires(&[Requirement::NO_RESULTS]),
     Pass::on_module("lift-state", "pass all state down from the top function", state::state_to_parameters),
     Pass::on_module("close-open-sizes", "copy a kernel for each size of array", sizes::close_open_sizes),
     Pass::SIMPLIFY,
+    Pass::on_module("place-large-items", "keep streams' large items in memory", items::place_large_items)
+        .requires(&[Requirement::NO_STREAM_ARRAYS, Requirement::NO_RESULTS, Requirement::NO_PLAIN_CALLS]),
     Pass::new("refuse-large-items", "refuse items too wide for a wire", |module, _| {
         limits::refuse_large_items(module)
     }),
@@ -224,13 +230,19 @@ pub fn add_passes(catalogue: &mut Catalogue) {
 /// Hardware neither prints nor checks. Where time decides values, only this program can tell the timed
 /// simulator what to print and when to fail, so there they stay, and the lowering passes over them.
 fn drop_checks(module: &mut Module, build: &mut Build) -> Result<(), Diagnostic> {
-    if build.still_polls(module) {
-        return Ok(());
+    if !build.still_polls(module) {
+        safety::drop_checks(module);
     }
-    for function in module.functions.values_mut() {
-        walk_blocks_mut(&mut function.body, &mut |block| {
-            block.retain(|operation| !matches!(operation.kind, Kind::Assert { .. } | Kind::Print { .. }))
-        });
+    Ok(())
+}
+
+fn overlap_stages(module: &mut Module, build: &mut Build) -> Result<(), Diagnostic> {
+    for overlap in schedule::overlap_stages(module)? {
+        let Some(Ok(detail) | Err(detail)) = overlap.verdict else { continue };
+        let subject =
+            overlap.loop_name.map_or(format!("`{}`", overlap.function), |name| format!("loop `{name}`"));
+        let note = format!("in {subject}, {detail}");
+        build.remarks.push(Diagnostic::remark("dataflow", note, &overlap.span.first_line()));
     }
     Ok(())
 }

@@ -17,7 +17,7 @@ use indexmap::IndexMap;
 use super::parsers::{items_taken, parsed_streams};
 use crate::estimate::{Estimator, Nest, NestEstimate};
 use crate::lower::Facts;
-use crate::prepared::{FLATTEN, is_straight};
+use crate::prepared::{FLATTEN, is_fence, is_straight};
 
 /// A nest with more operations is left as it is, because each candidate is scheduled afresh.
 pub const MAX_SHAPED: usize = 20_000;
@@ -94,7 +94,7 @@ impl Shaper<'_> {
         }
         let can_shape = matches!(operation.kind, Kind::For(_) | Kind::While { .. })
             && operation_count(statement) <= MAX_SHAPED
-            && !contains(statement, |inner| matches!(inner.kind, Kind::Call { .. }));
+            && !contains(statement, |inner| matches!(inner.kind, Kind::Call { .. }) || is_fence(inner));
         let is_innermost = operation.blocks().all(|body| is_straight(body));
         if can_shape && is_innermost && operation.as_loop().is_some() {
             return self.promote(operation);

@@ -111,7 +111,7 @@ impl Simulator {
             Ok::<_, Fault>(run.and_then(|(run, deadlock)| deadlock.is_none().then_some(run)))
         };
         let deep = DEEP.min(DEEP_TOGETHER / declared.len().max(1));
-        let depths: Vec<_> = declared.iter().map(|depth| deep.max(*depth)).collect();
+        let depths = self.model.deepened(deep);
         let mut deep_run = if declared.is_empty() { None } else { finishing(&depths, environment)? };
 
         let is_better = |run: &TimedRun| {

@@ -54,7 +54,7 @@ pub use fuse::{fuse, fuse_neighbours};
 pub use legality::{Checker, Floats, Obstacle, Result};
 pub use nest::Nest;
 pub use permute::permute;
-pub use privatize::privatize;
+pub use privatize::{declare_temporaries_inside, privatize};
 pub use promote::Promotion;
 pub use reassociate::reassociate;
 pub use strip_mine::{normalize, normalize_as, split, strip_mine};
@@ -62,4 +62,4 @@ pub use tree::{
     Path, bounds, can_run_anywhere, early_exit, element_mut, element_of, has_loops, is_return, loop_mut,
     loop_of, only_computes, perfect_nest, slice_for, uses_any, written_in,
 };
-pub use unroll::{copy_iteration, unroll_by, unroll_completely, unrolled_extent};
+pub use unroll::{copy_iteration, unroll_by, unroll_completely, unrolled_counters, unrolled_extent};

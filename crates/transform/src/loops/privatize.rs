@@ -9,9 +9,11 @@
 //! ```
 
 use alluvion_ir::analysis::free_values;
-use alluvion_ir::{Block, Kind, Operation, Span, Value, Values, walk, walk_blocks_mut};
+use alluvion_ir::{Block, Function, Kind, Operation, Span, Value, Values, walk, walk_blocks_mut};
+use rustc_hash::FxHashMap;
 
-use super::{Extent, Nest, contains, overwrites, substitute_all};
+use super::{Extent, Nest, Path, contains, declaration, loop_mut, loop_of, overwrites, substitute_all};
+use crate::safety::is_overwritten;
 
 /// Privatises the temporaries that the nest declares and that its statements at `positions` use.
 /// Says whether any moved.
@@ -43,6 +45,51 @@ pub fn privatize(nest: &mut Nest, positions: &[usize]) -> bool {
         });
     }
     moved
+}
+
+/// Moves into one loop the declaration of each array that only it uses, and that each trip writes before it
+/// reads. Their directives go with them.
+pub fn declare_temporaries_inside(function: &mut Function, counter: Value) {
+    let body = &loop_of(Path::to_loop(&function.body, counter).operation(&function.body)).body;
+    let count_uses = |block: &[Operation]| {
+        let mut counts = FxHashMap::<Value, usize>::default();
+        walk(block, &mut |operation| {
+            if !matches!(operation.kind, Kind::Directive { .. }) {
+                for operand in operation.operands() {
+                    *counts.entry(operand).or_default() += 1;
+                }
+            }
+        });
+        counts
+    };
+    let (inside, everywhere) = (count_uses(body), count_uses(&function.body));
+    let (free, mut temporaries) = (free_values(body), Vec::new());
+    walk(&function.body, &mut |operation| {
+        if let (Kind::Allocate { .. }, &[array]) = (&operation.kind, &operation.results[..])
+            && free.contains(&array)
+            && everywhere.get(&array) == inside.get(&array)
+            && is_overwritten(body, array, &function.values.array(array).shape)
+        {
+            temporaries.push(array);
+        }
+    });
+    let (mut declarations, mut directives) = (Block::new(), Block::new());
+    walk_blocks_mut(&mut function.body, &mut |block| {
+        block.retain(|operation| {
+            match operation.kind {
+                Kind::Allocate { .. } if temporaries.contains(&operation.result()) => {
+                    declarations.push(declaration(operation.result(), &operation.span))
+                }
+                Kind::Directive { array, .. } if temporaries.contains(&array) => {
+                    directives.push(operation.clone())
+                }
+                _ => return true,
+            }
+            false
+        })
+    });
+    let marked = Path::to_loop(&function.body, counter).operation_mut(&mut function.body);
+    loop_mut(marked).body.splice(0..0, declarations.into_iter().chain(directives));
 }
 
 fn uses(block: &[Operation], array: Value) -> bool {

@@ -11,10 +11,11 @@ use std::{mem, slice};
 
 use alluvion_ir::analysis::Ranges;
 use alluvion_ir::{
-    Affine, Binary, Block, Builder, Kind, Loop, Operation, Predicate, Scalar, Substitution, Values,
-    clone_block, has_jump, substitute_counter,
+    Affine, Binary, Block, Builder, Key, Kind, Loop, Operation, Predicate, Scalar, Substitution, Unroll,
+    Value, Values, clone_block, has_jump, substitute_counter,
 };
 use num_traits::ToPrimitive;
+use rustc_hash::FxHashMap;
 
 use super::strip_mine::{break_if, count_strides, record_breaks};
 
@@ -23,6 +24,27 @@ pub fn copy_iteration(counted: &Loop, position: &Affine, values: &mut Values) ->
     let mut copy = clone_block(&counted.body, None, values, &mut Substitution::default());
     substitute_counter(&mut copy, values, counted.counter, position);
     copy
+}
+
+/// For each loop of the block that hardware is asked to unroll, the copies of its body.
+pub fn unrolled_counters(block: &[Operation]) -> FxHashMap<Value, u64> {
+    fn visit(block: &[Operation], is_pipelined: bool, found: &mut FxHashMap<Value, u64>) {
+        for operation in block {
+            if let Some(counted) = operation.as_loop() {
+                let copies = match operation.attributes.get(Key::UNROLL) {
+                    Some(Unroll::By(factor)) if !is_pipelined => Some(factor as u64),
+                    request => counted.trip_count().filter(|_| is_pipelined || request.is_some()),
+                };
+                found.extend(copies.map(|copies| (counted.counter, copies.max(1))));
+            }
+            for inner in operation.blocks() {
+                visit(inner, is_pipelined || operation.attributes.has(Key::PIPELINE), found);
+            }
+        }
+    }
+    let mut found = FxHashMap::default();
+    visit(block, false, &mut found);
+    found
 }
 
 /// Where the copies of a completely unrolled loop start, and how many cover every run of it.

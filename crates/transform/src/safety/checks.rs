@@ -250,3 +250,12 @@ impl Checker {
         })
     }
 }
+
+/// Drops every assertion and print, as hardware does.
+pub fn drop_checks(module: &mut Module) {
+    for function in module.functions.values_mut() {
+        alluvion_ir::walk_blocks_mut(&mut function.body, &mut |block| {
+            block.retain(|operation| !matches!(operation.kind, Kind::Assert { .. } | Kind::Print { .. }))
+        });
+    }
+}

@@ -4,5 +4,5 @@ mod checks;
 mod fills;
 
 pub(crate) use checks::check_subscripts;
-pub use checks::insert_checks;
+pub use checks::{drop_checks, insert_checks};
 pub use fills::{drop_needless_fills, is_overwritten, overwritten_parameters, sink_fills, write_out_fills};

@@ -27,6 +27,7 @@ use edit::Editor;
 pub use names::{ArrayName, LoopName, bands, function as function_named};
 pub use passes::innermost::pipeline_innermost_loops;
 pub use passes::io_buffers::{Movement, argument_directions, buffer_arguments, buffer_chosen_arguments};
+pub use passes::overlap::overlap_stages;
 pub use passes::parallel::unroll_parallel_loops;
 pub use passes::streams::make_streams;
 pub use primitives::to::Destination;

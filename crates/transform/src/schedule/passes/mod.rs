@@ -2,5 +2,6 @@
 
 pub(super) mod innermost;
 pub(super) mod io_buffers;
+pub(super) mod overlap;
 pub(super) mod parallel;
 pub(super) mod streams;

@@ -2,13 +2,16 @@
 
 use std::slice;
 
-use alluvion_ir::analysis::{Access, Context};
-use alluvion_ir::{Key, Kind, Module, Operation, Value, walk};
+use alluvion_dataflow::{is_region, launches};
+use alluvion_ir::analysis::Access;
+use alluvion_ir::{Diagnostic, Function, Key, Kind, Module, Operation, Span, Value, contains, walk};
 use rustc_hash::FxHashMap;
 
-use crate::loops::text::describe;
-use crate::loops::{Analysis, Conflict, conflicts, loop_of};
-use crate::schedule::passes::parallel::{MarkedLoop, for_each_marked_loop};
+use crate::loops::loop_of;
+use crate::lower::results_to_parameters;
+use crate::safety::{drop_checks, drop_needless_fills};
+use crate::schedule::passes::overlap::{Overlap, Verdict, overlap_stages};
+use crate::schedule::passes::parallel::{MarkedLoop, for_each_marked_loop, unroll_parallel_loops};
 use crate::schedule::passes::streams::{Outcome, make_streams};
 
 pub struct RequestReport {
@@ -23,13 +26,11 @@ pub struct RequestReport {
     pub detail: String,
 }
 
-/// What is achieved, or else what is in the way.
-type Verdict = std::result::Result<String, String>;
-
 pub fn requests(module: &Module) -> Vec<RequestReport> {
     let mut requests = Vec::new();
     let mut streamed = module.clone();
     let outcomes = make_streams(&mut streamed);
+    let overlaps = overlaps_in_hardware(&streamed);
     for function in module.functions.values() {
         let mut add = |counter, subject: &str, primitive, verdict: Verdict| {
             let achieved = verdict.is_ok();
@@ -48,13 +49,12 @@ pub fn requests(module: &Module) -> Vec<RequestReport> {
         }
         if function.attributes.has(Key::DATAFLOW) {
             let divided = streamed.functions.get(&function.name).unwrap_or(function);
-            let analysis = Analysis::through_calls(&streamed, &divided.values, &divided.body);
-            add(
-                None,
-                &function.name,
-                "dataflow",
-                stages(&analysis, &divided.body, &analysis.body, &Context::default()),
-            );
+            let verdict = match launches(divided).count() {
+                _ if !is_region(divided) => overlap(&overlaps, function, None, &function.span),
+                ..=1 => Err("there is only one stage".into()),
+                count => Ok(format!("{count} stages run at once")),
+            };
+            add(None, &function.name, "dataflow", verdict);
         }
         let asks = |operation: &Operation| {
             operation.attributes.has(Key::PARALLEL)
@@ -73,7 +73,8 @@ pub fn requests(module: &Module) -> Vec<RequestReport> {
                 add("pipeline", pipeline(&marked));
             }
             if attributes.has(Key::DATAFLOW) {
-                add("dataflow", stages(marked.analysis, &counted.body, marked.body, &marked.context));
+                let name = function.values.name(counted.counter);
+                add("dataflow", overlap(&overlaps, function, Some(name), &marked.operation.span));
             }
         });
     }
@@ -143,28 +144,35 @@ fn is_computed_from(body: &[Operation], write: &Access, read: &Access) -> bool {
     reached.get(&stored) == Some(&true)
 }
 
-/// Whether the loops and calls of a block can all run at once. `analysed` is the analysis's copy of it.
-fn stages(analysis: &Analysis, block: &[Operation], analysed: &[Operation], context: &Context) -> Verdict {
-    let is_stage = |operation: &Operation| {
-        matches!(operation.kind, Kind::For(_) | Kind::While { .. } | Kind::Call { .. })
+/// Takes a copy through the steps that the SystemVerilog targets take.
+fn overlaps_in_hardware(module: &Module) -> Result<Vec<Overlap>, Diagnostic> {
+    let asks = |function: &Function| {
+        function.attributes.has(Key::DATAFLOW) && !is_region(function)
+            || contains(&function.body, |operation| operation.attributes.has(Key::DATAFLOW))
     };
-    let count = block.iter().filter(|operation| is_stage(operation)).count();
-    if count < 2 {
-        return Err("there is only one stage".into());
+    if !module.functions.values().any(asks) {
+        return Ok(Vec::new());
     }
-    let accesses = analysis.accesses(analysed, context);
-    let waits = |conflict: &Conflict| {
-        let [first, second] = conflict.map(|access| access.statement);
-        first < second
-            && is_stage(&block[first])
-            && is_stage(&block[second])
-            && analysis.solver().may_meet(*conflict, context.loops.len())
-    };
-    match conflicts(&accesses, &accesses).find(waits) {
-        Some(conflict) => Err(format!(
-            "of {count} stages one waits for another, because {}",
-            describe(conflict, &analysis.values)
-        )),
-        None => Ok(format!("{count} stages run at once")),
+    let mut module = module.clone();
+    unroll_parallel_loops(&mut module);
+    if !module.polls() {
+        drop_checks(&mut module);
     }
+    drop_needless_fills(&mut module);
+    results_to_parameters(&mut module);
+    overlap_stages(&mut module)
+}
+
+fn overlap(
+    overlaps: &Result<Vec<Overlap>, Diagnostic>,
+    function: &Function,
+    loop_name: Option<&str>,
+    span: &Span,
+) -> Verdict {
+    let overlaps = overlaps.as_ref().map_err(|refusal| refusal.message().to_owned())?;
+    let is_same =
+        |each: &&Overlap| each.loop_name.as_deref() == loop_name && each.span.range() == span.range();
+    // `to` may have moved a loop to a function of its own.
+    let found = overlaps.iter().filter(is_same).min_by_key(|each| each.function != function.name);
+    found.and_then(|each| each.verdict.clone()).unwrap_or(Err("its stages never run".into()))
 }

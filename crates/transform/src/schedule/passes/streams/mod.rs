@@ -8,7 +8,7 @@
 mod channels;
 mod processes;
 mod slices;
-mod trace;
+pub mod trace;
 
 use std::mem;
 

@@ -19,6 +19,8 @@ class StageWriter:
         self.rows, self.columns = self.pick.choice(SHAPES)
         self.shape = f"{self.rows}, {self.columns}"
         self.is_loop = self.pick.random() < 0.5
+        # Without care, most long programs have some stages that must take turns.
+        self.is_tidy = self.pick.random() < 0.4
         self.trip = "t" if self.is_loop else "1"
         self.arrays, self.numbers = [], ["gain"]
         self.outside, self.body, self.helpers, self.schedule = [], [], [], []
@@ -38,14 +40,14 @@ class StageWriter:
 
     def element(self, i, j):
         chance = self.pick.random()
-        if self.arrays and chance < 0.85:
+        if self.arrays and (chance < 0.85 or self.is_tidy):
             array = self.arrays[-1] if chance < 0.6 else self.pick.choice(self.arrays)
             return f"{array}[{self.position(i, j)}]"
         trip = self.trip if chance < 0.97 else f"({self.trip} + 3) % {TRIPS}"
         return f"{self.pick.choice('AAAC')}[{trip}, {self.position(i, j)}]"
 
     def expression(self, i, j):
-        terms = [self.element(i, j) for _ in range(self.pick.choice([1, 1, 1, 2]))]
+        terms = [self.element(i, j) for _ in range(self.pick.choice([1, 1 + self.is_tidy, 2]))]
         terms.append(self.pick.choice([*self.numbers, self.numbers[-1], j, f"TABLE[{j} % 5]"]))
         return f" {self.pick.choice('+-^')} ".join(terms)
 
@@ -54,7 +56,8 @@ class StageWriter:
             [""] * 12 + [" @ Memory(storage_type='RAM_1P')", " @ Memory('BRAM', latency=2)"]
         )
         line = f"{name}: int32[{self.shape}]{memory} = {self.pick.choice([0, 0, 0, 3])}"
-        (self.outside if self.pick.random() < 0.3 else self.body).append(line)
+        is_outside = not self.is_tidy and self.pick.random() < 0.4
+        (self.outside if is_outside else self.body).append(line)
         if not memory and self.pick.random() < 0.15:
             self.schedule.append(("partition", name, 2, self.pick.choice([1, 2]), 2))
 
@@ -68,7 +71,8 @@ class StageWriter:
 
     def stage(self, number):
         i, j, name = f"i{number}", f"j{number}", f"B{number}"
-        kind = self.pick.choice(["map"] * 5 + ["some", "update", "sum", "call", "output"])
+        ties = [] if self.is_tidy else ["update", "output"]
+        kind = self.pick.choice(["map"] * 5 + ["some", "sum", "call", *ties])
         value = self.expression(i, j)
         if kind == "sum":
             (self.outside if self.pick.random() < 0.2 else self.body).append(

@@ -386,10 +386,14 @@ impl Rewriter {
                 outside.push(declaration(array, &statement.span));
                 outside.extend_from_slice(&local.directives);
                 if zeroed {
-                    self.add_before(local.first, |builder| {
+                    // Its writer clears it before it waits for anything.
+                    let start = plan.processes.members[plan.processes.process_of[&local.first]][0];
+                    self.builder.span = statement.span.clone();
+                    let fill = self.builder.nested(|builder| {
                         let zero = builder.constant(builder.scalar(array), 0);
                         builder.fill(array, zero);
                     });
+                    self.before[start].splice(0..0, fill);
                 }
             } else {
                 self.before[local.first].push(statement);

@@ -18,7 +18,7 @@ use source::{Source, SourceLoop, are_same};
 
 use crate::circuit::{Cause, StepId, StepLogic};
 use crate::design::Design;
-use crate::prepared::{FLATTEN, UNROLLS_INSIDE, is_straight};
+use crate::prepared::{FLATTEN, UNROLLS_INSIDE, is_fence, is_straight};
 use crate::schedule::{Obstacle, StepSchedule};
 use crate::timing::{Pipeline, Step};
 
@@ -168,8 +168,9 @@ impl<'design> Advisor<'design> {
         if is_added || advice.name.is_empty() {
             return None;
         }
+        let hands_over = |each: &Operation| matches!(each.kind, Kind::Call { .. }) || is_fence(each);
         let reason = match inner[..] {
-            _ if contains(slice::from_ref(operation), |each| matches!(each.kind, Kind::Call { .. })) => {
+            _ if contains(slice::from_ref(operation), hands_over) => {
                 return Some(advice);
             }
             [_] => "the loop inside it drains in every trip".into(),

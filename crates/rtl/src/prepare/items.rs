@@ -15,7 +15,7 @@ use std::{mem, slice};
 
 use alluvion_dataflow::depth_of;
 use alluvion_ir::analysis::{free_values, use_counts};
-use alluvion_ir::storage::{Memory, Partition};
+use alluvion_ir::storage::{Memory, Partition, items_in_memory};
 use alluvion_ir::{
     Affine, ArrayType, Block, Builder, DirectiveKind, Function, Key, Kind, Module, Operation, StreamAction,
     Type, Value, Values, contains, walk, walk_blocks_mut, walk_mut,
@@ -96,6 +96,12 @@ pub fn place_large_items(module: &mut Module) {
         if !streams.is_empty() {
             pass_memories(function, &streams);
             keep_items_in_place(function, &streams);
+            // Reports speak of the user's array.
+            for (item, memory) in items_in_memory(function) {
+                if let Some(name) = function.values[item].name.clone() {
+                    function.values[memory].name = Some(name);
+                }
+            }
         }
     }
 }

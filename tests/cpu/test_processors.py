@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 
 import alluvion as allo
 from alluvion.backend.llvm import processors
-from alluvion.ir.types import float16, float32, float64
+from alluvion.ir.types import float16, float32, float64, int32
 from tests.differential.guarded import beside_a_wall, in_a_child
 
 
@@ -88,3 +88,23 @@ def test_a_crash_is_reported_with_its_seed():
 
     with pytest.raises(AssertionError, match="seed 1: the process died"):
         in_a_child(read_past_the_end, [0, 1])
+
+
+@pytest.mark.parametrize("processor", processors())
+def test_a_reversed_row_that_llvm_vectorises_wrongly(processor):
+    def kernel(A: int32[6, 16], C: int32[6, 16], gain: int32):
+        B: int32[6, 16] = 0
+        for i, j in allo.grid(6, 16):
+            B[i, j] = A[i, (A[i, j] & 255) % 16] - j
+        D: int32[6, 16] = 0
+        for y, x in allo.grid(6, 16):
+            D[y, 15 - x] = B[x % 6, y] - B[y, x] - gain
+        for v, u in allo.grid(6, 16):
+            C[v, u] = D[v, u] ^ B[v, u] ^ gain + gain
+
+    A = np.random.default_rng(0).integers(0, 999, (6, 16), np.int32)
+    B = np.take_along_axis(A, A % 16, axis=1) - np.arange(16)
+    D = (B[np.arange(16) % 6, :6].T - B - 7)[:, ::-1]
+    C = np.zeros_like(A)
+    allo.customize(kernel).build(processor=processor)(A, C, 7)
+    assert_array_equal(C, D ^ B ^ 14)

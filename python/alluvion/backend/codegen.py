@@ -90,6 +90,13 @@ def optimized(text: str, machine: Any, effort: str, vectorize: bool = True) -> A
         )
     finally:
         llvm.set_option("alluvion", "-disable-loop-idiom-all=false")
+    try:
+        module.verify()
+    except RuntimeError:
+        if not vectorize:
+            raise
+        # LLVM 22's SLP vectoriser can put a shuffle before its operand, which aborts the back end.
+        return optimized(text, machine, effort, vectorize=False)
     # With AVX-512, LLVM 22 compiles some selects of `<4 x i128>` to wrong code.
     if vectorize and re.search(f" {_WIDE_INTEGER}", text):
         if re.search(f" x {_WIDE_INTEGER}>", str(module)):

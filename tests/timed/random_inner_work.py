@@ -164,7 +164,7 @@ def window(seed):
         body.insert(draw.randint(0, 3), ["if image[y, x] % 8 == 0:", f"    {jump}"])
     lines = [
         "def slide(width: uint8, image: uint8[6, 16], out: int32[6, 16]):",
-        f"    above: uint8[{rows - 1}, {draw.choice([16, 100])}]",
+        f"    above: uint8[{rows - 1}, {draw.choice([16, 600])}]",
         f"    near: uint8[{rows}, {columns}]",
         "    for y in range(6):",
         f"        for x in range({length}):",

@@ -63,7 +63,9 @@ def test_random_parsers():
 def test_random_windows():
     unrolled = 0
     for seed in range(16):
-        timed = checked(*generate.window(seed), "icarus" if seed % 4 == 0 else None)
+        # On this chip a long line buffer has a register after its memory.
+        part = "LFE5U-25F-6" if seed % 8 < 2 else None
+        timed = checked(*generate.window(seed), "icarus" if seed % 4 == 0 else None, part=part)
         unrolled += len([loop for loop in timed.loops if "x" in loop.name])
     assert unrolled >= 12
 

@@ -69,6 +69,10 @@ impl Estimator {
         }
     }
 
+    pub fn options(&self) -> &Options {
+        &self.options
+    }
+
     pub fn is_static(&self) -> bool {
         self.options.is_static
     }

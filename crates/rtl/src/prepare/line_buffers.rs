@@ -13,14 +13,19 @@
 use std::{mem, slice};
 
 use alluvion_ir::analysis::{Interval, jumps_out};
-use alluvion_ir::storage::placements;
+use alluvion_ir::storage::{BankLayout, Placement, placements};
 use alluvion_ir::{Affine, Binary, Builder, Function, Kind, Loop, Operation, Predicate, Scalar, Value, walk};
 use alluvion_transform::loops::element_of;
 use indexmap::IndexMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::banks::is_memory;
+use crate::options::Options;
+use crate::part::{Delay, Element};
 use crate::prepared::is_straight;
+
+/// How many times its typical delay a path between block RAMs may take.
+const LONG_ROUTES: f64 = 1.4;
 
 struct LineBuffer {
     /// The counter of the one loop that uses it.
@@ -97,11 +102,22 @@ fn find_line_buffers(function: &Function) -> FxHashMap<Value, LineBuffer> {
     found
 }
 
-pub fn clear_line_buffers_in_passing(function: &mut Function) {
+/// Whether a read needs a stage of its own. The mask lies between a block RAM's output and its input, but is placed
+/// with the logic that uses the line, so both of its routes may be long.
+fn needs_register(layout: &BankLayout, Options { part, megahertz, .. }: &Options) -> bool {
+    let elements = [Element::Register, Element::MemoryOutput, Element::LookupTable, Element::MemoryInput];
+    let typical: Delay = elements.map(|element| part.delays.of(element)).iter().sum();
+    part.chip.is_some()
+        && layout.bank_size() >= part.block_ram.min_words
+        && f64::from(typical) * LONG_ROUTES > 1e6 / megahertz
+}
+
+pub fn clear_line_buffers_in_passing(function: &mut Function, options: &Options) {
     let buffers = find_line_buffers(function);
     if buffers.is_empty() {
         return;
     }
+    let mut known = placements(function);
     // For each array, the variable with the first column that no trip has reached.
     let mut marks = IndexMap::<Value, Value>::new();
     function.rewrite(|builder, mut operation| {
@@ -111,7 +127,16 @@ pub fn clear_line_buffers_in_passing(function: &mut Function) {
                 let name = format!("{}_reached", builder.values.name(operation.results[0]));
                 let mark = builder.variable(Interval::new(0, buffer.columns).scalar(), Some(&name));
                 marks.insert(operation.results[0], mark);
+                let array = operation.result();
+                let whole = || Placement::new(BankLayout::whole(&builder.values.array(array).shape));
+                let mut placement = known.remove(&array).unwrap_or_else(whole);
+                if needs_register(&placement.layout, options) {
+                    placement.memory.latency.get_or_insert(2);
+                }
+                builder.push(operation);
+                return builder.push(placement.directive(array));
             }
+            Kind::Directive { array, .. } if buffers.contains_key(array) => return,
             Kind::For(counted) => {
                 for (array, mark) in &marks {
                     if buffers[array].column == counted.counter {

@@ -114,11 +114,12 @@ const PIPELINE: &[Pass<Build>] = &[
         }
         Ok(())
     }),
-    Pass::on_functions(
-        "clear-line-buffers",
-        "clear a line buffer as its first line passes",
-        line_buffers::clear_line_buffers_in_passing,
-    ),
+    Pass::new("clear-line-buffers", "clear a line buffer as its first line passes", |module, build| {
+        for function in module.functions.values_mut() {
+            line_buffers::clear_line_buffers_in_passing(function, build.estimator.options());
+        }
+        Ok(())
+    }),
     Pass::on_functions("write-out-fills", "clear each memory with a loop", registers::write_out_fills),
     Pass::on_functions(
         "open-register-loops",

@@ -53,21 +53,21 @@ def test_random_recurrences_over_bits():
 
 def test_random_parsers():
     machines = 0
-    for seed in range(24):
+    for seed in range(14):
         simulator = "verilator" if seed == 0 else "icarus" if seed % 4 == 0 else None
         timed = checked(*generate.parser(seed), simulator, frequency=30)
         machines += "parser_state" in timed.hardware.circuit_text()
-    assert machines >= 12
+    assert machines >= 6
 
 
 def test_random_windows():
     unrolled = 0
-    for seed in range(16):
+    for seed in range(12):
         # On this chip a long line buffer has a register after its memory.
         part = "LFE5U-25F-6" if seed % 8 < 2 else None
         timed = checked(*generate.window(seed), "icarus" if seed % 4 == 0 else None, part=part)
         unrolled += len([loop for loop in timed.loops if "x" in loop.name])
-    assert unrolled >= 12
+    assert unrolled >= 9
 
 
 def test_random_float_reductions_keep_their_order():

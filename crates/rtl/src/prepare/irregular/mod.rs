@@ -27,7 +27,7 @@ use ragged::RaggedNest;
 use rustc_hash::FxHashSet;
 use statements::is_plain_pipeline;
 
-use super::shape::{MAX_SHAPED, Shaper};
+use crate::prepare::shape::{MAX_SHAPED, Shaper};
 use crate::prepared::{FLATTEN, WRONG_GUESS, is_straight};
 
 /// A form must bring the cycles down to this share. Lanes cost memories, and a guess can lose.
@@ -234,7 +234,7 @@ impl Shaper<'_> {
     }
 
     fn is_memory(&self, array: Value) -> bool {
-        super::banks::is_memory(&self.facts.placements, array, self.builder.values.array(array))
+        crate::prepare::banks::is_memory(&self.facts.placements, array, self.builder.values.array(array))
     }
 
     /// What a block does not declare is taken to lie outside, where no guess may write it. So the locals that it

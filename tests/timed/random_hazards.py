@@ -109,6 +109,7 @@ class Writer:
                 [f"if {self.condition()}:", "    product = product * (v | 1) + 1"],
                 [f"if {self.condition()}:", "    total += 3.0", *self.output("total > 40.0")],
                 [f"if total < {self.pick.choice([9, 99])}.0:", "    total += 1.5"],
+                [f"{element} += 1.0", *self.output(f"{element} > 30.0")],
                 ["parts[a % 3] += 1.5"],
             ]
         )
@@ -183,6 +184,11 @@ class Writer:
         if bounds:
             trip = self.trip(bounds == f"{length}" or self.chance(0.2))
             return [f"for column in range({bounds}):", *indent([number, *trip])]
+        if self.chance(0.35):
+            head = ["column: int32 = 0", "last: bool = False", "while not last:"]
+            trip = self.trip(self.chance(0.3))
+            ends = ["column += 1", f"last = v & 3 == 0 or column == {length}"]
+            return [*head, *indent([number, *trip[:3], *ends, *trip[3:]])]
         if self.chance(0.5):
             head = [f"while column < {length - 1}:", f"    {number}", "    column += 1"]
             return ["column: int32 = 0", *head, *indent(self.trip(self.chance(0.5)))]

@@ -8,11 +8,13 @@ from tests.timed.random_hazards import ITEMS, Writer, design_of
 class IrregularWriter(Writer):
     def __init__(self, seed: int) -> None:
         super().__init__(seed)
-        self.has_streams = self.chance(0.2)
+        self.has_streams = self.chance(0.3)
 
     def loop(self, items: int) -> list[str]:
         kinds = [self.hops, self.hops, self.state_machine]
-        if not self.has_streams:
+        if self.has_streams:
+            kinds += [self.running_totals] * 4
+        else:
             kinds += [self.independent_rows] * 3 + [self.work_list, self.work_list, self.insertions]
         return self.pick.choice(kinds)(items)
 
@@ -32,6 +34,25 @@ class IrregularWriter(Writer):
                 f"{element} > 30 and T[{element} & 7] * {element} > 3000",
             ]
         )
+
+    def running_totals(self, items: int) -> list[str]:
+        """Slow updates that only some trips need, with puts before them and after them."""
+        rare = self.pick.choice(["v & 7 == 1", "v & 3 != 0", "v * v & 48 == 16", "v & 6 == 2"])
+        update, shown = self.pick.choice(
+            [
+                ([f"if {rare}:", "    total += 1.5"], "total.bitcast() >> 16"),
+                ([f"if {rare}:", "    product = product * product * v + 1"], "product"),
+                (["F[v & 7] += 2.5"], "F[v & 7].bitcast() >> 16"),
+                (["T[v & 7] = T[v & 7] * v * v + 1"], "T[v & 7]"),
+                (["F[v & 7] += 2.5", f"if {rare}:", "    total += 1.5"], "total > F[v & 7]"),
+            ]
+        )
+        put = self.output(shown)
+        after = self.pick.choice([put, put, ["if v & 9 == 1:", *indent(put)], put * 2])
+        before = self.sometimes(0.3, self.output("v"), put, ["if v & 16:", *indent(put)])
+        body = ["v = source.get()", "taken += 1", *before, *update, *after]
+        body += self.sometimes(0.3, ["if v == 77:", "    break"], [f"if {shown} == 3:", "    break"])
+        return [f"for n in range({items}):", *indent(body)]
 
     def hops(self, items: int) -> list[str]:
         """Data decides each step."""

@@ -30,7 +30,7 @@
 //! make no call, and hold up no other. In a loop with an [`Interlock`], that stage has one more bound:
 //!
 //! ```text
-//! leave(n, stage) >= leave(m, stage) + span      if m < n, and m claims an element that n checks
+//! leave(n, stage) > leave(m, stage + span - 1)      if m < n, and m claims an element that n checks
 //! ```
 //!
 //! A step that [launches](Step::launches) enters the first step of each of its calls in the cycle in
@@ -66,12 +66,15 @@ pub struct Pipeline {
     pub remedies: Vec<String>,
 }
 
-/// Where an iteration waits for the updates that it needs. It comes after the loop's stream calls, which all
-/// block, so no later stage ever waits.
+/// Where an iteration waits for the updates that it needs. The loop's stream calls all block. None is in this
+/// stage, and only puts come after it.
 #[derive(Clone, Debug)]
 pub struct Interlock {
     pub stage: usize,
-    /// For each array or variable that it watches, the stages from this one to the one after its last write.
+    /// The last stage that can hold an iteration: this one, or that of a later `put`.
+    pub last_wait: usize,
+    /// For each array or variable that it watches, the stages from this one to the one after its last write
+    /// and after `last_wait`.
     pub spans: Vec<usize>,
 }
 

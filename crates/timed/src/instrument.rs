@@ -228,12 +228,14 @@ impl Instrumenter<'_> {
 
     fn end_trip(&self, builder: &mut Builder) {
         if let Some(watch) = &self.watch {
-            watch.end_trip(builder, &|builder, site| {
-                let site = builder.apply(site);
-                let site = builder.cast(site, Scalar::INT64);
-                self.send_word(builder, site);
-            });
+            watch.end_trip(builder, &|builder, site| self.tell_computed(builder, site));
         }
+    }
+
+    fn tell_computed(&self, builder: &mut Builder, site: Affine) {
+        let site = builder.apply(site);
+        let site = builder.cast(site, Scalar::INT64);
+        self.send_word(builder, site);
     }
 
     fn tell(&self, builder: &mut Builder, site: usize) {
@@ -260,6 +262,9 @@ impl Instrumenter<'_> {
     fn call(&self, builder: &mut Builder, call: Operation, site: usize) {
         use StreamAction::*;
         let Kind::Stream { action, stream, item, .. } = call.kind else { unreachable!("a stream call") };
+        if let Some(watch) = self.watch.as_ref().filter(|watch| Step::stage_of(&call) > Some(watch.stage)) {
+            watch.tell_conflicts(builder, &|builder, site| self.tell_computed(builder, site));
+        }
         self.tell(builder, site);
         if matches!(action, Get | Put) {
             self.detail(builder, ALLOWED, site as i64);

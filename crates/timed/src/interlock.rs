@@ -1,7 +1,7 @@
 //! Makes native code find the conflicts at a loop's [`Interlock`].
 //!
 //! The code keeps the elements that the last few trips claimed, and looks there for each one that it checks.
-//! When a trip is over, it tells the engine how far back the nearest conflict was, and that it has passed.
+//! It tells the engine how far back the nearest conflict was, and when the trip is over, that it has passed.
 
 use alluvion_ir::{Affine, ArrayType, Binary, Builder, Kind, Operation, Predicate, Scalar, Value, walk};
 use alluvion_rtl::timing::Interlock;
@@ -14,6 +14,8 @@ pub struct Watch {
     trip: Value,
     storages: Vec<Claims>,
     pass_site: usize,
+    /// The interlock's.
+    pub stage: usize,
 }
 
 /// The recent claims on one array or variable.
@@ -50,7 +52,7 @@ impl Watch {
             let [next_place, rival] = [(); 2].map(|()| builder.variable(Scalar::Index, None));
             storages.push(Claims { elements, trips, places, next_place, rival, sites: sites.clone() });
         }
-        Self { trip: builder.variable(Scalar::Index, None), storages, pass_site: sites.pass }
+        Self { trip: builder.variable(Scalar::Index, None), storages, pass_site: sites.pass, stage: sites.stage }
     }
 
     /// To stand before each operation of the loop.
@@ -76,8 +78,8 @@ impl Watch {
         }
     }
 
-    /// To stand before each trip, and after the loop. `tell` sends a word with the site that it is given.
-    pub fn end_trip(&self, builder: &mut Builder, tell: &dyn Fn(&mut Builder, Affine)) {
+    /// To stand before each call that comes after the interlock. `tell` sends a word with the site that it is given.
+    pub fn tell_conflicts(&self, builder: &mut Builder, tell: &dyn Fn(&mut Builder, Affine)) {
         let trip = read(builder, self.trip);
         for own in &self.storages {
             let rival = read(builder, own.rival);
@@ -92,6 +94,12 @@ impl Watch {
             builder.if_then(conflicts, |builder| tell(builder, distance + (own.sites.start as i64 - 1)));
             builder.set(own.rival, 0);
         }
+    }
+
+    /// To stand before each trip, and after the loop.
+    pub fn end_trip(&self, builder: &mut Builder, tell: &dyn Fn(&mut Builder, Affine)) {
+        self.tell_conflicts(builder, tell);
+        let trip = read(builder, self.trip);
         let has_begun = builder.compare_with(Predicate::NotEqual, trip, 0);
         builder.if_then(has_begun, |builder| tell(builder, (self.pass_site as i64).into()));
         let next = builder.binary_with(Binary::Add, trip, 1);

@@ -30,11 +30,11 @@ pub enum Action {
         writes: bool,
         moves: bool,
     },
-    /// At an interlock: the iteration leaves this many cycles after an earlier one, or later.
+    /// At an interlock: the iteration leaves this many cycles after an earlier one has passed, or later.
     Conflict {
         span: u16,
     },
-    /// It leaves the interlock.
+    /// It leaves the [last stage that can hold it](alluvion_rtl::timing::Interlock::last_wait).
     Pass,
     Launch,
     Finish,
@@ -95,6 +95,7 @@ pub struct InterlockSites {
     /// For each storage, one for each distance at which two iterations may conflict, from 1 up.
     pub conflicts: Vec<Range<usize>>,
     pub pass: usize,
+    pub stage: usize,
 }
 
 /// What the instances of one function share.
@@ -349,28 +350,25 @@ impl FunctionModel {
     fn add_interlock(&mut self, number: usize, step: &Step) {
         let (Some(interlock), Some(pipeline)) = (step.interlock(), &step.pipeline) else { return };
         let first_call = self.site_steps.iter().position(|own| *own == number).map(|site| self.sites[site]);
-        let late = first_call.is_some_and(|call| interlock.stage > call.stage as usize + pipeline.interval);
-        let mut add = |action, distance: usize| {
-            self.sites.push(WaitSite {
-                action,
-                late,
-                stage: interlock.stage as u32,
-                target: distance as u32,
-            });
+        let first = first_call.map_or(interlock.stage, |call| interlock.stage.min(call.stage as usize));
+        let mut add = |action, stage: usize, distance: usize| {
+            let late = stage > first + pipeline.interval;
+            self.sites.push(WaitSite { action, late, stage: stage as u32, target: distance as u32 });
             self.site_steps.push(number);
             self.spans.push(step.span.clone());
             self.sites.len() - 1
         };
-        let (pass, mut conflicts) = (add(Action::Pass, 0), Vec::<Range<usize>>::new());
+        let (pass, mut conflicts) = (add(Action::Pass, interlock.last_wait, 0), Vec::<Range<usize>>::new());
         for &span in &interlock.spans {
             let start = conflicts.last().map_or(pass + 1, |before| before.end);
             let farthest = span.saturating_sub(1) / pipeline.interval;
             for distance in 1..=farthest {
-                add(Action::Conflict { span: span as u16 }, distance);
+                let span = (interlock.stage + span - interlock.last_wait) as u16;
+                add(Action::Conflict { span }, interlock.stage, distance);
             }
             conflicts.push(start..start + farthest);
         }
-        self.interlocks.insert(number, InterlockSites { conflicts, pass });
+        self.interlocks.insert(number, InterlockSites { conflicts, pass, stage: interlock.stage });
     }
 
     fn new(function: &mut Function, steps: &[&Step], callees: &FxHashMap<String, Self>) -> Self {
@@ -393,13 +391,14 @@ impl FunctionModel {
             takes_streams: function.parameters.iter().any(|parameter| function.values.is_stream(*parameter)),
         };
         let positions: FxHashMap<_, _> = function.parameters.iter().copied().zip(0..).collect();
-        // The open step, and the stage of its first call.
+        // The open step, and its first stage that may wait.
         let (mut step, mut first) = (0, None);
         walk_mut(&mut function.body, &mut |operation| {
             let site = match &operation.kind {
                 Kind::Stream { action, stream, .. } => {
                     let stage = Step::stage_of(operation).expect("every call has a stage") as i64;
-                    let first = *first.get_or_insert(stage);
+                    let interlock = steps[step].interlock().map_or(stage, |interlock| interlock.stage as i64);
+                    let first = *first.get_or_insert(stage.min(interlock));
                     let late = code.timings[step].interval.is_some_and(|interval| stage > first + interval);
                     WaitSite {
                         action: Action::of(*action),

@@ -101,16 +101,14 @@ impl FunctionAssembler<'_, '_> {
         stages.calls.push(PendingCall { stage, due, allowed, turn, made });
     }
 
-    /// Drives `advance`, and gives whether a stage can ever hold. Those after the last call, or after the
-    /// interlock, never wait.
+    /// Drives `advance`, and gives whether a stage can ever hold. Those after the last call and the
+    /// interlock never wait.
     pub(super) fn add_stall_logic(
         &mut self,
         Stages { id, valid, datapath, calls, exit, conflict }: &Stages,
     ) -> bool {
-        let waiting = conflict
-            .map(|(stage, _)| stage)
-            .or(calls.last().map(|last| last.stage))
-            .map_or(0, |last| last + 1);
+        let interlock = conflict.map(|(stage, _)| stage);
+        let waiting = interlock.max(calls.last().map(|last| last.stage)).map_or(0, |last| last + 1);
         // From the last stage that waits back to the first.
         let mut moves: Vec<Signal> = Vec::new();
         let mut queues = vec![StagesAhead::default(); datapath.interval];
@@ -145,7 +143,7 @@ impl FunctionAssembler<'_, '_> {
                 self.builder
                     .register(made, [(Expression::always(), !self.reset & !leaves & (made | is_done))]);
             }
-            if ahead.front.is_none() || makes_calls {
+            if ahead.front.is_none() || makes_calls || interlock == Some(stage) {
                 *ahead = StagesAhead { front: Some(leaves), ..StagesAhead::default() };
             }
             ahead.valid.push(valid.bit(stage));

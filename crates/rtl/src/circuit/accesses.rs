@@ -6,6 +6,8 @@ use super::{Literal, NodeId, Operator, StepLogic, StorageId};
 pub struct SourceAccess {
     /// Among all the loads and stores in the text of the loop.
     pub number: usize,
+    /// How many stream calls come before it in that text.
+    pub calls_before: usize,
     pub storage: StorageId,
     pub writes: bool,
     /// It holds exactly when the program makes the access.

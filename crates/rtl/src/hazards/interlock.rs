@@ -6,6 +6,7 @@
 //!
 //! The comparison is defined on loads and stores of the program, so the timed simulator can make it too.
 
+use alluvion_ir::StreamAction;
 use cranelift_entity::{EntitySet, PrimaryMap, SecondaryMap};
 use rustc_hash::FxHashSet;
 
@@ -110,9 +111,10 @@ pub fn interlock(
 ) -> Option<()> {
     let ids: Vec<_> = spans.iter().map(|(id, _)| *id).collect();
     let (plain, late) = (step.clone(), after_reads(step, &ids));
-    let (graph, mut operands) = (&mut step.graph, Vec::new());
+    let (graph, mut operands, mut calls_before_checks) = (&mut step.graph, Vec::new(), 0);
     for &id in &ids {
         let found = accesses(&plain, id, &storages[id], &late)?;
+        calls_before_checks = found.checks.iter().map(|check| check.calls_before).fold(calls_before_checks, usize::max);
         let [checks, claims] = [found.checks, found.claims].map(|accesses| {
             let add = |access: &SourceAccess| {
                 operands
@@ -129,21 +131,28 @@ pub fn interlock(
         each.distance > 0 && read_after_write(graph, each).is_some_and(|storage| ids.contains(&storage))
     };
     step.dependences.retain(|each| !is_replaced(each));
+    let order = |from, to, latency, distance, cause| Dependence { from, to, latency, distance, cause };
+    // A trip keeps its claims for as long as it may be held up, and until it has written.
+    let within_span = |id, storage, span| order(id, wait, 1, 1, Cause::Conflict(storage, span + lead));
+    let mut calls = 0;
     for (id, node) in plain.graph.built() {
-        let order = |from, to, latency, distance, cause| Dependence { from, to, latency, distance, cause };
-        // With no stream call after it, a trip that has passed the interlock is never held up again.
-        if let Operator::StreamCall(stream, _) = node.operator {
-            if late.contains(id) {
+        if let Operator::StreamCall(stream, action) = node.operator {
+            if !late.contains(id) {
+                step.dependences.push(order(id, wait, 1 - lead, 0, Cause::Stream(stream)));
+            } else if action == StreamAction::Put && lead == 0 && calls >= calls_before_checks {
+                step.dependences.push(order(wait, id, 1, 0, Cause::Stream(stream)));
+                step.dependences.extend(spans.iter().map(|&(storage, span)| within_span(id, storage, span)));
+            } else {
+                // A comparison ahead counts on the trips in front to move on. The timed simulator must know
+                // of a conflict before it times a later call, and never runs past a `get`.
                 return None;
             }
-            step.dependences.push(order(id, wait, 1 - lead, 0, Cause::Stream(stream)));
+            calls += 1;
         }
         let Some((storage, writes)) = access_of(node.operator) else { continue };
         let Some(&(_, span)) = spans.iter().find(|(own, _)| *own == storage) else { continue };
         step.dependences.push(order(wait, id, lead, 0, Cause::Storage(storage)));
-        if writes {
-            step.dependences.push(order(id, wait, 1, 1, Cause::Conflict(storage, span + lead)));
-        }
+        step.dependences.extend(writes.then(|| within_span(id, storage, span)));
     }
     Some(())
 }

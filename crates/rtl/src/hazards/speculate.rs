@@ -68,7 +68,10 @@ pub fn speculate(
                 if is_own && (!is_live || speculation == Speculation::Restoring) {
                     let operands = step.graph[node].operands.clone();
                     let assumed = operands.iter().map(|each| guess.simplify(&mut step.graph, *each, 0));
-                    step.graph.nodes[node].operands = assumed.collect();
+                    let [happens, value] = Vec::from_iter(assumed)[..] else { unreachable!("a write") };
+                    // A write that never happens must not wait for its value.
+                    let never = step.graph.known(happens).is_some_and(|happens| !happens.bit(0));
+                    step.graph.nodes[node].operands = vec![happens, if never { happens } else { value }];
                     continue;
                 }
             }

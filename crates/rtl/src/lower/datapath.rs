@@ -39,6 +39,8 @@ pub struct OpenStep {
     /// Straight code holds fences, or loads and stores, but never both.
     pub has_fence: bool,
     pub has_access: bool,
+    /// The same for stream calls.
+    pub calls_seen: usize,
 }
 
 /// Whether a block was left early, and whether by a `break`.
@@ -291,7 +293,8 @@ impl Lowering<'_> {
                 self.open.accesses_seen += 1;
             }
             Kind::Stream { action, stream, item, .. } => {
-                self.call(*action, *stream, *item, &operation.results)
+                self.call(*action, *stream, *item, &operation.results);
+                self.open.calls_seen += 1;
             }
             // It has a node of its own, because the same test may be true elsewhere in a trip that goes on.
             Kind::Bitcast(flag) if operation.attributes.has(WRONG_GUESS) => {

@@ -62,7 +62,8 @@ impl Lowering<'_> {
     pub(super) fn note_source_access(&mut self, storage: StorageId, address: NodeId, writes: bool) {
         if self.open.levels > 0 && self.circuit.storages[storage].layout.banks() == 1 {
             let (number, guard) = (self.open.accesses_seen, self.open.guard.clone());
-            self.step().accesses.push(SourceAccess { number, storage, writes, guard, address });
+            let calls_before = self.open.calls_seen;
+            self.step().accesses.push(SourceAccess { number, calls_before, storage, writes, guard, address });
         }
     }
 

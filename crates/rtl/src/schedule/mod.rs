@@ -313,7 +313,9 @@ fn interlock_of(step: &StepLogic, GraphSchedule { slots, .. }: &GraphSchedule) -
             writes.filter(|each| matches!(each.cause, Cause::Conflict(storage, _) if storage == own.storage));
         writes.map(|each| slots[each.from].stage + 1 - stage).max().unwrap_or(0)
     };
-    Some(Interlock { stage, spans: step.interlocked.iter().map(span).collect() })
+    let calls = step.graph.built().filter(|(_, node)| matches!(node.operator, Operator::StreamCall(..)));
+    let last_wait = calls.map(|(call, _)| slots[call].stage).fold(stage, usize::max);
+    Some(Interlock { stage, last_wait, spans: step.interlocked.iter().map(span).collect() })
 }
 
 /// Whether a loop has a schedule at this interval.

@@ -35,7 +35,7 @@ pub struct Process {
     /// The calls that have been read and not yet made, in program order. A blocking call passes through it
     /// only while later iterations go past one that waits.
     pub window: Vec<Waiting>,
-    /// The cycles in which the last iterations left an interlock, the latest first.
+    /// The cycles in which the last iterations [passed](Action::Pass) an interlock, the latest first.
     passes: VecDeque<u64>,
     /// The cycle from which a stall goes into the timeline; never, if none is kept.
     pub(super) next_point: u64,
@@ -308,7 +308,17 @@ impl Engine<'_> {
     /// Makes a call of the window if its cycle is known, and takes it out.
     fn attempt(&mut self, instance: usize, place: usize, scripts: &Scripts) -> Result<bool, Stop> {
         let Waiting { site: number, position, delay } = self.state.processes[instance].window[place];
-        let site = self.model.sites[self.model.instances[instance].first_site + number];
+        let sites = &self.model.sites[self.model.instances[instance].first_site..];
+        let mut site = sites[number];
+        if let Action::Conflict { .. } = site.action {
+            // The iterations that wait at a later call are not among those that have passed.
+            let ahead = self.state.processes[instance].window[..place].iter();
+            let waiting = ahead.filter(|call| sites[call.site].action == Action::Pass).count() as u32;
+            if site.target <= waiting {
+                return Ok(false);
+            }
+            site.target -= waiting;
+        }
         let moves = match site.action {
             Action::Get | Action::Put => true,
             Action::Poll { moves, .. } => match self.poll(instance, site, position + delay) {

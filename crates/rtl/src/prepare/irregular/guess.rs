@@ -15,14 +15,14 @@ use std::{mem, slice};
 
 use alluvion_ir::analysis::Interval;
 use alluvion_ir::{
-    Affine, Binary, Block, Builder, Kind, Loop, Operation, Scalar, Substitution, Value, for_each_jump, walk,
+    Affine, Binary, Block, Builder, Kind, Loop, Operation, Scalar, Substitution, Value, walk,
     walk_blocks_mut,
 };
 use alluvion_transform::loops::substitute_all;
 use indexmap::IndexSet;
 
 use super::branches::{Guess, Guesses};
-use super::statements::{add_remedy, endless_loop, read, read_index, statements_of, write, write_index};
+use super::statements::{add_remedy, at_each_end, endless_loop, read, read_index, statements_of, write, write_index};
 use crate::prepare::shape::Shaper;
 use crate::prepared::WRONG_GUESS;
 
@@ -177,17 +177,4 @@ fn replace_condition(
         }));
         block.append(&mut rest);
     });
-}
-
-/// Puts statements wherever a trip ends and the loop goes on.
-fn at_each_end(builder: &mut Builder, trip: &mut Block, push: impl Fn(&mut Builder)) {
-    for_each_jump(trip, &mut |block| {
-        if let Some(jump) = block.pop_if(|last| matches!(last.kind, Kind::Continue)) {
-            block.extend(builder.nested(&push));
-            block.push(jump);
-        }
-    });
-    if !trip.last().is_some_and(Operation::is_jump) {
-        trip.extend(builder.nested(&push));
-    }
 }

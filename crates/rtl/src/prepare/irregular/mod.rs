@@ -3,6 +3,7 @@
 //!
 //! | Hazard | Form |
 //! |---|---|
+//! | A `while` tests the item of the trip before | `rotate` moves the test to that trip |
 //! | Rows end where data says | `ragged` joins them into one loop |
 //! | Independent rows each have a recurrence | `interleave` runs them in turn |
 //! | A branch keeps the next trip waiting | `guess` predicts it, as `branches` proposes |
@@ -14,6 +15,7 @@ mod branches;
 mod guess;
 mod interleave;
 mod ragged;
+mod rotate;
 mod snoop;
 mod statements;
 
@@ -24,6 +26,7 @@ use alluvion_ir::{Block, Kind, Operation, Value, contains, find, walk, walk_bloc
 use alluvion_transform::loops::{declaration, transfer};
 use branches::{Guess, Guesses, propose_guesses};
 use ragged::RaggedNest;
+pub use rotate::rotate_loops;
 use rustc_hash::FxHashSet;
 use statements::is_plain_pipeline;
 

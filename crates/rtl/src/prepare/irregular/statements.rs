@@ -3,8 +3,7 @@
 use std::mem;
 
 use alluvion_ir::{
-    Affine, Block, Builder, Kind, Operation, Scalar, Substitution, Value, clone_block, contains,
-};
+    Affine, Block, Builder, Kind, Operation, Scalar, Substitution, Value, clone_block, contains, for_each_jump};
 
 use crate::prepared::{LANES, REMEDIES, is_straight};
 
@@ -96,5 +95,18 @@ impl Subscripts {
         builder.block.extend(copy);
         let rename = |each: &Affine| each.map(&mut |value| (*renamed.get(&value).unwrap_or(&value)).into());
         self.expressions.iter().map(rename).collect()
+    }
+}
+
+/// Puts statements wherever a trip ends and the loop goes on.
+pub fn at_each_end(builder: &mut Builder, trip: &mut Block, push: impl Fn(&mut Builder)) {
+    for_each_jump(trip, &mut |block| {
+        if let Some(jump) = block.pop_if(|last| matches!(last.kind, Kind::Continue)) {
+            block.extend(builder.nested(&push));
+            block.push(jump);
+        }
+    });
+    if !trip.last().is_some_and(Operation::is_jump) {
+        trip.extend(builder.nested(&push));
     }
 }

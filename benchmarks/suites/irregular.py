@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 import alluvion as allo
-from benchmarks.hardware import inner_work
+from benchmarks.hardware import inner_work, irregular_programs
 from benchmarks.hardware.irregular import Case, cases
 from benchmarks.harness import Target, format_table
 
@@ -45,7 +45,7 @@ def small_inner_work() -> list[Target]:
 def hazards() -> list[Target]:
     rows: list[list[str | float]] = []
     targets, wrong = [], 0
-    for name, case in cases().items():
+    for name, case in {**cases(), **irregular_programs.goals(), **irregular_programs.held_out()}.items():
         s = allo.customize(case.kernel)
         expected = outcome(s.build("interpreter"), case)
         both = [s.build("timed", latencies=LATENCIES, static=each) for each in (True, False)]
@@ -62,7 +62,9 @@ def hazards() -> list[Target]:
                 " -> ".join(f"{module.megahertz:.0f}" for module in both),
             ]
         )
-        targets.append(Target(f"{name}: cycles", both[1].cycles, case.goal, unit="", at_most=True))
+        # With no goal of its own, a design must not be slower than without the logic.
+        goal = min(case.goal, both[0].cycles)
+        targets.append(Target(f"{name}: cycles", both[1].cycles, goal, unit="", at_most=True))
     headings = ["Design", "Items", "Static", "Cycles", "Goal", "Lookup tables", "Flip-flops", "MHz"]
     print(format_table(headings, rows), flush=True)
     return [*targets, Target("Wrong results", wrong, 0, unit="", at_most=True, required=True)]

@@ -2,7 +2,8 @@
 simulator gives its bits, cycles and deadlocks.
 
 `ALLUVION_TEST_SCALE=100` runs 1,000 designs, each through one Verilator build, and more for sized
-depths. `ALLUVION_TEST_SIMULATOR=icarus` takes less time.
+depths. `ALLUVION_TEST_SIMULATOR=icarus` takes less time. `ALLUVION_TEST_SCALE=200` with
+`-k test_hazards` runs 2,000 loops with hazards.
 """
 
 import os
@@ -34,7 +35,6 @@ from tests.timed.random_irregular import random_hazards
 from tests.timed.random_operators import INPUTS, OUTPUTS, TRIPS, random_operators
 from tests.timed.random_stages import StageWriter, random_large_items
 from tests.timed.round_trips import random_round_trips
-from tests.verilog.tools import highest_up_to
 
 SIMULATOR = os.environ.get("ALLUVION_TEST_SIMULATOR", "verilator")
 NAMES = {"allo": allo, "df": df, "Memory": allo.Memory, **vars(types)}
@@ -73,18 +73,23 @@ def frequency(seed):
     return random.Random(seed).choice([100, 100, 30, 300])
 
 
-def clock_options(schedule, seed, **options):
-    """One design in three is for a chip, with registers in its multipliers and more stages."""
-    if seed % 3:
-        return {"frequency": frequency(seed), **options}
-    options = {"part": "xcvu13p-1", "frequency": 100 + 2 * frequency(seed), **options}
-    return options | {"frequency": highest_up_to(schedule, stallable=True, **options)}
+def timed_module(schedule, seed, **options):
+    """It comes with its options. One design in three is for a chip, with registers in its
+    multipliers and more stages, at the highest clock that the chip can give it."""
+    chip = {"part": "xcvu13p-1", "frequency": 100 + 2 * frequency(seed)} if seed % 3 == 0 else {}
+    options = {"frequency": frequency(seed), "stallable": True, **chip, **options}
+    try:
+        return Counted(schedule.build("timed", **options)), options
+    except allo.CompileError as refusal:
+        if refusal.code != "clock":
+            raise
+        options["frequency"] = refusal.attainable
+    return Counted(schedule.build("timed", **options)), options
 
 
 def agreed(schedule, watch, seed, is_stateful=True, **options):
     """What `watch` sees of the timed simulator and of the hardware alike."""
-    options = clock_options(schedule, seed, **options) | {"stallable": True}
-    timed = Counted(schedule.build("timed", **options))
+    timed, options = timed_module(schedule, seed, **options)
     seen = watch(timed)
     options |= {"simulator": SIMULATOR, "optimize": False}
     hardware = Counted(schedule.build("verilog", **options))

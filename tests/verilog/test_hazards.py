@@ -7,11 +7,12 @@ import pytest
 import alluvion as allo
 import alluvion.dataflow as df
 from alluvion.ir.types import Stream, float32, int32, uint8
+from benchmarks.hardware import irregular_programs
 from benchmarks.hardware.irregular import cases
 from tests.verilog.tools import lint
 
 LATENCIES = {"add": 9, "multiply": 4}
-CASES = cases()
+CASES = cases() | irregular_programs.goals()
 
 
 def outcome(module, arguments):
@@ -41,7 +42,13 @@ def run(kernel, *arguments, **options):
         "gsum",
         "nested_loop",
         "fixed",
+        "if_convert",
         "Sparse product, int32",
+        "Sparse product, float32",
+        "Breadth-first search",
+        "Hash join",
+        "RV32I",
+        "Rare sum between streams",
     ],
 )
 def test_irregular_loops_meet_their_goals(name):
@@ -160,3 +167,92 @@ def test_an_exit_keeps_what_earlier_trips_wrote_to_an_array_of_registers(limit, 
         np.float32(limit),
         np.zeros(8, np.float32),
     )
+
+
+@pytest.mark.parametrize("lengths", [[], [0], [0, 0, 0], [17], [3, 0, 1] * 9, [1] * 11, [9, 0] * 6])
+def test_interleaved_rows_keep_each_sum_in_order(lengths):
+    def sums(starts: int32[...], terms: float32[...], totals: float32[...]):
+        for row in range(len(starts) - 1):
+            total: float32 = 0.0
+            for k in range(starts[row], starts[row + 1]):
+                total += terms[k]
+            totals[row] = total
+
+    starts, draw = np.cumsum([0, *lengths], dtype=np.int32), np.random.default_rng(0)
+    terms = (draw.normal(size=60) * 10.0 ** draw.integers(-4, 5, 60)).astype(np.float32)
+    (loop,) = run(sums, starts, terms, np.ones(30, np.float32)).loops
+    assert loop.interval == 1 and "rows in turn" in loop.remedies[0]
+
+
+def test_rows_that_may_share_an_element_keep_their_order():
+    def sums(starts: int32[41], places: int32[40], totals: float32[40]):
+        for row in range(40):
+            total: float32 = totals[places[row]]
+            for _ in range(starts[row], starts[row + 1]):
+                total = total + 1.5
+            totals[row] = total
+
+    rows = np.arange(41, dtype=np.int32)
+    hardware = run(sums, 2 * rows, np.maximum(rows[:40] - 1, 0), np.zeros(40, np.float32))
+    assert "in turn" not in str(hardware.loop_report())
+
+
+def test_a_guess_follows_its_branch_and_costs_little_where_that_is_random():
+    case, draw = CASES["if_convert"], np.random.default_rng(0)
+    timed, static = (allo.customize(case.kernel).build("timed", static=each) for each in (0, 1))
+
+    def slowdown(steps):
+        for module in timed, static:
+            module(np.array(steps, np.int32), np.zeros(201, np.int32))
+        return timed.cycles / static.cycles
+
+    assert slowdown([0] * 200) < 0.35 and slowdown([20_000] * 200) < 0.35
+    assert slowdown(draw.integers(0, 2, 200) * 20_000) < 1.1
+
+
+def test_a_conflict_waits_for_a_put_that_is_held_up():
+    @df.region()
+    def top(keys: uint8[40], counts: float32[40]):
+        link: Stream[float32, 1]
+
+        @df.kernel(args=[keys])
+        def count(own: uint8[40]):
+            seen: float32[16] = 0.0
+            for n in range(40):
+                seen[own[n]] += 1.0
+                link.put(seen[own[n]])
+
+        @df.kernel(args=[counts])
+        def dawdle(own: float32[40]):
+            for n in range(40):
+                own[n] = link.get()
+                for pause in range(int(own[n]) % 2 * 7):
+                    own[pause] += 0.0
+
+    keys = np.random.default_rng(0).integers(0, 12, 40, np.uint8)
+    assert "another's update of `seen`" in str(run(top, keys, np.zeros(40, np.float32)).loop_report())
+
+
+def test_packets_that_end_by_a_flag_follow_each_other():
+    @df.region()
+    def top(beats: int32[90], sums: int32[30]):
+        link: Stream[int32, 2]
+
+        @df.kernel(args=[beats])
+        def feed(own: int32[90]):
+            for n in range(90):
+                link.put(own[n])
+
+        @df.kernel(args=[sums])
+        def add(own: int32[30]):
+            for packet in range(30):
+                total: int32 = 0
+                last: bool = False
+                while not last:
+                    beat = link.get()
+                    total += beat
+                    last = beat < 0
+                own[packet] = total
+
+    beats = np.array([-1, 2, -3, 4, 5, 6, 7, 8, -9] * 10, np.int32)
+    assert run(top, beats, np.zeros(30, np.int32)).cycles < 100

@@ -21,6 +21,8 @@ _TRIM_SECONDS = 600
 _CHECKSUM = "checksum"
 
 _locks: dict[Path, Lock] = {}
+# For each entry that was found whole, its files with their times of last change.
+_checked: dict[Path, dict[Path, int]] = {}
 
 
 def directory() -> Path:
@@ -66,8 +68,17 @@ def _checksum(path: Path) -> bytes:
 
 
 def _is_whole(path: Path) -> bool:
+    """A precompiled header takes long to read, so an entry is read again only after a change."""
     try:
-        return (path / _CHECKSUM).read_bytes() == _checksum(path)
+        changes = {file: file.stat().st_ctime_ns for file in path.rglob("*")}
+        if _checked.get(path) == changes:
+            return True
+        # Two changes that are close together can have the same time.
+        is_settled = time.time_ns() - max(changes.values(), default=0) > 5 * 10**9
+        is_whole = (path / _CHECKSUM).read_bytes() == _checksum(path)
+        if is_whole and is_settled:
+            _checked[path] = changes
+        return is_whole
     except OSError:
         return False
 

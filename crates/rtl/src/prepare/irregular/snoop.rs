@@ -74,9 +74,10 @@ impl Shaper<'_> {
         fixed
     }
 
-    /// A copy is loaded even if it is not needed, so no other kernel may be writing the array.
+    /// A copy is loaded even if it is not needed, so no other kernel may be writing the array. In a design that
+    /// polls, the program's own load must stay, to fault if it is out of range.
     fn can_copy(&self, array: Value) -> bool {
-        self.is_memory(array) && !self.shared.contains(&array)
+        self.is_memory(array) && !self.shared.contains(&array) && !self.facts.polls
     }
 
     /// A loop around one other loop, with the first load of each row made a row ahead.

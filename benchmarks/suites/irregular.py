@@ -45,7 +45,11 @@ def small_inner_work() -> list[Target]:
 def hazards() -> list[Target]:
     rows: list[list[str | float]] = []
     targets, wrong = [], 0
-    for name, case in {**cases(), **irregular_programs.goals(), **irregular_programs.held_out()}.items():
+    for name, case in {
+        **cases(),
+        **irregular_programs.goals(),
+        **irregular_programs.held_out(),
+    }.items():
         s = allo.customize(case.kernel)
         expected = outcome(s.build("interpreter"), case)
         both = [s.build("timed", latencies=LATENCIES, static=each) for each in (True, False)]

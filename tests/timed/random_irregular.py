@@ -48,10 +48,13 @@ class IrregularWriter(Writer):
             ]
         )
         put = self.output(shown)
-        after = self.pick.choice([put, put, ["if v & 9 == 1:", *indent(put)], put * 2])
+        slow = self.output(f"int({shown}) * v * v")
+        after = self.pick.choice([put, slow, ["if v & 9 == 1:", *indent(put)], put + slow])
         before = self.sometimes(0.3, self.output("v"), put, ["if v & 16:", *indent(put)])
         body = ["v = source.get()", "taken += 1", *before, *update, *after]
-        body += self.sometimes(0.3, ["if v == 77:", "    break"], [f"if {shown} == 3:", "    break"])
+        body += self.sometimes(
+            0.3, ["if v == 77:", "    break"], [f"if {shown} == 3:", "    break"]
+        )
         return [f"for n in range({items}):", *indent(body)]
 
     def hops(self, items: int) -> list[str]:

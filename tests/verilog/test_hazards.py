@@ -199,7 +199,8 @@ def test_rows_that_may_share_an_element_keep_their_order():
 
 def test_a_guess_follows_its_branch_and_costs_little_where_that_is_random():
     case, draw = CASES["if_convert"], np.random.default_rng(0)
-    timed, static = (allo.customize(case.kernel).build("timed", static=each) for each in (0, 1))
+    s = allo.customize(case.kernel)
+    timed, static = s.build("timed"), s.build("timed", static=True)
 
     def slowdown(steps):
         for module in timed, static:
@@ -230,7 +231,9 @@ def test_a_conflict_waits_for_a_put_that_is_held_up():
                     own[pause] += 0.0
 
     keys = np.random.default_rng(0).integers(0, 12, 40, np.uint8)
-    assert "another's update of `seen`" in str(run(top, keys, np.zeros(40, np.float32)).loop_report())
+    assert "another's update of `seen`" in str(
+        run(top, keys, np.zeros(40, np.float32)).loop_report()
+    )
 
 
 def test_packets_that_end_by_a_flag_follow_each_other():

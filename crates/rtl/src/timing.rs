@@ -71,7 +71,7 @@ pub struct Pipeline {
 #[derive(Clone, Debug)]
 pub struct Interlock {
     pub stage: usize,
-    /// The last stage that can hold an iteration: this one, or that of a later `put`.
+    /// The last stage within the spans in which an iteration can be held: this one, unless a `put` comes later.
     pub last_wait: usize,
     /// For each array or variable that it watches, the stages from this one to the one after its last write
     /// and after `last_wait`.

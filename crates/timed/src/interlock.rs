@@ -52,7 +52,12 @@ impl Watch {
             let [next_place, rival] = [(); 2].map(|()| builder.variable(Scalar::Index, None));
             storages.push(Claims { elements, trips, places, next_place, rival, sites: sites.clone() });
         }
-        Self { trip: builder.variable(Scalar::Index, None), storages, pass_site: sites.pass, stage: sites.stage }
+        Self {
+            trip: builder.variable(Scalar::Index, None),
+            storages,
+            pass_site: sites.pass,
+            stage: sites.stage,
+        }
     }
 
     /// To stand before each operation of the loop.

@@ -34,7 +34,7 @@ pub enum Action {
     Conflict {
         span: u16,
     },
-    /// It leaves the [last stage that can hold it](alluvion_rtl::timing::Interlock::last_wait).
+    /// It leaves the [last stage that can prolong its claims](alluvion_rtl::timing::Interlock::last_wait).
     Pass,
     Launch,
     Finish,
@@ -397,9 +397,12 @@ impl FunctionModel {
             let site = match &operation.kind {
                 Kind::Stream { action, stream, .. } => {
                     let stage = Step::stage_of(operation).expect("every call has a stage") as i64;
-                    let interlock = steps[step].interlock().map_or(stage, |interlock| interlock.stage as i64);
-                    let first = *first.get_or_insert(stage.min(interlock));
-                    let late = code.timings[step].interval.is_some_and(|interval| stage > first + interval);
+                    let interlock = steps[step].interlock();
+                    let first =
+                        *first.get_or_insert(interlock.map_or(stage, |own| stage.min(own.stage as i64)));
+                    // Its own iteration tells of its `Pass` afterwards, from an earlier stage.
+                    let late = code.timings[step].interval.is_some_and(|interval| stage > first + interval)
+                        || interlock.is_some_and(|own| stage > own.last_wait as i64);
                     WaitSite {
                         action: Action::of(*action),
                         late,

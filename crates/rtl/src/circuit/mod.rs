@@ -146,7 +146,7 @@ pub enum Cause {
     Lane,
     /// What must not happen on a guess.
     Exit,
-    /// From a write or a later `put` to the interlock, which may hold an iteration until it is this many cycles behind.
+    /// From a write to the interlock, which may hold an iteration until it is this many cycles behind.
     Conflict(StorageId, usize),
 }
 

@@ -114,7 +114,8 @@ pub fn interlock(
     let (graph, mut operands, mut calls_before_checks) = (&mut step.graph, Vec::new(), 0);
     for &id in &ids {
         let found = accesses(&plain, id, &storages[id], &late)?;
-        calls_before_checks = found.checks.iter().map(|check| check.calls_before).fold(calls_before_checks, usize::max);
+        calls_before_checks =
+            found.checks.iter().map(|check| check.calls_before).fold(calls_before_checks, usize::max);
         let [checks, claims] = [found.checks, found.claims].map(|accesses| {
             let add = |access: &SourceAccess| {
                 operands
@@ -132,8 +133,6 @@ pub fn interlock(
     };
     step.dependences.retain(|each| !is_replaced(each));
     let order = |from, to, latency, distance, cause| Dependence { from, to, latency, distance, cause };
-    // A trip keeps its claims for as long as it may be held up, and until it has written.
-    let within_span = |id, storage, span| order(id, wait, 1, 1, Cause::Conflict(storage, span + lead));
     let mut calls = 0;
     for (id, node) in plain.graph.built() {
         if let Operator::StreamCall(stream, action) = node.operator {
@@ -141,7 +140,6 @@ pub fn interlock(
                 step.dependences.push(order(id, wait, 1 - lead, 0, Cause::Stream(stream)));
             } else if action == StreamAction::Put && lead == 0 && calls >= calls_before_checks {
                 step.dependences.push(order(wait, id, 1, 0, Cause::Stream(stream)));
-                step.dependences.extend(spans.iter().map(|&(storage, span)| within_span(id, storage, span)));
             } else {
                 // A comparison ahead counts on the trips in front to move on. The timed simulator must know
                 // of a conflict before it times a later call, and never runs past a `get`.
@@ -152,7 +150,9 @@ pub fn interlock(
         let Some((storage, writes)) = access_of(node.operator) else { continue };
         let Some(&(_, span)) = spans.iter().find(|(own, _)| *own == storage) else { continue };
         step.dependences.push(order(wait, id, lead, 0, Cause::Storage(storage)));
-        step.dependences.extend(writes.then(|| within_span(id, storage, span)));
+        if writes {
+            step.dependences.push(order(id, wait, 1, 1, Cause::Conflict(storage, span + lead)));
+        }
     }
     Some(())
 }

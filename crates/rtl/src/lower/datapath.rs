@@ -28,6 +28,8 @@ pub struct OpenStep {
     pub register_accesses: FxHashMap<StorageId, Vec<Option<Access>>>,
     /// The storage and subscripts of each access, which spares a search for an element that is new.
     pub accessed: FxHashSet<(StorageId, Vec<Affine>)>,
+    /// For each node in a subscript, the first value that stood for it.
+    pub subscripts: FxHashMap<NodeId, Value>,
     /// The loops and conditions inside the step.
     pub context: Context,
     /// How many of those loops are the step's own.
@@ -36,11 +38,11 @@ pub struct OpenStep {
     pub lanes: Option<usize>,
     /// How many loads and stores of its text have been lowered.
     pub accesses_seen: usize,
+    /// The same for stream calls.
+    pub calls_seen: usize,
     /// Straight code holds fences, or loads and stores, but never both.
     pub has_fence: bool,
     pub has_access: bool,
-    /// The same for stream calls.
-    pub calls_seen: usize,
 }
 
 /// Whether a block was left early, and whether by a `break`.

@@ -39,11 +39,12 @@ struct Choices {
 }
 
 impl Lowering<'_> {
-    /// The subscripts with what is constant in hardware filled in.
+    /// The subscripts with what is constant in hardware filled in, and one name for values that are one node.
     fn settled(&mut self, indices: &[Affine]) -> Vec<Affine> {
         let mut settle = |value: Value| {
             let node = self.node(value);
-            self.graph().known(node).and_then(ToPrimitive::to_i64).map_or(value.into(), Affine::from)
+            let first = *self.open.subscripts.entry(node).or_insert(value);
+            self.graph().known(node).and_then(ToPrimitive::to_i64).map_or(first.into(), Affine::from)
         };
         indices.iter().map(|index| index.map(&mut settle)).collect()
     }

@@ -139,7 +139,11 @@ const PIPELINE: &[Pass<Build>] = &[
     Pass::new("refuse-wide-operators", "refuse huge multipliers and dividers", |module, _| {
         limits::refuse_wide_operators(module)
     }),
-    Pass::on_functions("rotate-loops", "test a `while` in the trip that gets its item", irregular::rotate_loops),
+    Pass::on_functions(
+        "rotate-loops",
+        "test a `while` in the trip that gets its item",
+        irregular::rotate_loops,
+    ),
     Pass::on_functions("join-fills", "fill memories of one size in one loop", fills::join_fills),
     Pass::on_functions("name-loops", "name generated loops after their nests", tensors::name_loops),
     Pass::on_functions("gather-launches", "put a region's calls side by side", calls::gather_launches),

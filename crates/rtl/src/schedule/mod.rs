@@ -314,8 +314,11 @@ fn interlock_of(step: &StepLogic, GraphSchedule { slots, .. }: &GraphSchedule) -
         writes.map(|each| slots[each.from].stage + 1 - stage).max().unwrap_or(0)
     };
     let calls = step.graph.built().filter(|(_, node)| matches!(node.operator, Operator::StreamCall(..)));
-    let last_wait = calls.map(|(call, _)| slots[call].stage).fold(stage, usize::max);
-    Some(Interlock { stage, last_wait, spans: step.interlocked.iter().map(span).collect() })
+    let last_call = calls.map(|(call, _)| slots[call].stage).fold(stage, usize::max);
+    let longest = step.interlocked.iter().map(span).fold(1, usize::max);
+    let last_wait = last_call.min(stage + longest - 1);
+    let spans = step.interlocked.iter().map(|own| span(own).max(last_wait + 1 - stage)).collect();
+    Some(Interlock { stage, last_wait, spans })
 }
 
 /// Whether a loop has a schedule at this interval.

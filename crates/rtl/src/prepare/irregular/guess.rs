@@ -15,14 +15,15 @@ use std::{mem, slice};
 
 use alluvion_ir::analysis::Interval;
 use alluvion_ir::{
-    Affine, Binary, Block, Builder, Kind, Loop, Operation, Scalar, Substitution, Value, walk,
-    walk_blocks_mut,
+    Affine, Binary, Block, Builder, Kind, Loop, Operation, Scalar, Substitution, Value, walk, walk_blocks_mut,
 };
 use alluvion_transform::loops::substitute_all;
 use indexmap::IndexSet;
 
 use super::branches::{Guess, Guesses};
-use super::statements::{add_remedy, at_each_end, endless_loop, read, read_index, statements_of, write, write_index};
+use super::statements::{
+    add_remedy, at_each_end, endless_loop, read, read_index, statements_of, write, write_index,
+};
 use crate::prepare::shape::Shaper;
 use crate::prepared::WRONG_GUESS;
 

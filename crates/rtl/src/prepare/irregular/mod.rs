@@ -171,7 +171,7 @@ impl Shaper<'_> {
     fn has_ragged_rows(&mut self, outer: &Operation) -> bool {
         let holds_pipeline = outer.blocks().flatten().any(is_plain_pipeline);
         let is_small = operation_count(slice::from_ref(outer)) <= MAX_SHAPED;
- holds_pipeline && is_small && self.ragged_nest(outer.clone()).is_some()
+        holds_pipeline && is_small && self.ragged_nest(outer.clone()).is_some()
     }
 
     fn best_head_start(&mut self, outer: &Operation, locals: &Locals) -> Option<Block> {

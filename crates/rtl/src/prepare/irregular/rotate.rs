@@ -10,8 +10,8 @@
 use std::{mem, slice};
 
 use alluvion_ir::{
-    BigInt, Block, Builder, Function, Kind, Operation, StreamAction, Substitution, Value, Values, clone_block,
-    contains, walk, walk_blocks_mut,
+    BigInt, Block, Builder, Function, Kind, Operation, StreamAction, Substitution, Value, Values,
+    clone_block, contains, walk, walk_blocks_mut,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -55,7 +55,12 @@ fn tests_an_item(pipeline: &Operation) -> bool {
 }
 
 /// `None` unless the test is plain arithmetic on variables that the statements before it leave constant.
-fn holds_on_entry(pipeline: &Operation, before: &Block, constants: &Constants, values: &Values) -> Option<bool> {
+fn holds_on_entry(
+    pipeline: &Operation,
+    before: &Block,
+    constants: &Constants,
+    values: &Values,
+) -> Option<bool> {
     let Kind::While { test, condition, .. } = &pipeline.kind else { return None };
     let mut known = Constants::default();
     for operation in test {

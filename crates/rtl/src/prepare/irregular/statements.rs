@@ -3,7 +3,9 @@
 use std::mem;
 
 use alluvion_ir::{
-    Affine, Block, Builder, Kind, Operation, Scalar, Substitution, Value, clone_block, contains, for_each_jump};
+    Affine, Block, Builder, Kind, Operation, Scalar, Substitution, Value, clone_block, contains,
+    for_each_jump,
+};
 
 use crate::prepared::{LANES, REMEDIES, is_straight};
 

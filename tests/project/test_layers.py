@@ -13,7 +13,8 @@ def uses(layer):
     names = set()
     for file in [*SOURCE.glob(f"{layer}.rs"), *SOURCE.glob(f"{layer}/**/*.rs")]:
         code = re.sub(r"//.*", "", file.read_text())
-        root = "crate|super" if file.name in ("mod.rs", f"{layer}.rs") else "crate|super::super"
+        depth = len(file.relative_to(SOURCE).parts) - (file.name == "mod.rs")
+        root = "crate|" + "::".join(["super"] * depth)
         for group, single in re.findall(rf"\b(?:{root})::(?:\{{([^;]*)\}};|(\w+))", code):
             names |= {single} if single else set(re.findall(r"(?:^|,)\s*(\w+)", group))
     return names

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use alluvion_ir::{
-    ArrayType, Diagnostic, Function, Key, Kind, Module, Operation, Type, Value, ValueData, walk,
+    ArrayType, Diagnostic, Function, Key, Kind, Module, Operation, Type, Value, ValueData, contains, walk,
     walk_blocks_mut,
 };
 use alluvion_transform::schedule;
@@ -109,9 +109,8 @@ pub fn spill_locals(module: &mut Module, options: &Options) -> Result<usize, Dia
 }
 
 fn has_dataflow(function: &Function) -> bool {
-    let mut found = crate::masters::is_dataflow(function);
-    walk(&function.body, &mut |operation| found |= operation.attributes.has(Key::DATAFLOW));
-    found
+    crate::masters::is_dataflow(function)
+        || contains(&function.body, |operation| operation.attributes.has(Key::DATAFLOW))
 }
 
 /// Each array is given by its function and its value there. Callers pass it on, up to the top function.

@@ -161,6 +161,11 @@ pub enum StreamAction {
 }
 
 impl StreamAction {
+    /// This call on a stream that is not one of an array.
+    pub fn on(self, stream: Value, item: Option<Value>) -> Kind {
+        Kind::Stream { action: self, stream, indices: Vec::new(), item }
+    }
+
     /// Whether it answers at once, so that time may decide its answer.
     pub fn is_poll(self) -> bool {
         matches!(self, Self::TryGet | Self::TryPut | Self::Empty | Self::Full)

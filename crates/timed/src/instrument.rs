@@ -130,10 +130,6 @@ pub fn signal(builder: &mut Builder, kind: i64, instance: Value, more: impl Into
     builder.effect(Kind::Signal(values));
 }
 
-pub fn stream_call(action: StreamAction, stream: Value, item: Option<Value>) -> Kind {
-    Kind::Stream { action, stream, indices: Vec::new(), item }
-}
-
 impl Instrumenter<'_> {
     fn block(&mut self, builder: &mut Builder, block: Block) {
         let mut operations = block.into_iter().peekable();
@@ -249,14 +245,13 @@ impl Instrumenter<'_> {
         let word = builder.binary(Binary::Or, shifted, site);
         builder.set(self.gap, 0);
         match self.taps {
-            Some([trace, _]) => _ = builder.effect(stream_call(StreamAction::Put, trace, Some(word))),
+            Some([trace, _]) => _ = builder.effect(StreamAction::Put.on(trace, Some(word))),
             None => signal(builder, WORD, self.own, Some(word)),
         }
     }
 
     fn answer(&self, builder: &mut Builder) -> Option<Value> {
-        self.taps
-            .map(|[_, answers]| builder.value(stream_call(StreamAction::Get, answers, None), Scalar::BOOL))
+        self.taps.map(|[_, answers]| builder.value(StreamAction::Get.on(answers, None), Scalar::BOOL))
     }
 
     fn call(&self, builder: &mut Builder, call: Operation, site: usize) {
@@ -283,7 +278,7 @@ impl Instrumenter<'_> {
             &call.span,
         ));
         match action {
-            TryPut => builder.if_then(allowed, |builder| _ = builder.effect(stream_call(Put, stream, item))),
+            TryPut => builder.if_then(allowed, |builder| _ = builder.effect(Put.on(stream, item))),
             TryGet => {
                 let (result, span) = (call.results[0], &call.span);
                 let (item_type, is_block) =
@@ -296,7 +291,7 @@ impl Instrumenter<'_> {
                     false => builder.variable(item_type.element(), None),
                 };
                 builder.if_then(allowed, |builder| {
-                    let item = builder.value(stream_call(Get, stream, None), item_type);
+                    let item = builder.value(Get.on(stream, None), item_type);
                     if is_block {
                         builder.copy(item, holder)
                     } else {

@@ -25,7 +25,7 @@ use alluvion_ir::{
 use alluvion_rtl::timing::Step;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::instrument::{AWAITS, SLEEPS, signal, stream_call};
+use crate::instrument::{AWAITS, SLEEPS, signal};
 use crate::model::{StepTiming, site_of};
 
 /// The barrier while every `get` has found its item.
@@ -70,7 +70,7 @@ pub fn run_ahead(
         builder.if_then(is_ahead, |builder| {
             runahead.undo(builder);
             signal(builder, SLEEPS, instance, None);
-            builder.value(stream_call(StreamAction::Get, answers, None), Scalar::BOOL);
+            builder.value(StreamAction::Get.on(answers, None), Scalar::BOOL);
         });
     });
     builder.block.append(&mut runahead.declarations);
@@ -385,11 +385,7 @@ impl Runahead {
         let in_ring = |within: &[Affine]| [&[place.into()], within].concat();
         builder.if_then(is_due, |builder| {
             let [item, found] = [item_type.clone(), Scalar::BOOL.into()].map(|each| builder.values.add(each));
-            builder.push(Operation::new(
-                stream_call(StreamAction::TryGet, stream, None),
-                &[item, found],
-                &call.span,
-            ));
+            builder.push(Operation::new(StreamAction::TryGet.on(stream, None), &[item, found], &call.span));
             let keep = builder.nested(|builder| {
                 builder.for_each_position(item_type.shape(), |builder, within| {
                     let is_block = builder.values.is_array(item);

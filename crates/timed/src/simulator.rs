@@ -5,7 +5,8 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use alluvion_child::PerProcess;
 use alluvion_dataflow::{Networks, channel_keys, chosen_depths, deepen, elaborate};
 use alluvion_ir::{
-    Argument, Diagnostic, Environment, Executable, Fault, FaultKind, Kind, Module, Signature, walk,
+    Argument, Diagnostic, Environment, Executable, Fault, FaultKind, Kind, Module, Operation, Signature,
+    contains,
 };
 use alluvion_rtl::Design;
 use rustc_hash::FxHashMap;
@@ -73,12 +74,10 @@ impl Simulator {
     pub fn sources(&self, needs_tracing: bool) -> Result<Programs<Module>, Diagnostic> {
         let mut original = self.module.clone();
         let networks = elaborate(&mut original)?;
-        let mut checks = networks.values().any(|network| !network.in_range);
-        for function in original.functions.values() {
-            walk(&function.body, &mut |operation| {
-                checks |= matches!(operation.kind, Kind::Assert { .. } | Kind::Print { .. })
-            });
-        }
+        let is_check =
+            |operation: &Operation| matches!(operation.kind, Kind::Assert { .. } | Kind::Print { .. });
+        let checks = networks.values().any(|network| !network.in_range)
+            || original.functions.values().any(|function| contains(&function.body, is_check));
         // A pipeline's registers hold items too.
         if self.model.slack() > 0 {
             deepen(&mut original, &networks, self.model.slack());

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use rustc_hash::FxHashMap;
 
 use super::Ranges;
-use crate::{DYNAMIC, Function, Kind, Module, Operation, Value, Values, walk};
+use crate::{DYNAMIC, Function, Kind, Module, Operation, Value, Values, contains, walk};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Usage {
@@ -126,11 +126,10 @@ pub fn jumps_out(block: &[Operation]) -> bool {
     block.iter().any(|operation| match &operation.kind {
         Kind::If { then, otherwise, .. } => jumps_out(then) || jumps_out(otherwise),
         _ => {
-            let mut returns = operation.is_jump();
-            operation
-                .blocks()
-                .for_each(|body| walk(body, &mut |inner| returns |= matches!(inner.kind, Kind::Return(_))));
-            returns
+            operation.is_jump()
+                || operation
+                    .blocks()
+                    .any(|body| contains(body, |inner| matches!(inner.kind, Kind::Return(_))))
         }
     })
 }

@@ -13,7 +13,7 @@ use alluvion_ir::encoding::{Encoding, ImageType, Layout, Request};
 use alluvion_ir::storage::Partition;
 use alluvion_ir::{
     ArrayType, Attribute, Diagnostic, DirectiveKind, Function, Key, Kind, Module, Operation, Span, Value,
-    walk,
+    contains, walk,
 };
 
 pub use materialize::{Words, materialize};
@@ -36,11 +36,10 @@ pub trait AffinityAnalysis {
 /// Whether the passes here have anything to do.
 pub fn has_encodings(module: &Module) -> bool {
     module.functions.values().any(|function| {
-        let mut found = function.attributes.has(Key::SIZEOF)
+        function.attributes.has(Key::SIZEOF)
             || (0..function.results.len())
-                .any(|position| function.attributes.has(Key::RESULT_ENCODING.at(position)));
-        walk(&function.body, &mut |operation| found |= subject(operation, DirectiveKind::Encoding).is_some());
-        found
+                .any(|position| function.attributes.has(Key::RESULT_ENCODING.at(position)))
+            || contains(&function.body, |operation| subject(operation, DirectiveKind::Encoding).is_some())
     })
 }
 

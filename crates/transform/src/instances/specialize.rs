@@ -72,7 +72,7 @@ fn route(builder: &mut Builder, mut operation: Operation, ports: &Ports) {
             .all(|(index, at)| index.as_constant().is_none_or(|index| index == *at as i64))
     };
     let candidates: Vec<_> = ports[&stream].iter().filter(|(position, _)| may_be(position)).collect();
-    let on = |stream| Kind::Stream { action, stream, indices: Vec::new(), item };
+    let on = |stream| action.on(stream, item);
     if let [(_, only)] = candidates[..] {
         operation.kind = on(*only);
         return builder.push(operation);

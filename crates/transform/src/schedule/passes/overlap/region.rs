@@ -215,12 +215,11 @@ impl Constants {
 }
 
 fn put(builder: &mut Builder, stream: Value, item: Value) -> &mut Operation {
-    builder.effect(Kind::Stream { action: StreamAction::Put, stream, indices: Vec::new(), item: Some(item) })
+    builder.effect(StreamAction::Put.on(stream, Some(item)))
 }
 
 fn get(builder: &mut Builder, stream: Value, result: Value) -> &mut Operation {
-    let call =
-        builder.effect(Kind::Stream { action: StreamAction::Get, stream, indices: Vec::new(), item: None });
+    let call = builder.effect(StreamAction::Get.on(stream, None));
     call.results.push(result);
     call
 }

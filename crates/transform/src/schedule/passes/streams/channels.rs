@@ -227,8 +227,7 @@ impl Ends<'_> {
                 let local =
                     builder.allocate(array_type, Some(&format!("{}_received", builder.values.name(array))));
                 builder.for_each_position(&shape, |builder, position| {
-                    let get =
-                        Kind::Stream { action: StreamAction::Get, stream, indices: Vec::new(), item: None };
+                    let get = StreamAction::Get.on(stream, None);
                     let item = builder.value(get, builder.scalar(array));
                     builder.store(item, local, position);
                 });

@@ -126,6 +126,11 @@ impl Shaper<'_> {
                 None => too_few = lanes,
             }
         }
+        // Meeting a chip's clock may yet add stages to the recurrence.
+        if self.estimator.part().chip.is_some() {
+            enough += (enough / 3).max(2);
+            best = self.interleaved(nest.clone(), enough)?;
+        }
         // The last rows run beside idle lanes.
         let rows = outer.as_loop()?.trip_count().map_or(LONG_RUN, |rows| rows as f64);
         let trips = (rows * SHORT_ROW).max(enough as f64) + enough as f64 * (LONGEST_ROW - SHORT_ROW);

@@ -167,6 +167,21 @@ def test_stages_that_take_turns_say_why(kernel, loop, words):
     assert after == before
 
 
+def test_a_stage_overlaps_stages_of_its_own():
+    def kernel(A: int32[T, N], C: int32[T, N], D: int32[T, N]):
+        B: int32[T, N]
+        frames(A, B)
+        C[:] = B
+        D[:] = A
+
+    s = allo.customize(kernel)
+    s.dataflow(s.get_loops("frames")["S_t_0"]["t"])
+    inner_only = s.build("timed").cycles
+    s.dataflow("kernel")
+    assert s.requests()[0].achieved
+    assert s.build("timed").cycles < inner_only - T * N + 10
+
+
 def test_state_and_prints_are_as_in_program_order(capfd):
     def kernel(A: int32[T, N], C: int32[T, N]):
         total: int32 @ Stateful = 5

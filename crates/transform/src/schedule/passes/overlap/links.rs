@@ -9,6 +9,7 @@ use indexmap::IndexMap;
 use petgraph::unionfind::UnionFind;
 use rustc_hash::FxHashSet;
 
+use super::REQUEST;
 use super::cost::hides_float_sum;
 use super::processes::{Processes, last_writer, uses_of_numbers};
 use super::rows::Lag;
@@ -154,9 +155,10 @@ fn order_of(scope: &Scope, array: Value, accesses: &[&Access]) -> Option<Trace> 
         access.context.facts.is_empty() && trips.fold(1, u64::saturating_mul) > count
     };
     let is_unfit = |operation: &Operation| {
+        let must_stay_free =
+            operation.attributes.has(REQUEST) || hides_float_sum(operation, &scope.function.values);
         matches!(operation.kind, Kind::Call { .. })
-            || hides_float_sum(operation, &scope.function.values)
-                && free_values(slice::from_ref(operation)).contains(&array)
+            || must_stay_free && free_values(slice::from_ref(operation)).contains(&array)
     };
     if accesses.iter().any(is_frequent) || contains(&block, is_unfit) {
         return None;

@@ -3,6 +3,7 @@
 use alluvion_ir::analysis::{Direction, Pair, jumps_out};
 use alluvion_ir::{Affine, Key, Kind, Loop, Operation, Values};
 
+use super::REQUEST;
 use super::cost::{hides_float_sum, trips};
 use super::scope::Scope;
 use crate::loops::{Conflict, contains};
@@ -79,6 +80,8 @@ fn loop_over_rows<'nest>(
     let shortest = if contains(&counted.body, is_float) { SHORTEST_FLOAT_ROW } else { SHORTEST_ROW };
     if nest.attributes.has(Key::PIPELINE) || nest.attributes.has(Key::UNROLL) {
         Err("the outer loop of one is pipelined or unrolled")
+    } else if nest.attributes.has(REQUEST) {
+        Err("one overlaps stages of its own")
     } else if trips(nest) / (rows as u64) < shortest {
         Err("the rows are too short to hand over one by one")
     } else if hides_float_sum(nest, values) {

@@ -10,6 +10,8 @@ use super::processes::Processes;
 use super::scope::{Role, Scope};
 use crate::schedule::primitives::to::statement_names;
 
+const MOST_LISTED: usize = 8;
+
 pub fn in_turn(cause: &str) -> String {
     format!("the stages take turns, because {cause}")
 }
@@ -97,5 +99,7 @@ fn carriers(scope: &Scope, links: &[Link]) -> String {
         };
         Some(format!("; `{}` {what}", values[link.value].name.as_ref()?))
     };
-    links.iter().filter_map(describe).collect::<IndexSet<_>>().into_iter().collect()
+    let all: IndexSet<_> = links.iter().filter_map(describe).collect();
+    let rest = (all.len() > MOST_LISTED).then(|| format!("; and {} more", all.len() - MOST_LISTED));
+    all.into_iter().take(MOST_LISTED).chain(rest).collect()
 }

@@ -254,6 +254,29 @@ def test_large_items_lie_in_block_ram_and_are_not_copied():
     assert timed.resources.block_rams == 32 and timed.resources.flip_flops < 200
 
 
+def test_an_item_in_a_pipelined_loop_is_registers():
+    @df.region()
+    def top(A: int32[T], C: int32[T]):
+        link: Stream[int32[N], 2]
+
+        @df.kernel(mapping=[1], args=[A])
+        def send(a: int32[T]):
+            for t in range(T):
+                item: int32[N] = 0
+                item[t] = a[t]
+                link.put(item)
+
+        @df.kernel(mapping=[1], args=[C])
+        def pick(c: int32[T]):
+            for n in range(T):
+                c[n] = link.get()[n]
+
+    s = df.customize(top)
+    assert s.build("timed").cycles > T * N
+    s.pipeline("pick_0:n")
+    assert s.build("timed").cycles < T + 10
+
+
 def test_a_polled_item_is_registers():
     assert blocks(N, polls=True).build("timed").resources.flip_flops > 2 * 32 * N
     with pytest.raises(allo.CompileError, match="one wire may have"):

@@ -45,6 +45,8 @@ struct Family {
     needs_registers: bool,
     /// An item has a `Memory`, or was an array with addresses until `dataflow` made it an item.
     was_memory: bool,
+    /// It is called in a loop that the user pipelined, which a fence would break.
+    is_pipelined: bool,
     /// The most elements that one trip of a loop uses.
     lanes: usize,
     /// For each axis, the most banks that are asked for.
@@ -58,7 +60,7 @@ impl Family {
         };
         let (count, banks) = (item.count(), self.banks.values().product::<usize>());
         let fits_wire = count * item.element.width() as usize <= MAX_ITEM_BITS;
-        let is_parallel = self.lanes.max(banks).saturating_mul(FEW_CYCLES) >= count;
+        let is_parallel = self.is_pipelined || self.lanes.max(banks).saturating_mul(FEW_CYCLES) >= count;
         banks < count && (self.was_memory || !fits_wire || !is_parallel)
     }
 }
@@ -170,7 +172,11 @@ fn note_accesses(function: &Function, links: &Links, families: &mut FxHashMap<Me
     let mut banks = FxHashMap::<Value, Vec<(usize, usize)>>::default();
     let (mut with_memory, mut copies) = (FxHashSet::default(), Vec::new());
     let mut elements = FxHashMap::<Value, FxHashSet<&Vec<Affine>>>::default();
+    let mut in_pipelines = FxHashSet::default();
     walk(&function.body, &mut |operation| {
+        if operation.attributes.has(Key::PIPELINE) {
+            in_pipelines.extend(free_values(slice::from_ref(operation)));
+        }
         copies.extend(copied(operation, values));
         if let Some((array, indices)) = element_of(operation) {
             elements.entry(array).or_default().insert(indices);
@@ -202,6 +208,7 @@ fn note_accesses(function: &Function, links: &Links, families: &mut FxHashMap<Me
         // A copy is as wide as its other side allows.
         let partners = copies.iter().filter(|pair| pair.contains(&item)).flatten();
         family.lanes = partners.chain([&item]).map(lanes).fold(family.lanes, usize::max);
+        family.is_pipelined |= in_pipelines.contains(&stream);
         family.was_memory |= with_memory.contains(&item);
         for &(axis, count) in banks.get(&item).into_iter().flatten() {
             let most = family.banks.entry(axis).or_default();

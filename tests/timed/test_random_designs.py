@@ -207,7 +207,9 @@ def test_hazards(seed):
     schedule, make_arguments = random_hazards(seed, NAMES)
     expected = outcomes(schedule.build("interpreter"), make_arguments)
     assert not isinstance(expected[-1], str)
-    seen = agreed(schedule, lambda built: outcomes(built, make_arguments), seed, is_stateful=False)
+    # A clock that no chip can give takes long to refuse, and then the remedies are left out.
+    options = {"frequency": frequency(seed), "is_stateful": False}
+    seen = agreed(schedule, lambda built: outcomes(built, make_arguments), seed, **options)
     assert seen == expected
 
 

@@ -29,7 +29,6 @@ from benchmarks import accelerators, polybench
 from benchmarks.hardware.samples import mini_benchmark
 
 SINES = np.round(2047 * np.sin(np.arange(1024) * np.pi / 512)).astype(np.int16)
-ANGLES = np.round(np.arctan(2.0 ** -np.arange(10)) * 8192).astype(np.int16)
 
 
 def sobel() -> Any:
@@ -57,20 +56,17 @@ def colours(rgb: uint32[4096], yuv: uint32[4096]) -> None:
         yuv[n] = luma | first << 8
 
 
-def rotate(xs: int16[512], angles: int16[512], ys: int16[512]) -> None:
-    table: int16[10] = ANGLES
+def quantise(samples: int16[512], steps: uint16[512], codes: uint8[512]) -> None:
     for n in range(512):
-        x: int16 = xs[n]
-        y: int16 = 0
-        rest: int16 = angles[n]
-        for step in range(10):
-            dx: int16 = y >> step
-            dy: int16 = x >> step
-            if rest >= 0:
-                x, y, rest = x - dx, y + dy, rest - table[step]
-            else:
-                x, y, rest = x + dx, y - dy, rest + table[step]
-        ys[n] = y
+        rest: int32 = abs(samples[n])
+        step: int32 = steps[n]
+        code: uint8 = 0
+        for _ in range(7):
+            code <<= 1
+            if rest >= step:
+                rest, code = rest - step, code | 1
+            step >>= 1
+        codes[n] = code | (128 if samples[n] < 0 else 0)
 
 
 def mixer(samples: int16[2048], tuning: uint32, mixed: int16[2048]) -> None:
@@ -90,14 +86,14 @@ def biquad(x: Fixed(16, 12)[512], c: Fixed(16, 14)[3], y: Fixed(16, 12)[512]) ->
         y[n], older, last = now, last, now
 
 
-def hashes(keys: uint32[1024], out: uint32[1024]) -> None:
+def cipher(blocks: uint32[1024], key: uint16, out: uint32[1024]) -> None:
     for n in range(1024):
-        h: uint32 = keys[n]
-        h = h + 0x7ED55D16 + (h << 12)
-        h = h ^ 0xC761C23C ^ h >> 19
-        h = h + 0x165667B1 + (h << 5)
-        h = h + 0xD3A2646C ^ h << 9
-        out[n] = h ^ h >> 16
+        left: uint16 = blocks[n][0:16]
+        right: uint16 = blocks[n][16:32]
+        for turn in range(6):
+            left = (left >> 7 | left << 9) + right ^ key + turn
+            right = (right << 2 | right >> 14) ^ left
+        out[n] = left << 16 | right
 
 
 def checksum(message: uint8[...]) -> uint16:
@@ -121,27 +117,27 @@ def insertion_sort(given: int16[200], ordered: int16[200]) -> None:
         ordered[n] = kept[n]
 
 
-def divisors(first: uint16[64], second: uint16[64], common: uint16[64]) -> None:
+def positions(ordered: int16[1024], keys: int16[64], found: uint16[64]) -> None:
     for n in range(64):
-        a: uint16 = first[n]
-        b: uint16 = second[n]
-        while a != b:
-            if a > b:
-                a -= b
+        low: uint16 = 0
+        high: uint16 = 1024
+        while low < high:
+            middle: uint16 = low + high >> 1
+            if ordered[middle] < keys[n]:
+                low = middle + 1
             else:
-                b -= a
-        common[n] = a
+                high = middle
+        found[n] = low
 
 
-def roots(squares: uint32[256], out: uint16[256]) -> None:
+def normalise(words: uint32[256], out: uint32[256]) -> None:
     for n in range(256):
-        rest: uint32 = squares[n] >> 8
-        root: uint32 = 0
-        for place in range(12):
-            bit: uint32 = 1 << 22 - 2 * place
-            fits = rest >= root + bit
-            rest, root = (rest - root - bit if fits else rest), (root >> 1) + (bit if fits else 0)
-        out[n] = root
+        word: uint32 = words[n]
+        zeros: uint8 = 0
+        for place in range(5):
+            if word >> 32 - (16 >> place) == 0:
+                word, zeros = word << (16 >> place), zeros + (16 >> place)
+        out[n] = (word >> 8) + (zeros << 24)
 
 
 def median(x: uint8[1028], y: uint8[1024]) -> None:
@@ -297,18 +293,21 @@ def _pipelined(kernel: Any, loop: str) -> Callable[[], Any]:
     return schedule
 
 
-_PLAIN = [colours, mixer, biquad, hashes, insertion_sort, divisors, median, block_match]
+_PLAIN = [colours, mixer, biquad, insertion_sort, positions, median, block_match]
 _PLAIN += [scaled_sum, differences, largest, transpose, ratios, machine]
 
 DESIGNS: dict[str, Callable[[], Any]] = {
     "sobel": sobel,
     **{kernel.__name__: lambda kernel=kernel: allo.customize(kernel) for kernel in _PLAIN},
-    **{kernel.__name__: _pipelined(kernel, "n") for kernel in (rotate, checksum, roots)},
+    **{
+        kernel.__name__: _pipelined(kernel, "n")
+        for kernel in (quantise, checksum, normalise, cipher)
+    },
     **{
         region.__name__: lambda region=region: df.customize(region)
         for region in (run_lengths, decimator, polynomial)
     },
     "mvt": lambda: mini_benchmark(polybench, "mvt", int16),
     "nussinov": lambda: mini_benchmark(polybench, "nussinov", int16),
-    "sparse": lambda: mini_benchmark(accelerators, "sparse", int16),
+    "depthwise": lambda: mini_benchmark(accelerators, "depthwise", int16),
 }

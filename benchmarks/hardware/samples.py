@@ -26,10 +26,14 @@ from alluvion.ir.types import (
     int32,
     int64,
     uint8,
+    uint16,
+    uint32,
 )
 from benchmarks import accelerators, polybench
 from benchmarks.hardware import streaming
 from benchmarks.suites import resources
+
+ANGLES = np.round(np.arctan(2.0 ** -np.arange(10)) * 8192).astype(np.int16)
 
 
 def search(rows: uint8[10, 6], limit: int8) -> int16:
@@ -197,6 +201,55 @@ def scramble(words: int32[128], count: int8, out: int32[128]) -> None:
         out[n] = word
 
 
+def rotate(xs: int16[512], angles: int16[512], ys: int16[512]) -> None:
+    table: int16[10] = ANGLES
+    for n in range(512):
+        x: int16 = xs[n]
+        y: int16 = 0
+        rest: int16 = angles[n]
+        for step in range(10):
+            dx: int16 = y >> step
+            dy: int16 = x >> step
+            if rest >= 0:
+                x, y, rest = x - dx, y + dy, rest - table[step]
+            else:
+                x, y, rest = x + dx, y - dy, rest + table[step]
+        ys[n] = y
+
+
+def roots(squares: uint32[256], out: uint16[256]) -> None:
+    for n in range(256):
+        rest: uint32 = squares[n] >> 8
+        root: uint32 = 0
+        for place in range(12):
+            bit: uint32 = 1 << 22 - 2 * place
+            fits = rest >= root + bit
+            rest, root = (rest - root - bit if fits else rest), (root >> 1) + (bit if fits else 0)
+        out[n] = root
+
+
+def hashes(keys: uint32[1024], out: uint32[1024]) -> None:
+    for n in range(1024):
+        h: uint32 = keys[n]
+        h = h + 0x7ED55D16 + (h << 12)
+        h = h ^ 0xC761C23C ^ h >> 19
+        h = h + 0x165667B1 + (h << 5)
+        h = h + 0xD3A2646C ^ h << 9
+        out[n] = h ^ h >> 16
+
+
+def divisors(first: uint16[64], second: uint16[64], common: uint16[64]) -> None:
+    for n in range(64):
+        a: uint16 = first[n]
+        b: uint16 = second[n]
+        while a != b:
+            if a > b:
+                a -= b
+            else:
+                b -= a
+        common[n] = a
+
+
 def for_fitting() -> Iterator[tuple[str, Any]]:
     """What the parts' figures are fitted to."""
     for name, schedule, options in samples():
@@ -204,9 +257,12 @@ def for_fitting() -> Iterator[tuple[str, Any]]:
             yield name, schedule
     yield "wide_blur", wide_blur()
     yield "deep_pipeline", df.customize(deep_pipeline)
-    schedule = allo.customize(scramble)
-    schedule.pipeline("n")
-    yield "scramble", schedule
+    for kernel in (scramble, rotate, roots, hashes):
+        schedule = allo.customize(kernel)
+        schedule.pipeline("n")
+        yield kernel.__name__, schedule
+    yield "divisors", allo.customize(divisors)
+    yield "sparse", mini_benchmark(accelerators, "sparse", int16)
     yield "short_stream", resources.queue(int16, 12)
     yield "shortest_paths", mini_benchmark(polybench, "floyd-warshall", int32)
     yield "filter_2d", mini_benchmark(accelerators, "filter-2d", int16)

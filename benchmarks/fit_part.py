@@ -21,6 +21,8 @@ from benchmarks.hardware.placement import Placed
 FILES = Path(__file__).parents[1] / "crates" / "rtl" / "parts"
 # How hard a figure is pulled to its old value. Some are on few critical paths, or on none.
 DELAY_PULL, AREA_PULL = 0.05, 0.02
+# An area that is off by more shows an optimisation that the model lacks, which no price can mend.
+OUTLIER = 0.25
 # Which path is critical depends on the delays, so the two are found in turn.
 ROUNDS = 4
 # The share of the samples that the margin covers. The scheduler's slack covers most of the rest.
@@ -75,8 +77,14 @@ def fit_area(file: str, placed: Sequence[Placed]) -> str:
         if logic > each.counts["lookup_tables"] / 3:
             rows.append({piece: count / logic for piece, count in estimate["pieces"].items()})
     old = tomllib.loads(file)["logic"]["tables"]
-    figures = least_squares(rows, [1] * len(rows), old, AREA_PULL, 0.5)
-    errors = np.abs([sum(row[piece] * figures[piece] for piece in row) - 1 for row in rows])
+
+    def errors_of(prices: Mapping[str, float]) -> Any:
+        return np.abs([sum(row[piece] * prices[piece] for piece in row) - 1 for row in rows])
+
+    errors = errors_of(old)
+    for _ in range(ROUNDS):
+        figures = least_squares(rows, 1 / (1 + (errors / OUTLIER) ** 2), old, AREA_PULL, 0.5)
+        errors = errors_of(figures)
     print(f"Lookup tables: off by {np.median(errors):.0%} (median), {errors.max():.0%} (worst)")
     return with_figures(file, "logic.tables", {name: round(x, 2) for name, x in figures.items()})
 

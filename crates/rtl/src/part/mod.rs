@@ -150,6 +150,9 @@ pub struct Multiplier {
     /// Whether their enables reach them through an inverter.
     #[serde(default)]
     pub inverts_enables: bool,
+    /// Whether Yosys moves an addition after a product into the block. It only counts for the area.
+    #[serde(default)]
+    pub has_adder: bool,
     /// A constant factor with at most this many signed digits is cheaper as shifts and additions.
     pub max_shifted_terms: usize,
     /// Whether a block takes two unsigned factors of its full widths too.

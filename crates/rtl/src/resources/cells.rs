@@ -27,9 +27,11 @@ pub struct Cell {
 pub fn pack(mut gates: Gates, uses: &Uses, part: &Part, tallies: &mut [Tally]) -> Vec<Cell> {
     let resets = take_resets(&mut gates.gates, uses);
     let Uses(uses) = gates.uses();
-    let (gates, order) = (&gates.gates[..], in_order(&gates.gates, &uses));
-    let tables = mapping::map(gates, &order, &uses, part);
-    count(gates, &order, &uses, &tables, part, tallies);
+    let order = in_order(&gates.gates, &uses);
+    let tables = mapping::map(&gates.gates, &order, &uses, part);
+    let absorbed = absorbed_adders(&gates, &order, &uses, &tables, part);
+    let (gates, counted) = (&gates.gates[..], order.iter().copied().filter(|gate| !absorbed.contains(gate)));
+    count(gates, &Vec::from_iter(counted), &uses, &tables, part, tallies);
     if let Some(least) = part.logic.min_shift_register {
         count_shift_registers(gates, &order, &uses, least, tallies);
     }
@@ -139,6 +141,44 @@ fn in_order(gates: &[Gate], uses: &[u32]) -> Vec<u32> {
         }
     }
     order
+}
+
+/// The gates of the additions that Yosys moves into multiplier blocks: those that are a product's only use.
+fn absorbed_adders(
+    Gates { gates, early_products, .. }: &Gates,
+    order: &[u32],
+    uses: &[u32],
+    tables: &[Option<Leaves>],
+    part: &Part,
+) -> FxHashSet<u32> {
+    let mut absorbed = FxHashSet::default();
+    if !part.multiplier.has_adder {
+        return absorbed;
+    }
+    let early: FxHashSet<_> = early_products.iter().map(|bit| bit.gate()).collect();
+    let is_product = |gate: usize| gates[gate].kind == Kind::Product(0);
+    let begins_product = |gate: usize| {
+        let is_held = gates[gate].kind == Kind::FlipFlop && is_product(gates[gate].bits[0].gate());
+        // A place of a chain reads each term twice.
+        uses[gate] <= 2 && (is_product(gate) || is_held || early.contains(&gate))
+    };
+    for (number, gate) in order.iter().map(|number| (*number, &gates[*number as usize])) {
+        if gate.kind != Kind::Carry {
+            continue;
+        }
+        let (first, is_xor) = (gate.bits[0], gates[gate.bits[0].gate()].kind == Kind::Xor);
+        let is_absorbed = match gate.chain(gates) {
+            Some(carry) => absorbed.contains(&(gates[carry].bits[0].gate() as u32)),
+            None => is_xor && !first.is_inverted() && gates[first.gate()].inputs().any(begins_product),
+        };
+        if is_absorbed {
+            absorbed.insert(number);
+            // The block also makes one choice between the sum so far and another term.
+            let is_bare = tables[first.gate()].as_ref().is_some_and(|leaves| leaves.len() <= 3);
+            absorbed.extend((is_xor && is_bare).then_some(first.gate() as u32));
+        }
+    }
+    absorbed
 }
 
 /// A table inverts its own output for nothing.

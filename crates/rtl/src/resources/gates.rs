@@ -114,6 +114,8 @@ pub struct Gates {
     pub logic: Logic,
     /// What the world outside sees.
     pub outputs: Vec<Bit>,
+    /// The lowest bit of each multiplier module that is read whole, and whose block has its last register free.
+    pub early_products: Vec<Bit>,
 }
 
 /// How many gates and outputs need each gate.
@@ -127,8 +129,8 @@ impl Uses {
 
 impl Gates {
     pub fn new(logic: Logic) -> Self {
-        let (shared, outputs) = Default::default();
-        let mut gates = Self { gates: Vec::new(), shared, origin: 0, logic, outputs };
+        let (shared, outputs, early_products) = Default::default();
+        let mut gates = Self { gates: Vec::new(), shared, origin: 0, logic, outputs, early_products };
         // The first gate is the constant.
         gates.source(Cost::default());
         gates

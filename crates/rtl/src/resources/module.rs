@@ -445,6 +445,11 @@ impl<'netlist> Sketch<'_, 'netlist> {
                 }
             };
         }
+        let early = |(block, _): &(Block, u32)| match block {
+            Block::Template(Template::Multiplier { stages: 2, .. }, bits) if bits.iter().all(is_used) => Some(bits[0]),
+            _ => None,
+        };
+        let early_products = self.blocks.iter().filter_map(early).collect();
         let mut needed = SecondaryMap::new();
         for port in inputs {
             if let Some(word) = &scope.words[port.id] {
@@ -455,6 +460,7 @@ impl<'netlist> Sketch<'_, 'netlist> {
             Body::Logic(_, Some(probes)) => Some(probes.function.clone()),
             _ => None,
         };
+        self.gates.early_products = early_products;
         let cells = cells::pack(self.gates, &uses, part, &mut tallies);
         for origin in self.constant_tables {
             let pieces = &mut tallies[origin as usize].pieces;

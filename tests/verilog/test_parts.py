@@ -243,7 +243,8 @@ def test_the_ecp5s_primitive_is_wired_as_the_plain_multiplier(tmp_path):
           logic [35:0] a_held, b_held, p_held;
           wire [35:0] p =
             (REG_INPUTA_CLK == "CLK0" ? a_held : a) * (REG_INPUTB_CLK == "CLK0" ? b_held : b);
-          always @(posedge CLK0) if (CE0 || RST0) {{a_held, b_held, p_held}} <= RST0 ? 0 : {{a, b, p}};
+          always @(posedge CLK0)
+            if (CE0 || RST0) {{a_held, b_held, p_held}} <= RST0 ? 0 : {{a, b, p}};
           assign {{{pins("P", 36)}}} = REG_OUTPUT_CLK == "CLK0" ? p_held : p;
         endmodule
     """
@@ -258,7 +259,9 @@ def test_the_ecp5s_primitive_is_wired_as_the_plain_multiplier(tmp_path):
 
 
 def test_paths_through_gowins_narrow_tables_are_timed():
-    tables = [f"LUT2 #(.INIT(6)) t{n} (.I0(s[{n}]), .I1(k[{n}]), .F(s[{n + 1}]));" for n in range(20)]
+    tables = [
+        f"LUT2 #(.INIT(6)) t{n} (.I0(s[{n}]), .I1(k[{n}]), .F(s[{n + 1}]));" for n in range(20)
+    ]
     text = f"""
         module chain(input clock, input [19:0] k, output logic y);
           wire [20:0] s;
@@ -268,7 +271,9 @@ def test_paths_through_gowins_narrow_tables_are_timed():
         endmodule"""
     # One table takes over half a nanosecond.
     preamble = "(* blackbox *) module LUT2 #(INIT = 0) (input I0, I1, output F); endmodule"
-    assert synthesize(preamble + text, "GW1NR-LV9QN88PC6/I5", top="chain", quiet=True).megahertz < 100
+    assert (
+        synthesize(preamble + text, "GW1NR-LV9QN88PC6/I5", top="chain", quiet=True).megahertz < 100
+    )
 
 
 def test_multipliers_that_stall_apart_can_fill_an_ecp5():

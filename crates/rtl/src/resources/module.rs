@@ -446,7 +446,9 @@ impl<'netlist> Sketch<'_, 'netlist> {
             };
         }
         let early = |(block, _): &(Block, u32)| match block {
-            Block::Template(Template::Multiplier { stages: 2, .. }, bits) if bits.iter().all(is_used) => Some(bits[0]),
+            Block::Template(Template::Multiplier { stages: 2, .. }, bits) if bits.iter().all(is_used) => {
+                Some(bits[0])
+            }
             _ => None,
         };
         let early_products = self.blocks.iter().filter_map(early).collect();

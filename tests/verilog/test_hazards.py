@@ -259,3 +259,42 @@ def test_packets_that_end_by_a_flag_follow_each_other():
 
     beats = np.array([-1, 2, -3, 4, 5, 6, 7, 8, -9] * 10, np.int32)
     assert run(top, beats, np.zeros(30, np.int32)).cycles < 100
+
+
+@pytest.mark.parametrize("period", [5, 6, 16])
+def test_trips_go_past_a_waiting_put_only_until_one_conflicts(period):
+    """The reader takes eight early items before any late one, more than the streams hold."""
+
+    @df.region()
+    def top(keys: uint8[40], totals: float32[5]):
+        early: Stream[uint8, 1]
+        late: Stream[float32, 1]
+
+        @df.kernel(args=[keys])
+        def count(own: uint8[40]):
+            seen: float32[16] = 0.0
+            for n in range(40):
+                early.put(own[n])
+                seen[own[n]] += 1.0
+                late.put(seen[own[n]])
+
+        @df.kernel(args=[totals])
+        def collect(own: float32[5]):
+            for group in range(5):
+                for _ in range(8):
+                    own[group] += early.get()
+                for _ in range(8):
+                    own[group] += late.get()
+
+    def ending(module):
+        totals = np.zeros(5, np.float32)
+        try:
+            module(np.arange(40, dtype=np.uint8) % period, totals)
+        except allo.DeadlockError:
+            return "deadlock"
+        return module.cycles, totals.tolist()
+
+    s = allo.customize(top)
+    timed = ending(s.build("timed", latencies=LATENCIES))
+    assert timed == ending(s.build("verilog", simulator="icarus", latencies=LATENCIES))
+    assert (timed == "deadlock") == (period < 6)

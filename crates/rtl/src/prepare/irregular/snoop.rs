@@ -33,6 +33,7 @@ type Element = (Value, Vec<Affine>);
 impl Shaper<'_> {
     /// The loop with such copies, after what loads them.
     pub(super) fn with_copies(&mut self, mut pipeline: Operation) -> Option<Block> {
+        let subscripts = self.hoist_subscripts(&mut pipeline);
         let elements = self.fixed_elements(&pipeline);
         if !(1..=MAX_COPIES).contains(&elements.len()) {
             return None;
@@ -40,6 +41,7 @@ impl Shaper<'_> {
         self.builder.span = pipeline.span.clone();
         let ranges = &self.facts.ranges;
         Some(self.builder.nested(|builder| {
+            builder.block = subscripts;
             for element in &elements {
                 let copy = declare_copy(builder, element.0);
                 load_copy(builder, element, copy, ranges);
@@ -56,6 +58,37 @@ impl Shaper<'_> {
             }
             builder.push(pipeline);
         }))
+    }
+
+    /// Takes out of a loop the statements that give a load the same subscripts in every trip.
+    fn hoist_subscripts(&self, pipeline: &mut Operation) -> Block {
+        let nest = slice::from_ref(&*pipeline);
+        let (mut varying, mut invariant, mut wanted) = (defined_values(nest), Block::new(), Vec::new());
+        walk(nest, &mut |operation| {
+            if operation.operands().iter().any(|operand| varying.contains(operand)) {
+                return;
+            }
+            let is_invariant = match &operation.kind {
+                Kind::Load { array, indices } if indices.is_empty() => !stores_to(nest, *array),
+                Kind::Load { array, indices } if self.can_copy(*array) => {
+                    wanted.extend(indices.iter().cloned());
+                    false
+                }
+                _ => operation.is_pure() && may_divide_by_zero(operation, &self.builder.values).is_none(),
+            };
+            if is_invariant {
+                varying.remove(&operation.result());
+                invariant.push(operation.clone());
+            }
+        });
+        let hoisted = Subscripts::found_in(&invariant, wanted).code;
+        let moved = defined_values(&hoisted);
+        for block in pipeline.blocks_mut() {
+            walk_blocks_mut(block, &mut |block| {
+                block.retain(|each| !each.results.iter().any(|result| moved.contains(result)))
+            });
+        }
+        hoisted
     }
 
     /// The elements of memories that a loop loads at subscripts which it does not change, beside other loads.

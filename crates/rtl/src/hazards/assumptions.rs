@@ -95,13 +95,30 @@ impl Assumptions {
 
 /// The arms of an `elif` chain that leave a variable alike take one multiplexer.
 fn short_select(graph: &mut Graph, condition: NodeId, chosen: NodeId, otherwise: NodeId) -> NodeId {
-    match (graph[otherwise].operator, &graph[otherwise].operands[..]) {
-        (Operator::Select, &[inner, same, rest]) if same == chosen => {
-            let either = graph.or(condition, inner);
-            graph.select(either, chosen, rest)
-        }
-        _ => graph.select(condition, chosen, otherwise),
+    const MAX_LEVELS: usize = 3;
+    let (is_chosen, rest) = without_option(graph, otherwise, chosen, MAX_LEVELS);
+    let either = graph.or(condition, is_chosen);
+    graph.select(either, chosen, rest.unwrap_or(chosen))
+}
+
+/// Whether a tree of multiplexers gives one option, and a tree of its other options, if it has any.
+fn without_option(
+    graph: &mut Graph,
+    tree: NodeId,
+    option: NodeId,
+    levels: usize,
+) -> (NodeId, Option<NodeId>) {
+    if tree == option || levels == 0 || graph[tree].operator != Operator::Select {
+        return (graph.constant(tree == option), Some(tree).filter(|_| tree != option));
     }
+    let [condition, chosen, otherwise] = [0, 1, 2].map(|position| graph[tree].operands[position]);
+    let [first, second] = [chosen, otherwise].map(|arm| without_option(graph, arm, option, levels - 1));
+    let rest = match (first.1, second.1) {
+        (Some(first), Some(second)) if [first, second] == [chosen, otherwise] => Some(tree),
+        (Some(first), Some(second)) => Some(graph.select(condition, first, second)),
+        (first, second) => first.or(second),
+    };
+    (graph.select(condition, first.0, second.0), rest)
 }
 
 /// A copy of a node. Its operands keep their types, on which its own bits depend.

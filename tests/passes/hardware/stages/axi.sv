@@ -333,6 +333,6 @@ endmodule
          lookup tables  flip flops  multipliers  block rams  memory bits
 bump                14           8            0           0            0
 streams              0           0            0           0            0
-wrapper            496         474            0           0           32
-total              510         482            0           0           32
+wrapper            495         474            0           0           32
+total              509         482            0           0           32
 */

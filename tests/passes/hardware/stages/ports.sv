@@ -88,7 +88,7 @@ endmodule
 
 /*
          lookup tables  flip flops  multipliers  block rams  memory bits
-smooth              33          23            0           0            0
+smooth              32          23            0           0            0
 streams              0           0            0           0            0
-total               33          23            0           0            0
+total               32          23            0           0            0
 */

@@ -92,6 +92,22 @@ def test_a_chain_of_gates_joins_its_recurrence_last():
     assert intervals(checked(s, arguments, "icarus", frequency=200)) == [("n", 1)]
 
 
+@pytest.mark.parametrize("last", [5, 50])
+def test_a_counted_loop_with_a_long_test_reads_nothing_past_its_end(last):
+    def copy_valid(A: int32[10], B: int32[10]):
+        for n in range(10):
+            a = A[n]
+            B[n] = a
+            if not (a != 1 and a != 3 and a * a != 25 and a != 7 and a != -9):
+                break
+
+    arguments = [
+        np.array([10, 11, 12, 13, last, 15, 16, 17, 18, 19], np.int32),
+        np.zeros(10, np.int32),
+    ]
+    assert intervals(checked(allo.customize(copy_valid), arguments, "icarus")) == [("n", 1)]
+
+
 @pytest.mark.parametrize("keep", [lambda s: s.pipeline("bit"), lambda s: s.unroll("bit", 1)])
 def test_a_loop_that_is_scheduled_is_not_unrolled(keep):
     s = allo.customize(inner_work.crc32)

@@ -100,6 +100,8 @@ fn split_choice(step: &mut StepLogic) -> Option<(NodeId, NodeId)> {
     let again = graph[choice].operands[0];
     let (remains, continues) = match (graph[again].operator, &graph[again].operands[..]) {
         (Operator::And, &[remains, continues]) if graph[remains].is_counter_logic => (remains, continues),
+        // On a guess, its counters would pass their ends.
+        _ if graph.built().any(|(_, node)| node.is_counter_logic && node.operator.acts()) => return None,
         _ => (graph.constant(1), again),
     };
     graph.nodes[choice].operands = vec![remains];

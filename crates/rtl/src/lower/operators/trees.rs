@@ -85,12 +85,17 @@ struct Chain {
 }
 
 /// Those whose inner results nothing else uses.
-fn find_chains(graph: &Graph) -> Vec<Chain> {
+fn find_chains(StepLogic { graph, choice, .. }: &StepLogic) -> Vec<Chain> {
     let users = flow::count_users(graph);
+    // Speculation parts a loop's choice again into its counters' test and its exit.
+    let counted_choice = choice
+        .map(|choice| graph[choice].operands[0])
+        .filter(|again| graph[*again].operands.first().is_some_and(|first| graph[*first].is_counter_logic));
     let (mut chains, mut absorbed) = (Vec::new(), EntitySet::new());
     for (root, node) in graph.nodes.iter().rev() {
         let binary = match node.operator {
             _ if !node.is_built() || node.is_counter_logic || absorbed.contains(root) => continue,
+            _ if Some(root) == counted_choice => continue,
             Operator::And => Binary::And,
             Operator::Or => Binary::Or,
             Operator::Xor => Binary::Xor,
@@ -117,7 +122,7 @@ fn find_chains(graph: &Graph) -> Vec<Chain> {
 }
 
 pub fn balance_gates(step: &mut StepLogic, _: &mut Library) -> bool {
-    let chains = find_chains(&step.graph);
+    let chains = find_chains(step);
     if chains.is_empty() {
         return false;
     }

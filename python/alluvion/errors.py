@@ -8,7 +8,12 @@ class AlluvionError(RuntimeError):
     """
 
     def __init__(
-        self, message: str, code: str = "", path: str | None = None, line: int | None = None, attainable: float | None = None
+        self,
+        message: str,
+        code: str = "",
+        path: str | None = None,
+        line: int | None = None,
+        attainable: float | None = None,
     ) -> None:
         super().__init__(message)
         self.code = code

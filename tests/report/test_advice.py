@@ -250,3 +250,20 @@ def test_a_request_says_for_which_target_it_speaks():
     assert s.requests(target="timed", frequency=50)[0].achieved
     with pytest.raises(ValueError, match="not for 'vhls'"):
         s.requests(target="vhls")
+
+
+def test_unrolling_is_not_advised_where_it_would_chain_a_float_sum():
+    def total(x: float32[256]) -> float32:
+        running: float32 = 0
+        for n in range(256):
+            running += x[n]
+        return running
+
+    s = allo.customize(total)
+    follow(run(s)[0].report().bottleneck.advice, s)
+    dealt, _ = run(s)
+    assert dealt.report().bottleneck.cause == "trips"
+    assert "unroll" not in dealt.report().bottleneck.advice
+    s.unroll("n", 4)
+    s.partition(s.x, allo.Partition.Cyclic, dim=1, factor=4)
+    assert run(s)[0].cycles > dealt.cycles

@@ -193,7 +193,7 @@ impl<'design> Advisor<'design> {
         };
         advice.limit = Some(match trips_inside(operation, ranges) {
             Ok(trips) if trips <= MAX_ADVISED_TRIPS && !unrolling.is_empty() => remark.help(format!(
-                "{} unrolls the {trips} trips inside it, which takes more area",
+                "unroll the {trips} trips inside it with {}, which takes more area",
                 calls(&unrolling)
             )),
             Ok(_) => remark,
@@ -273,7 +273,11 @@ impl<'design> Advisor<'design> {
         let (counted, own) = (at.operation.as_loop()?, at.innermost?);
         let is_serial = |each: &Operation| each.is_jump() || matches!(each.kind, Kind::Stream { .. });
         let is_short = counted.trip_count().is_some_and(|trips| trips < ADVISED_COPIES as u64);
-        if is_short || own.operation.attributes.has(Key::UNROLL) || contains(&counted.body, is_serial) {
+        if is_short
+            || own.operation.attributes.has(Key::UNROLL)
+            || contains(&counted.body, is_serial)
+            || recurrences::limits_unrolling(&at, ADVISED_COPIES as usize)
+        {
             return None;
         }
         let mut arrays = ports::traffic(&counted.body);

@@ -8,6 +8,7 @@ use indexmap::IndexMap;
 use super::source::SourceLoop;
 use super::{Advisor, PipelineAt, calls};
 use crate::circuit::{Dependence, Graph, NodeId, Operator, Storage, UnitOperation};
+use crate::hazards::read_after_write;
 
 /// What the way through the partial results adds to the adder's own interval.
 const LANE_STAGES: usize = 2;
@@ -25,6 +26,20 @@ fn nodes_between(graph: &Graph, dependence: &Dependence) -> Vec<NodeId> {
         }
     }
     seen.iter().collect()
+}
+
+/// Whether a recurrence through a unit or a memory would hold up a trip that did the work of so many.
+pub fn limits_unrolling(PipelineAt { logic, schedule, .. }: &PipelineAt, copies: usize) -> bool {
+    let is_slow =
+        |node: &NodeId| matches!(logic.graph[*node].operator, Operator::Unit(_) | Operator::Load(_));
+    let is_tight = |each: &Dependence| {
+        let [write, read] = [each.from, each.to].map(|end| schedule.slots[end].stage);
+        each.distance > 0
+            && each.distance < copies * (write + each.latency).saturating_sub(read)
+            && read_after_write(&logic.graph, each).is_some()
+            && nodes_between(&logic.graph, each).iter().any(is_slow)
+    };
+    !logic.interlocked.is_empty() || logic.dependences.iter().any(is_tight)
 }
 
 impl Advisor<'_> {
@@ -65,7 +80,7 @@ impl Advisor<'_> {
                  which needs a slower clock",
                 listed(
                     &|name, stages| format!("{name} of {stages} stage{}", if stages == 1 { "" } else { "s" }),
-                    " and a "
+                    " and a float "
                 ),
                 listed(&|name, stages| format!("{name:?}: {}", (stages / 2).max(1)), ", "),
             );

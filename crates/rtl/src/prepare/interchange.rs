@@ -1,6 +1,6 @@
 //! Loop interchange hides a recurrence, by putting independent iterations between its links. The loop that
-//! carries it trades places with the one around it, or several that carry it
-//! with several around them. No float sum is reordered, so no bit changes.
+//! carries it trades places with the one around it, or several that carry it with several around them. No float
+//! sum is reordered, so no bit changes.
 //!
 //! ```text
 //! for i in range(M):                for k in range(K):

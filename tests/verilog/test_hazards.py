@@ -298,3 +298,22 @@ def test_trips_go_past_a_waiting_put_only_until_one_conflicts(period):
     timed = ending(s.build("timed", latencies=LATENCIES))
     assert timed == ending(s.build("verilog", simulator="icarus", latencies=LATENCIES))
     assert (timed == "deadlock") == (period < 6)
+
+
+@pytest.mark.parametrize("position", [17, 39])
+def test_trips_start_before_either_of_two_breaks_is_decided(position):
+    def sum_until(A: int32[40]) -> int32:
+        n: int32 = 0
+        total: int32 = 0
+        while True:
+            total += A[n]
+            if A[n] * A[n] == 100:
+                break
+            if n >= 30:
+                break
+            n += 1
+        return total + n
+
+    A = np.arange(40, dtype=np.int32) + 11
+    A[position] = -10
+    assert run(sum_until, A).cycles < min(position, 30) + 12

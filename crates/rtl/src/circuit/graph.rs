@@ -383,7 +383,7 @@ impl Graph {
             otherwise
         } else if flags && self.is(otherwise, 0) {
             self.and(condition, chosen)
-        } else if flags && self.is(chosen, 1) {
+        } else if flags && (self.is(chosen, 1) || chosen == condition) {
             self.or(condition, otherwise)
         } else if flags && self.known(chosen).or(self.known(otherwise)).is_some() {
             let opposite = self.not(condition);

@@ -163,6 +163,13 @@ def test_printing_shows_the_loops_as_they_stand():
     assert "# pipeline(k): the interval may grow, because `C[i, " in str(s)
 
 
+def test_printing_names_a_floored_quotient_as_python_does():
+    def kernel(a: float32, b: float32) -> float32:
+        return a // b
+
+    assert "return floordiv(a, b)" in str(allo.customize(kernel))
+
+
 def test_requests_report_what_is_achieved():
     s = allo.customize(gemm)
     s.parallel("i")

@@ -60,6 +60,7 @@ pub enum MathFunction {
     #[strum(serialize = "mod")]
     Modulo,
     /// Python's `//`.
+    #[strum(serialize = "floordiv")]
     FloorDivide,
 }
 

@@ -12,13 +12,16 @@ from alluvion.memory import Memory
 N, T = 64, 8
 
 
-def overlapped(kernel, loop=None, **options):
+def overlapped(kernel, loop=None, unrolled=None):
     """The request, and the cycles without and with it. The hardware must give the CPU's bits."""
     s = allo.customize(kernel)
+    if unrolled:
+        s.unroll(unrolled, 2)
     reference, before = s.build("interpreter"), s.build("timed")
     loops = {name: handle for _, band in s.get_loops() for name, handle in band}
     s.dataflow(loops[loop] if loop else s.module.top_name)
-    modules = [before, s.build("timed"), s.build("verilog", simulator="icarus", **options)]
+    modules = [before, s.build("timed"), s.build("verilog", simulator="icarus")]
+    assert modules[1].is_regular == before.is_regular
 
     def outcome(module):
         numbers = np.random.default_rng(0)
@@ -149,6 +152,20 @@ def float_sums(A: float32[T, 16], y: float32[16]):
             y[j] += total
 
 
+def short(A: int32[3], C: int32[3]):
+    for i in range(3):
+        A[i] += i
+    for j in range(2):
+        C[j] -= j
+
+
+def copied_buffer(A: int32[T, N], C: int32[T, N]):
+    for t in range(T):
+        B: int32[N] @ Memory(storage_type="RAM_1P") = A[t]
+        for j in range(N):
+            C[t, j] = B[N - 1 - j]
+
+
 @pytest.mark.parametrize(
     ("kernel", "loop", "words"),
     [
@@ -159,12 +176,39 @@ def float_sums(A: float32[T, 16], y: float32[16]):
         (one_port, None, "`Memory` fixes its ports"),
         (float_sums, "t", "float sum"),
         (frames, None, "only one stage"),
+        (short, None, "more cycles than it saves"),
+        (copied_buffer, "t", "more cycles than it saves"),
     ],
 )
 def test_stages_that_take_turns_say_why(kernel, loop, words):
     request, before, after = overlapped(kernel, loop)
     assert not request.achieved and words in request.detail
     assert after == before
+
+
+def test_a_stream_that_is_read_in_several_places_leaves_the_design_regular():
+    def kernel(A: int32[T, 5], C: int32[T, 5]):
+        B: int32[T, 5] = A
+        for i, j in allo.grid(T, 5):
+            C[i, j] = B[i, j] + 1
+
+    request, before, after = overlapped(kernel, unrolled="j")
+    assert "`B` is a stream" in request.detail and after < before
+
+
+def test_a_shared_array_is_still_cleared_in_passing():
+    def kernel(A: int32[N], C: int32[N], D: int32[N]):
+        B: int32[N] = 0
+        for i in range(N):
+            if A[i] > 4:
+                B[i] = i
+        for j in range(N):
+            C[j] = B[N - 1 - j]
+        for k in range(N):
+            D[k] = k * 3
+
+    _, before, after = overlapped(kernel)
+    assert after < 2 * N + 15 < before
 
 
 def test_a_stage_overlaps_stages_of_its_own():

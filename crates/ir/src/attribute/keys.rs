@@ -160,6 +160,8 @@ keys! {
         SYNCHRONISED: () = "synchronised";
         /// On a stream call in hardware: it hands over memory, so no load or store may pass it.
         FENCE: () = "fence";
+        /// On a `get` that stands for a load: no data decides when it runs, and a state machine would hide that.
+        REGULAR: () = "regular";
         /// On the declaration of a stream of arrays: the most items that exist at once, at its ends and between.
         BUFFERS: i64 = "buffers";
         /// On a copy of a region that has the same processes and streams: the original's name.

@@ -69,6 +69,11 @@ pub struct BankPorts {
 }
 
 impl Memory {
+    /// Whether it rules out a place among a stream's buffers, beside another kernel's ports.
+    pub fn stands_alone(self) -> bool {
+        self.ports.is_limited() || self.depth.is_some()
+    }
+
     /// Reads the attributes of an `allo.memory` directive.
     pub fn of(attributes: &Attributes) -> Self {
         Self {

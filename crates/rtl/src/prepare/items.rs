@@ -341,12 +341,10 @@ fn uses(operation: &Operation, value: Value) -> bool {
     free_values(slice::from_ref(operation)).contains(&value)
 }
 
-/// Whether its `Memory` rules out a place among other buffers, beside another kernel's ports.
 fn needs_own_memory(block: &[Operation], array: Value) -> bool {
     contains(block, |operation| {
-        let memory = Memory::of(&operation.attributes);
         matches!(operation.kind, Kind::Directive { kind: DirectiveKind::Memory, array: own } if own == array)
-            && (memory.ports.is_limited() || memory.depth.is_some())
+            && Memory::of(&operation.attributes).stands_alone()
     })
 }
 

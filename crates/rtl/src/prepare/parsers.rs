@@ -40,11 +40,13 @@ fn gets_from(operation: &Operation) -> Option<Value> {
     }
 }
 
-/// The streams that a nest reads in several places.
+/// The streams that a nest reads in several places, other than those that must keep it regular.
 pub fn parsed_streams(nest: &Operation) -> Vec<Value> {
     let mut places = IndexMap::<Value, usize>::new();
     walk(slice::from_ref(nest), &mut |inner| {
-        gets_from(inner).into_iter().for_each(|stream| *places.entry(stream).or_default() += 1)
+        if let Some(stream) = gets_from(inner).filter(|_| !inner.attributes.has(Key::REGULAR)) {
+            *places.entry(stream).or_default() += 1;
+        }
     });
     places
         .into_iter()

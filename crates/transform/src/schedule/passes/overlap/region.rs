@@ -17,6 +17,7 @@ use super::rows::Lag;
 use super::scope::{Role, Scope};
 use super::verdict::stage_name;
 use crate::loops::{Path, declaration, element_of, loop_mut, push_guarded, slice_for};
+use crate::safety::sink_fills;
 
 /// All that is needed of a [`Scope`], which borrows the function.
 pub struct RegionPlan {
@@ -90,6 +91,7 @@ impl RegionPlan {
 
     /// The new functions' names begin with `stem`.
     pub fn carry_out(mut self, module: &mut Module, function: &mut Function, stem: &str) {
+        sink_fills(function, |array, _| self.may_clear_in_passing(array));
         let path = Path::to_loop(&function.body, self.counters[0]);
         let mut nest = path.block_mut(&mut function.body).remove(path.position);
         let statements = mem::take(innermost(&mut nest, self.counters.len()));
@@ -136,6 +138,18 @@ impl RegionPlan {
         }
         block.push(call);
         block.append(&mut rest);
+    }
+
+    /// A kernel cannot do that later for an array that it is passed. The added stores must not be sent, and rows
+    /// were not counted with them.
+    fn may_clear_in_passing(&self, array: Value) -> bool {
+        let Some(local) = self.locals.get(&array).filter(|local| local.is_shared) else { return false };
+        let writer = self.processes.process_of[&local.first];
+        !self.links.iter().any(|link| match link.carrier {
+            Carrier::Elements(_) => link.value == array,
+            Carrier::Rows(_) => link.writer == writer,
+            _ => false,
+        })
     }
 
     /// A copy of the nest, around one process's share of a trip.
@@ -313,7 +327,7 @@ impl Rewriter {
             statement = self.builder.nested(|builder| {
                 builder.rewrite(statement, &mut |builder, operation| match operation.kind {
                     Kind::Load { array, .. } if is_reader && array == link.value => {
-                        get(builder, stream, operation.result());
+                        get(builder, stream, operation.result()).attributes.set(Key::REGULAR, ());
                     }
                     Kind::Store { value, array, .. } if array == link.value => {
                         builder.push(operation);

@@ -4,7 +4,7 @@ use alluvion_ir::{Key, Value, Values};
 use indexmap::IndexSet;
 
 use super::Verdict;
-use super::cost::stage_to_exchange;
+use super::cost::{saves_cycles, stage_to_exchange};
 use super::links::{Carrier, Link, levels};
 use super::processes::Processes;
 use super::scope::{Role, Scope};
@@ -44,14 +44,19 @@ pub fn judge(scope: &Scope, processes: &Processes, links: &[Link]) -> (bool, Ver
             Err(in_turn(&format!("exchanging this loop with the float sum in `{name}` gains more"))),
         );
     }
-    let Some(obstacle) = tie(scope, processes).or_else(|| wait(scope, processes, links)) else {
-        return (true, Ok(format!("{count} stages run at once{}", carriers(scope, links))));
-    };
+    let obstacle = tie(scope, processes).or_else(|| wait(scope, processes, links));
     let last = processes.members.len() - 1;
-    if last == 0 || !scope.repeats && levels(scope, processes, links).contains(&last) {
-        return (false, Err(format!("none of the {count} stages overlap: {obstacle}")));
+    let is_serial = last == 0 || !scope.repeats && levels(scope, processes, links).contains(&last);
+    match obstacle {
+        Some(obstacle) if is_serial => {
+            (false, Err(format!("none of the {count} stages overlap: {obstacle}")))
+        }
+        _ if !saves_cycles(scope, processes, links) => {
+            (false, Err(in_turn("handing over their data would take more cycles than it saves")))
+        }
+        Some(obstacle) => (true, Err(format!("the {count} stages overlap in part: {obstacle}"))),
+        None => (true, Ok(format!("{count} stages run at once{}", carriers(scope, links)))),
     }
-    (true, Err(format!("the {count} stages overlap in part: {obstacle}")))
 }
 
 /// Two stages that share a process.

@@ -108,8 +108,8 @@ def test_the_wrapper_counts_towards_the_capacity():
 
     s, options = allo.customize(copy), {"part": "LFE5U-25F-6", "frequency": 40}
     assert s.build(target="verilog", **options).resources.block_rams == 0
-    with pytest.raises(CompileError, match="64 block RAMs where there are 56"):
-        s.build(target="verilog", interface="axi", **options)
+    with pytest.raises(CompileError, match=r"6\d block RAMs where there are 56"):
+        s.build(target="verilog", interface="axi", arrays=dict.fromkeys("xy", "copy"), **options)
 
 
 @pytest.mark.parametrize("part", ["iCE40UP5K", "LFE5U-25F-6"])

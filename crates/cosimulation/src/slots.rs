@@ -3,7 +3,7 @@
 use alluvion_ir::{Fault, FaultKind, Scalar, Span};
 
 use crate::Tables;
-use crate::words::{ArgumentWords, MOST_WORDS, Place, words_of};
+use crate::words::{ArgumentWords, MOST_WORDS, PAGE_WORDS, Place, words_of};
 
 /// Copies `width` bits. The target's must be zero.
 fn copy_bits(source: &[u8], from: usize, target: &mut [u8], to: usize, width: usize) {
@@ -39,7 +39,7 @@ pub fn unpack(element: Scalar, words: &[u32], slots: &mut [u8]) {
 pub struct Extent<'harness> {
     pub start: usize,
     pub count: usize,
-    /// For an array of open size: the word that the harness finds it by, and its first extent.
+    /// For an array of open size or in external memory: the word that the harness finds it by, and its first extent.
     pub open: Option<(usize, usize)>,
     element: Scalar,
     argument: &'harness ArgumentWords,
@@ -57,6 +57,10 @@ impl Extent<'_> {
 
     pub fn words(&self, slots: &[u8]) -> Vec<u32> {
         let mut words = vec![0; self.count];
+        if let Place::External(_) = self.argument.place {
+            bytemuck::cast_slice_mut(&mut words)[..slots.len()].copy_from_slice(slots);
+            return words;
+        }
         for (slot, place) in slots.chunks_exact(self.element.storage_bytes()).zip(self.places()) {
             pack(self.element, slot, &mut words[place]);
         }
@@ -64,6 +68,9 @@ impl Extent<'_> {
     }
 
     pub fn fill(&self, words: &[u32], slots: &mut [u8]) {
+        if let Place::External(_) = self.argument.place {
+            return slots.copy_from_slice(&bytemuck::cast_slice(words)[..slots.len()]);
+        }
         for (slot, place) in slots.chunks_exact_mut(self.element.storage_bytes()).zip(self.places()) {
             unpack(self.element, &words[place], slot);
         }
@@ -82,6 +89,11 @@ impl Tables {
                     let count = bytes / element.storage_bytes() * size;
                     end += count;
                     (end - count, count, Some((word, bytes / port.array.bytes().max(1))))
+                }
+                Place::External(word) => {
+                    let (start, count) = (end.next_multiple_of(PAGE_WORDS), bytes.div_ceil(4));
+                    end = (start + count).next_multiple_of(PAGE_WORDS);
+                    (start, count, Some((word, bytes / port.array.bytes().max(1))))
                 }
             };
             extents.push(Extent { start, count, open, element, argument });

@@ -42,6 +42,9 @@ pub const NAMES: [(&str, usize); 10] = [
     ("COMPLAINT", COMPLAINT),
 ];
 
+/// An array in external memory starts on a page, and ends on one.
+pub const PAGE_WORDS: usize = 1024;
+
 /// Simulators index with signed 32-bit numbers.
 pub const MOST_WORDS: usize = 1 << 30;
 
@@ -68,6 +71,8 @@ pub enum Place {
     At(usize),
     /// An array of open size. This word says where it starts, and the next gives its first extent.
     Open(usize),
+    /// An array in external memory, whose words hold the host's own bytes. It has the same two words as an open one.
+    External(usize),
 }
 
 /// An argument's banks follow one another, and each element takes whole words.

@@ -22,7 +22,7 @@ pub use region::{
     absorb_regions, is_region, launches, network_name, process_name, redirect_call, takes_streams,
 };
 pub use resize::{channel_keys, chosen_depths, deepen, depth_of, set_depths};
-pub use sharing::guard_shared_arrays;
+pub use sharing::{guard_shared_arrays, shared_arrays};
 pub use simulation::depths::Rings;
 pub use simulation::period::{Trips, Watchers};
 pub use simulation::ready::ReadySet;

@@ -27,7 +27,7 @@ const HELP: &str = "give each kernel its own elements, or pass the values throug
 /// The arrays that go to several processes, of which one writes.
 pub fn shared_arrays(region: &Function, effects: &Effects) -> Vec<Value> {
     let mut users = IndexMap::<Value, (usize, bool)>::new();
-    for (call, ..) in launches(region) {
+    for (call, ..) in launches(region).filter(|(call, ..)| !call.attributes.has(Key::MEMORY_CLIENT)) {
         effects.for_each_array(call, &region.values, &mut |array, usage| {
             let (count, written) = users.entry(array).or_default();
             *count += usize::from(usage.read || usage.written);

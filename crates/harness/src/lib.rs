@@ -56,7 +56,7 @@ impl Harness {
 
     /// Whether random stalls have anything to act on.
     pub fn can_stall(&self) -> bool {
-        self.interface.stallable || !self.tables.host_pipes.is_empty()
+        self.interface.stallable || self.interface.memory.is_some() || !self.tables.host_pipes.is_empty()
     }
 }
 

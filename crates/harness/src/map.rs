@@ -31,13 +31,15 @@ pub fn allocate(interface: &Interface, host_pipes: &[HostPipe], probe_words: usi
     };
     let pipes = interface.pipes.iter().zip(host_pipes).map(pipe).collect();
     let probes = take(probe_words);
-    let argument = |Argument { layout, width, .. }: &Argument| {
-        if layout.is_dynamic() {
+    let argument = |(position, Argument { layout, width, .. }): (usize, &Argument)| {
+        if interface.external(position).is_some() {
+            return ArgumentWords { place: Place::External(take(2)), slots: 0, offsets: Vec::new() };
+        } else if layout.is_dynamic() {
             return ArgumentWords { place: Place::Open(take(2)), slots: 0, offsets: Vec::new() };
         }
         let slots = layout.banks() * layout.bank_size();
         ArgumentWords { place: Place::At(take(slots * words_of(*width))), slots, offsets: offsets(layout) }
     };
-    let arguments = interface.arguments.iter().map(argument).collect();
+    let arguments = interface.arguments.iter().enumerate().map(argument).collect();
     Map { probes, pipes, arguments, end }
 }

@@ -3,7 +3,7 @@
 //! If no kernel polls, it has stopped once no stage moves. If one does, it has stopped once its registers
 //! come back to values that they had, while no item moved and no memory changed.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use alluvion_cosimulation::words::{ProbeWords, words_of};
 use alluvion_dataflow::{Channel, Network, Networks, Stream, Wait};
@@ -37,6 +37,8 @@ struct WatchBuilder<'design> {
     interface: &'design Interface,
     host_pipes: &'design [HostPipe],
     watch: Watch,
+    /// The channels that serve external memory.
+    generated: HashSet<usize>,
 }
 
 impl WatchBuilder<'_> {
@@ -53,6 +55,11 @@ impl WatchBuilder<'_> {
             if !matches!(call.action, Empty | Full) {
                 let end = if writes { &mut ends.writer } else { &mut ends.reader };
                 *end = Some(process);
+            }
+            // What is generated never holds a kernel up for good, so only its progress counts.
+            if self.generated.contains(&channel) {
+                self.watch.signs.push(format!("{path}.{} && {path}.{}", call.tries, call.allowed));
+                continue;
             }
             self.watch.calls.push(Call {
                 tries: format!("{path}.{}", call.tries),
@@ -89,6 +96,7 @@ impl WatchBuilder<'_> {
             let Some(depth) = stream.depth else { continue };
             let channel = network.channels.len();
             channels.insert(id, channel);
+            self.generated.extend(stream.link.map(|_| channel));
             let pipe = self.host_pipes.iter().find(|pipe| stream.host_pipe.as_ref() == Some(&pipe.port.name));
             network.host_pipes.extend(pipe.map(|pipe| (channel, pipe.clone())));
             network.channels.push(Channel { stream: channel, writer: None, reader: None });
@@ -132,7 +140,7 @@ impl Watch {
         network.polls = calls.any(|call| call.action.is_poll());
         let (calls, signs, registers, stateful) = Default::default();
         let watch = Self { network, calls, signs, registers, stateful };
-        let mut builder = WatchBuilder { design, interface, host_pipes, watch };
+        let mut builder = WatchBuilder { design, interface, host_pipes, watch, generated: HashSet::new() };
         builder.function(&interface.probes[&interface.module], name, "dut", &[]);
         builder.watch
     }

@@ -12,6 +12,7 @@ use alluvion_rtl::part::Part;
 use alluvion_saving::Settings;
 use pyo3::prelude::*;
 
+use crate::axi::AxiFields;
 use crate::errors::build_stage;
 use crate::kernel::Program;
 use crate::module::PyIrModule;
@@ -116,19 +117,21 @@ pub struct HardwareSettings {
     stallable: bool,
     #[pyo3(item("static"))]
     is_static: bool,
+    axi: Option<AxiFields>,
     stalls: f64,
     seed: u64,
 }
 
 impl From<Settings> for HardwareSettings {
     fn from(Settings { options, stalls: Stalls { chance, seed } }: Settings) -> Self {
-        let Options { part, megahertz, latencies, stallable, is_static } = options;
+        let Options { part, megahertz, latencies, stallable, is_static, axi } = options;
         Self {
             part: part.name.clone(),
             frequency: megahertz,
             latencies: latencies.into_iter().collect(),
             stallable,
             is_static,
+            axi: axi.map(Into::into),
             stalls: chance,
             seed,
         }
@@ -138,12 +141,13 @@ impl From<Settings> for HardwareSettings {
 /// `verilate` takes a `Harness`, and gives the bytes of its simulator.
 #[pyfunction]
 pub fn add_hardware(saved: &[u8], settings: HardwareSettings, verilate: &Bound<PyAny>) -> PyResult<Vec<u8>> {
-    let HardwareSettings { part, frequency, latencies, stallable, is_static, stalls, seed } = settings;
+    let HardwareSettings { part, frequency, latencies, stallable, is_static, axi, stalls, seed } = settings;
     let options = Options {
         megahertz: frequency,
         latencies: latencies.into_iter().collect(),
         stallable,
         is_static,
+        axi: axi.map(TryInto::try_into).transpose()?,
         part: Arc::new(Part::named(&part).map_err(|problem| our_error("ProgramError", problem))?),
     };
     let settings = Settings { options, stalls: Stalls { chance: stalls, seed } };

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod assembler;
+mod axi;
 mod conversion;
 mod errors;
 mod group;

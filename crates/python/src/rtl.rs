@@ -4,10 +4,12 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use alluvion_rtl::advice::{Advisor, LoopAdvice};
+use alluvion_rtl::bus::Choice;
 use alluvion_rtl::part::Part;
 use alluvion_rtl::{Design, Options, Resources, axi};
 use pyo3::prelude::*;
 
+use crate::axi::AxiFields;
 use crate::errors::{build_stage, compiler_stage};
 use crate::module::PyIrModule;
 use crate::part::PyPart;
@@ -62,11 +64,22 @@ struct RegisterRow {
     width: u32,
 }
 
+/// The fields of an `alluvion.backend.axi.Access`.
 #[derive(IntoPyObject)]
-struct AxiFields {
+struct AccessRow {
+    array: String,
+    port: String,
+    way: &'static str,
+    line: Option<usize>,
+    reason: String,
+}
+
+#[derive(IntoPyObject)]
+struct WrapperFields {
     modules: Vec<(String, String)>,
     registers: Vec<RegisterRow>,
     bus_width: Option<u32>,
+    accesses: Vec<AccessRow>,
     resources: Amounts,
 }
 
@@ -76,7 +89,6 @@ pub struct PyHardware(pub Arc<Design>);
 #[pymethods]
 impl PyHardware {
     #[new]
-    #[allow(clippy::too_many_arguments)]
     fn new(
         module: &PyIrModule,
         part: Option<&PyPart>,
@@ -84,19 +96,12 @@ impl PyHardware {
         latencies: Vec<(String, usize)>,
         stallable: bool,
         is_static: bool,
-        has_axi: bool,
-        bus_width: Option<u32>,
+        axi: Option<AxiFields>,
     ) -> PyResult<Self> {
-        let part = part.map_or_else(Part::usual, |part| part.0.clone());
-        let options = Options { part, megahertz, latencies, stallable, is_static };
-        let build = || {
-            if has_axi {
-                axi::design(&module.0, &options, bus_width)
-            } else {
-                Design::new(&module.0, &options)
-            }
-        };
-        build_stage(build).map(|design| Self(Arc::new(design)))
+        let (part, axi) =
+            (part.map_or_else(Part::usual, |part| part.0.clone()), axi.map(TryInto::try_into).transpose()?);
+        let options = Options { part, megahertz, latencies, stallable, is_static, axi };
+        build_stage(|| Design::new(&module.0, &options)).map(|design| Self(Arc::new(design)))
     }
 
     #[getter]
@@ -146,7 +151,7 @@ impl PyHardware {
                     .into_iter()
                     .filter_map(move |found| row(function, found))
             };
-            Ok(self.0.circuits().keys().flat_map(own).collect())
+            Ok(self.0.written_functions().flat_map(own).collect())
         })
     }
 
@@ -174,18 +179,26 @@ impl PyHardware {
     }
 
     /// `module` is the design's source.
-    fn axi(&self, module: &PyIrModule, bus_width: Option<u32>) -> PyResult<AxiFields> {
-        let wrapper = compiler_stage(|| axi::wrap(&self.0, &module.0, bus_width))?;
+    fn axi(&self, module: &PyIrModule) -> PyResult<WrapperFields> {
+        let (wrapper, bus) = (compiler_stage(|| self.0.wrapper(&module.0))?, &self.0.bus);
+        let access = |choice: &Choice| AccessRow {
+            array: bus.arrays[choice.array].name.clone(),
+            port: bus.ports[bus.arrays[choice.array].port].name.clone(),
+            way: choice.way.into(),
+            line: choice.span.position().map(|(_, line, _)| line),
+            reason: choice.reason.clone(),
+        };
         let row = |axi::Register { name, role, offset, width, .. }| RegisterRow {
             name,
             role: role.name(),
             offset,
             width,
         };
-        Ok(AxiFields {
+        Ok(WrapperFields {
             modules: wrapper.modules,
             registers: wrapper.registers.into_iter().map(row).collect(),
-            bus_width: wrapper.bus_width,
+            bus_width: (!bus.ports.is_empty()).then_some(8 * bus.bytes as u32),
+            accesses: bus.choices.iter().map(access).collect(),
             resources: amounts(wrapper.resources),
         })
     }

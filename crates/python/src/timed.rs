@@ -47,8 +47,17 @@ struct StreamRow {
     place: Option<Place>,
 }
 
+#[derive(IntoPyObject)]
+struct PortRow {
+    name: String,
+    action: &'static str,
+    bursts: u64,
+    bytes: u64,
+    busy: u64,
+}
+
 pub type Place = (String, usize, String);
-type ProfileRows = (u64, Vec<KernelRow>, Vec<StreamRow>);
+type ProfileRows = (u64, Vec<KernelRow>, Vec<StreamRow>, Vec<PortRow>);
 /// The depths, the cycles and the bits.
 type Sizing = (Vec<(String, usize)>, u64, u64);
 
@@ -151,5 +160,12 @@ fn rows(profile: Profile) -> ProfileRows {
         peak: stream.peak,
         place: place(&stream.span),
     });
-    (profile.cycles, kernels.collect(), streams.collect())
+    let ports = profile.ports.iter().map(|port| PortRow {
+        name: port.name.clone(),
+        action: if port.writes { "write" } else { "read" },
+        bursts: port.bursts,
+        bytes: port.bytes,
+        busy: port.busy,
+    });
+    (profile.cycles, kernels.collect(), streams.collect(), ports.collect())
 }

@@ -10,6 +10,7 @@ mod listing;
 mod loops;
 mod page;
 mod pareto;
+mod ports;
 mod summary;
 mod words;
 

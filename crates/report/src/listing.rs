@@ -10,7 +10,7 @@ use crate::words::at_line;
 /// `source` is the module as the user scheduled it.
 pub fn loop_report(design: &Design, source: &Module) -> String {
     let (advisor, mut lines, mut notes) = (Advisor::new(design, source), Vec::new(), IndexSet::new());
-    for function in design.circuits().keys() {
+    for function in design.written_functions() {
         let steps: Vec<_> = design.steps(function).collect();
         for found in advisor.loops(function) {
             let subject =

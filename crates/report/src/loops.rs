@@ -39,7 +39,9 @@ impl Report<'_> {
     /// The longest first. Instances whose loop has the same timing share an entry.
     pub(crate) fn loops(&self) -> Vec<Loop<'_>> {
         let (run, mut loops) = (&self.diagnosis.actual, IndexMap::<_, Loop>::new());
-        for (number, kernel) in run.profile.kernels.iter().enumerate() {
+        for (number, kernel) in
+            run.profile.kernels.iter().enumerate().filter(|(_, kernel)| !kernel.is_generated)
+        {
             let (family, mut seen) = (self.families.of_kernel[number], IndexMap::new());
             for (step, time) in self.design.steps(&kernel.function).zip(&run.steps[number]) {
                 let Some(pipeline) = &step.pipeline else { continue };

@@ -1,6 +1,7 @@
 //! A report in a few lines, for a terminal.
 
 use crate::Report;
+use crate::ports::PortUse;
 use crate::words::{counted, excerpt, sentence};
 
 impl Report<'_> {
@@ -18,6 +19,7 @@ impl Report<'_> {
         }
         lines.extend(bottleneck.details.iter().cloned());
         lines.extend(bottleneck.advice.iter().map(|advice| format!("What to do: {}", sentence(advice))));
+        lines.extend(PortUse::all(self.design, &self.diagnosis.actual.profile).map(|port| port.line()));
         let total = self.estimate.total();
         lines.push(format!(
             "Estimate: {}, {}, {}, {}",

@@ -7,6 +7,7 @@ use alluvion_ir::Diagnostic;
 use indexmap::IndexMap;
 
 use crate::assemble::{Assembler, Netlist};
+use crate::bus::Bus;
 use crate::capacity::check_fit;
 use crate::circuit::{Circuit, Units};
 use crate::netlist::{Module, Signal};
@@ -47,9 +48,9 @@ impl Scheduled {
         Self { scheduler, circuits }
     }
 
-    pub fn assemble(&self, units: &Units, options: &Options) -> Netlist {
+    pub fn assemble(&self, units: &Units, options: &Options, bus: &Bus) -> Netlist {
         let ((name, top), callees) = self.circuits.as_slice().split_last().expect("there is a top function");
-        let mut assembler = Assembler::new(name, units, &self.scheduler, options);
+        let mut assembler = Assembler::new(name, units, &self.scheduler, options, bus);
         for callee in callees.values() {
             assembler.add(callee, false);
         }
@@ -67,11 +68,11 @@ impl Scheduled {
     }
 
     /// Gives the netlist that meets the clock, and the megahertz that it can be counted on for.
-    pub fn close(&mut self, units: &Units, options: &Options) -> Result<(Netlist, f64), Failure> {
+    pub fn close(&mut self, units: &Units, options: &Options, bus: &Bus) -> Result<(Netlist, f64), Failure> {
         let period = (1e6 / options.megahertz) as f32;
         let (mut best, mut best_round) = (CriticalPath { delay: f32::MAX, ..CriticalPath::default() }, 0);
         for round in 0..MAX_ROUNDS {
-            let netlist = self.assemble(units, options);
+            let netlist = self.assemble(units, options, bus);
             let model =
                 Model::beside_block_rams(&netlist.0, &options.part, &block_ram_ports(&netlist, options));
             let path = model.critical_path();

@@ -1,13 +1,14 @@
 //! Takes a module through every stage.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
-use alluvion_ir::{Diagnostic, Function, Kind, Module, Signature, Span, contains, walk_mut};
+use alluvion_ir::{Diagnostic, Function, Key, Kind, Module, Signature, Span, contains, walk_mut};
 use alluvion_transform::passes::Watch;
 use cranelift_entity::EntityRef;
 use indexmap::IndexMap;
 
 use crate::assemble::Netlist;
+use crate::bus::{AGENT, Bus, functions_called_as};
 use crate::circuit::{Circuit, Operator, StepId, Units};
 use crate::closure::{self, Failure, Scheduled};
 use crate::interface::Interface;
@@ -17,7 +18,7 @@ use crate::prepared::LOOP_NAMES;
 use crate::resources::{AreaEstimate, CriticalPath, Model};
 use crate::schedule::{self, ScheduledCircuit};
 use crate::timing::{Interlock, Step};
-use crate::{lower, netlist, prepare, verilog};
+use crate::{axi, lower, netlist, prepare, verilog};
 
 /// A module as scheduled hardware.
 #[derive(Clone)]
@@ -29,38 +30,32 @@ pub struct Design {
     /// What a schedule asked for and did not get, apart from intervals.
     pub remarks: Vec<Diagnostic>,
     pub options: Options,
+    /// It is empty unless arrays stay in external memory.
+    pub bus: Bus,
     pub(crate) units: Units,
     scheduled: Scheduled,
     /// The timed simulator has no need of it.
     netlist: OnceLock<Netlist>,
 }
 
-/// Gives the module that will be put around a design.
-type Wrap<'wrap> = &'wrap dyn Fn(&Design) -> Result<Arc<netlist::Module>, Diagnostic>;
-
 impl Design {
-    /// Encodings must be lowered already.
+    /// Encodings must be lowered already. On a chip, an AXI wrapper has to fit and to meet the clock too.
     pub fn new(module: &Module, options: &Options) -> Result<Self, Diagnostic> {
-        Self::inside(module, options, None)
-    }
-
-    /// On a chip, the wrapper has to fit and to meet the clock too.
-    pub(crate) fn inside(module: &Module, options: &Options, wrap: Option<Wrap>) -> Result<Self, Diagnostic> {
         options.validate()?;
         Signature::of(module)?;
-        match Self::attempt(module, options, wrap) {
+        match Self::attempt(module, options) {
             Ok((design, _)) => Ok(design),
             Err(Failure::Refused(refusal)) => Err(refusal),
-            Err(Failure::TooSlow(path)) => Self::approach_from_below(module, options, wrap, path),
+            Err(Failure::TooSlow(path)) => Self::approach_from_below(module, options, path),
         }
     }
 
     /// Also gives the clock that it reaches, if it is for a chip.
-    fn attempt(module: &Module, options: &Options, wrap: Option<Wrap>) -> Result<(Self, f64), Failure> {
+    fn attempt(module: &Module, options: &Options) -> Result<(Self, f64), Failure> {
         let mut has_opened_loops = false;
-        match Self::build(module, options, wrap, Some(&mut has_opened_loops)) {
+        match Self::build(module, options, Some(&mut has_opened_loops)) {
             // A slower design is better than none.
-            Err(_) if has_opened_loops => Self::build(module, options, wrap, None),
+            Err(_) if has_opened_loops => Self::build(module, options, None),
             outcome => outcome,
         }
     }
@@ -69,15 +64,15 @@ impl Design {
     fn build(
         module: &Module,
         options: &Options,
-        wrap: Option<Wrap>,
         mut opened: Option<&mut bool>,
     ) -> Result<(Self, f64), Failure> {
         let mut program = module.clone();
-        let prepare::Build { mut estimator, remarks, polls, has_opened_loops, .. } =
+        let prepare::Build { mut estimator, remarks, polls, has_opened_loops, bus, .. } =
             prepare::prepare(&mut program, options, opened.is_some())?;
         opened.iter_mut().for_each(|flag| **flag |= has_opened_loops);
         let mut circuits = Vec::new();
-        for name in program.bottom_up() {
+        let memories = functions_called_as(&program, Key::MEMORY_CLIENT);
+        for name in program.bottom_up().into_iter().filter(|name| !memories.contains(name)) {
             let (function, library) = (&mut program.functions[&name], &mut estimator.library);
             circuits.push(lower::lower_function(function, polls, &program.globals, module.top(), library));
         }
@@ -87,14 +82,9 @@ impl Design {
         let mut reached = 0.0;
         if options.part.chip.is_some() {
             let closed;
-            (closed, reached) = match scheduled.close(&units, options) {
+            (closed, reached) = match scheduled.close(&units, options, &bus) {
                 Err(_) if has_dynamic_logic(&program, &scheduled) => {
-                    return Self::build(
-                        module,
-                        &Options { is_static: true, ..options.clone() },
-                        wrap,
-                        opened,
-                    );
+                    return Self::build(module, &Options { is_static: true, ..options.clone() }, opened);
                 }
                 outcome => outcome?,
             };
@@ -107,9 +97,10 @@ impl Design {
             mark_stages(&mut program.functions[name], circuit);
             mark_interlocks(&mut program.functions[name], &circuit.circuit);
         }
-        let design = Self { program, remarks, options: options.clone(), units, scheduled, netlist };
-        if let Some(wrap) = wrap.filter(|_| options.part.chip.is_some()) {
-            reached = reached.min(closure::check_whole(&*wrap(&design)?, options)?);
+        let design = Self { program, remarks, options: options.clone(), bus, units, scheduled, netlist };
+        if options.axi.is_some() && options.part.chip.is_some() {
+            let (top, _) = axi::wrap(design.netlist()?, &Signature::of(module)?);
+            reached = reached.min(closure::check_whole(&top, options)?);
         }
         Ok((design, reached))
     }
@@ -119,12 +110,11 @@ impl Design {
     fn approach_from_below(
         module: &Module,
         options: &Options,
-        wrap: Option<Wrap>,
         mut path: CriticalPath,
     ) -> Result<Self, Diagnostic> {
         let (mut works, mut fails, mut next) = (0.0, options.megahertz.ceil(), path.megahertz().floor());
         while works < next && next < fails {
-            match Self::attempt(module, &Options { megahertz: next, ..options.clone() }, wrap) {
+            match Self::attempt(module, &Options { megahertz: next, ..options.clone() }) {
                 Ok((design, reached)) if reached >= options.megahertz => {
                     return Ok(Self { options: options.clone(), ..design });
                 }
@@ -166,13 +156,29 @@ impl Design {
     }
 
     fn assembled(&self) -> &Netlist {
-        self.netlist.get_or_init(|| self.scheduled.assemble(&self.units, &self.options))
+        self.netlist.get_or_init(|| self.scheduled.assemble(&self.units, &self.options, &self.bus))
     }
 
     /// Each module's name and text, the top one first, and the top one's ports.
     pub fn verilog(&self) -> Result<(Vec<(String, String)>, Interface), Diagnostic> {
         let (top, interface) = self.netlist()?;
         Ok((verilog::print(top.hierarchy(), &self.options.part), interface.clone()))
+    }
+
+    /// The module around it for `interface="axi"`. `source` is what it was made from.
+    pub fn wrapper(&self, source: &Module) -> Result<axi::Wrapper, Diagnostic> {
+        let (netlist, part) = (self.netlist()?, &self.options.part);
+        let (top, registers) = axi::wrap(netlist, &Signature::of(source)?);
+        check_netlist(&top)?;
+        let added = top.hierarchy().into_iter().filter(|module| !netlist.1.probes.contains_key(&module.name));
+        let resources = Model::new(&top, part).area.kernels[0].1;
+        Ok(axi::Wrapper { modules: verilog::print(added, part), registers, resources })
+    }
+
+    /// The functions of its circuits, without those that are generated to serve others.
+    pub fn written_functions(&self) -> impl Iterator<Item = &String> {
+        let agents = functions_called_as(&self.program, AGENT);
+        self.circuits().keys().filter(move |function| !agents.contains(*function))
     }
 
     pub fn resources(&self) -> AreaEstimate {
@@ -225,7 +231,7 @@ fn mark_interlocks(function: &mut Function, circuit: &Circuit) {
 }
 
 /// Verifies a netlist, if passes are being verified.
-pub(crate) fn check_netlist(top: &netlist::Module) -> Result<(), Diagnostic> {
+fn check_netlist(top: &netlist::Module) -> Result<(), Diagnostic> {
     if Watch::current().verify_each { netlist::verify(top).map_err(broken_rule) } else { Ok(()) }
 }
 

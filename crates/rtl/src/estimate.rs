@@ -8,6 +8,7 @@ use alluvion_ir::{Block, Global, Values};
 use indexmap::IndexMap;
 
 use crate::assemble::Assembler;
+use crate::bus::Bus;
 use crate::lower::{Facts, Library, lower_block};
 use crate::options::Options;
 use crate::part::Part;
@@ -91,7 +92,8 @@ impl Estimator {
 
     /// This costs several times as much as the cycles do, so it is asked for apart.
     pub fn resources(&self, estimate: &NestEstimate) -> Resources {
-        let function = Assembler::new("nest", &self.library.units, &self.scheduler, &self.options)
+        let bus = Bus::default();
+        let function = Assembler::new("nest", &self.library.units, &self.scheduler, &self.options, &bus)
             .add(&estimate.scheduled, true);
         Model::new(&function.module, self.part()).area.total()
     }

@@ -7,6 +7,7 @@
 use alluvion_ir::storage::BankLayout;
 use indexmap::IndexMap;
 
+use crate::bus::{Bus, ExternalArray};
 use crate::netlist::Probes;
 
 #[derive(Clone, Debug, Default)]
@@ -18,8 +19,41 @@ pub struct Interface {
     pub pipes: Vec<Pipe>,
     /// Whether it has the input `stall`. While that is high, no memory port is enabled and no kernel moves.
     pub stallable: bool,
+    /// If any array stays in external memory.
+    pub memory: Option<MemoryInterface>,
     /// By the name of the module.
     pub probes: IndexMap<String, Probes>,
+}
+
+/// The names of the ports that lead to external memory.
+#[derive(Clone, Debug)]
+pub struct MemoryInterface {
+    pub bus: Bus,
+    /// For each AXI4 port. Its signals are `{stem}_araddr` and so on.
+    pub stems: Vec<String>,
+    /// For each of the bus's arrays.
+    pub arrays: Vec<ArrayPorts>,
+    /// 32 bits, zero until a failure. No burst then begins until a reset.
+    pub status: String,
+    /// High while no burst is under way.
+    pub quiet: String,
+}
+
+/// Inputs that stay as they are during a run.
+#[derive(Clone, Debug, Default)]
+pub struct ArrayPorts {
+    /// 64 bits.
+    pub address: String,
+    /// If its size is open.
+    pub bytes: Option<String>,
+}
+
+impl Interface {
+    /// For an argument that stays in external memory.
+    pub fn external(&self, position: usize) -> Option<(&ExternalArray, &ArrayPorts)> {
+        let memory = self.memory.as_ref()?;
+        memory.bus.arrays.iter().zip(&memory.arrays).find(|(array, _)| array.position == position)
+    }
 }
 
 /// A scalar or an array, which the outside world stores.

@@ -13,6 +13,8 @@ pub mod part;
 
 pub mod timing;
 
+pub mod bus;
+
 mod prepared;
 
 pub mod circuit;
@@ -43,18 +45,18 @@ mod capacity;
 
 mod closure;
 
+pub mod axi;
+
 mod design;
 
 pub mod advice;
-
-pub mod axi;
 
 #[cfg(test)]
 mod tests;
 
 pub use design::Design;
 pub use estimate::{Estimator, Nest, NestEstimate};
-pub use interface::{Argument, Bank, Interface, MemoryPort, Pipe};
+pub use interface::{Argument, ArrayPorts, Bank, Interface, MemoryInterface, MemoryPort, Pipe};
 pub use lower::Facts;
 pub use netlist::{CallProbe, FunctionProbes, Probes, WriteProbe};
 pub use options::Options;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use alluvion_ir::{Diagnostic, Span};
 
+use crate::bus::AxiOptions;
 use crate::circuit::UnitOperation;
 use crate::part::Part;
 
@@ -21,6 +22,8 @@ pub struct Options {
     pub stallable: bool,
     /// Leaves out the logic for hazards, so that each loop assumes the worst.
     pub is_static: bool,
+    /// With these, arrays stay in external memory.
+    pub axi: Option<AxiOptions>,
 }
 
 impl Default for Options {
@@ -31,6 +34,7 @@ impl Default for Options {
             latencies: Vec::new(),
             stallable: false,
             is_static: false,
+            axi: None,
         }
     }
 }
@@ -44,6 +48,7 @@ impl Options {
                 self.megahertz
             )));
         }
+        self.axi.as_ref().map_or(Ok(()), AxiOptions::validate).map_err(refusal)?;
         self.latencies.iter().try_for_each(|(name, stages)| match stages {
             _ if !UnitOperation::ADJUSTABLE.contains(&name.as_str()) => {
                 Err(refusal(format!("there is no float operator `{name}`"))

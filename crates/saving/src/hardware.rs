@@ -24,7 +24,7 @@ pub struct Settings {
 impl Settings {
     fn text(&self) -> String {
         let Self {
-            options: Options { part, megahertz, latencies, stallable, is_static },
+            options: Options { part, megahertz, latencies, stallable, is_static, axi },
             stalls: Stalls { chance, seed },
         } = self;
         let mut text = format!(
@@ -34,6 +34,9 @@ impl Settings {
         if *is_static {
             text += "static true\n";
         }
+        axi.iter()
+            .filter_map(|axi| serde_json::to_string(axi).ok())
+            .for_each(|axi| _ = writeln!(text, "axi {axi}"));
         latencies.iter().for_each(|(operator, stages)| _ = writeln!(text, "{operator} {stages}"));
         text
     }
@@ -46,6 +49,7 @@ impl Settings {
                 ("megahertz", value) => settings.options.megahertz = value.parse().ok()?,
                 ("stallable", value) => settings.options.stallable = value.parse().ok()?,
                 ("static", value) => settings.options.is_static = value.parse().ok()?,
+                ("axi", value) => settings.options.axi = Some(serde_json::from_str(value).ok()?),
                 ("stalls", value) => settings.stalls.chance = value.parse().ok()?,
                 ("seed", value) => settings.stalls.seed = value.parse().ok()?,
                 (operator, stages) => {

@@ -10,11 +10,13 @@ use alluvion_ir::{
     Affine, Binary, Block, Builder, Function, Key, Kind, Module, Operation, Scalar, StreamAction, StreamType,
     Type, Value,
 };
+use alluvion_rtl::bus::{LENGTH_BITS, Link};
 use alluvion_rtl::timing::Step;
+use rustc_hash::FxHashMap;
 
 use crate::diagnosis::Totals;
 use crate::interlock::Watch;
-use crate::model::{Action, FINISH, FunctionModel, TimingModel, site_of};
+use crate::model::{Action, FINISH, FunctionModel, TimingModel, is_timed_call, site_of};
 use crate::runahead::run_ahead;
 use crate::script::SITE_BITS;
 
@@ -32,6 +34,8 @@ pub const TOTALS: i64 = 6;
 /// waits for an answer.
 pub const AWAITS: i64 = 7;
 pub const SLEEPS: i64 = 8;
+/// In place of an instance it names a client of a port, and then the upper bits of a request that is about to be put.
+pub const REQUEST: i64 = 9;
 
 /// A region's first channels are the trace and the answers of each child in turn.
 pub fn taps(child: usize) -> [usize; 2] {
@@ -51,9 +55,25 @@ pub fn instrument(model: &TimingModel) -> Module {
 pub fn instrument_with(model: &TimingModel, details: bool) -> Module {
     let mut module = model.program.clone();
     for (function, code) in module.functions.values_mut().zip(&model.codes) {
-        instrument_function(model, function, code, details);
+        if !model.memories.contains(&function.name) {
+            instrument_function(model, function, code, details);
+        }
     }
     module
+}
+
+/// Gives each kernel that makes requests the numbers of its clients. Kernels that are alike share a function.
+fn client_arguments(
+    builder: &mut Builder,
+    model: &TimingModel,
+    links: &FxHashMap<Value, Link>,
+    call: &Operation,
+) -> Vec<Value> {
+    let Kind::Call { callee, arguments } = &call.kind else { unreachable!("a call") };
+    let positions =
+        &model.codes[model.program.functions.get_index_of(callee).expect("a verified callee")].requests;
+    let client = |position: &usize| links[&arguments[*position]].client().expect("requests have a client");
+    positions.iter().map(|position| builder.constant(Scalar::Index, client(position))).collect()
 }
 
 struct Instrumenter<'model> {
@@ -70,6 +90,10 @@ struct Instrumenter<'model> {
     /// The trace and the answers of each child of the launch that shares the region's streams.
     child_taps: Vec<[Value; 2]>,
     children_seen: usize,
+    /// The streams that it declares and that are generated.
+    links: FxHashMap<Value, Link>,
+    /// For each parameter that takes requests, the number of its client.
+    clients: FxHashMap<Value, Value>,
     /// Variables: the cycles that no word has told of, and how many more there are before the next
     /// iteration of this step and before another step. None counts from the start, so a loop that
     /// polls forever comes back to the same state.
@@ -82,7 +106,7 @@ fn instrument_function(model: &TimingModel, function: &mut Function, code: &Func
     let (is_top, mut parameters) = (function.name == model.program.top().name, Vec::new());
     let is_declaration = |operation: &Operation| matches!(operation.kind, Kind::StreamConstruct);
     let joined = match function.body.iter().any(is_declaration) {
-        true => function.body.iter().filter(|operation| matches!(operation.kind, Kind::Call { .. })).count(),
+        true => function.body.iter().filter(|operation| is_timed_call(operation)).count(),
         false => 0,
     };
     // The engine keeps the depths, and the rings grow as it needs.
@@ -90,6 +114,9 @@ fn instrument_function(model: &TimingModel, function: &mut Function, code: &Func
     if is_region(function) {
         function.attributes.set(Key::SUPERVISED, ());
     }
+    let links =
+        function.body.iter().filter_map(|each| Link::of(each).map(|link| (each.result(), link))).collect();
+    let requests = Vec::from_iter(code.requests.iter().map(|position| function.parameters[*position]));
     function.rebuild(|builder, body| {
         let mut parameter = |builder: &mut Builder, value_type: Type| {
             parameters.push(builder.values.add(value_type));
@@ -100,6 +127,8 @@ fn instrument_function(model: &TimingModel, function: &mut Function, code: &Func
             false => parameter(builder, Scalar::Index.into()),
         });
         let taps = code.takes_streams.then(|| tap_types().map(|tap| parameter(builder, tap)));
+        let clients =
+            requests.into_iter().map(|stream| (stream, parameter(builder, Scalar::Index.into()))).collect();
         let child_taps =
             (0..joined).map(|_| tap_types().map(|tap| builder.value(Kind::StreamConstruct, tap))).collect();
         let [gap, interval, depth] = [(); 3].map(|()| builder.variable(Scalar::INT64, None));
@@ -116,6 +145,8 @@ fn instrument_function(model: &TimingModel, function: &mut Function, code: &Func
             taps,
             child_taps,
             children_seen: 0,
+            links,
+            clients,
             gap,
             interval,
             depth,
@@ -142,7 +173,10 @@ impl Instrumenter<'_> {
                     let is_call = |next: &Operation| matches!(next.kind, Kind::Call { .. });
                     if let Some(site) = site {
                         let count = self.code.launches[self.code.sites[site].target as usize].len();
-                        let calls = std::iter::from_fn(|| operations.next_if(is_call)).take(count).collect();
+                        let mut calls: Block =
+                            std::iter::from_fn(|| operations.next_if(is_call)).take(count).collect();
+                        let is_memory = |next: &Operation| next.attributes.has(Key::MEMORY_CLIENT);
+                        calls.extend(std::iter::from_fn(|| operations.next_if(is_memory)));
                         self.launch(builder, site, calls);
                     }
                 }
@@ -260,6 +294,12 @@ impl Instrumenter<'_> {
         if let Some(watch) = self.watch.as_ref().filter(|watch| Step::stage_of(&call) > Some(watch.stage)) {
             watch.tell_conflicts(builder, &|builder, site| self.tell_computed(builder, site));
         }
+        if let Some((client, item)) = self.clients.get(&stream).zip(item) {
+            let address_bits = builder.scalar(item).width() - LENGTH_BITS - 2;
+            let upper = builder.binary_with(Binary::ShiftRight, item, address_bits);
+            let upper = builder.cast(upper, Scalar::INT64);
+            signal(builder, REQUEST, *client, Some(upper));
+        }
         self.tell(builder, site);
         if matches!(action, Get | Put) {
             self.detail(builder, ALLOWED, site as i64);
@@ -314,7 +354,8 @@ impl Instrumenter<'_> {
     fn launch(&mut self, builder: &mut Builder, site: usize, mut calls: Block) {
         self.tell(builder, site);
         self.answer(builder);
-        for (position, call) in calls.iter_mut().enumerate() {
+        for (position, call) in calls.iter_mut().filter(|call| is_timed_call(call)).enumerate() {
+            let clients = client_arguments(builder, self.model, &self.links, call);
             let Kind::Call { callee, arguments } = &mut call.kind else { unreachable!("a call") };
             let callee = &self.model.codes
                 [self.model.program.functions.get_index_of(callee).expect("a verified callee")];
@@ -329,6 +370,7 @@ impl Instrumenter<'_> {
             if callee.takes_streams {
                 arguments.extend(self.child_taps[position]);
             }
+            arguments.extend(clients);
         }
         signal(builder, CHILDREN_START, self.own, None);
         builder.block.extend(calls);

@@ -20,7 +20,7 @@ mod sizing;
 mod trial;
 
 pub use diagnosis::{Deadlock, Diagnosis, StepTime, TimedRun};
-pub use profile::{KernelProfile, Profile, Stall, StreamProfile};
+pub use profile::{KernelProfile, PortProfile, Profile, Stall, StreamProfile};
 pub use programs::Programs;
 pub use simulator::Simulator;
 pub use sizing::Sizing;

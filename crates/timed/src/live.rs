@@ -7,8 +7,8 @@ use alluvion_ir::{Fault, FaultKind};
 use indexmap::IndexMap;
 
 use crate::engine::Engine;
-use crate::instrument::{AWAITS, CHILDREN_FINISHED, CHILDREN_START, SLEEPS, WORD, taps};
-use crate::script::Scripts;
+use crate::instrument::{AWAITS, CHILDREN_FINISHED, CHILDREN_START, REQUEST, SLEEPS, WORD, taps};
+use crate::script::{Request, Scripts};
 
 /// A recording of more words is given up.
 const MAX_RECORDED: usize = 1 << 28;
@@ -155,6 +155,14 @@ impl Supervisor for Live<'_> {
                 // With no stream it cannot wait, and a live engine never stops.
                 _ = self.engine.advance(instance, &self.scripts);
             }
+            REQUEST => {
+                let (requests, cursor) =
+                    (&mut self.scripts.requests[instance], &mut self.engine.ports.cursors[instance]);
+                if self.recorded.is_none() && 2 * *cursor > requests.len() {
+                    requests.drain(..std::mem::take(cursor));
+                }
+                requests.push(Request::from_bits(values[2]));
+            }
             AWAITS => {
                 let ring = self.ring_of(instance, values[2] as usize);
                 self.sleepers.entry(instance).or_default().awaited.push(ring);
@@ -198,6 +206,11 @@ impl Supervisor for Live<'_> {
             self.make_room(rings)?;
             if rings.any_ready() {
                 return Ok(());
+            }
+            let polls =
+                self.engine.group.pollers.iter().filter_map(|instance| self.engine.poll_cycle(*instance));
+            if self.engine.grant_requests(&self.scripts, polls.min().unwrap_or(u64::MAX)) {
+                continue;
             }
             if self.engine.refuse_earliest_polls().is_none_or(|cycles| self.spins(rings, cycles)) {
                 return Err(self.engine.deadlock(&self.scripts));

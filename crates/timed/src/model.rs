@@ -1,5 +1,6 @@
 //! The hardware as tables: its instances, their stream calls and its channels.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use alluvion_dataflow::depth_of;
@@ -7,10 +8,11 @@ use alluvion_ir::{
     BigInt, Diagnostic, Function, Key, Kind, Module, Operation, Span, StreamAction, Type, Value, walk_mut,
 };
 use alluvion_rtl::Design;
+use alluvion_rtl::bus::{AGENT, Bus, Link, OUTLINED, functions_called_as};
 use alluvion_rtl::timing::Step;
 use petgraph::algo::kosaraju_scc;
 use petgraph::graphmap::DiGraphMap;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::script::MAX_SITES;
 
@@ -99,6 +101,7 @@ pub struct InterlockSites {
 }
 
 /// What the instances of one function share.
+#[derive(Default)]
 pub struct FunctionModel {
     pub sites: Vec<WaitSite>,
     pub spans: Vec<Span>,
@@ -113,6 +116,8 @@ pub struct FunctionModel {
     pub grandchildren: Vec<usize>,
     descendants: usize,
     pub takes_streams: bool,
+    /// The parameters through which it makes requests of a port.
+    pub requests: Vec<usize>,
 }
 
 pub struct Instance {
@@ -126,6 +131,25 @@ pub struct Instance {
     pub first_site: usize,
     /// Those that it declares.
     pub channels: Range<usize>,
+    /// Whether it is generated to serve another kernel, and whether it is a part of its parent's own code.
+    pub is_agent: bool,
+    pub is_outlined: bool,
+}
+
+/// The channels of a port's client, and the instance that declares them.
+#[derive(Clone, Default)]
+pub struct ClientChannels {
+    pub region: usize,
+    pub requests: usize,
+    pub beats: usize,
+    pub answers: usize,
+}
+
+/// One direction of a port, with the clients that take turns at it.
+pub struct PortChannel {
+    pub port: usize,
+    pub writes: bool,
+    pub clients: Vec<usize>,
 }
 
 pub struct Channel {
@@ -137,6 +161,8 @@ pub struct Channel {
     pub width: usize,
     pub writer: Option<usize>,
     pub reader: Option<usize>,
+    /// If it serves external memory.
+    pub link: Option<Link>,
     pub span: Span,
 }
 
@@ -150,15 +176,32 @@ pub struct TimingModel {
     pub channels: Vec<Channel>,
     /// Those of every instance.
     pub sites: Vec<WaitSite>,
+    pub bus: Bus,
+    pub clients: Vec<ClientChannels>,
+    pub port_channels: Vec<PortChannel>,
+    /// The functions that stand for external memory. They have no instances and no sites.
+    pub memories: FxHashSet<String>,
+}
+
+/// Whether it starts a kernel whose time is counted.
+pub fn is_timed_call(operation: &Operation) -> bool {
+    matches!(operation.kind, Kind::Call { .. }) && !operation.attributes.has(Key::MEMORY_CLIENT)
 }
 
 pub fn site_of(operation: &Operation) -> Option<usize> {
     operation.attributes.get(Key::SITE).map(|site| site as usize)
 }
 
+fn port_channels(bus: &Bus) -> Vec<PortChannel> {
+    let directions = (0..bus.ports.len()).flat_map(|port| [(port, false), (port, true)]);
+    directions
+        .map(|(port, writes)| PortChannel { port, writes, clients: bus.clients_of(port, writes) })
+        .collect()
+}
+
 impl TimingModel {
     pub fn new(design: &Design) -> Result<Self, Diagnostic> {
-        let mut declarations = design.program.top().body.iter();
+        let mut declarations = design.program.functions.values().flat_map(|function| &function.body);
         if let Some((pipe, span)) =
             declarations.find_map(|each| Some((each.attributes.get(Key::HOST_PIPE)?, &each.span)))
         {
@@ -168,7 +211,12 @@ impl TimingModel {
             ));
         }
         let (mut program, mut codes) = (design.program.clone(), FxHashMap::default());
+        let memories = functions_called_as(&program, Key::MEMORY_CLIENT);
         for name in program.bottom_up() {
+            if memories.contains(&name) {
+                codes.insert(name, FunctionModel::default());
+                continue;
+            }
             let code = FunctionModel::new(
                 &mut program.functions[&name],
                 &design.steps(&name).collect::<Vec<_>>(),
@@ -192,6 +240,10 @@ impl TimingModel {
             instances: Vec::new(),
             channels: Vec::new(),
             sites: Vec::new(),
+            bus: design.bus.clone(),
+            clients: vec![ClientChannels::default(); design.bus.clients.len()],
+            port_channels: port_channels(&design.bus),
+            memories,
         };
         model.add_instance(&program, &program.top().name, &program.top().name, None, &[]);
         model.add_children(&program, 0);
@@ -203,7 +255,9 @@ impl TimingModel {
 
     /// Marks each pipeline with a late `get` of something that its own instance's output may lead to.
     fn find_round_trips(&mut self) {
-        let links = self.channels.iter().filter_map(|channel| channel.writer.zip(channel.reader));
+        // What is generated answers each call from earlier ones alone.
+        let written = self.channels.iter().filter(|channel| channel.link.is_none());
+        let links = written.filter_map(|channel| channel.writer.zip(channel.reader));
         let mut components = FxHashMap::default();
         for (number, members) in kosaraju_scc(&DiGraphMap::<usize, ()>::from_edges(links)).iter().enumerate()
         {
@@ -213,7 +267,8 @@ impl TimingModel {
             let code = &mut self.codes[instance.function];
             for (site, step) in self.sites[instance.first_site..].iter().zip(&code.site_steps) {
                 if site.is_late_get()
-                    && let Some(writer) = self.channels[site.target as usize].writer
+                    && let Channel { writer: Some(writer), link: None, .. } =
+                        self.channels[site.target as usize]
                     && components[&writer] == components[&reader]
                 {
                     code.timings[*step].runs_ahead = true;
@@ -238,10 +293,14 @@ impl TimingModel {
     ) {
         let (function, own) =
             (program.functions.get_index_of(function).expect("a verified callee"), self.instances.len());
-        let first_site = self.sites.len();
+        let (first_site, mut requests) = (self.sites.len(), BTreeSet::new());
         for mut site in self.codes[function].sites.iter().copied() {
             if matches!(site.action, Action::Get | Action::Put | Action::Poll { .. }) {
-                site.target = channels[site.target as usize];
+                let parameter = site.target as usize;
+                site.target = channels[parameter];
+                if let Some(Link::Requests(_)) = self.channels[site.target as usize].link {
+                    requests.insert(parameter);
+                }
                 let channel = &mut self.channels[site.target as usize];
                 if site.action.writes() {
                     channel.writer = Some(own);
@@ -251,6 +310,7 @@ impl TimingModel {
             }
             self.sites.push(site);
         }
+        self.codes[function].requests = requests.into_iter().collect();
         self.instances.push(Instance {
             name: name.to_owned(),
             function,
@@ -259,6 +319,8 @@ impl TimingModel {
             first_child: 0,
             first_site,
             channels: 0..0,
+            is_agent: false,
+            is_outlined: false,
         });
     }
 
@@ -274,17 +336,29 @@ impl TimingModel {
                     let Type::Stream(stream_type) = &stream.value_type else { unreachable!("a stream") };
                     let elements: usize = stream_type.item.shape().iter().product();
                     declared.insert(operation.result(), self.channels.len() as u32);
+                    let (link, number) = (Link::of(operation), self.channels.len());
+                    match link {
+                        Some(Link::Requests(client)) => {
+                            (self.clients[client].region, self.clients[client].requests) = (parent, number)
+                        }
+                        Some(Link::Read(client) | Link::Written(client)) => {
+                            self.clients[client].beats = number
+                        }
+                        Some(Link::Answers(client)) => self.clients[client].answers = number,
+                        Some(Link::Inner) | None => {}
+                    }
                     self.channels.push(Channel {
+                        link,
                         name: function.values.name(operation.result()).to_owned(),
                         depth: depth_of(operation, &function.values),
-                        is_fixed: !operation.attributes.has(Key::CHANNEL),
+                        is_fixed: link.is_some() || !operation.attributes.has(Key::CHANNEL),
                         width: elements * stream_type.item.element().width() as usize,
                         writer: None,
                         reader: None,
                         span: operation.span.clone(),
                     });
                 }
-                Kind::Call { callee, arguments } => {
+                Kind::Call { callee, arguments } if is_timed_call(operation) => {
                     let channels: Vec<_> =
                         arguments.iter().map(|each| declared.get(each).copied().unwrap_or(0)).collect();
                     let name = operation.attributes.get(Key::INSTANCE).unwrap_or(callee);
@@ -293,7 +367,10 @@ impl TimingModel {
                         Some((*parameter, BigInt::clone(constants.get(argument)?)))
                     };
                     let passed = program.functions[callee].parameters.iter().zip(arguments).filter_map(known);
-                    self.instances.last_mut().expect("just added").constants = passed.collect();
+                    let added = self.instances.last_mut().expect("just added");
+                    added.constants = passed.collect();
+                    [added.is_agent, added.is_outlined] =
+                        [AGENT, OUTLINED].map(|mark| operation.attributes.has(mark));
                 }
                 Kind::Constant(raw) => _ = constants.insert(operation.result(), raw),
                 _ => {}
@@ -388,6 +465,7 @@ impl FunctionModel {
             site_steps: vec![0; 3],
             grandchildren: Vec::new(),
             descendants: 0,
+            requests: Vec::new(),
             takes_streams: function.parameters.iter().any(|parameter| function.values.is_stream(*parameter)),
         };
         let positions: FxHashMap<_, _> = function.parameters.iter().copied().zip(0..).collect();
@@ -410,7 +488,7 @@ impl FunctionModel {
                         target: positions[stream],
                     }
                 }
-                Kind::Call { callee, .. } => {
+                Kind::Call { callee, .. } if is_timed_call(operation) => {
                     code.launches.last_mut().expect("a mark comes first").end += 1;
                     code.grandchildren.push(code.descendants);
                     code.descendants = code.descendants.saturating_add(callees[callee].descendants);

@@ -4,7 +4,7 @@ use alluvion_dataflow::{Wait, elaborate, is_region};
 use alluvion_ir::{Fault, FaultKind, Key, Span};
 
 use crate::engine::{Engine, Record, Stop};
-use crate::model::{Action, TimingModel};
+use crate::model::{Action, PortChannel, TimingModel};
 use crate::script::{Scripts, parts};
 
 pub struct Profile {
@@ -12,6 +12,19 @@ pub struct Profile {
     /// The top function is the first, and a parent comes before its children.
     pub kernels: Vec<KernelProfile>,
     pub streams: Vec<StreamProfile>,
+    /// The directions of the ports to external memory that are used.
+    pub ports: Vec<PortProfile>,
+}
+
+#[derive(Clone)]
+pub struct PortProfile {
+    pub name: String,
+    pub writes: bool,
+    pub bursts: u64,
+    /// Of whole beats.
+    pub bytes: u64,
+    /// The cycles in which memory could have moved no further beat.
+    pub busy: u64,
 }
 
 /// One instance of a function, over all its runs.
@@ -32,6 +45,8 @@ pub struct KernelProfile {
     pub stalls: Vec<Stall>,
     /// Some cycles, each with the busy cycles before it.
     pub timeline: Vec<(u64, u64)>,
+    /// Whether it is generated, to serve another with external memory.
+    pub is_generated: bool,
 }
 
 pub struct Stall {
@@ -53,6 +68,7 @@ pub struct StreamProfile {
     pub items: u64,
     /// The most places in use at once. At this depth no put would have come later.
     pub peak: usize,
+    pub is_generated: bool,
     pub span: Span,
 }
 
@@ -63,12 +79,27 @@ pub struct RunCounts {
     stalled: Vec<u64>,
     pub items: Vec<u64>,
     pub peaks: Vec<usize>,
+    ports: Vec<PortProfile>,
 }
 
 impl Engine<'_> {
     pub fn counts(self) -> RunCounts {
         let queues = self.state.queues.iter();
+        let used = self
+            .model
+            .port_channels
+            .iter()
+            .zip(&self.ports.channels)
+            .filter(|(own, _)| !own.clients.is_empty());
+        let ports = used.map(|(&PortChannel { port, writes, .. }, (timing, _))| PortProfile {
+            name: self.model.bus.ports[port].name.clone(),
+            writes,
+            bursts: timing.bursts,
+            bytes: timing.beats * self.model.bus.bytes as u64,
+            busy: timing.busy(),
+        });
         RunCounts {
+            ports: ports.collect(),
             cycles: self.cycles(),
             items: queues.clone().map(|queue| queue.puts as u64 + queue.skipped).collect(),
             peaks: queues.map(|queue| queue.final_peak(&self.state.slots)).collect(),
@@ -101,7 +132,10 @@ impl Engine<'_> {
         let next = || scripts.of(instance).get(process.cursor).map(|word| parts(*word).1);
         let number = process.window.first().map(|call| call.site).or_else(next)?;
         let site = self.model.sites[self.model.instances[instance].first_site + number];
-        Some(Wait {
+        // What is generated never holds a kernel up for good.
+        let is_generated =
+            self.model.channels.get(site.target as usize).is_some_and(|channel| channel.link.is_some());
+        (!is_generated).then(|| Wait {
             channel: site.target as usize,
             writes: site.action.writes(),
             polls: matches!(site.action, Action::Poll { .. }),
@@ -129,7 +163,9 @@ impl Engine<'_> {
             self.wait_of(instance, scripts)
                 .map(|wait| Wait { channel: wait.channel - region.channels.start, ..wait })
         };
-        network.deadlock(&self.group.members.clone().map(wait).collect::<Vec<_>>())
+        let mut waits: Vec<_> = self.group.members.clone().map(wait).collect();
+        waits.resize(network.processes.len(), None);
+        network.deadlock(&waits)
     }
 }
 
@@ -137,7 +173,10 @@ impl RunCounts {
     pub fn profile(&self, model: &TimingModel) -> Profile {
         let (mut kernels, mut taken) = (Vec::<KernelProfile>::new(), rustc_hash::FxHashMap::default());
         for (number, (instance, record)) in model.instances.iter().zip(&self.records).enumerate() {
-            let mut name = match instance.parent.filter(|parent| *parent > 0) {
+            let mut ancestors =
+                std::iter::successors(instance.parent, |parent| model.instances[*parent].parent);
+            let owner = ancestors.find(|parent| !model.instances[*parent].is_outlined);
+            let mut name = match owner.filter(|parent| *parent > 0) {
                 Some(parent) => format!("{}.{}", kernels[parent].name, instance.name),
                 None => instance.name.clone(),
             };
@@ -176,6 +215,7 @@ impl RunCounts {
                 busy: record.busy,
                 stalls,
                 timeline: record.timeline.points.clone(),
+                is_generated: instance.is_agent,
             });
         }
         let streams = model.channels.iter().enumerate().map(|(number, channel)| StreamProfile {
@@ -186,8 +226,9 @@ impl RunCounts {
             reader: channel.reader,
             items: self.items[number],
             peak: self.peaks[number],
+            is_generated: channel.link.is_some(),
             span: channel.span.clone(),
         });
-        Profile { cycles: self.cycles, kernels, streams: streams.collect() }
+        Profile { cycles: self.cycles, kernels, streams: streams.collect(), ports: self.ports.clone() }
     }
 }

@@ -6,6 +6,7 @@
 
 use alluvion_dataflow::{ScriptStep, script_of};
 use alluvion_ir::{BigInt, Operation, Value};
+use alluvion_rtl::bus::LENGTH_BITS;
 use alluvion_rtl::timing::Step;
 use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
@@ -29,8 +30,27 @@ pub fn parts(word: Word) -> (i64, usize) {
     (word >> SITE_BITS, word as usize % MAX_SITES)
 }
 
+/// What a client asks of its port.
+#[derive(Clone, Copy)]
+pub struct Request {
+    pub beats: u8,
+    pub answers: bool,
+    /// It is only the end of the client's requests, which stays in its queue.
+    pub stops: bool,
+}
+
+impl Request {
+    /// From the bits of an item above its address.
+    pub fn from_bits(bits: i64) -> Self {
+        let flags = bits >> LENGTH_BITS;
+        Self { beats: (bits % (1 << LENGTH_BITS)) as u8 + 1, answers: flags & 1 != 0, stops: flags & 2 != 0 }
+    }
+}
+
 #[derive(Clone)]
 pub struct Scripts {
+    /// For each client of a port.
+    pub requests: Vec<Vec<Request>>,
     pub lists: Vec<Vec<Word>>,
     /// Which list each instance follows.
     choices: Vec<usize>,
@@ -41,12 +61,20 @@ pub struct Scripts {
 impl Scripts {
     pub fn empty(model: &TimingModel) -> Self {
         let count = model.instances.len();
-        Self { lists: vec![Vec::new(); count], choices: (0..count).collect(), are_static: false }
+        Self {
+            requests: vec![Vec::new(); model.clients.len()],
+            lists: vec![Vec::new(); count],
+            choices: (0..count).collect(),
+            are_static: false,
+        }
     }
 
     /// `None` if data decides some control.
     pub fn surveyed(model: &TimingModel) -> Option<Self> {
-        if model.polls() || model.codes.iter().any(|code| !code.interlocks.is_empty()) {
+        if model.polls()
+            || !model.clients.is_empty()
+            || model.codes.iter().any(|code| !code.interlocks.is_empty())
+        {
             return None;
         }
         let (mut lists, mut surveyed) = (IndexSet::new(), FxHashMap::default());
@@ -65,7 +93,7 @@ impl Scripts {
             .iter()
             .map(|each| survey(each.function, &[][..]).or_else(|| survey(each.function, &each.constants)));
         let choices = choices.collect::<Option<_>>()?;
-        Some(Self { lists: lists.into_iter().collect(), choices, are_static: true })
+        Some(Self { requests: Vec::new(), lists: lists.into_iter().collect(), choices, are_static: true })
     }
 
     #[inline]

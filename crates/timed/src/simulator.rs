@@ -76,7 +76,9 @@ impl Simulator {
         let networks = elaborate(&mut original)?;
         let is_check =
             |operation: &Operation| matches!(operation.kind, Kind::Assert { .. } | Kind::Print { .. });
-        let checks = networks.values().any(|network| !network.in_range)
+        // An address in external memory no longer shows whether each of its subscripts is in range.
+        let checks = !self.model.clients.is_empty()
+            || networks.values().any(|network| !network.in_range)
             || original.functions.values().any(|function| contains(&function.body, is_check));
         // A pipeline's registers hold items too.
         if self.model.slack() > 0 {

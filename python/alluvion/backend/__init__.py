@@ -41,7 +41,8 @@ def _verilog(module: Module, **options: Any) -> Any:
 
 _CPU = ("processor",)
 _HLS = ("mode", "project", "configs", "wrap_io", "use_memory")
-_HARDWARE = ("part", "frequency", "latencies", "stallable", "static", "interface", "bus_width")
+_AXI = ("bus_width", "ports", "arrays", "memory")
+_HARDWARE = ("part", "frequency", "latencies", "stallable", "static", "interface", *_AXI)
 _SIMULATION = ("project", "simulator", "waveform", "stalls", "seed", "optimize")
 _TARGETS = {
     "llvm": _Target(llvm.LLVMModule, _CPU, ignored=_HLS),

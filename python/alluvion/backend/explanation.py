@@ -10,7 +10,7 @@ from alluvion.backend.profile import Place
 @dataclass(frozen=True)
 class Bottleneck:
     cause: Literal[
-        "deadlock", "shallow stream", "feedback", "chain", "interval", "trips", "latency"
+        "deadlock", "shallow stream", "memory", "feedback", "chain", "interval", "trips", "latency"
     ]
     text: str
     advice: str | None

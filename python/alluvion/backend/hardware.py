@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 from alluvion._native import Hardware, Module, Part, with_streams
-from alluvion.backend.axi import AxiWrapper
+from alluvion.backend.axi import AxiWrapper, axi_options
 from alluvion.backend.resources import Estimate
 from alluvion.backend.synthesis import Synthesis, synthesize
 from alluvion.backend.synthesis.flow import Flow
@@ -45,31 +46,35 @@ class ScheduledHardware:
         latencies: Mapping[str, int] | None = None,
         stallable: bool = False,
         interface: str = "ports",
-        bus_width: int | None = None,
         part: str | Part | None = None,
         static: bool = False,
+        **axi: Any,
     ) -> None:
         if interface not in ("ports", "axi"):
             raise ValueError(f"unknown interface {interface!r}; choose from ports, axi")
-        if interface != "axi" and bus_width is not None:
-            raise ValueError("`bus_width` needs interface='axi'")
-        if bus_width is not None and not (isinstance(bus_width, int) and 0 <= bus_width < 2**32):
-            raise ValueError(f"`bus_width` is a number of bits, not {bus_width!r}")
+        for name, value in axi.items():
+            if interface != "axi" and value is not None:
+                raise ValueError(f"`{name}` needs interface='axi'")
+        self._axi_options = axi_options(**axi) if interface == "axi" else None
         self.frequency = frequency
         self._source = module.copy()
         self.module = with_streams(module).lower_encodings(wide=True)
         if not isinstance(part, str | Part | None):
             raise TypeError(f"`part` must be a name, such as 'LFE5U-25F-6', not {part!r}")
         chosen = Part(part) if isinstance(part, str) else part
-        stages, has_axi = list((latencies or {}).items()), interface == "axi"
+        stages = list((latencies or {}).items())
         for operator, count in stages:
             if count < 0:
                 raise ValueError(f"`{operator}` cannot have {count} stages")
         self.hardware = Hardware(
-            self.module, chosen, frequency, stages, stallable, static, has_axi, bus_width
+            self.module, chosen, frequency, stages, stallable, static, self._axi_options
         )
         self.part = self.hardware.part
-        self.axi = AxiWrapper.of(self.hardware, self.module, bus_width) if has_axi else None
+
+    @cached_property
+    def axi(self) -> AxiWrapper | None:
+        """The wrapper of `interface="axi"`, and how each array is reached."""
+        return AxiWrapper.of(self.hardware, self.module) if self._axi_options else None
 
     @cached_property
     def loops(self) -> list[Loop]:
@@ -77,7 +82,8 @@ class ScheduledHardware:
 
     def loop_report(self) -> str:
         """Each loop's interval and depth, or that it is not pipelined, and what may help."""
-        return self.hardware.loop_report(self._source)
+        arrays = "\n".join(map(str, self.axi.accesses if self.axi else ()))
+        return "\n\n".join(filter(None, [self.hardware.loop_report(self._source), arrays]))
 
     @cached_property
     def resources(self) -> Estimate:

@@ -68,15 +68,32 @@ class KernelProfile:
 
 
 @dataclass(frozen=True)
+class PortProfile:
+    """One direction of a port to external memory."""
+
+    name: str
+    action: Literal["read", "write"]
+    bursts: int
+    bytes: int
+    """Of whole beats."""
+    busy: int
+    """The cycles in which memory could have moved no further beat."""
+
+
+@dataclass(frozen=True)
 class Profile:
     cycles: int
     kernels: dict[str, KernelProfile] = field(repr=False)
     """The top function is the first, and a parent comes before its children."""
     streams: list[StreamProfile] = field(repr=False)
+    ports: list[PortProfile] = field(repr=False)
 
 
 def profile_of(
-    cycles: int, kernels: list[dict[str, Any]], streams: list[dict[str, Any]]
+    cycles: int,
+    kernels: list[dict[str, Any]],
+    streams: list[dict[str, Any]],
+    ports: list[dict[str, Any]],
 ) -> Profile:
     """Builds a profile from the simulator's rows."""
 
@@ -89,4 +106,5 @@ def profile_of(
         stalls = [Stall(**placed(each, stream=channels[each["stream"]])) for each in row["stalls"]]
         return KernelProfile(**placed(row, stalls=stalls))
 
-    return Profile(cycles, {row["name"]: kernel(row) for row in kernels}, channels)
+    named = {row["name"]: kernel(row) for row in kernels}
+    return Profile(cycles, named, channels, [PortProfile(**row) for row in ports])

@@ -64,7 +64,7 @@ class VerilogModule(ScheduledHardware, Launcher):
             "static": False,
         }
         self._options |= {name: value for name, value in options.items() if value}
-        self._options["part"] = self.part.name
+        self._options |= {"part": self.part.name, "axi": self._axi_options}
         self.simulator, self.stalls, self.seed = simulator, stalls, seed
         self.project = Path(project).absolute() if project else None
         self.waveform = Path(waveform).absolute() if waveform else None

@@ -170,6 +170,9 @@ keys! {
         IN_RANGE: () = "in_range";
         /// On a stream call whose channel never gets more room than it declares: that depth.
         EXACT_DEPTH: i64 = "exact_depth";
+        /// On a call in a region: it stands for external memory, as this client of a port sees it. The kernels that
+        /// use it keep their accesses in order, so it does not race.
+        MEMORY_CLIENT: i64 = "memory_client";
         /// On a stream call in hardware: the stage of its step in which it is made.
         STAGE: i64 = "stage";
         /// On a stream call or a launch: its number among those of its function, for the timed simulator.

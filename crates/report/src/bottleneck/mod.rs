@@ -7,6 +7,7 @@
 
 mod depth;
 mod kernel;
+mod memory;
 
 use std::ops::Range;
 
@@ -31,6 +32,7 @@ pub enum Cause {
     Deadlock,
     #[strum(serialize = "shallow stream")]
     ShallowStream,
+    Memory,
     Feedback,
     /// Kernels that wait for one another in turn.
     Chain,
@@ -74,7 +76,8 @@ pub fn find(design: &Design, advisor: &Advisor, diagnosis: &Diagnosis, families:
         let next = Finder { design, advisor, families, run, cycles: run.profile.cycles }.among(0..1);
         return depth::shallow(diagnosis, run.profile.cycles, families, &next);
     }
-    let mut bottleneck = Finder { design, advisor, families, run, cycles }.among(0..1);
+    let among_kernels = || Finder { design, advisor, families, run, cycles }.among(0..1);
+    let mut bottleneck = memory::find(design, &actual.profile).unwrap_or_else(among_kernels);
     if diagnosis.deep_run.is_some() {
         bottleneck.details.push(match saved {
             0 => "Deeper streams would not help.".into(),
@@ -114,6 +117,7 @@ impl Finder<'_> {
 
     /// What limits instances that start together.
     fn among(&self, members: Range<usize>) -> Bottleneck {
+        let members = members.filter(|kernel| !self.run.profile.kernels[*kernel].is_generated);
         let pick = |measure: &dyn Fn(usize) -> u64| {
             members.clone().rev().max_by_key(|kernel| measure(*kernel)).expect("a launch starts something")
         };
@@ -154,7 +158,8 @@ impl Finder<'_> {
             if let (start, false) = seen.insert_full(kernel) {
                 return (waits, Some(start));
             }
-            let longest = self.run.profile.kernels[kernel].stalls.first();
+            let mut stalls = self.run.profile.kernels[kernel].stalls.iter();
+            let longest = stalls.find(|stall| !self.run.profile.streams[stall.stream].is_generated);
             let wait = longest.filter(|stall| share(stall.cycles, self.length(last)) >= NEGLIGIBLE);
             waits.extend(wait.map(|stall| (kernel, stall)));
             next = wait.and_then(|stall| self.partner(stall));
@@ -163,7 +168,11 @@ impl Finder<'_> {
     }
 
     /// Whether making the busiest kernel faster is enough.
-    fn rivals(&self, busiest: usize, members: Range<usize>) -> Option<String> {
+    fn rivals(
+        &self,
+        busiest: usize,
+        members: impl DoubleEndedIterator<Item = usize> + Clone,
+    ) -> Option<String> {
         let others = members.filter(|kernel| *kernel != busiest);
         let second = others.clone().rev().max_by_key(|kernel| self.busy(*kernel))?;
         let close: Vec<_> = others.filter(|kernel| self.is_as_busy(*kernel, busiest)).collect();

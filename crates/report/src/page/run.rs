@@ -31,6 +31,7 @@ impl Report<'_> {
             @if has_streams { section #graph { h2 { "Dataflow" } (self.graph()) } }
             @if kernels > 1 { section #timeline { h2 { "Timeline" } (self.timeline()) } }
             @if has_streams { section #occupancy { h2 { "Occupancy" } (self.occupancy()) } }
+            @if !profile.ports.is_empty() { section #memory { h2 { "Memory" } (self.memory_tables()) } }
             section #loops { h2 { "Loops" } (self.loop_table()) }
             section #resources { h2 { "Resources" } (self.resource_table()) }
         };

@@ -7,6 +7,7 @@ use maud::{Markup, html};
 use super::{bar, folded, prose};
 use crate::Report;
 use crate::loops::{cause, loop_name};
+use crate::ports::PortUse;
 use crate::words::{at_line, file_name, grouped, percent, range, sentence, share};
 
 /// A heading that starts with `#` is over numbers.
@@ -65,6 +66,30 @@ impl Report<'_> {
         html! {
             p.note { "Moving an item in every cycle takes two places. An array of streams shows its longest waits." }
             (table(&headings, &rows.collect::<Vec<_>>()))
+        }
+    }
+
+    pub(super) fn memory_tables(&self) -> Markup {
+        let (bus, ports) = (&self.design.bus, PortUse::all(self.design, &self.diagnosis.actual.profile));
+        let ports = ports.map(|port| {
+            html! { tr {
+                td { (prose(&port.subject)) }
+                td.number { (grouped(port.bytes)) }
+                td.number { (grouped(port.bursts)) }
+                td.number { (format!("{:.2}", port.gigabytes_per_second)) }
+                td.number { (percent(port.busy)) }
+                td.gauge { (bar("busy", port.busy)) }
+            } }
+        });
+        let choices = bus.choices.iter().map(|choice| {
+            html! { tr {
+                td { code { (bus.arrays[choice.array].name) } div.note { (at_line(&choice.span)) } }
+                td.cause { (prose(&sentence(&choice.reason))) }
+            } }
+        });
+        html! {
+            (table(&["port", "#bytes", "#bursts", "#GB/s", "#busy", ""], &ports.collect::<Vec<_>>()))
+            (table(&["array", "how it is reached"], &choices.collect::<Vec<_>>()))
         }
     }
 

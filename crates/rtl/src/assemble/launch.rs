@@ -30,6 +30,8 @@ impl FunctionAssembler<'_, '_> {
                 self.connect_bank(&mut wiring, bank);
             }
             self.connect_constants_and_streams(&mut wiring);
+            wiring.connections.extend(self.pass_pipes_up(&callee));
+            wiring.connections.extend(self.take_far_ends(&callee.far_ends));
             self.builder.instance(&launch.name, callee.module.clone(), wiring.connections);
             if launches.len() == 1 {
                 return done;

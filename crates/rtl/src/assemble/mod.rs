@@ -3,7 +3,9 @@
 //! The steps come first. Each use that they make of a port, a stream's end or a unit is a [`Request`].
 //! Then each of those shared things is built, behind a multiplexer among its requests.
 
+mod adapters;
 mod datapath;
+mod external;
 mod hazards;
 mod launch;
 mod memories;
@@ -20,11 +22,12 @@ use std::sync::Arc;
 use cranelift_entity::PrimaryMap;
 use ports::PortUse;
 use rustc_hash::FxHashMap;
-use streams::StreamEnds;
+use streams::{StreamEnd, StreamEnds};
 use units::UnitUses;
 
+use crate::bus::{Bus, Link};
 use crate::circuit::{BankId, Binding, Circuit, StorageId, StreamId, UnitId, Units};
-use crate::interface::{Argument, Bank, Interface, Pipe};
+use crate::interface::{Argument, Bank, Interface, MemoryInterface, Pipe};
 use crate::netlist::{
     Body, Direction, Expression, FunctionProbes, MemoryModules, Module, ModuleBuilder, Names, Probes, Signal,
 };
@@ -41,6 +44,7 @@ pub struct Assembler<'design> {
     units: &'design Units,
     unit_schedules: &'design PrimaryMap<UnitId, GraphSchedule>,
     stallable: bool,
+    bus: &'design Bus,
     /// Every other module's name begins with this one, so that two designs can be built together.
     top: String,
     module_names: Names,
@@ -59,6 +63,9 @@ pub struct FunctionModule<'design> {
     banks: PrimaryMap<StorageId, Vec<Bank<Signal>>>,
     streams: PrimaryMap<StreamId, StreamEnds>,
     pipes: Vec<Pipe>,
+    /// Its ports to the streams that end at a port to memory.
+    far_ends: Vec<(Link, StreamEnd)>,
+    memory: Option<MemoryInterface>,
 }
 
 /// One use of a port, a stream's end or a unit.
@@ -99,6 +106,9 @@ struct FunctionAssembler<'own, 'design> {
     /// By the unit and the number of the copy.
     unit_uses: BTreeMap<(UnitId, usize), UnitUses>,
     probes: FunctionProbes,
+    /// Its own and those of its instances.
+    pipes: Vec<Pipe>,
+    far_ends: Vec<(Link, StreamEnd)>,
 }
 
 impl<'design> Assembler<'design> {
@@ -107,6 +117,7 @@ impl<'design> Assembler<'design> {
         units: &'design Units,
         scheduler: &'design Scheduler,
         options: &'design Options,
+        bus: &'design Bus,
     ) -> Self {
         let mut module_names = Names::default();
         Self {
@@ -114,6 +125,7 @@ impl<'design> Assembler<'design> {
             units,
             unit_schedules: &scheduler.units,
             stallable: options.stallable,
+            bus,
             top: module_names.fresh(top),
             module_names,
             functions: FxHashMap::default(),
@@ -166,17 +178,23 @@ impl<'design> Assembler<'design> {
             wired: BTreeSet::new(),
             unit_uses: BTreeMap::new(),
             probes: FunctionProbes { function: circuit.name.clone(), ..FunctionProbes::default() },
+            pipes: Vec::new(),
+            far_ends: Vec::new(),
         };
         assembler.declare_storages();
         assembler.declare_streams();
         assembler.add_steps();
         assembler.add_units();
         assembler.add_storages();
-        let pipes = assembler.add_streams();
-        let FunctionAssembler { builder, banks, streams, probes, .. } = assembler;
+        assembler.add_streams();
+        let bus = assembler.design.bus;
+        let memory = (is_top && !bus.ports.is_empty()).then(|| assembler.add_adapters(bus));
+        let far_ends = if is_top { Vec::new() } else { assembler.pass_far_ends_up() };
+        let FunctionAssembler { builder, banks, streams, probes, pipes, .. } = assembler;
         let title = vec![format!("The function {}.", circuit.name)];
         let module = builder.finish(&name, title, |items| Body::Logic(items, Some(probes)));
-        let function = Arc::new(FunctionModule { module, circuit, ports, banks, streams, pipes });
+        let function =
+            Arc::new(FunctionModule { module, circuit, ports, banks, streams, pipes, far_ends, memory });
         self.functions.insert(&circuit.name, function.clone());
         function
     }
@@ -203,6 +221,7 @@ impl FunctionModule<'_> {
             arguments: self.circuit.parameters.iter().map(argument).collect(),
             pipes: self.pipes.clone(),
             stallable: self.module.ports.contains_key("stall"),
+            memory: self.memory.clone(),
             probes: modules.map(|module| (module.name.clone(), Probes::of(module))).collect(),
         }
     }

@@ -1,6 +1,6 @@
 //! The ends of streams, their queues, and host pipes as AXI4-Stream.
 
-use super::{FunctionAssembler, SharedPort};
+use super::{Assembler, FunctionAssembler, FunctionModule, SharedPort};
 use crate::circuit::{Buffers, Stream, StreamId};
 use crate::interface::Pipe;
 use crate::netlist::Direction::{self, Input, Internal, Output};
@@ -37,7 +37,35 @@ pub struct StreamEnds {
     pipe: Option<String>,
 }
 
+impl Assembler<'_> {
+    /// The name of the module, and its parameters.
+    pub(super) fn queue(&mut self, width: u32, depth: usize) -> (String, Template) {
+        let is_in_block = MemoryUse::plain(width, depth, false).form(self.part).style == MemoryStyle::Block;
+        (self.template_name("queue"), Template::Queue { width, depth, is_in_block })
+    }
+}
+
 impl FunctionAssembler<'_, '_> {
+    /// Ports for the host pipes of an instance. Gives their connections.
+    pub(super) fn pass_pipes_up(&mut self, callee: &FunctionModule) -> Vec<(Signal, Expression)> {
+        let mut connections = Vec::new();
+        for pipe in &callee.pipes {
+            let stem = self.builder.names.fresh_stem(&pipe.stem, &PIPE);
+            for ending in PIPE {
+                let Some(&port) = callee.module.ports.get(&format!("{}{ending}", pipe.stem)) else {
+                    continue;
+                };
+                let direction = if callee.module.is_output(port) { Output } else { Input };
+                connections.push((
+                    port,
+                    self.builder.signal(format!("{stem}{ending}"), port.width, direction).into(),
+                ));
+            }
+            self.pipes.push(Pipe { stem, ..pipe.clone() });
+        }
+        connections
+    }
+
     pub(super) fn declare_streams(&mut self) {
         for (id, stream) in &self.circuit.streams {
             let is_local = stream.depth.is_some();
@@ -76,14 +104,21 @@ impl FunctionAssembler<'_, '_> {
         }
     }
 
-    /// Gives the host pipes.
-    pub(super) fn add_streams(&mut self) -> Vec<Pipe> {
+    pub(super) fn add_streams(&mut self) {
         if !self.circuit.streams.is_empty() {
             self.builder.heading("Streams");
         }
-        let mut pipes = Vec::new();
         for (id, stream) in &self.circuit.streams {
             let StreamEnds { put, get, .. } = self.streams[id];
+            if let Some(link) = stream.link.filter(|link| link.client().is_some()) {
+                let (shared, end) = if link.leads_to_port() {
+                    (SharedPort::Get(id), get)
+                } else {
+                    (SharedPort::Put(id), put)
+                };
+                self.wired.insert(shared);
+                self.far_ends.extend(end.map(|end| (link, end)));
+            }
             let host_writes = stream.host_pipe.is_some() && !self.ports.streams[id].is_written;
             let host_reads = stream.host_pipe.is_some() && !host_writes;
             if let Some(put) = put.filter(|_| !host_writes) {
@@ -94,7 +129,8 @@ impl FunctionAssembler<'_, '_> {
             }
             if let (Some(depth), Some(put), Some(get)) = (stream.depth, put, get) {
                 if let Some(stem) = self.streams[id].pipe.clone() {
-                    pipes.push(self.add_pipe(stem, stream, if host_writes { put } else { get }, host_writes));
+                    let pipe = self.add_pipe(stem, stream, if host_writes { put } else { get }, host_writes);
+                    self.pipes.push(pipe);
                 }
                 self.add_queue(id, depth, put, get);
                 if let Some((held, count)) = self.streams[id].held.zip(stream.buffers) {
@@ -103,7 +139,6 @@ impl FunctionAssembler<'_, '_> {
                 }
             }
         }
-        pipes
     }
 
     fn add_queue(&mut self, id: StreamId, depth: usize, put: StreamEnd, get: StreamEnd) {
@@ -124,11 +159,7 @@ impl FunctionAssembler<'_, '_> {
             ("get_data", Output, get.item.into()),
         ];
         self.builder.items.push(Item::Source(self.circuit.streams[id].span.clone()));
-        let module = self.design.template_name("queue");
-        let width = put.item.width;
-        let is_in_block =
-            MemoryUse::plain(width, depth, false).form(self.design.part).style == MemoryStyle::Block;
-        let template = Template::Queue { width, depth, is_in_block };
+        let (module, template) = self.design.queue(put.item.width, depth);
         self.builder.template_instance(&self.streams[id].stem, &module, template, ports);
     }
 

@@ -6,8 +6,8 @@ use std::mem;
 use alluvion_ir::Signature;
 
 use super::WrapperBuilder;
-use super::bus::lite_signals;
-use crate::interface::Interface;
+use crate::bus::signals::lite_signals;
+use crate::interface::{Bank, Interface, MemoryPort};
 use crate::netlist::Direction::{Input, Output};
 use crate::netlist::{Expression, Signal, Template};
 
@@ -23,13 +23,15 @@ pub enum Role {
     Output,
     /// Where an array is in memory.
     Address,
+    /// The first extent of an array of open size.
+    Length,
     /// What went wrong in the last run.
     Status,
 }
 
 impl Role {
     pub fn name(self) -> &'static str {
-        ["input", "output", "address", "status"][self as usize]
+        ["input", "output", "address", "length", "status"][self as usize]
     }
 }
 
@@ -52,6 +54,8 @@ pub fn map(interface: &Interface, signature: &Signature) -> Vec<Register> {
             |role, width| Register { name: port.name.clone(), role, offset: 0, width, argument: position };
         if !port.array.shape.is_empty() {
             others.push(register(Role::Address, 64));
+            let length = Register { name: format!("{}_length", port.name), ..register(Role::Length, 32) };
+            others.extend(port.array.is_dynamic().then_some(length));
         } else if position >= signature.parameters.len() {
             results.push(register(Role::Output, argument.width));
         } else {
@@ -88,6 +92,8 @@ pub struct Control {
     pub status: Signal,
     /// For each argument, what its register held at the start of the run.
     pub held: Vec<Signal>,
+    /// The same for the first extents of those of open size.
+    pub rows: BTreeMap<usize, Signal>,
 }
 
 impl WrapperBuilder {
@@ -109,10 +115,17 @@ impl WrapperBuilder {
             .map(|(name, width)| self.builder.declare(name, width));
 
         // By the argument: its signal, and what loads it, the strongest last.
-        let (mut held, mut shown) = (BTreeMap::new(), Vec::new());
+        let (mut held, mut rows, mut shown) = (BTreeMap::new(), BTreeMap::new(), Vec::new());
         for &Register { ref name, role, offset, width, argument } in registers {
             if role == Role::Status {
                 shown.push(status.into());
+                continue;
+            } else if role == Role::Length {
+                let value = written.slice(8 * (offset - FIRST_OFFSET), width);
+                let length = self.builder.delayed(&format!("held_{name}"), launches, value);
+                interface.arguments[argument].length.iter().for_each(|port| self.connect_core(port, length));
+                rows.insert(argument, length);
+                shown.push(value.field(0, 64, false));
                 continue;
             }
             let (signal, loads) = held
@@ -163,6 +176,17 @@ impl WrapperBuilder {
             failed,
             status,
             held: held.values().map(|(signal, _)| *signal).collect(),
+            rows,
         }
+    }
+
+    /// Shows a register to the design, and gives the load by which the design writes it, if it does.
+    fn connect_register(&mut self, ports: &Bank, signal: Signal) -> Vec<(Expression, Expression)> {
+        if let Some(port) = &ports.value {
+            self.connect_core(port, signal);
+        }
+        let load =
+            |port: &MemoryPort| (self.core_signal(&port.enable).into(), self.core_signal(&port.data).into());
+        ports.writes.iter().map(load).collect()
     }
 }

@@ -20,6 +20,8 @@ pub use trim::EVERYTHING;
 pub use unit::{Unit, UnitId, UnitOperation, UnitSignature, Units};
 pub use wiring::is_linear;
 
+use crate::bus::Link;
+
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct StepId(u32);
 entity_impl!(StepId, "step");
@@ -57,6 +59,8 @@ pub struct Stream {
     pub buffers: Option<usize>,
     pub host_pipe: Option<String>,
     pub packet_data_width: Option<u32>,
+    /// For the declaration of one that is generated.
+    pub link: Option<Link>,
     pub span: Span,
 }
 

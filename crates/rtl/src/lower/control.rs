@@ -358,6 +358,9 @@ impl Lowering<'_> {
 
     fn launch(&mut self, call: &Operation) {
         let Kind::Call { callee, arguments } = &call.kind else { unreachable!("a call") };
+        if call.attributes.has(Key::MEMORY_CLIENT) {
+            return;
+        }
         let mut bind = |(position, argument): (usize, &Value)| match self.values[*argument].value_type {
             Type::Stream(_) => Binding::Stream(self.stream(*argument)),
             Type::Array(_) => Binding::Storage(self.storage(*argument), first_banks(call, position)),

@@ -22,6 +22,7 @@ use indexmap::IndexMap;
 pub use library::Library;
 use rustc_hash::FxHashMap;
 
+use crate::bus::Link;
 use crate::circuit::{BankId, Binding, Circuit, Home, NodeId, StepId, Storage, StorageId, Stream, StreamId};
 
 /// What is known about a function's values.
@@ -243,6 +244,7 @@ impl<'function> Lowering<'function> {
                 buffers: None,
                 host_pipe: None,
                 packet_data_width: None,
+                link: None,
                 span: Span::default(),
             })
         })
@@ -257,6 +259,7 @@ impl<'function> Lowering<'function> {
         if stream.buffers.is_some() {
             stream.width = 1;
         }
+        stream.link = Link::of(operation);
         stream.host_pipe = operation.attributes.get(Key::HOST_PIPE).map(str::to_owned);
     }
 }

@@ -44,6 +44,10 @@ impl ModuleBuilder {
         signal
     }
 
+    pub fn is_input(&self, signal: Signal) -> bool {
+        self.signals[signal.id].direction == Direction::Input
+    }
+
     /// The first port.
     pub fn clock(&self) -> Signal {
         self.ports[0]

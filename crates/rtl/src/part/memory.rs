@@ -15,6 +15,14 @@ pub struct BlockRam {
     shapes: Vec<Shape>,
 }
 
+impl Part {
+    /// What all the chip's block RAMs hold, if it names a chip.
+    pub fn block_ram_bytes(&self) -> Option<usize> {
+        let bits = self.block_ram.shapes.iter().map(|shape| shape.width * shape.words / shape.size).min()?;
+        Some((self.chip.as_ref()?.capacity.block_rams * bits / 8) as usize)
+    }
+}
+
 /// RAMs that are made of lookup tables.
 #[derive(Clone, Debug, Deserialize)]
 pub struct DistributedRam {

@@ -211,10 +211,10 @@ pub struct QueueCost {
 pub struct AxiCost {
     pub control_tables: LinearCost,
     pub control_flip_flops: LinearCost,
-    pub mover_tables: LinearCost,
-    pub mover_flip_flops: LinearCost,
-    /// For each bit of the bus, at each level of the shifters that align it.
-    pub tables_per_shifter_bit: u64,
+    /// By the bits that number a word, apart from the choice of a client and an array.
+    pub request_tables: LinearCost,
+    /// Beside those of its lanes.
+    pub aligner_tables: u64,
     /// The lookup tables on their longest path, beside a carry chain.
     pub levels: u32,
 }

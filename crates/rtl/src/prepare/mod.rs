@@ -6,6 +6,7 @@ mod banks;
 mod calls;
 mod constants;
 mod depths;
+mod external;
 mod fills;
 mod flatten;
 mod instances;
@@ -29,10 +30,11 @@ mod unroll;
 mod updates;
 
 use alluvion_ir::storage::placements;
-use alluvion_ir::{Diagnostic, Kind, Module};
+use alluvion_ir::{Diagnostic, Key, Kind, Module, Signature};
 use alluvion_transform::passes::{self, Catalogue, Pass, Requirement};
 use alluvion_transform::{safety, schedule};
 
+use crate::bus::{AxiOptions, Bus, functions_called_as};
 use crate::estimate::Estimator;
 use crate::options::Options;
 
@@ -61,6 +63,12 @@ const PIPELINE: &[Pass<Build>] = &[
     Pass::new("refuse-large-items", "refuse items too wide for a wire", |module, _| {
         limits::refuse_large_items(module)
     }),
+    Pass::new(
+        "use-external-memory",
+        "make the accesses to arrays in memory stream calls",
+        use_external_memory,
+    )
+    .requires(&[Requirement::NO_STREAM_ARRAYS, Requirement::NO_RESULTS, Requirement::NO_PLAIN_CALLS]),
     // Banks come before sharing, because instances that use different banks can be one module.
     Pass::new(
         "assign-banks",
@@ -203,6 +211,9 @@ pub struct Build {
     /// Whether short loops may be unrolled unasked, and whether any were.
     may_open_loops: bool,
     pub has_opened_loops: bool,
+    /// For `interface="axi"`: the options, with the names of the arguments, and what comes of them.
+    axi: Option<(AxiOptions, Vec<String>)>,
+    pub bus: Bus,
 }
 
 impl Build {
@@ -213,6 +224,8 @@ impl Build {
             polls: true,
             may_open_loops: true,
             has_opened_loops: false,
+            axi: None,
+            bus: Bus::default(),
         }
     }
 
@@ -225,6 +238,10 @@ impl Build {
 
 pub fn prepare(module: &mut Module, options: &Options, may_open_loops: bool) -> Result<Build, Diagnostic> {
     let mut build = Build { may_open_loops, ..Build::new(options) };
+    if let Some(axi) = &options.axi {
+        build.axi =
+            Some((axi.clone(), Signature::of(module)?.ports().map(|port| port.name.clone()).collect()));
+    }
     passes::run(PIPELINE, module, &mut build)?;
     Ok(build)
 }
@@ -253,10 +270,18 @@ fn overlap_stages(module: &mut Module, build: &mut Build) -> Result<(), Diagnost
     Ok(())
 }
 
+fn use_external_memory(module: &mut Module, build: &mut Build) -> Result<(), Diagnostic> {
+    if let Some((options, names)) = &build.axi {
+        build.bus = external::use_external_memory(module, options, names, build.estimator.part())?;
+    }
+    Ok(())
+}
+
 fn shape_loops(module: &mut Module, build: &mut Build) -> Result<(), Diagnostic> {
     let polls = build.still_polls(module);
     let top = module.top().name.clone();
-    for function in module.functions.values_mut() {
+    let memories = functions_called_as(module, Key::MEMORY_CLIENT);
+    for function in module.functions.values_mut().filter(|function| !memories.contains(&function.name)) {
         shape::shape_loops(function, function.name == top, polls, &module.globals, &mut build.estimator);
     }
     Ok(())

@@ -11,7 +11,9 @@ pub fn data_ports(template: Template) -> (Option<&'static str>, &'static str) {
         Template::Queue { .. } => (Some("put_data"), "get_data"),
         Template::Multiplier { .. } => (None, "product"),
         Template::AxiControl { .. } => (None, "written"),
-        Template::AxiMover { .. } => (None, "arriving"),
+        Template::AxiRequests { .. } => (None, "addr"),
+        Template::AxiAligner { .. } => (None, "out_lanes"),
+        Template::AxiOverlap { .. } => (None, "array"),
     }
 }
 
@@ -31,13 +33,26 @@ pub fn tally(template: Template, bits: u64, part: &Part) -> Tally {
         Template::AxiControl { .. } => {
             Resources::logic(part.axi.control_tables.of(bits), part.axi.control_flip_flops.of(bits)).into()
         }
-        Template::AxiMover { bus_bytes, .. } => {
-            let bus = 8 * u64::from(bus_bytes);
-            let shifters = part.axi.tables_per_shifter_bit * bus * u64::from(bus_bytes.ilog2());
-            Resources::logic(part.axi.mover_tables.of(bus) + shifters, part.axi.mover_flip_flops.of(bus))
-                .into()
+        Template::AxiRequests { clients, arrays, word_bits, .. } => {
+            let (address, request) = (u64::from(word_bits), u64::from(word_bits) + 10);
+            let choices = multiplexer(clients, request, part) + multiplexer(arrays, 64 + address, part);
+            Resources::logic(part.axi.request_tables.of(address) + choices, 250 + 4 * address).into()
+        }
+        Template::AxiAligner { lane_bits, width, .. } => {
+            let bits = u64::from(width) << lane_bits;
+            Resources::logic(part.axi.aligner_tables + bits + (2 << lane_bits), 2 * bits + 30).into()
+        }
+        Template::AxiOverlap { arrays, size_bits } => {
+            let choices = multiplexer(arrays, 128 + u64::from(size_bits), part);
+            Resources::logic(120 + choices, 210 + 2 * u64::from(size_bits)).into()
         }
     }
+}
+
+/// The lookup tables that choose among some words.
+fn multiplexer(options: u32, bits: u64, part: &Part) -> u64 {
+    let in_one_table = if part.table_inputs >= 6 { 3.0 } else { 1.5 };
+    (f64::from(options - 1) / in_one_table).ceil() as u64 * bits
 }
 
 fn ring(width: u64, depth: usize, is_in_block: bool, part: &Part) -> MemoryUse {
@@ -108,7 +123,10 @@ pub fn inner_cost(template: Template, part: &Part) -> Cost {
             let pointer = depth.next_power_of_two().ilog2();
             Cost { tables: 1 + tree_depth(2 * pointer, part.table_inputs), loads: pointer, element: None }
         }
-        Template::AxiControl { .. } | Template::AxiMover { .. } => {
+        Template::AxiAligner { lane_bits, width, .. } => {
+            Cost { tables: 2, loads: width << lane_bits, ..Cost::of(Element::Enable) }
+        }
+        Template::AxiControl { .. } | Template::AxiRequests { .. } | Template::AxiOverlap { .. } => {
             Cost { tables: part.axi.levels, loads: 256, ..Cost::of(Element::CarryChain) }
         }
     }

@@ -111,8 +111,9 @@ impl Simulator {
             Ok::<_, Fault>(run.and_then(|(run, deadlock)| deadlock.is_none().then_some(run)))
         };
         let deep = DEEP.min(DEEP_TOGETHER / declared.len().max(1));
-        let depths = self.model.deepened(deep);
-        let mut deep_run = if declared.is_empty() { None } else { finishing(&depths, environment)? };
+        let has_streams = self.model.channels.iter().any(|channel| !channel.is_fixed);
+        let mut deep_run =
+            if has_streams { finishing(&self.model.deepened(deep), environment)? } else { None };
 
         let is_better = |run: &TimedRun| {
             deadlock.is_some()

@@ -2,6 +2,7 @@
 //! of its streams are known, in any order, because the result does not depend on it.
 
 mod halt;
+mod ports;
 mod process;
 mod queue;
 mod stalls;
@@ -12,9 +13,11 @@ use std::ops::Range;
 
 use alluvion_dataflow::{ReadySet, Watchers};
 use alluvion_ir::Environment;
+use alluvion_rtl::bus::Link;
 
 use crate::model::TimingModel;
 use crate::script::Scripts;
+use ports::Ports;
 pub use process::Process;
 use queue::{Queue, Slot};
 use timeline::Timeline;
@@ -92,6 +95,7 @@ pub struct Engine<'run> {
     rules: Rules,
     pub state: EngineState,
     pub records: Vec<Record>,
+    pub ports: Ports,
     pub group: Group,
     outer_groups: Vec<Group>,
     /// Present if all the words are there from the start. Otherwise native code runs the launches.
@@ -132,6 +136,7 @@ impl<'run> Engine<'run> {
             rules,
             state,
             records: vec![Record::default(); count],
+            ports: Ports::new(model),
             group: Group::default(),
             outer_groups: Vec::new(),
             environment,
@@ -162,6 +167,9 @@ impl<'run> Engine<'run> {
         self.outer_groups.push(std::mem::replace(&mut self.group, group));
         self.state.launches += 1;
         for channel in parent.map_or(0..0, |parent| self.model.instances[parent].channels.clone()) {
+            if let Some(Link::Requests(client)) = self.model.channels[channel].link {
+                self.ports.cursors[client] += self.state.queues[channel].held();
+            }
             self.state.queues[channel].clear(&mut self.state.slots);
         }
         for instance in members {
@@ -233,7 +241,7 @@ impl<'run> Engine<'run> {
     /// Runs the present group to its end, on scripts that are complete.
     pub fn replay(&mut self, scripts: &Scripts) -> Result<(), Stop> {
         let (mut watchers, mut watched) = (Watchers::default(), self.work);
-        while self.sweep(scripts)? || self.unstick() {
+        while self.sweep(scripts)? || self.unstick() || self.grant_requests(scripts, u64::MAX) {
             self.check()?;
             if scripts.are_static
                 && 2 * (self.work - watched) >= self.state.slots.len() + self.state.stalled.len()

@@ -30,6 +30,7 @@ pub use passes::io_buffers::{Movement, argument_directions, buffer_arguments, bu
 pub use passes::overlap::overlap_stages;
 pub use passes::parallel::unroll_parallel_loops;
 pub use passes::streams::make_streams;
+pub use primitives::reuse_at::reuse_window;
 pub use primitives::to::Destination;
 pub use primitives::unify::unify;
 pub use report::listing::listing;

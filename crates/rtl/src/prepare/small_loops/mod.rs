@@ -28,6 +28,7 @@ use survey::{Candidate, NUMBER, Survey, is_loop, number, trips};
 use super::Build;
 use super::shape::Shaper;
 use super::unroll::mark_all;
+use crate::bus::{AGENT, functions_called_as};
 use crate::prepared::UNROLLS_INSIDE;
 use crate::resources::Resources;
 
@@ -63,7 +64,8 @@ impl Cost {
 /// `later` are the passes between this one and the shaping of loops.
 pub fn open_small_loops(module: &mut Module, build: &mut Build, later: &[Pass<Build>]) {
     let (polls, top) = (build.still_polls(module), module.top().name.clone());
-    for function in module.functions.values_mut() {
+    let agents = functions_called_as(module, AGENT);
+    for function in module.functions.values_mut().filter(|function| !agents.contains(&function.name)) {
         if contains(&function.body, |operation| matches!(operation.kind, Kind::Call { .. })) {
             continue;
         }

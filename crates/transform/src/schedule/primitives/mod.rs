@@ -6,7 +6,7 @@ mod directives;
 mod nests;
 pub(super) mod partition;
 mod reshape;
-mod reuse_at;
+pub(super) mod reuse_at;
 pub(super) mod to;
 mod unfold;
 pub(super) mod unify;

@@ -15,13 +15,13 @@ use std::mem;
 
 use alluvion_ir::analysis::Pair;
 use alluvion_ir::{
-    Affine, ArrayType, Builder, Key, Kind, Operation, Unroll, Value, substitute_counter, walk,
+    Affine, ArrayType, Builder, Key, Kind, Module, Operation, Unroll, Value, substitute_counter, walk,
 };
 
 use super::buffer_at::{counters_for, push_transfer};
 use crate::loops::{
-    Extent, Footprint, Nest, Path, Redirection, buffer_type, build, can_run_anywhere, counting,
-    fuse_neighbours, loop_mut, push_guarded, retarget, tidy, transfer, within_buffer,
+    Checker, Extent, Floats, Footprint, Nest, Path, Redirection, buffer_type, build, can_run_anywhere,
+    counting, fuse_neighbours, loop_mut, push_guarded, retarget, tidy, transfer, within_buffer,
 };
 use crate::schedule::edit::Editor;
 use crate::schedule::{ArrayName, LoopName, Result, refusal};
@@ -71,68 +71,60 @@ impl Editor<'_> {
         let buffer = nest.values.add_named(shape, &name.name);
         let window = ShiftRegister { buffer, extents, sliding, stride };
 
-        let counted = loop_mut(nest.path(counter).operation_mut(&mut nest.body));
-        let mut body = build(&mut nest.values, &span, |builder| {
-            let (guards, ranges) = (&footprint.analysis.guards, &footprint.analysis.ranges);
-            let mut stores = mirrored.into_iter();
-            let mut redirection =
-                Redirection { array: footprint.array, context: footprint.context.clone(), guards, ranges };
-            redirection.run(builder, mem::take(&mut counted.body), &mut |builder, access, indices| {
-                if matches!(access.kind, Kind::Store { .. }) {
-                    builder.push(access.clone());
-                    if stores.next() == Some(false) {
-                        return;
-                    }
-                }
-                builder.push(retarget(access, buffer, within_buffer(&window.extents, indices)));
-            });
-        });
-        // Iteration `n` runs once the last position of its window has come in.
-        let (period, lead) = (stride.abs(), window.extents[sliding].size - 1);
-        let ready = Affine::from(counter) - lead;
-        substitute_counter(&mut body, &mut nest.values, counter, &ready.clone().floor_divide(period));
-        let facts = [(lead > 0, ready.clone()), (period > 1, -ready.modulo(period))];
-        let facts: Vec<_> = facts.into_iter().filter_map(|(needed, fact)| needed.then_some(fact)).collect();
-        for upper in &mut counted.upper {
-            *upper = (mem::take(upper) - 1) * period + lead + 1;
-        }
-        footprint.context.loops.pop();
-        footprint.context.enter_loop(counted, &footprint.analysis.guards);
-        footprint.analysis.ranges.record_counter(counter, &counted.lower, &counted.upper, 1);
-        counted.body = build(&mut nest.values, &span, |builder| {
-            window.feed(builder, &footprint, counter);
-            push_guarded(builder, &facts, body);
-        });
-        nest.body.insert(0, Operation::new(Kind::Allocate { zeroed: true }, &[buffer], &span));
-        self.absorb_feeds(nest);
-        tidy(nest);
+        self.checked(|checker| {
+            window.install(nest, footprint, counter, mirrored, checker);
+            Ok(())
+        })
+        .map_err(|obstacle| obstacle.refusing(&action))?;
         self.commit(draft);
         Ok(name)
     }
+}
 
-    /// Merges each feeding loop into the loop of the same length that follows it, where that is
-    /// safe. One pipelined loop then takes in an element and gives out a result in each cycle.
-    fn absorb_feeds(&mut self, nest: &mut Nest) {
-        let mut feeds = Vec::new();
-        walk(&nest.body, &mut |operation| {
-            feeds.extend(
-                operation.as_loop().filter(|_| operation.attributes.has(Key::FEED)).map(|feed| feed.counter),
-            )
-        });
-        let mut merged = false;
-        for feed in feeds.into_iter().rev() {
-            let saved = nest.body.clone();
-            let absorbed = expose_next_loop(nest, feed).is_some_and(|next| {
-                self.checked(|checker| fuse_neighbours(nest, feed, next, 0, checker)).is_ok()
-            });
-            if !absorbed {
-                nest.body = saved;
-            }
-            merged |= absorbed;
+/// The same for a pass, if the accesses form a window that it `accepts`, given the dimension that it slides along,
+/// its stride and its extents. Gives the buffer, that dimension and the extents.
+pub fn reuse_window(
+    module: &Module,
+    nest: &mut Nest,
+    counter: Value,
+    array: Value,
+    name: &str,
+    accepts: impl Fn(usize, i64, &[Extent]) -> bool,
+) -> Option<(Value, usize, Vec<Extent>)> {
+    let mut changed = (nest.counted(counter).lower.len() == 1).then(|| nest.clone())?;
+    changed.normalize(counter);
+    let mut footprint = Footprint::new(module, &changed, counter, array).ok()?;
+    let mirrored = drop_unrelated_stores(&mut footprint);
+    let (sliding, stride, extents) = sliding_window(&footprint, counter)
+        .filter(|(sliding, stride, extents)| accepts(*sliding, *stride, extents))?;
+    let buffer = changed.values.add_named(buffer_type(changed.values.scalar(array), &extents), name);
+    let window = ShiftRegister { buffer, extents, sliding, stride };
+    window.install(&mut changed, footprint, counter, mirrored, &mut Checker::new(module, Floats::KeepOrder));
+    *nest = changed;
+    Some((buffer, sliding, window.extents))
+}
+
+/// Merges each feeding loop into the loop of the same length that follows it, where that is
+/// safe. One pipelined loop then takes in an element and gives out a result in each cycle.
+fn absorb_feeds(nest: &mut Nest, checker: &mut Checker) {
+    let mut feeds = Vec::new();
+    walk(&nest.body, &mut |operation| {
+        feeds.extend(
+            operation.as_loop().filter(|_| operation.attributes.has(Key::FEED)).map(|feed| feed.counter),
+        )
+    });
+    let mut merged = false;
+    for feed in feeds.into_iter().rev() {
+        let saved = nest.body.clone();
+        let absorbed = expose_next_loop(nest, feed)
+            .is_some_and(|next| fuse_neighbours(nest, feed, next, 0, checker).is_ok());
+        if !absorbed {
+            nest.body = saved;
         }
-        if merged {
-            self.absorb_feeds(nest);
-        }
+        merged |= absorbed;
+    }
+    if merged {
+        absorb_feeds(nest, checker);
     }
 }
 
@@ -172,6 +164,53 @@ fn sliding_window(footprint: &Footprint, counter: Value) -> Option<(usize, i64, 
 }
 
 impl ShiftRegister {
+    /// Makes the loop feed it and read from it. `mirrored` says which of its stores go to it too.
+    fn install(
+        &self,
+        nest: &mut Nest,
+        mut footprint: Footprint,
+        counter: Value,
+        mirrored: Vec<bool>,
+        checker: &mut Checker,
+    ) {
+        let span = nest.statement(counter).span.clone();
+        let counted = loop_mut(nest.path(counter).operation_mut(&mut nest.body));
+        let mut body = build(&mut nest.values, &span, |builder| {
+            let (guards, ranges) = (&footprint.analysis.guards, &footprint.analysis.ranges);
+            let mut stores = mirrored.into_iter();
+            let mut redirection =
+                Redirection { array: footprint.array, context: footprint.context.clone(), guards, ranges };
+            redirection.run(builder, mem::take(&mut counted.body), &mut |builder, access, indices| {
+                if matches!(access.kind, Kind::Store { .. }) {
+                    builder.push(access.clone());
+                    if stores.next() == Some(false) {
+                        return;
+                    }
+                }
+                builder.push(retarget(access, self.buffer, within_buffer(&self.extents, indices)));
+            });
+        });
+        // Iteration `n` runs once the last position of its window has come in.
+        let (period, lead) = (self.stride.abs(), self.extents[self.sliding].size - 1);
+        let ready = Affine::from(counter) - lead;
+        substitute_counter(&mut body, &mut nest.values, counter, &ready.clone().floor_divide(period));
+        let facts = [(lead > 0, ready.clone()), (period > 1, -ready.modulo(period))];
+        let facts: Vec<_> = facts.into_iter().filter_map(|(needed, fact)| needed.then_some(fact)).collect();
+        for upper in &mut counted.upper {
+            *upper = (mem::take(upper) - 1) * period + lead + 1;
+        }
+        footprint.context.loops.pop();
+        footprint.context.enter_loop(counted, &footprint.analysis.guards);
+        footprint.analysis.ranges.record_counter(counter, &counted.lower, &counted.upper, 1);
+        counted.body = build(&mut nest.values, &span, |builder| {
+            self.feed(builder, &footprint, counter);
+            push_guarded(builder, &facts, body);
+        });
+        nest.body.insert(0, Operation::new(Kind::Allocate { zeroed: true }, &[self.buffer], &span));
+        absorb_feeds(nest, checker);
+        tidy(nest);
+    }
+
     /// Shifts the window by one position, and reads the slice that comes into it.
     fn feed(&self, builder: &mut Builder, footprint: &Footprint, counter: Value) {
         let moving = &self.extents[self.sliding];

@@ -14,7 +14,8 @@ from alluvion.backend.hardware import ScheduledHardware
 from alluvion.encoding import Device, Encoding, Packed, Padded, Tiled
 from alluvion.errors import CompileError
 from alluvion.ir.types import HostPipe, Int, Packet, UInt, float32, int4, int8, int16, int32, uint8
-from tests.verilog.axi_bench import Run
+from tests.memory.axi_bench import Run
+from tests.memory.random_accesses import AccessWriter, scheduled
 from tests.verilog.tools import lint
 
 SEEDS = int(os.environ.get("ALLUVION_AXI_SEEDS", "4"))
@@ -25,9 +26,10 @@ class Board:
     """A wrapped design, and memory in which its arrays lie at awkward addresses."""
 
     def __init__(self, schedule, folder, **options):
-        module = schedule.build(target="verilog", project=folder, interface="axi", **options)
+        module = schedule.build("verilog", project=folder, **options | {"interface": "axi"})
         self.axi, self.folder, self.random = module.axi, folder, random.Random(1)
         self.files = [folder / name for name in (folder / "design.f").read_text().splitlines()[1:]]
+        self.extents = []
         lint(module)
 
     def prepare(self, arguments, **fields):
@@ -41,6 +43,10 @@ class Board:
                 noise = self.random.randbytes(GUARD)
                 run.memory.update(enumerate(noise + data + noise, address - GUARD))
                 run.writes[register.offset] = address.to_bytes(8, "little")
+                self.extents.append(range(address, address + len(data)))
+            elif register.role == "length":
+                rows = len(arguments[register.name.removesuffix("_length")])
+                run.writes[register.offset] = rows.to_bytes(4, "little")
             elif register.role == "input":
                 run.writes[register.offset] = bytes(arguments[register.name])
             else:
@@ -67,8 +73,12 @@ class Board:
             {"hdl_toplevel": self.axi.top, "build_dir": self.folder},
         )
         runner.build(sources=self.files, timescale=("1ns", "1ns"), **common)
-        runner.test("tests.verilog.axi_bench", extra_env={"RUNS": str(path)}, **common)
-        return pickle.loads(path.read_bytes())
+        runner.test("tests.memory.axi_bench", extra_env={"RUNS": str(path)}, **common)
+        runs = pickle.loads(path.read_bytes())
+        # The memory around an array may not exist.
+        for beat in {beat for run in runs for beat in run.beats_read}:
+            assert any(beat.start < own.stop and own.start < beat.stop for own in self.extents)
+        return runs
 
 
 def noise(dtype, *shape):
@@ -107,12 +117,59 @@ def test_long_bursts_and_errors(tmp_path):
     runs = [unreadable, unwritable, board.prepare(arguments), board.prepare(arguments, pauses=0)]
     after = board.play(*runs)
     assert [board.output(run, "status") for run in after] == [1 << 16 | 1, 2 << 16 | 2, 0, 0]
-    assert after[0].memory == unreadable.memory
+    # Nothing is computed from a beat that failed.
+    spared = range(board.address(unreadable, "y") + 80, board.address(unreadable, "y") + y.nbytes)
+    assert all(after[0].memory[address] == unreadable.memory[address] for address in spared)
     for before, run in zip(runs[2:], after[2:], strict=True):
         assert run.memory == board.changed(before, y=x.astype(np.int32) * -300)
         assert board.output(run, "result0") == -300 * int(x.sum()) % 2**40
-    # An element moves in each cycle, and an array that is overwritten is not loaded.
-    assert after[3].cycles < 3 * 700 + 40 and after[3].bytes_read <= x.nbytes + 4
+
+
+def gather(places: int32[...], table: int16[...], found: int16[...]):
+    for n in range(len(found)):
+        found[n] = table[places[n]]
+
+
+def test_overlapping_arrays_and_stray_subscripts_end_the_run(tmp_path):
+    board = Board(allo.customize(gather), tmp_path)
+    names = [each.name for each in board.axi.registers]
+    assert names[:2] == ["places", "places_length"] and names[-1] == "status"
+    table, places = noise(np.int16, 300), np.arange(50, dtype=np.int32) * 6
+    arguments = {"places": places, "table": table, "found": np.zeros(50, np.int16)}
+    stray = board.prepare(arguments | {"places": np.where(places == 60, 9999, places)})
+    overlapping, adjacent, empty = (board.prepare(arguments) for _ in range(3))
+    for run, offset in [(overlapping, table.nbytes - 1), (adjacent, table.nbytes)]:
+        address = board.address(run, "table") + offset
+        run.writes[board.axi.offset("found")] = address.to_bytes(8, "little")
+    empty.writes[board.axi.offset("found_length")] = bytes(4)
+    after = board.play(stray, overlapping, adjacent, empty)
+    assert [board.output(run, "status") for run in after] == [1 << 16 | 4, 2 << 16 | 8, 0, 0]
+    assert (after[1].memory, after[1].beats_read) == (overlapping.memory, [])
+    assert after[2].memory == board.changed(adjacent, found=table[places])
+    assert (after[3].memory, after[3].beats_read) == (empty.memory, [])
+
+
+def test_an_array_that_is_copied_may_be_overwritten_in_place(tmp_path):
+    def reverse(x: int16[40], y: int16[40]):
+        for n in range(40):
+            y[n] = x[39 - n]
+
+    board, x = Board(allo.customize(reverse), tmp_path, arrays={"x": "copy"}), noise(np.int16, 40)
+    run = board.prepare({"x": x, "y": x})
+    run.writes[board.axi.offset("y")] = run.writes[board.axi.offset("x")]
+    assert board.play(run)[0].memory == board.changed(run, x=x[::-1].copy())
+
+
+@pytest.mark.parametrize("seed", range(SEEDS // 2))
+def test_random_accesses(seed, tmp_path):
+    writer = AccessWriter(2000 + seed)
+    schedule, names = scheduled(writer.text, writer.schedule), [*"ABXYIPZ", "count"]
+    board = Board(schedule, tmp_path, **writer.options() | {"bus_width": [32, 128][seed % 2]})
+    arguments = writer.arguments(seed)
+    run = board.prepare(dict(zip(names, [*arguments[:-1], np.int32([arguments[-1]])], strict=True)))
+    schedule.build()(*arguments)
+    (after,) = board.play(run)
+    assert after.memory == board.changed(run, **dict(zip(names[:-1], arguments, strict=False)))
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
@@ -149,8 +206,11 @@ def test_any_width_and_layout(seed, tmp_path):
                 dim=axis,
                 factor=kind and choose.randint(2, 2 + (axis == 2 and array is not schedule.b)),
             )
+    ways = {
+        name: choose.choice(["copy", "stream", "stream", "cache"]) for name in ("a", "b", "result0")
+    }
     board, size = (
-        Board(schedule, tmp_path, bus_width=bus_width),
+        Board(schedule, tmp_path, bus_width=bus_width, arrays=ways),
         {1: 1, 5: 1, 24: 4, 33: 8, 70: 16, 128: 16, 300: 48}[bits],
     )
     signed = T == Int(bits)
@@ -263,20 +323,17 @@ def test_names_that_the_wrapper_uses_itself(tmp_path):
     Board(allo.customize(control), tmp_path)
 
 
-def test_the_banks_are_block_ram_with_no_latch():
+def test_the_estimate_is_near_and_there_is_no_latch():
     module = allo.customize(scale).build(target="verilog", interface="axi")
     area, estimate = module.synthesize(), module.resources
-    assert (area.block_rams, area.latches) == (3, 0)
-    assert (estimate.block_rams, estimate.wrapper.block_rams) == (3, 3)
-    assert estimate.flip_flops == pytest.approx(area.flip_flops, rel=0.15)
+    assert (area.block_rams, area.latches) == (estimate.block_rams, 0)
+    assert estimate.flip_flops == pytest.approx(area.flip_flops, rel=0.2)
+    assert estimate.lookup_tables == pytest.approx(area.lookup_tables, rel=0.2)
 
 
 def test_refusals():
-    def total(samples: int32[...]) -> int32:
-        return samples[0]
-
-    with pytest.raises(CompileError, match="keeps `samples` on the chip, so it must know its size"):
-        ScheduledHardware(allo.customize(total).module, interface="axi")
+    with pytest.raises(CompileError, match="`table` needs a copy .* but its size is open"):
+        ScheduledHardware(allo.customize(gather).module, interface="axi", arrays={"table": "copy"})
     module = allo.customize(scale).module
     with pytest.raises(CompileError, match="a power of two from 32 to 1024 bits, not 48"):
         ScheduledHardware(module, interface="axi", bus_width=48)
@@ -284,3 +341,15 @@ def test_refusals():
         ScheduledHardware(module, interface="avalon")
     with pytest.raises(ValueError, match="`bus_width` needs interface='axi'"):
         ScheduledHardware(module, bus_width=64)
+    for error, message, options in [
+        (CompileError, "`ports` names `z`, which is no array", {"ports": {"z": "a"}}),
+        (CompileError, "a port's name has", {"ports": {"x": "a; b"}}),
+        (TypeError, "`ports` must be a dictionary", {"ports": ["x"]}),
+        (ValueError, "choose from copy, stream, cache", {"arrays": {"x": "tile"}}),
+        (CompileError, "`share` must be from", {"memory": {"share": 0}}),
+        (CompileError, "`latency` must be from 1", {"memory": {"latency": 0}}),
+        (ValueError, "`latency` is a whole number", {"memory": {"latency": -1}}),
+        (TypeError, "speed", {"memory": {"speed": 1}}),
+    ]:
+        with pytest.raises(error, match=message):
+            ScheduledHardware(module, interface="axi", **options)

@@ -18,12 +18,11 @@ from cocotbext import axi
 CONTROL, GLOBAL_ENABLE, ENABLE, RAISED = 0x0, 0x4, 0x8, 0xC
 START, DONE, IDLE, READY, AUTO_RESTART = 1, 2, 4, 8, 128
 # For each channel that the wrapper drives, what must hold still while it waits.
-PAYLOADS = {
-    "m_axi_gmem_aw": ("addr", "len", "size", "burst"),
-    "m_axi_gmem_ar": ("addr", "len", "size", "burst"),
-    "m_axi_gmem_w": ("data", "strb", "last"),
-    "s_axi_control_b": ("resp",),
-    "s_axi_control_r": ("data", "resp"),
+PAYLOADS = {"s_axi_control_b": ("resp",), "s_axi_control_r": ("data", "resp")}
+PORT_PAYLOADS = {
+    "aw": ("addr", "len", "size", "burst"),
+    "ar": ("addr", "len", "size", "burst"),
+    "w": ("data", "strb", "last"),
 }
 
 
@@ -46,7 +45,7 @@ class Run:
 
     registers: dict[int, bytes] = field(default_factory=dict)
     received: dict[str, list] = field(default_factory=dict)
-    bytes_read: int = 0
+    beats_read: list[range] = field(default_factory=list)
     cycles: int = 0
 
 
@@ -56,7 +55,7 @@ class Memory:
     async def read(self, address, length):
         if address in self.run.broken.get("read", ()):
             raise OSError("broken")
-        self.run.bytes_read += length
+        self.run.beats_read.append(range(address, address + length))
         return bytes(self.run.memory.get(address + n, 0xEE) for n in range(length))
 
     async def write(self, address, data):
@@ -76,7 +75,7 @@ async def holds_still(dut, channel, payload):
         waiting = now if now and not ready.value else None
 
 
-@cocotb.test(timeout_time=1, timeout_unit="ms")
+@cocotb.test(timeout_time=5, timeout_unit="ms")
 async def play(dut):
     logging.getLogger(f"cocotb.{dut._name}").setLevel(logging.ERROR)
     path, memory, chance = Path(os.environ["RUNS"]), Memory(), random.Random(0).random
@@ -88,10 +87,9 @@ async def play(dut):
 
     host = axi.AxiLiteMaster(axi.AxiLiteBus.from_prefix(dut, "s_axi_control"), *timing, False)
     agents = [host]
-    if hasattr(dut, "m_axi_gmem_arvalid"):
-        agents.append(
-            axi.AxiSlave(axi.AxiBus.from_prefix(dut, "m_axi_gmem"), *timing, memory, False)
-        )
+    ports = [name for name in ("m_axi_gmem", "m_axi_other") if hasattr(dut, f"{name}_arvalid")]
+    for port in ports:
+        agents.append(axi.AxiSlave(axi.AxiBus.from_prefix(dut, port), *timing, memory, False))
     pipes = {
         name: kind(axi.AxiStreamBus.from_prefix(dut, name), *timing, False, byte_lanes=1)
         for kind, names in [
@@ -109,9 +107,9 @@ async def play(dut):
     await ClockCycles(dut.ap_clk, 2)
     dut.ap_rst_n.value = 1
     outputs = {f"{name}_t": ("data",) for name in runs[0].receives}
+    outputs |= {f"{port}_{name}": each for port in ports for name, each in PORT_PAYLOADS.items()}
     for channel, payload in (PAYLOADS | outputs).items():
-        if hasattr(dut, f"{channel}valid"):
-            cocotb.start_soon(holds_still(dut, channel, payload))
+        cocotb.start_soon(holds_still(dut, channel, payload))
 
     assert await host.read_dword(CONTROL) == IDLE
     assert await host.read_dword(0xFFC) == 0

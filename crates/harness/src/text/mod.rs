@@ -1,5 +1,7 @@
 //! The harness's SystemVerilog. `harness.sv` has what is the same for every design.
 
+mod memory;
+
 use alluvion_cosimulation::words::{Map, NAMES, PipeWords, Place, RESET, START, words_of};
 use alluvion_rtl::{Argument, Bank, Interface, MemoryPort, Pipe};
 
@@ -70,6 +72,7 @@ pub fn write(name: &str, interface: &Interface, map: &Map, watch: &Watch) -> (St
     for (position, (argument, words)) in interface.arguments.iter().zip(&map.arguments).enumerate() {
         writer.argument(position, argument, &words.place, watch.network.polls);
     }
+    interface.memory.iter().for_each(|memory| writer.memory(memory, map));
     interface.pipes.iter().zip(&map.pipes).for_each(|(pipe, words)| writer.pipe(pipe, words));
     if !interface.pipes.is_empty() {
         writer.keep_state(&watch.stateful);
@@ -112,7 +115,7 @@ impl Writer {
     fn argument(&mut self, position: usize, argument: &Argument, place: &Place, polls: bool) {
         let Argument { layout, width, .. } = argument;
         let (size, mut statements) = (words_of(*width), Vec::new());
-        if let (Some(length), Place::Open(word)) = (&argument.length, place) {
+        if let (Some(length), Place::Open(word) | Place::External(word)) = (&argument.length, place) {
             statements.push(format!("if (start) {} <= `LOAD({});", self.port(length, 32, true), word + 1));
         }
         for (number, bank) in argument.banks.iter().enumerate() {
@@ -120,6 +123,7 @@ impl Writer {
                 Place::At(start) => {
                     ((start + number * layout.bank_size() * size).to_string(), layout.bank_size().to_string())
                 }
+                Place::External(_) => break,
                 Place::Open(word) => {
                     let row: usize = layout.shape[1..].iter().product();
                     (format!("`LOAD({word})"), format!("`LOAD({}) * {row}", word + 1))

@@ -181,7 +181,7 @@ def test_only_what_fits_is_copied_on_chip(tmp_path):
     def layer(weights: int32[512, 512], x: int32[512]) -> int32[512]:
         y: int32[512] = 0
         for i, j in allo.grid(512, 512):
-            y[i] += weights[i, j] * x[j]
+            y[i] += weights[j, i] * x[j]
         return y
 
     schedule = allo.customize(layer)
@@ -189,7 +189,21 @@ def test_only_what_fits_is_copied_on_chip(tmp_path):
     built = schedule.build("vitis_hls", "csim", tmp_path, configs={"device": "pynqz2"})
     assert "buf0" not in built and "load_buf1(x, buf1)" in built
     weights, x = np.arange(512 * 512, dtype=np.int32).reshape(512, 512) % 7, np.arange(512)
-    assert (built(weights, x) == weights @ x).all()
+    assert (built(weights, x) == x @ weights).all()
+
+
+def test_a_large_array_that_streams_is_not_copied(tmp_path):
+    def mix(frame: int32[300, 200], twice: int32[30_000, 2], row: int32[200], out: int32[300, 200]):
+        for y, x in allo.grid(300, 200):
+            out[y, x] = frame[y, x] + twice[y, 0] * row[x]
+
+    built = allo.customize(mix).build("vitis_hls", "csim", tmp_path)
+    assert set(re.findall(r"load_buf\d\((\w+), buf", str(built))) == {"twice", "row"}
+    assert "store_res" not in built
+    frame, out = np.arange(120_000, dtype=np.int32).reshape(2, 300, 200)
+    twice, row = frame.reshape(-1, 2) % 7, frame[1]
+    built(frame, twice, row, out)
+    assert (out == frame + twice[:300, :1] * row).all()
 
 
 def reversal(A: int32[200_000], B: int32[4]):

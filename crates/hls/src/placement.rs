@@ -2,10 +2,12 @@
 
 use std::cmp::Reverse;
 
+use alluvion_ir::analysis::{Access, Context};
 use alluvion_ir::{
-    ArrayType, Diagnostic, Function, Key, Kind, Module, Operation, Type, Value, ValueData, contains, walk,
-    walk_blocks_mut,
+    Affine, ArrayType, Diagnostic, Function, Key, Kind, Module, Operation, Type, Value, ValueData, contains,
+    walk, walk_blocks_mut,
 };
+use alluvion_transform::loops::Analysis;
 use alluvion_transform::schedule;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -15,6 +17,9 @@ use crate::options::Options;
 /// Half a block RAM is the least that an array takes, unless it is small enough for lookup tables.
 const HALF_BLOCK_BITS: u64 = 18 << 10;
 const LOOKUP_TABLE_BITS: u64 = 1024;
+
+/// Up to this size a copy costs little, whatever the accesses are.
+const SMALL_COPY_BITS: u64 = 128 << 13;
 
 fn bits(array: &ArrayType) -> u64 {
     array.count() as u64 * u64::from(array.element.width())
@@ -45,8 +50,44 @@ fn own_bits(module: &Module) -> u64 {
     own_arrays(module).iter().map(|(.., bits)| bits).sum()
 }
 
-/// Gives the top function on-chip copies of as many of its arrays as fit in half the block RAM.
-/// Those that the schedule partitions come first, and then the smallest.
+/// Whether its loops go through the array once and in order, which the tool makes a burst.
+fn is_one_pass(access: &Access, array: &ArrayType) -> bool {
+    let Some(indices) = &access.indices else { return false };
+    let terms = indices.iter().zip(array.strides());
+    let address = terms.fold(Affine::default(), |sum, (index, stride)| sum + index.clone() * stride as i64);
+    // The elements that the loops so far cover, from the innermost.
+    let mut covered = 1;
+    for (level, bounds) in access.context.loops.iter().rev().enumerate() {
+        let ([lower], [upper], Some(counter)) = (&bounds.lower[..], &bounds.upper[..], bounds.counter) else {
+            return false;
+        };
+        match (address.coefficient(counter), (upper.clone() - lower.clone()).as_constant()) {
+            (Some(stride), Some(extent)) if stride == covered || level > 0 && stride > covered => {
+                covered = stride.saturating_mul(extent)
+            }
+            _ => return false,
+        }
+    }
+    address.terms().len() == access.context.loops.len()
+}
+
+/// The top function's large arrays that gain nothing from a copy: one load reads each, or one store writes it.
+fn streamed_arrays(module: &Module) -> FxHashSet<Value> {
+    let top = module.top();
+    let analysis = Analysis::through_calls(module, &top.values, &top.body);
+    let mut by_array = FxHashMap::<_, Vec<_>>::default();
+    for access in analysis.accesses(&analysis.body, &Context::default()) {
+        by_array.entry(access.array).or_default().push(access);
+    }
+    by_array.retain(|array, accesses| {
+        let array = analysis.values.array(*array);
+        matches!(&accesses[..], [only] if !array.is_dynamic() && bits(array) > SMALL_COPY_BITS && is_one_pass(only, array))
+    });
+    by_array.into_keys().collect()
+}
+
+/// Gives the top function on-chip copies of as many of its arrays as fit in half the block RAM, but
+/// for those that stream. Those that the schedule partitions come first, and then the smallest.
 pub fn copy_arguments(module: &mut Module, options: &Options) -> Result<(), Diagnostic> {
     let (top, number) = (module.top(), options.part()?);
     let mut room = block_ram_bits(number) / 2;
@@ -60,10 +101,13 @@ pub fn copy_arguments(module: &mut Module, options: &Options) -> Result<(), Diag
             .any(|each| matches!(&each.kind, Kind::Directive { array, .. } if Some(array) == parameter))
     };
     let ports = top.parameters.iter().map(|parameter| &top.values[*parameter]).chain(&top.results);
-    let mut candidates = Vec::new();
+    let (mut candidates, streamed) = (Vec::new(), streamed_arrays(module));
+    let is_streamed =
+        |position: usize| top.parameters.get(position).is_some_and(|own| streamed.contains(own));
     for (position, port) in ports.enumerate() {
         if let Type::Array(array) = &port.value_type
             && !array.is_dynamic()
+            && (has_directive(position) || !is_streamed(position))
         {
             candidates.push((!has_directive(position), rounded_to_blocks(bits(array)), position));
         }

@@ -133,6 +133,7 @@ class Writer:
         tests = ["v & 15 == 3", "v * v > 61000", "float(v) * 0.5 > 121.0", "T[a] & 15 == 7"]
         tests += ["count & 15 == 9", "product & 31 == 3", "total > 900.0", "own[b] > 300"]
         tests += ["few[a & 3] & 7 == 5"]
+        tests += ["v & 1 == 1 and v > 99 and v * v & 8 == 8 and T[a] & 2 == 0 and count & 1 == 0"]
         before = self.pick.choice([[], [], ["count += 5"], ["T[b] = k"]])
         return [f"if {self.pick.choice(tests)}:", *indent([*before, "break"])]
 

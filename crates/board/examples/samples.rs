@@ -128,7 +128,9 @@ fn main() -> Result<ExitCode, Box<dyn std::error::Error>> {
         if parsed.as_ref().is_ok_and(|description| description.to_string().parse() != parsed) {
             problems.push(format!("{name} changes when it is written and read again"));
         }
-        problems.iter().for_each(|problem| println!("{problem}"));
+        for problem in problems.iter() {
+            println!("{problem}");
+        }
         agreeing += usize::from(problems.is_empty());
     }
     println!("{agreeing} of {} samples agree", samples.len());

@@ -67,7 +67,9 @@ impl Host {
             }
             return Err(fault);
         }
-        sizes.iter().for_each(|(pipe, bytes)| self.link.advance(*pipe, *bytes));
+        for (pipe, bytes) in sizes.iter() {
+            self.link.advance(*pipe, *bytes);
+        }
         Ok(Traffic {
             moved: !sizes.is_empty(),
             pending: places.iter().position(|place| words[place.pending] != 0),

@@ -131,7 +131,7 @@ impl Simulation {
         self.load(&mut driver, &extents, arguments);
 
         let outcome =
-            Run { harness, driver: &mut driver, host, environment, cycle: 0, cycles: None }.finish();
+            RunningCall { harness, driver: &mut driver, host, environment, cycle: 0, cycles: None }.finish();
         let fetched = if driver.has_ended() { Ok(()) } else { self.fetch(&mut driver, &extents, arguments) };
         let was_interrupted = matches!(&outcome, Err(fault) if fault.kind == FaultKind::Interrupted);
         let published = match &self.waveform {
@@ -206,7 +206,7 @@ impl Executable for Simulation {
     }
 }
 
-struct Run<'call, 'driver> {
+struct RunningCall<'call, 'driver> {
     harness: &'call Tables,
     driver: &'call mut Driver<'driver>,
     host: Option<Host>,
@@ -217,7 +217,7 @@ struct Run<'call, 'driver> {
     cycles: Option<u64>,
 }
 
-impl Run<'_, '_> {
+impl RunningCall<'_, '_> {
     /// Gives the count of cycles.
     fn finish(mut self) -> Result<u64, Fault> {
         let (shortest, longest) = if self.host.is_some() { STRETCH_WITH_PIPES } else { STRETCH };
@@ -243,7 +243,9 @@ impl Run<'_, '_> {
 
     /// Runs for `length` cycles, or until the design is done or a pipe needs the host.
     fn stretch(&mut self, length: u32, is_watched: bool) -> Result<Traffic, Fault> {
-        self.host.iter_mut().for_each(|host| host.offer(self.harness, self.driver));
+        for host in self.host.iter_mut() {
+            host.offer(self.harness, self.driver);
+        }
         self.driver.write(LIMIT, &[self.cycle.wrapping_add(length - 1)]);
         self.driver.write(WATCH, &[is_watched.into()]);
         self.driver.run();
@@ -311,7 +313,9 @@ impl Run<'_, '_> {
             outlooks
         };
         let pipes: Vec<_> = (0..host_pipes.len()).collect();
-        self.host.iter_mut().for_each(|host| host.link.wait(&pipes, &explain));
+        for host in self.host.iter_mut() {
+            host.link.wait(&pipes, &explain);
+        }
         Ok(())
     }
 }

@@ -209,7 +209,9 @@ struct Link {
 
 impl Link {
     fn receive(&mut self, crossed: Crossed) {
-        self.lanes.iter_mut().zip(crossed).for_each(|(lane, bytes)| lane.bytes.extend(bytes));
+        for (lane, bytes) in self.lanes.iter_mut().zip(crossed) {
+            lane.bytes.extend(bytes);
+        }
         self.received += 1;
     }
 }

@@ -18,11 +18,9 @@ fn free_names(definition: &Definition) -> IndexSet<&str> {
     let mut local: IndexSet<_> =
         definition.parameters.iter().map(|parameter| parameter.name.as_str()).collect();
     syntax::walk(&definition.body, &mut |statement| {
-        statement
-            .parts()
-            .0
-            .into_iter()
-            .for_each(|part| part.for_each_name(&mut |name| _ = used.insert(name)));
+        for part in statement.parts().0 {
+            part.for_each_name(&mut |name| _ = used.insert(name));
+        }
         for target in statement.targets() {
             let items = if let ExpressionKind::Tuple(items) = &target.kind {
                 items
@@ -36,7 +34,9 @@ fn free_names(definition: &Definition) -> IndexSet<&str> {
         }
     });
     used.retain(|name| !local.contains(name));
-    definition.header().for_each(|part| part.for_each_name(&mut |name| _ = used.insert(name)));
+    for part in definition.header() {
+        part.for_each_name(&mut |name| _ = used.insert(name));
+    }
     used
 }
 

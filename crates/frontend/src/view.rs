@@ -187,7 +187,9 @@ impl Lowering<'_, '_> {
             return *known;
         }
         let value = build(self);
-        self.subscript.iter_mut().for_each(|known| _ = known.insert(key, value));
+        for known in self.subscript.iter_mut() {
+            known.insert(key, value);
+        }
         value
     }
 

@@ -162,8 +162,12 @@ impl<'unit, 'module> Writer<'unit, 'module> {
             uses: &mut SecondaryMap<Value, Uses>,
         ) {
             for operation in block {
-                operation.results.iter().for_each(|result| depths[*result] = depth);
-                operation.blocks().for_each(|inner| count(inner, depth + 1, depths, uses));
+                for result in operation.results.iter() {
+                    depths[*result] = depth;
+                }
+                for inner in operation.blocks() {
+                    count(inner, depth + 1, depths, uses);
+                }
                 for operand in operation.operands() {
                     let is_named = !matches!(operation.kind, Kind::Directive { .. });
                     let is_stored = matches!(operation.kind, Kind::Store { array, .. } if array == operand);
@@ -211,7 +215,9 @@ impl<'unit, 'module> Writer<'unit, 'module> {
 
     pub fn pragmas(&mut self, pragmas: Vec<String>) {
         if self.dialect().is_amd {
-            pragmas.iter().for_each(|pragma| self.line(&format!("#pragma HLS {pragma}")));
+            for pragma in pragmas.iter() {
+                self.line(&format!("#pragma HLS {pragma}"));
+            }
         }
     }
 
@@ -338,7 +344,9 @@ impl<'unit, 'module> Writer<'unit, 'module> {
         let Uses { remaining, nested, .. } = self.uses[value];
         let saved =
             !expression.cheap && (remaining > 1 || nested || expression.text.len() > LONGEST_EXPRESSION);
-        expression.reads.iter().for_each(|array| self.readers.entry(*array).or_default().push(value));
+        for array in expression.reads.iter() {
+            self.readers.entry(*array).or_default().push(value);
+        }
         self.expressions[value] = Some(expression);
         if saved {
             self.save(value);

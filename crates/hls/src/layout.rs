@@ -59,7 +59,9 @@ fn reached(
     is_chosen: impl Fn(&ArrayType) -> bool,
 ) -> FxHashSet<Place> {
     let mut next = FxHashMap::<Place, Vec<Place>>::default();
-    links.iter().for_each(|[from, to]| next.entry(*from).or_default().push(*to));
+    for [from, to] in links.iter() {
+        next.entry(*from).or_default().push(*to);
+    }
     let (top, values) = (module.functions.len() - 1, &module.top().values);
     let ports = module
         .top()

@@ -107,6 +107,8 @@ impl Names {
 
     /// Frees the names claimed since `mark`.
     pub fn release(&mut self, mark: usize) {
-        self.declared.drain(mark..).for_each(|name| _ = self.taken.remove(&name));
+        for name in self.declared.drain(mark..) {
+            self.taken.remove(&name);
+        }
     }
 }

@@ -58,9 +58,9 @@ impl Simulation {
             bytes.copy_from_slice(rest.split_off(..bytes.len()).expect("the reply has this size"));
             let element = port.array.element;
             if element.width() as usize != 8 * element.storage_bytes() {
-                bytes
-                    .chunks_exact_mut(element.storage_bytes())
-                    .for_each(|slot| element.write(&element.wrap(element.read(slot)), slot));
+                for slot in bytes.chunks_exact_mut(element.storage_bytes()) {
+                    element.write(&element.wrap(element.read(slot)), slot);
+                }
             }
         }
         Ok(())

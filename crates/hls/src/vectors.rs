@@ -7,7 +7,9 @@ use alluvion_ir::Executable;
 pub fn test_vectors(reference: &dyn Executable) -> Option<String> {
     let (Sample { before, after }, mut text) = (sample_call(reference)?, format!("# {NOTICE}\n"));
     let written = after.iter().zip(reference.signature().ports()).filter(|(_, port)| port.written);
-    before.iter().chain(written.map(|(slots, _)| slots)).for_each(|slots| write_line(&mut text, slots));
+    for slots in before.iter().chain(written.map(|(slots, _)| slots)) {
+        write_line(&mut text, slots);
+    }
     Some(text)
 }
 

@@ -20,7 +20,9 @@ pub fn check(module: &Module) -> Result<(), Diagnostic> {
             };
             refused.get_or_insert_with(|| XLS.refusal(what, span));
         };
-        function.parameters.iter().for_each(|parameter| check(parameter, &function.span));
+        for parameter in function.parameters.iter() {
+            check(parameter, &function.span);
+        }
         walk(&function.body, &mut |operation| {
             operation.results.iter().for_each(|result| check(result, &operation.span))
         });

@@ -227,7 +227,9 @@ impl<'run> Machine<'run> {
             }
             Kind::Call { callee, arguments } => {
                 let results = self.call(&self.module.functions[callee], frame.gather(arguments))?;
-                operation.results.iter().zip(results).for_each(|(result, datum)| frame.data[*result] = datum);
+                for (result, datum) in operation.results.iter().zip(results) {
+                    frame.data[*result] = datum;
+                }
             }
             Kind::Math(_, arguments) => {
                 let instance =

@@ -19,7 +19,7 @@ struct Channel {
     waiter: Option<usize>,
 }
 
-struct Run {
+struct RunningRegion {
     channels: Vec<Channel>,
     ready: VecDeque<usize>,
     moves: u64,
@@ -88,7 +88,9 @@ impl<'run> Machine<'run> {
         }
         self.run_processes(network, &mut processes)?;
         for (call, process) in region.body.iter().filter(|operation| is_call(operation)).zip(processes) {
-            call.results.iter().zip(process.results).for_each(|(result, datum)| frame.data[*result] = datum);
+            for (result, datum) in call.results.iter().zip(process.results) {
+                frame.data[*result] = datum;
+            }
         }
         self.block(frame, &region.body[end..])
     }
@@ -100,7 +102,7 @@ impl<'run> Machine<'run> {
     fn run_processes(&mut self, network: &Network, processes: &mut [Process<'run>]) -> Result<(), Fault> {
         network.require_no_host()?;
         let channels = network.channels.iter().map(|_| Channel::default()).collect();
-        let mut run = Run { channels, ready: (0..processes.len()).collect(), moves: 0 };
+        let mut run = RunningRegion { channels, ready: (0..processes.len()).collect(), moves: 0 };
         let (mut turns, mut repetition) = (0usize, Repetition::default());
         while let Some(number) = run.ready.pop_front() {
             self.turn(network, &mut run, number, &mut processes[number])?;
@@ -124,11 +126,13 @@ impl<'run> Machine<'run> {
     }
 
     /// Of all that decides what happens next.
-    fn fingerprint(&self, run: &Run, processes: &[Process]) -> u64 {
+    fn fingerprint(&self, run: &RunningRegion, processes: &[Process]) -> u64 {
         let mut hasher = DefaultHasher::new();
         (run.moves, &run.ready).hash(&mut hasher);
         for (frame, places) in processes.iter().flat_map(|process| &process.calls) {
-            places.iter().for_each(|place| (place.block.as_ptr(), place.next).hash(&mut hasher));
+            for place in places.iter() {
+                (place.block.as_ptr(), place.next).hash(&mut hasher);
+            }
             for datum in frame.data.values() {
                 match datum {
                     Datum::Scalar(raw) => raw.hash(&mut hasher),
@@ -137,14 +141,16 @@ impl<'run> Machine<'run> {
                 }
             }
         }
-        self.globals.values().for_each(|array| array.bytes().hash(&mut hasher));
+        for array in self.globals.values() {
+            array.bytes().hash(&mut hasher);
+        }
         hasher.finish()
     }
 
     fn turn(
         &mut self,
         network: &Network,
-        run: &mut Run,
+        run: &mut RunningRegion,
         number: usize,
         process: &mut Process<'run>,
     ) -> Result<(), Fault> {
@@ -253,7 +259,7 @@ impl<'run> Machine<'run> {
     /// Makes a stream call, or says what it waits for. `waited` is what it said the last time.
     fn stream(
         network: &Network,
-        run: &mut Run,
+        run: &mut RunningRegion,
         number: usize,
         frame: &mut Frame,
         operation: &Operation,

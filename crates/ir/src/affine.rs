@@ -121,7 +121,9 @@ impl Affine {
     pub fn split_multiples(self, divisor: i64) -> (Self, Self) {
         let (mut whole, rest): (Vec<_>, Vec<_>) =
             self.terms.into_iter().partition(|(_, factor)| factor % divisor == 0);
-        whole.iter_mut().for_each(|(_, factor)| *factor /= divisor);
+        for (_, factor) in whole.iter_mut() {
+            *factor /= divisor;
+        }
         let moved = if rest.is_empty() || self.constant % divisor == 0 {
             self.constant.div_euclid(divisor)
         } else {
@@ -184,7 +186,9 @@ impl Mul<i64> for Affine {
 
     fn mul(mut self, factor: i64) -> Self {
         self.constant = self.constant.wrapping_mul(factor);
-        self.terms.iter_mut().for_each(|(_, coefficient)| *coefficient = coefficient.wrapping_mul(factor));
+        for (_, coefficient) in self.terms.iter_mut() {
+            *coefficient = coefficient.wrapping_mul(factor);
+        }
         self.terms.retain(|(_, coefficient)| *coefficient != 0);
         self
     }

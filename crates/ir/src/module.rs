@@ -205,7 +205,9 @@ impl Module {
     pub fn bottom_up(&self) -> Vec<String> {
         fn visit<'module>(module: &'module Module, name: &'module str, order: &mut IndexSet<&'module str>) {
             if !order.contains(name) {
-                module.functions[name].callees().into_iter().for_each(|callee| visit(module, callee, order));
+                for callee in module.functions[name].callees() {
+                    visit(module, callee, order);
+                }
                 order.insert(name);
             }
         }

@@ -318,7 +318,9 @@ pub fn walk<'block>(block: &'block [Operation], visit: &mut impl FnMut(&'block O
     checkpoint();
     for operation in block {
         visit(operation);
-        operation.blocks().for_each(|inner| walk(inner, visit));
+        for inner in operation.blocks() {
+            walk(inner, visit);
+        }
     }
 }
 
@@ -326,7 +328,9 @@ pub fn walk_mut(block: &mut [Operation], visit: &mut impl FnMut(&mut Operation))
     checkpoint();
     for operation in block {
         visit(operation);
-        operation.blocks_mut().for_each(|inner| walk_mut(inner, visit));
+        for inner in operation.blocks_mut() {
+            walk_mut(inner, visit);
+        }
     }
 }
 
@@ -356,7 +360,9 @@ pub fn contains(block: &[Operation], wanted: impl Fn(&Operation) -> bool) -> boo
 pub fn walk_blocks_mut(block: &mut Block, visit: &mut impl FnMut(&mut Block)) {
     checkpoint();
     for operation in block.iter_mut() {
-        operation.blocks_mut().for_each(|inner| walk_blocks_mut(inner, visit));
+        for inner in operation.blocks_mut() {
+            walk_blocks_mut(inner, visit);
+        }
     }
     visit(block);
 }

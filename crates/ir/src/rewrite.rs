@@ -155,7 +155,9 @@ impl Builder {
                 operation.span = self.span.clone();
             }
         });
-        body.into_iter().for_each(|operation| self.push(operation));
+        for operation in body {
+            self.push(operation);
+        }
         results
     }
 }
@@ -177,7 +179,9 @@ pub fn clone_block(
                 renamed.insert(mem::replace(value, fresh), fresh);
             }
             // Blocks come first, because a `While` reads a value that its test defines.
-            operation.blocks_mut().for_each(|inner| refresh(inner, source, target, renamed));
+            for inner in operation.blocks_mut() {
+                refresh(inner, source, target, renamed);
+            }
             operation.substitute(renamed);
         }
     }

@@ -57,7 +57,7 @@ impl Buffer {
 
 /// Whether the last run left the state fit for the next. A fork during a run finds the default.
 #[derive(Default, PartialEq)]
-enum State {
+enum Aftermath {
     Whole,
     #[default]
     Spoiled,
@@ -97,7 +97,7 @@ pub struct Native {
     globals: Vec<Buffer>,
     pub(crate) externals: Externals,
     /// Held during a run, if the program has `Stateful` variables or calls C++.
-    state: Option<PerProcess<State>>,
+    state: Option<PerProcess<Aftermath>>,
     idle_workspaces: PerProcess<Vec<Workspace>>,
     pub(crate) idle_arenas: PerProcess<Vec<Arena>>,
     _code: Box<dyn Any + Send + Sync>,
@@ -120,7 +120,7 @@ impl Native {
             host_pipes: image.host_pipes(),
             details_bytes: image.sites.iter().filter_map(|site| site.offsets().pop()).max().unwrap_or(0),
             externals: Externals::new(&image.externals),
-            state: has_state.then(|| PerProcess::new(State::Whole)),
+            state: has_state.then(|| PerProcess::new(Aftermath::Whole)),
             globals: globals.map(Buffer::new).collect::<Result<_, _>>()?,
             idle_workspaces: PerProcess::default(),
             idle_arenas: PerProcess::default(),
@@ -180,7 +180,7 @@ impl Executable for Native {
 
     fn reset_state(&self) {
         if let Some(state) = &self.state {
-            *state.lock() = State::Spoiled;
+            *state.lock() = Aftermath::Spoiled;
         }
     }
 
@@ -202,15 +202,15 @@ impl Native {
 
     /// Keeps other runs from the state, which starts afresh if it was spoiled.
     #[inline]
-    fn lock_state(&self) -> Option<MutexGuard<'_, State>> {
+    fn lock_state(&self) -> Option<MutexGuard<'_, Aftermath>> {
         let mut state = self.state.as_ref()?.lock();
-        if *state == State::Spoiled {
+        if *state == Aftermath::Spoiled {
             for (_, storage, buffer) in self.variables() {
                 // SAFETY: the lock is held.
                 unsafe { buffer.fill(storage) };
             }
             self.externals.reset_state();
-            *state = State::Whole;
+            *state = Aftermath::Whole;
         }
         Some(state)
     }
@@ -261,7 +261,7 @@ impl Native {
         if let Some(mut state) = state
             && fault.spoils_state(!self.host_pipes.is_empty())
         {
-            *state = State::Spoiled;
+            *state = Aftermath::Spoiled;
         }
         Err(fault)
     }

@@ -226,7 +226,9 @@ mod tests {
                     for iterations in 0..300 {
                         let runs: Vec<_> = (0..iterations).map(|_| AtomicUsize::new(0)).collect();
                         assert!(share(iterations, 1 + iterations % 3, threads, &|range, number| {
-                            range.for_each(|at| _ = runs[at as usize].fetch_add(1, Relaxed));
+                            for at in range {
+                                runs[at as usize].fetch_add(1, Relaxed);
+                            }
                             number < threads
                         }));
                         assert!(runs.iter().all(|count| count.load(Relaxed) == 1));

@@ -71,7 +71,9 @@ impl Unary {
         let Scalar::Float(format) = scalar else {
             let width = u64::from(scalar.width());
             let mut reversed = BigInt::zero();
-            (0..width).filter(|bit| raw.bit(*bit)).for_each(|bit| reversed.set_bit(width - 1 - bit, true));
+            for bit in (0..width).filter(|bit| raw.bit(*bit)) {
+                reversed.set_bit(width - 1 - bit, true);
+            }
             return scalar.wrap(reversed);
         };
         let value = format.decode(raw);

@@ -156,7 +156,9 @@ pub extern "C" fn flush(queue: Address) -> Code {
 pub extern "C" fn finish(queue: Address) -> Code {
     status(|| {
         let latest = find::<Queue>(queue)?.lanes.each_ref().map(|lane| lock(lane).last.upgrade());
-        latest.into_iter().flatten().for_each(|event| _ = event.wait());
+        for event in latest.into_iter().flatten() {
+            event.wait();
+        }
         Ok(())
     })
 }

@@ -179,7 +179,9 @@ impl Kernel {
             staged.extend(words.map(|words| (position, passage, words)));
         }
         let mut slots = SmallVec::<[Argument; 8]>::new();
-        held.iter_mut().zip(passages).for_each(|(held, passage)| slots.push(held.argument(&passage.port)));
+        for (held, passage) in held.iter_mut().zip(passages) {
+            slots.push(held.argument(&passage.port));
+        }
         for (position, _, words) in &mut staged {
             slots[*position] = words.argument(true);
         }
@@ -187,7 +189,9 @@ impl Kernel {
         let mut run = || self.executable.run(&mut slots, &mut environment);
         let outcome = if self.executable.is_brief() { run() } else { python.detach(run) };
         drop(slots);
-        staged.iter().for_each(|(position, passage, words)| passage.unstage(words, &mut held[*position]));
+        for (position, passage, words) in staged.iter() {
+            passage.unstage(words, &mut held[*position]);
+        }
         self.parameters.iter().zip(&held).try_for_each(|(passage, held)| passage.write_back(held))?;
         if let Err(fault) = outcome {
             let error = environment.error.take().unwrap_or_else(|| fault_error(fault));

@@ -69,7 +69,9 @@ impl Design {
         let mut program = module.clone();
         let prepare::Build { mut estimator, remarks, polls, has_opened_loops, bus, .. } =
             prepare::prepare(&mut program, options, opened.is_some())?;
-        opened.iter_mut().for_each(|flag| **flag |= has_opened_loops);
+        for flag in opened.iter_mut() {
+            **flag |= has_opened_loops;
+        }
         let mut circuits = Vec::new();
         let memories = functions_called_as(&program, Key::MEMORY_CLIENT);
         for name in program.bottom_up().into_iter().filter(|name| !memories.contains(name)) {

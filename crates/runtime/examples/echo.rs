@@ -60,7 +60,9 @@ fn report(name: &str, items: u32, mut round: impl FnMut()) {
 fn singly(name: &str, mut send: impl FnMut(u32), mut receive: impl FnMut() -> u32) {
     report(&format!("{name}_singly"), WINDOW, || {
         (0..WINDOW).for_each(&mut send);
-        (0..WINDOW).for_each(|item| assert_eq!(receive(), item));
+        for item in 0..WINDOW {
+            assert_eq!(receive(), item);
+        }
     });
     report(&format!("{name}_round_trip"), 64, || {
         for item in 0..64 {
@@ -95,8 +97,12 @@ fn main() -> Result<()> {
     let sent: Vec<u8> = (0..WINDOW).flat_map(u32::to_le_bytes).collect();
     let mut received = vec![0; sent.len()];
     report("pipe_batches", WINDOW, || {
-        sent.chunks(4 * BATCH).for_each(|batch| source.write(batch, &Patience::FOREVER).unwrap());
-        received.chunks_mut(4 * BATCH).for_each(|batch| sink.read(batch, &Patience::FOREVER).unwrap());
+        for batch in sent.chunks(4 * BATCH) {
+            source.write(batch, &Patience::FOREVER).unwrap();
+        }
+        for batch in received.chunks_mut(4 * BATCH) {
+            sink.read(batch, &Patience::FOREVER).unwrap();
+        }
     });
     assert_eq!(received, sent);
     Ok(())

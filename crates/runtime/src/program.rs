@@ -207,7 +207,9 @@ impl Program {
                     })?;
                     let words =
                         [address, buffer.bytes()].into_iter().flat_map(|word| (word as u64).to_le_bytes());
-                    slot.iter_mut().zip(words).for_each(|(slot, byte)| *slot = byte);
+                    for (slot, byte) in slot.iter_mut().zip(words) {
+                        *slot = byte;
+                    }
                     run.buffers.push(buffer.clone());
                 }
                 (Argument::Value(bytes), None) if !wanted.is_buffer() && bytes.len() == slot.len() => {

@@ -34,10 +34,12 @@ impl Settings {
         if *is_static {
             text += "static true\n";
         }
-        axi.iter()
-            .filter_map(|axi| serde_json::to_string(axi).ok())
-            .for_each(|axi| _ = writeln!(text, "axi {axi}"));
-        latencies.iter().for_each(|(operator, stages)| _ = writeln!(text, "{operator} {stages}"));
+        for axi in axi.iter().filter_map(|axi| serde_json::to_string(axi).ok()) {
+            _ = writeln!(text, "axi {axi}");
+        }
+        for (operator, stages) in latencies.iter() {
+            _ = writeln!(text, "{operator} {stages}");
+        }
         text
     }
 

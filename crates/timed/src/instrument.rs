@@ -110,7 +110,9 @@ fn instrument_function(model: &TimingModel, function: &mut Function, code: &Func
         false => 0,
     };
     // The engine keeps the depths, and the rings grow as it needs.
-    function.body.iter_mut().for_each(|operation| _ = operation.attributes.remove(Key::DEPTHS));
+    for operation in function.body.iter_mut() {
+        operation.attributes.remove(Key::DEPTHS);
+    }
     if is_region(function) {
         function.attributes.set(Key::SUPERVISED, ());
     }

@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 
 use crate::engine::Engine;
 use crate::instrument::{AWAITS, CHILDREN_FINISHED, CHILDREN_START, REQUEST, SLEEPS, WORD, taps};
-use crate::script::{Request, Scripts};
+use crate::script::{BurstRequest, Scripts};
 
 /// A recording of more words is given up.
 const MAX_RECORDED: usize = 1 << 28;
@@ -161,7 +161,7 @@ impl Supervisor for Live<'_> {
                 if self.recorded.is_none() && 2 * *cursor > requests.len() {
                     requests.drain(..std::mem::take(cursor));
                 }
-                requests.push(Request::from_bits(values[2]));
+                requests.push(BurstRequest::from_bits(values[2]));
             }
             AWAITS => {
                 let ring = self.ring_of(instance, values[2] as usize);

@@ -32,14 +32,14 @@ pub fn parts(word: Word) -> (i64, usize) {
 
 /// What a client asks of its port.
 #[derive(Clone, Copy)]
-pub struct Request {
+pub struct BurstRequest {
     pub beats: u8,
     pub answers: bool,
     /// It is only the end of the client's requests, which stays in its queue.
     pub stops: bool,
 }
 
-impl Request {
+impl BurstRequest {
     /// From the bits of an item above its address.
     pub fn from_bits(bits: i64) -> Self {
         let flags = bits >> LENGTH_BITS;
@@ -50,7 +50,7 @@ impl Request {
 #[derive(Clone)]
 pub struct Scripts {
     /// For each client of a port.
-    pub requests: Vec<Vec<Request>>,
+    pub requests: Vec<Vec<BurstRequest>>,
     pub lists: Vec<Vec<Word>>,
     /// Which list each instance follows.
     choices: Vec<usize>,

@@ -41,7 +41,9 @@ impl Emitter<'_, '_> {
         let mut written = vec![false; arguments.len()];
         walk(&callee.body, &mut |operation| {
             let Kind::Store { array, .. } = operation.kind else { return };
-            written.iter_mut().zip(&callee.parameters).for_each(|(written, own)| *written |= *own == array);
+            for (written, own) in written.iter_mut().zip(&callee.parameters) {
+                *written |= *own == array;
+            }
         });
         let (name, symbol, number) =
             (external.name.to_owned(), external.symbol.to_owned(), self.unit.image.externals.len());

@@ -85,7 +85,9 @@ impl<'unit, 'module> Emitter<'unit, 'module> {
         if function.attributes.has(Key::PROCESS) {
             return self.process();
         }
-        function.parameters.iter().for_each(|parameter| self.operands[*parameter] = format!("%{parameter}"));
+        for parameter in function.parameters.iter() {
+            self.operands[*parameter] = format!("%{parameter}");
+        }
         let parameters = function
             .parameters
             .iter()

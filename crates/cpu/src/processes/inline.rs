@@ -86,7 +86,9 @@ enum Fact {
 fn argument_facts(region: &Function, network: &Network) -> FxHashMap<String, Vec<Fact>> {
     let (mut varies, mut streams) = (network.may_be_roomy(), network.streams.iter());
     // The host's side may give a pipe less room than it declares.
-    network.host_pipes.iter().for_each(|(channel, _)| varies[*channel] = true);
+    for (channel, _) in network.host_pipes.iter() {
+        varies[*channel] = true;
+    }
     let (mut values, mut facts) = (FxHashMap::default(), FxHashMap::<String, Vec<Fact>>::default());
     for operation in &region.body {
         let fact_of = |value: &Value| values.get(value).copied().unwrap_or(Fact::Unknown);

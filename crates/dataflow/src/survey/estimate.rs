@@ -198,7 +198,7 @@ pub fn for_each_position(
 ) {
     let Some((subscript, rest)) = subscripts.split_first() else { return visit(base) };
     let (first, step, count) = subscript.within(shape[0]);
-    (0..count).for_each(|taken| {
+    for taken in 0..count {
         for_each_position(rest, &shape[1..], base * shape[0] + first + taken * step, visit)
-    });
+    }
 }

@@ -5,7 +5,7 @@ use alluvion_ir::{Affine, Kind, Loop, Operation, Scalar, Value};
 
 use super::estimate::{DATA, Estimate, Sources};
 use super::slice::LoopFacts;
-use super::{Flow, Frame, Known, State, Survey, WIRING_EFFORT};
+use super::{Findings, Flow, Frame, Known, Survey, WIRING_EFFORT};
 use crate::simulation::replay::ScriptStep;
 
 /// A loop this short is followed step by step if it computes a variable that matters.
@@ -129,7 +129,7 @@ impl<'module> Survey<'module> {
                 self.state.jumps[flow as usize - 1] |= own;
             }
             self.settle(before.0.doubts.len());
-            let State { order, wiring, .. } = self.state;
+            let Findings { order, wiring, .. } = self.state;
             // A loop that goes round and round the same streams shows them all in its first turn.
             let may_teach = || {
                 self.effort < self.order_effort

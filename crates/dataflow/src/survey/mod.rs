@@ -78,7 +78,7 @@ pub struct Frame<'module> {
 
 /// What is found so far, apart from the lists, which only grow.
 #[derive(Clone, Default)]
-struct State {
+struct Findings {
     /// Each scalar variable's value, and how many doubts stood at its declaration.
     variables: Vec<(Estimate, usize)>,
     /// Each reason why the current operation might not run.
@@ -115,7 +115,7 @@ pub struct Survey<'module> {
     slices: FxHashMap<&'module str, Rc<Slice>>,
     /// Numbers the operations that `steps` is to list, if those are not the stream calls.
     label: Option<Label>,
-    state: State,
+    state: Findings,
     level: u32,
     effort: usize,
     order_effort: usize,
@@ -159,7 +159,7 @@ impl<'module> Survey<'module> {
             module,
             slices: FxHashMap::default(),
             label: None,
-            state: State::default(),
+            state: Findings::default(),
             level: 0,
             effort: 0,
             order_effort: ORDER_EFFORT,
@@ -189,7 +189,7 @@ impl<'module> Survey<'module> {
         // A variable of the region may be changed by any process.
         if operation.blocks().next().is_none() && !matches!(operation.kind, Kind::Allocate { .. }) {
             self.order_effort += ORDER_EFFORT_PER_PROCESS;
-            self.state = State::default();
+            self.state = Findings::default();
             self.operation(region, operation);
             self.regular &= self.state.order == 0;
             self.in_range &= !self.state.may_miss;
@@ -430,12 +430,12 @@ impl<'module> Survey<'module> {
         if matters {
             let mut inner = self.frame(&self.module.functions[callee]);
             let function = inner.function;
-            function.parameters.iter().zip(arguments).for_each(|(parameter, argument)| {
+            for (parameter, argument) in function.parameters.iter().zip(arguments) {
                 inner.known[*parameter] = match frame.known[*argument] {
                     Known::Variable(_) => Known::Nothing,
                     known => known,
                 }
-            });
+            }
             let (jumps, depth, count) =
                 (std::mem::take(&mut self.state.jumps), self.state.doubts.len(), self.state.variables.len());
             self.block(&mut inner, &function.body);

@@ -233,18 +233,17 @@ impl Lowering<'_, '_> {
         let exits = self.function_body(&definition.body)?;
 
         let mut used = FxHashSet::default();
-        [&self.prologue, &self.builder.block]
-            .into_iter()
-            .for_each(|block| walk(block, &mut |operation| used.extend(operation.operands())));
+        for block in [&self.prologue, &self.builder.block] {
+            walk(block, &mut |operation| used.extend(operation.operands()));
+        }
         let kept = parameters.into_iter().chain(captured).enumerate();
         let kept =
             kept.filter(|(term, (value, _))| *term < definition.parameters.len() || used.contains(value));
         let (values, parameters): (Vec<_>, _) =
             kept.map(|(term, (value, annotation))| (value, (annotation, term))).unzip();
-        position
-            .iter()
-            .enumerate()
-            .for_each(|(axis, value)| self.builder.values[*value].name = Some(format!("pid{axis}")));
+        for (axis, value) in position.iter().enumerate() {
+            self.builder.values[*value].name = Some(format!("pid{axis}"));
+        }
         self.finish(definition, [values, position].concat(), exits)?;
         let questions = self.placement.map(|placement| placement.questions).unwrap_or_default();
         Ok((Body { name: self.name, parameters, takes_position: symbolic }, questions))

@@ -191,7 +191,9 @@ impl Lowering<'_, '_> {
             )
         };
         let mut coordinates = self.coordinates().ok_or_else(outside)?;
-        self.placement.iter_mut().for_each(|placement| placement.reads += 1);
+        for placement in self.placement.iter_mut() {
+            placement.reads += 1;
+        }
         Ok(if coordinates.len() == 1 { coordinates.remove(0) } else { Term::Tuple(coordinates) })
     }
 

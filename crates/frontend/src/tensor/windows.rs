@@ -84,10 +84,9 @@ fn padded(
     border: Term,
 ) -> Compiled<View> {
     let mut shape = input.shape();
-    shape[2..]
-        .iter_mut()
-        .zip(slides)
-        .for_each(|(extent, slide)| *extent += slide.padding[0] + slide.padding[1]);
+    for (extent, slide) in shape[2..].iter_mut().zip(slides) {
+        *extent += slide.padding[0] + slide.padding[1];
+    }
     if shape == input.shape() {
         return Ok(input);
     }

@@ -72,8 +72,12 @@ pub fn write(name: &str, interface: &Interface, map: &Map, watch: &Watch) -> (St
     for (position, (argument, words)) in interface.arguments.iter().zip(&map.arguments).enumerate() {
         writer.argument(position, argument, &words.place, watch.network.polls);
     }
-    interface.memory.iter().for_each(|memory| writer.memory(memory, map));
-    interface.pipes.iter().zip(&map.pipes).for_each(|(pipe, words)| writer.pipe(pipe, words));
+    for memory in interface.memory.iter() {
+        writer.memory(memory, map);
+    }
+    for (pipe, words) in interface.pipes.iter().zip(&map.pipes) {
+        writer.pipe(pipe, words);
+    }
     if !interface.pipes.is_empty() {
         writer.keep_state(&watch.stateful);
     }

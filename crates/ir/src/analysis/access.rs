@@ -98,7 +98,9 @@ pub fn accesses(
         private: FxHashMap::default(),
         found: Vec::new(),
     };
-    block.iter().enumerate().for_each(|(statement, operation)| search.visit(operation, statement));
+    for (statement, operation) in block.iter().enumerate() {
+        search.visit(operation, statement);
+    }
     search.found
 }
 
@@ -146,7 +148,9 @@ impl Search<'_> {
         });
         for (position, block) in operation.blocks().enumerate() {
             let mark = self.context.enter(operation, position, self.guards);
-            block.iter().for_each(|inner| self.visit(inner, statement));
+            for inner in block.iter() {
+                self.visit(inner, statement);
+            }
             self.context.leave(mark);
         }
     }

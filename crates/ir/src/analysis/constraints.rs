@@ -24,7 +24,9 @@ impl Linear {
     /// `self + factor * other`, for numbers that came from 64-bit ones.
     pub fn plus(mut self, factor: i128, other: &Self) -> Self {
         self.coefficients.resize(self.coefficients.len().max(other.coefficients.len()), 0);
-        self.coefficients.iter_mut().zip(&other.coefficients).for_each(|(sum, term)| *sum += factor * term);
+        for (sum, term) in self.coefficients.iter_mut().zip(&other.coefficients) {
+            *sum += factor * term;
+        }
         self.constant += factor * other.constant;
         self
     }
@@ -63,7 +65,9 @@ impl Linear {
             return (divisor, divisor == 1 || self.constant == 0);
         }
         let even = self.constant % divisor == 0;
-        self.coefficients.iter_mut().for_each(|term| *term /= divisor);
+        for term in self.coefficients.iter_mut() {
+            *term /= divisor;
+        }
         self.constant = self.constant.div_euclid(divisor);
         (divisor, even)
     }
@@ -227,7 +231,9 @@ mod tests {
             let mut row = || Linear { coefficients: vec![draw(4), draw(4), draw(4)], constant: draw(9) };
             let rows = [row(), row(), row()];
             system.require_zero(rows[0].clone());
-            rows[1..].iter().for_each(|row| system.require_non_negative(row.clone()));
+            for row in rows[1..].iter() {
+                system.require_non_negative(row.clone());
+            }
             let solvable = (0..125).any(|point| {
                 let at = |row: &Linear| {
                     row.constant

@@ -33,7 +33,9 @@ pub struct Effects(FxHashMap<String, Summary>);
 impl Effects {
     pub fn new(module: &Module) -> Self {
         let mut effects = Self::default();
-        module.functions.values().for_each(|function| effects.add(module, function));
+        for function in module.functions.values() {
+            effects.add(module, function);
+        }
         effects
     }
 
@@ -42,7 +44,9 @@ impl Effects {
         if self.0.contains_key(&function.name) {
             return;
         }
-        function.callees().into_iter().for_each(|callee| self.add(module, &module.functions[callee]));
+        for callee in function.callees() {
+            self.add(module, &module.functions[callee]);
+        }
         let usage = self.usage(&function.body, &function.values);
         let parameters = function
             .parameters

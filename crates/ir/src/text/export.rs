@@ -86,7 +86,9 @@ fn export_function(function: &Function, style: Style) -> Node {
     };
     let arguments: Vec<_> =
         function.parameters.iter().map(|parameter| exporter.define(*parameter, "arg")).collect();
-    function.parameters.iter().for_each(|parameter| exporter.roles[*parameter] = Role::Symbol);
+    for parameter in function.parameters.iter() {
+        exporter.roles[*parameter] = Role::Symbol;
+    }
     let inputs: Vec<_> = arguments.iter().map(|argument| argument.value_type.clone()).collect();
     let outputs: Vec<_> = function.results.iter().map(|result| result.value_type.clone()).collect();
     let mut node = Node {
@@ -164,9 +166,9 @@ impl Exporter<'_> {
     /// Sets a map property and appends its operands. True if the affine dialect accepts them.
     fn add_map(&self, node: &mut Node, property: &str, expressions: &[Affine]) -> bool {
         let mut used = IndexSet::new();
-        expressions
-            .iter()
-            .for_each(|expression| expression.for_each_value(&mut |value| _ = used.insert(value)));
+        for expression in expressions.iter() {
+            expression.for_each_value(&mut |value| _ = used.insert(value));
+        }
         used.sort_by_key(|value| (self.roles[*value] == Role::Symbol, *value));
         let symbols = used.iter().filter(|value| self.roles[**value] == Role::Symbol).count();
         let position = |value| Value::new(used.get_index_of(&value).expect("collected above")).into();

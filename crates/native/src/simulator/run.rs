@@ -85,9 +85,9 @@ impl Region {
                         }
                         // Only the declared depths can say what went wrong first.
                         _ => {
-                            saved
-                                .into_iter()
-                                .for_each(|(start, copy, bytes)| start.copy_from_nonoverlapping(copy, bytes));
+                            for (start, copy, bytes) in saved {
+                                start.copy_from_nonoverlapping(copy, bytes);
+                            }
                             arena.release(mark);
                             self.attempt(host, arena, None)?
                         }
@@ -217,7 +217,9 @@ impl Region {
             let fingerprint = || {
                 let mut hasher = DefaultHasher::new();
                 ready().as_slice().hash(&mut hasher);
-                memory.iter().for_each(|(start, bytes)| hasher.write(slice::from_raw_parts(*start, *bytes)));
+                for (start, bytes) in memory.iter() {
+                    hasher.write(slice::from_raw_parts(*start, *bytes));
+                }
                 hasher.finish()
             };
             let supervisor = host.supervisor.filter(|_| self.network.supervised);

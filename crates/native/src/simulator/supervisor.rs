@@ -129,9 +129,9 @@ impl<'run> Taps<'run> {
             let ring = (*self.queue.arena)
                 .take(2 * bytes)
                 .ok_or_else(|| Fault::out_of_memory(2 * bytes, &self.region.span))?;
-            [ring, ring.add(bytes)]
-                .into_iter()
-                .for_each(|half| half.copy_from_nonoverlapping(own.ring, bytes));
+            for half in [ring, ring.add(bytes)] {
+                half.copy_from_nonoverlapping(own.ring, bytes);
+            }
             own.ring = ring;
         }
         (own.capacity, own.mask) = (2 * (own.mask + 1), 2 * own.mask + 1);

@@ -12,7 +12,7 @@ mod words;
 use num_bigint::BigInt;
 
 use crate::{Exact, Overflow, Scalar};
-use native::{Plan, RUN};
+use native::{NativeConversion, RUN};
 pub use words::Packing;
 
 /// The raw value of `value` in `target`, unless that would change more than its last place.
@@ -58,18 +58,21 @@ pub fn holds_every_value(target: Scalar, source: Scalar) -> bool {
 /// Converts slots of `source` to slots of `target`. The error is the position of the first value
 /// that `target` cannot hold.
 pub fn convert(source: Scalar, input: &[u8], target: Scalar, output: &mut [u8]) -> Result<(), usize> {
-    in_runs(Plan::new(source, target, true), input, output, |raw| admit(target, &source.decode(raw)))
+    in_runs(NativeConversion::new(source, target, true), input, output, |raw| {
+        admit(target, &source.decode(raw))
+    })
 }
 
 /// Converts slots as a cast inside a kernel does, which may wrap or saturate.
 pub fn cast(source: Scalar, input: &[u8], target: Scalar, output: &mut [u8]) {
     let cast = |raw: &BigInt| Some(target.convert(source, raw));
-    in_runs(Plan::new(source, target, false), input, output, cast).expect("a cast always has a result");
+    in_runs(NativeConversion::new(source, target, false), input, output, cast)
+        .expect("a cast always has a result");
 }
 
 /// Tries each run of values at vector speed, and takes it through exact arithmetic if that fails.
 fn in_runs(
-    mut plan: Plan,
+    mut plan: NativeConversion,
     input: &[u8],
     output: &mut [u8],
     exactly: impl Fn(&BigInt) -> Option<BigInt>,

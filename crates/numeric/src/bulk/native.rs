@@ -10,7 +10,7 @@ pub const RUN: usize = 2048;
 /// Adding this to a whole float64 below 2^51 leaves it in the low bits, with no saturating cast.
 const ANCHOR: f64 = 1.5 * (1u64 << 52) as f64;
 
-pub struct Plan {
+pub struct NativeConversion {
     pub source: Scalar,
     pub target: Scalar,
     /// Whether a value that would wrap, or lose a fraction on its way to an integer, is refused.
@@ -33,7 +33,7 @@ pub fn all_in_range(source: Scalar, input: &[u8], target: Scalar) -> bool {
     with_integer!(source, Source => all_within(input, Source::from_bound(low), Source::from_bound(high)))
 }
 
-impl Plan {
+impl NativeConversion {
     pub fn new(source: Scalar, target: Scalar, checked: bool) -> Self {
         Self { source, target, checked, between: Vec::new() }
     }

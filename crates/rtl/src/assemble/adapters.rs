@@ -144,7 +144,9 @@ impl AdapterBuilder<'_, '_> {
         ];
         let unused =
             ["addr", "len", "valid"].into_iter().filter(|_| clients.is_empty()).map(|name| (name, 0));
-        fixed.into_iter().chain(unused).for_each(|(name, value)| self.tie(&format!("{prefix}{name}"), value));
+        for (name, value) in fixed.into_iter().chain(unused) {
+            self.tie(&format!("{prefix}{name}"), value);
+        }
         if clients.is_empty() {
             return None;
         }

@@ -11,9 +11,9 @@ use crate::netlist::{Arithmetic, Expression, Form, Signal, Template};
 impl WrapperBuilder {
     pub(super) fn add_memory_ports(&mut self, memory: &MemoryInterface) {
         for stem in &memory.stems {
-            full_signals(8 * memory.bus.bytes as u32)
-                .iter()
-                .for_each(|(name, ..)| self.pass_through(&format!("{stem}_{name}")));
+            for (name, ..) in full_signals(8 * memory.bus.bytes as u32).iter() {
+                self.pass_through(&format!("{stem}_{name}"));
+            }
         }
     }
 
@@ -42,10 +42,9 @@ impl WrapperBuilder {
                 self.bytes_of(array, control.rows.get(&array.position).copied(), size_bits),
             );
             self.connect_core(&ports.address, start);
-            ports
-                .bytes
-                .iter()
-                .for_each(|port| self.connect_core(port, bytes.slice(0, bus.size_bits(array.port))));
+            for port in ports.bytes.iter() {
+                self.connect_core(port, bytes.slice(0, bus.size_bits(array.port)));
+            }
             places.push([start, bytes]);
         }
         let checks = self.builder.delayed(

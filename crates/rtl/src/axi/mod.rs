@@ -69,8 +69,12 @@ impl WrapperBuilder {
         if interface.stallable {
             self.connect_core("stall", Expression::constant(0, 1));
         }
-        interface.pipes.iter().for_each(|pipe| self.add_pipe(pipe));
-        interface.memory.iter().for_each(|memory| self.add_memory_ports(memory));
+        for pipe in interface.pipes.iter() {
+            self.add_pipe(pipe);
+        }
+        for memory in interface.memory.iter() {
+            self.add_memory_ports(memory);
+        }
         let control =
             self.add_control(&control, registers, interface, 1 + u32::from(interface.memory.is_some()));
         self.connect_core("start", control.enters & control.phase.bit(control.phase.width as usize - 1));

@@ -123,7 +123,9 @@ impl WrapperBuilder {
             } else if role == Role::Length {
                 let value = written.slice(8 * (offset - FIRST_OFFSET), width);
                 let length = self.builder.delayed(&format!("held_{name}"), launches, value);
-                interface.arguments[argument].length.iter().for_each(|port| self.connect_core(port, length));
+                for port in interface.arguments[argument].length.iter() {
+                    self.connect_core(port, length);
+                }
                 rows.insert(argument, length);
                 shown.push(value.field(0, 64, false));
                 continue;

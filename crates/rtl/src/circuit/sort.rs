@@ -32,7 +32,9 @@ impl StepLogic {
         let renumber = |id: &mut NodeId| *id = moved[*id].expect("every node has moved");
         for node in sorted.values_mut() {
             node.operands.iter_mut().for_each(renumber);
-            node.guard.iter_mut().for_each(|(flag, _)| renumber(flag));
+            for (flag, _) in node.guard.iter_mut() {
+                renumber(flag);
+            }
         }
         for dependence in &mut self.dependences {
             renumber(&mut dependence.from);
@@ -40,7 +42,9 @@ impl StepLogic {
         }
         for access in &mut self.accesses {
             renumber(&mut access.address);
-            access.guard.iter_mut().for_each(|(flag, _)| renumber(flag));
+            for (flag, _) in access.guard.iter_mut() {
+                renumber(flag);
+            }
         }
         self.choice.iter_mut().for_each(renumber);
         self.graph.nodes = sorted;

@@ -124,7 +124,9 @@ impl Lowering<'_> {
         let (stores, loads): (Vec<&Use>, Vec<_>) = uses.iter().partition(|each| each.touch.access.writes);
         let (Some(first), Some(last)) = (stores.first(), stores.last()) else { return };
         // The one write port keeps two stores out of one cycle, unless they exclude each other.
-        stores.windows(2).for_each(|pair| order(pair[0], pair[1], 0, 0));
+        for pair in stores.windows(2) {
+            order(pair[0], pair[1], 0, 0);
+        }
         order(last, first, 1, 1);
         for load in loads {
             let (before, after) = stores.split_at(stores.partition_point(|store| store.node < load.node));

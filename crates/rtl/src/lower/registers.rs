@@ -80,7 +80,9 @@ impl Lowering<'_> {
         let layout = &self.circuit.storages[storage].layout;
         let banks = if layout.is_registers() { layout.banks() } else { 0 };
         let zero = self.graph().constant(0);
-        (0..banks).for_each(|bank| self.write(BankId { storage, bank }, zero));
+        for bank in 0..banks {
+            self.write(BankId { storage, bank }, zero);
+        }
     }
 
     /// Applies the updates of the arm that a condition chooses.

@@ -11,7 +11,7 @@ use alluvion_ir::{Binary, Builder, Function, Kind, Operation, Scalar, Value, Val
 use rustc_hash::{FxHashMap, FxHashSet};
 
 #[derive(Clone, Copy)]
-struct Term {
+struct Summand {
     value: Value,
     is_subtracted: bool,
 }
@@ -19,8 +19,8 @@ struct Term {
 struct Chain {
     /// `Add` stands for subtraction too.
     operator: Binary,
-    terms: Vec<Term>,
-    accumulator: Option<Term>,
+    terms: Vec<Summand>,
+    accumulator: Option<Summand>,
 }
 
 pub fn balance_sums(function: &mut Function) {
@@ -52,22 +52,22 @@ fn balance(function: &mut Function, operators: &[Binary], fewest_terms: usize) {
 }
 
 impl Chain {
-    fn tree(&self, builder: &mut Builder, terms: &[Term], scalar: Scalar) -> Term {
+    fn tree(&self, builder: &mut Builder, terms: &[Summand], scalar: Scalar) -> Summand {
         if let [only] = *terms {
-            return Term { value: builder.cast(builder.replacement(only.value), scalar), ..only };
+            return Summand { value: builder.cast(builder.replacement(only.value), scalar), ..only };
         }
         let (left, right) = terms.split_at(terms.len().next_power_of_two() / 2);
         let [left, right] = [left, right].map(|half| self.tree(builder, half, scalar));
         self.combine(builder, left, right)
     }
 
-    fn combine(&self, builder: &mut Builder, left: Term, right: Term) -> Term {
+    fn combine(&self, builder: &mut Builder, left: Summand, right: Summand) -> Summand {
         let value = match (left.is_subtracted, right.is_subtracted) {
             (false, true) => builder.binary(Binary::Subtract, left.value, right.value),
             (true, false) => builder.binary(Binary::Subtract, right.value, left.value),
             _ => builder.binary(self.operator, left.value, right.value),
         };
-        Term { value, is_subtracted: left.is_subtracted && right.is_subtracted }
+        Summand { value, is_subtracted: left.is_subtracted && right.is_subtracted }
     }
 }
 
@@ -132,10 +132,10 @@ struct ChainSearch<'function> {
 }
 
 impl ChainSearch<'_> {
-    fn terms(&mut self, root: Value, operator: Binary) -> Vec<Term> {
+    fn terms(&mut self, root: Value, operator: Binary) -> Vec<Summand> {
         let width = self.values.scalar(root).width();
         let mut terms = Vec::new();
-        let mut open = vec![Term { value: root, is_subtracted: false }];
+        let mut open = vec![Summand { value: root, is_subtracted: false }];
         while let Some(term) = open.pop() {
             let scalar = self.values.scalar(term.value);
             // A part that wraps must keep at least the bits that the whole does.
@@ -149,17 +149,17 @@ impl ChainSearch<'_> {
             match part.map(|part| (&part.kind, chain_operator(part))) {
                 Some((&Kind::Binary(binary, left, right), class)) if class == Some(operator) => {
                     self.absorbed.insert(term.value);
-                    open.push(Term {
+                    open.push(Summand {
                         value: right,
                         is_subtracted: term.is_subtracted != (binary == Binary::Subtract),
                     });
-                    open.push(Term { value: left, ..term });
+                    open.push(Summand { value: left, ..term });
                 }
                 Some((&Kind::Cast(value), _))
                     if operator == Binary::Add
                         && matches!(self.values.scalar(value), Scalar::Integer { .. }) =>
                 {
-                    open.push(Term { value, ..term })
+                    open.push(Summand { value, ..term })
                 }
                 _ => terms.push(term),
             }

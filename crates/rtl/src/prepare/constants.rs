@@ -77,7 +77,9 @@ impl Slots<'_> {
                 _ => {}
             }
             let is_opened = is_unrolled || operation.attributes.has(Key::PIPELINE);
-            operation.blocks_mut().for_each(|inner| self.block(inner, is_opened));
+            for inner in operation.blocks_mut() {
+                self.block(inner, is_opened);
+            }
         }
     }
 }
@@ -125,7 +127,9 @@ fn lift(function: &mut Function, family: &Family) -> Lifted {
             Slot::Whole(_) => Interval::new(least.clone(), most).scalar(),
             Slot::Term(_) => {
                 // Terms that keep their distance, such as a loop's two bounds, then share an input.
-                column.iter_mut().for_each(|number| *number -= &least);
+                for number in column.iter_mut() {
+                    *number -= &least;
+                }
                 Interval::new(0, most - &least).scalar()
             }
         };

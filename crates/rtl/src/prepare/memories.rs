@@ -11,21 +11,21 @@ use crate::part::Part;
 /// Each cycle of it is a register for every read.
 const MAX_LATENCY: i64 = 64;
 
-struct Request<'module> {
+struct MemoryRequest<'module> {
     function: &'module Function,
     array: Value,
     memory: Memory,
     span: &'module Span,
 }
 
-impl Request<'_> {
+impl MemoryRequest<'_> {
     fn refusal(&self, reason: &str) -> Diagnostic {
         let name = self.function.values.name(self.array);
         Diagnostic::new("memory", format!("`{name}` cannot have this `Memory`, because {reason}"), self.span)
     }
 }
 
-fn requests(module: &Module) -> Vec<Request<'_>> {
+fn requests(module: &Module) -> Vec<MemoryRequest<'_>> {
     let mut requests = Vec::new();
     for function in module.functions.values() {
         walk(&function.body, &mut |operation| {
@@ -35,7 +35,7 @@ fn requests(module: &Module) -> Vec<Request<'_>> {
                 _ => return,
             };
             let memory = Memory::of(&operation.attributes);
-            requests.push(Request { function, array, memory, span: &operation.span });
+            requests.push(MemoryRequest { function, array, memory, span: &operation.span });
         });
     }
     requests.retain(|request| request.memory != Memory::default());
@@ -95,7 +95,7 @@ pub fn choose_memories(
 }
 
 fn check_bank(
-    request: &Request,
+    request: &MemoryRequest,
     layout: &BankLayout,
     is_outside: bool,
     part: &Part,
@@ -143,7 +143,7 @@ fn check_bank(
 
 /// Kernels that run at once each have ports of their own to a bank.
 fn check_kernels(
-    request: &Request,
+    request: &MemoryRequest,
     layout: &BankLayout,
     kernels: &[Vec<UsedRange>],
 ) -> Result<(), Diagnostic> {

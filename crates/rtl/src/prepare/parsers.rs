@@ -390,8 +390,12 @@ impl<'nest> Machine<'nest> {
             renamed.insert(value, self.fetch(builder, way, value));
         }
         let copy = clone_block(statement, None, &mut builder.values, &mut renamed);
-        copy.into_iter().for_each(|each| builder.push(each));
-        operation.results.iter().for_each(|result| self.define(builder, way, *result, renamed[result]));
+        for each in copy {
+            builder.push(each);
+        }
+        for result in operation.results.iter() {
+            self.define(builder, way, *result, renamed[result]);
+        }
         Some(())
     }
 

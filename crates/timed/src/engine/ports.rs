@@ -6,7 +6,7 @@ use alluvion_rtl::bus::timing::ChannelTiming;
 use super::Engine;
 use super::queue::NOBODY;
 use crate::model::{PortChannel, TimingModel};
-use crate::script::{Request, Scripts};
+use crate::script::{BurstRequest, Scripts};
 
 #[derive(Clone)]
 pub struct Ports {
@@ -77,7 +77,7 @@ impl Engine<'_> {
     fn carry_out(&mut self, &Grant { cycle, channel, position }: &Grant, scripts: &Scripts) -> u64 {
         let PortChannel { clients, writes, .. } = &self.model.port_channels[channel];
         let (number, own) = (clients[position], &self.model.clients[clients[position]]);
-        let Request { beats, answers, .. } = scripts.requests[number][self.ports.cursors[number]];
+        let BurstRequest { beats, answers, .. } = scripts.requests[number][self.ports.cursors[number]];
         self.ports.cursors[number] += 1;
         self.ports.channels[channel].0.grant(cycle);
         self.ports.channels[channel].1 = position + 1;

@@ -49,7 +49,9 @@ pub fn materialize(module: &mut Module, words: Words) -> Result<(), Diagnostic> 
                     }
                     _ => None,
                 };
-            image.iter().for_each(|image| result.value_type = map_of(image).words().into());
+            for image in image.iter() {
+                result.value_type = map_of(image).words().into();
+            }
             ports.push(image);
         }
         for (position, image) in ports.iter().enumerate().filter(|_| function.name == top) {
@@ -141,7 +143,9 @@ fn address_words(function: &mut Function, images: &Images, maps: &FxHashMap<Valu
     let filled =
         if words == Words::Wide { bursts::split_by_words(function, maps) } else { Default::default() };
     let ranges = Ranges::new(function);
-    maps.iter().for_each(|(array, map)| function.values[*array].value_type = map.words().into());
+    for (array, map) in maps.iter() {
+        function.values[*array].value_type = map.words().into();
+    }
     let locate = |map: &LayoutMap, indices: &[Affine]| {
         let Location { bank, word, bit } = map.locate(indices);
         let [bank, word, bit] = [bank, word, bit].map(|part| simplify(&part, &ranges));

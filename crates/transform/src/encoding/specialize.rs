@@ -280,14 +280,18 @@ impl<'module> Specializer<'module> {
                 }
                 _ => builder.push(operation),
             }
-            defined.iter().for_each(|array| conversions.declare(builder, *array));
+            for array in defined.iter() {
+                conversions.declare(builder, *array);
+            }
             if launches.is_empty() {
                 verdict = mem::replace(&mut verdict, Ok(())).and(conversions.finish(builder));
             }
         };
         copy.rebuild(|builder, body| builder.rewrite(body, &mut visit));
         copy.rebuild(|builder, body| {
-            function.parameters.iter().for_each(|parameter| conversions.declare(builder, *parameter));
+            for parameter in function.parameters.iter() {
+                conversions.declare(builder, *parameter);
+            }
             builder.block.extend(body);
         });
         verdict.map(|()| copy)

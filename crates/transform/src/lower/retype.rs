@@ -38,7 +38,9 @@ pub fn retype(module: &mut Module, lowered: &dyn Fn(Scalar) -> bool) {
             *scalar = scalar.raw();
         }
     };
-    module.globals.values_mut().for_each(|global| change(&mut global.array.element));
+    for global in module.globals.values_mut() {
+        change(&mut global.array.element);
+    }
     for function in module.functions.values_mut().filter(|function| mentions(function, lowered)) {
         // Only float64 is still shown. If it is lowered too, it comes back just for that.
         let mut shown_types = Vec::new();
@@ -48,7 +50,9 @@ pub fn retype(module: &mut Module, lowered: &dyn Fn(Scalar) -> bool) {
         });
         let mut shown_types = shown_types.into_iter();
         let data = function.values.iter_mut().chain(&mut function.results);
-        data.for_each(|data| change(data.value_type.element_mut()));
+        for data in data {
+            change(data.value_type.element_mut());
+        }
         function.rewrite(|builder, mut operation| {
             for (value, scalar) in shown_values(&mut operation).iter_mut().zip(&mut shown_types) {
                 *value = builder.bitcast(*value, scalar);

@@ -204,7 +204,9 @@ impl Checker {
             Kind::For(counted) => {
                 let mark = self.context.enter(operation, 0, &self.guards);
                 loops.push(counted);
-                counted.body.iter().for_each(|inner| self.gather(builder, inner, loops, inside, margins));
+                for inner in counted.body.iter() {
+                    self.gather(builder, inner, loops, inside, margins);
+                }
                 loops.pop();
                 self.context.leave(mark);
             }

@@ -11,12 +11,16 @@ use alluvion_ir::{Block, Function, Kind, Module, Operation, Value, walk};
 use cranelift_entity::SecondaryMap;
 
 pub fn remove_dead_code(module: &mut Module) {
-    module.functions.values_mut().for_each(|function| while sweep_function(function, true) {});
+    for function in module.functions.values_mut() {
+        while sweep_function(function, true) {}
+    }
 }
 
 /// For hardware, which has no faults to keep.
 pub fn remove_unchecked_dead_code(module: &mut Module) {
-    module.functions.values_mut().for_each(|function| while sweep_function(function, false) {});
+    for function in module.functions.values_mut() {
+        while sweep_function(function, false) {}
+    }
 }
 
 /// Drops the operations, at any depth, whose results nothing uses and that `is_removable` accepts.

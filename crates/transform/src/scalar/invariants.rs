@@ -42,7 +42,9 @@ fn extract(block: &mut Block, values: &Values, varying: &mut FxHashSet<Value>, o
         }
         varying.extend(&operation.results);
         if matches!(operation.kind, Kind::If { .. }) {
-            operation.blocks_mut().for_each(|branch| extract(branch, values, varying, outside));
+            for branch in operation.blocks_mut() {
+                extract(branch, values, varying, outside);
+            }
         }
         block.push(operation);
     }

@@ -32,7 +32,7 @@ pub enum Widths {
 const EVERYTHING: u32 = u32::MAX;
 
 pub fn narrow_widths(function: &mut Function, widths: Widths) {
-    let mut plan = Plan {
+    let mut plan = Narrowing {
         widths,
         ranges: Ranges::new(function),
         demands: SecondaryMap::new(),
@@ -114,7 +114,9 @@ fn is_odd_width(scalar: Scalar) -> bool {
 fn of_odd_widths(function: &Function) -> SecondaryMap<Value, bool> {
     let is_odd = |value: Value| is_odd_width(function.values.scalar(value));
     let mut odd = SecondaryMap::new();
-    function.parameters.iter().for_each(|parameter| odd[*parameter] = is_odd(*parameter));
+    for parameter in function.parameters.iter() {
+        odd[*parameter] = is_odd(*parameter);
+    }
     walk(&function.body, &mut |operation| {
         for result in &operation.results {
             odd[*result] = match operation.is_pure() {
@@ -144,7 +146,7 @@ fn of_float_bits(function: &Function) -> SecondaryMap<Value, bool> {
     found
 }
 
-struct Plan {
+struct Narrowing {
     widths: Widths,
     ranges: Ranges,
     /// How many low bits of each value its users read.
@@ -159,7 +161,7 @@ fn is_plain_integer(value: Value, values: &Values) -> bool {
     matches!(values[value].value_type, Type::Scalar(Scalar::Integer { .. }))
 }
 
-impl Plan {
+impl Narrowing {
     /// Finds the ranges of the private variables of more than 32 bits, and of what is computed from them.
     fn bound_wide_variables(
         &mut self,

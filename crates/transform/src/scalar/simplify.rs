@@ -106,7 +106,9 @@ impl Simplifier<'_> {
             let value = self.fold(builder, &operation, scalar);
             builder.replace(operation.result(), value);
         });
-        folded.into_iter().for_each(|step| self.share(builder, step));
+        for step in folded {
+            self.share(builder, step);
+        }
         // The folded value may in turn have been shared with an earlier one.
         builder.replacement(builder.replacement(operation.result()))
     }

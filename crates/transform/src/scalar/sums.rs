@@ -46,7 +46,9 @@ pub fn split_wide_sums(function: &mut Function) -> bool {
             let array = ArrayType::new(WORD, builder.values.array(operation.result()).shape.clone());
             let pair = [(); 2].map(|()| builder.value(operation.kind.clone(), array.clone()));
             let name = builder.values[operation.result()].name.clone();
-            pair.iter().for_each(|word| builder.values[*word].name.clone_from(&name));
+            for word in pair.iter() {
+                builder.values[*word].name.clone_from(&name);
+            }
             words.insert(operation.result(), pair);
         }
         Kind::Load { array, ref indices } if let Some(&pair) = words.get(&array) => {

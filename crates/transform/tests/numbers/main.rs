@@ -92,7 +92,9 @@ fn check(random: &mut Rng, types: &[Scalar], body: impl FnOnce(&mut Builder, &[V
 
 fn rounds(count: u64, test: impl Fn(&mut Rng)) {
     let scale = std::env::var("ALLUVION_TEST_SCALE").map_or(1, |scale| scale.parse().unwrap());
-    (0..count * scale).for_each(|seed| test(&mut Rng::with_seed(seed)));
+    for seed in 0..count * scale {
+        test(&mut Rng::with_seed(seed));
+    }
 }
 
 const ARITHMETIC: [Binary; 6] =

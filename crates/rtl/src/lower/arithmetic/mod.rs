@@ -13,7 +13,7 @@ use alluvion_ir::{Affine, Atom, Binary, Function, Kind, Operation, Predicate, Sc
 use num_traits::ToPrimitive;
 pub use product::ProductForm;
 use rustc_hash::FxHashMap;
-pub use sum::Term;
+pub use sum::Addend;
 pub use tiles::{count_blocks, cut_into_tiles};
 
 use crate::circuit::{Graph, NodeId, Operator, UnitId, UnitOperation, UnitSignature};

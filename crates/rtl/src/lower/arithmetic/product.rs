@@ -7,7 +7,7 @@ use alluvion_ir::{BigInt, Binary, Scalar};
 use num_traits::Zero;
 
 use super::tiles::{cut_into_tiles, suits_logic};
-use super::{Arithmetic, Term};
+use super::{Addend, Arithmetic};
 use crate::circuit::NodeId;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -134,12 +134,12 @@ impl Arithmetic<'_> {
     }
 
     /// Terms whose sum is the product.
-    fn product_rows(&mut self, mut factors: [NodeId; 2]) -> Vec<Term> {
+    fn product_rows(&mut self, mut factors: [NodeId; 2]) -> Vec<Addend> {
         factors.sort_by_key(|factor| {
             (self.graph.known(*factor).is_none(), self.graph[*factor].scalar().width())
         });
         if self.is_tabulated(factors) {
-            return vec![Term::plain(self.product_table(factors))];
+            return vec![Addend::plain(self.product_table(factors))];
         }
         let ([narrow, wide], [narrow_type, _]) = (factors, self.types_of(factors));
         if let Some(constant) = self.graph.known(narrow) {
@@ -149,7 +149,7 @@ impl Arithmetic<'_> {
         for place in 0..narrow_type.width() {
             let bit = self.graph.field(narrow, place, Scalar::BOOL);
             let is_subtracted = narrow_type.is_signed() && place == narrow_type.width() - 1;
-            rows.push(Term { node: self.graph.select(bit, wide, zero), place, is_subtracted });
+            rows.push(Addend { node: self.graph.select(bit, wide, zero), place, is_subtracted });
         }
         rows
     }
@@ -169,7 +169,7 @@ impl Arithmetic<'_> {
             } else {
                 self.graph.product(pieces[0], pieces[1])
             };
-            terms.push(Term { node, place, is_subtracted: false });
+            terms.push(Addend { node, place, is_subtracted: false });
         }
         let sum = self.sum_of(terms, width);
         self.as_product(sum, factors, width)
@@ -183,9 +183,9 @@ impl Arithmetic<'_> {
     }
 }
 
-fn shifted_copies(node: NodeId, factor: &BigInt) -> Vec<Term> {
+fn shifted_copies(node: NodeId, factor: &BigInt) -> Vec<Addend> {
     signed_digits(factor)
         .into_iter()
-        .map(|(place, is_subtracted)| Term { node, place, is_subtracted })
+        .map(|(place, is_subtracted)| Addend { node, place, is_subtracted })
         .collect()
 }

@@ -13,13 +13,13 @@ type Columns = BTreeMap<(u32, bool), Vec<NodeId>>;
 
 /// `node << place`, added or subtracted.
 #[derive(Clone, Copy)]
-pub struct Term {
+pub struct Addend {
     pub node: NodeId,
     pub place: u32,
     pub is_subtracted: bool,
 }
 
-impl Term {
+impl Addend {
     pub fn plain(node: NodeId) -> Self {
         Self { node, place: 0, is_subtracted: false }
     }
@@ -27,14 +27,14 @@ impl Term {
 
 impl Arithmetic<'_> {
     /// Only the low `width` bits of it are sure to be right.
-    pub fn sum_of(&mut self, terms: Vec<Term>, width: u32) -> NodeId {
+    pub fn sum_of(&mut self, terms: Vec<Addend>, width: u32) -> NodeId {
         let total = self.total(terms, width);
         let value = self.graph.shift_up(total.node, total.place);
         if total.is_subtracted { self.graph.negate(value) } else { value }
     }
 
     /// The same as one term, which spares a negation.
-    pub fn total(&mut self, mut terms: Vec<Term>, width: u32) -> Term {
+    pub fn total(&mut self, mut terms: Vec<Addend>, width: u32) -> Addend {
         terms.retain(|term| term.place < width);
         let mut terms = self.count_bits(terms);
         // Neighbours overlap most, and the bits in which they do not need no adder.
@@ -43,12 +43,12 @@ impl Arithmetic<'_> {
     }
 
     /// Whether a term is one bit that varies.
-    pub fn is_bit(&self, term: &Term) -> bool {
+    pub fn is_bit(&self, term: &Addend) -> bool {
         self.graph[term.node].range.is_below(2) && self.graph.known(term.node).is_none()
     }
 
     /// Replaces groups of single bits of one weight by their counts.
-    fn count_bits(&mut self, terms: Vec<Term>) -> Vec<Term> {
+    fn count_bits(&mut self, terms: Vec<Addend>) -> Vec<Addend> {
         let (mut words, mut columns) = (Vec::new(), Columns::new());
         for term in terms {
             if self.is_bit(&term) {
@@ -65,7 +65,7 @@ impl Arithmetic<'_> {
         for ((place, is_subtracted), bits) in columns {
             for group in bits.chunks(self.part.sums.counter_inputs) {
                 let node = if let [only] = group { *only } else { self.counter(group) };
-                words.push(Term { node, place, is_subtracted });
+                words.push(Addend { node, place, is_subtracted });
             }
         }
         words
@@ -73,7 +73,7 @@ impl Arithmetic<'_> {
 
     /// Takes the columns of one sign that are worth a counter, and those above them. It counts until none has more
     /// than two bits, and gives the two rows that are left.
-    fn compress(&mut self, columns: &mut Columns, is_subtracted: bool) -> Vec<Term> {
+    fn compress(&mut self, columns: &mut Columns, is_subtracted: bool) -> Vec<Addend> {
         let tall = columns.iter().find(|((_, sign), bits)| *sign == is_subtracted && bits.len() > 2);
         let Some((&(lowest, _), _)) = tall else { return Vec::new() };
         let (zero, mut rows) = (self.graph.constant(0), [Vec::new(), Vec::new()]);
@@ -96,7 +96,7 @@ impl Arithmetic<'_> {
             }
             place += 1;
         }
-        rows.map(|row| Term { node: self.graph.join(&row, 1), place: lowest, is_subtracted }).to_vec()
+        rows.map(|row| Addend { node: self.graph.join(&row, 1), place: lowest, is_subtracted }).to_vec()
     }
 
     fn counter(&mut self, bits: &[NodeId]) -> NodeId {
@@ -106,9 +106,9 @@ impl Arithmetic<'_> {
         self.graph.lookup(pattern, &counts)
     }
 
-    fn adder_tree(&mut self, terms: &[Term]) -> Term {
+    fn adder_tree(&mut self, terms: &[Addend]) -> Addend {
         match terms {
-            [] => Term::plain(self.graph.constant(0)),
+            [] => Addend::plain(self.graph.constant(0)),
             [only] => *only,
             _ => {
                 let (low, high) = terms.split_at(terms.len().div_ceil(2));
@@ -119,11 +119,11 @@ impl Arithmetic<'_> {
     }
 
     /// `low` has the lesser place.
-    fn add_terms(&mut self, low: Term, high: Term) -> Term {
+    fn add_terms(&mut self, low: Addend, high: Addend) -> Addend {
         let gap = high.place - low.place;
         if low.is_subtracted && !high.is_subtracted {
             let scaled = self.graph.shift_up(high.node, gap);
-            return Term { node: self.graph.subtract(scaled, low.node), is_subtracted: false, ..low };
+            return Addend { node: self.graph.subtract(scaled, low.node), is_subtracted: false, ..low };
         }
         let overlap = self.graph.shift_down(low.node, gap);
         let upper = if low.is_subtracted == high.is_subtracted {
@@ -131,6 +131,6 @@ impl Arithmetic<'_> {
         } else {
             self.graph.subtract(overlap, high.node)
         };
-        Term { node: self.graph.append(low.node, gap, upper), ..low }
+        Addend { node: self.graph.append(low.node, gap, upper), ..low }
     }
 }

@@ -47,7 +47,9 @@ pub fn positions(step: &StepLogic) -> SecondaryMap<NodeId, Position> {
 pub fn count_users(graph: &Graph) -> SecondaryMap<NodeId, usize> {
     let mut users = SecondaryMap::new();
     for (_, node) in graph.built() {
-        node.operands.iter().for_each(|operand| users[*operand] += 1);
+        for operand in node.operands.iter() {
+            users[*operand] += 1;
+        }
     }
     users
 }

@@ -18,7 +18,7 @@ use super::sums::{Sum, find_sums, rebuild};
 use super::{MULTIPLY, Product, at_most, factors_of, wanted_interval};
 use crate::circuit::{Cause, Dependence, Graph, NodeId, Operator, StepLogic, UnitOperation};
 use crate::lower::Library;
-use crate::lower::arithmetic::{Arithmetic, ProductForm, Term};
+use crate::lower::arithmetic::{Addend, Arithmetic, ProductForm};
 
 const ADD: UnitOperation = UnitOperation::Binary(Binary::Add);
 /// A shorter run of terms is no smaller with an accumulator than with plain adders.
@@ -155,7 +155,7 @@ struct LaneBuilder<'step> {
     dependences: &'step mut Vec<Dependence>,
     sums: &'step [Sum],
     /// For each sum: its terms, without those that lanes have taken, and then what the lanes give.
-    terms: Vec<Vec<Option<Term>>>,
+    terms: Vec<Vec<Option<Addend>>>,
     /// For each factor, a node of the same value that stands in the stage in which it arrives.
     held: FxHashMap<NodeId, NodeId>,
     lanes: usize,
@@ -249,7 +249,7 @@ impl LaneBuilder<'_> {
                 total = self.arithmetic.graph.pure(Operator::Wrap, &[total], range);
             }
             let Member { sum, place, is_subtracted, .. } = run[0];
-            self.terms[sum].push(Some(Term { node: total, place, is_subtracted }));
+            self.terms[sum].push(Some(Addend { node: total, place, is_subtracted }));
         }
         self.lanes += 1;
     }

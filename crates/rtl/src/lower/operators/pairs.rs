@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use super::{Product, flow, product_nodes, wanted_interval};
 use crate::circuit::{NodeId, StepLogic};
 use crate::lower::Library;
-use crate::lower::arithmetic::{Arithmetic, ProductForm, Term, cut_into_tiles};
+use crate::lower::arithmetic::{Addend, Arithmetic, ProductForm, cut_into_tiles};
 
 /// Straight code, and a loop that asks for a longer interval, share their multipliers in time instead.
 pub fn pair_products(step: &mut StepLogic, library: &mut Library) -> bool {
@@ -61,7 +61,7 @@ fn pair(arithmetic: &mut Arithmetic, low: Product, high: Product, shared: NodeId
     if cut_into_tiles(&arithmetic.part.multiplier, types, u32::MAX).len() > 1 {
         return false;
     }
-    let terms = vec![Term::plain(low_factor), Term { place: gap, ..Term::plain(high_factor) }];
+    let terms = vec![Addend::plain(low_factor), Addend { place: gap, ..Addend::plain(high_factor) }];
     let packed = arithmetic.sum_of(terms, u32::MAX);
     let graph = &mut *arithmetic.graph;
     let packed = graph.assume(packed, &packed_range);

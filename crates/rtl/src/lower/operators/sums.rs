@@ -6,7 +6,7 @@ use cranelift_entity::{EntitySet, SecondaryMap};
 use super::flow::{self, Position};
 use crate::circuit::{Graph, NodeId, Operator, StepLogic};
 use crate::lower::Library;
-use crate::lower::arithmetic::{Arithmetic, Term};
+use crate::lower::arithmetic::{Addend, Arithmetic};
 
 /// Fewer single bits than this gain nothing from a counter.
 const MIN_COUNTED_BITS: usize = 3;
@@ -15,7 +15,7 @@ const MIN_COUNTED_BITS: usize = 3;
 pub struct Sum {
     pub root: NodeId,
     /// Each with the number of adders between it and the root.
-    pub terms: Vec<(Term, u32)>,
+    pub terms: Vec<(Addend, u32)>,
 }
 
 /// Those of three terms or more.
@@ -27,7 +27,7 @@ pub fn find_sums(graph: &Graph) -> Vec<Sum> {
         if !adds || !node.is_built() || node.is_counter_logic || absorbed.contains(root) {
             continue;
         }
-        let (mut terms, mut open) = (Vec::new(), vec![(Term::plain(root), 0)]);
+        let (mut terms, mut open) = (Vec::new(), vec![(Addend::plain(root), 0)]);
         while let Some((term, depth)) = open.pop() {
             let part = &graph[term.node];
             let is_inner =
@@ -36,15 +36,15 @@ pub fn find_sums(graph: &Graph) -> Vec<Sum> {
                 (Operator::Add | Operator::Subtract, &[left, right]) if is_inner => {
                     absorbed.insert(term.node);
                     let is_subtracted = term.is_subtracted != (part.operator == Operator::Subtract);
-                    open.push((Term { node: right, is_subtracted, ..term }, depth + 1));
-                    open.push((Term { node: left, ..term }, depth + 1));
+                    open.push((Addend { node: right, is_subtracted, ..term }, depth + 1));
+                    open.push((Addend { node: left, ..term }, depth + 1));
                 }
                 // It changes no bit that the sum keeps.
                 (Operator::Wrap, &[inner]) if is_inner && part.scalar().width() >= node.width => {
-                    open.push((Term { node: inner, ..term }, depth))
+                    open.push((Addend { node: inner, ..term }, depth))
                 }
                 (Operator::ShiftUp(count), &[inner]) => {
-                    open.push((Term { node: inner, place: term.place + count, ..term }, depth))
+                    open.push((Addend { node: inner, place: term.place + count, ..term }, depth))
                 }
                 _ => terms.push((term, depth)),
             }
@@ -79,7 +79,7 @@ pub fn rebuild_sums(step: &mut StepLogic, library: &mut Library) -> bool {
 }
 
 /// Whether the term brings back what the sum gave in an earlier iteration.
-fn is_accumulator(term: &Term, root: NodeId, positions: &SecondaryMap<NodeId, Position>) -> bool {
+fn is_accumulator(term: &Addend, root: NodeId, positions: &SecondaryMap<NodeId, Position>) -> bool {
     positions[root].recurrence.is_some() && positions[term.node].recurrence == positions[root].recurrence
 }
 
@@ -95,7 +95,7 @@ fn has_early_accumulator(sum: &Sum, positions: &SecondaryMap<NodeId, Position>) 
 pub fn rebuild(
     arithmetic: &mut Arithmetic,
     root: NodeId,
-    terms: Vec<Term>,
+    terms: Vec<Addend>,
     positions: &SecondaryMap<NodeId, Position>,
 ) {
     let width = arithmetic.graph[root].width;

@@ -24,13 +24,13 @@ pub enum Guess {
 /// By the condition.
 pub type Guesses = BTreeMap<Value, Guess>;
 
-type TermId = usize;
+type DerivationId = usize;
 /// What each scalar variable holds at some place in a trip, if that is not what it held at the start.
-type Variables = BTreeMap<Value, TermId>;
+type Variables = BTreeMap<Value, DerivationId>;
 
 /// How one value of a trip comes about.
-struct Term {
-    operands: Vec<TermId>,
+struct Derivation {
+    operands: Vec<DerivationId>,
     /// About how many stages it adds.
     stages: usize,
     /// For a choice, its condition. That is the first operand, and the two arms follow.
@@ -43,13 +43,13 @@ struct Trip<'function> {
     values: &'function Values,
     is_memory: &'function dyn Fn(Value) -> bool,
     /// Operands come first. The very first stands for all that is known before the trip.
-    terms: Vec<Term>,
-    results: FxHashMap<Value, TermId>,
+    terms: Vec<Derivation>,
+    results: FxHashMap<Value, DerivationId>,
     /// The variables as the trip finds them.
     carried: Variables,
 }
 
-const KNOWN: TermId = 0;
+const KNOWN: DerivationId = 0;
 
 /// Sets of guesses, each of which shortens the recurrences further than the one before.
 pub fn propose_guesses(
@@ -57,7 +57,7 @@ pub fn propose_guesses(
     values: &Values,
     is_memory: &dyn Fn(Value) -> bool,
 ) -> Vec<Guesses> {
-    let known = Term { operands: Vec::new(), stages: 0, condition: None, is_data: false };
+    let known = Derivation { operands: Vec::new(), stages: 0, condition: None, is_data: false };
     let mut trip = Trip {
         values,
         is_memory,
@@ -102,21 +102,21 @@ fn merge(guesses: &mut Guesses, more: Guesses) {
 impl Trip<'_> {
     fn add(
         &mut self,
-        operands: Vec<TermId>,
+        operands: Vec<DerivationId>,
         stages: usize,
         condition: Option<Value>,
         is_data: bool,
-    ) -> TermId {
+    ) -> DerivationId {
         let is_data = is_data || operands.iter().any(|operand| self.terms[*operand].is_data);
-        self.terms.push(Term { operands, stages, condition, is_data });
+        self.terms.push(Derivation { operands, stages, condition, is_data });
         self.terms.len() - 1
     }
 
-    fn term(&self, value: Value) -> TermId {
+    fn term(&self, value: Value) -> DerivationId {
         self.results.get(&value).copied().unwrap_or(KNOWN)
     }
 
-    fn held(&mut self, variables: &Variables, variable: Value) -> TermId {
+    fn held(&mut self, variables: &Variables, variable: Value) -> DerivationId {
         if let Some(term) = variables.get(&variable).or(self.carried.get(&variable)) {
             return *term;
         }
@@ -190,15 +190,15 @@ impl Trip<'_> {
 
 /// The way from one variable at the start of a trip to the same at its end.
 struct Recurrence<'trip> {
-    terms: &'trip [Term],
-    last: TermId,
+    terms: &'trip [Derivation],
+    last: DerivationId,
     /// For each term that depends on the variable, the stages since.
     delays: Vec<Option<usize>>,
-    answers: FxHashMap<(TermId, usize), Option<Guesses>>,
+    answers: FxHashMap<(DerivationId, usize), Option<Guesses>>,
 }
 
 impl<'trip> Recurrence<'trip> {
-    fn new(trip: &'trip Trip, first: TermId, last: TermId) -> Self {
+    fn new(trip: &'trip Trip, first: DerivationId, last: DerivationId) -> Self {
         let mut delays = Vec::<Option<usize>>::new();
         for (id, term) in trip.terms.iter().enumerate() {
             let latest = term.operands.iter().filter_map(|operand| delays[*operand]).max();
@@ -208,7 +208,7 @@ impl<'trip> Recurrence<'trip> {
     }
 
     /// The guesses with which a term takes at most so many stages.
-    fn shortened(&mut self, id: TermId, stages: usize) -> Option<Guesses> {
+    fn shortened(&mut self, id: DerivationId, stages: usize) -> Option<Guesses> {
         if self.delays[id].is_none_or(|delay| delay <= stages) {
             return Some(Guesses::new());
         } else if let Some(known) = self.answers.get(&(id, stages)) {
@@ -228,7 +228,7 @@ impl<'trip> Recurrence<'trip> {
         answer
     }
 
-    fn shortened_choice(&mut self, term: &Term, condition: Value, stages: usize) -> Option<Guesses> {
+    fn shortened_choice(&mut self, term: &Derivation, condition: Value, stages: usize) -> Option<Guesses> {
         let [test, then, otherwise] =
             [0, 1, 2].map(|position| self.shortened(term.operands[position], stages));
         let can_guess = self.terms[term.operands[0]].is_data;
@@ -244,7 +244,9 @@ impl<'trip> Recurrence<'trip> {
             (None, None) => return None,
         };
         let mut guesses = Guesses::new();
-        parts.into_iter().for_each(|part| merge(&mut guesses, part));
+        for part in parts {
+            merge(&mut guesses, part);
+        }
         Some(guesses)
     }
 }

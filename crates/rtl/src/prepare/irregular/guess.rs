@@ -116,7 +116,9 @@ fn push_restarting(
                 None => builder.constant(Scalar::BOOL, guess == Guess::Always(true)),
             };
             let is_wrong = push_check(builder, condition, expected, has_missed);
-            predictor.iter().for_each(|predictor| predictor.learn(builder, condition, is_wrong));
+            for predictor in predictor.iter() {
+                predictor.learn(builder, condition, is_wrong);
+            }
             builder.binary(Binary::Xor, is_wrong, expected)
         });
         predictors.extend(predictor);
@@ -125,7 +127,9 @@ fn push_restarting(
         let has_missed = read(builder, has_missed);
         builder.if_then(has_missed, |builder| {
             builder.set(restarts, 1);
-            resumption.iter().for_each(|(variable, next)| write_index(builder, *variable, next.clone()));
+            for (variable, next) in resumption.iter() {
+                write_index(builder, *variable, next.clone());
+            }
             builder.effect(Kind::Break);
         });
     });

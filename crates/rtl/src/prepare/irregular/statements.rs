@@ -81,7 +81,9 @@ pub struct Subscripts {
 impl Subscripts {
     pub fn found_in(before: &[Operation], expressions: Vec<Affine>) -> Self {
         let (mut wanted, mut code) = (Vec::new(), Block::new());
-        expressions.iter().for_each(|each| each.for_each_value(&mut |value| wanted.push(value)));
+        for each in expressions.iter() {
+            each.for_each_value(&mut |value| wanted.push(value));
+        }
         for operation in before.iter().rev() {
             if operation.results.iter().any(|result| wanted.contains(result)) {
                 wanted.extend(operation.operands());

@@ -181,7 +181,9 @@ impl<'function> Survey<'function> {
                 (0..indices.len()).any(|axis| indices[axis].uses(counter) && !has_banks(axis))
             });
         }
-        operation.blocks().flatten().for_each(|inner| self.count_turns(inner, around, is_lone, found));
+        for inner in operation.blocks().flatten() {
+            self.count_turns(inner, around, is_lone, found);
+        }
         around.truncate(depth);
     }
 }

@@ -103,14 +103,18 @@ fn survey(
             let trips = counted.trip_count();
             loops.push((counted.counter, counted.constant_bounds(), trips.unwrap_or(1)));
             let certain = certain && trips.is_some_and(|trips| trips > 0);
-            counted.body.iter().for_each(|inner| survey(inner, values, loops, certain, arrays));
+            for inner in counted.body.iter() {
+                survey(inner, values, loops, certain, arrays);
+            }
             loops.pop();
         }
         _ => {
             for array in operation.operands().into_iter().filter(|operand| values.is_array(*operand)) {
                 arrays.entry(array).or_default().escapes = true;
             }
-            operation.blocks().flatten().for_each(|inner| survey(inner, values, loops, false, arrays));
+            for inner in operation.blocks().flatten() {
+                survey(inner, values, loops, false, arrays);
+            }
         }
     }
 }

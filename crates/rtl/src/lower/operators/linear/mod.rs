@@ -91,7 +91,9 @@ fn find_regions(
 ) -> IndexMap<usize, Region> {
     let mut is_used_outside = EntitySet::new();
     for (_, node) in graph.built().filter(|(id, _)| forms.of(*id).is_none()) {
-        node.operands.iter().for_each(|operand| _ = is_used_outside.insert(*operand));
+        for operand in node.operands.iter() {
+            is_used_outside.insert(*operand);
+        }
     }
     let mut regions = IndexMap::<usize, Region>::new();
     // For each linear node, its region, and the most gates on the way from where the recurrence enters that.

@@ -19,7 +19,9 @@ pub fn build(
 ) -> Vec<NodeId> {
     let mut users = IndexMap::<Source, Vec<usize>>::new();
     for (row, form) in rows.iter().enumerate() {
-        form.sources.iter().for_each(|source| users.entry(*source).or_default().push(row));
+        for source in form.sources.iter() {
+            users.entry(*source).or_default().push(row);
+        }
     }
     users.sort_keys();
     let mut alike = IndexMap::<Vec<usize>, Vec<Timed>>::new();
@@ -34,7 +36,9 @@ pub fn build(
     for group in columns.chunks(table_inputs as usize) {
         let mut subsets = IndexMap::<usize, Vec<Timed>>::new();
         for (column, rows) in group {
-            rows.iter().for_each(|row| subsets.entry(*row).or_default().push(*column));
+            for row in rows.iter() {
+                subsets.entry(*row).or_default().push(*column);
+            }
         }
         for (row, subset) in subsets {
             terms[row].push(tree(graph, Binary::Xor, subset));

@@ -146,6 +146,8 @@ pub enum Cause {
     Storage(StorageId),
     Stream(StreamId),
     Polling,
+    /// A load from external memory arrives before the next trip's store leaves.
+    ExternalLoad,
     /// The products that take turns on one multiplier.
     Lane,
     /// What must not happen on a guess.

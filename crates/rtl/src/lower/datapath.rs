@@ -11,7 +11,7 @@ use super::memory::RecordedAccess;
 use super::registers::Pending;
 use super::{Location, Lowering};
 use crate::circuit::{BankId, Graph, Home, Literal, NodeId, Operator, StorageId};
-use crate::prepared::{LANES, WRONG_GUESS};
+use crate::prepared::{AWAITS_LOADS, LANES, WRONG_GUESS};
 
 /// Each jump adds a literal to the guard of all that follows it, and an unrolled loop may have thousands.
 const MAX_GUARD: usize = 32;
@@ -40,6 +40,8 @@ pub struct OpenStep {
     pub accesses_seen: usize,
     /// The same for stream calls.
     pub calls_seen: usize,
+    /// Whether one of them has [`AWAITS_LOADS`].
+    pub awaits_loads: bool,
     /// Straight code holds fences, or loads and stores, but never both.
     pub has_fence: bool,
     pub has_access: bool,
@@ -297,6 +299,7 @@ impl Lowering<'_> {
             Kind::Stream { action, stream, item, .. } => {
                 self.call(*action, *stream, *item, &operation.results);
                 self.open.calls_seen += 1;
+                self.open.awaits_loads |= operation.attributes.has(AWAITS_LOADS);
             }
             // It has a node of its own, because the same test may be true elsewhere in a trip that goes on.
             Kind::Bitcast(flag) if operation.attributes.has(WRONG_GUESS) => {

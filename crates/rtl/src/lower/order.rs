@@ -210,7 +210,7 @@ impl Lowering<'_> {
     /// between iterations too. A kernel that polls could see more, so in its design all the calls that
     /// read keep their order, and so do all that write, and no call overtakes one that gives an answer.
     pub(super) fn order_calls(&mut self) {
-        let polls = self.facts.polls;
+        let (polls, awaits_loads) = (self.facts.polls, self.open.awaits_loads);
         let step = self.step();
         let mut groups = IndexMap::<(Option<StreamId>, Option<bool>), Vec<NodeId>>::new();
         let (mut previous, mut first, mut last_answer) = (None, None, None);
@@ -229,14 +229,17 @@ impl Lowering<'_> {
             step.dependences.extend(rival.map(|rival| edge(*rival, 1)));
             step.dependences.extend(previous.replace(call).map(|previous| edge(previous, 0)));
             same_end.push(call);
+            first.get_or_insert(call);
+            last_answer = Some(call).filter(|_| action != StreamAction::Put).or(last_answer);
             if polls {
-                first.get_or_insert(call);
-                last_answer = Some(call).filter(|_| action != StreamAction::Put).or(last_answer);
                 groups.entry((None, Some(is_writers(action)))).or_default().push(call);
             }
         }
-        if let Some((from, to)) = last_answer.zip(first).filter(|(from, to)| from != to) {
-            step.dependences.push(Dependence { from, to, latency: 0, distance: 1, cause: Cause::Polling });
+        if let Some((from, to)) =
+            last_answer.zip(first).filter(|(from, to)| (polls || awaits_loads) && from != to)
+        {
+            let cause = if polls { Cause::Polling } else { Cause::ExternalLoad };
+            step.dependences.push(Dependence { from, to, latency: 0, distance: 1, cause });
         }
         for ((stream, _), calls) in groups {
             let cause = stream.map_or(Cause::Polling, Cause::Stream);

@@ -102,6 +102,10 @@ pub fn explain(circuit: &Circuit, step: &StepLogic, obstacle: Obstacle, interval
                     .help("send the items together as an array, or on several streams")
             }
             Cause::Lane => because("its products take turns on one multiplier", &graph[dependence.to].span),
+            Cause::ExternalLoad => because(
+                "a load from memory must arrive before the next trip may store over it",
+                &graph[dependence.from].span,
+            ),
             Cause::Polling => because(
                 "its stream calls keep their order, which a call that does not block could see",
                 &graph[dependence.from].span,

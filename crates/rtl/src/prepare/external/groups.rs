@@ -123,8 +123,16 @@ impl Grouper<'_> {
                 }
             }
         }
+        // A load may happen where its group does, so a store must not pass that place either.
+        let mut all = self.touches[&array].clone();
+        for cluster in clusters.iter().filter(|cluster| !self.is_store(cluster[0])) {
+            all.extend(
+                cluster[1..].iter().map(|member| Touch { node: cluster[0].node, ..(*member).clone() }),
+            );
+        }
+        all.sort_by_key(|touch| touch.node);
         let groups = clusters.iter().map(|cluster| (cluster, self.group(array, cluster, slot)));
-        let kept = groups.map(|(cluster, group)| match self.keeps_order(&group, cluster) {
+        let kept = groups.map(|(cluster, group)| match self.keeps_order(&group, cluster, &all) {
             true => vec![group],
             false => group.dissolved().collect(),
         });
@@ -185,8 +193,8 @@ impl Grouper<'_> {
     }
 
     /// Whether no member passes an access that it may meet, on its way to where the group happens.
-    fn keeps_order(&self, group: &Group, cluster: &[&Touch]) -> bool {
-        let (tree, all) = (self.tree, &self.touches[&group.array]);
+    fn keeps_order(&self, group: &Group, cluster: &[&Touch], all: &[Touch]) -> bool {
+        let tree = self.tree;
         let extent = group.leader()..tree.nodes[group.last].end;
         let is_obstacle = |node: usize| match tree.operation(node).kind {
             Kind::Call { .. } => true,

@@ -23,7 +23,6 @@ pub struct Log {
     /// a recent store of another element was lost from here.
     entries: Value,
     round: Value,
-    permits: Value,
     /// For the loads that are made again.
     pub reader: Reader,
     slot: i64,
@@ -37,6 +36,8 @@ pub struct Log {
 pub struct Pace {
     count: Value,
     has_begun: Value,
+    /// From the kernel to the stage.
+    permits: Value,
 }
 
 /// What the log says about an element.
@@ -66,7 +67,6 @@ impl Network<'_> {
         Log {
             entries,
             round: builder.variable(Scalar::unsigned(ROUND_BITS), Some("round")),
-            permits: self.stream(builder, &format!("{name}_permits"), 1, 2),
             reader,
             slot,
             word_bytes: self.word_bytes(),
@@ -82,9 +82,9 @@ impl Log {
         builder.fill(self.entries, empty);
     }
 
-    pub fn declare_pace(&self, builder: &mut Builder) -> Pace {
+    pub fn declare_pace(&self, builder: &mut Builder, permits: Value) -> Pace {
         let count = builder.variable(Scalar::unsigned((self.size / ENTRIES_PER_LOAD).ilog2()), Some("loads"));
-        Pace { count, has_begun: builder.variable(Scalar::BOOL, None) }
+        Pace { count, has_begun: builder.variable(Scalar::BOOL, None), permits }
     }
 
     /// Counts a load, and gives whether it begins a round. No word is held from one round into the next, so it then
@@ -101,7 +101,7 @@ impl Log {
     /// For the stage, before each round and at its end. The first round needs no permit.
     pub fn await_permit(&self, builder: &mut Builder, pace: Pace) {
         let has_begun = builder.read(pace.has_begun);
-        builder.if_then(has_begun, |builder| _ = builder.get(self.permits));
+        builder.if_then(has_begun, |builder| _ = builder.get(pace.permits));
         builder.set(pace.has_begun, 1);
     }
 
@@ -139,7 +139,7 @@ impl Log {
         writer: &Writer,
         (array, start): (Value, &Affine),
         fetched: Value,
-        begins: Value,
+        (pace, begins): (Pace, Value),
     ) -> Value {
         let (round, step) = (builder.read(self.round), builder.cast(begins, Scalar::unsigned(ROUND_BITS)));
         let round = builder.binary(Binary::Add, round, step);
@@ -150,7 +150,7 @@ impl Log {
             [is_doubtful, is_doubtful | formula.term(begins)].map(|term| term.value)
         });
         builder.if_then(needs_fence, |builder| writer.fence(builder));
-        builder.if_then(begins, |builder| builder.put(self.permits, &[]));
+        builder.if_then(begins, |builder| builder.put(pace.permits, &[]));
         let (present, known) =
             (builder.variable(builder.scalar(slot), None), builder.select(is_own, slot, fetched));
         builder.write(present, known);

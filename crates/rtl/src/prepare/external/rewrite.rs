@@ -17,7 +17,7 @@ use super::network::Network;
 use super::plan::{Chain, KernelPlan};
 use super::readers::Reader;
 use super::services::{Services, StageId};
-use crate::prepared::is_fence;
+use crate::prepared::{AWAITS_LOADS, is_fence};
 
 /// Whose code is being written.
 #[derive(Clone, Copy, PartialEq)]
@@ -195,7 +195,8 @@ impl<'pass, 'bus> Rewriter<'pass, 'bus> {
             if let Some(log) =
                 self.log(group).filter(|_| self.asks(group, author) || self.picks(group, author))
             {
-                self.paces.insert(self.plan.groups()[group].array, log.declare_pace(builder));
+                let array = self.plan.groups()[group].array;
+                self.paces.insert(array, log.declare_pace(builder, self.services.permits[&(array, scope)]));
             }
             if self.asks(group, author) {
                 self.askers.insert(group, self.plan.load(group).declare_asker(builder, self.reader(group)));
@@ -233,7 +234,13 @@ impl<'pass, 'bus> Rewriter<'pass, 'bus> {
             &self.services.writers[self.services.served_by[&store]],
             self.network.array_number(builder, load.group.array),
         );
-        log.correct(builder, writer, (array, &load.group.start), fetched, begins)
+        log.correct(
+            builder,
+            writer,
+            (array, &load.group.start),
+            fetched,
+            (self.paces[&load.group.array], begins),
+        )
     }
 
     fn ask(&self, builder: &mut Builder, group: usize) {
@@ -285,9 +292,16 @@ impl<'pass, 'bus> Rewriter<'pass, 'bus> {
     /// Starts a scope's stages, once memory has all that they may read.
     fn launch(&mut self, builder: &mut Builder, scope: usize) {
         let (plan, chain) = (self.plan, &self.chains[&scope]);
-        self.fence(builder, |_, stores| {
+        let feeds = |stores: &Group| {
             chain.users.keys().any(|loads| plan.conflicts.may_feed(stores, &plan.groups()[*loads], 0))
-        });
+        };
+        self.fence(builder, |_, stores| feeds(stores));
+        // A pipeline around the scope could make the next trip's store before this one's loads have arrived.
+        let before = plan.tree().statement(scope)..scope;
+        let follows_store = plan
+            .groups()
+            .iter()
+            .any(|group| group.writes && before.contains(&group.leader()) && feeds(group));
         for stage in 1..chain.kernel() {
             let (commands, errands) = &self.stages[&(plan.tree().loops_around(scope).len(), stage)];
             let number = errands.iter().position(|errand| errand.scope == scope).expect("it was written");
@@ -298,6 +312,9 @@ impl<'pass, 'bus> Rewriter<'pass, 'bus> {
                 fields.push(builder.cast(raw, Scalar::unsigned(scalar.width())));
             }
             builder.put(*commands, &fields);
+            if follows_store {
+                builder.block.last_mut().expect("it has the put").attributes.set(AWAITS_LOADS, ());
+            }
         }
         self.declare_ends(builder, scope, Author::Kernel);
     }

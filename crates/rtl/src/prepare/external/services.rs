@@ -30,6 +30,8 @@ pub struct Services {
     /// By the array.
     pub caches: IndexMap<Value, Cache>,
     pub logs: IndexMap<Value, Log>,
+    /// By the array and the scope of the loads that are checked against a log. Scopes may differ in the stage that asks.
+    pub permits: FxHashMap<(Value, usize), Value>,
     /// For each group, its position in `readers` or in `writers`.
     pub served_by: FxHashMap<usize, usize>,
     /// By a group and a stage that is passed its value.
@@ -60,6 +62,14 @@ impl Services {
         for (array, statement) in &plan.scopes.logged {
             builder.span = plan.tree().operation(*statement).span.first_line();
             services.logs.entry(*array).or_insert_with(|| network.log(builder, *array, cache_bytes));
+        }
+        for (group, fetch) in plan.scopes.fetches.iter().filter(|(_, fetch)| fetch.is_checked) {
+            let array = plan.groups()[*group].array;
+            let name = format!("{}_permits", builder.values.name(array));
+            services
+                .permits
+                .entry((array, fetch.scope))
+                .or_insert_with(|| network.stream(builder, &name, 1, 2));
         }
         services
     }

@@ -105,7 +105,7 @@ def tiled_product(size: int, tile: int, lanes: int) -> Any:
     for array, axis in [(s.rows, 2), (s.columns, 1), (s.columns, 2), (s.sums, 2)]:
         s.partition(array, allo.Partition.Cyclic, dim=axis, factor=lanes)
     s.pipeline("x")
-    s.dataflow("place")
+    s.dataflow(s.get_loops()["S_place_0"]["place"])
     return s
 
 
@@ -136,7 +136,7 @@ def atax(rows: int, columns: int) -> Any:
     s.partition(s.products)
     s.unroll("j", 16)
     s.unroll("k", 16)
-    s.dataflow("i")
+    s.dataflow(s.get_loops()["S_i_1"]["i"])
     return s
 
 

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 import alluvion as allo
-from alluvion.ir.types import float32, int8, int16, int32, uint8, uint16
+import alluvion.dataflow as df
+from alluvion.ir.types import Stream, float32, int8, int16, int32, uint8, uint16
 
 WEIGHTS = np.outer([1, 4, 6, 4, 1], [1, 4, 6, 4, 1]).astype(np.uint8)
 
@@ -110,33 +111,53 @@ def tiled_product(size: int, tile: int, lanes: int) -> Any:
 
 
 def atax(rows: int, columns: int) -> Any:
-    """It reads each row once, sixteen elements at a time, while it uses the row before."""
+    """It reads each row once, sixteen elements at a time, and a stream holds it until its sum is known."""
     steps = -(-columns // 16)
 
-    def kernel(a: float32[rows, columns], x: float32[columns], y: float32[columns]) -> None:
-        near: float32[steps * 16] = 0
-        sums: float32[steps * 16] = 0
-        for n in range(columns):
-            near[n] = x[n]
-        for i in range(rows):
-            row: float32[steps * 16]
-            products: float32[steps * 16]
-            for j in range(columns):
-                row[j] = a[i, j]
-                products[j] = a[i, j] * near[j]
-            total: float32 = products[:columns].sum()
-            for k in range(columns):
-                sums[k] += row[k] * total
-        for m in range(columns):
-            y[m] = sums[m]
+    @df.region()
+    def top(a: float32[rows, columns], x: float32[columns], y: float32[columns]) -> None:
+        pieces: Stream[float32[16], 256]
+        parts: Stream[float32, 32]
+        totals: Stream[float32, 2]
 
-    s = allo.customize(kernel)
-    for array in (s.near, s.sums, s.row):
-        s.partition(array, allo.Partition.Cyclic, dim=1, factor=16)
-    s.partition(s.products)
-    s.unroll("j", 16)
-    s.unroll("k", 16)
-    s.dataflow(s.get_loops()["S_i_1"]["i"])
+        @df.kernel()
+        def multiply() -> None:
+            near: float32[steps, 16] = 0
+            for n in range(columns):
+                near[n // 16, n % 16] = x[n]
+            for i, step in allo.grid(rows, steps):
+                piece: float32[16] = 0
+                for lane in range(16):
+                    if step * 16 + lane < columns:
+                        piece[lane] = a[i, step * 16 + lane]
+                pieces.put(piece)
+                parts.put((piece * near[step]).sum())
+
+        @df.kernel()
+        def add_up() -> None:
+            for _row in range(rows):
+                total: float32 = 0
+                for _step in range(steps):
+                    total += parts.get()
+                totals.put(total)
+
+        @df.kernel()
+        def accumulate() -> None:
+            sums: float32[steps, 16] = 0
+            total: float32 = 0
+            for _, step in allo.grid(rows, steps):
+                if step == 0:
+                    total = totals.get()
+                sums[step] += pieces.get() * total
+            for n in range(columns):
+                y[n] = sums[n // 16, n % 16]
+
+    s = df.customize(top)
+    s.partition("multiply_0:near", allo.Partition.Complete, dim=2)
+    s.partition("accumulate_0:sums", allo.Partition.Complete, dim=2)
+    s.pipeline("multiply_0:step")
+    s.pipeline("add_up_0:_row")
+    s.pipeline("accumulate_0:step")
     return s
 
 

@@ -36,7 +36,7 @@ def goals() -> Iterator[Case]:
     frames = [numbers(1080, 1920, dtype=np.uint8), np.zeros((1076, 1916), np.uint8)]
     yield "1080p blur", external.blur(1080, 1920), frames, 1080 * 1920, 1.05, {}
     yield "gather", external.gather, [numbers(LENGTH) for _ in range(3)], LENGTH, 1.5, {}
-    for degree in (5, 16):
+    for degree in (5, 8, 16):
         starts, columns = external.graph(10**6 // degree, degree)
         arguments = [starts, columns, columns, *numbers(2, len(starts) - 1)]
         yield f"sparse product, {degree} a row", external.sparse, arguments, len(columns), 2, {}
@@ -57,7 +57,7 @@ def goals() -> Iterator[Case]:
         {},
     )
     arguments = [numbers(390, 410, dtype=np.float32), *numbers(2, 410, dtype=np.float32)]
-    yield "atax", external.atax(390, 410), arguments, 1, 21_000, {"bus_width": 512}
+    yield "atax", external.atax(390, 410), arguments, 1, 21_000, {"part": "xcup", "frequency": 300}
 
 
 def others() -> Iterator[Case]:

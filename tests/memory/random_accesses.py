@@ -157,12 +157,20 @@ class AccessWriter:
         n = self.counter()
         return f"kept = count - 1\nfor {n} in range(20):\n    kept = I[kept]\n    total += X[kept]"
 
+    def short_loop(self):
+        """It is pipelined whole, with a store before a load whose address is slow."""
+        n = self.counter(False)
+        return (
+            f"for {n} in range(8):\n    Y[{n}] = count\n"
+            f"    total += Y[({n} + 1) * (count & 1) % 11]"
+        )
+
     def lone(self):
         return f"Y[count - 2] = X[3] + total\ntotal += Y[count - {self.pick.choice([2, 3])}]"
 
     def body(self, count):
         makers = [self.vector_loop] * 5 + [self.matrix_nest] * 3 + [self.ragged_nest] * 2
-        makers += [self.window, self.compaction, self.chase, self.lone]
+        makers += [self.window, self.compaction, self.chase, self.lone, self.short_loop]
         makers += [self.worklist] * (not self.is_region)
         parts = [self.pick.choice(makers)() for _ in range(count)]
         if self.pick.random() < 0.2:

@@ -111,7 +111,7 @@ def test_scattered_updates_see_each_other(bins):
 def test_a_search_fetches_each_frontier_ahead():
     arguments, edges = external.search_arguments(3000, 8)
     module = run(external.search, *arguments)
-    assert ways(module)["level"] >= {"log"} and module.cycles < 6 * edges
+    assert ways(module)["level"] >= {"log"} and module.cycles < 4 * edges
 
 
 def test_a_chase_waits_for_memory_and_the_report_says_so():
@@ -166,6 +166,14 @@ def test_overlapped_stages_hand_over_an_array_in_memory():
     arrays = [each.reshape(16, 64) for each in vectors(3, 1024)]
     for way in ("stream", "cache"):
         run(s, *arrays, arrays={"middle": way}, memory={"write_latency": 300})
+
+
+def test_tiles_load_and_leave_while_others_are_multiplied():
+    a, b = (draw(seed, -128, 128, (32, 32), np.int8) for seed in range(2))
+    s, arrays = external.tiled_product(32, 16, 2), dict.fromkeys("abc", "stream")
+    module = run(s, a, b, np.zeros((32, 32), np.int32), arrays=arrays)
+    assert "`sums` is a double buffer" in module.loop_report()
+    assert module.cycles < 1.15 * 32**3 / 4 + 2 * ENDS
 
 
 def test_state_depths_and_deadlocks():

@@ -17,7 +17,7 @@ pub const LANES: Key<i64> = Key::internal("rtl.lanes");
 pub const WRONG_GUESS: Key<()> = Key::internal("rtl.wrong_guess");
 /// On a pipelined loop: what was done about its hazards, for people to read. Each line is one remedy.
 pub const REMEDIES: Key<String> = Key::internal("rtl.remedies");
-/// On a stream call that starts loads from external memory: in a pipeline, no trip makes a call before the one ahead
+/// On a stream call for external memory: in a pipeline, no trip makes a call before the one ahead
 /// has got all its items.
 pub const AWAITS_LOADS: Key<()> = Key::internal("rtl.awaits_loads");
 /// On a call: see [`first_banks`].

@@ -153,7 +153,9 @@ impl Server<'_> {
                 .map(|command| builder.compare_with(Predicate::Equal, fields.command, command as i64));
             builder.break_if(stops);
             // A line that was dropped may still have stores on their way.
-            self.writer.iter().for_each(|writer| writer.fence(builder));
+            for writer in self.writer.iter() {
+                writer.fence(builder);
+            }
             builder.if_then(loads, |builder| self.fill(builder, &fields));
             builder.if_then(flushes, |builder| {
                 builder.put(self.cache.replies, &[]);
@@ -161,7 +163,9 @@ impl Server<'_> {
                 builder.fill(self.tags, invalid);
             });
         });
-        self.writer.iter().for_each(|writer| writer.stop(builder));
+        for writer in self.writer.iter() {
+            writer.stop(builder);
+        }
         self.ends.stop(builder);
     }
 

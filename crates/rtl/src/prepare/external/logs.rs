@@ -1,9 +1,9 @@
 //! Lets loads be fetched ahead although stores on the way may change them, as in `count[key[i]] += 1`.
 //!
 //! The kernel keeps its latest stores in a direct-mapped *log* on the chip, and a load that finds its element there
-//! takes that value. The loads come in *rounds*. At the start of each, the kernel waits until memory has all its
-//! stores, and then permits the stage to ask for the round after it. So only the stores of this round and the last can
-//! be missing from what arrives. Where one of those has been pushed out of the log, the load is made again.
+//! takes that value. The loads come in *rounds*. Once memory has all the stores from before a round, the stage is
+//! permitted to ask for the round after it. So only the stores of this round and the last can be missing from what
+//! arrives. Where one of those has been pushed out of the log, the load is made again.
 
 use alluvion_ir::{Affine, ArrayType, Binary, Builder, Kind, Predicate, Scalar, Value};
 
@@ -145,12 +145,10 @@ impl Log {
         let round = builder.binary(Binary::Add, round, step);
         builder.write(self.round, round);
         let Entry { slot, is_own, is_recent, has_lost, .. } = self.entry(builder, start);
-        let [is_doubtful, needs_fence] = builder.formula(|formula| {
-            let is_doubtful = formula.term(is_recent) & formula.term(has_lost) & !formula.term(is_own);
-            [is_doubtful, is_doubtful | formula.term(begins)].map(|term| term.value)
+        let is_doubtful = builder.formula(|formula| {
+            (formula.term(is_recent) & formula.term(has_lost) & !formula.term(is_own)).value
         });
-        builder.if_then(needs_fence, |builder| writer.fence(builder));
-        builder.if_then(begins, |builder| builder.put(pace.permits, &[]));
+        writer.settle(builder, is_doubtful, Some((pace.permits, begins)));
         let (present, known) =
             (builder.variable(builder.scalar(slot), None), builder.select(is_own, slot, fetched));
         builder.write(present, known);

@@ -17,6 +17,7 @@ mod caches;
 mod code;
 mod conflicts;
 mod copies;
+mod couriers;
 mod groups;
 mod loads;
 mod logs;

@@ -154,7 +154,9 @@ impl<'tree> KernelPlan<'tree> {
                     users.push(stage);
                 }
             }
-            chain.users.values_mut().for_each(|users| users.push(kernel));
+            for users in chain.users.values_mut() {
+                users.push(kernel);
+            }
         }
         chains
     }

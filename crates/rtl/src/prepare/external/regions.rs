@@ -3,8 +3,9 @@
 use std::mem;
 
 use alluvion_dataflow::{absorb_regions, is_region, process_name, redirect_call};
+use alluvion_ir::storage::items_in_memory;
 use alluvion_ir::{Block, Builder, Function, Key, Kind, Module, Operation, Span, Value, walk, walk_mut};
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use rustc_hash::FxHashMap;
 
 use super::network::{Externals, Generated};
@@ -42,7 +43,9 @@ pub fn absorb_plain_regions(module: &mut Module) {
 pub fn find_holders(module: &mut Module, externals: Externals) -> Holders {
     let (mut holders, mut next) = (Holders::from([(module.top().name.clone(), externals)]), 0);
     let mut calls = FxHashMap::default();
-    module.functions.values().for_each(|function| count_calls(function, &mut calls));
+    for function in module.functions.values() {
+        count_calls(function, &mut calls);
+    }
     while let Some((name, own)) = holders.get_index(next).map(|(name, own)| (name.clone(), own.clone())) {
         let mut function = module.functions[&name].clone();
         walk_mut(&mut function.body, &mut |call| {
@@ -115,10 +118,13 @@ impl Served {
         declarations.extend(body.extract_if(.., is_state));
         let Function { parameters, span, .. } = module.functions[name].clone();
         let mut calls = vec![module.outline(&format!("{name}_kernel"), &builder.values, body, &[], &span)];
+        keep_item_memories(module, name, &mut calls[0]);
         for Generated { name: role, body, span, client } in kernels {
             let mut call = module.outline(&format!("{name}_{role}"), &builder.values, body, &[], &span);
             call.attributes.set(AGENT, ());
-            client.into_iter().for_each(|client| call.attributes.set(Key::MEMORY_CLIENT, client as i64));
+            if let Some(client) = client {
+                call.attributes.set(Key::MEMORY_CLIENT, client as i64);
+            }
             calls.push(call);
         }
         let own = process_name(&calls[0]).to_owned();
@@ -152,6 +158,22 @@ impl Served {
         put_clients_last(caller);
         module.functions.shift_remove(name);
         module.rename_functions(&[(own, name.to_owned())].into_iter().collect());
+    }
+}
+
+/// The memory of a stream's large items is the parameter after that stream. No operation names it, so outlining
+/// leaves it out.
+fn keep_item_memories(module: &mut Module, original: &str, call: &mut Operation) {
+    let original = &module.functions[original];
+    let memories = IndexSet::<_>::from_iter(items_in_memory(original).into_iter().map(|(_, memory)| memory));
+    let pairs = original.parameters.windows(2).filter(|pair| memories.contains(&pair[1]));
+    let pairs = Vec::from_iter(pairs.map(|pair| (pair[0], pair[1], original.values[pair[1]].clone())));
+    let Kind::Call { callee, arguments } = &mut call.kind else { unreachable!("a call") };
+    let callee = &mut module.functions[callee.as_str()];
+    for (stream, memory, data) in pairs {
+        let position = arguments.iter().position(|each| *each == stream).expect("the kernel uses it") + 1;
+        arguments.insert(position, memory);
+        callee.parameters.insert(position, callee.values.add_like(data));
     }
 }
 

@@ -70,7 +70,9 @@ impl<'pass, 'bus> Rewriter<'pass, 'bus> {
     ) -> Self {
         let (mut runs, mut sent_after) = <(FxHashMap<_, Vec<_>>, FxHashMap<_, Vec<_>>)>::default();
         for (group, fetch) in &plan.scopes.fetches {
-            fetch.run.iter().for_each(|run| runs.entry(run.outermost()).or_default().push(*group));
+            for run in fetch.run.iter() {
+                runs.entry(run.outermost()).or_default().push(*group);
+            }
         }
         for (number, group) in plan.groups().iter().enumerate() {
             if group.writes && group.members.len() > 1 && !plan.is_cached(group) {
@@ -102,16 +104,24 @@ impl<'pass, 'bus> Rewriter<'pass, 'bus> {
         for statement in &statements[..statements.len() - 1] {
             self.statement(builder, *statement);
         }
-        self.services.writers.iter().for_each(|writer| writer.stop(builder));
-        self.services.logs.values().for_each(|log| log.reader.stop(builder));
-        self.services.caches.values().for_each(|cache| cache.stop(builder));
+        for writer in self.services.writers.iter() {
+            writer.stop(builder);
+        }
+        for log in self.services.logs.values() {
+            log.reader.stop(builder);
+        }
+        for cache in self.services.caches.values() {
+            cache.stop(builder);
+        }
         for (id, (commands, errands)) in self.stages {
             builder.put(commands, &[]);
             builder.span = self.plan.tree().operation(errands[0].scope).span.first_line();
             let readers = self.services.readers.iter().filter(|(asker, _)| *asker == id);
             self.network.kernel(builder, "addresses".into(), None, |builder| {
                 builder.forever(|builder| serve_command(builder, commands, errands));
-                readers.for_each(|(_, reader)| reader.stop(builder));
+                for (_, reader) in readers {
+                    reader.stop(builder);
+                }
             });
         }
     }
@@ -228,10 +238,8 @@ impl<'pass, 'bus> Rewriter<'pass, 'bus> {
         let (load, begins) =
             (self.plan.load(group), self.count(builder, log, group, |each| self.pickers[each].position));
         let fetched = load.pick(builder, self.reader(group), self.pickers[&group]);
-        let is_own = |other: &Group| other.writes && self.plan.place(other) == self.plan.place(load.group);
-        let store = self.plan.groups().iter().position(is_own).expect("a store is why it is checked");
         let (writer, array) = (
-            &self.services.writers[self.services.served_by[&store]],
+            &self.services.writers[self.services.logged_writer(self.plan, load.group)],
             self.network.array_number(builder, load.group.array),
         );
         log.correct(
@@ -417,7 +425,9 @@ impl<'pass, 'bus> Rewriter<'pass, 'bus> {
             self.items.insert(group, self.pick_checked(builder, log, group));
         } else if self.picks(group, author) {
             let item = load.pick(builder, self.reader(group), self.pickers[&group]);
-            users[1..].iter().for_each(|user| builder.put(self.services.forwards[&(group, *user)], &[item]));
+            for user in users[1..].iter() {
+                builder.put(self.services.forwards[&(group, *user)], &[item]);
+            }
             self.items.insert(group, item);
         } else if let Some(stage) = self.stage_for(group, author).filter(|stage| users.contains(stage)) {
             self.items.insert(group, builder.get(self.services.forwards[&(group, stage)]));
@@ -466,6 +476,16 @@ impl<'pass, 'bus> Rewriter<'pass, 'bus> {
             data,
             enables,
         );
+        // A log cannot correct a load that a later trip's store has overtaken.
+        let (plan, place) = (self.plan, self.plan.place(group));
+        let is_passed = plan.scopes.fetches.iter().any(|(loads, fetch)| {
+            let loads = &plan.groups()[*loads];
+            fetch.is_checked && plan.place(loads) == place && loads.leader() > group.leader()
+        });
+        if is_passed {
+            let put = builder.block.iter_mut().rfind(|each| matches!(each.kind, Kind::Stream { .. }));
+            put.expect("the store is a put").attributes.set(AWAITS_LOADS, ());
+        }
     }
 }
 

@@ -8,6 +8,7 @@ use petgraph::unionfind::UnionFind;
 use rustc_hash::FxHashMap;
 
 use super::caches::Cache;
+use super::groups::Group;
 use super::logs::Log;
 use super::memory::piece_bytes;
 use super::network::{DEEPEST, Network};
@@ -63,15 +64,30 @@ impl Services {
             builder.span = plan.tree().operation(*statement).span.first_line();
             services.logs.entry(*array).or_insert_with(|| network.log(builder, *array, cache_bytes));
         }
-        for (group, fetch) in plan.scopes.fetches.iter().filter(|(_, fetch)| fetch.is_checked) {
-            let array = plan.groups()[*group].array;
-            let name = format!("{}_permits", builder.values.name(array));
-            services
-                .permits
-                .entry((array, fetch.scope))
-                .or_insert_with(|| network.stream(builder, &name, 1, 2));
-        }
+        services.add_permits(builder, network, plan);
         services
+    }
+
+    /// The position in `writers` of the one whose stores a group of loads is checked against.
+    pub fn logged_writer(&self, plan: &KernelPlan, loads: &Group) -> usize {
+        let is_own = |other: &Group| other.writes && plan.place(other) == plan.place(loads);
+        self.served_by[&plan.groups().iter().position(is_own).expect("a store is why it is checked")]
+    }
+
+    fn add_permits(&mut self, builder: &mut Builder, network: &mut Network, plan: &KernelPlan) {
+        let mut by_writer = IndexMap::<usize, Vec<Value>>::new();
+        for (group, fetch) in plan.scopes.fetches.iter().filter(|(_, fetch)| fetch.is_checked) {
+            let (group, writer) = (&plan.groups()[*group], self.logged_writer(plan, &plan.groups()[*group]));
+            self.permits.entry((group.array, fetch.scope)).or_insert_with(|| {
+                let name = format!("{}_permits", builder.values.name(group.array));
+                let permits = network.stream(builder, &name, 1, 2);
+                by_writer.entry(writer).or_default().push(permits);
+                permits
+            });
+        }
+        for (writer, permits) in by_writer {
+            network.add_courier(builder, &mut self.writers[writer], permits);
+        }
     }
 
     fn add_readers(
@@ -177,9 +193,8 @@ fn store_classes(plan: &KernelPlan, stores: &[usize]) -> Vec<Vec<usize>> {
         }
     }
     let mut members = IndexMap::<usize, Vec<usize>>::new();
-    stores
-        .iter()
-        .enumerate()
-        .for_each(|(position, group)| members.entry(classes.find(position)).or_default().push(*group));
+    for (position, group) in stores.iter().enumerate() {
+        members.entry(classes.find(position)).or_default().push(*group);
+    }
     members.into_values().collect()
 }

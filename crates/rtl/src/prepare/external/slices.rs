@@ -79,7 +79,9 @@ impl Slice {
         match run {
             Some(run) => {
                 self.need_place(tree, run.outermost());
-                run.inputs(tree, group).into_iter().for_each(|value| self.need_value(tree, value));
+                for value in run.inputs(tree, group) {
+                    self.need_value(tree, value);
+                }
                 self.close(accesses);
             }
             None => self.add_address(accesses, group),
@@ -139,7 +141,9 @@ impl Slice {
                 _ => operation.is_pure(),
             };
             if is_copyable {
-                operation.operands().into_iter().for_each(|operand| self.need_value(tree, operand));
+                for operand in operation.operands() {
+                    self.need_value(tree, operand);
+                }
             } else {
                 self.obstacle.get_or_insert(node);
             }

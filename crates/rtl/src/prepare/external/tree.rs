@@ -34,7 +34,9 @@ impl<'function> Tree<'function> {
         let (nodes, definitions, stores, jumps) = Default::default();
         let (guards, ranges) = (Guards::new(function), Ranges::new(function));
         let mut tree = Self { nodes, values: &function.values, guards, ranges, definitions, stores, jumps };
-        function.body.iter().for_each(|operation| tree.add(operation, None));
+        for operation in function.body.iter() {
+            tree.add(operation, None);
+        }
         tree
     }
 
@@ -53,7 +55,9 @@ impl<'function> Tree<'function> {
             _ => {}
         }
         for (which, block) in operation.blocks().enumerate() {
-            block.iter().for_each(|inner| self.add(inner, Some((number, which))));
+            for inner in block.iter() {
+                self.add(inner, Some((number, which)));
+            }
         }
         self.nodes[number].end = self.nodes.len();
     }

@@ -24,6 +24,7 @@ use super::tree::Tree;
 
 /// A narrower tail could wrap round while its subscript is still in range.
 const LEAST_BITS: u32 = 32;
+const LONGEST_ROUND: u32 = 1 << 24;
 
 struct Worklist {
     head: Value,
@@ -163,10 +164,15 @@ pub fn run_in_rounds(function: &mut Function, externals: &Externals) {
 impl Worklist {
     fn round(&self, builder: &mut Builder, mut trip: Vec<Operation>, externals: &Externals) {
         let name = builder.values.name(self.head).to_owned();
-        let [first, end] = [self.head, self.tail].map(|variable| {
+        let [first, tail] = [self.head, self.tail].map(|variable| {
             let value = builder.read(variable);
             builder.index(value)
         });
+        // Any part of the entries makes a round, and a narrow count lets its rows be joined.
+        let waiting = builder.low_bits(tail - first.clone(), 64);
+        let count = builder.binary_with(Binary::Minimum, waiting, LONGEST_ROUND);
+        let count = builder.index(count);
+        let end = first.clone() + count.clone();
         // The condition always holds. It shows the dependence analysis that the round never reads the element.
         walk_blocks_mut(&mut trip, &mut |block| {
             *block = builder.nested(|builder| {
@@ -187,14 +193,16 @@ impl Worklist {
                 }
             })
         });
-        builder.for_range(Some(&name), first, end, |builder, entry| {
+        builder.for_range(Some(&name), 0.into(), count, |builder, number| {
+            let entry = first + Affine::from(number);
             walk_mut(&mut trip, &mut |operation| {
                 if let Some(index) = element_mut(operation).and_then(|(_, indices)| indices.first_mut())
                     && let Some(offset) = self.visited.get(index)
                 {
-                    *index = Affine::from(entry) + *offset;
+                    *index = entry.clone() + *offset;
                 }
             });
+            let entry = builder.apply(entry);
             builder.write(self.head, entry);
             builder.block.extend(trip);
         });

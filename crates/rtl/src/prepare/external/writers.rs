@@ -4,6 +4,7 @@
 use alluvion_ir::{Affine, ArrayType, Binary, Builder, Predicate, Scalar, Value};
 
 use super::code::Code;
+use super::couriers::{Courier, Permit};
 use super::network::{ClientEnds, Network, SHORT_QUEUE};
 use crate::bus::{LENGTH_BITS, Link};
 
@@ -31,7 +32,9 @@ pub struct Writer {
     stores: Value,
     answers: Value,
     /// A variable of the kernel that stores: whether it has, since the last fence.
-    pub is_dirty: Value,
+    is_dirty: Value,
+    /// For a writer whose stores are logged.
+    courier: Option<Courier>,
     pub supply: Supply,
     pub burst: usize,
     word_bytes: i64,
@@ -48,12 +51,24 @@ impl Network<'_> {
         let answers = self.link(builder, &format!("{name}_answers"), 1, 1, Link::Answers(ends.number));
         self.add_memory(builder, &ends, &supply.arrays, Some(answers));
         let (is_dirty, word_bytes) = (builder.variable(Scalar::BOOL, Some("is_dirty")), self.word_bytes());
-        let mut writer =
-            Writer { ends, stores: answers, answers, is_dirty, supply: supply.clone(), burst, word_bytes };
+        let mut writer = Writer {
+            ends,
+            stores: answers,
+            answers,
+            is_dirty,
+            courier: None,
+            supply: supply.clone(),
+            burst,
+            word_bytes,
+        };
         writer.stores =
             self.stream(builder, &format!("{name}_stores"), writer.widths().iter().sum(), SHORT_QUEUE);
         self.kernel(builder, format!("{name}_bursts"), None, |builder| writer.gather(builder));
         writer
+    }
+
+    pub fn add_courier(&mut self, builder: &mut Builder, writer: &mut Writer, permits: Vec<Value>) {
+        writer.courier = Some(self.courier(builder, writer.answers, permits));
     }
 }
 
@@ -101,6 +116,10 @@ impl Writer {
 
     /// Waits until memory has all that was stored.
     pub fn fence(&self, builder: &mut Builder) {
+        if self.courier.is_some() {
+            let waits = builder.unsigned(1, 1);
+            return self.settle(builder, waits, None);
+        }
         let is_dirty = builder.read(self.is_dirty);
         builder.if_then(is_dirty, |builder| {
             self.command(builder, 1);
@@ -109,8 +128,17 @@ impl Writer {
         });
     }
 
+    /// See [`Courier::settle`].
+    pub fn settle(&self, builder: &mut Builder, waits: Value, permit: Option<Permit>) {
+        let courier = self.courier.as_ref().expect("its stores are logged");
+        courier.settle(builder, self.is_dirty, waits, permit, |builder| self.command(builder, 1));
+    }
+
     pub fn stop(&self, builder: &mut Builder) {
         self.fence(builder);
+        if let Some(courier) = &self.courier {
+            courier.stop(builder);
+        }
         self.command(builder, 2);
     }
 

@@ -111,7 +111,7 @@ def tiled_product(size: int, tile: int, lanes: int) -> Any:
 
 
 def atax(rows: int, columns: int) -> Any:
-    """It reads each row once, sixteen elements at a time, and a stream holds it until its sum is known."""
+    """It reads each row once, and a stream holds the row until its sum is known."""
     steps = -(-columns // 16)
 
     @df.region()

@@ -317,3 +317,25 @@ def test_trips_start_before_either_of_two_breaks_is_decided(position):
     A = np.arange(40, dtype=np.int32) + 11
     A[position] = -10
     assert run(sum_until, A).cycles < min(position, 30) + 12
+
+
+def test_no_load_on_a_guess_meets_another_kernels_store():
+    @df.region()
+    def top(items: int32[16], out: int32[1]):
+        @df.kernel()
+        def scan():
+            count: int32 = 0
+            for n in range(16):
+                if items[n] * items[n] * items[n] == 8:
+                    break
+                count += 1
+            out[0] = count
+
+        @df.kernel()
+        def overwrite():
+            for j in range(40):
+                items[4 + (j & 1)] = j
+
+    items, out = np.int32([1, 1, 1, 2] + [0] * 12), np.zeros(1, np.int32)
+    df.build(top, target="verilog", simulator="icarus")(items, out)
+    assert out == [3] and items[4:6].tolist() == [38, 39]

@@ -28,6 +28,8 @@ pub struct Placement {
     /// says where. Subscripts include it, so the IR still runs; hardware takes it for zero and is wired to those
     /// banks.
     pub origins: Vec<Option<usize>>,
+    /// Whether another kernel may write a bank while this function reads it.
+    pub is_contended: bool,
 }
 
 pub type Placements = FxHashMap<Value, Placement>;
@@ -35,7 +37,12 @@ pub type Placements = FxHashMap<Value, Placement>;
 impl Placement {
     /// The whole array, in memories of the compiler's choice.
     pub fn new(layout: BankLayout) -> Self {
-        Self { origins: vec![None; layout.shape.len()], layout, memory: Memory::default() }
+        Self {
+            origins: vec![None; layout.shape.len()],
+            layout,
+            memory: Memory::default(),
+            is_contended: false,
+        }
     }
 
     /// The directive that records it.
@@ -90,6 +97,9 @@ impl fmt::Display for Placement {
             if let Some(position) = self.origins[axis] {
                 write!(formatter, " from %arg{position}")?;
             }
+        }
+        if self.is_contended {
+            write!(formatter, "; contended")?;
         }
         if self.memory != Memory::default() {
             write!(formatter, "; {:?}", self.memory)?;

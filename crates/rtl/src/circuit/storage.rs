@@ -35,6 +35,8 @@ pub struct Storage {
     pub memory: Memory,
     /// The most that each bank can offer, unless it is a register.
     pub ports: BankPorts,
+    /// Whether another kernel may write it meanwhile. A load on a guess could then meet that store.
+    pub is_contended: bool,
     /// How many copies of each bank a loop may read from. Only a constant table has more than one.
     pub max_copies: usize,
     /// For an array of open size, the storage that holds its first extent.

@@ -198,6 +198,9 @@ fn restore(step: &mut StepLogic, write: NodeId, register: BankId, exit: NodeId) 
 /// Whether a guessed load might meet a store at the port. The distances between them hold only for subscripts
 /// that are in range.
 fn may_collide(plain: &StepLogic, circuit: &Circuit, load: NodeId, bank: BankId) -> bool {
+    if circuit.storages[bank.storage].is_contended {
+        return true;
+    }
     let (graph, layout) = (&plain.graph, &circuit.storages[bank.storage].layout);
     let address = &graph[graph[load].operands[1]].range;
     // With one axis and one bank, a subscript that the port shows in full is in range or is not loaded.

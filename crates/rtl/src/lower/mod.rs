@@ -173,7 +173,7 @@ impl<'function> Lowering<'function> {
     }
 
     fn add_storage(&mut self, name: &str, range: Interval, placement: Placement, home: Home) -> StorageId {
-        let Placement { layout, memory, .. } = placement;
+        let Placement { layout, memory, is_contended, .. } = placement;
         let length = layout.is_dynamic().then(|| {
             self.register(&format!("{name}_length"), Interval::of(Scalar::unsigned(32)), Home::Outside)
                 .storage
@@ -189,6 +189,7 @@ impl<'function> Lowering<'function> {
             home,
             length,
             ports,
+            is_contended,
             max_copies: 1,
             buffers: None,
         })

@@ -8,7 +8,7 @@
 use alluvion_dataflow::{is_region, launches};
 use alluvion_ir::analysis::Ranges;
 use alluvion_ir::storage::{BankLayout, Partition, Placement, Placements, Split, items_in_memory};
-use alluvion_ir::{ArrayType, DirectiveKind, Function, Kind, Module, Value, walk};
+use alluvion_ir::{ArrayType, DirectiveKind, Function, Key, Kind, Module, Operation, Value, contains, walk};
 use alluvion_transform::links::{Links, Member, Through};
 use indexmap::IndexMap;
 use num_traits::ToPrimitive;
@@ -184,7 +184,61 @@ pub fn choose_layouts(module: &Module) -> ModulePlacements {
             layouts.entry(function.name.clone()).or_default().entry(item).or_insert(whole);
         }
     }
+    for region in module.functions.values().filter(|function| is_region(function)) {
+        mark_contention(module, region, &links, &mut layouts);
+    }
     layouts
+}
+
+/// Marks the arrays of which one kernel writes a bank while another, which may load on a guess, reads it.
+fn mark_contention(module: &Module, region: &Function, links: &Links, layouts: &mut ModulePlacements) {
+    let decides =
+        |each: &Operation| matches!(each.kind, Kind::If { .. } | Kind::While { .. } | Kind::Call { .. });
+    // By the array: each kernel's ranges, and whether it may load on a guess.
+    let mut users = IndexMap::<Value, Vec<_>>::new();
+    // A port's clients only stand for external memory.
+    for (_, callee, arguments) in
+        launches(region).filter(|(call, ..)| !call.attributes.has(Key::MEMORY_CLIENT))
+    {
+        let callee = &module.functions[callee];
+        let (mut used, may_guess) = (used_ranges(callee), contains(&callee.body, decides));
+        for (argument, parameter) in arguments.iter().zip(&callee.parameters) {
+            let loads = |each: &Operation| match &each.kind {
+                Kind::Load { array, .. } => array == parameter,
+                Kind::Call { arguments, .. } => arguments.contains(parameter),
+                _ => false,
+            };
+            if let Some(ranges) = used.remove(parameter) {
+                users
+                    .entry(*argument)
+                    .or_default()
+                    .push((ranges, may_guess && contains(&callee.body, loads)));
+            }
+        }
+    }
+    for (array, users) in users {
+        let whole = Placement::new(BankLayout::whole(&region.values.array(array).shape));
+        let known = layouts.get(&region.name).and_then(|own| own.get(&array));
+        let splits = &known.unwrap_or(&whole).layout.splits;
+        let shares_bank = |one: &[UsedRange], other: &[UsedRange]| {
+            (0..one.len()).all(|axis| !one[axis].is_apart_from(&other[axis], splits[axis]))
+        };
+        let mut writers =
+            users.iter().enumerate().filter(|(_, (own, _))| own.iter().any(|range| range.writes));
+        let readers = Vec::from_iter(users.iter().enumerate().filter(|(_, (_, guesses))| *guesses));
+        if !writers.any(|(writer, (written, _))| {
+            readers.iter().any(|(reader, (read, _))| *reader != writer && shares_bank(written, read))
+        }) {
+            continue;
+        }
+        for member in links.class(&region.name, &[array]) {
+            if let Member::Value(function, array) = member {
+                let whole =
+                    Placement::new(BankLayout::whole(&module.functions[&function].values.array(array).shape));
+                layouts.entry(function).or_default().entry(array).or_insert(whole).is_contended = true;
+            }
+        }
+    }
 }
 
 /// For each array that a region passes to its kernels, the ranges that each of them uses.

@@ -114,6 +114,13 @@ def test_a_search_fetches_each_frontier_ahead():
     assert ways(module)["level"] >= {"log"} and module.cycles < 4 * edges
 
 
+def test_short_rows_follow_each_other_with_no_gap():
+    starts, columns = external.graph(1500, 5)
+    values, x, y = draw(0, -9, 9, len(columns), np.int32), *vectors(2, 1500)
+    module = run(external.sparse, starts, columns, values, x, y)
+    assert (np.diff(starts) == 0).any() and module.cycles < 2 * len(columns) + ENDS
+
+
 def test_a_chase_waits_for_memory_and_the_report_says_so():
     def chase(links: int32[...], steps: int32) -> int32:
         place: int32 = 0

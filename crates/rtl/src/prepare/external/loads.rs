@@ -55,6 +55,11 @@ impl Load<'_> {
         self.run.is_some() || self.words() > 1
     }
 
+    /// Whether the kernel that picks needs the bounds of its run.
+    pub fn is_primed(&self) -> bool {
+        self.run.is_some() && self.form() == Form::Sliding
+    }
+
     /// The words that it uses in a cycle, if it happens in each.
     pub fn rate(&self) -> f64 {
         let bytes = |run: &Run| if run.step > 0 { run.step } else { run.most_step.max(self.group.slot) };
@@ -119,7 +124,7 @@ impl Load<'_> {
 
     /// Before the run's loops: takes the words that its first trip has no time for.
     pub fn prime(&self, builder: &mut Builder, reader: &Reader, picker: Picker) {
-        let Some(run) = self.run.filter(|_| self.form() == Form::Sliding) else { return };
+        let Some(run) = self.run.filter(|_| self.is_primed()) else { return };
         let (has_trips, [start, _]) = run.ends(builder, self.tree, self.group);
         let [first, last] = self.ends(&start);
         let first = builder.apply(first);

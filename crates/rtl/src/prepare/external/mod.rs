@@ -29,6 +29,7 @@ mod reasons;
 mod regions;
 mod reuse;
 mod rewrite;
+mod rows;
 mod runs;
 mod scopes;
 mod services;

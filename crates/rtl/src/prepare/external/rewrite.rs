@@ -119,6 +119,9 @@ impl<'pass, 'bus> Rewriter<'pass, 'bus> {
             let readers = self.services.readers.iter().filter(|(asker, _)| *asker == id);
             self.network.kernel(builder, "addresses".into(), None, |builder| {
                 builder.forever(|builder| serve_command(builder, commands, errands));
+                for (_, feed) in self.services.feeds.iter().filter(|(giver, _)| *giver == id) {
+                    feed.stop(builder);
+                }
                 for (_, reader) in readers {
                     reader.stop(builder);
                 }
@@ -346,7 +349,18 @@ impl<'pass, 'bus> Rewriter<'pass, 'bus> {
                 self.chains[&scope].parts[stage - 1].slice.nodes.contains(&node)
             }
         };
+        let feed = self.services.feeds.iter().map(|(_, feed)| feed).find(|feed| {
+            (feed.rows.inner == node || feed.rows.bounds.contains(&node))
+                && self.stage_for(feed.rows.group, author) == Some(feed.user)
+        });
         match plan.accesses.group_of.get(&node) {
+            _ if let Some(feed) = feed => {
+                if let Some(counted) = operation.as_loop() {
+                    let body = self.block(builder, (node, 0), author);
+                    builder.span = operation.span.clone();
+                    feed.push_row(builder, counted.counter, body);
+                }
+            }
             Some(&group) if !plan.groups()[group].writes => {
                 self.load(builder, group, node, author, is_needed)
             }
@@ -385,11 +399,17 @@ impl<'pass, 'bus> Rewriter<'pass, 'bus> {
             self.hand_over(builder, node, |array| self.plan.accesses.shared.contains(&array));
         }
         for (which, block) in operation.blocks_mut().enumerate() {
-            let inner = tree.block(Some((node, which)));
-            *block = builder
-                .nested(|builder| inner.into_iter().for_each(|inner| self.operation(builder, inner, author)));
+            *block = self.block(builder, (node, which), author);
         }
         builder.push(operation);
+    }
+
+    fn block(&mut self, builder: &mut Builder, place: (usize, usize), author: Author) -> Block {
+        builder.nested(|builder| {
+            for inner in self.plan.tree().block(Some(place)) {
+                self.operation(builder, inner, author);
+            }
+        })
     }
 
     fn load(&mut self, builder: &mut Builder, number: usize, node: usize, author: Author, is_needed: bool) {
@@ -425,8 +445,11 @@ impl<'pass, 'bus> Rewriter<'pass, 'bus> {
             self.items.insert(group, self.pick_checked(builder, log, group));
         } else if self.picks(group, author) {
             let item = load.pick(builder, self.reader(group), self.pickers[&group]);
-            for user in users[1..].iter() {
-                builder.put(self.services.forwards[&(group, *user)], &[item]);
+            for stream in users.iter().filter_map(|user| self.services.forwards.get(&(group, *user))) {
+                builder.put(*stream, &[item]);
+            }
+            for (_, feed) in self.services.feeds.iter().filter(|(_, feed)| feed.rows.group == group) {
+                feed.send_row(builder, self.plan, item);
             }
             self.items.insert(group, item);
         } else if let Some(stage) = self.stage_for(group, author).filter(|stage| users.contains(stage)) {

@@ -14,6 +14,7 @@ use super::memory::piece_bytes;
 use super::network::{DEEPEST, Network};
 use super::plan::{Chain, KernelPlan};
 use super::readers::{Demand, Reader};
+use super::rows::{Feed, Rows};
 use super::writers::{Supply, Writer};
 
 /// Within one statement, an array with more kinds of stores that never meet has one writer for them all.
@@ -37,6 +38,8 @@ pub struct Services {
     pub served_by: FxHashMap<usize, usize>,
     /// By a group and a stage that is passed its value.
     pub forwards: FxHashMap<(usize, usize), Value>,
+    /// Each with the stage that passes it the bounds.
+    pub feeds: Vec<(StageId, Feed)>,
 }
 
 impl Services {
@@ -116,19 +119,42 @@ impl Services {
                 // A load that is its own scope has one request under way.
                 demand.rate = demand.rate.max(if scope == load.group.leader() { 0.0 } else { load.rate() });
                 demand.waits = demand.waits.max(users[0] - stage);
-                for user in &users[1..] {
-                    let name = format!("{}_values", builder.values.name(load.group.array));
-                    let depth = (network.latency() * (user - users[0])).next_power_of_two().min(DEEPEST);
-                    self.forwards.insert(
-                        (group, *user),
-                        network.stream(builder, &name, 8 * load.group.bytes as u32, depth),
-                    );
-                }
+                self.add_forwards(builder, network, plan, chain, (group, depth));
             }
         }
         for (((stage, ..), _), (demand, group)) in demands {
             builder.span = plan.tree().operation(plan.groups()[group].leader()).span.clone();
             self.readers.push((stage, network.reader(builder, &demand)));
+        }
+    }
+
+    /// `depth` is the number of loops around the group's scope.
+    fn add_forwards(
+        &mut self,
+        builder: &mut Builder,
+        network: &mut Network,
+        plan: &KernelPlan,
+        chain: &Chain,
+        (group, depth): (usize, usize),
+    ) {
+        let (own, users) = (&plan.groups()[group], &chain.users[&group]);
+        let rows = (users.len() > 1).then(|| Rows::find(plan, group)).flatten();
+        for &user in &users[1..] {
+            let needs_bounds = |rows: &Rows| {
+                chain.users.iter().any(|(other, pickers)| {
+                    let (fetch, load) = (&plan.scopes.fetches[other], plan.load(*other));
+                    load.run.is_some_and(|run| run.outermost() == rows.inner)
+                        && (fetch.stage == user || pickers[0] == user && load.is_primed())
+                })
+            };
+            let room = (network.latency() * (user - users[0])).next_power_of_two().min(DEEPEST);
+            if let Some(rows) = rows.clone().filter(|rows| !needs_bounds(rows)) {
+                self.feeds.push(((depth, users[0]), network.feed(builder, plan.tree(), rows, user, room)));
+            } else {
+                let name = format!("{}_values", builder.values.name(own.array));
+                self.forwards
+                    .insert((group, user), network.stream(builder, &name, 8 * own.bytes as u32, room));
+            }
         }
     }
 

@@ -31,8 +31,13 @@ const PIPELINE: &[Pass<Build>] = &[
     Pass::LOWER_RESULTS,
     Pass::INLINE,
     Pass::SIMPLIFY,
-    Pass::on_module("lower-math-to-words", "write out the math functions in words and floats", |module| {
-        lower::lower_math(module, Spelling::Floats, &|_| false)
+    Pass::new("lower-math-to-words", "write out the math functions in words and floats", |module, build| {
+        // On x86-64, fused multiply-adds come with AVX2. Without them each would be a call.
+        let lacks_fused = cfg!(target_arch = "x86_64") && build.target.machine.vector_bytes < 32;
+        lower::lower_math(module, if lacks_fused { Spelling::Integers } else { Spelling::Floats }, &|_| {
+            false
+        });
+        Ok(())
     }),
     Pass::LOWER_FIXED,
     Pass::on_module(

@@ -50,8 +50,11 @@ pub fn unrolled_counters(block: &[Operation]) -> FxHashMap<Value, u64> {
 /// Where the copies of a completely unrolled loop start, and how many cover every run of it.
 pub fn unrolled_extent(counted: &Loop, ranges: &Ranges) -> Option<(Affine, usize)> {
     let extent_from = |start: Affine| {
-        let lengths =
-            counted.upper.iter().map(|upper| ranges.of_affine(&(upper.clone() - start.clone())).high);
+        // The constants stay apart, because their difference may not fit an `index`.
+        let varying = |bound: &Affine| bound.clone() - bound.constant;
+        let lengths = counted.upper.iter().map(|upper| {
+            ranges.of_affine(&(varying(upper) - varying(&start))).high + upper.constant - start.constant
+        });
         let copies = (lengths.min()?.to_i32()?.max(0) as usize).div_ceil(counted.step as usize);
         Some((start, copies))
     };

@@ -75,9 +75,13 @@ impl Rows {
             plan.accesses.group_of.contains_key(&node)
                 || matches!(tree.operation(node).kind, Kind::Stream { .. })
         };
+        // A row that is sent must be run.
+        let mut jumps = tree.jumps.get(&place.0).into_iter().flatten();
+        let may_be_skipped = jumps.any(|jump| (members[0].0..inner).contains(jump));
         let attributes = &tree.operation(inner).attributes;
         let is_fit = tree.counted(inner)?.step == 1
             && uses_bounds(inner)
+            && !may_be_skipped
             && members.iter().all(|(member, _)| bounds.contains(member))
             && !(attributes.has(Key::PIPELINE)
                 || attributes.has(Key::UNROLL)

@@ -2,8 +2,9 @@
 //!
 //! `model` lists the instances and their *sites*, the places at which they may wait. What an instance does
 //! is a `script`: a list of *words*, each of which names a site and the cycles since the last. A static
-//! survey writes it or, where data decides it, the `instrument`ed program as it runs `live`. The `engine`
-//! gives each call its cycle, `sizing` has it do so again at other depths, and `diagnosis` does for a report.
+//! survey writes it, or with external memory a `rehearsal`. Where data decides it, the `instrument`ed program
+//! does as it runs `live`. The `engine` gives each call its cycle, `sizing` has it do so again at other depths,
+//! and `diagnosis` does for a report.
 
 mod diagnosis;
 mod engine;
@@ -13,6 +14,7 @@ mod live;
 mod model;
 mod profile;
 mod programs;
+mod rehearsal;
 mod runahead;
 mod script;
 mod simulator;

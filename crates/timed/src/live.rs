@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 
 use crate::engine::Engine;
 use crate::instrument::{AWAITS, CHILDREN_FINISHED, CHILDREN_START, REQUEST, SLEEPS, WORD, taps};
-use crate::script::{BurstRequest, Scripts};
+use crate::script::{BurstRequest, RequestStep, Scripts};
 
 /// A recording of more words is given up.
 const MAX_RECORDED: usize = 1 << 28;
@@ -156,12 +156,12 @@ impl Supervisor for Live<'_> {
                 _ = self.engine.advance(instance, &self.scripts);
             }
             REQUEST => {
-                let (requests, cursor) =
-                    (&mut self.scripts.requests[instance], &mut self.engine.ports.cursors[instance]);
+                let requests = &mut self.scripts.requests[instance];
+                let cursor = &mut self.engine.state.ports.cursors[instance].position;
                 if self.recorded.is_none() && 2 * *cursor > requests.len() {
                     requests.drain(..std::mem::take(cursor));
                 }
-                requests.push(BurstRequest::from_bits(values[2]));
+                requests.push(RequestStep::Burst(BurstRequest::from_bits(values[2])));
             }
             AWAITS => {
                 let ring = self.ring_of(instance, values[2] as usize);

@@ -89,7 +89,7 @@ impl Engine<'_> {
             .model
             .port_channels
             .iter()
-            .zip(&self.ports.channels)
+            .zip(&self.state.ports.channels)
             .filter(|(own, _)| !own.clients.is_empty());
         let ports = used.map(|(&PortChannel { port, writes, .. }, (timing, _))| PortProfile {
             name: self.model.bus.ports[port].name.clone(),

@@ -2,7 +2,7 @@
 //! between the start of its iteration and that of the word before, if nothing stalls.
 //!
 //! Native code writes such words as it runs. Where no data decides them they come from a survey
-//! instead, with loops: a `REPEAT`, a plain count, the body and an `END`.
+//! or a rehearsal, with loops: a `REPEAT`, a plain count, the body and an `END`.
 
 use alluvion_dataflow::{ScriptStep, script_of};
 use alluvion_ir::{BigInt, Operation, Value};
@@ -12,6 +12,7 @@ use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
 
 use crate::model::{END, FINISH, FunctionModel, REPEAT, TimingModel, site_of};
+use crate::rehearsal::{Rehearsal, rehearse};
 
 pub type Word = i64;
 
@@ -47,15 +48,31 @@ impl BurstRequest {
     }
 }
 
+/// A client's requests have loops, as words do.
+#[derive(Clone, Copy)]
+pub enum RequestStep {
+    Burst(BurstRequest),
+    Repeat(u64),
+    End,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Origin {
+    /// Every run of an instance follows its whole list. The other kinds have its runs in turn.
+    Survey,
+    Rehearsal,
+    /// They have no loops.
+    Run,
+}
+
 #[derive(Clone)]
 pub struct Scripts {
     /// For each client of a port.
-    pub requests: Vec<Vec<BurstRequest>>,
+    pub requests: Vec<Vec<RequestStep>>,
     pub lists: Vec<Vec<Word>>,
     /// Which list each instance follows.
     choices: Vec<usize>,
-    /// Whether every run of an instance follows the whole list. If not, the list has its runs in turn.
-    pub are_static: bool,
+    pub origin: Origin,
 }
 
 impl Scripts {
@@ -65,26 +82,22 @@ impl Scripts {
             requests: vec![Vec::new(); model.clients.len()],
             lists: vec![Vec::new(); count],
             choices: (0..count).collect(),
-            are_static: false,
+            origin: Origin::Run,
         }
     }
 
     /// `None` if data decides some control.
     pub fn surveyed(model: &TimingModel) -> Option<Self> {
-        if model.polls()
-            || !model.clients.is_empty()
-            || model.codes.iter().any(|code| !code.interlocks.is_empty())
-        {
+        if model.polls() || model.codes.iter().any(|code| !code.interlocks.is_empty()) {
             return None;
+        } else if !model.clients.is_empty() {
+            return Self::rehearsed(model);
         }
         let (mut lists, mut surveyed) = (IndexSet::new(), FxHashMap::default());
         let mut survey = |function: usize, constants| {
             *surveyed.entry((function, constants)).or_insert_with(|| {
-                let code = &model.codes[function];
-                let mut writer = Writer { code, words: Vec::new(), gap: 0, step: None };
-                writer.write(&surveyed_events(model, function, constants)?)?;
-                writer.pass(None)?;
-                writer.push(FINISH).map(|()| lists.insert_full(writer.words).0)
+                let words = words_of(&model.codes[function], &surveyed_events(model, function, constants)?)?;
+                Some(lists.insert_full(words).0)
             })
         };
         // Most instances of a function need no survey of their own.
@@ -93,12 +106,53 @@ impl Scripts {
             .iter()
             .map(|each| survey(each.function, &[][..]).or_else(|| survey(each.function, &each.constants)));
         let choices = choices.collect::<Option<_>>()?;
-        Some(Self { requests: Vec::new(), lists: lists.into_iter().collect(), choices, are_static: true })
+        Some(Self {
+            requests: Vec::new(),
+            lists: lists.into_iter().collect(),
+            choices,
+            origin: Origin::Survey,
+        })
+    }
+
+    fn rehearsed(model: &TimingModel) -> Option<Self> {
+        let Rehearsal { events, requests } = rehearse(model)?;
+        let mut scripts = Self { origin: Origin::Rehearsal, ..Self::empty(model) };
+        for (instance, runs) in events.iter().enumerate() {
+            for run in runs {
+                scripts.lists[instance].extend(words_of(model.code(instance), run)?);
+            }
+        }
+        for (list, events) in scripts.requests.iter_mut().zip(&requests) {
+            list_requests(events, list);
+        }
+        Some(scripts)
     }
 
     #[inline]
     pub fn of(&self, instance: usize) -> &[Word] {
         &self.lists[self.choices[instance]]
+    }
+}
+
+/// Of one run. `None` if it has too many cycles.
+fn words_of(code: &FunctionModel, events: &[Event]) -> Option<Vec<Word>> {
+    let mut writer = Writer { code, words: Vec::new(), gap: 0, step: None };
+    writer.write(events)?;
+    writer.pass(None)?;
+    writer.push(FINISH).map(|()| writer.words)
+}
+
+fn list_requests(events: &[Event], list: &mut Vec<RequestStep>) {
+    for event in events {
+        match event {
+            Event::Site(bits) => list.push(RequestStep::Burst(BurstRequest::from_bits(*bits as i64))),
+            Event::Mark(_) => unreachable!("requests have no marks"),
+            Event::Loop(count, body) => {
+                list.push(RequestStep::Repeat(*count));
+                list_requests(body, list);
+                list.push(RequestStep::End);
+            }
+        }
     }
 }
 
@@ -109,11 +163,11 @@ pub fn surveyed_events(
     constants: &[(Value, BigInt)],
 ) -> Option<Vec<Event>> {
     let steps = script_of(&model.program, &model.program.functions[function], constants, label)?;
-    Some(events(&mut steps.into_iter(), &model.codes[function]))
+    Some(events(&mut steps.into_iter(), &|site| model.codes[function].step_of_launch(site)))
 }
 
 /// Odd for a site, and even for the mark of a step that has none.
-fn label(operation: &Operation) -> Option<u32> {
+pub fn label(operation: &Operation) -> Option<u32> {
     site_of(operation)
         .map(|site| 2 * site + 1)
         .or_else(|| Some(2 * Step::begun_by(operation)?))
@@ -128,18 +182,21 @@ pub enum Event {
 }
 
 /// The survey halves a loop until its parts are alike inside. Neighbours that are alike join again here.
-fn events(steps: &mut impl Iterator<Item = ScriptStep>, code: &FunctionModel) -> Vec<Event> {
+pub fn events(
+    steps: &mut impl Iterator<Item = ScriptStep>,
+    step_of_launch: &dyn Fn(usize) -> Option<usize>,
+) -> Vec<Event> {
     let (mut list, mut last_loop) = (Vec::new(), None::<usize>);
     while let Some(step) = steps.next() {
         match step {
             ScriptStep::Labelled(label) if label % 2 == 0 => list.push(Event::Mark(label as usize / 2)),
             ScriptStep::Labelled(label) => {
                 let site = label as usize / 2;
-                list.extend(code.step_of_launch(site).map(Event::Mark));
+                list.extend(step_of_launch(site).map(Event::Mark));
                 list.push(Event::Site(site));
             }
             ScriptStep::Repeat(mut count) => {
-                let mut body = events(steps, code);
+                let mut body = events(steps, step_of_launch);
                 if let [Event::Loop(inner, _)] = body[..]
                     && let Some(product) = count.checked_mul(inner)
                     && let Some(Event::Loop(_, inner)) = body.pop()

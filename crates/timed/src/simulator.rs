@@ -65,6 +65,10 @@ impl Simulator {
     /// user's program would get stuck in a place that a pipeline gets past.
     pub fn needs_tracing(&self, environment: &mut dyn Environment) -> Result<bool, Fault> {
         let Some(scripts) = &self.scripts else { return Ok(true) };
+        // The user's program has none of the streams that are generated.
+        if self.model.channels.iter().all(|channel| channel.link.is_some()) {
+            return Ok(false);
+        }
         let slack = self.model.slack();
         let depths: Vec<_> = self.model.declared_depths().iter().map(|depth| depth + slack).collect();
         needs_overtaking(&self.model, scripts, &depths, environment)

@@ -102,6 +102,34 @@ impl ChannelTiming {
         self.ends.push_back(cycle);
     }
 
+    /// How much later its last grant is than that of an earlier state, if there has been one since.
+    pub fn lag(&self, then: &Self) -> Option<u64> {
+        (self.bursts > then.bursts).then(|| self.granted - then.granted)
+    }
+
+    /// Whether it has done nothing since, or is as it was with every cycle later by `lag`.
+    pub fn repeats(&self, then: &Self, lag: u64) -> bool {
+        let cycles = |own: &Self| [own.next_grant, own.granted, own.next_beat];
+        self.bursts == then.bursts
+            || self.debt == then.debt
+                && cycles(self) == cycles(then).map(|cycle| cycle + lag)
+                && (self.passed == [0; 2] || self.passed == then.passed.map(|cycle| cycle + lag))
+                && self.ends.iter().copied().eq(then.ends.iter().map(|cycle| cycle + lag))
+    }
+
+    /// Does what it has done since a state that it repeats, so many more times.
+    pub fn skip(&mut self, then: &Self, periods: u64) {
+        let later = self.lag(then).unwrap_or(0) * periods;
+        // A channel that reads leaves `passed` at zero.
+        let passed = self.passed.iter_mut().filter(|cycle| **cycle > 0);
+        let cycles = [&mut self.next_grant, &mut self.granted, &mut self.next_beat];
+        for cycle in cycles.into_iter().chain(passed).chain(&mut self.ends) {
+            *cycle += later;
+        }
+        self.beats += (self.beats - then.beats) * periods;
+        self.bursts += (self.bursts - then.bursts) * periods;
+    }
+
     /// The cycles for which its beats and bursts have kept memory from moving others.
     pub fn busy(&self) -> u64 {
         let (beats, idle) = self.rhythm;

@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 use crate::instrument::{ALLOWED, REFUSED, STEP, TOTALS};
 use crate::live::Live;
 use crate::model::{Action, StepTiming, TimingModel};
+use crate::rehearsal::rehearse;
 use crate::script::{Event, mark_at_end, surveyed_events};
 
 #[derive(Clone, Copy, Default)]
@@ -106,6 +107,16 @@ impl Counts {
 /// For a design whose time no data decides.
 pub fn surveyed_steps(model: &TimingModel) -> Vec<Counts> {
     let (mut counts, mut surveyed) = (Counts::none(model), FxHashMap::default());
+    if !model.clients.is_empty() {
+        let events = rehearse(model).expect("it has been rehearsed before").events;
+        for (instance, (own, runs)) in counts.iter_mut().zip(events).enumerate() {
+            for run in runs {
+                own.add(&run, 1, &model.code(instance).timings);
+                own.last_step = None;
+            }
+        }
+        return counts;
+    }
     let mut runs = vec![1; counts.len()];
     for (number, instance) in model.instances.iter().enumerate() {
         let (code, own) = (model.code(number), &mut counts[number]);

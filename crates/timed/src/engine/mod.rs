@@ -11,15 +11,16 @@ mod timeline;
 
 use std::ops::Range;
 
-use alluvion_dataflow::{ReadySet, Watchers};
+use alluvion_dataflow::ReadySet;
 use alluvion_ir::Environment;
 use alluvion_rtl::bus::Link;
 
 use crate::model::TimingModel;
-use crate::script::Scripts;
+use crate::script::{Origin, Scripts};
 use ports::Ports;
 pub use process::Process;
 use queue::{Queue, Slot};
+use steady::Lookout;
 use timeline::Timeline;
 
 /// Words between two polls of the environment.
@@ -33,6 +34,7 @@ pub struct EngineState {
     pub slots: Vec<Slot>,
     /// For each site, the cycles that it added to its instance's runs.
     pub stalled: Vec<u64>,
+    pub ports: Ports,
     launches: usize,
 }
 
@@ -95,7 +97,6 @@ pub struct Engine<'run> {
     rules: Rules,
     pub state: EngineState,
     pub records: Vec<Record>,
-    pub ports: Ports,
     pub group: Group,
     outer_groups: Vec<Group>,
     /// Present if all the words are there from the start. Otherwise native code runs the launches.
@@ -129,6 +130,7 @@ impl<'run> Engine<'run> {
             queues,
             slots,
             stalled: vec![0; model.sites.len()],
+            ports: Ports::new(model),
             launches: 0,
         };
         let mut engine = Self {
@@ -136,7 +138,6 @@ impl<'run> Engine<'run> {
             rules,
             state,
             records: vec![Record::default(); count],
-            ports: Ports::new(model),
             group: Group::default(),
             outer_groups: Vec::new(),
             environment,
@@ -168,7 +169,7 @@ impl<'run> Engine<'run> {
         self.state.launches += 1;
         for channel in parent.map_or(0..0, |parent| self.model.instances[parent].channels.clone()) {
             if let Some(Link::Requests(client)) = self.model.channels[channel].link {
-                self.ports.cursors[client] += self.state.queues[channel].held();
+                self.state.ports.cursors[client].dropped += self.state.queues[channel].held();
             }
             self.state.queues[channel].clear(&mut self.state.slots);
         }
@@ -240,14 +241,15 @@ impl<'run> Engine<'run> {
 
     /// Runs the present group to its end, on scripts that are complete.
     pub fn replay(&mut self, scripts: &Scripts) -> Result<(), Stop> {
-        let (mut watchers, mut watched) = (Watchers::default(), self.work);
-        while self.sweep(scripts)? || self.unstick() || self.grant_requests(scripts, u64::MAX) {
+        let mut lookout = Lookout::new(self.work);
+        loop {
+            let has_moved = self.sweep(scripts)? || self.unstick();
+            if !has_moved && !self.grant_requests(scripts, u64::MAX) {
+                break;
+            }
             self.check()?;
-            if scripts.are_static
-                && 2 * (self.work - watched) >= self.state.slots.len() + self.state.stalled.len()
-            {
-                watched = self.work;
-                self.watch(&mut watchers);
+            if scripts.origin != Origin::Run {
+                self.look_out(&mut lookout, !has_moved);
             }
         }
         if self.group.running == 0 { Ok(()) } else { Err(Stop::Deadlock) }

@@ -10,7 +10,7 @@ use super::queue::{NOBODY, Queue, Slot};
 use super::stalls::Stalls;
 use super::{Engine, EngineState, Group, Record, Stop};
 use crate::model::{Action, WaitSite};
-use crate::script::{Scripts, Word, parts};
+use crate::script::{Origin, Scripts, Word, parts};
 
 /// Trips of its loops after which an instance lets the others have a turn.
 const QUANTUM: usize = 1 << 8;
@@ -423,7 +423,7 @@ impl Engine<'_> {
         (self.group.finish, self.group.running) =
             (self.group.finish.max(record.finish), self.group.running - 1);
         process.is_running = false;
-        if scripts.are_static {
+        if scripts.origin == Origin::Survey {
             process.cursor = 0;
         }
     }

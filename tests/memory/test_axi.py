@@ -32,7 +32,7 @@ class Board:
         self.extents = []
         lint(module)
 
-    def prepare(self, arguments, **fields):
+    def prepare(self, arguments, alignment=1, **fields):
         """`arguments` has the bytes of each scalar and each array, by name."""
         run = Run(**fields)
         for number, register in enumerate(self.axi.registers):
@@ -40,6 +40,7 @@ class Board:
                 data = bytes(arguments[register.name])
                 # It straddles a page, and for the first array the 4 GB mark too.
                 address = (1 << 32) + (number << 40) - self.random.randrange(len(data))
+                address -= address % alignment
                 noise = self.random.randbytes(GUARD)
                 run.memory.update(enumerate(noise + data + noise, address - GUARD))
                 run.writes[register.offset] = address.to_bytes(8, "little")
@@ -147,6 +148,19 @@ def test_overlapping_arrays_and_stray_subscripts_end_the_run(tmp_path):
     assert (after[1].memory, after[1].beats_read) == (overlapping.memory, [])
     assert after[2].memory == board.changed(adjacent, found=table[places])
     assert (after[3].memory, after[3].beats_read) == (empty.memory, [])
+
+
+def test_aligned_arrays_move_and_others_are_refused(tmp_path):
+    board = Board(allo.customize(gather), tmp_path, bus_width=128, aligned=True)
+    table, places = noise(np.int16, 3000), np.arange(1500, dtype=np.int32) * 2
+    arguments = {"places": places, "table": table, "found": np.zeros(1500, np.int16)}
+    good, bad = board.prepare(arguments, alignment=16), board.prepare(arguments, alignment=16)
+    address = board.address(bad, "table") + 8
+    bad.writes[board.axi.offset("table")] = address.to_bytes(8, "little")
+    refused, after = board.play(bad, good)
+    assert [board.output(run, "status") for run in (refused, after)] == [1 << 16 | 16, 0]
+    assert (refused.memory, refused.beats_read) == (bad.memory, [])
+    assert after.memory == board.changed(good, found=table[places])
 
 
 def test_an_array_that_is_copied_may_be_overwritten_in_place(tmp_path):
@@ -349,6 +363,7 @@ def test_refusals():
         (CompileError, "`share` must be from", {"memory": {"share": 0}}),
         (CompileError, "`latency` must be from 1", {"memory": {"latency": 0}}),
         (ValueError, "`latency` is a whole number", {"memory": {"latency": -1}}),
+        (TypeError, "`aligned` must be True or False", {"aligned": 64}),
         (TypeError, "speed", {"memory": {"speed": 1}}),
     ]:
         with pytest.raises(error, match=message):

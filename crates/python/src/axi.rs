@@ -23,20 +23,27 @@ pub struct AxiFields {
     ports: BTreeMap<String, String>,
     arrays: BTreeMap<String, String>,
     memory: MemoryFields,
+    aligned: bool,
 }
 
 impl From<AxiOptions> for AxiFields {
-    fn from(AxiOptions { bus_width, ports, arrays, memory }: AxiOptions) -> Self {
+    fn from(AxiOptions { bus_width, ports, arrays, memory, aligned }: AxiOptions) -> Self {
         let MemoryModel { latency, share, write_burst, write_latency } = memory;
         let arrays = arrays.into_iter().map(|(name, wish)| (name, <&str>::from(wish).to_owned())).collect();
-        Self { bus_width, ports, arrays, memory: MemoryFields { latency, share, write_burst, write_latency } }
+        Self {
+            bus_width,
+            ports,
+            arrays,
+            aligned,
+            memory: MemoryFields { latency, share, write_burst, write_latency },
+        }
     }
 }
 
 impl TryFrom<AxiFields> for AxiOptions {
     type Error = PyErr;
 
-    fn try_from(AxiFields { bus_width, ports, arrays, memory }: AxiFields) -> PyResult<Self> {
+    fn try_from(AxiFields { bus_width, ports, arrays, memory, aligned }: AxiFields) -> PyResult<Self> {
         let MemoryFields { latency, share, write_burst, write_latency } = memory;
         let wish = |(name, wish): (String, String)| match wish.parse() {
             Ok(wish) => Ok((name, wish)),
@@ -49,6 +56,7 @@ impl TryFrom<AxiFields> for AxiOptions {
             bus_width,
             ports,
             arrays,
+            aligned,
             memory: MemoryModel { latency, share, write_burst, write_latency },
         })
     }

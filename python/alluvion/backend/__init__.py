@@ -41,7 +41,7 @@ def _verilog(module: Module, **options: Any) -> Any:
 
 _CPU = ("processor",)
 _HLS = ("mode", "project", "configs", "wrap_io", "use_memory")
-_AXI = ("bus_width", "ports", "arrays", "memory")
+_AXI = ("bus_width", "ports", "arrays", "memory", "aligned")
 _HARDWARE = ("part", "frequency", "latencies", "stallable", "static", "interface", *_AXI)
 _SIMULATION = ("project", "simulator", "waveform", "stalls", "seed", "optimize")
 _TARGETS = {

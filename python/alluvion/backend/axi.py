@@ -27,6 +27,7 @@ def axi_options(
     ports: Mapping[str, str] | None = None,
     arrays: Mapping[str, str] | None = None,
     memory: MemoryModel | Mapping[str, Any] | None = None,
+    aligned: bool | None = None,
 ) -> dict[str, Any]:
     """As the compiler takes them. It checks their ranges."""
     if not isinstance(memory, MemoryModel | Mapping | None):
@@ -42,7 +43,10 @@ def axi_options(
             isinstance(each, str) for pair in given.items() for each in pair
         ):
             raise TypeError(f"`{option}` must be a dictionary of strings, not {given!r}")
-    return {"bus_width": bus_width, "memory": model} | {k: dict(v) for k, v in named.items()}
+    if not isinstance(aligned, bool | None):
+        raise TypeError(f"`aligned` must be True or False, not {aligned!r}")
+    plain = {"bus_width": bus_width, "memory": model, "aligned": bool(aligned)}
+    return plain | {option: dict(given) for option, given in named.items()}
 
 
 @dataclass(frozen=True)

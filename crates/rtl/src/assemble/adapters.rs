@@ -173,12 +173,24 @@ impl AdapterBuilder<'_, '_> {
         }
         // The item that ends a client's requests stays in its queue.
         let asks = ends.iter().map(|end| end.allows & !end.item.bit(bits as usize));
+        // An array that no client names takes the place of one that some do, so that nothing chooses between the two.
+        let is_named = |array: &usize| {
+            clients.iter().any(|client| self.bus.clients[*client].arrays.contains(&self.port.arrays[*array]))
+        };
+        let named = Vec::from_iter((0..self.places.len()).filter(is_named));
+        let places =
+            (0..self.places.len()).map(|array| self.places[if is_named(&array) { array } else { named[0] }]);
+        let known_zeros = if self.bus.is_aligned { lane_bits } else { 0 };
+        let start = |[address, _]: [Signal; 2]| {
+            let zeros = (known_zeros > 0).then(|| Expression::constant(0, known_zeros));
+            joined(zeros.into_iter().chain([address.slice(known_zeros, 64 - known_zeros).into()]))
+        };
         let mut ports = vec![
             ("halts", Input, self.signal("halts").into()),
             ("requests", Input, joined(ends.iter().map(|end| end.item.slice(0, bits)))),
             ("asks", Input, joined(asks)),
-            ("starts", Input, joined(self.places.iter().map(|place| place[0]))),
-            ("sizes", Input, joined(self.places.iter().map(|place| place[1]))),
+            ("starts", Input, joined(places.clone().map(start))),
+            ("sizes", Input, joined(places.map(|place| place[1]))),
             ("ends", Input, finishes.into()),
         ];
         ports.extend(outputs.iter().map(|(name, signal)| (*name, Output, (*signal).into())));
@@ -187,8 +199,14 @@ impl AdapterBuilder<'_, '_> {
         }
         let (in_flight, word_bits) = (self.bus.in_flight(self.number, writes), self.port.word_bits);
         let (clients, arrays) = (clients.len() as u32, self.port.arrays.len() as u32);
-        let template =
-            Template::AxiRequests { clients, arrays, word_bits, lane_bits, in_flight: in_flight as u32 };
+        let template = Template::AxiRequests {
+            clients,
+            arrays,
+            named: named.len() as u32,
+            word_bits,
+            lane_bits,
+            in_flight: in_flight as u32,
+        };
         self.instance(prefix, "axi_requests", template, ports);
         self.failures.push((output("strays").into(), Failure::OutOfRange, output("array")));
         self.idle.push(output("idle"));
@@ -240,7 +258,12 @@ impl AdapterBuilder<'_, '_> {
         [given, passed]: [Beats; 2],
     ) -> [Signal; 2] {
         let (lane_bits, client_bits) = (self.bus.lane_bits(), request[1].width);
-        let template = Template::AxiAligner { lane_bits, width: given.lanes.width >> lane_bits, client_bits };
+        let template = Template::AxiAligner {
+            lane_bits,
+            width: given.lanes.width >> lane_bits,
+            client_bits,
+            may_turn: !self.bus.is_aligned,
+        };
         let outputs = [("is_last", 1), ("client", client_bits)]
             .map(|(word, width)| self.builder.declare(&format!("{name}_{word}"), width));
         let names = ["has_request", "client", "length", "first_length", "offset", "spills"];

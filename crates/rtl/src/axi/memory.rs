@@ -3,7 +3,7 @@
 use super::WrapperBuilder;
 use super::registers::Control;
 use crate::bus::signals::full_signals;
-use crate::bus::{ExternalArray, Failure};
+use crate::bus::{Bus, ExternalArray, Failure};
 use crate::interface::MemoryInterface;
 use crate::netlist::Direction::{Input, Output};
 use crate::netlist::{Arithmetic, Expression, Form, Signal, Template};
@@ -53,6 +53,7 @@ impl WrapperBuilder {
             !self.reset & control.enters & control.phase.bit(0),
         );
         let (is_checked, overlap) = self.add_overlap_check(&bus.arrays, &places, checks);
+        let refusal = if bus.is_aligned { self.add_alignment_check(bus, &places, overlap) } else { overlap };
 
         self.builder.heading("Failures");
         let (status, quiet) = (self.core_signal(&memory.status), self.core_signal(&memory.quiet));
@@ -61,12 +62,21 @@ impl WrapperBuilder {
         self.builder.register(aborts, [(Expression::always(), !self.reset & !aborts & any(status) & quiet)]);
         self.connect_core("reset", self.reset | aborts);
         self.builder.assign(control.leaves, is_checked | done | aborts);
-        self.builder.assign(control.failed, is_checked & any(overlap) | aborts);
+        self.builder.assign(control.failed, is_checked & any(refusal) | aborts);
         let cleared = (self.reset | control.launches, Expression::constant(0, 32));
         self.builder.register(
             control.status,
-            [cleared, (is_checked.into(), overlap.into()), (aborts.into(), status.into())],
+            [cleared, (is_checked.into(), refusal.into()), (aborts.into(), status.into())],
         );
+    }
+
+    /// The status for the first array that starts inside a beat, or else `otherwise`.
+    fn add_alignment_check(&mut self, bus: &Bus, places: &[[Signal; 2]], otherwise: Signal) -> Signal {
+        let status = bus.arrays.iter().zip(places).rfold(otherwise.into(), |later, (array, [start, _])| {
+            let status = Expression::constant(Failure::Misaligned.status(array.position), 32);
+            Expression::select(start.slice(0, bus.lane_bits()).equals(0), later, status)
+        });
+        self.builder.wire("refusal", status)
     }
 
     /// Gives the cycle in which it ends, and then the status.

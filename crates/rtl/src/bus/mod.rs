@@ -28,6 +28,8 @@ pub const PAGE_BYTES: usize = 4096;
 pub struct Bus {
     /// Of a beat, which is also called a word.
     pub bytes: usize,
+    /// Whether each array must start on a multiple of that.
+    pub is_aligned: bool,
     pub model: MemoryModel,
     pub ports: Vec<Port>,
     pub arrays: Vec<ExternalArray>,
@@ -66,6 +68,8 @@ pub struct Client {
     pub writes: bool,
     /// The beats that its queue holds.
     pub depth: usize,
+    /// Those that it may name, as positions in [`Bus::arrays`].
+    pub arrays: Vec<usize>,
 }
 
 /// How some accesses reach an array, for people to read.
@@ -100,6 +104,8 @@ pub enum Failure {
     /// A request lies outside its array.
     OutOfRange,
     Overlap,
+    /// An array breaks the promise of [`AxiOptions::aligned`].
+    Misaligned,
 }
 
 impl Failure {

@@ -17,6 +17,9 @@ pub struct AxiOptions {
     pub ports: BTreeMap<String, String>,
     pub arrays: BTreeMap<String, Wish>,
     pub memory: MemoryModel,
+    /// Promises that each array starts on a multiple of the bus's bytes.
+    #[serde(default)]
+    pub aligned: bool,
 }
 
 /// Overrules the compiler's choice for an array.

@@ -62,12 +62,42 @@ pub enum Body {
 /// A hand-written module, with its parameters. All its uses in a design have one name.
 #[derive(Clone, Copy)]
 pub enum Template {
-    Queue { width: u32, depth: usize, is_in_block: bool },
-    Multiplier { left: u32, right: u32, is_signed: bool, stages: usize, enables: u32 },
-    AxiControl { address_bits: u32, words: u32, phases: u32 },
-    AxiRequests { clients: u32, arrays: u32, word_bits: u32, lane_bits: u32, in_flight: u32 },
-    AxiAligner { lane_bits: u32, width: u32, client_bits: u32 },
-    AxiOverlap { arrays: u32, size_bits: u32 },
+    Queue {
+        width: u32,
+        depth: usize,
+        is_in_block: bool,
+    },
+    Multiplier {
+        left: u32,
+        right: u32,
+        is_signed: bool,
+        stages: usize,
+        enables: u32,
+    },
+    AxiControl {
+        address_bits: u32,
+        words: u32,
+        phases: u32,
+    },
+    /// Its clients name only `named` of the arrays.
+    AxiRequests {
+        clients: u32,
+        arrays: u32,
+        named: u32,
+        word_bits: u32,
+        lane_bits: u32,
+        in_flight: u32,
+    },
+    AxiAligner {
+        lane_bits: u32,
+        width: u32,
+        client_bits: u32,
+        may_turn: bool,
+    },
+    AxiOverlap {
+        arrays: u32,
+        size_bits: u32,
+    },
 }
 
 pub enum Item {

@@ -33,14 +33,15 @@ pub fn tally(template: Template, bits: u64, part: &Part) -> Tally {
         Template::AxiControl { .. } => {
             Resources::logic(part.axi.control_tables.of(bits), part.axi.control_flip_flops.of(bits)).into()
         }
-        Template::AxiRequests { clients, arrays, word_bits, .. } => {
+        Template::AxiRequests { clients, named, word_bits, .. } => {
             let (address, request) = (u64::from(word_bits), u64::from(word_bits) + 10);
-            let choices = multiplexer(clients, request, part) + multiplexer(arrays, 64 + address, part);
+            let choices = multiplexer(clients, request, part) + multiplexer(named, 64 + address, part);
             Resources::logic(part.axi.request_tables.of(address) + choices, 250 + 4 * address).into()
         }
-        Template::AxiAligner { lane_bits, width, .. } => {
+        Template::AxiAligner { lane_bits, width, may_turn, .. } => {
             let bits = u64::from(width) << lane_bits;
-            Resources::logic(part.axi.aligner_tables + bits + (2 << lane_bits), 2 * bits + 30).into()
+            let (choices, lanes) = if may_turn { (bits, 1 << lane_bits) } else { (0, 0) };
+            Resources::logic(part.axi.aligner_tables + choices + 2 * lanes, 2 * bits + lanes + 30).into()
         }
         Template::AxiOverlap { arrays, size_bits } => {
             let choices = multiplexer(arrays, 128 + u64::from(size_bits), part);

@@ -5,7 +5,9 @@ module @NAME@ #(
   parameter int LANE_BITS = 2,
   // Of a lane: a byte, and for a write its strobe above it.
   parameter int WIDTH = 8,
-  parameter int CLIENT_BITS = 1
+  parameter int CLIENT_BITS = 1,
+  // Without it, every offset must be zero.
+  parameter bit MAY_TURN = 1
 ) (
   input  logic clock,
   input  logic reset,
@@ -31,10 +33,10 @@ module @NAME@ #(
   localparam int LANES = 1 << LANE_BITS;
   localparam bit WRITES = WIDTH > 8;
 
-  // Once a beat is turned, the lanes from `shift` up leave with the lower ones of the beat before it. Its own lower
-  // lanes then take a second step.
+  // Once a beat is turned, its upper lanes leave with the lower ones of the beat before it. Its own lower lanes
+  // then take a second step.
   logic [WIDTH*LANES-1:0] turned;
-  logic [LANE_BITS-1:0] shift, turns_left;
+  logic [LANE_BITS-1:0] turns_left;
   logic [CLIENT_BITS-1:0] held_client;
   logic [7:0] taken;
   logic holds, turns, is_shifted, is_first, is_second_step, flushes, is_last;
@@ -42,23 +44,24 @@ module @NAME@ #(
   wire leaves = steps & (~is_shifted | is_second_step);
   wire emits = steps & (is_second_step ? flushes : WRITES | ~is_shifted | ~is_first);
   wire takes = in_valid & in_ready;
-  wire is_last_in = taken == {1'b0, length} + {7'b0, spills & ~WRITES};
-  wire will_flush = is_last_in & offset != '0 & spills == WRITES;
-  wire [LANE_BITS-1:0] next_shift = WRITES ? offset : ~offset + 1'b1;
+  wire is_last_in = taken == {1'b0, length} + {7'b0, spills & MAY_TURN & ~WRITES};
+  wire has_offset = MAY_TURN & offset != '0;
+  wire will_flush = is_last_in & has_offset & spills == WRITES;
+  wire [LANE_BITS-1:0] shift = WRITES ? offset : ~offset + 1'b1;
   assign in_ready = has_request & (~holds | leaves);
   assign takes_request = takes & is_last_in;
 
   always_ff @(posedge clock) begin
     holds <= ~reset & (takes | holds & ~leaves);
-    is_second_step <= ~reset & (steps ? ~leaves : is_second_step);
+    is_second_step <= MAY_TURN & ~reset & (steps ? ~leaves : is_second_step);
     out_valid <= ~reset & (emits | out_valid & ~out_ready);
     if (reset | takes_request) taken <= '0;
     else if (takes) taken <= taken + 1'b1;
-    if (reset) turns <= 1'b0;
-    else if (takes) turns <= offset != '0;
+    if (reset | !MAY_TURN) turns <= 1'b0;
+    else if (takes) turns <= has_offset;
     else if (turns_left == 1) turns <= 1'b0;
     if (takes) begin
-      {shift, is_shifted, held_client} <= {next_shift, offset != '0, client};
+      {is_shifted, held_client} <= {has_offset, client};
       {is_first, flushes} <= {taken == '0, will_flush};
       is_last <= is_last_in & ~will_flush | WRITES & taken == first_length;
     end
@@ -66,12 +69,17 @@ module @NAME@ #(
       turned <= {turned[WIDTH*(LANES-1)-1:0], turned[WIDTH*LANES-1-:WIDTH]};
       turns_left <= turns_left - 1'b1;
     end else if (takes) begin
-      {turned, turns_left} <= {in_lanes, next_shift};
+      {turned, turns_left} <= {in_lanes, shift};
     end
     if (emits) {out_last, out_client} <= {is_second_step | is_last, held_client};
   end
 
-  wire [LANES-1:0] is_upper = {LANES{1'b1}} << shift;
+  // It follows the turns, which takes no decoder.
+  logic [LANES-1:0] is_upper;
+  always_ff @(posedge clock)
+    if (takes | !MAY_TURN) is_upper <= '1;
+    else if (turns) is_upper <= is_upper << 1;
+
   genvar each;
   generate
     for (each = 0; each < LANES; each = each + 1) begin : each_lane

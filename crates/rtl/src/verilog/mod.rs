@@ -66,15 +66,18 @@ fn source_of(template: Template) -> (&'static str, String) {
             include_str!("control.sv"),
             format!(".ADDRESS_BITS({address_bits}), .WORDS({words}), .PHASES({phases})"),
         ),
-        Template::AxiRequests { clients, arrays, word_bits, lane_bits, in_flight } => (
+        Template::AxiRequests { clients, arrays, word_bits, lane_bits, in_flight, .. } => (
             include_str!("requests.sv"),
             format!(
                 ".CLIENTS({clients}), .ARRAYS({arrays}), .WORD_BITS({word_bits}), .LANE_BITS({lane_bits}), .IN_FLIGHT({in_flight})"
             ),
         ),
-        Template::AxiAligner { lane_bits, width, client_bits } => (
+        Template::AxiAligner { lane_bits, width, client_bits, may_turn } => (
             include_str!("aligner.sv"),
-            format!(".LANE_BITS({lane_bits}), .WIDTH({width}), .CLIENT_BITS({client_bits})"),
+            format!(
+                ".LANE_BITS({lane_bits}), .WIDTH({width}), .CLIENT_BITS({client_bits}), .MAY_TURN(1'b{})",
+                u8::from(may_turn)
+            ),
         ),
         Template::AxiOverlap { arrays, size_bits } => {
             (include_str!("overlap.sv"), format!(".ARRAYS({arrays}), .SIZE_BITS({size_bits})"))

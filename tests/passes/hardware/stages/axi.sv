@@ -1339,7 +1339,7 @@ module bump_port_gmem (
   );
   logic read_is_last;
   logic read_client;
-  bump_axi_aligner #(.LANE_BITS(2), .WIDTH(8), .CLIENT_BITS(1)) read_instance (
+  bump_axi_aligner #(.LANE_BITS(2), .WIDTH(8), .CLIENT_BITS(1), .MAY_TURN(1'b1)) read_instance (
     .clock(clock_1),
     .reset(reset_1),
     .has_request(reads_has_any),
@@ -1431,7 +1431,7 @@ module bump_port_gmem (
   wire [35:0] beat = written_1_data;
   logic write_is_last;
   logic write_client;
-  bump_axi_aligner #(.LANE_BITS(2), .WIDTH(9), .CLIENT_BITS(1)) write_instance (
+  bump_axi_aligner #(.LANE_BITS(2), .WIDTH(9), .CLIENT_BITS(1), .MAY_TURN(1'b1)) write_instance (
     .clock(clock_1),
     .reset(reset_1),
     .has_request(writes_has_any),
@@ -1502,12 +1502,12 @@ endmodule
 
 /*
                      lookup tables  flip flops  multipliers  block rams  memory bits
-bump                           691         767            0           0            0
+bump                           691         775            0           0            0
 bump_kernel                    110          81            0           0            0
 bump_A_bursts                  104          54            0           0            0
 bump_A_write_bursts             96          79            0           0            0
 bump_addresses                  10           6            0           0            0
 streams                        613         223            0           0        2,873
 wrapper                        150         196            0           0            0
-total                        1,774       1,406            0           0        2,873
+total                        1,774       1,414            0           0        2,873
 */

@@ -108,6 +108,7 @@ impl Network<'_> {
         answers: Option<Value>,
     ) {
         let (word_bytes, port) = (self.word_bytes(), &ends.port);
+        self.bus.clients[ends.number].arrays = arrays.iter().map(|array| self.externals[array]).collect();
         let mut numbers = Vec::new();
         let constants = builder
             .nested(|builder| numbers.extend(arrays.iter().map(|array| self.array_number(builder, *array))));

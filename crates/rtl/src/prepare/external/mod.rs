@@ -117,7 +117,8 @@ pub fn use_external_memory(
 fn list_arrays(module: &Module, options: &AxiOptions, all_names: &[String]) -> Result<Bus, Diagnostic> {
     let (top, effects) = (module.top(), Effects::new(module));
     let bytes = options.bus_width.map_or(USUAL_BUS, |width| width as usize / 8);
-    let (mut bus, mut names) = (Bus { bytes, model: options.memory, ..Bus::default() }, Vec::new());
+    let mut bus = Bus { bytes, is_aligned: options.aligned, model: options.memory, ..Bus::default() };
+    let mut names = Vec::new();
     for (position, (parameter, usage)) in
         top.parameters.iter().zip(&effects.of(&top.name).parameters).enumerate()
     {

@@ -88,7 +88,7 @@ impl<'pass> Network<'pass> {
         depth: usize,
     ) -> ClientEnds {
         let (number, bytes) = (self.bus.clients.len(), self.bus.bytes as u32);
-        self.bus.clients.push(Client { port, writes, depth });
+        self.bus.clients.push(Client { port, writes, depth, arrays: Vec::new() });
         let port = self.bus.ports[port].clone();
         let (width, link) =
             if writes { (9 * bytes, Link::Written(number)) } else { (8 * bytes, Link::Read(number)) };

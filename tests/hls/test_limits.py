@@ -206,6 +206,25 @@ def test_a_large_array_that_streams_is_not_copied(tmp_path):
     assert (out == frame + twice[:300, :1] * row).all()
 
 
+def test_large_results_updates_and_windows_stay_in_memory(tmp_path):
+    def blur(image: int32[200, 300], counts: int32[198, 298]) -> int32[198, 298]:
+        out: int32[198, 298]
+        for y, x in allo.grid(198, 298):
+            out[y, x] = image[y : y + 3, x : x + 3].sum()
+            counts[y, x] += 1
+        return out
+
+    built = allo.customize(blur).build("vitis_hls", "csim", tmp_path)
+    assert "load_buf" not in built and "store_res" not in built
+    assert "image_lines[3][300]" in built and str(built).count("= image[") == 1
+    image, counts = (
+        np.arange(60_000, dtype=np.int32).reshape(200, 300) % 97,
+        np.ones((198, 298), np.int32),
+    )
+    windows = np.lib.stride_tricks.sliding_window_view(image, (3, 3))
+    assert (built(image, counts) == windows.sum(axis=(2, 3))).all() and (counts == 2).all()
+
+
 def reversal(A: int32[200_000], B: int32[4]):
     backward: int32[200_000]
     for i in range(200_000):

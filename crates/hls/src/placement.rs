@@ -9,6 +9,7 @@ use alluvion_ir::{
 };
 use alluvion_transform::loops::Analysis;
 use alluvion_transform::schedule;
+use alluvion_transform::windows::add_windows;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::amd_parts::{AmdPart, block_ram_bits};
@@ -71,45 +72,84 @@ fn is_one_pass(access: &Access, array: &ArrayType) -> bool {
     address.terms().len() == access.context.loops.len()
 }
 
-/// The top function's large arrays that gain nothing from a copy: one load reads each, or one store writes it.
-fn streamed_arrays(module: &Module) -> FxHashSet<Value> {
+/// Whether two accesses to one array leave each other's bursts alone.
+fn go_together(first: &Access, second: &Access) -> bool {
+    let innermost = |access: &Access| access.context.loops.last().and_then(|bounds| bounds.counter);
+    innermost(first) != innermost(second) || first.writes != second.writes && first.indices == second.indices
+}
+
+fn is_large(port: &ValueData) -> bool {
+    matches!(&port.value_type, Type::Array(array) if !array.is_dynamic() && bits(array) > SMALL_COPY_BITS)
+}
+
+/// The positions, among the top function's parameters and then its results, of the large arrays that gain nothing from
+/// a copy, because each of their accesses is a burst as it stands.
+fn streamed_ports(module: &Module) -> FxHashSet<usize> {
     let top = module.top();
+    if !top.parameters.iter().map(|parameter| &top.values[*parameter]).chain(&top.results).any(is_large) {
+        return FxHashSet::default();
+    }
     let analysis = Analysis::through_calls(module, &top.values, &top.body);
+    let Some((Operation { kind: Kind::Return(results), .. }, work)) = analysis.body.split_last() else {
+        return FxHashSet::default();
+    };
     let mut by_array = FxHashMap::<_, Vec<_>>::default();
-    for access in analysis.accesses(&analysis.body, &Context::default()) {
+    for access in analysis.accesses(work, &Context::default()) {
         by_array.entry(access.array).or_default().push(access);
     }
-    by_array.retain(|array, accesses| {
-        let array = analysis.values.array(*array);
-        matches!(&accesses[..], [only] if !array.is_dynamic() && bits(array) > SMALL_COPY_BITS && is_one_pass(only, array))
-    });
-    by_array.into_keys().collect()
+    let streams = |array: &Value| {
+        let own = by_array.get(array).map_or(&[][..], Vec::as_slice);
+        is_large(&analysis.values[*array])
+            && own.iter().all(|access| is_one_pass(access, analysis.values.array(*array)))
+            && (0..own.len())
+                .all(|later| own[..later].iter().all(|earlier| go_together(earlier, &own[later])))
+    };
+    let ports = top.parameters.iter().chain(results).enumerate();
+    ports.filter(|(_, array)| streams(array)).map(|(position, _)| position).collect()
+}
+
+fn has_directive(top: &Function, position: usize) -> bool {
+    let parameter = top.parameters.get(position);
+    top.body
+        .iter()
+        .any(|each| matches!(&each.kind, Kind::Directive { array, .. } if Some(array) == parameter))
+}
+
+/// Gives line buffers to each large parameter of the top function that then streams. Gives all the ports that do.
+fn buffer_windows(module: &mut Module) -> FxHashSet<usize> {
+    // Line buffers put a nest's other accesses under conditions, which hide that they are still in order.
+    let (name, mut streamed) = (module.top().name.clone(), streamed_ports(module));
+    for (position, parameter) in module.top().parameters.clone().into_iter().enumerate() {
+        if is_large(&module.top().values[parameter]) && !has_directive(module.top(), position) {
+            let before = module.top().clone();
+            let windows = add_windows(module, &name, &[parameter], SMALL_COPY_BITS as i64 / 8);
+            if !windows.is_empty() && streamed_ports(module).contains(&position) {
+                streamed.insert(position);
+            } else {
+                *module.top_mut() = before;
+            }
+        }
+    }
+    streamed
 }
 
 /// Gives the top function on-chip copies of as many of its arrays as fit in half the block RAM, but
 /// for those that stream. Those that the schedule partitions come first, and then the smallest.
 pub fn copy_arguments(module: &mut Module, options: &Options) -> Result<(), Diagnostic> {
+    let streamed = buffer_windows(module);
     let (top, number) = (module.top(), options.part()?);
     let mut room = block_ram_bits(number) / 2;
     if let Some(part) = AmdPart::find(number) {
         room = room.min(part.memory_bits().saturating_sub(own_bits(module)));
     }
-    let has_directive = |position: usize| {
-        let parameter = top.parameters.get(position);
-        top.body
-            .iter()
-            .any(|each| matches!(&each.kind, Kind::Directive { array, .. } if Some(array) == parameter))
-    };
     let ports = top.parameters.iter().map(|parameter| &top.values[*parameter]).chain(&top.results);
-    let (mut candidates, streamed) = (Vec::new(), streamed_arrays(module));
-    let is_streamed =
-        |position: usize| top.parameters.get(position).is_some_and(|own| streamed.contains(own));
+    let mut candidates = Vec::new();
     for (position, port) in ports.enumerate() {
         if let Type::Array(array) = &port.value_type
             && !array.is_dynamic()
-            && (has_directive(position) || !is_streamed(position))
+            && (has_directive(top, position) || !streamed.contains(&position))
         {
-            candidates.push((!has_directive(position), rounded_to_blocks(bits(array)), position));
+            candidates.push((!has_directive(top, position), rounded_to_blocks(bits(array)), position));
         }
     }
     candidates.sort_unstable();

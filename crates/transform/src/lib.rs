@@ -11,3 +11,4 @@ pub mod passes;
 pub mod safety;
 pub mod scalar;
 pub mod schedule;
+pub mod windows;

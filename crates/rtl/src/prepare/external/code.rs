@@ -1,7 +1,6 @@
 //! Shorthand for the IR that these passes write. Items of generated streams are unsigned integers of fields.
 
-use alluvion_ir::storage::{Partition, PartitionKind};
-use alluvion_ir::{Affine, Binary, Builder, DirectiveKind, Kind, Scalar, StreamAction, Value};
+use alluvion_ir::{Affine, Binary, Builder, Kind, Scalar, StreamAction, Value};
 
 pub trait Code {
     fn get(&mut self, stream: Value) -> Value;
@@ -25,8 +24,6 @@ pub trait Code {
     /// Gives a value that another function defines its definition here.
     fn define(&mut self, value: Value, bits: Value);
     fn forever(&mut self, body: impl FnOnce(&mut Self));
-    /// Makes one axis of an array registers or banks, or all of them with `None`.
-    fn spread(&mut self, array: Value, axis: Option<usize>);
 }
 
 impl Code for Builder {
@@ -124,12 +121,5 @@ impl Code for Builder {
         let test = self.nested(|builder| condition = Some(builder.constant(Scalar::BOOL, 1)));
         let body = self.nested(body);
         self.effect(Kind::While { test, condition: condition.expect("just made"), body });
-    }
-
-    fn spread(&mut self, array: Value, axis: Option<usize>) {
-        let dimension = axis.map_or(0, |axis| axis as i64 + 1);
-        let partition = Partition { kind: PartitionKind::Complete, dimension, factor: 0 };
-        let attributes = partition.attributes(&self.values.array(array).shape);
-        self.effect(Kind::Directive { kind: DirectiveKind::Partition, array }).attributes = attributes;
     }
 }

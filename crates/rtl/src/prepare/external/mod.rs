@@ -47,6 +47,7 @@ use alluvion_ir::{Builder, Diagnostic, Function, Kind, Module, Span, Value, cont
 use alluvion_transform::loops::element_of;
 use alluvion_transform::safety::overwritten_parameters;
 use alluvion_transform::scalar::{Variables, remove_unchecked_dead_code, simplify};
+use alluvion_transform::windows::add_windows;
 use copies::Traffic;
 use indexmap::IndexMap;
 use network::{Externals, Network};
@@ -281,7 +282,7 @@ impl Planner<'_> {
                     && self.wish(**array) != Some(Wish::Cache)
             };
             let arrays = Vec::from_iter(externals.iter().filter(is_free).map(|(value, _)| *value));
-            for window in reuse::add_windows(self.module, &name, &arrays, self.room.min(MAX_COPY) as i64) {
+            for window in add_windows(self.module, &name, &arrays, self.room.min(MAX_COPY) as i64) {
                 let reason = format!(
                     "kept in {}, so that each element is read once, because a window slides over it",
                     window.holder

@@ -2,6 +2,7 @@
 //! all its beats, so a writer whose kernel waits never holds up the others on its port.
 
 use alluvion_ir::{Affine, ArrayType, Binary, Builder, Predicate, Scalar, Value};
+use alluvion_transform::windows::spread;
 
 use super::code::Code;
 use super::couriers::{Courier, Permit};
@@ -148,7 +149,7 @@ impl Writer {
         let address_bits = self.ends.port.address_bits();
         let held = builder
             .allocate(ArrayType::new(Scalar::unsigned(piece_bits), [lanes, pieces as usize]), Some("word"));
-        builder.spread(held, None);
+        spread(builder, held, None);
         let [filled, open, length, is_open] = [
             ("filled", lanes as u32 * pieces),
             ("open", address_bits),

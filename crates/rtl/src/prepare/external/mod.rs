@@ -8,10 +8,10 @@
 //!                                    bursts:    one that cuts the reads, and one that gathers the stores
 //! ```
 //!
-//! `reuse` and `copies` first cut down what goes to memory at all, and `worklists` and `speculate` let more of it be
-//! known early. Then each kernel gets a `plan`: its `groups` of
-//! accesses, the `scopes` through which each is fetched ahead, and its `runs` of words in order. `services` gives it
-//! `readers`, `writers`, `logs` and `caches`, `rewrite` writes its code, and `regions` puts all in their place.
+//! Windows, `reuse` and `copies` first cut down what goes to memory at all, and `worklists`, `searches` and `speculate`
+//! let more of it be known early. Then each kernel gets a `plan`: its `groups` of accesses, the `scopes` through which
+//! each is fetched ahead, and its `runs` of words in order. `services` gives it `readers`, `writers`, `logs` and
+//! `caches`, `rewrite` writes its code, and `regions` puts all in their place.
 
 mod caches;
 mod code;
@@ -32,6 +32,7 @@ mod rewrite;
 mod rows;
 mod runs;
 mod scopes;
+mod searches;
 mod services;
 mod slices;
 mod speculate;
@@ -109,7 +110,8 @@ pub fn use_external_memory(
         planner.bus.bytes = planner.fitting_bus();
     }
     planner.size_ports();
-    planner.make_guesses();
+    planner.spare_caches(searches::find_searches, searches::search_in_rounds);
+    planner.spare_caches(speculate::find_guesses, speculate::make_guesses);
     planner.serve_kernels();
     Ok(planner.bus)
 }
@@ -327,20 +329,21 @@ impl Planner<'_> {
         }
     }
 
-    /// Makes loads before their conditions, if fewer then need a cache.
-    fn make_guesses(&mut self) {
+    /// Changes each kernel in the places that `find` gives, if fewer loads then need a cache.
+    fn spare_caches<Found>(
+        &mut self,
+        find: fn(&KernelPlan) -> Option<Found>,
+        change: fn(&mut Function, &Found),
+    ) {
         for (name, externals) in &self.holders {
             let survey = |function: &Function| {
                 let tree = Tree::new(function);
                 let plan = KernelPlan::new(self.module, function, &tree, externals, &self.bus, self.options);
-                (plan.scopes.cached.len(), speculate::find_guesses(&plan))
+                (plan.scopes.cached.len(), find(&plan))
             };
-            let (cached, guesses) = survey(&self.module.functions[name]);
-            if guesses.is_empty() {
-                continue;
-            }
+            let (cached, Some(found)) = survey(&self.module.functions[name]) else { continue };
             let mut function = self.module.functions[name].clone();
-            speculate::make_guesses(&mut function, &guesses);
+            change(&mut function, &found);
             if survey(&function).0 < cached {
                 self.module.functions[name] = function;
             }

@@ -5,7 +5,7 @@
 //!     total += A[j]     ->     if total < limit: total += early
 //! ```
 
-use alluvion_ir::{Affine, Binary, Function, Kind, Predicate, Value};
+use alluvion_ir::{Affine, Binary, Builder, Function, Kind, Predicate, Value};
 use alluvion_transform::loops::element_of;
 use rustc_hash::FxHashMap;
 
@@ -17,7 +17,7 @@ use crate::prepared::is_fence;
 pub type Guesses = FxHashMap<Value, Vec<Affine>>;
 
 /// The loads that go through a cache, and could be made before the condition around them.
-pub fn find_guesses(plan: &KernelPlan) -> Guesses {
+pub fn find_guesses(plan: &KernelPlan) -> Option<Guesses> {
     let tree = plan.tree();
     let loads = plan
         .groups()
@@ -37,7 +37,7 @@ pub fn find_guesses(plan: &KernelPlan) -> Guesses {
         let is_early = !indices.iter().any(|index| index.uses_any(|value| tree.is_defined_in(value, branch)));
         (is_early && !is_changed).then(|| (tree.operation(node).result(), indices))
     };
-    loads.filter_map(guess).collect()
+    Some(loads.filter_map(guess).collect::<Guesses>()).filter(|guesses| !guesses.is_empty())
 }
 
 pub fn make_guesses(function: &mut Function, guesses: &Guesses) {
@@ -49,21 +49,26 @@ pub fn make_guesses(function: &mut Function, guesses: &Guesses) {
             };
             let Some(early_indices) = guesses.get(result) else { continue };
             builder.span = inner.span.clone();
-            let (early, mut exists) =
-                (builder.variable(builder.scalar(*array), None), builder.unsigned(1, 1));
-            for (axis, index) in early_indices.iter().enumerate() {
-                let extent = builder.extent(*array, axis);
-                for (predicate, bound) in [(Predicate::GreaterEqual, 0.into()), (Predicate::Less, extent)] {
-                    let holds = builder.compare_affine(predicate, index.clone(), bound);
-                    exists = builder.binary(Binary::And, exists, holds);
-                }
-            }
-            builder.if_then(exists, |builder| {
-                let element = builder.load(*array, early_indices.clone());
-                builder.store(element, early, Vec::new());
-            });
+            let early = builder.variable(builder.scalar(*array), None);
+            load_if_inside(builder, *array, early_indices, early);
             (*array, *indices) = (early, Vec::new());
         }
         builder.push(operation)
+    });
+}
+
+/// Loads an element into a variable, if there is such an element.
+pub fn load_if_inside(builder: &mut Builder, array: Value, indices: &[Affine], variable: Value) {
+    let mut exists = builder.unsigned(1, 1);
+    for (axis, index) in indices.iter().enumerate() {
+        let extent = builder.extent(array, axis);
+        for (predicate, bound) in [(Predicate::GreaterEqual, 0.into()), (Predicate::Less, extent)] {
+            let holds = builder.compare_affine(predicate, index.clone(), bound);
+            exists = builder.binary(Binary::And, exists, holds);
+        }
+    }
+    builder.if_then(exists, |builder| {
+        let element = builder.load(array, indices.to_vec());
+        builder.store(element, variable, Vec::new());
     });
 }

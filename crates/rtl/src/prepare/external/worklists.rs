@@ -22,8 +22,6 @@ use super::code::Code;
 use super::network::Externals;
 use super::tree::Tree;
 
-/// A narrower tail could wrap round while its subscript is still in range.
-const LEAST_BITS: u32 = 32;
 const LONGEST_ROUND: u32 = 1 << 24;
 
 struct Worklist {
@@ -35,8 +33,13 @@ struct Worklist {
     visited: FxHashMap<Affine, i64>,
 }
 
+/// A narrower variable could wrap round while its subscript is still in range.
+pub fn is_wide_counter(scalar: Scalar) -> bool {
+    (32..=64).contains(&scalar.width()) && scalar.is_signed()
+}
+
 /// The variable whose contents a value is, and the constant that is added to them.
-fn origin(tree: &Tree, value: Value) -> Option<(Value, i64)> {
+pub fn origin(tree: &Tree, value: Value) -> Option<(Value, i64)> {
     let constant = |value: Value| tree.ranges.of(value, tree.values).as_point().and_then(ToPrimitive::to_i32);
     let scalar = tree.values.scalar(value);
     let (variable, offset) = match &tree.operation(*tree.definitions.get(&value)?).kind {
@@ -105,11 +108,9 @@ fn recognise(tree: &Tree, node: usize, externals: &Externals) -> Option<(Value, 
     let is_worklist = advances
         && head != tail
         && [left, right].into_iter().all(|end| is_loaded_in(tree, end, node))
-        && [head, tail].into_iter().all(|variable| {
-            !is_local(variable)
-                && (LEAST_BITS..=64).contains(&tree.values.scalar(variable).width())
-                && tree.values.scalar(variable).is_signed()
-        })
+        && [head, tail]
+            .into_iter()
+            .all(|variable| !is_local(variable) && is_wide_counter(tree.values.scalar(variable)))
         && test.iter().all(is_plain)
         && !tree.jumps.contains_key(&node)
         && !tree.within(node).any(|each| matches!(tree.operation(each).kind, Kind::Call { .. }))
@@ -128,7 +129,7 @@ fn recognise(tree: &Tree, node: usize, externals: &Externals) -> Option<(Value, 
 }
 
 /// The load that a value with an [`origin`] comes from.
-fn source(tree: &Tree, value: Value) -> Option<usize> {
+pub fn source(tree: &Tree, value: Value) -> Option<usize> {
     let node = *tree.definitions.get(&value)?;
     match tree.operation(node).kind {
         Kind::Load { .. } => Some(node),

@@ -93,6 +93,34 @@ def test_a_full_frame_needs_no_room_on_the_chip():
     assert module.resources.block_rams < 20
 
 
+def test_cycles_need_no_call_unless_data_or_a_size_decides_them():
+    def framed(image: uint8[100, 203], out: uint8[100, 203]):
+        for y, x in allo.grid(98, 201):
+            out[y + 1, x + 1] = image[y : y + 3, x : x + 3].sum() >> 3
+
+    def fixed_gather(places: int32[N], table: int32[1 << 20], out: int32[N]):
+        for n in range(N):
+            out[n] = table[places[n]]
+
+    s = allo.customize(framed)
+    timed = s.build("timed", interface="axi")
+    cycles, report = timed.cycles, str(timed.report())
+    assert timed.is_regular and f"{cycles:,}" in report
+    assert cycles == run(s, *draw(0, 0, 255, (2, 100, 203), np.uint8)).cycles
+    for kernel in (fixed_gather, external.copy):
+        assert allo.customize(kernel).build("timed", interface="axi").cycles is None
+
+
+def test_a_steady_state_is_jumped_over():
+    def copy(given: int32[1 << 30], out: int32[1 << 30]):
+        for n in range(1 << 30):
+            out[n] = given[n]
+
+    timed = allo.customize(copy).build("timed", interface="axi")
+    assert 0 < timed.cycles - (1 << 30) < 300
+    assert [port.bytes for port in timed.profile.ports] == [1 << 32] * 2
+
+
 def test_a_gather_has_many_requests_in_flight():
     module = run(external.gather, *vectors(3), hardware=False)
     assert ways(module)["table"] == {"gather"} and module.cycles < 1.45 * N + ENDS

@@ -1,11 +1,12 @@
 """Programs whose loads and stores must keep their order on the way to external memory."""
 
 import numpy as np
+import pytest
 
 import alluvion as allo
 from alluvion.backend.hardware import ScheduledHardware
 from alluvion.backend.llvm import LLVMModule
-from alluvion.ir.types import int32
+from alluvion.ir.types import int32, int64
 from tests.helpers import draw
 
 
@@ -56,3 +57,66 @@ def test_a_store_does_not_overtake_the_load_of_the_trip_before():
         module(np.arange(11, dtype=np.int32), seen, 1)
         assert seen.tolist() == list(range(1, 9))
     assert hardware.cycles == timed.cycles
+
+
+@pytest.mark.parametrize("jump, sums", [("continue", [1, -1, 11, 24]), ("break", [1, -1, -1, -1])])
+def test_a_row_may_be_skipped_after_its_bounds_are_loaded(jump, sums):
+    source = f"""
+def top(starts: int32[...], columns: int32[...], x: int32[...], y: int32[...]):
+    for i in range(len(y)):
+        first, end = starts[i], starts[i + 1]
+        if i == 1:
+            {jump}
+        total: int32 = 0
+        for k in range(first, end):
+            total += x[columns[k]]
+        y[i] = total
+"""
+    y, numbers = np.full(4, -1, np.int32), np.arange(10, dtype=np.int32)
+    run_rewritten(source, np.int32([0, 2, 5, 7, 10]), numbers, numbers, y)
+    assert y.tolist() == sums
+
+
+@pytest.mark.parametrize("interface", ["ports", "axi"])
+def test_a_loop_whose_bounds_have_64_bits_is_unrolled(interface):
+    def fill(bounds: int64[2], out: int32[8]):
+        for n in range(bounds[0], bounds[1]):
+            out[n] = 1
+
+    s, out = allo.customize(fill), np.zeros(8, np.int32)
+    s.unroll("n", 2)
+    s.build("verilog", simulator="icarus", interface=interface)(np.int64([2, 5]), out)
+    assert out.tolist() == [0, 0, 1, 1, 1, 0, 0, 0]
+
+
+@pytest.mark.parametrize("place", [0, 63, 64, 191, 9999, None])
+def test_a_search_is_fetched_ahead_and_stops_where_it_should(place):
+    def copy_until(x: int32[...], key: int32, out: int32[...]):
+        for n in range(len(x)):
+            if x[n] == key:
+                break
+            out[n] = x[n]
+
+    x, key = np.arange(1, 10_001, dtype=np.int32), -1 if place is None else place + 1
+    expected, out = np.where(np.arange(len(x)) < (key - 1) % (len(x) + 2), x, 0), np.zeros_like(x)
+    run_rewritten(copy_until, x, key, out)
+    assert (out == expected).all()
+    timed = allo.customize(copy_until).build("timed", interface="axi")
+    timed(x, key, out)
+    assert "cache" not in {each.way for each in timed.axi.accesses}
+    assert timed.cycles < 2 * np.count_nonzero(expected) + 800
+
+
+def test_a_search_reads_nothing_past_its_array():
+    def first_zero(x: int32[...]) -> int32:
+        n: int32 = 0
+        while x[n] != 0:
+            n += 1
+        return n
+
+    s, x = allo.customize(first_zero), np.int32([5] * 70 + [0])
+    hardware, timed = (
+        s.build("verilog", interface="axi", simulator="icarus"),
+        s.build("timed", interface="axi"),
+    )
+    assert (hardware(x), timed(x), hardware.cycles) == (70, 70, timed.cycles)

@@ -7,9 +7,9 @@ timing, and the timed simulator gives the SystemVerilog's cycles.
 import pytest
 
 from alluvion.backend.hardware import ScheduledHardware
-from alluvion.backend.llvm import LLVMModule
+from alluvion.backend.interpreter import InterpretedModule
 from tests.differential import seeds
-from tests.memory.random_accesses import AccessWriter, scheduled
+from tests.memory.random_accesses import AccessWriter, RegularWriter, scheduled
 from tests.shrinking import shrinking
 
 
@@ -22,26 +22,25 @@ def outcomes(module, writer):
     return seen
 
 
-def checked(name, seed, check):
-    writer = AccessWriter(seed)
+def checked(name, writer, seed, check):
     options = writer.options()
     print(writer.text, writer.schedule, options)
 
     def attempt(source):
         schedule = scheduled(source, writer.schedule)
-        check(writer, schedule, options, outcomes(schedule.build(), writer))
+        check(writer, schedule, options, outcomes(InterpretedModule(schedule.module), writer))
 
     with shrinking(f"{name}-{seed}", writer.text, attempt):
         attempt(writer.text)
 
 
-@pytest.mark.parametrize("seed", seeds(10))
+@pytest.mark.parametrize("seed", seeds(60))
 def test_the_rewritten_program_gives_the_same_bits(seed):
     def check(writer, schedule, options, expected):
         program = ScheduledHardware(schedule.module, **options).hardware.program()
-        assert outcomes(LLVMModule(program), writer) == expected
+        assert outcomes(InterpretedModule(program), writer) == expected
 
-    checked("accesses", seed, check)
+    checked("accesses", AccessWriter(seed), seed, check)
 
 
 @pytest.mark.parametrize("seed", seeds(3))
@@ -54,4 +53,17 @@ def test_the_hardware_gives_the_same_bits_and_the_timed_cycles(seed):
         hardware.stalls, hardware.seed = [0.1, 0.5, 0.9][seed % 3], seed
         assert outcomes(hardware, writer) == expected
 
-    checked("memory", 1000 + seed, check)
+    checked("memory", AccessWriter(1000 + seed), 1000 + seed, check)
+
+
+@pytest.mark.parametrize("seed", seeds(3))
+def test_the_cycles_that_need_no_call_are_the_hardwares(seed):
+    def check(writer, schedule, options, expected):
+        cycles = schedule.build("timed", **options).cycles
+        if cycles is None:
+            pytest.skip("its control takes too long to follow")
+        hardware = schedule.build("verilog", optimize=False, **options)
+        assert outcomes(hardware, writer) == expected
+        assert hardware.cycles == cycles
+
+    checked("regular", RegularWriter(seed), seed, check)

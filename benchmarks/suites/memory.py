@@ -47,6 +47,8 @@ def goals() -> Iterator[Case]:
             4,
             {},
         )
+    ending = np.append(numbers(2**18 - 1), np.int32(0))
+    yield "search for the first zero", external.first_zero, [ending], len(ending), None, {}
     matrices = [*numbers(2, 1024, 1024, dtype=np.int8), np.zeros((1024, 1024), np.int32)]
     yield (
         "tiled product, 64 products",
@@ -63,7 +65,6 @@ def goals() -> Iterator[Case]:
 def others() -> Iterator[Case]:
     """No choice of the compiler was made for these."""
     length = 2**18
-    ending = np.append(numbers(length - 1), np.int32(0))
     for kernel, arguments in [
         (external.grey, [numbers(length, 3, dtype=np.uint8), np.zeros(length, np.uint8)]),
         (external.smooth, [numbers(length + 11, dtype=np.int16), numbers(length)]),
@@ -71,7 +72,6 @@ def others() -> Iterator[Case]:
         (external.prefix_sums, [numbers(length)]),
         (external.transpose, [*numbers(2, 512, 512, dtype=np.uint16)]),
         (external.histogram, [numbers(length), numbers(LENGTH)]),
-        (external.first_zero, [ending]),
     ]:
         yield f"{kernel.__name__} (held out)", kernel, arguments, length, None, {}
 
@@ -100,32 +100,38 @@ def cycles() -> list[Target]:
     return [*targets, Target("Wrong results", wrong, 0, "", at_most=True, required=True)]
 
 
-def adapter() -> Target:
+def adapter(aligned: bool) -> Target:
     s = allo.customize(external.copy)
     s.unroll("n", 16)
-    modules = s.build("verilog", interface="axi", bus_width=512, part="xcup").modules
+    modules = s.build(
+        "verilog", interface="axi", bus_width=512, part="xcup", aligned=aligned
+    ).modules
     own = ["port_gmem", "axi_requests", "axi_aligner", "queue"]
     area = synthesize(
         "".join(modules[f"copy_{name}"] for name in own), "xcup", top="copy_port_gmem"
     )
-    return Target(
-        "A 512-bit port on UltraScale+: lookup tables", area.lookup_tables, 1500, "", True
-    )
+    name = f"A 512-bit port on UltraScale+{', aligned' if aligned else ''}: lookup tables"
+    return Target(name, area.lookup_tables, 1500, "", True)
 
 
 def speed() -> Target:
     """From the source to the cycles of one frame. A new size keeps Verilator's cache out."""
-    rows, seconds = 1080 + time.time_ns() % 20, []
-    for target in ("timed", "verilog"):
-        frames = [numbers(rows, 1920, dtype=np.uint8), np.zeros((rows - 4, 1916), np.uint8)]
+    rows, seconds, counts = 1080 + time.time_ns() % 20, [], set()
+    frames = [numbers(rows, 1920, dtype=np.uint8), np.zeros((rows - 4, 1916), np.uint8)]
+    for target, is_called in [("timed", False), ("timed", True), ("verilog", True)]:
         start = time.perf_counter()
-        allo.customize(external.blur(rows, 1920)).build(target, interface="axi")(*frames)
+        module = allo.customize(external.blur(rows, 1920)).build(target, interface="axi")
+        if is_called:
+            module(*frames)
+        counts.add(module.cycles)
         seconds.append(time.perf_counter() - start)
+    assert len(counts) == 1, counts
     print(
-        f"\nThe blur takes {seconds[0]:.2f} s on `timed`, and {seconds[1]:.2f} s under Verilator."
+        f"\nThe blur's cycles take {seconds[0]:.3f} s on `timed`, or {seconds[1]:.3f} s with its"
+        f" values, and {seconds[2]:.2f} s under Verilator."
     )
-    return Target("1080p blur: `timed` beside Verilator", seconds[1] / seconds[0], 100)
+    return Target("1080p blur: `timed` beside Verilator", seconds[2] / seconds[0], 100)
 
 
 def run() -> list[Target]:
-    return [*cycles(), adapter(), speed()]
+    return [*cycles(), adapter(False), adapter(True), speed()]

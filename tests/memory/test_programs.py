@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import alluvion as allo
+import alluvion.dataflow as df
 from alluvion.backend.hardware import ScheduledHardware
 from alluvion.backend.llvm import LLVMModule
 from alluvion.ir.types import int32, int64
@@ -120,3 +121,28 @@ def test_a_search_reads_nothing_past_its_array():
         s.build("timed", interface="axi"),
     )
     assert (hardware(x), timed(x), hardware.cycles) == (70, 70, timed.cycles)
+
+
+def test_a_calls_cycles_do_not_depend_on_the_call_before():
+    @df.region()
+    def top(a: int32[...], b: int32[...], sums: int32[2]):
+        @df.kernel()
+        def quick():
+            total: int32 = 0
+            for n in range(len(a)):
+                total += a[n]
+            sums[0] = total
+
+        @df.kernel()
+        def slow():
+            total: int32 = 1
+            for n in range(len(b)):
+                total = total // b[n] + 1
+            sums[1] = total
+
+    s, options = allo.customize(top), {"interface": "axi", "bus_width": 32}
+    hardware, timed = s.build("verilog", simulator="icarus", **options), s.build("timed", **options)
+    for lengths in [(40, 3), (16, 16), (3, 40), (16, 16)]:
+        for module in (hardware, timed):
+            module(*(np.ones(each, np.int32) for each in (*lengths, 2)))
+        assert hardware.cycles == timed.cycles

@@ -37,9 +37,11 @@ REQUESTS = """
       if (has_rest) assert (valid && rest_length < PAGE);
     end
   end
-  // Neither of two clients is served twice while the other asks.
+  // Neither of two clients is served twice in a run while the other asks.
   logic [1:0] last_grants;
-  always_ff @(posedge clock) if (reset) last_grants <= 0; else if (|grants) last_grants <= grants;
+  always_ff @(posedge clock)
+    if (reset | restarts) last_grants <= 0;
+    else if (|grants) last_grants <= grants;
   always_comb if (has_past) begin
     assert (last_grants != 2'b11);
     assert (last_grants == 2'b01 ? later == 2'b10 : later == 2'b00);

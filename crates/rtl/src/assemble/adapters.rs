@@ -52,7 +52,7 @@ struct AdapterBuilder<'own, 'design> {
     number: usize,
     port: &'design Port,
     builder: ModuleBuilder,
-    /// `clock`, `reset`, `halts` and the AXI ports.
+    /// `clock`, `reset`, `restarts`, `halts` and the AXI ports.
     named: Vec<(String, Signal)>,
     ends: Vec<(Link, StreamEnd)>,
     places: Vec<[Signal; 2]>,
@@ -72,6 +72,7 @@ impl<'design> Assembler<'design> {
         let own = [
             ("clock", 1, false),
             ("reset", 1, false),
+            ("restarts", 1, false),
             ("halts", 1, false),
             ("failure", 32, true),
             ("quiet", 1, true),
@@ -186,6 +187,7 @@ impl AdapterBuilder<'_, '_> {
             joined(zeros.into_iter().chain([address.slice(known_zeros, 64 - known_zeros).into()]))
         };
         let mut ports = vec![
+            ("restarts", Input, self.signal("restarts").into()),
             ("halts", Input, self.signal("halts").into()),
             ("requests", Input, joined(ends.iter().map(|end| end.item.slice(0, bits)))),
             ("asks", Input, joined(asks)),

@@ -75,7 +75,7 @@ impl<'design> FunctionAssembler<'_, 'design> {
             let adapter = self.design.adapter(bus, number);
             let [own_failure, own_quiet] = [("failure", 32), ("quiet", 1)]
                 .map(|(word, width)| self.builder.declare(&format!("port_{}_{word}", port.name), width));
-            let mut signals = vec![self.clock, self.reset, halts, own_failure, own_quiet];
+            let mut signals = vec![self.clock, self.reset, self.start, halts, own_failure, own_quiet];
             let channels = full_signals(8 * bus.bytes as u32);
             let endings = Vec::from_iter(channels.iter().map(|(name, ..)| format!("_{name}")));
             let stem = self.builder.names.fresh_stem(

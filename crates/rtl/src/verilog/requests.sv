@@ -14,6 +14,8 @@ module @NAME@ #(
 ) (
   input  logic clock,
   input  logic reset,
+  // A run starts. Its turns, and so its cycles, do not depend on the run before.
+  input  logic restarts,
   // After a fault, no further burst begins.
   input  logic halts,
   // From the lowest bit: the first word, the array, the words less one, and whether it wants an answer.
@@ -99,11 +101,10 @@ module @NAME@ #(
   wire [LANE_BITS:0] last_lane = {1'b0, left[LANE_BITS-1:0]} + {1'b0, start[LANE_BITS-1:0]};
   wire [BEAT_BITS-1:0] next_beat = start[63:LANE_BITS] + BEAT_BITS'(sized[WORD_BITS-1:0]);
   always_ff @(posedge clock) begin
-    if (reset) {is_picked, is_sized, is_placed, later} <= '0;
-    else if (moves) begin
-      {is_picked, is_sized, is_placed} <= {picks, is_picked, is_sized};
-      if (picks) later <= ~(chosen | chosen - 1'b1);
-    end
+    if (reset) {is_picked, is_sized, is_placed} <= '0;
+    else if (moves) {is_picked, is_sized, is_placed} <= {picks, is_picked, is_sized};
+    if (reset | restarts) later <= '0;
+    else if (picks) later <= ~(chosen | chosen - 1'b1);
     if (moves) begin
       picked <= {chosen_number, offers[chosen_number]};
       sized <= picked;

@@ -510,6 +510,7 @@ module bump (
   bump_port_gmem port_gmem_instance (
     .clock_1(clock),
     .reset_1(reset),
+    .restarts(start),
     .halts(memory_halts),
     .failure(port_gmem_failure),
     .quiet(port_gmem_quiet),
@@ -1214,6 +1215,7 @@ endmodule
 module bump_port_gmem (
   input  logic clock_1,
   input  logic reset_1,
+  input  logic restarts,
   input  logic halts,
   output logic [31:0] failure,
   output logic quiet,
@@ -1298,6 +1300,7 @@ module bump_port_gmem (
   bump_axi_requests #(.CLIENTS(1), .ARRAYS(1), .WORD_BITS(7), .LANE_BITS(2), .IN_FLIGHT(32)) ar_instance (
     .clock(clock_1),
     .reset(reset_1),
+    .restarts(restarts),
     .halts(halts),
     .requests(requests_0_data[15:0]),
     .asks(requests_0_valid & ~requests_0_data[16]),
@@ -1388,6 +1391,7 @@ module bump_port_gmem (
   bump_axi_requests #(.CLIENTS(1), .ARRAYS(1), .WORD_BITS(7), .LANE_BITS(2), .IN_FLIGHT(32)) aw_instance (
     .clock(clock_1),
     .reset(reset_1),
+    .restarts(restarts),
     .halts(halts),
     .requests(requests_1_data[15:0]),
     .asks(requests_1_valid & ~requests_1_data[16]),
@@ -1490,9 +1494,9 @@ module bump_port_gmem (
   assign failure = bvalid & bresp[1] ? 32'd2 : (aw_strays ? 32'd4 : (rvalid & rready & rresp[1] ? 32'd1 :
       (ar_strays ? 32'd4 : 32'd0)));
   assign quiet = ar_idle & aw_idle;
-  wire [125:0] unused_inputs = {answers_1_ready, written_1_valid, requests_1_valid, read_0_ready,
+  wire [126:0] unused_inputs = {answers_1_ready, written_1_valid, requests_1_valid, read_0_ready,
       requests_0_valid, array0_bytes, array0_address, rvalid, rlast, rresp, rdata, rid, arready,
-      bvalid, bresp, bid, wready, awready, halts, reset_1, clock_1};
+      bvalid, bresp, bid, wready, awready, halts, restarts, reset_1, clock_1};
 
   // Bits that nothing needs
   wire unused = &{1'b0, ar_first_length, ar_is_cut, ar_answers, reads_unused_room, reads_oldest[1],

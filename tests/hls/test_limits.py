@@ -246,6 +246,27 @@ def test_locals_that_the_chip_cannot_hold_go_to_the_boards_memory(tmp_path):
     check_with_the_vendors_headers(tmp_path)
 
 
+def test_kernels_that_share_a_large_array_get_a_port_each(tmp_path):
+    @df.region()
+    def top(A: int32[2, 50_000], scale: int32, B: int32[2, 50_000]):
+        @df.kernel(mapping=[2])
+        def half():
+            row = df.get_pid()
+            for n in range(50_000):
+                B[row, n] = A[1 - row, n] * scale + A[0, n]
+
+    schedule = allo.customize(top)
+    built = schedule.build("pynq", "impl", tmp_path, configs={"device": "pynqz2"})
+    assert set(bundles(built)) == {"A", "B", "A_half_1", "B_half_1"}
+    assert 'ALIASES = [("A_half_1", "A"), ("B_half_1", "B")]' in built.files["deploy.py"]
+    check_with_the_vendors_headers(tmp_path)
+    # A larger chip has room for each kernel's own copy.
+    assert set(bundles(schedule.build("vitis_hls", "hw", tmp_path / "large"))) == {"A", "B"}
+    configs = {"device": "zcu104", "hbm_mapping": {"A": "DDR[1]"}}
+    built = schedule.build("vitis_hls", "hw", tmp_path / "card", configs=configs)
+    assert "A_half_1:DDR[1]" in built.files["top.cfg"]
+
+
 def test_a_dataflow_design_that_the_chip_cannot_hold_is_refused(tmp_path):
     @df.region()
     def top(A: int32[200_000], B: int32[4]):

@@ -50,6 +50,8 @@ pub struct Unit<'module> {
     /// How many of the top function's parameters were its results, and how many after those were its own arrays.
     pub result_count: usize,
     pub scratch_count: usize,
+    /// For each parameter after those, the position of the one whose memory it is given.
+    pub aliases: Vec<usize>,
     pub masters: Masters,
     /// What the functions need declared before them all.
     pub prelude: String,
@@ -114,6 +116,7 @@ impl<'module> Unit<'module> {
             interface: Interface::default(),
             result_count: 0,
             scratch_count: 0,
+            aliases: Vec::new(),
             masters: Masters::default(),
             prelude: String::new(),
             include_directories: Vec::new(),

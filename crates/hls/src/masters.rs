@@ -105,11 +105,20 @@ fn array_named(top: &Function, results: &[Value], name: &str) -> Result<Value, D
 }
 
 impl Masters {
-    /// `results` are the top function's parameters that were its results.
-    pub fn assign(module: &Module, options: &Options, results: &[Value]) -> Result<Self, Diagnostic> {
+    /// `results` are the top function's parameters that were its results. Its last ones repeat those at `aliases`.
+    pub fn assign(
+        module: &Module,
+        options: &Options,
+        results: &[Value],
+        aliases: &[usize],
+    ) -> Result<Self, Diagnostic> {
         let (top, effects, mut assigned) = (module.top(), Effects::new(module), Self::default());
         for (name, memory) in &options.memories {
             assigned.mapped.push((array_named(top, results, name)?, memory.clone()));
+        }
+        for (alias, origin) in top.parameters[top.parameters.len() - aliases.len()..].iter().zip(aliases) {
+            let mapping = assigned.mapped.iter().find(|(array, _)| *array == top.parameters[*origin]);
+            assigned.mapped.extend(mapping.map(|(_, memory)| (*alias, memory.clone())));
         }
         for &array in top.parameters.iter().filter(|parameter| top.values.is_array(**parameter)) {
             let mut search =

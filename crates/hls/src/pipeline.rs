@@ -16,7 +16,7 @@ use crate::dialect::{Dialect, Model};
 use crate::masters::{Masters, is_dataflow};
 use crate::options::Options;
 use crate::types::fixed_modes;
-use crate::{canonical, layout, placement, sharing, tasks, xls};
+use crate::{aliases, canonical, layout, placement, sharing, tasks, xls};
 
 const PIPELINE: &[Pass<Build>] = &[
     Pass::REMOVE_UNREACHABLE,
@@ -76,6 +76,16 @@ const PIPELINE: &[Pass<Build>] = &[
         layout::drop_port_directives,
     )
     .only_if(|_, build| build.has_axi_masters()),
+    Pass::new(
+        "alias-shared-arrays",
+        "give each kernel its own port to a large array",
+        |module, build: &mut Build| {
+            build.aliases = aliases::add_aliases(module);
+            Ok(())
+        },
+    )
+    .requires(&[Requirement::NO_RESULTS])
+    .only_if(|module, build| build.may_alias && is_region(module.top())),
     // Tasks share their region's memory, where dataflow functions each need their own part.
     Pass::on_module(
         "divide-shared-arrays",
@@ -129,7 +139,9 @@ const PIPELINE: &[Pass<Build>] = &[
 struct Build {
     options: Options,
     has_host_pipes: bool,
+    may_alias: bool,
     scratch_count: usize,
+    aliases: Vec<usize>,
 }
 
 impl Build {
@@ -155,8 +167,10 @@ impl Build {
 pub struct Prepared {
     pub module: Module,
     pub masters: Masters,
-    /// How many of the top function's last parameters are the design's own arrays.
+    /// How many of the top function's parameters after its results are the design's own arrays.
     pub scratch_count: usize,
+    /// For each parameter after those, the position of the one whose memory it is given.
+    pub aliases: Vec<usize>,
 }
 
 pub fn has_host_pipes(module: &Module) -> bool {
@@ -164,17 +178,27 @@ pub fn has_host_pipes(module: &Module) -> bool {
 }
 
 pub fn prepare(module: &Module, options: &Options) -> Result<Prepared, Diagnostic> {
-    let mut prepared = run_passes(module.clone(), options)?;
+    let plain = run_passes(module.clone(), options, false);
     if !options.has_masters() {
-        return Ok(prepared);
+        return plain;
     }
     let check = |prepared: &Prepared| prepared.masters.check(prepared.module.top(), options);
+    let may_alias = options.has_axi() && is_region(module.top()) && !has_host_pipes(module);
+    // A kernel's own copy is quicker than memory, so aliases are for designs whose copies take too much room.
+    if may_alias
+        && plain.as_ref().map_or(Ok(true), |plain| placement::is_crowded(&plain.module, options))?
+        && let Ok(aliased) = run_passes(module.clone(), options, true)
+        && check(&aliased).is_ok()
+    {
+        return Ok(aliased);
+    }
+    let mut prepared = plain?;
     let can_copy = options.wrap_io && options.has_axi() && !has_host_pipes(module);
     if check(&prepared).is_err() && can_copy && is_dataflow(module.top()) {
         // Kernels that run at once cannot share a master, but loops that copy their arrays beforehand can.
         let mut staged = module.clone();
         layout::push_top_down(&mut staged, "kernels");
-        prepared = run_passes(staged, options)?;
+        prepared = run_passes(staged, options, false)?;
     }
     if options.connects_to_memory() {
         check(&prepared)?;
@@ -182,16 +206,24 @@ pub fn prepare(module: &Module, options: &Options) -> Result<Prepared, Diagnosti
     Ok(prepared)
 }
 
-fn run_passes(mut module: Module, options: &Options) -> Result<Prepared, Diagnostic> {
+fn run_passes(mut module: Module, options: &Options, may_alias: bool) -> Result<Prepared, Diagnostic> {
     let result_count = module.top().results.len();
-    let mut build =
-        Build { options: options.clone(), has_host_pipes: has_host_pipes(&module), scratch_count: 0 };
+    let mut build = Build {
+        options: options.clone(),
+        has_host_pipes: has_host_pipes(&module),
+        may_alias,
+        ..Build::default()
+    };
     passes::run(PIPELINE, &mut module, &mut build)?;
     let parameters = &module.top().parameters;
-    let results = &parameters[parameters.len() - build.scratch_count - result_count..][..result_count];
-    let masters =
-        if options.has_masters() { Masters::assign(&module, options, results)? } else { Masters::default() };
-    Ok(Prepared { module, masters, scratch_count: build.scratch_count })
+    let results = &parameters[parameters.len() - build.aliases.len() - build.scratch_count - result_count..]
+        [..result_count];
+    let masters = if options.has_masters() {
+        Masters::assign(&module, options, results, &build.aliases)?
+    } else {
+        Masters::default()
+    };
+    Ok(Prepared { module, masters, scratch_count: build.scratch_count, aliases: build.aliases })
 }
 
 pub fn add_passes(catalogue: &mut Catalogue) {

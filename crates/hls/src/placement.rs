@@ -78,7 +78,7 @@ fn go_together(first: &Access, second: &Access) -> bool {
     innermost(first) != innermost(second) || first.writes != second.writes && first.indices == second.indices
 }
 
-fn is_large(port: &ValueData) -> bool {
+pub fn is_large(port: &ValueData) -> bool {
     matches!(&port.value_type, Type::Array(array) if !array.is_dynamic() && bits(array) > SMALL_COPY_BITS)
 }
 
@@ -163,6 +163,11 @@ pub fn copy_arguments(module: &mut Module, options: &Options) -> Result<(), Diag
     let name = top.name.clone();
     schedule::buffer_chosen_arguments(module, &name, false, &[], &|position| chosen.contains(&position))?;
     Ok(())
+}
+
+/// Whether the design's own arrays, copies included, take more than copies may.
+pub fn is_crowded(module: &Module, options: &Options) -> Result<bool, Diagnostic> {
+    Ok(own_bits(module) > block_ram_bits(options.part()?) / 2)
 }
 
 /// If the design's own arrays are more than the chip holds, moves the largest to the board's memory

@@ -43,7 +43,8 @@ impl Testbench {
         let (top, is_amd) = (&unit.interface.name, unit.support.dialect.is_amd);
         let (mut receive, mut arguments, mut send) = (String::new(), Vec::new(), String::new());
         let mut seen_ports = self.signature.ports();
-        for (position, port) in unit.interface.ports.iter().enumerate() {
+        let (ports, mut passed) = (&unit.interface.ports, Vec::new());
+        for (position, port) in ports[..ports.len() - unit.aliases.len()].iter().enumerate() {
             // The caller sees nothing of the design's own arrays, which come last.
             let seen = seen_ports.next();
             let is_sent = seen.is_some_and(|seen| seen.written);
@@ -94,6 +95,7 @@ impl Testbench {
                     argument = format!("tapa::{access}_mmap<{element}>({name}.data(), {name}.count())");
                 }
             }
+            passed.push(argument.clone());
             arguments.push(argument);
             if port.length.is_some() {
                 arguments.push(format!("int64_t({name}.count() / {})", port.count()));
@@ -102,6 +104,7 @@ impl Testbench {
                 send += &format!("  {name}.send(\"{}\");\n", port.name);
             }
         }
+        arguments.extend(unit.aliases.iter().map(|origin| passed[*origin].clone()));
         let after = |first: &str| {
             [first.to_owned()].into_iter().chain(arguments.clone()).collect::<Vec<_>>().join(", ")
         };

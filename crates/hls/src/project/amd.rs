@@ -104,6 +104,9 @@ impl Project<'_, '_> {
         };
         let mut ports = String::new();
         let all = &self.unit.interface.ports;
+        let (all, aliases) = all.split_at(all.len() - self.unit.aliases.len());
+        let aliases =
+            Vec::from_iter(aliases.iter().zip(self.unit.aliases.iter().map(|origin| &all[*origin].name)));
         let (given, scratch) = all.split_at(all.len() - self.unit.scratch_count);
         for port in given {
             let dtype = match port.scalar() {
@@ -123,12 +126,16 @@ impl Project<'_, '_> {
                     "its arguments need NumPy's own types and fixed sizes; convert inside the kernel",
                 ));
             };
-            let written = if port.written { "True" } else { "False" };
+            let is_written =
+                port.written || aliases.iter().any(|(alias, origin)| alias.written && **origin == port.name);
+            let written = if is_written { "True" } else { "False" };
             ports += &format!("    (\"{}\", \"{dtype}\", {shape}, {written}),\n", port.name);
         }
         let describe =
             |port: &Port| format!("(\"{}\", {})", port.name, port.count() * port.bytes_in_memory());
         self.set("SCRATCH", scratch.iter().map(describe).collect::<Vec<_>>().join(", "));
+        let aliases = aliases.iter().map(|(alias, origin)| format!("(\"{}\", \"{origin}\")", alias.name));
+        self.set("ALIASES", aliases.collect::<Vec<_>>().join(", "));
         self.set("PORTS", ports);
         self.set("RESULTS", self.unit.result_count);
         self.set("INSTANCE", Names::default().claim(&format!("{}_0", self.unit.interface.name)));

@@ -146,3 +146,21 @@ def test_a_calls_cycles_do_not_depend_on_the_call_before():
         for module in (hardware, timed):
             module(*(np.ones(each, np.int32) for each in (*lengths, 2)))
         assert hardware.cycles == timed.cycles
+
+
+@pytest.mark.parametrize("count", [9, 10, 90])
+def test_answers_that_come_back_to_back_are_all_kept(count):
+    """The last round's fence is still under way when the loop ends, and sends another."""
+
+    def spread(z: int32[90], count: int32):
+        for n in range(count):
+            z[n] = z[2]
+
+    memory = {"latency": 5, "share": 1, "write_burst": 0, "write_latency": 9}
+    s, options = allo.customize(spread), {"interface": "axi", "arrays": {"z": "stream"}}
+    options |= {"memory": memory, "bus_width": 64}
+    hardware, timed = s.build("verilog", simulator="icarus", **options), s.build("timed", **options)
+    for module in (hardware, timed):
+        module(z := np.arange(90, dtype=np.int32), count)
+        assert z.tolist() == [2] * count + list(range(count, 90))
+    assert hardware.cycles == timed.cycles

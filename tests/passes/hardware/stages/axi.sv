@@ -472,7 +472,7 @@ module bump (
     .get_valid(A_write_beats_get_valid),
     .get_data(A_write_beats_get_data)
   );
-  bump_queue #(.WIDTH(1), .DEPTH(1)) A_write_answers_instance (
+  bump_queue #(.WIDTH(1), .DEPTH(2)) A_write_answers_instance (
     .clock(clock),
     .clear(reset | start),
     .put_valid(A_write_answers_put_valid),
@@ -1511,7 +1511,7 @@ bump_kernel                    110          81            0           0         
 bump_A_bursts                  104          54            0           0            0
 bump_A_write_bursts             96          79            0           0            0
 bump_addresses                  10           6            0           0            0
-streams                        613         223            0           0        2,873
+streams                        615         224            0           0        2,873
 wrapper                        150         196            0           0            0
-total                        1,774       1,414            0           0        2,873
+total                        1,776       1,415            0           0        2,873
 */

@@ -25,6 +25,8 @@ impl Network<'_> {
         let name = builder.values.name(answers).to_owned();
         let width = FIRST_TARGET + 1 + permits.len() as u32;
         let tickets = self.stream(builder, &format!("{name}_tickets"), width, SHORT_QUEUE);
+        // The port never waits, so there must be room for an answer to each ticket that is queued or in a pipeline.
+        self.deepen(answers, 2 * SHORT_QUEUE);
         let replies = self.stream(builder, &format!("{name}_replies"), 1, 1);
         self.kernel(builder, format!("{name}_courier"), None, |builder| {
             builder.forever(|builder| {

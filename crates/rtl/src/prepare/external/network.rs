@@ -78,6 +78,10 @@ impl<'pass> Network<'pass> {
         stream
     }
 
+    pub fn deepen(&mut self, stream: Value, depth: usize) {
+        self.streams[&stream].1 = depth;
+    }
+
     /// Its queue holds `depth` beats.
     pub fn client(
         &mut self,

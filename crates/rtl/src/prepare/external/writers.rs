@@ -49,7 +49,7 @@ impl Network<'_> {
             if supply.rate < HIGH_RATE { (supply.rate * BURST_CYCLES) as usize } else { 1 << LENGTH_BITS };
         let burst = wanted.next_power_of_two().max(SHORTEST_BURST).min(self.bus.longest_burst());
         let ends = self.client(builder, &name, self.port_of(supply.arrays[0]), true, (2 * burst).max(16));
-        let answers = self.link(builder, &format!("{name}_answers"), 1, 1, Link::Answers(ends.number));
+        let answers = self.link(builder, &format!("{name}_answers"), 1, 2, Link::Answers(ends.number));
         self.add_memory(builder, &ends, &supply.arrays, Some(answers));
         let (is_dirty, word_bytes) = (builder.variable(Scalar::BOOL, Some("is_dirty")), self.word_bytes());
         let mut writer = Writer {

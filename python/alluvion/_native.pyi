@@ -131,6 +131,8 @@ _Step = (
     tuple[Literal["split", "unroll", "reassociate"], _Axis, int]
     | tuple[Literal["reorder", "fuse"], list[_Axis]]
     | tuple[Literal["compute_at"], _Axis, _Axis]
+    | tuple[Literal["distribute"], _Axis, list[int]]
+    | tuple[Literal["tile"], list[tuple[_Axis, int]], int, bool]
     | tuple[Literal["unfold"], str, str, list[int]]
     | tuple[Literal["pipeline"], _Axis, int, bool]
     | tuple[Literal["parallel", "dataflow_loop"], _Axis]
@@ -152,6 +154,15 @@ class Scheduler:
     def reorders_float_reduction(self) -> bool: ...
     def prove_equal(self, module: Module, other: Scheduler, other_module: Module) -> str | None: ...
 
+def find_plan(
+    module: Module,
+    scheduler: Scheduler,
+    budget: list[tuple[str, int]],
+    cycles: int | None,
+    interval: int | None,
+    reassociates: bool,
+    options: object,
+) -> dict[str, Any]: ...
 def loop_bands(module: Module, function: str) -> list[tuple[str, list[str]]]: ...
 def band_of(module: Module, function: str, name: str) -> str: ...
 def listing(module: Module) -> str: ...
@@ -221,16 +232,7 @@ class Part:
 
 @final
 class Hardware:
-    def __new__(
-        cls,
-        module: Module,
-        part: Part | None,
-        megahertz: float,
-        latencies: list[tuple[str, int]],
-        stallable: bool,
-        is_static: bool,
-        axi: Mapping[str, Any] | None,
-    ) -> Hardware: ...
+    def __new__(cls, module: Module, options: object) -> Hardware: ...
     part: Part
     def modules(self) -> list[tuple[str, str]]: ...
     def program(self) -> Module: ...

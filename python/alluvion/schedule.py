@@ -6,15 +6,19 @@ import inspect
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from types import FrameType, FunctionType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from alluvion import backend
 from alluvion._annotations import refuse_lost_values
+from alluvion._forks import delaying_forks
 from alluvion._host import Namespace
 from alluvion._native import Module
 from alluvion._source import define_from_text
 from alluvion.backend.ip import mark_calls
 from alluvion.primitives import Primitives
+
+if TYPE_CHECKING:
+    from alluvion.plan import Plan
 
 
 class Schedule(Primitives):
@@ -29,11 +33,37 @@ class Schedule(Primitives):
         self.module = module
         self.func = func
         self.instantiate = list(instantiate)
+        self._planned_options: Mapping[str, Any] = {}
 
     @property
     def inst_list(self) -> list[Any]:
         """Allo's name for `instantiate`."""
         return self.instantiate
+
+    def autoschedule(
+        self,
+        budget: Mapping[str, int] | None = None,
+        *,
+        cycles: int | None = None,
+        interval: int | None = None,
+        reassociate: bool = False,
+        **options: Any,
+    ) -> Plan:
+        """Applies the primitives of the fastest hardware within a budget, or on a `part`.
+
+        With `cycles` or `interval`, it is the smallest that is that fast. `budget` takes the fields
+        of `resources`. `options` are those of `build` that shape hardware, and become its defaults.
+        Only `reassociate` lets the order of a float sum change.
+        """
+        with delaying_forks:
+            from alluvion.plan import autoschedule
+
+        goals = {"cycles": cycles, "interval": interval}
+        plan = autoschedule(
+            self.module, self._scheduler, self._apply, budget, goals, reassociate, options
+        )
+        self._planned_options = plan.options
+        return plan
 
     def build(
         self,
@@ -43,6 +73,8 @@ class Schedule(Primitives):
         **options: Any,
     ) -> Any:
         """Builds for "llvm" (the default), "interpreter", "emulator", "verilog" or "vhls"."""
+        if target in ("verilog", "timed"):
+            options = {**self._planned_options, **options}
         return backend.build(self.module, target or "llvm", mode, project, options)
 
 

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod assembler;
+mod autoschedule;
 mod axi;
 mod conversion;
 mod errors;
@@ -37,6 +38,7 @@ mod _native {
     #[pymodule_export]
     use crate::{
         assembler::{Handle, PyAssembler},
+        autoschedule::find_plan,
         group::PyGroup,
         harness::{PyHarness, PySimulation, add_hardware},
         hls::{

@@ -34,7 +34,7 @@ struct LoopRow {
 type Amounts = HashMap<&'static str, u64>;
 
 fn amounts(resources: Resources) -> Amounts {
-    resources.named().into()
+    Resources::NAMES.into_iter().zip(resources.amounts()).collect()
 }
 
 #[derive(IntoPyObject)]
@@ -83,24 +83,36 @@ struct WrapperFields {
     resources: Amounts,
 }
 
+/// An `alluvion.backend.hardware.Options`.
+#[derive(FromPyObject)]
+pub struct OptionFields<'python> {
+    part: Option<PyRef<'python, PyPart>>,
+    frequency: f64,
+    latencies: Vec<(String, usize)>,
+    stallable: bool,
+    is_static: bool,
+    axi: Option<AxiFields>,
+}
+
+impl TryFrom<OptionFields<'_>> for Options {
+    type Error = PyErr;
+
+    fn try_from(fields: OptionFields) -> PyResult<Self> {
+        let OptionFields { part, frequency: megahertz, latencies, stallable, is_static, axi } = fields;
+        let (part, axi) =
+            (part.map_or_else(Part::usual, |part| part.0.clone()), axi.map(TryInto::try_into).transpose()?);
+        Ok(Self { part, megahertz, latencies, stallable, is_static, axi })
+    }
+}
+
 #[pyclass(name = "Hardware", module = "alluvion._native", frozen)]
 pub struct PyHardware(pub Arc<Design>);
 
 #[pymethods]
 impl PyHardware {
     #[new]
-    fn new(
-        module: &PyIrModule,
-        part: Option<&PyPart>,
-        megahertz: f64,
-        latencies: Vec<(String, usize)>,
-        stallable: bool,
-        is_static: bool,
-        axi: Option<AxiFields>,
-    ) -> PyResult<Self> {
-        let (part, axi) =
-            (part.map_or_else(Part::usual, |part| part.0.clone()), axi.map(TryInto::try_into).transpose()?);
-        let options = Options { part, megahertz, latencies, stallable, is_static, axi };
+    fn new(module: &PyIrModule, options: OptionFields) -> PyResult<Self> {
+        let options = options.try_into()?;
         build_stage(|| Design::new(&module.0, &options)).map(|design| Self(Arc::new(design)))
     }
 

@@ -55,7 +55,7 @@ impl From<Description> for Attribute {
 /// What has been done to a module. Each method takes that module.
 #[pyclass(module = "alluvion._native")]
 #[derive(Default)]
-pub struct Scheduler(Schedule);
+pub struct Scheduler(pub Schedule);
 
 /// A primitive from its name and its arguments. `_Step` in the stub has their types.
 fn primitive(step: &Bound<'_, PyTuple>) -> PyResult<Primitive> {
@@ -70,6 +70,12 @@ fn primitive(step: &Bound<'_, PyTuple>) -> PyResult<Primitive> {
         "reorder" => Primitive::Reorder(loops()?),
         "fuse" => Primitive::Fuse(loops()?),
         "compute_at" => Primitive::ComputeAt { from: one_loop(1)?, target: one_loop(2)? },
+        "distribute" => Primitive::Distribute { axis: one_loop(1)?, cuts: item(2)?.extract()? },
+        "tile" => {
+            let factors = item(1)?.extract::<Vec<(Axis, i64)>>()?;
+            let factors = factors.into_iter().map(|(own, factor)| (axis(own), factor)).collect();
+            Primitive::Tile { factors, interval: number(2)?, reassociates: item(3)?.extract()? }
+        }
         "reassociate" => Primitive::Reassociate { axis: one_loop(1)?, lanes: number(2)? },
         "unfold" => Primitive::Unfold { function: text(1)?, band: text(2)?, axes: item(3)?.extract()? },
         "unroll" => Primitive::Unroll { axis: one_loop(1)?, factor: number(2)? },

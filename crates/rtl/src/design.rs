@@ -2,12 +2,12 @@
 
 use std::sync::OnceLock;
 
-use alluvion_ir::{Diagnostic, Function, Key, Kind, Module, Signature, Span, contains, walk_mut};
+use alluvion_ir::{Diagnostic, Function, Key, Kind, Module, Signature, Span, contains, walk, walk_mut};
 use alluvion_transform::passes::Watch;
 use cranelift_entity::EntityRef;
 use indexmap::IndexMap;
 
-use crate::assemble::Netlist;
+use crate::assemble::{Assembler, Netlist};
 use crate::bus::{AGENT, Bus, functions_called_as};
 use crate::circuit::{Circuit, Operator, StepId, Units};
 use crate::closure::{self, Failure, Scheduled};
@@ -15,7 +15,7 @@ use crate::interface::Interface;
 use crate::options::Options;
 use crate::part::Part;
 use crate::prepared::LOOP_NAMES;
-use crate::resources::{AreaEstimate, CriticalPath, Model};
+use crate::resources::{AreaEstimate, CriticalPath, Model, Resources};
 use crate::schedule::{self, ScheduledCircuit};
 use crate::timing::{Interlock, Step};
 use crate::{axi, lower, netlist, prepare, verilog};
@@ -184,7 +184,44 @@ impl Design {
     }
 
     pub fn resources(&self) -> AreaEstimate {
-        Model::new(&self.assembled().0, &self.options.part).area
+        let mut area = Model::new(&self.assembled().0, &self.options.part).area;
+        for (name, (instances, resources)) in &mut area.kernels {
+            *resources += self.circuits().get(name).map_or_else(Default::default, |own| self.float_units_of(own, *instances));
+        }
+        area
+    }
+
+    /// The counts of float units alone, which need no netlist.
+    pub fn float_units(&self) -> Resources {
+        let mut instances = IndexMap::from([(self.program.top().name.as_str(), 1)]);
+        let mut total = Resources::default();
+        for (name, scheduled) in self.circuits().iter().rev() {
+            let count = instances[name.as_str()];
+            total += self.float_units_of(scheduled, count);
+            walk(&self.program.functions[name].body, &mut |operation| {
+                if let Kind::Call { callee, .. } = &operation.kind {
+                    *instances.entry(callee).or_default() += count;
+                }
+            });
+        }
+        total
+    }
+
+    fn float_units_of(&self, scheduled: &ScheduledCircuit, instances: u64) -> Resources {
+        let copies = scheduled.unit_copies().into_iter();
+        copies.map(|(unit, copies)| Resources::of_units(&self.units[unit].signature, copies * instances)).sum()
+    }
+
+    /// Each kind of unit in the top function: its name, its copies, and what one takes.
+    pub fn unit_prices(&self) -> Vec<(String, u64, Resources)> {
+        let (name, top) = self.circuits().last().expect("there is a top function");
+        let mut assembler = Assembler::new(name, &self.units, &self.scheduled.scheduler, &self.options, &self.bus);
+        let price = |(unit, copies)| {
+            let (module, signature) = (assembler.unit_module(unit, false), &self.units[unit].signature);
+            let logic = Model::new(&module, &self.options.part).area.total();
+            (signature.to_string(), copies, logic + Resources::of_units(signature, 1))
+        };
+        top.unit_copies().into_iter().map(price).collect()
     }
 
     /// By the delays of `part`, which need not be those that it was scheduled by.

@@ -42,15 +42,15 @@ def _verilog(module: Module, **options: Any) -> Any:
 _CPU = ("processor",)
 _HLS = ("mode", "project", "configs", "wrap_io", "use_memory")
 _AXI = ("bus_width", "ports", "arrays", "memory", "aligned")
-_HARDWARE = ("part", "frequency", "latencies", "stallable", "static", "interface", *_AXI)
+HARDWARE_OPTIONS = ("part", "frequency", "latencies", "stallable", "static", "interface", *_AXI)
 _SIMULATION = ("project", "simulator", "waveform", "stalls", "seed", "optimize")
 _TARGETS = {
     "llvm": _Target(llvm.LLVMModule, _CPU, ignored=_HLS),
     "simulator": _Target(_simulator, _CPU, ignored=_HLS),
-    "timed": _Target(_timed, _HARDWARE),
+    "timed": _Target(_timed, HARDWARE_OPTIONS),
     "emulator": _Target(Program, _CPU),
     "interpreter": _Target(interpreter.InterpretedModule),
-    "verilog": _Target(_verilog, (*_HARDWARE, *_SIMULATION)),
+    "verilog": _Target(_verilog, (*HARDWARE_OPTIONS, *_SIMULATION)),
     **{
         name: _Target(functools.partial(hls.HLSModule, platform=name), _HLS) for name in hls.TARGETS
     },

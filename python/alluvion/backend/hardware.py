@@ -36,12 +36,19 @@ class Loop:
     """What may shorten the interval. Calls on a schedule `s` stand between backticks."""
 
 
-class ScheduledHardware:
-    """A module whose every operation has its cycle."""
+@dataclass(frozen=True)
+class Options:
+    """What shapes the hardware, as the compiler takes it."""
 
-    def __init__(
-        self,
-        module: Module,
+    part: Part | None
+    frequency: float
+    latencies: list[tuple[str, int]]
+    stallable: bool
+    is_static: bool
+    axi: Mapping[str, Any] | None
+
+    @staticmethod
+    def of(
         frequency: float = 100,
         latencies: Mapping[str, int] | None = None,
         stallable: bool = False,
@@ -49,26 +56,33 @@ class ScheduledHardware:
         part: str | Part | None = None,
         static: bool = False,
         **axi: Any,
-    ) -> None:
+    ) -> "Options":
         if interface not in ("ports", "axi"):
             raise ValueError(f"unknown interface {interface!r}; choose from ports, axi")
         for name, value in axi.items():
             if interface != "axi" and value is not None:
                 raise ValueError(f"`{name}` needs interface='axi'")
-        self._axi_options = axi_options(**axi) if interface == "axi" else None
-        self.frequency = frequency
-        self._source = module.copy()
-        self.module = with_streams(module).lower_encodings(wide=True)
         if not isinstance(part, str | Part | None):
             raise TypeError(f"`part` must be a name, such as 'LFE5U-25F-6', not {part!r}")
-        chosen = Part(part) if isinstance(part, str) else part
         stages = list((latencies or {}).items())
         for operator, count in stages:
             if count < 0:
                 raise ValueError(f"`{operator}` cannot have {count} stages")
-        self.hardware = Hardware(
-            self.module, chosen, frequency, stages, stallable, static, self._axi_options
-        )
+        chosen = Part(part) if isinstance(part, str) else part
+        memory = axi_options(**axi) if interface == "axi" else None
+        return Options(chosen, frequency, stages, stallable, static, memory)
+
+
+class ScheduledHardware:
+    """A module whose every operation has its cycle."""
+
+    def __init__(self, module: Module, frequency: float = 100, **options: Any) -> None:
+        settled = Options.of(frequency, **options)
+        self._axi_options = settled.axi
+        self.frequency = frequency
+        self._source = module.copy()
+        self.module = with_streams(module).lower_encodings(wide=True)
+        self.hardware = Hardware(self.module, settled)
         self.part = self.hardware.part
 
     @cached_property

@@ -17,6 +17,11 @@ class Resources:
     """Of 18 Kbit, or of 4 Kbit on an iCE40."""
     memory_bits: int
     """What the arrays, tables and streams hold, wherever it ends up."""
+    float_adders: int
+    """These three count units, whose logic and blocks are in the other fields too."""
+    float_multipliers: int
+    float_dividers: int
+    """With square roots."""
 
 
 @dataclass(frozen=True)

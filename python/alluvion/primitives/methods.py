@@ -2,7 +2,7 @@
 
 import enum
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -180,6 +180,23 @@ class Primitives:
     def compute_at(self, from_loop: Axis, target_loop: Axis) -> None:
         """Merges the nest of `from_loop` into that of `target_loop`, down to that loop."""
         self._apply(("compute_at", self._loop(from_loop), self._loop(target_loop)))
+
+    def distribute(self, axis: Axis, at: Sequence[int] = ()) -> None:
+        """Cuts a loop into several, before each of the statements `at` (from 0), or before all."""
+        self._apply(("distribute", self._loop(axis), _positions("the statements", at)))
+
+    def tile(
+        self, lanes: Mapping[Axis, int], initiation_interval: int = 1, reassociate: bool = False
+    ) -> None:
+        """Nests the loops in the given order as one pipeline, with so many trips of each at once.
+
+        With `reassociate`, float sums may change their order, and lanes add theirs as a tree.
+        """
+        if not isinstance(lanes, Mapping):
+            raise ScheduleError(f"`tile` takes a dictionary from loops to factors, not {lanes!r}")
+        factors = [(self._loop(axis), _integer("a factor", count)) for axis, count in lanes.items()]
+        interval = _integer("the initiation interval", initiation_interval)
+        self._apply(("tile", factors, interval, bool(reassociate)))
 
     def reassociate(self, axis: Axis, lanes: int) -> None:
         """Deals the loop's float reductions in turn to `lanes` partial results, then combines them.

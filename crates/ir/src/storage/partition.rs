@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Split;
-use crate::{Attributes, DYNAMIC, Key};
+use crate::{Attributes, DYNAMIC, DirectiveKind, Key, Kind, Operation, Span, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum PartitionKind {
@@ -72,6 +72,12 @@ impl Partition {
             PartitionKind::Block => Split::Block(extent.div_ceil(factor)),
             _ => Split::Block(1),
         }
+    }
+
+    /// The statement that asks for it.
+    pub fn directive(&self, array: Value, shape: &[usize], span: &Span) -> Operation {
+        let directive = Operation::new(Kind::Directive { kind: DirectiveKind::Partition, array }, &[], span);
+        Operation { attributes: self.attributes(shape), ..directive }
     }
 
     pub fn attributes(&self, shape: &[usize]) -> Attributes {

@@ -23,7 +23,7 @@ fn table(headings: &[&str], rows: &[Markup]) -> Markup {
 }
 
 fn counts(resources: &Resources) -> [u64; 5] {
-    let Resources { lookup_tables, flip_flops, multipliers, block_rams, memory_bits } = *resources;
+    let Resources { lookup_tables, flip_flops, multipliers, block_rams, memory_bits, .. } = *resources;
     [lookup_tables, flip_flops, multipliers, block_rams, memory_bits]
 }
 

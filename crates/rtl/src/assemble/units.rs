@@ -29,7 +29,7 @@ pub struct UnitUses {
 
 impl Assembler<'_> {
     /// The stages of one that `is_held` move apart. Otherwise all move at once.
-    fn unit_module(&mut self, id: UnitId, is_held: bool) -> Arc<Module> {
+    pub fn unit_module(&mut self, id: UnitId, is_held: bool) -> Arc<Module> {
         if let Some(known) = self.unit_modules.get(&(id, is_held)) {
             return known.clone();
         }

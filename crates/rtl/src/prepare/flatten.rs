@@ -11,14 +11,9 @@
 
 use std::{mem, slice};
 
-use alluvion_ir::analysis::{Context, free_values, jumps_out};
-use alluvion_ir::storage::{BankLayout, Placement, Split};
-use alluvion_ir::{
-    Affine, ArrayType, Binary, Block, Builder, Kind, Loop, Operation, Predicate, Scalar, Substitution, Value,
-    subscripts_at,
-};
-use alluvion_transform::loops::{declaration, loop_mut, normalize_as, substitute_all};
-use indexmap::IndexSet;
+use alluvion_ir::analysis::{Context, jumps_out};
+use alluvion_ir::{Affine, Binary, Block, Loop, Operation, Predicate};
+use alluvion_transform::loops::{Level, loop_mut, normalize_as, surround};
 
 use super::shape::Shaper;
 use crate::prepared::{FLATTEN, is_straight};
@@ -52,18 +47,7 @@ impl Shaper<'_> {
         let body =
             &mut (1..levels.len()).fold(inner.as_loop_mut()?, |level, _| loop_mut(&mut level.body[0])).body;
 
-        let used_later = &free_values(body) | &free_values(&after);
-        let joined = self.builder.nested(|builder| {
-            let renamed =
-                push_first_trip(builder, before, &used_later, &mut declarations, |builder, block| {
-                    push_at_end(builder, block, &levels, false)
-                });
-            let start = builder.block.len();
-            builder.block.append(body);
-            push_at_end(builder, after, &levels, true);
-            substitute_all(&mut builder.block[start..], &renamed);
-        });
-        *body = joined;
+        surround(self.builder, body, [before, after], &levels, &mut declarations);
         counted.body = vec![inner];
         outer.attributes.set(FLATTEN, ());
         declarations.push(outer);
@@ -117,23 +101,6 @@ impl Shaper<'_> {
     }
 }
 
-/// One loop of a pipeline.
-struct Level {
-    counter: Value,
-    lower: Vec<Affine>,
-    upper: Vec<Affine>,
-}
-
-impl Level {
-    fn of(counted: &Loop) -> Self {
-        Self { counter: counted.counter, lower: counted.lower.clone(), upper: counted.upper.clone() }
-    }
-
-    fn constant_trips(&self) -> Option<i64> {
-        (self.upper[0].clone() - self.lower[0].clone()).as_constant()
-    }
-}
-
 /// The loops of a pipeline that nothing leaves early.
 fn pipeline_levels(operation: &Operation) -> Option<Vec<Level>> {
     let counted @ Loop { step: 1, body, .. } = operation.as_loop()? else { return None };
@@ -144,104 +111,4 @@ fn pipeline_levels(operation: &Operation) -> Option<Vec<Level>> {
         return None;
     }
     Some(levels)
-}
-
-/// Appends a block that runs only on the pipeline's first trip, or on its last.
-fn push_at_end(builder: &mut Builder, block: Block, levels: &[Level], is_last: bool) {
-    if block.is_empty() {
-        return;
-    }
-    let mut all = builder.constant(Scalar::BOOL, 1);
-    for Level { counter, lower, upper } in levels {
-        let mut is_there = builder.constant(Scalar::BOOL, 0);
-        for bound in if is_last { upper } else { lower } {
-            let meets = builder.compare_affine(
-                Predicate::Equal,
-                (*counter).into(),
-                bound.clone() - i64::from(is_last),
-            );
-            is_there = builder.binary(Binary::Or, is_there, meets);
-        }
-        all = builder.binary(Binary::And, all, is_there);
-    }
-    builder.if_then(all, |builder| builder.block = block);
-}
-
-/// Appends what stood before the inner loop. Arithmetic on counters is simply repeated; the rest runs
-/// on the first trip, and hands its values on through variables, whose loads stand in for them.
-pub fn push_first_trip(
-    builder: &mut Builder,
-    before: Block,
-    used_later: &IndexSet<Value>,
-    declarations: &mut Block,
-    push_guarded: impl FnOnce(&mut Builder, Block),
-) -> Substitution {
-    let (mut guarded, mut once) = (Block::new(), IndexSet::new());
-
-    for operation in before {
-        match operation.kind {
-            Kind::Allocate { zeroed } => {
-                declarations.push(declaration(operation.result(), &builder.span));
-                if zeroed {
-                    guarded.extend(builder.nested(|builder| zero_registers(builder, operation.result())));
-                }
-            }
-            Kind::Directive { .. } | Kind::Global(_)
-                if operation.operands().iter().all(|array| !once.contains(array)) =>
-            {
-                declarations.push(operation)
-            }
-            _ if operation.is_pure()
-                && operation.operands().iter().all(|operand| !once.contains(operand)) =>
-            {
-                builder.push(operation)
-            }
-            _ => {
-                once.extend(operation.results.iter().copied());
-                guarded.push(operation);
-            }
-        }
-    }
-    let mut handed = Vec::new();
-    for value in once.into_iter().filter(|value| used_later.contains(value)) {
-        let value_type = builder.values[value].value_type.clone();
-        let holder = builder.values.add(ArrayType::new(value_type.element(), value_type.shape()));
-        declarations.push(declaration(holder, &builder.span));
-        guarded.extend(builder.nested(|builder| copy_registers(builder, value, holder)));
-        if builder.values.is_array(value) {
-            let splits = vec![Split::Block(1); value_type.shape().len()];
-            let layout = BankLayout { shape: value_type.shape().to_vec(), splits };
-            declarations.push(Placement::new(layout).directive(holder));
-        }
-        handed.push((value, holder));
-    }
-    push_guarded(builder, guarded);
-    let stand_in = |(value, holder): (Value, Value)| {
-        (value, if builder.values.is_array(value) { holder } else { builder.load(holder, Vec::new()) })
-    };
-    handed.into_iter().map(stand_in).collect()
-}
-
-/// The constant subscripts of every element.
-fn positions(shape: &[usize]) -> Vec<Vec<Affine>> {
-    let at =
-        |position| subscripts_at(position, shape).into_iter().map(|index| (index as i64).into()).collect();
-    (0..shape.iter().product()).map(at).collect()
-}
-
-/// An array that is still zeroed where it is declared is made of registers.
-pub fn zero_registers(builder: &mut Builder, array: Value) {
-    let zero = builder.constant(builder.scalar(array), 0);
-    for position in positions(&builder.values.array(array).shape.clone()) {
-        builder.store(zero, array, position);
-    }
-}
-
-/// Stores a scalar, or the item that a stream gave, which is made of registers.
-fn copy_registers(builder: &mut Builder, value: Value, holder: Value) {
-    for position in positions(&builder.values.array(holder).shape.clone()) {
-        let element =
-            if builder.values.is_array(value) { builder.load(value, position.clone()) } else { value };
-        builder.store(element, holder, position);
-    }
 }

@@ -6,6 +6,7 @@ mod banks;
 mod calls;
 mod constants;
 mod depths;
+mod elements;
 mod external;
 mod fills;
 mod flatten;
@@ -137,6 +138,11 @@ const PIPELINE: &[Pass<Build>] = &[
     UNROLL,
     Pass::on_functions("widen-copies", "mark copies for unrolling across banks", registers::widen_copies),
     UNROLL,
+    Pass::on_functions(
+        "merge-elements",
+        "give an element one load and one store where a pipeline's branches share it",
+        elements::merge_elements,
+    ),
     Pass::on_functions("join-updates", "make a row of updates one load and one store", updates::join_updates),
     Pass::SIMPLIFY,
     Pass::on_functions("balance-extremes", "make chains of min or max trees", balance::balance_extremes),

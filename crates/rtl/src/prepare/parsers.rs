@@ -24,7 +24,7 @@ use alluvion_transform::loops::declaration;
 use indexmap::{IndexMap, IndexSet};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::flatten::zero_registers;
+use alluvion_transform::loops::zero_registers;
 use super::shape::Shaper;
 use crate::prepared::{LOOP_NAMES, is_straight};
 

@@ -20,7 +20,8 @@ use std::ops::{Add, AddAssign};
 use indexmap::IndexMap;
 pub use model::{CriticalPath, Model};
 
-use crate::part::{Element, Part, Pieces};
+use crate::circuit::UnitSignature;
+use crate::part::{Element, MemoryUse, Part, Pieces};
 
 /// What something adds to a path through it.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -83,6 +84,11 @@ pub struct Resources {
     pub block_rams: u64,
     /// What the arrays, tables and streams hold, wherever it ends up.
     pub memory_bits: u64,
+    /// Units, whose logic and blocks are counted above too. A fused multiply-add is an adder and a multiplier.
+    pub float_adders: u64,
+    pub float_multipliers: u64,
+    /// With square roots and remainders.
+    pub float_dividers: u64,
 }
 
 #[derive(Clone, Default)]
@@ -107,29 +113,62 @@ impl Resources {
         Self { lookup_tables, flip_flops, ..Self::default() }
     }
 
-    /// Each amount, with the name of its field.
-    pub fn named(&self) -> [(&'static str, u64); 5] {
+    pub const NAMES: [&str; 8] = [
+        "lookup_tables",
+        "flip_flops",
+        "multipliers",
+        "block_rams",
+        "memory_bits",
+        "float_adders",
+        "float_multipliers",
+        "float_dividers",
+    ];
+
+    /// In the order of [`Self::NAMES`].
+    pub fn amounts(mut self) -> [u64; 8] {
+        self.fields().map(|amount| *amount)
+    }
+
+    fn fields(&mut self) -> [&mut u64; 8] {
         [
-            ("lookup_tables", self.lookup_tables),
-            ("flip_flops", self.flip_flops),
-            ("multipliers", self.multipliers),
-            ("block_rams", self.block_rams),
-            ("memory_bits", self.memory_bits),
+            &mut self.lookup_tables,
+            &mut self.flip_flops,
+            &mut self.multipliers,
+            &mut self.block_rams,
+            &mut self.memory_bits,
+            &mut self.float_adders,
+            &mut self.float_multipliers,
+            &mut self.float_dividers,
         ]
+    }
+
+    /// Those of one bank.
+    pub fn of_memory(usage: MemoryUse, part: &Part) -> Self {
+        memory::tally(usage, usage.size, part).priced(part)
+    }
+
+    /// The float units that some copies of a unit count as.
+    pub(crate) fn of_units(signature: &UnitSignature, copies: u64) -> Self {
+        let counts_as = |names: &[&str]| {
+            copies * u64::from(signature.result.is_float() && names.contains(&signature.operation.name()))
+        };
+        Self {
+            float_adders: counts_as(&["add", "fma"]),
+            float_multipliers: counts_as(&["multiply", "fma"]),
+            float_dividers: counts_as(&["divide", "remainder", "sqrt"]),
+            ..Self::default()
+        }
     }
 }
 
 impl Add for Resources {
     type Output = Self;
 
-    fn add(self, other: Self) -> Self {
-        Self {
-            lookup_tables: self.lookup_tables + other.lookup_tables,
-            flip_flops: self.flip_flops + other.flip_flops,
-            multipliers: self.multipliers + other.multipliers,
-            block_rams: self.block_rams + other.block_rams,
-            memory_bits: self.memory_bits + other.memory_bits,
+    fn add(mut self, other: Self) -> Self {
+        for (own, amount) in self.fields().into_iter().zip(other.amounts()) {
+            *own += amount;
         }
+        self
     }
 }
 

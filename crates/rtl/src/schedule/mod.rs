@@ -11,6 +11,7 @@ mod remedies;
 mod reservation;
 mod verify;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap};
@@ -81,7 +82,7 @@ impl StepSchedule {
     }
 
     /// Of one run, leaving out waits on streams.
-    fn estimated_cycles(&self, iterations: f64) -> f64 {
+    pub fn estimated_cycles(&self, iterations: f64) -> f64 {
         self.timing.depth as f64 + self.expected_interval() * (iterations - 1.0)
     }
 }
@@ -106,6 +107,23 @@ impl ScheduledCircuit {
 
     pub fn steps(&self) -> impl Iterator<Item = (&StepLogic, &StepSchedule)> {
         self.circuit.steps.values().zip(self.schedules.values())
+    }
+
+    /// How many copies of each unit its steps share.
+    pub fn unit_copies(&self) -> BTreeMap<UnitId, u64> {
+        let mut used = BTreeSet::new();
+        for (logic, schedule) in self.steps() {
+            for (id, node) in logic.graph.built() {
+                if let Operator::Unit(unit) = node.operator {
+                    used.insert((unit, schedule.slots[id].copy));
+                }
+            }
+        }
+        let mut copies = BTreeMap::new();
+        for (unit, _) in used {
+            *copies.entry(unit).or_default() += 1;
+        }
+        copies
     }
 
     /// About how long one call takes, leaving out waits and launches.

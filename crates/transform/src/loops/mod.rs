@@ -3,7 +3,7 @@
 //!
 //! A loop's handle is its counter, which outlives edits. The library has two layers.
 //!
-//! [`permute()`], [`fuse()`], [`coalesce()`], [`reassociate()`] and [`split`] take a [`Nest`] and handles. Each
+//! [`permute()`], [`fuse()`], [`coalesce()`], [`cut()`], [`tile()`], [`reassociate()`] and [`split`] take a [`Nest`] and handles. Each
 //! makes its change or gives an [`Obstacle`]. A [`Checker`] tells them whether float reductions may be reordered.
 //!
 //! ```text
@@ -21,6 +21,7 @@ mod analysis;
 mod bounds;
 mod build;
 mod coalesce;
+mod cut;
 mod dependence;
 mod distribute;
 mod footprint;
@@ -32,8 +33,10 @@ mod permute;
 mod privatize;
 mod promote;
 mod reassociate;
+mod sink;
 mod strip_mine;
 pub(crate) mod text;
+mod tile;
 mod tree;
 mod unroll;
 
@@ -45,6 +48,7 @@ pub use build::{
     build, counting, declaration, hoist_globals, operation_of, push_guarded, substitute_all, transfer,
 };
 pub use coalesce::coalesce;
+pub use cut::cut;
 pub use dependence::{
     Conflict, Solver, are_always_apart, are_apart, conflict_positions, conflicts, counter_at, subscripts,
 };
@@ -57,6 +61,8 @@ pub use permute::permute;
 pub use privatize::{declare_temporaries_inside, privatize};
 pub use promote::Promotion;
 pub use reassociate::reassociate;
+pub use sink::{Level, name_values_directly, push_first_trip, sink, surround, zero_registers};
+pub use tile::{Tiling, tile};
 pub use strip_mine::{normalize, normalize_as, split, strip_mine};
 pub use tree::{
     Path, bounds, can_run_anywhere, early_exit, element_mut, element_of, has_loops, is_return, loop_mut,

@@ -11,16 +11,17 @@
 //! ```
 
 use std::mem;
+use std::ops::Range;
 
-use alluvion_ir::analysis::{Access, defined_values, free_values, jumps_out};
+use alluvion_ir::analysis::{Access, Usage, defined_values, free_values, jumps_out};
 use alluvion_ir::{
     Affine, ArrayType, Block, Key, Kind, Loop, Operation, Substitution, Value, Values, clone_block, walk_mut,
 };
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
     Analysis, Checker, Nest, Obstacle, Path, Result, can_run_anywhere, conflicts, contains, early_exit,
-    element_mut, element_of, limits, loop_mut, slice_for, substitute_all,
+    element_mut, element_of, limits, loop_mut, loop_of, slice_for, substitute_all,
 };
 use crate::scalar::remove_unused;
 
@@ -55,16 +56,21 @@ pub(super) fn make_perfect(nest: &mut Nest, counters: &[Value], checker: &mut Ch
     Ok(chain)
 }
 
-/// Checks that a loop may become three: over what precedes statement `middle`, over that statement,
-/// and over what follows.
-fn check_distribution(analysis: &Analysis, counter: Value, middle: usize, checker: &mut Checker) -> Result {
+/// Checks that a loop may become three: over what precedes the operations `middle`, over those, and over what
+/// follows.
+pub(super) fn check_distribution(
+    analysis: &Analysis,
+    counter: Value,
+    middle: Range<usize>,
+    checker: &mut Checker,
+) -> Result {
     let (body, context) = analysis.inside(counter);
-    let parts = [&body[..middle], &body[middle..=middle], &body[middle + 1..]];
+    let parts = [&body[..middle.start], &body[middle.clone()], &body[middle.end..]];
     if let Some(operation) = parts.iter().filter_map(|part| analysis.ordered(part)).nth(1) {
         return Err(Obstacle::observed(operation));
     }
     let accesses = analysis.accesses(body, &context);
-    let part = |access: &Access| access.statement.cmp(&middle);
+    let part = |access: &Access| (access.statement >= middle.start, access.statement >= middle.end);
     checker.keep_dependences(analysis, |matters| {
         let backward = conflicts(&accesses, &accesses).find(|&conflict| {
             part(conflict[0]) > part(conflict[1])
@@ -80,9 +86,8 @@ fn check_distribution(analysis: &Analysis, counter: Value, middle: usize, checke
 fn clear_around(nest: &mut Nest, outer: Value, inner: &[Value], checker: &mut Checker) -> Result {
     let analysis = Analysis::through_calls(checker.module, &nest.values, &nest.body);
     let position = nest.path(inner[0]).position;
-    check_distribution(&analysis, outer, position, checker)?;
+    check_distribution(&analysis, outer, position..position + 1, checker)?;
     let usage = analysis.effects.usage(analysis.inside(outer).0, &analysis.values);
-    let is_constant = |array: &Value| !usage.get(array).is_some_and(|usage| usage.written);
 
     let used_by_bounds: Vec<_> =
         inner.iter().flat_map(|counter| nest.statement(*counter).operands()).collect();
@@ -92,17 +97,7 @@ fn clear_around(nest: &mut Nest, outer: Value, inner: &[Value], checker: &mut Ch
     let mut middle = counted.body.split_off(position);
     let mut before = mem::take(&mut counted.body);
 
-    // What gives the same value anywhere in the iteration is simply computed again.
-    let mut unrepeatable = defined_values(&before);
-    let mut repeatable = Vec::new();
-    for operation in &before {
-        let is_pure =
-            operation.is_pure() || matches!(&operation.kind, Kind::Load { array, .. } if is_constant(array));
-        if is_pure && !operation.operands().iter().any(|operand| unrepeatable.contains(operand)) {
-            unrepeatable.remove(&operation.result());
-            repeatable.push(operation.clone());
-        }
-    }
+    let (mut repeatable, unrepeatable) = repeatable_operations(&before, &usage);
 
     // What the inner bounds are computed from goes ahead of the whole nest.
     let mut replacement = slice_for(&repeatable, used_by_bounds.iter().copied());
@@ -124,22 +119,8 @@ fn clear_around(nest: &mut Nest, outer: Value, inner: &[Value], checker: &mut Ch
     repeat_in(&repeatable, innermost_body(&mut middle, inner), &mut nest.values);
     repeat_in(&repeatable, &mut after, &mut nest.values);
 
-    let shared = &free_values(&middle) | &free_values(&after);
-    for value in shared.into_iter().filter(|value| unrepeatable.contains(value)) {
-        let parts = [&mut before, &mut middle, &mut after];
-        let Some(declaration) = expand(value, outer, &analysis, parts, &mut nest.values) else {
-            let what = nest.values[value].name.as_ref().map_or("a value".into(), |name| format!("`{name}`"));
-            let reason =
-                format!("{what} cannot be kept for every iteration of `{}`", nest.values.name(outer));
-            return Err(Obstacle::because(&reason, &shell.span));
-        };
-        replacement.push(declaration);
-    }
-    // What was computed only for the other parts is theirs now.
-    let computes =
-        |operation: &&Operation| operation.is_pure() || matches!(operation.kind, Kind::Load { .. });
-    let computed: FxHashSet<_> = before.iter().filter(computes).map(Operation::result).collect();
-    remove_unused(&mut before, |operation| operation.results.iter().any(|result| computed.contains(result)));
+    let parts = [&mut before, &mut middle, &mut after];
+    replacement.extend(keep_shared(nest, &shell, &analysis, parts, &unrepeatable)?);
     replacement.extend(side_loop(nest, &shell, before, "before"));
     let last = side_loop(nest, &shell, after, "after");
     loop_mut(&mut shell).body = middle;
@@ -147,6 +128,53 @@ fn clear_around(nest: &mut Nest, outer: Value, inner: &[Value], checker: &mut Ch
     replacement.extend(last);
     nest.insert(&path, replacement);
     Ok(())
+}
+
+/// Those operations that give the same value anywhere in an iteration, and so can simply be computed again, and the
+/// values of the others. `usage` is that of the whole iteration.
+pub(super) fn repeatable_operations(
+    block: &[Operation],
+    usage: &FxHashMap<Value, Usage>,
+) -> (Block, FxHashSet<Value>) {
+    let is_constant = |array: &Value| !usage.get(array).is_some_and(|usage| usage.written);
+    let (mut repeatable, mut unrepeatable) = (Vec::new(), defined_values(block));
+    for operation in block {
+        let is_pure =
+            operation.is_pure() || matches!(&operation.kind, Kind::Load { array, .. } if is_constant(array));
+        if is_pure && !operation.operands().iter().any(|operand| unrepeatable.contains(operand)) {
+            unrepeatable.remove(&operation.result());
+            repeatable.push(operation.clone());
+        }
+    }
+    (repeatable, unrepeatable)
+}
+
+/// Expands the variables that the first part of the loop `shell` leaves for the later ones, and gives their
+/// declarations.
+pub(super) fn keep_shared(
+    nest: &mut Nest,
+    shell: &Operation,
+    analysis: &Analysis,
+    [before, middle, after]: [&mut Block; 3],
+    unrepeatable: &FxHashSet<Value>,
+) -> Result<Block> {
+    let (outer, mut declarations) = (loop_of(shell).counter, Block::new());
+    let shared = &free_values(middle) | &free_values(after);
+    for value in shared.into_iter().filter(|value| unrepeatable.contains(value)) {
+        let Some(declaration) = expand(value, outer, analysis, [before, middle, after], &mut nest.values) else {
+            let what = nest.values[value].name.as_ref().map_or("a value".into(), |name| format!("`{name}`"));
+            let reason =
+                format!("{what} cannot be kept for every iteration of `{}`", nest.values.name(outer));
+            return Err(Obstacle::because(&reason, &shell.span));
+        };
+        declarations.push(declaration);
+    }
+    // What was computed only for the other parts is theirs now.
+    let computes =
+        |operation: &&Operation| operation.is_pure() || matches!(operation.kind, Kind::Load { .. });
+    let computed: FxHashSet<_> = before.iter().filter(computes).map(Operation::result).collect();
+    remove_unused(before, |operation| operation.results.iter().any(|result| computed.contains(result)));
+    Ok(declarations)
 }
 
 fn innermost_body<'block>(block: &'block mut Block, counters: &[Value]) -> &'block mut Block {
@@ -221,7 +249,7 @@ fn sink_conditions(nest: &mut Nest, outer: Value, inner: &[Value]) -> Result {
 }
 
 /// Starts `block` with its own copy of those `operations` that it needs.
-fn repeat_in(operations: &[Operation], block: &mut Block, values: &mut Values) {
+pub(super) fn repeat_in(operations: &[Operation], block: &mut Block, values: &mut Values) {
     let mut renamed = Substitution::default();
     let copies = clone_block(&slice_for(operations, free_values(block)), None, values, &mut renamed);
     substitute_all(block, &renamed);

@@ -10,11 +10,11 @@
 use std::slice;
 
 use alluvion_ir::analysis::{Access, Context, defined_values, jumps_out};
-use alluvion_ir::{Affine, ArrayType, Binary, Builder, Kind, Operation, Scalar, Value};
+use alluvion_ir::{Affine, ArrayType, Binary, Block, Builder, Kind, Operation, Scalar, Unary, Value, walk_mut};
 
 use super::{
     Analysis, Checker, Nest, Obstacle, Promotion, Result, build, declaration, find, is_in_range, is_return,
-    loop_of, subscripts,
+    limits, loop_mut, loop_of, subscripts,
 };
 
 /// An element that a loop only updates, and always with one operator.
@@ -48,13 +48,79 @@ pub fn reassociate(nest: &mut Nest, counter: Value, lanes: usize, checker: &mut 
         for accumulator in &accumulators {
             let parts = accumulator.start(builder, lanes);
             accumulator.element.redirect(&analysis.guards, &mut operation, parts, slice::from_ref(&lane));
-            after.extend(builder.nested(|builder| accumulator.finish(builder, parts, lanes)));
+            after.extend(builder.nested(|builder| {
+                let total = accumulator.combine(builder, parts, lanes);
+                builder.store(total, accumulator.element.array, accumulator.element.indices.clone());
+            }));
         }
         builder.push(operation);
         builder.block.append(&mut after);
     });
     nest.insert(&path, block);
     Ok(())
+}
+
+/// Whether the loop `lane` of the nest `lanes` adds to a float that it does not move along.
+pub(super) fn sums_floats(nest: &Nest, lanes: &[Value], lane: Value, checker: &Checker) -> bool {
+    let analysis = Analysis::new(checker.module, nest);
+    let (body, context) = analysis.inside(lanes[lanes.len() - 1]);
+    let (accesses, own) = (analysis.accesses(body, &context), defined_values(&nest.counted(lane).body));
+    let mut stores = accesses.iter().filter(|access| access.writes && !own.contains(&access.array)).peekable();
+    let is_sum = |store: &Access| {
+        let moves = |value| value == lane || own.contains(&value) && !lanes.contains(&value);
+        analysis.values.scalar(store.array).is_float()
+            && analysis.reductions.operator(store) == Some(Binary::Add)
+            && !subscripts(store).iter().any(|index| index.uses_any(moves))
+    };
+    stores.peek().is_some() && stores.all(is_sum)
+}
+
+/// Makes each trip of a short loop keep its term of a float sum apart. The terms are then added in pairs, and the
+/// running value last, so that it passes through one adder only.
+pub(super) fn add_as_tree(nest: &mut Nest, counter: Value, checker: &mut Checker) -> Result {
+    let (analysis, path) = (Analysis::new(checker.module, nest), nest.path(counter));
+    let (whole, context) = (path.operation(&analysis.body), analysis.context(&path));
+    let Some((first, last)) = limits(&counter.into(), &analysis.ranges) else {
+        return Err(Obstacle::because("the loop has no fixed length", &whole.span));
+    };
+    let accumulators = find_accumulators(&analysis, whole, &context)?;
+    checker.reorder_floats(&whole.span)?;
+    let (count, lane) = ((last - first + 1) as usize, Affine::from(counter) - first);
+    let (_, mut operation) = nest.remove(counter);
+    let block = build(&mut nest.values, &whole.span, |builder| {
+        let mut after = Vec::new();
+        for sum in accumulators.iter().filter(|sum| sum.operator == Binary::Add) {
+            let Promotion { array, indices, .. } = &sum.element;
+            let terms = sum.declare(builder, count, "terms");
+            let nothing = builder.number(builder.scalar(terms), -0.0);
+            for place in 0..count as i64 {
+                builder.store(nothing, terms, vec![place.into()]);
+            }
+            sum.element.redirect(&analysis.guards, &mut operation, terms, slice::from_ref(&lane));
+            drop_first_addition(&mut loop_mut(&mut operation).body, terms);
+            after.extend(builder.nested(|builder| {
+                let (all, running) = (sum.combine(builder, terms, count), builder.load(*array, indices.clone()));
+                let total = builder.binary(Binary::Add, running, all);
+                builder.store(total, *array, indices.clone());
+            }));
+        }
+        builder.push(operation);
+        builder.block.append(&mut after);
+    });
+    nest.insert(&path, block);
+    Ok(())
+}
+
+/// The first load of `terms` in a trip gives a zero, to which nothing need be added.
+fn drop_first_addition(body: &mut Block, terms: Value) {
+    let is_load = |each: &Operation| matches!(each.kind, Kind::Load { array, .. } if array == terms);
+    let Some(zero) = find(body, is_load).map(Operation::result) else { return };
+    walk_mut(body, &mut |each| match each.kind {
+        Kind::Binary(Binary::Add, left, right) if left == zero => each.kind = Kind::Bitcast(right),
+        Kind::Binary(Binary::Add, left, right) if right == zero => each.kind = Kind::Bitcast(left),
+        Kind::Binary(Binary::Subtract, left, right) if left == zero => each.kind = Kind::Unary(Unary::Negate, right),
+        _ => {}
+    });
 }
 
 fn find_accumulators(analysis: &Analysis, whole: &Operation, context: &Context) -> Result<Vec<Accumulator>> {
@@ -121,13 +187,19 @@ fn holds(scalar: Scalar, number: f64) -> bool {
 }
 
 impl Accumulator {
+    fn declare(&self, builder: &mut Builder, count: usize, suffix: &str) -> Value {
+        let array = self.element.array;
+        let parts = builder.values.add(ArrayType::new(builder.scalar(array), [count]));
+        builder.values[parts].name = builder.values[array].name.as_ref().map(|name| format!("{name}_{suffix}"));
+        builder.push(declaration(parts, &builder.span));
+        parts
+    }
+
     /// Declares the partial results. The first takes over the element.
     fn start(&self, builder: &mut Builder, lanes: usize) -> Value {
         let Promotion { array, indices, .. } = &self.element;
         let scalar = builder.scalar(*array);
-        let parts = builder.values.add(ArrayType::new(scalar, [lanes]));
-        builder.values[parts].name = builder.values[*array].name.as_ref().map(|name| format!("{name}_lanes"));
-        builder.push(declaration(parts, &builder.span));
+        let parts = self.declare(builder, lanes, "lanes");
         let first = builder.load(*array, indices.clone());
         let others = identity(self.operator).map_or(first, |number| builder.number(scalar, number));
         for lane in 0..lanes as i64 {
@@ -137,7 +209,7 @@ impl Accumulator {
     }
 
     /// Combines neighbours, round after round. One that has no neighbour waits for the next round.
-    fn finish(&self, builder: &mut Builder, parts: Value, lanes: usize) {
+    fn combine(&self, builder: &mut Builder, parts: Value, lanes: usize) -> Value {
         let mut round: Vec<_> =
             (0..lanes as i64).map(|lane| builder.load(parts, vec![lane.into()])).collect();
         while round.len() > 1 {
@@ -147,6 +219,6 @@ impl Accumulator {
             };
             round = round.chunks(2).map(combine).collect();
         }
-        builder.store(round[0], self.element.array, self.element.indices.clone());
+        round[0]
     }
 }

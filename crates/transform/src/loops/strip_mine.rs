@@ -63,6 +63,11 @@ pub fn strip_mine(counted: &mut Loop, size: i64, values: &mut Values) -> Loop {
 /// Strip-mines any loop, even one that breaks, into two that count from zero. Gives the outer and the inner.
 pub fn split(nest: &mut Nest, counter: Value, factor: i64) -> Result<[Value; 2]> {
     nest.normalize(counter);
+    split_aligned(nest, counter, factor)
+}
+
+/// The same with tiles that start on multiples of `factor`, so that the first may be cut short too.
+pub(super) fn split_aligned(nest: &mut Nest, counter: Value, factor: i64) -> Result<[Value; 2]> {
     let (path, mut tile) = nest.remove(counter);
     if tile.attributes.has(Key::TENSOR_LOOP) {
         tile.attributes.set(Key::TENSOR_LOOP, TensorLoop::Reshaped);

@@ -148,7 +148,7 @@ pub fn slice_for(operations: &[Operation], needed: impl IntoIterator<Item = Valu
     let mut needed = FxHashSet::from_iter(needed);
     let mut found = Vec::new();
     for operation in operations.iter().rev() {
-        if needed.contains(&operation.result()) {
+        if operation.results.iter().any(|result| needed.contains(result)) {
             needed.extend(operation.operands());
             found.push(operation.clone());
         }

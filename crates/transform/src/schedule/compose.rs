@@ -165,6 +165,7 @@ fn functions(step: &mut Primitive) -> Vec<&mut String> {
     use Primitive::*;
     match step {
         Split { axis, .. }
+        | Distribute { axis, .. }
         | Reassociate { axis, .. }
         | Unroll { axis, .. }
         | Pipeline { axis, .. }
@@ -173,6 +174,7 @@ fn functions(step: &mut Primitive) -> Vec<&mut String> {
             vec![&mut axis.function]
         }
         Reorder(axes) | Fuse(axes) => axes.iter_mut().map(|axis| &mut axis.function).collect(),
+        Tile { factors, .. } => factors.iter_mut().map(|(axis, _)| &mut axis.function).collect(),
         ComputeAt { from, target } => vec![&mut from.function, &mut target.function],
         Unfold { function, .. } | Place { function, .. } | Dataflow(function) | Inline(function) => {
             vec![function]

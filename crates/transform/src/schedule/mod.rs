@@ -16,6 +16,7 @@ mod primitives;
 mod report;
 mod spellings;
 
+use std::mem;
 use std::sync::Arc;
 
 use alluvion_ir::storage::Partition;
@@ -61,6 +62,8 @@ pub enum Primitive {
     Reorder(Vec<LoopName>),
     Fuse(Vec<LoopName>),
     ComputeAt { from: LoopName, target: LoopName },
+    Distribute { axis: LoopName, cuts: Vec<usize> },
+    Tile { factors: Vec<(LoopName, i64)>, interval: i64, reassociates: bool },
     Reassociate { axis: LoopName, lanes: i64 },
     Unfold { function: String, band: String, axes: Vec<usize> },
     Unroll { axis: LoopName, factor: i64 },
@@ -112,6 +115,15 @@ impl Schedule {
         self.transaction(module, |editor| editor.apply(primitive))
     }
 
+    pub fn history(&self) -> &[Primitive] {
+        &self.history
+    }
+
+    /// The module before the first primitive, if there was one.
+    pub fn original(&self) -> Option<&Module> {
+        self.original.as_deref()
+    }
+
     pub fn reorders_float_reduction(&self) -> bool {
         self.reassociated
     }
@@ -152,6 +164,15 @@ impl Schedule {
 }
 
 impl Editor<'_> {
+    /// Runs a primitive that reorders no float reduction, whatever the schedule allows or has done.
+    fn in_order(&mut self, primitive: impl FnOnce(&mut Self) -> Result) -> Result {
+        let floats = mem::replace(&mut self.schedule.floats, Floats::KeepOrder);
+        let reassociated = mem::take(&mut self.schedule.reassociated);
+        let outcome = primitive(self);
+        (self.schedule.floats, self.schedule.reassociated) = (floats, reassociated);
+        outcome
+    }
+
     fn apply(&mut self, primitive: Primitive) -> Result<Made> {
         let mut made = Made::Nothing;
         match &primitive {
@@ -159,6 +180,11 @@ impl Editor<'_> {
             Primitive::Reorder(axes) => self.reorder(axes)?,
             Primitive::Fuse(axes) => made = Made::Loop(self.fuse(axes)?),
             Primitive::ComputeAt { from, target } => self.compute_at(from, target)?,
+            Primitive::Distribute { axis, cuts } => self.in_order(|editor| editor.distribute(axis, cuts))?,
+            Primitive::Tile { factors, interval, reassociates: true } => self.tile(factors, *interval, true)?,
+            Primitive::Tile { factors, interval, .. } => {
+                self.in_order(|editor| editor.tile(factors, *interval, false))?
+            }
             Primitive::Reassociate { axis, lanes } => self.reassociate(axis, *lanes)?,
             Primitive::Unfold { function, band, axes } => self.unfold(function, band, axes)?,
             Primitive::Unroll { axis, factor } => self.unroll(axis, *factor)?,

@@ -28,7 +28,7 @@ use alluvion_transform::loops::substitute_all;
 use super::statements::{
     Subscripts, endless_loop, is_plain_pipeline, read_index, statements_of, stores_to, write_index,
 };
-use crate::prepare::flatten::push_first_trip;
+use alluvion_transform::loops::push_first_trip;
 use crate::prepare::shape::Shaper;
 use crate::prepared::{LOOP_NAMES, is_straight};
 

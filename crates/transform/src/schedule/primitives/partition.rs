@@ -1,7 +1,7 @@
 //! `partition`: an array becomes several banks, in every function that sees it.
 
 use alluvion_ir::storage::{Partition, PartitionKind};
-use alluvion_ir::{DirectiveKind, Kind, Operation, Value};
+use alluvion_ir::{DirectiveKind, Value};
 
 use crate::links::Member;
 use crate::schedule::edit::Editor;
@@ -40,9 +40,7 @@ impl Editor<'_> {
             {
                 continue;
             }
-            let mut directive =
-                Operation::new(Kind::Directive { kind: DirectiveKind::Partition, array }, &[], &span);
-            directive.attributes = partition.attributes(&values.array(array).shape);
+            let directive = partition.directive(array, &values.array(array).shape, &span);
             self.add_directive(&function, array, directive);
         }
         Ok(())

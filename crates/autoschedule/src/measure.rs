@@ -1,0 +1,100 @@
+//! Builds a trial as the user would, and reads its cycles and its resources.
+
+use alluvion_dataflow::is_region;
+use alluvion_ir::interrupt::checkpoint;
+use alluvion_ir::{Diagnostic, Environment, Module, Value};
+use alluvion_rtl::{Design, Options, Resources};
+use alluvion_timed::Simulator;
+use alluvion_transform::encoding::{Words, has_encodings};
+use alluvion_transform::schedule::make_streams;
+
+use crate::survey::Band;
+use crate::trial::frame_loop;
+
+/// The loops of a band are renamed to its number between these, to find its pipelines again.
+const TAG: char = '\u{1}';
+
+#[derive(Clone)]
+pub struct Measurement {
+    /// `None` if data decides them.
+    pub cycles: Option<u64>,
+    /// The same where they are known, and otherwise by typical lengths of loops.
+    pub estimate: f64,
+    pub interval: Option<u64>,
+    /// Only the float units, unless the logic was asked for.
+    pub resources: Resources,
+    pub bands: Vec<BandTime>,
+}
+
+/// Over all its pipelines and their runs, by typical lengths of loops.
+#[derive(Clone, Copy, Default)]
+pub struct BandTime {
+    pub cycles: f64,
+    pub trips: f64,
+}
+
+/// A stage of the compiler has no output, and stops by unwinding.
+struct Silent;
+
+impl Environment for Silent {
+    fn poll(&mut self) -> bool {
+        checkpoint();
+        true
+    }
+
+    fn print(&mut self, _: &str) -> bool {
+        true
+    }
+}
+
+/// Renames the loops of each band. `loops` gives those that it now has.
+pub fn tag(module: &mut Module, bands: &[Band], loops: &[Vec<Value>]) {
+    for (number, (band, counters)) in bands.iter().zip(loops).enumerate() {
+        let values = &mut module.functions[&band.function].values;
+        // A loop with no name stays one, for the compiler treats those as its own copies.
+        for counter in counters {
+            if let Some(name) = &mut values[*counter].name {
+                *name = format!("{TAG}{number}{TAG}");
+            }
+        }
+    }
+}
+
+pub fn measure(mut module: Module, bands: usize, options: &Options, counts_logic: bool) -> Result<Measurement, Diagnostic> {
+    let frames = frame_loop(&module).and_then(|each| each.as_loop()?.trip_count());
+    make_streams(&mut module);
+    if has_encodings(&module) {
+        alluvion_device::lower_encodings(&mut module, Words::Wide)?;
+    }
+    let design = Design::new(&module, options)?;
+    let simulator = Simulator::new(&module, &design).ok();
+    let cycles = match simulator.map(|simulator| simulator.cycles(&mut Silent)) {
+        Some(Err(fault)) => return Err(fault.diagnostic.clone()),
+        Some(Ok(cycles)) => cycles,
+        None => None,
+    };
+    let mut resources = if counts_logic { design.resources().total() } else { design.float_units() };
+    if counts_logic && options.axi.is_some() {
+        resources += design.wrapper(&module)?.resources;
+    }
+    let (mut times, mut fill) = (vec![BandTime::default(); bands], 0);
+    for (logic, schedule) in design.circuits().values().flat_map(|circuit| circuit.steps()) {
+        fill += if logic.runs <= 1.0 { schedule.timing.depth as u64 } else { 0 };
+        let names = schedule.timing.pipeline.iter().flat_map(|pipeline| &pipeline.loops);
+        if let Some(band) = names.filter_map(|name| name.split(TAG).nth(1)?.parse::<usize>().ok()).next_back() {
+            times[band].cycles += logic.runs * (schedule.estimated_cycles(logic.iterations) + 1.0);
+            times[band].trips += logic.runs * logic.iterations;
+        }
+    }
+    let estimate = cycles.map_or_else(|| estimated_cycles(&design, &design.program.top().name), |exact| exact as f64);
+    let interval = frames.map(|frames| (estimate as u64).saturating_sub(fill).div_ceil(frames).max(1));
+    Ok(Measurement { cycles, estimate, interval, resources, bands: times })
+}
+
+/// A region takes as long as its slowest kernel.
+fn estimated_cycles(design: &Design, function: &str) -> f64 {
+    let Some(circuit) = design.circuits().get(function) else { return 0.0 };
+    let function = &design.program.functions[function];
+    let callees = function.callees().into_iter().map(|callee| estimated_cycles(design, callee));
+    circuit.estimated_cycles() + if is_region(function) { callees.fold(0.0, f64::max) } else { callees.sum() }
+}

@@ -8,7 +8,7 @@ use rustc_hash::FxHashSet;
 
 use crate::amounts::{Amounts, FLOAT_ADDERS, KINDS, is_unit};
 use crate::explain;
-use crate::forms::forms;
+use crate::forms::other_forms;
 use crate::measure::{BandTime, Measurement, measure, tag};
 use crate::model::{Menu, Shape, Sizing};
 use crate::prices::Prices;
@@ -20,7 +20,8 @@ use crate::trial::{Trial, counters, frame_loop};
 const MAX_BUILDS: usize = 10;
 const MAX_REFUSALS: usize = 64;
 /// Builds go on only while they have taken fewer operations than this in all, once one is within the budget.
-const MAX_EFFORT: f64 = 100_000.0;
+const MAX_EFFORT: f64 = 40_000.0;
+const LIMITED_EFFORT: f64 = 10.0;
 const MAX_LANES: f64 = 4096.0;
 const MAX_SIZE: f64 = 150_000.0;
 /// The lanes of a band that takes nothing that is limited, unless the budget has more units.
@@ -74,7 +75,7 @@ pub fn autoschedule(module: &Module, schedule: &Schedule, request: &Request) -> 
     // What cannot be built at all is told so first.
     measure(module.clone(), 0, &request.unplaced(), false)?;
     let mut prices = Prices::new(request.unplaced());
-    let variants = variants(&given, kept, &mut prices);
+    let variants = variants(&given, kept, request, &mut prices);
     let mut search = Search {
         request,
         units: prices.units.into_values().collect(),
@@ -92,14 +93,16 @@ pub fn autoschedule(module: &Module, schedule: &Schedule, request: &Request) -> 
     Ok(search.plan(best))
 }
 
-fn variants(given: &Trial, kept: Option<Value>, prices: &mut Prices) -> Vec<Variant> {
+fn variants(given: &Trial, kept: Option<Value>, request: &Request, prices: &mut Prices) -> Vec<Variant> {
     let is_request = |operation: &Operation| operation.attributes.has(Key::DATAFLOW);
     let mut functions = given.module.functions.values();
     let overlaps = functions.any(|own| own.attributes.has(Key::DATAFLOW) || contains(&own.body, is_request));
     let mut variants = Vec::new();
-    for form in forms(given, kept) {
+    let mut survey_of = |form: &Trial| Survey::new(&form.module, &Given { trial: given, frames: kept }, prices);
+    let written = survey_of(given);
+    let others = other_forms(given, &written, kept, request).into_iter().map(|form| (survey_of(&form), form));
+    for (survey, form) in [(written, given.clone())].into_iter().chain(others) {
         let (top, frames) = (form.module.top().name.clone(), frame_loop(&form.module).and_then(|each| each.as_loop()));
-        let survey = Survey::new(&form.module, &Given { trial: given, frames: kept }, prices);
         let overlapped = survey.overlapped(frames.map(|each| (top.as_str(), each.counter)));
         let mut add = |survey, overlap| {
             let (form, problem, scales) = (form.clone(), Problem::new(survey), Amounts([1.0; KINDS]));
@@ -192,7 +195,9 @@ impl Search<'_> {
     fn most_promising(&mut self) -> Option<usize> {
         let best = self.best.as_ref().map(|best| self.rank(&best.measured));
         let has_answer = best.is_some_and(|(miss, _)| miss == 0.0);
-        if has_answer && self.effort > MAX_EFFORT {
+        let is_near = |best: &Outcome| best.measured.estimate < 1.1 * best.solution.figures.cycles && !best.primitives.is_empty();
+        let patience = if self.best.as_ref().is_some_and(is_near) { 1.0 } else { 10.0 };
+        if has_answer && self.effort > patience * MAX_EFFORT {
             return None;
         }
         let mut chosen = None::<(f64, usize)>;
@@ -205,7 +210,7 @@ impl Search<'_> {
             let Variant { solution: Some(solution), scales, pace, overlap, .. } = &self.variants[number] else { continue };
             let area = Amounts(array::from_fn(|kind| solution.figures.amounts.0[kind] * scales.0[kind])).area();
             // Stages overlap less well than the model hopes, and a further cut must be worth its line.
-            let doubt = if overlap.is_some() { 1.05 } else { 1.0 } + 0.001 * number as f64;
+            let doubt = if overlap.is_some() { 1.03 } else { 1.0 } + 0.001 * number as f64;
             let (merit, score) = match self.most_cycles() {
                 Some(_) => (area * doubt, solution.score + doubt.ln()),
                 None => (solution.figures.cycles * pace * doubt, solution.score + (pace * doubt).ln()),
@@ -225,6 +230,7 @@ impl Search<'_> {
             counts.fill(1);
         }
         let (trial, loops) = self.apply(variant, &plain).expect("it takes no primitive that can fail");
+        self.tried.insert(trial.primitives().to_vec());
         let measured = self.measure(variant, &trial, &loops)?;
         let Variant { problem, solution, is_calibrated, .. } = &mut self.variants[variant];
         let banked = Vec::from_iter(plain.shapes.iter().map(|shape| shape.banks.iter().any(|own| own.counts.iter().any(|count| *count > 1))));
@@ -277,7 +283,7 @@ impl Search<'_> {
             loops.push(own);
         }
         for (array, counts) in problem.survey.arrays.iter_mut().zip(&solution.banks).filter(|(array, _)| array.given_banks.is_none()) {
-            if trial.partition(&array.name, &array.array_type.shape, counts).is_err() {
+            if trial.partition(array.name(), &array.array_type.shape, counts).is_err() {
                 (array.given_banks, is_whole) = (Some(vec![1; counts.len()]), false);
                 problem.menus = problem.survey.bands.iter().map(Menu::new).collect();
             }
@@ -318,14 +324,18 @@ impl Search<'_> {
             self.variants[variant].pace = f64::INFINITY;
             return Ok(false);
         }
-        self.effort += solution.figures.size;
+        let started = std::time::Instant::now(); if std::env::var_os("AUTO_DEBUG").is_some() { eprintln!("building {:?} size {}", solution.shapes.iter().map(|s| &s.lanes.0[..s.order.len()]).collect::<Vec<_>>(), solution.figures.size); }
         let measured = self.measure(variant, &trial, &loops)?;
         if std::env::var_os("AUTO_DEBUG").is_some() {
+            eprintln!("{:?}", started.elapsed());
             eprintln!("variant {variant} predicted {:.0} size {:.0} {:?}\n  real {} {:?}", solution.figures.cycles, solution.figures.size, solution.figures.amounts.0.map(|x| x as u64), measured.estimate, measured.resources.amounts());
             for (n, s) in solution.shapes.iter().enumerate() {
                 eprintln!("    {:?} order {:?} ii {} {:.0} real {:.0}", &s.lanes.0[..s.order.len()], s.order, s.interval, s.cycles, band_cycles(&self.variants[variant].problem.survey.bands[n], s, &measured.bands[n]));
             }
         }
+        // The compiler tries many remedies on a loop that misses its interval.
+        let is_limited = measured.estimate > 1.1 * solution.figures.cycles || solution.shapes.iter().any(|shape| shape.interval > shape.asked_interval);
+        self.effort += solution.figures.size * if is_limited { LIMITED_EFFORT } else { 1.0 };
         self.learn(variant, solution, &measured);
         self.consider(variant, &trial, &loops, solution.clone(), measured).map(|()| true)
     }

@@ -7,6 +7,7 @@ use std::rc::Rc;
 
 use alluvion_ir::interrupt::checkpoint;
 use alluvion_rtl::part::Part;
+use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -15,9 +16,12 @@ use crate::model::{ArrayCost, Counts, Lanes, Menu, STEERING_TABLES, Shape, Sizin
 use crate::survey::Survey;
 
 /// A design that is 1% faster is worth being this many per cent larger.
-const AREA_FOR_SPEED: f64 = 25.0;
+const AREA_FOR_SPEED: f64 = 20.0;
+/// The same for its operations, which cost the compiler time. A small design's do not count.
+const SIZE_FOR_SPEED: f64 = 30.0;
+const SMALL_SIZE: f64 = 2000.0;
 /// Kernels that run at once still wait for each other for about this share of their time.
-const WAITING: f64 = 0.03;
+const WAITING: f64 = 0.01;
 /// The starts are shared out over these guesses at how much the other bands will add to the first.
 const ALLOWANCES: [f64; 5] = [1.0, 1.08, 1.2, 1.5, 2.2];
 const MAX_SWEEPS: usize = 4;
@@ -52,7 +56,7 @@ impl Target<'_> {
         200.0 * over
             + match self.most_cycles {
                 Some(most) => area.ln() + 10.0 * excess(cycles * allowance, most) + cycles.ln() / 1000.0,
-                None => cycles.ln() + area.ln() / AREA_FOR_SPEED,
+                None => cycles.ln() + area.ln() / AREA_FOR_SPEED + (figures.size + SMALL_SIZE).ln() / SIZE_FOR_SPEED,
             }
     }
 }
@@ -148,7 +152,7 @@ impl Problem {
     fn array_cost(&mut self, array: usize, choice: &Choice, part: &Part) -> ArrayCost {
         let (counts, bands) = (self.banks(array, choice), &self.survey.bands);
         let users = self.users[array].iter();
-        let users = users.filter_map(|&(band, used)| Some((&bands[band], &bands[band].uses[used], choice[band].as_ref()?.lanes)));
+        let users = users.filter_map(|&(band, used)| Some((&bands[band], &bands[band].uses[used], &**choice[band].as_ref()?)));
         let mut memory = |key, price: &dyn Fn() -> Amounts| *self.memories.entry(key).or_insert_with(price);
         let mut cost = array_cost(&self.survey.arrays[array], &counts, users, part, &mut memory);
         // Its users have yet to give it banks, which will speed up its clearing too.
@@ -188,6 +192,7 @@ impl Problem {
         checkpoint();
         let (others, kept) = (self.totals(choice, Some(band), &guess.cycles, target), choice[band].take());
         let (mut best, mut totals) = ((f64::INFINITY, &candidates[0]), Totals::default());
+        let arrays = IndexSet::<usize>::from_iter(self.survey.bands[band].uses.iter().map(|used| used.array));
         for shape in candidates {
             totals.clone_from(&others);
             totals.add_band(&self.survey, band, shape, target.sizing.units);
@@ -196,8 +201,8 @@ impl Problem {
                 continue;
             }
             choice[band] = Some(shape.clone());
-            for used in 0..self.survey.bands[band].uses.len() {
-                totals.add_array(&self.array_cost(self.survey.bands[band].uses[used].array, choice, target.part));
+            for array in &arrays {
+                totals.add_array(&self.array_cost(*array, choice, target.part));
             }
             let score = target.score(&totals.figures(), guess.allowance);
             if score < best.0 {

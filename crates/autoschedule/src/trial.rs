@@ -2,7 +2,7 @@
 
 use alluvion_ir::storage::{Partition, PartitionKind};
 use alluvion_ir::{Diagnostic, Function, Key, Kind, Module, Operation, Value, contains, walk};
-use alluvion_transform::loops::has_loops;
+use alluvion_transform::loops::{Floats, has_loops};
 use alluvion_transform::schedule::{ArrayName, LoopName, Made, Primitive, Schedule, loop_spellings};
 
 #[derive(Clone)]
@@ -24,6 +24,12 @@ impl Trial {
 
     pub fn apply(&mut self, primitive: Primitive) -> Result<Made, Diagnostic> {
         self.schedule.apply(&mut self.module, primitive)
+    }
+
+    /// The same for a primitive that might reorder a float sum, which it then must not.
+    pub fn apply_in_order(&mut self, primitive: Primitive) -> Option<()> {
+        Schedule::new(Floats::KeepOrder).apply(&mut self.module.clone(), primitive.clone()).ok()?;
+        self.apply(primitive).ok().map(drop)
     }
 
     /// What a primitive must call these loops now. `None` if one is gone.
@@ -54,13 +60,21 @@ impl Trial {
         }
     }
 
+    /// `dimension` counts from 1, and 0 stands for all.
+    pub fn partition_completely(&mut self, target: &ArrayName, dimension: i64) -> Result<Made, Diagnostic> {
+        let partition = Partition { kind: PartitionKind::Complete, dimension, factor: 0 };
+        self.apply(Primitive::Partition { target: target.clone(), partition })
+    }
+
     /// Gives an array so many cyclic banks along each axis.
     pub fn partition(&mut self, target: &ArrayName, shape: &[usize], banks: &[usize]) -> Result<(), Diagnostic> {
         for (axis, count) in banks.iter().enumerate().filter(|(_, count)| **count > 1) {
-            let (kind, factor) =
-                if *count < shape[axis] { (PartitionKind::Cyclic, *count as i64) } else { (PartitionKind::Complete, 0) };
-            let partition = Partition { kind, dimension: axis as i64 + 1, factor };
-            self.apply(Primitive::Partition { target: target.clone(), partition })?;
+            let partition = Partition { kind: PartitionKind::Cyclic, dimension: axis as i64 + 1, factor: *count as i64 };
+            if *count < shape[axis] {
+                self.apply(Primitive::Partition { target: target.clone(), partition })?;
+            } else {
+                self.partition_completely(target, partition.dimension)?;
+            }
         }
         Ok(())
     }
@@ -87,6 +101,11 @@ pub fn is_annotated(operation: &Operation) -> bool {
     attributes.has(Key::PIPELINE) && !attributes.has(Key::BUFFER)
         || attributes.has(Key::UNROLL)
         || attributes.has(Key::PARALLEL)
+}
+
+/// Whether the user has asked nothing of these statements' loops.
+pub fn is_free(statements: &[Operation]) -> bool {
+    !contains(statements, |each| is_annotated(each) || each.attributes.has(Key::DATAFLOW))
 }
 
 /// The loop over frames or items: one of known length that holds all the top function's work.

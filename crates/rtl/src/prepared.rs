@@ -20,6 +20,8 @@ pub const REMEDIES: Key<String> = Key::internal("rtl.remedies");
 /// On a stream call for external memory: in a pipeline, no trip makes a call before the one ahead
 /// has got all its items.
 pub const AWAITS_LOADS: Key<()> = Key::internal("rtl.awaits_loads");
+/// On the declaration of a variable that lives within one step: in a trip that does not set it, nothing depends on its value.
+pub const UNDEFINED: Key<()> = Key::internal("rtl.undefined");
 /// On a call: see [`first_banks`].
 pub const FIRST_BANKS: Key<Attribute> = Key::internal("rtl.first_banks.#");
 

@@ -6,7 +6,7 @@ use indexmap::IndexSet;
 use num_integer::{gcd, lcm};
 use smallvec::SmallVec;
 
-use super::Lanes;
+use super::{Lanes, Shape};
 use crate::amounts::{Amounts, FLIP_FLOPS, LOOKUP_TABLES};
 use crate::survey::{Array, ArrayUse, Band, Family, Subscript};
 
@@ -14,6 +14,9 @@ use crate::survey::{Array, ArrayUse, Band, Family, Subscript};
 const MAX_SPREAD: usize = 64;
 /// The lookup tables that a port of an argument's bank is taken to cost its caller.
 const PORT_AREA: f64 = 20.0;
+
+/// A size that no design may have.
+const UNBUILDABLE: f64 = 1e6;
 
 pub type Counts = SmallVec<[usize; 4]>;
 
@@ -166,7 +169,7 @@ pub struct ArrayCost {
 pub fn array_cost<'survey>(
     array: &Array,
     counts: &[usize],
-    users: impl Iterator<Item = (&'survey Band, &'survey ArrayUse, Lanes)>,
+    users: impl Iterator<Item = (&'survey Band, &'survey ArrayUse, &'survey Shape)>,
     part: &Part,
     memory: &mut impl FnMut([u64; 4], &dyn Fn() -> Amounts) -> Amounts,
 ) -> ArrayCost {
@@ -175,21 +178,31 @@ pub fn array_cost<'survey>(
     let words = if array.array_type.is_dynamic() { 1 << 20 } else { shape.iter().zip(counts).map(|(extent, count)| extent.div_ceil(*count)).product::<usize>() };
     let (address_bits, tables_per_choice) = ((words as f64).log2(), 1.0 / f64::from(part.table_inputs - 3));
     let (mut cost, mut choices, mut shares_address) = (ArrayCost::default(), 0.0, true);
-    for (band, used, lanes) in users {
+    for (band, used, &Shape { lanes, is_tight, cycles, .. }) in users {
         for family in &used.families {
             let reach: f64 = family.subscripts.iter().zip(counts).filter(|(_, count)| **count > 1).map(|(own, count)| own.choices(band, lanes, *count)).product();
             let [reads, writes] = [&family.reads, &family.writes].map(|own| own.len() as f64 * lanes.along(family.moves()));
             let [rival_reads, rival_writes] = [reads, writes].map(|own| (own * reach - banks).max(0.0));
             let data = (reads * (reach - 1.0) + rival_writes) * f64::from(width);
             choices += band.copies * (data + (rival_reads + rival_writes) * address_bits + writes * reach);
-            cost.size += band.copies * (reads + writes) * reach;
+            // The scheduler compares each two that may reach one bank.
+            cost.size += band.copies * (reads + writes) * reach * ((reads + writes) * reach / banks / 2.0).max(1.0);
+            // A choice of banks lengthens a recurrence.
+            if is_tight && writes > 0.0 && reach > 1.0 {
+                cost.cycles += cycles;
+            }
+            // The scheduler cannot follow a recurrence through many registers that a counter chooses among.
+            if words == 1 && writes > 0.0 && reach > 1.0 && banks > part.arrays.max_register_elements as f64 && array.given_banks.is_none() {
+                cost.size += UNBUILDABLE;
+            }
             shares_address &= rival_reads + rival_writes == 0.0 && used.families.len() == 1;
         }
     }
     cost.amounts = Amounts::of_kind(LOOKUP_TABLES, choices * tables_per_choice);
-    cost.cycles = array.fills * (words + 2) as f64;
-    if array.is_argument {
-        cost.outside = PORT_AREA * banks;
+    cost.cycles += array.fills * (words + 2) as f64;
+    cost.outside = if array.is_argument { PORT_AREA * banks } else { 0.0 };
+    if array.copies == 0.0 {
+        return cost;
     } else if words == 1 {
         let bits = if array.is_constant { 0.0 } else { banks * f64::from(width) };
         cost.amounts += Amounts::of_kind(FLIP_FLOPS, array.copies * bits);

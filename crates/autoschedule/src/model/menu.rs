@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::banks::Counts;
-use super::timing::{Pattern, Tiled, orders, reorders_floats, tiles};
+use super::timing::{Pattern, Tiled, Timing, orders, reorders_floats, tiles};
 use super::{Banks, Lanes, Order, Shape};
 use crate::amounts::{Amounts, FLIP_FLOPS, KINDS, LOOKUP_TABLES, MULTIPLIERS, is_unit};
 use crate::survey::{Array, Axis, Band, members};
@@ -22,6 +22,7 @@ const KEPT_AT_EACH_SPEED: usize = 2;
 const SPEED_STEP: f64 = 1.04;
 /// Another order must be this much faster than one that is nearer to the written order.
 const WORTH_REORDERING: f64 = 0.995;
+const MAX_MARGIN: f64 = 2.0;
 /// The lookup tables that steer one more operation's operands to a shared unit.
 pub const STEERING_TABLES: f64 = 40.0;
 
@@ -56,6 +57,8 @@ pub struct Menu {
     legal: FxHashMap<Pattern, Rc<[(usize, bool)]>>,
     banks: Vec<FxHashMap<Lanes, Rc<Banks>>>,
     corrections: Vec<Correction>,
+    /// The stages that builds have shown each link of a recurrence to take beyond its operators'.
+    margin: f64,
     /// By the lanes and the interval that is asked for.
     shapes: FxHashMap<(Lanes, usize), Option<Rc<Shape>>>,
     /// Those worth trying whatever the other bands do, the fastest first. It is empty until it is needed.
@@ -65,12 +68,16 @@ pub struct Menu {
 impl Menu {
     pub fn new(band: &Band) -> Self {
         let (legal, corrections, shapes, list) = Default::default();
-        Self { orders: orders(band), legal, banks: vec![FxHashMap::default(); band.uses.len()], corrections, shapes, list }
+        Self { orders: orders(band), legal, banks: vec![FxHashMap::default(); band.uses.len()], corrections, margin: 0.0, shapes, list }
     }
 
     /// Makes the shapes that are like this one take `factor` times their cycles. A second fault of one order goes for
     /// all its tiles, and a second fault of one pattern for all its orders.
     pub fn correct(&mut self, band: &Band, shape: &Shape, factor: f64) {
+        if shape.is_tight && !shape.is_plain() && factor.is_finite() && self.margin < MAX_MARGIN {
+            self.margin += 1.0;
+            return self.forget();
+        }
         let (mut order, mut pattern) = (Some(shape.order.clone()), Some(Pattern::new(band, shape.lanes)));
         let mut earlier = self.corrections.iter().filter(|known| !known.is_plain && factor.is_finite());
         if shape.is_plain() || earlier.clone().any(|known| known.pattern == pattern) {
@@ -101,7 +108,7 @@ impl Menu {
             let each = self.orders.iter().enumerate().filter_map(|(number, order)| Some((number, reorders_floats(band, order, pattern)?)));
             each.filter(|(_, reorders)| sizing.reassociates && !is_plain || !reorders).collect()
         });
-        if legal.is_empty() || pattern.long == 0 && !is_plain {
+        if legal.is_empty() || band.uses.iter().any(|used| used.aliases & pattern.wide != 0) || pattern.long == 0 && !is_plain {
             return None;
         }
         let needs = band.uses.iter().zip(&mut self.banks).map(|(used, known)| {
@@ -112,8 +119,8 @@ impl Menu {
         let least = banks.iter().map(|own| own.interval).fold(asked, usize::max);
         let float_sums = band.dependences.iter().filter(|each| each.commutes && each.is_float);
         let has_trees = sizing.reassociates && float_sums.clone().any(|each| each.forward & pattern.wide != 0);
-        let tiled = Tiled { band, lanes, pattern, tiles: tiles(band, lanes), has_trees };
-        let mut best = None::<(f64, usize, &Order, bool)>;
+        let tiled = Tiled { band, lanes, pattern, tiles: tiles(band, lanes), has_trees, margin: if is_plain { 0.0 } else { self.margin } };
+        let mut best = None::<(f64, Timing, &Order, bool)>;
         for &(number, reorders) in legal.iter() {
             let (order, mut factor) = (&self.orders[number], 1.0);
             for known in self.corrections.iter().filter(|known| known.is_plain == is_plain) {
@@ -123,16 +130,18 @@ impl Menu {
             }
             let timing = tiled.time(order, least);
             let cycles = if pattern.long == 0 { band.stages } else { timing.cycles } * factor * band.runs;
-            if cycles < best.map_or(f64::INFINITY, |(known, ..)| known * WORTH_REORDERING) {
-                best = Some((cycles, timing.interval.max(1), order, reorders));
+            if cycles < best.as_ref().map_or(f64::INFINITY, |(known, ..)| known * WORTH_REORDERING) {
+                best = Some((cycles, timing, order, reorders));
             }
         }
-        let (cycles, interval, order, reorders) = best?;
+        let (cycles, timing, order, reorders) = best?;
+        let interval = timing.interval.max(1);
         let (units, logic, size) = area(&tiled, order, interval);
         Some(Shape {
             lanes,
             asked_interval: asked,
             interval,
+            is_tight: timing.is_tight,
             order: order.clone(),
             reassociates: reorders || has_trees,
             cycles,

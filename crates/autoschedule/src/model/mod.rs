@@ -45,6 +45,8 @@ pub struct Shape {
     /// The initiation interval to ask for, and the one to expect.
     pub asked_interval: usize,
     pub interval: usize,
+    /// Whether a slightly longer recurrence would lengthen that.
+    pub is_tight: bool,
     pub order: Order,
     /// Whether it changes the order of a float sum.
     pub reassociates: bool,

@@ -9,6 +9,8 @@ use crate::survey::{AxisSet, Band, Dependence, MAX_AXES, members};
 /// The cycles that a recurrence takes beyond its operators' stages, through a variable and through a memory.
 const VARIABLE_LINK: f64 = 1.0;
 const MEMORY_LINK: f64 = 2.0;
+/// What a choice between a loaded value and another adds to a recurrence, at a fast clock.
+const BRANCH_STAGES: f64 = 2.0;
 /// A band with no more axes may have them in any order.
 const MAX_PERMUTED: usize = 3;
 
@@ -103,6 +105,8 @@ pub struct Timing {
     /// Of one run of the band.
     pub cycles: f64,
     pub interval: usize,
+    /// Whether a slightly longer recurrence would lengthen the interval.
+    pub is_tight: bool,
 }
 
 /// A band with its tile chosen.
@@ -113,6 +117,8 @@ pub struct Tiled<'band> {
     pub tiles: [f64; MAX_AXES],
     /// Whether lanes add their terms of a float sum as a tree.
     pub has_trees: bool,
+    /// The stages that multiplexers add to each link of a recurrence.
+    pub margin: f64,
 }
 
 impl Tiled<'_> {
@@ -146,7 +152,7 @@ impl Tiled<'_> {
             stride *= if is_regular { self.tiles[usize::from(axis)] } else { 1.0 };
         }
         // By the level that carries them, the interval that the recurrences need.
-        let (mut needs, mut depth) = ([0.0; MAX_AXES], 0.0);
+        let (mut needs, mut feared, mut depth) = ([0.0; MAX_AXES], [0.0; MAX_AXES], 0.0);
         for dependence in &self.band.dependences {
             let Some(stages) = dependence.stages else { continue };
             let (links, added) = self.chain(dependence, stages);
@@ -157,17 +163,19 @@ impl Tiled<'_> {
             let shortcut: f64 = inner.map(|(inner, axis)| strides[inner] * (self.tiles[usize::from(*axis)] - 1.0)).sum();
             let is_promoted = level + 1 == loops.len() && !self.pattern.has_guards;
             let link = if dependence.is_variable || is_promoted { VARIABLE_LINK } else { MEMORY_LINK };
-            let around = links * stages + link + if stages == 0.0 { (links - 1.0) / 2.0 } else { 0.0 };
-            needs[level] = (around / (strides[level] - shortcut).max(1.0)).ceil().max(needs[level]);
+            let steering = if stages == 0.0 { (links - 1.0) / 2.0 } else { BRANCH_STAGES * f64::from(self.band.has_branches) + f64::from(self.pattern.has_guards) * links };
+            let (around, distance) = (links * (stages + self.margin) + link + steering, (strides[level] - shortcut).max(1.0));
+            needs[level] = (around / distance).max(needs[level]);
+            feared[level] = ((around + 2.0 * links + 1.0) / distance).max(feared[level]);
         }
         depth += self.band.stages;
         let all: f64 = self.tiles.iter().product();
-        let (mut best, mut interval, mut trips) = (Timing { cycles: f64::MAX, interval: 0 }, least_interval as f64, 1.0);
+        let (mut best, mut interval, mut trips) = (Timing { cycles: f64::MAX, interval: 0, is_tight: false }, least_interval as f64, 1.0);
         for (level, &axis) in loops.iter().enumerate().rev() {
-            (interval, trips) = (interval.max(needs[level]), trips * self.tiles[usize::from(axis)]);
+            (interval, trips) = (interval.max(needs[level].ceil()), trips * self.tiles[usize::from(axis)]);
             let cycles = all / trips * (depth.max(interval) + interval * (trips - 1.0).max(0.0) + 1.0);
             if cycles < best.cycles {
-                best = Timing { cycles, interval: interval as usize };
+                best = Timing { cycles, interval: interval as usize, is_tight: feared[level..].iter().any(|own| *own > interval) };
             }
         }
         best

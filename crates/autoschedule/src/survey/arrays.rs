@@ -16,7 +16,8 @@ use super::{AxisSet, MAX_AXES};
 
 #[derive(Clone)]
 pub struct Array {
-    pub name: ArrayName,
+    /// By each function that sees it, the outermost first.
+    pub names: IndexMap<String, ArrayName>,
     pub array_type: ArrayType,
     /// The banks along each axis, if they are not the scheduler's to choose.
     pub given_banks: Option<Vec<usize>>,
@@ -54,6 +55,8 @@ pub struct ArrayUse {
     pub families: Vec<Family>,
     /// The axes along which any subscript moves.
     pub moves: AxisSet,
+    /// Those along which one lane's store may change what another loads, for all that the subscripts show.
+    pub aliases: AxisSet,
 }
 
 pub struct Arrays {
@@ -79,7 +82,7 @@ impl Arrays {
                 if number == arrays.list.len() {
                     let is_argument = *name == module.top().name && function.parameters.contains(&array);
                     arrays.list.push(Array {
-                        name: ArrayName { function: name.clone(), name: own.clone() },
+                        names: IndexMap::new(),
                         array_type: array_type.clone(),
                         given_banks: None,
                         copies: 0.0,
@@ -88,6 +91,7 @@ impl Arrays {
                         fills: 0.0,
                     });
                 }
+                arrays.list[number].names.entry(name.clone()).or_insert(ArrayName { function: name.clone(), name: own.clone() });
                 arrays.numbers.insert((name.clone(), array), number);
                 // A primitive would take two arrays of one name for one.
                 let namesake = *named.entry(own).or_insert(number);
@@ -100,7 +104,8 @@ impl Arrays {
         }
         for returned in module.top().returns().into_iter().flatten() {
             if let Some(number) = arrays.numbers.get(&(module.top().name.clone(), *returned)) {
-                arrays.list[*number].is_argument = true;
+                let array = &mut arrays.list[*number];
+                (array.is_argument, array.copies) = (true, (array.copies - 1.0).max(0.0));
             }
         }
         arrays
@@ -145,7 +150,7 @@ impl Arrays {
     }
 
     pub fn uses(&self, function: &str, accesses: &[Access], counters: &[Value], dataflow: &Dataflow) -> Vec<ArrayUse> {
-        let mut found = IndexMap::<usize, IndexMap<Vec<Affine>, Family>>::new();
+        let mut found = IndexMap::<(Value, usize), IndexMap<Vec<Affine>, Family>>::new();
         for access in accesses {
             let Some(&array) = self.numbers.get(&(function.to_owned(), access.array)) else { continue };
             let indices = subscripts(access);
@@ -153,7 +158,7 @@ impl Arrays {
                 continue;
             }
             let terms = Vec::from_iter(indices.iter().map(|index| index.clone() - index.constant));
-            let family = found.entry(array).or_default().entry(terms).or_insert_with(|| Family {
+            let family = found.entry((access.array, array)).or_default().entry(terms).or_insert_with(|| Family {
                 subscripts: indices.iter().map(|index| Subscript::new(index, counters, dataflow)).collect(),
                 reads: IndexSet::new(),
                 writes: IndexSet::new(),
@@ -161,23 +166,43 @@ impl Arrays {
             let side = if access.writes { &mut family.writes } else { &mut family.reads };
             side.insert(indices.iter().map(|index| index.constant).collect());
         }
-        let as_use = |(array, families): (usize, IndexMap<_, Family>)| {
-            let families = Vec::from_iter(families.into_values());
-            let moves = families.iter().fold(0, |all, family| all | family.moves());
-            ArrayUse { array, families, moves }
+        let as_use = |((_, array), families): (_, IndexMap<Vec<Affine>, Family>)| {
+            let moves = families.values().fold(0, |all, family| all | family.moves());
+            let may_alias = families.len() > 1 && families.values().any(|family| !family.writes.is_empty());
+            // Lanes are known to be apart along an axis that moves a subscript which all the families share.
+            let (first, family) = families.first().expect("it is used");
+            let shared = (0..first.len()).filter(|axis| families.keys().all(|terms| terms[*axis] == first[*axis]));
+            let apart = shared.fold(0, |all, axis| all | family.subscripts[axis].follows());
+            ArrayUse { array, families: families.into_values().collect(), moves, aliases: if may_alias { !apart } else { 0 } }
         };
         found.into_iter().map(as_use).collect()
     }
 }
 
+impl Array {
+    pub fn name(&self) -> &ArrayName {
+        &self.names[0]
+    }
+}
+
+impl ArrayUse {
+    pub fn writes(&self) -> bool {
+        self.families.iter().any(|family| !family.writes.is_empty())
+    }
+}
+
 impl Family {
     pub fn moves(&self) -> AxisSet {
-        let along = |own: &Subscript| (0..MAX_AXES).fold(own.scatters, |all, axis| all | AxisSet::from(own.coefficients[axis] != 0) << axis);
-        self.subscripts.iter().fold(0, |all, own| all | along(own))
+        self.subscripts.iter().fold(0, |all, own| all | own.scatters | own.follows())
     }
 }
 
 impl Subscript {
+    /// The axes of which it has a multiple.
+    pub fn follows(&self) -> AxisSet {
+        (0..MAX_AXES).fold(0, |all, axis| all | AxisSet::from(self.coefficients[axis] != 0) << axis)
+    }
+
     fn new(index: &Affine, counters: &[Value], dataflow: &Dataflow) -> Self {
         let mut subscript = Self { coefficients: [0; MAX_AXES], outer_stride: 0, scatters: 0 };
         for (atom, coefficient) in index.terms() {

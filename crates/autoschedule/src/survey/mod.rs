@@ -54,6 +54,7 @@ pub struct Band {
     pub work: Vec<Work>,
     /// Of one trip.
     pub stages: f64,
+    pub has_branches: bool,
     pub dependences: Vec<Dependence>,
     pub uses: Vec<ArrayUse>,
     /// For each variable that is declared between its loops: how many of them lie around that, and its bits.
@@ -189,6 +190,7 @@ impl<'module> Found<'module> {
             chain: self.chain.clone(),
             keeps_order: false,
             work,
+            has_branches: contains(body, |each| matches!(each.kind, Kind::If { .. })),
             stages: stages + prices.bare_stages(),
             dependences: dependences::find(&accesses, self.counters(), &self.analysis, |load, stored| dataflow.stages_between(load, stored, prices)),
             uses: arrays.uses(&self.function.name, &accesses, self.counters(), &dataflow),

@@ -82,7 +82,7 @@ impl Survey {
         for (number, band) in self.bands.iter().enumerate() {
             let root = band.chain.iter().find(|counter| frames != Some((&band.function, **counter)));
             stages.union(number, *roots.entry((&band.function, root)).or_insert(number));
-            for written in band.uses.iter().filter(|used| used.families.iter().any(|own| !own.writes.is_empty())) {
+            for written in band.uses.iter().filter(|used| used.writes()) {
                 stages.union(number, *first.entry(written.array).or_insert(number));
             }
         }

@@ -10,6 +10,7 @@ use super::arithmetic::Arithmetic;
 use super::memory::RecordedAccess;
 use super::registers::Pending;
 use super::{Location, Lowering};
+use crate::prepared::UNDEFINED;
 use crate::circuit::{BankId, Graph, Home, Literal, NodeId, Operator, StorageId};
 use crate::prepared::{AWAITS_LOADS, LANES, WRONG_GUESS};
 
@@ -278,7 +279,11 @@ impl Lowering<'_> {
                     !zeroed || self.circuit.storages[storage].layout.is_registers(),
                     "a memory lacks its fill"
                 );
-                self.clear_registers(storage);
+                if operation.attributes.has(UNDEFINED) {
+                    self.open.pending.undefine(storage);
+                } else {
+                    self.clear_registers(storage);
+                }
             }
             _ if self.takes_no_step(operation) => self.declaration(operation),
             Kind::Load { array, indices } => {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use alluvion_ir::analysis::{Access, Bounds, Direction, Linear, Pair};
 use alluvion_ir::{Affine, StreamAction};
-use alluvion_transform::loops::are_always_apart;
+use alluvion_transform::loops::{are_always_apart, subscripts};
 use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 
@@ -28,8 +28,14 @@ struct Use<'step> {
     node: NodeId,
 }
 
-/// By the positions of two accesses, which may meet in many banks.
-type Distances = FxHashMap<(usize, usize), Option<usize>>;
+/// What is known of the distances between the accesses to one array.
+#[derive(Default)]
+struct Distances {
+    /// By the positions of two accesses, which may meet in many banks.
+    by_position: FxHashMap<(usize, usize), Option<usize>>,
+    /// By their subscripts less the first one's constants, and their facts. The lanes of a tile are alike in those.
+    by_form: FxHashMap<[Vec<Affine>; 4], Option<usize>>,
+}
 
 /// Takes a [`Dependence`]: its two ends, its latency and its distance.
 type Order<'edges> = dyn FnMut(&Use, &Use, usize, usize) + 'edges;
@@ -101,8 +107,8 @@ impl Lowering<'_> {
     /// Orders each two uses of a bank as loosely as their subscripts allow.
     fn order_pairs(&self, uses: &[Use], distances: &mut Distances, order: &mut Order) {
         let mut distance = |first: &Use, second: &Use| {
-            let measure = || self.distance(first.touch, second.touch);
-            *distances.entry((first.position, second.position)).or_insert_with(measure)
+            let measure = || self.distance(first.touch, second.touch, &mut distances.by_form);
+            *distances.by_position.entry((first.position, second.position)).or_insert_with(measure)
         };
         for (position, later) in uses.iter().enumerate() {
             let conflicts = |earlier: &&Use| earlier.touch.access.conflicts_with(&later.touch.access);
@@ -144,12 +150,18 @@ impl Lowering<'_> {
     }
 
     /// The fewest iterations after which `second` may touch an element that `first` did.
-    fn distance(&self, first: &RecordedAccess, second: &RecordedAccess) -> Option<usize> {
+    fn distance(&self, first: &RecordedAccess, second: &RecordedAccess, known: &mut FxHashMap<[Vec<Affine>; 4], Option<usize>>) -> Option<usize> {
         // Most pairs of an unrolled loop are settled here, without the solver.
         if self.open.levels == 0 || are_always_apart(&first.indices, &second.indices) {
             return None;
         }
-        self.solved_distance(&first.access, &second.access)
+        let (first, second) = (&first.access, &second.access);
+        let shifted = |access: &Access| {
+            let pairs = subscripts(access).iter().zip(subscripts(first));
+            pairs.map(|(own, origin)| own.clone() - origin.constant).collect()
+        };
+        let form = [shifted(first), shifted(second), first.context.facts.clone(), second.context.facts.clone()];
+        *known.entry(form).or_insert_with(|| self.solved_distance(first, second))
     }
 
     /// For arrays of registers, the fewest iterations after which an element that was written is read.

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 
 use alluvion_ir::analysis::Interval;
 
+use rustc_hash::FxHashSet;
+
 use super::Lowering;
 use crate::circuit::{BankId, Cause, Dependence, Home, NodeId, Operator, StorageId};
 
@@ -22,11 +24,17 @@ type Updates = BTreeMap<BankId, Update>;
 pub struct Pending {
     updates: Updates,
     journal: Vec<(BankId, Option<Update>)>,
+    /// The variables that may hold anything until they are set, so a read need not ask whether they were.
+    undefined: FxHashSet<StorageId>,
 }
 
 impl Pending {
     fn set(&mut self, register: BankId, update: Update) {
         self.journal.push((register, self.updates.insert(register, update)));
+    }
+
+    pub fn undefine(&mut self, variable: StorageId) {
+        self.undefined.insert(variable);
     }
 
     pub fn mark(&self) -> usize {
@@ -55,8 +63,11 @@ impl Lowering<'_> {
             let element = storage.initial(register.bank);
             return self.graph().constant(element);
         }
-        let old = self.stored(register);
         let update = self.open.pending.updates.get(&register).copied();
+        if self.open.pending.undefined.contains(&register.storage) {
+            return update.map_or_else(|| self.graph().constant(0), |update| update.value);
+        }
+        let old = self.stored(register);
         update.map_or(old, |Update { value, happens }| self.graph().select(happens, value, old))
     }
 

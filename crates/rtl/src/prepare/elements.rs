@@ -13,19 +13,26 @@ use std::mem;
 use alluvion_ir::analysis::{Guards, Ranges, defined_values, jumps_out};
 use alluvion_ir::storage::{Placements, placements};
 use alluvion_ir::{Affine, ArrayType, Block, Builder, Function, Key, Kind, Operation, Scalar, Value, contains, walk_mut};
-use alluvion_transform::loops::{element_mut, element_of, push_guarded};
+use alluvion_transform::loops::{declaration, element_mut, element_of, push_guarded};
 use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 
 use super::banks::is_memory;
+use crate::prepared::UNDEFINED;
 
 type Element = (Value, Vec<Affine>);
 
 /// For each block on the way to an operation: the position in it, and which of that operation's blocks comes next.
 type Way = Vec<(usize, usize)>;
 
-/// The way to a load or a store, and whether it writes.
-type Use = (Way, bool);
+/// A load or a store.
+#[derive(Default)]
+struct Use {
+    way: Way,
+    /// The conditions around it, each with the branch that it is in.
+    guard: Vec<(Value, usize)>,
+    writes: bool,
+}
 
 /// An element that is held in a variable while some operations of one block run.
 struct Held {
@@ -65,18 +72,14 @@ pub fn merge_elements(function: &mut Function) {
     });
 }
 
-/// Whether the first of two uses runs whenever the second does.
-fn covers(first: &Way, second: &Way) -> bool {
-    second.starts_with(&first[..first.len() - 1])
-}
-
 /// Whether the lowering would give these uses of an element more than a read and a write.
 fn wastes_ports(uses: &[Use]) -> bool {
     let is_fresh = |position: &usize| {
-        let (way, writes) = &uses[*position];
-        !writes && !uses[..*position].iter().any(|(earlier, _)| covers(earlier, way))
+        let own = &uses[*position];
+        let covers_it = |earlier: &Use| earlier.guard.iter().all(|condition| own.guard.contains(condition));
+        !own.writes && !uses[..*position].iter().any(covers_it)
     };
-    let has_store = |part: &[Use]| part.iter().any(|(_, writes)| *writes);
+    let has_store = |part: &[Use]| part.iter().any(|each| each.writes);
     match Vec::from_iter((0..uses.len()).filter(is_fresh).take(2))[..] {
         [] => false,
         [only] => has_store(&uses[..only]) && has_store(&uses[only..]),
@@ -89,27 +92,33 @@ impl Merger {
         element_of(operation).map(|(array, indices)| (array, indices.iter().map(|index| self.guards.expand(index)).collect()))
     }
 
-    fn find_uses(&self, block: &[Operation], way: &mut Way, found: &mut IndexMap<Element, Vec<Use>>) {
+    /// `place` is that of the block.
+    fn find_uses(&self, block: &[Operation], place: &mut Use, found: &mut IndexMap<Element, Vec<Use>>) {
         for (position, operation) in block.iter().enumerate() {
             if let Some(element) = self.element(operation) {
-                found.entry(element).or_default().push(([&way[..], &[(position, 0)]].concat(), matches!(operation.kind, Kind::Store { .. })));
-            }
-            for (which, inner) in operation.blocks().enumerate() {
-                way.push((position, which));
-                self.find_uses(inner, way, found);
-                way.pop();
+                let (way, guard) = ([&place.way[..], &[(position, 0)]].concat(), place.guard.clone());
+                let writes = matches!(operation.kind, Kind::Store { .. });
+                found.entry(element).or_default().push(Use { way, guard, writes });
+            } else if let Kind::If { condition, then, otherwise } = &operation.kind {
+                for (which, inner) in [then, otherwise].into_iter().enumerate() {
+                    place.way.push((position, which));
+                    place.guard.push((*condition, which));
+                    self.find_uses(inner, place, found);
+                    place.way.pop();
+                    place.guard.pop();
+                }
             }
         }
     }
 
     fn merge(&self, builder: &mut Builder, body: &mut Block) {
         let (mut found, own) = (IndexMap::new(), defined_values(body));
-        self.find_uses(body, &mut Way::new(), &mut found);
+        self.find_uses(body, &mut Use::default(), &mut found);
         // Elements of a written array are known to be apart only if their subscripts differ in nothing but constants.
         let mut arrays = FxHashMap::<Value, (&[Affine], bool, bool)>::default();
         for ((array, indices), uses) in &found {
             let (first, is_written, is_mixed) = arrays.entry(*array).or_insert((indices, false, false));
-            *is_written |= uses.iter().any(|(_, writes)| *writes);
+            *is_written |= uses.iter().any(|each| each.writes);
             *is_mixed |= !first.iter().map(Affine::terms).eq(indices.iter().map(Affine::terms));
         }
         let (mut held, mut places) = (IndexMap::new(), Places::default());
@@ -126,14 +135,14 @@ impl Merger {
                 continue;
             }
             // It is held within the innermost block that has all its uses.
-            let (first, last) = (&uses[0].0, &uses[uses.len() - 1].0);
+            let (first, last) = (&uses[0].way, &uses[uses.len() - 1].way);
             let depth = first[..first.len() - 1].iter().zip(last).take_while(|(left, right)| left == right).count();
             for (side, way) in [first, last].into_iter().enumerate() {
                 places.entry([&way[..depth], &[(way[depth].0, 0)]].concat()).or_default()[side].push(held.len());
             }
-            let mut stores = uses.iter().filter(|(_, writes)| *writes).peekable();
+            let mut stores = uses.iter().filter(|each| each.writes).peekable();
             let is_written = stores.peek().is_some();
-            let needs_flag = is_written && !stores.any(|(way, _)| way.len() == depth + 1);
+            let needs_flag = is_written && !stores.any(|each| each.way.len() == depth + 1);
             let [variable, flag] = [builder.scalar(*array), Scalar::BOOL].map(|scalar| builder.values.add(ArrayType::new(scalar, [])));
             held.insert(element.clone(), Held { variable, is_written, flag: needs_flag.then_some(flag) });
         }
@@ -173,12 +182,15 @@ impl Merger {
 
     /// The load may now run where none of the old ones did, so it keeps within the array.
     fn load(&self, builder: &mut Builder, (array, indices): &Element, held: &Held) {
-        for variable in [held.variable].into_iter().chain(held.flag) {
-            builder.push(Operation::new(Kind::Allocate { zeroed: true }, &[variable], &builder.span));
+        if let Some(flag) = held.flag {
+            builder.push(Operation::new(Kind::Allocate { zeroed: true }, &[flag], &builder.span));
         }
         let axes = indices.iter().zip(&builder.values.array(*array).shape);
         let margins = axes.flat_map(|(index, extent)| [index.clone(), -index.clone() + (*extent as i64 - 1)]);
         let doubtful = Vec::from_iter(margins.filter(|margin| !self.ranges.of_affine(margin).is_non_negative()));
+        let mut declared = declaration(held.variable, &builder.span);
+        declared.attributes.set(UNDEFINED, ());
+        builder.push(declared);
         let fetch = builder.nested(|builder| {
             let element = builder.load(*array, indices.clone());
             builder.store(element, held.variable, Vec::new());

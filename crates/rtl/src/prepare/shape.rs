@@ -10,8 +10,8 @@
 use std::{mem, slice};
 
 use alluvion_ir::analysis::{Context, free_values, operation_count};
-use alluvion_ir::{Block, Builder, Function, Global, Kind, Operation, Value, walk, walk_mut};
-use alluvion_transform::loops::contains;
+use alluvion_ir::{Block, Builder, Function, Global, Key, Kind, Operation, Value, walk, walk_mut};
+use alluvion_transform::loops::{contains, loop_mut};
 use indexmap::IndexMap;
 
 use super::parsers::{items_taken, parsed_streams};
@@ -21,6 +21,8 @@ use crate::prepared::{FLATTEN, is_fence, is_straight};
 
 /// A nest with more operations is left as it is, because each candidate is scheduled afresh.
 pub const MAX_SHAPED: usize = 20_000;
+/// One with more than this is first tried as a single pipeline, and is left at that if it meets its interval.
+const MAX_COMPARED: usize = 400;
 /// A candidate must bring the cycles down to this share. Guards and wider counters are not free.
 const WORTH_FLATTENING: f64 = 0.999;
 const WORTH_REORDERING: f64 = 0.85;
@@ -92,9 +94,18 @@ impl Shaper<'_> {
         if is_straight(statement) {
             return vec![operation];
         }
-        let can_shape = matches!(operation.kind, Kind::For(_) | Kind::While { .. })
-            && operation_count(statement) <= MAX_SHAPED
+        let is_free = matches!(operation.kind, Kind::For(_) | Kind::While { .. })
             && !contains(statement, |inner| matches!(inner.kind, Kind::Call { .. }) || is_fence(inner));
+        let size = operation_count(statement);
+        if is_free
+            && size > MAX_COMPARED
+            && contains(statement, |inner| inner.attributes.has(Key::PIPELINE))
+            && let Some(whole) = self.as_one_pipeline(operation.clone())
+            && !self.estimate(&whole).is_limited
+        {
+            return whole;
+        }
+        let can_shape = is_free && size <= MAX_SHAPED;
         let is_innermost = operation.blocks().all(|body| is_straight(body));
         if can_shape && is_innermost && operation.as_loop().is_some() {
             return self.promote(operation);
@@ -103,6 +114,26 @@ impl Shaper<'_> {
         let parser = (may_parse && !parsed_streams(&operation).is_empty()).then(|| operation.clone());
         let shaped = self.shape_nest(operation, can_shape, reorders);
         parser.and_then(|nest| self.faster_machine(&nest, &shaped)).unwrap_or(shaped)
+    }
+
+    /// A nest of two loops or more, flattened at every level.
+    fn as_one_pipeline(&mut self, mut outer: Operation) -> Option<Block> {
+        let body = &outer.as_loop()?.body;
+        let [position] = Vec::from_iter((0..body.len()).filter(|at| !is_straight(&body[*at..=*at])))[..] else {
+            return None;
+        };
+        let mark = self.context.enter(&outer, 0, &self.facts.guards);
+        let body = &mut loop_mut(&mut outer).body;
+        for operation in &body[..position] {
+            self.context.define(operation, &self.builder.values);
+        }
+        let inner = body.remove(position);
+        let is_innermost = inner.as_loop().is_some_and(|counted| is_straight(&counted.body));
+        let shaped = if is_innermost { Some(self.promote(inner)) } else { self.as_one_pipeline(inner) };
+        self.context.leave(mark);
+        body.splice(position..position, shaped?);
+        self.facts.learn(slice::from_ref(&outer), &self.builder.values);
+        self.flattened(outer)
     }
 
     /// The nest as a state machine that takes an item in every cycle, if its shaped form does not.

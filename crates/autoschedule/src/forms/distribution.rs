@@ -3,11 +3,11 @@
 use std::slice;
 
 use alluvion_ir::analysis::defined_values;
-use alluvion_ir::{Binary, Function, Key, Kind, Operation, Value, Values, contains};
+use alluvion_ir::{Binary, Function, Kind, Operation, Value, Values, contains};
 use alluvion_transform::loops::{Path, Statements, has_loops, loop_of};
 use alluvion_transform::schedule::Primitive;
 
-use crate::trial::{Trial, counters, is_annotated};
+use crate::trial::{Trial, counters, is_free};
 
 /// A loop of more statements is left whole.
 const MAX_STATEMENTS: usize = 32;
@@ -23,27 +23,22 @@ enum Style {
     Statements,
 }
 
-/// The program as it is, and then each distribution of it that differs. The loop `kept` stays whole.
-pub fn forms(given: &Trial, kept: Option<Value>) -> Vec<Trial> {
-    let mut forms = vec![given.clone()];
+/// One for each style. The loop `kept` stays whole.
+pub fn distributions(given: &Trial, kept: Option<Value>) -> Vec<Trial> {
+    let mut forms = Vec::new();
     for style in [Style::Nests, Style::Sums, Style::Statements] {
         let mut form = given.clone();
         for name in given.module.bottom_up() {
             let function = &given.module.functions[&name];
             let reshaped = given.reshaped_by_user(function);
-            let is_free = |statement: &&[Operation]| {
-                !contains(statement, |each| is_annotated(each) || each.attributes.has(Key::DATAFLOW))
-            };
             let is_kept = |counter: &Value| name == given.module.top().name && kept == Some(*counter);
-            let loops = Vec::from_iter(function.body.chunks(1).filter(is_free).flat_map(counters));
+            let loops = Vec::from_iter(function.body.chunks(1).filter(|statement| is_free(statement)).flat_map(counters));
             // Inner loops come first, since their parts are their parent's statements.
             for counter in loops.into_iter().rev().filter(|counter| !reshaped.contains(counter) && !is_kept(counter)) {
                 distribute(&mut form, &name, counter, style);
             }
         }
-        if forms.iter().all(|known| known.primitives() != form.primitives()) {
-            forms.push(form);
-        }
+        forms.push(form);
     }
     forms
 }

@@ -37,7 +37,7 @@ class Plan:
     estimated_cycles: int
     """The same where those are known, and otherwise by typical lengths of loops."""
     interval: int | None
-    """The cycles between two trips, if the top function is one loop."""
+    """The cycles between two frames, if `interval` was asked for."""
     bound: int | None
     """The cycles that the budget's multipliers or float units would need if none were ever idle."""
     limit: str
@@ -101,8 +101,9 @@ def _call(step: tuple[Any, ...], top: str) -> str:
             return f"s.reorder({', '.join(map(name, axes))})"
         case ("dataflow", function):
             return f"s.dataflow({name((top, function))})"
-        case ("dataflow_loop", (_, band, own)):
-            return f"s.dataflow(s.get_loops()[{name((top, band))}][{name((top, own))}])"
+        case ("dataflow_loop", (function, band, own)):
+            owner = "" if function == top else name((top, function))
+            return f"s.dataflow(s.get_loops({owner})[{name((top, band))}][{name((top, own))}])"
         case _:
             return f"s.{step[0]}({', '.join(map(name, step[1:]))})"
 

@@ -50,7 +50,7 @@ pub fn limit(survey: &Survey, solution: &Solution, measured: &Measurement, reque
         format!("{place} waits for an array's ports")
     } else if band.dependences.iter().any(|each| each.stages.is_some() && each.commutes && each.is_float) && !request.reassociates {
         format!("{place} adds floats in order; `reassociate=True` may let it use more of the budget")
-    } else if band.dependences.iter().any(|each| !each.commutes) {
+    } else if band.dependences.iter().any(|each| !each.commutes && each.stages.is_some()) {
         format!("the trips of {place} depend on each other")
     } else {
         format!("more lanes in {place} would gain little for their area")
@@ -62,7 +62,7 @@ pub fn impossible(nearest: &Measurement, request: &Request, span: &Span) -> Diag
     let taken = nearest.resources.amounts();
     let over = Vec::from_iter(request.limits.each().filter(|(kind, limit)| taken[*kind] > *limit));
     let (problem, help, figure) = if let Some(&(first, _)) = over.first() {
-        let needs = over.iter().map(|&(kind, limit)| format!("{} {}, where there may be {limit}", taken[kind], words(kind)));
+        let needs = over.iter().map(|&(kind, limit)| format!("{} of the {limit} {}", taken[kind], words(kind)));
         let fields = over.iter().map(|&(kind, _)| format!("\"{}\": {}", Resources::NAMES[kind], taken[kind]));
         let problem = format!("no design fits the budget: the nearest takes {}", Vec::from_iter(needs).join(", and "));
         (problem, format!("allow {{{}}}, or use narrower types", Vec::from_iter(fields).join(", ")), taken[first])

@@ -25,11 +25,13 @@ mod model;
 
 mod solve;
 
+mod rehearsal;
+
 mod measure;
 
 mod explain;
 
 mod search;
 
-pub use request::{Goal, Limits, NestPlan, Plan, Request};
+pub use request::{Goal, Limits, Linker, NestPlan, Plan, Request};
 pub use search::autoschedule;

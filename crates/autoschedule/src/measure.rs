@@ -8,8 +8,9 @@ use alluvion_timed::Simulator;
 use alluvion_transform::encoding::{Words, has_encodings};
 use alluvion_transform::schedule::make_streams;
 
+use crate::rehearsal::rehearse;
+use crate::request::Linker;
 use crate::survey::Band;
-use crate::trial::frame_loop;
 
 /// The loops of a band are renamed to its number between these, to find its pipelines again.
 const TAG: char = '\u{1}';
@@ -24,6 +25,8 @@ pub struct Measurement {
     /// Only the float units, unless the logic was asked for.
     pub resources: Resources,
     pub bands: Vec<BandTime>,
+    /// The arguments that stay in external memory.
+    pub external: Vec<String>,
 }
 
 /// Over all its pipelines and their runs, by typical lengths of loops.
@@ -60,19 +63,34 @@ pub fn tag(module: &mut Module, bands: &[Band], loops: &[Vec<Value>]) {
     }
 }
 
-pub fn measure(mut module: Module, bands: usize, options: &Options, counts_logic: bool) -> Result<Measurement, Diagnostic> {
-    let frames = frame_loop(&module).and_then(|each| each.as_loop()?.trip_count());
+/// What a measurement is to find out.
+#[derive(Clone, Copy)]
+pub struct Inquiry<'search> {
+    pub options: &'search Options,
+    pub bands: usize,
+    /// The trips of the loop over frames, if its interval is wanted.
+    pub frames: Option<u64>,
+    pub counts_logic: bool,
+    /// With it, cycles that are not known ahead are counted in a run, unless their estimate is over this.
+    pub rehearsal: Option<(Linker<'search>, f64)>,
+}
+
+pub fn measure(mut module: Module, inquiry: Inquiry) -> Result<Measurement, Diagnostic> {
+    let Inquiry { options, bands, frames, counts_logic, rehearsal } = inquiry;
     make_streams(&mut module);
     if has_encodings(&module) {
         alluvion_device::lower_encodings(&mut module, Words::Wide)?;
     }
     let design = Design::new(&module, options)?;
-    let simulator = Simulator::new(&module, &design).ok();
-    let cycles = match simulator.map(|simulator| simulator.cycles(&mut Silent)) {
-        Some(Err(fault)) => return Err(fault.diagnostic.clone()),
-        Some(Ok(cycles)) => cycles,
-        None => None,
-    };
+    let (mut cycles, mut estimate) = (None, estimated_cycles(&design, &design.program.top().name));
+    // A design with host pipes has no cycles of its own.
+    if let Ok(simulator) = Simulator::new(&module, &design) {
+        cycles = simulator.cycles(&mut Silent).map_err(|fault| fault.diagnostic.clone())?;
+        if let Some((link, _)) = rehearsal.filter(|(_, most)| cycles.is_none() && estimate <= *most) {
+            cycles = rehearse(&simulator, estimate, link, &mut Silent);
+        }
+        estimate = cycles.map_or(estimate, |exact| exact as f64);
+    }
     let mut resources = if counts_logic { design.resources().total() } else { design.float_units() };
     if counts_logic && options.axi.is_some() {
         resources += design.wrapper(&module)?.resources;
@@ -86,9 +104,9 @@ pub fn measure(mut module: Module, bands: usize, options: &Options, counts_logic
             times[band].trips += logic.runs * logic.iterations;
         }
     }
-    let estimate = cycles.map_or_else(|| estimated_cycles(&design, &design.program.top().name), |exact| exact as f64);
     let interval = frames.map(|frames| (estimate as u64).saturating_sub(fill).div_ceil(frames).max(1));
-    Ok(Measurement { cycles, estimate, interval, resources, bands: times })
+    let external = design.bus.arrays.iter().filter(|array| !array.is_copied).map(|array| array.name.clone()).collect();
+    Ok(Measurement { cycles, estimate, interval, resources, bands: times, external })
 }
 
 /// A region takes as long as its slowest kernel.

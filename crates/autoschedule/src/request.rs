@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use alluvion_ir::{Diagnostic, Span};
+use alluvion_cpu::Native;
+use alluvion_ir::{Diagnostic, Module, Span};
 use alluvion_rtl::part::Part;
 use alluvion_rtl::{Options, Resources};
 use alluvion_transform::schedule::Primitive;
@@ -11,6 +12,9 @@ use crate::amounts::{FLIP_FLOPS, KINDS, LOOKUP_TABLES};
 
 /// The share of a chip's logic that can be filled with room left to route.
 const ROUTABLE: f64 = 0.75;
+
+/// Compiles a module for this processor, if it can.
+pub type Linker<'host> = &'host dyn Fn(&Module) -> Option<Native>;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Goal {
@@ -70,7 +74,7 @@ pub struct Plan {
     /// Exact. `None` if data decides them.
     pub cycles: Option<u64>,
     pub estimated_cycles: u64,
-    /// If the top function is one loop of known length.
+    /// If one was asked for.
     pub interval: Option<u64>,
     /// The cycles that the budget's units would need if none were ever idle.
     pub bound: Option<u64>,

@@ -2,20 +2,22 @@
 
 use std::array;
 
-use alluvion_ir::{Diagnostic, Key, Module, Operation, Value, contains};
+use alluvion_ir::{Diagnostic, Module, Value};
+use alluvion_rtl::Options;
 use alluvion_transform::schedule::{Primitive, Schedule};
 use rustc_hash::FxHashSet;
 
 use crate::amounts::{Amounts, FLOAT_ADDERS, KINDS, is_unit};
 use crate::explain;
 use crate::forms::other_forms;
-use crate::measure::{BandTime, Measurement, measure, tag};
+use crate::measure::{BandTime, Inquiry, Measurement, measure, tag};
 use crate::model::{Menu, Shape, Sizing};
 use crate::prices::Prices;
-use crate::request::{Goal, NestPlan, Plan, Request};
+use crate::rehearsal::is_oblivious;
+use crate::request::{Goal, Linker, NestPlan, Plan, Request};
 use crate::solve::{Problem, Solution, Target};
 use crate::survey::{Band, Given, Survey};
-use crate::trial::{Trial, counters, frame_loop};
+use crate::trial::{Trial, counters, frame_loop, overlapping_loops};
 
 const MAX_BUILDS: usize = 10;
 const MAX_REFUSALS: usize = 64;
@@ -55,7 +57,9 @@ struct Outcome {
 struct Search<'request> {
     request: &'request Request,
     units: Vec<Amounts>,
-    /// The trips of the loop over frames.
+    /// Present if a run on any data gives the cycles of all.
+    link: Option<Linker<'request>>,
+    /// The trips of the loop over frames, if its interval is asked for.
     frames: Option<u64>,
     variants: Vec<Variant>,
     best: Option<Outcome>,
@@ -64,7 +68,7 @@ struct Search<'request> {
 }
 
 /// Finds primitives to add to a schedule. It changes neither argument.
-pub fn autoschedule(module: &Module, schedule: &Schedule, request: &Request) -> Result<Plan, Diagnostic> {
+pub fn autoschedule(module: &Module, schedule: &Schedule, request: &Request, link: Linker) -> Result<Plan, Diagnostic> {
     let (given, span) = (Trial::new(module, schedule), module.top().span.first_line());
     let frames = frame_loop(module).and_then(|each| each.as_loop());
     let kept = frames.map(|each| each.counter).filter(|_| matches!(request.goal, Goal::Interval(_)));
@@ -73,13 +77,16 @@ pub fn autoschedule(module: &Module, schedule: &Schedule, request: &Request) -> 
         return Err(Diagnostic::new("option", problem, &span).help("ask for `cycles=`, which are those of a call"));
     }
     // What cannot be built at all is told so first.
-    measure(module.clone(), 0, &request.unplaced(), false)?;
+    let unplaced = request.unplaced();
+    let inquiry = Inquiry { options: &unplaced, bands: 0, frames: None, counts_logic: false, rehearsal: None };
+    let external = measure(module.clone(), inquiry)?.external;
     let mut prices = Prices::new(request.unplaced());
-    let variants = variants(&given, kept, request, &mut prices);
+    let variants = variants(&Given { trial: &given, frames: kept, external: request.options.axi.as_ref().map(|_| &external[..]) }, request, &mut prices);
     let mut search = Search {
         request,
         units: prices.units.into_values().collect(),
-        frames: frames.and_then(|each| each.trip_count()),
+        link: Some(link).filter(|_| is_oblivious(module)),
+        frames: frames.filter(|_| kept.is_some()).and_then(|each| each.trip_count()),
         variants,
         best: None,
         tried: FxHashSet::default(),
@@ -93,28 +100,27 @@ pub fn autoschedule(module: &Module, schedule: &Schedule, request: &Request) -> 
     Ok(search.plan(best))
 }
 
-fn variants(given: &Trial, kept: Option<Value>, request: &Request, prices: &mut Prices) -> Vec<Variant> {
-    let is_request = |operation: &Operation| operation.attributes.has(Key::DATAFLOW);
-    let mut functions = given.module.functions.values();
-    let overlaps = functions.any(|own| own.attributes.has(Key::DATAFLOW) || contains(&own.body, is_request));
+fn variants(given: &Given, request: &Request, prices: &mut Prices) -> Vec<Variant> {
+    let written = Survey::new(&given.trial.module, given, prices);
+    let others = other_forms(given.trial, &written, given.frames, request);
+    let others = others.into_iter().map(|form| (Survey::new(&form.module, given, prices), form));
     let mut variants = Vec::new();
-    let mut survey_of = |form: &Trial| Survey::new(&form.module, &Given { trial: given, frames: kept }, prices);
-    let written = survey_of(given);
-    let others = other_forms(given, &written, kept, request).into_iter().map(|form| (survey_of(&form), form));
-    for (survey, form) in [(written, given.clone())].into_iter().chain(others) {
-        let (top, frames) = (form.module.top().name.clone(), frame_loop(&form.module).and_then(|each| each.as_loop()));
-        let overlapped = survey.overlapped(frames.map(|each| (top.as_str(), each.counter)));
+    for (survey, form) in [(written, given.trial.clone())].into_iter().chain(others) {
         let mut add = |survey, overlap| {
             let (form, problem, scales) = (form.clone(), Problem::new(survey), Amounts([1.0; KINDS]));
             variants.push(Variant { form, overlap, problem, solution: None, scales, pace: 1.0, most_size: MAX_SIZE, is_calibrated: false })
         };
-        match overlapped {
-            Some(overlapped) if overlaps => add(overlapped, None),
-            Some(overlapped) => {
-                add(survey, None);
-                add(overlapped, Some(form.overlap()));
-            }
-            None => add(survey, None),
+        if let Some(marked) = overlapping_loops(&form.module) {
+            add(survey.overlapped(&marked).unwrap_or(survey), None);
+            continue;
+        }
+        let mut overlapped = form.clone();
+        let overlap = form.overlap();
+        let marked = overlapped.apply(overlap.clone()).ok().and_then(|_| overlapping_loops(&overlapped.module));
+        let overlapped = marked.and_then(|marked| survey.overlapped(&marked));
+        add(survey, None);
+        if let Some(overlapped) = overlapped {
+            add(overlapped, Some(overlap));
         }
     }
     variants
@@ -231,7 +237,7 @@ impl Search<'_> {
         }
         let (trial, loops) = self.apply(variant, &plain).expect("it takes no primitive that can fail");
         self.tried.insert(trial.primitives().to_vec());
-        let measured = self.measure(variant, &trial, &loops)?;
+        let measured = self.measure(variant, &trial, &loops, &self.request.unplaced())?;
         let Variant { problem, solution, is_calibrated, .. } = &mut self.variants[variant];
         let banked = Vec::from_iter(plain.shapes.iter().map(|shape| shape.banks.iter().any(|own| own.counts.iter().any(|count| *count > 1))));
         let (mut in_bands, mut is_changed) = (0.0, false);
@@ -246,7 +252,7 @@ impl Search<'_> {
         let fills = plain.figures.cycles - plain.shapes.iter().map(|shape| shape.cycles).sum::<f64>();
         // The estimates of the bands are not so exact that a small rest says anything.
         let rest = measured.estimate - in_bands - fills;
-        if problem.survey.groups.len() == 1 && rest > 0.05 * measured.estimate {
+        if problem.survey.groups.len() == 1 && self.request.options.axi.is_none() && rest > 0.05 * measured.estimate {
             (problem.other_cycles, is_changed) = (rest, true);
         }
         let beyond = Amounts::from(measured.resources).beyond(plain.figures.amounts);
@@ -291,25 +297,29 @@ impl Search<'_> {
         is_whole.then_some((trial, loops))
     }
 
-    fn tagged(&self, variant: usize, trial: &Trial, loops: &[Vec<Value>]) -> Module {
+    fn measure(&self, variant: usize, trial: &Trial, loops: &[Vec<Value>], options: &Options) -> Result<Measurement, Diagnostic> {
         let mut module = trial.module.clone();
         tag(&mut module, &self.variants[variant].problem.survey.bands, loops);
-        module
-    }
-
-    fn measure(&self, variant: usize, trial: &Trial, loops: &[Vec<Value>]) -> Result<Measurement, Diagnostic> {
-        measure(self.tagged(variant, trial, loops), loops.len(), &self.request.unplaced(), self.counts_logic())
+        // A design that is plainly slower than the best is not worth a run.
+        let best = self.best.as_ref().filter(|best| self.rank(&best.measured).0 == 0.0);
+        let slowest = best.map_or(f64::MAX, |best| 1.5 * self.most_cycles().unwrap_or(best.measured.estimate));
+        let (counts_logic, rehearsal) = (self.counts_logic(), self.link.map(|link| (link, slowest)));
+        measure(module, Inquiry { options, bands: loops.len(), frames: self.frames, counts_logic, rehearsal })
     }
 
     /// Keeps a design if it is the best so far. On a chip it must then meet the clock too.
     fn consider(&mut self, variant: usize, trial: &Trial, loops: &[Vec<Value>], solution: Solution, mut measured: Measurement) -> Result<(), Diagnostic> {
         let is_better = |search: &Self, measured: &Measurement| {
+            // An estimate leaves out the time of external memory, so it cannot beat a count.
+            if search.request.options.axi.is_some() && measured.cycles.is_none() && search.best.as_ref().is_some_and(|best| best.measured.cycles.is_some() && search.rank(&best.measured).0 == 0.0) {
+                return false;
+            }
             // A guess at the cycles must gain more to be believed.
             let ((miss, merit), margin) = (search.rank(measured), if measured.cycles.is_some() { 1.0 } else { 1.05 });
             search.best.as_ref().is_none_or(|best| (miss, merit * margin) < search.rank(&best.measured))
         };
         if is_better(self, &measured) && self.rank(&measured).0 == 0.0 && self.request.options.part.chip.is_some() {
-            measured = measure(self.tagged(variant, trial, loops), loops.len(), &self.request.options, true)?;
+            measured = self.measure(variant, trial, loops, &self.request.options)?;
         }
         if is_better(self, &measured) {
             self.best = Some(Outcome { primitives: trial.primitives().to_vec(), measured, variant, solution });
@@ -325,7 +335,7 @@ impl Search<'_> {
             return Ok(false);
         }
         let started = std::time::Instant::now(); if std::env::var_os("AUTO_DEBUG").is_some() { eprintln!("building {:?} size {}", solution.shapes.iter().map(|s| &s.lanes.0[..s.order.len()]).collect::<Vec<_>>(), solution.figures.size); }
-        let measured = self.measure(variant, &trial, &loops)?;
+        let measured = self.measure(variant, &trial, &loops, &self.request.unplaced())?;
         if std::env::var_os("AUTO_DEBUG").is_some() {
             eprintln!("{:?}", started.elapsed());
             eprintln!("variant {variant} predicted {:.0} size {:.0} {:?}\n  real {} {:?}", solution.figures.cycles, solution.figures.size, solution.figures.amounts.0.map(|x| x as u64), measured.estimate, measured.resources.amounts());

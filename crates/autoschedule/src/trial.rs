@@ -52,12 +52,14 @@ impl Trial {
 
     /// Asks for the stages of the loop over frames to overlap, or else those of the top function.
     pub fn overlap(&self) -> Primitive {
-        let top = self.module.top();
-        let frames = frame_loop(&self.module).and_then(|each| loop_spellings(top).swap_remove(&each.as_loop()?.counter));
-        match frames.filter(|spelling| !spelling.band.is_empty()) {
-            Some(own) => Primitive::DataflowLoop(LoopName { function: top.name.clone(), band: Some(own.band), name: own.name }),
-            None => Primitive::Dataflow(top.name.clone()),
-        }
+        let (top, frames) = (&self.module.top().name, frame_loop(&self.module).and_then(Operation::as_loop));
+        frames.and_then(|each| self.overlap_loop(top, each.counter)).unwrap_or(Primitive::Dataflow(top.clone()))
+    }
+
+    /// `None` for a loop with no name.
+    pub fn overlap_loop(&self, function: &str, counter: Value) -> Option<Primitive> {
+        let own = loop_spellings(&self.module.functions[function]).swap_remove(&counter).filter(|own| !own.band.is_empty())?;
+        Some(Primitive::DataflowLoop(LoopName { function: function.to_owned(), band: Some(own.band), name: own.name }))
     }
 
     /// `dimension` counts from 1, and 0 stands for all.
@@ -106,6 +108,18 @@ pub fn is_annotated(operation: &Operation) -> bool {
 /// Whether the user has asked nothing of these statements' loops.
 pub fn is_free(statements: &[Operation]) -> bool {
     !contains(statements, |each| is_annotated(each) || each.attributes.has(Key::DATAFLOW))
+}
+
+/// The loops whose stages are asked to overlap, each with its function. `None` if no function's are either.
+pub fn overlapping_loops(module: &Module) -> Option<Vec<(String, Value)>> {
+    let mut marked = Vec::new();
+    for function in module.functions.values() {
+        walk(&function.body, &mut |operation| {
+            let counted = operation.as_loop().filter(|_| operation.attributes.has(Key::DATAFLOW));
+            marked.extend(counted.map(|counted| (function.name.clone(), counted.counter)));
+        });
+    }
+    (!marked.is_empty() || module.functions.values().any(|function| function.attributes.has(Key::DATAFLOW))).then_some(marked)
 }
 
 /// The loop over frames or items: one of known length that holds all the top function's work.

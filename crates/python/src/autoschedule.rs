@@ -1,6 +1,7 @@
 //! The automatic scheduler, and its plan as calls of a schedule's methods.
 
 use alluvion_autoschedule::{Goal, Limits, Request, autoschedule};
+use alluvion_ir::Module;
 use alluvion_ir::storage::Partition;
 use alluvion_rtl::Options;
 use alluvion_transform::schedule::{ArrayName, LoopName, Primitive};
@@ -73,8 +74,9 @@ pub fn find_plan(
     let (options, (module, schedule)) = (Options::try_from(options)?, (&module.0, &scheduler.0));
     let goal = cycles.map(Goal::Cycles).or(interval.map(Goal::Interval)).unwrap_or(Goal::Fastest);
     let found = build_stage(|| {
+        let link = |module: &Module| Python::attach(|python| crate::native::link(python, module).ok());
         let limits = Limits::new(&budget, &options.part);
-        Ok(limits.and_then(|limits| autoschedule(module, schedule, &Request { limits, goal, reassociates, options })))
+        Ok(limits.and_then(|limits| autoschedule(module, schedule, &Request { limits, goal, reassociates, options }, &link)))
     })?;
     let class = |code| if ["budget", "option"].contains(&code) { "ScheduleError" } else { "CompileError" };
     let plan = found.map_err(|refusal| located_error(class(refusal.code()), &refusal))?;

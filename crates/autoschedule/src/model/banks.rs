@@ -8,13 +8,16 @@ use smallvec::SmallVec;
 
 use super::{Lanes, Shape};
 use crate::amounts::{Amounts, FLIP_FLOPS, LOOKUP_TABLES};
-use crate::survey::{Array, ArrayUse, Band, Family, Subscript};
+use crate::survey::{Array, ArrayUse, AxisSet, Band, Family, MAX_AXES, Subscript};
 
 /// With a longer stride, lanes share a few banks by turns, and do not get one for each position that they pass over.
 const MAX_SPREAD: usize = 64;
 /// The lookup tables that a port of an argument's bank is taken to cost its caller.
 const PORT_AREA: f64 = 20.0;
 
+const BUS_BITS: f64 = 512.0;
+/// The cycles of an access to external memory that is in no burst.
+const SCATTERED_TURNS: f64 = 4.0;
 /// A size that no design may have.
 const UNBUILDABLE: f64 = 1e6;
 
@@ -123,7 +126,8 @@ impl Banks {
             if banks == shape.as_slice() { 1.0 } else if writes > 0.0 { reads.max(writes) } else { reads / 2.0 }
         };
         if let Some(given) = &array.given_banks {
-            return Self { counts: given.as_slice().into(), interval: turns(given).ceil() as usize };
+            let interval = if array.is_external { bus_turns(used, array, lanes) } else { turns(given) };
+            return Self { counts: given.as_slice().into(), interval: interval.ceil() as usize };
         }
         let least = |axis: usize| used.families.iter().fold(1, |all, own| lcm(all, own.subscripts[axis].least_banks(lanes)).min(shape[axis]));
         let mut counts = Counts::from_iter((0..shape.len()).map(least));
@@ -140,6 +144,20 @@ impl Banks {
         }
         Self { interval: turns(&counts).ceil() as usize, counts }
     }
+}
+
+/// The cycles that a trip's accesses to external memory take. Only lanes along a row share a beat.
+fn bus_turns(used: &ArrayUse, array: &Array, lanes: Lanes) -> f64 {
+    let of_family = |family: &Family| {
+        let Some((last, others)) = family.subscripts.split_last() else { return 0.0 };
+        let along_row = (0..MAX_AXES).fold(0, |all, axis| all | AxisSet::from(last.coefficients[axis] == 1) << axis) & !others.iter().fold(last.scatters, |all, own| all | own.follows() | own.scatters);
+        let beats = (lanes.along(along_row) * f64::from(array.array_type.element.width().next_power_of_two()) / BUS_BITS).ceil();
+        match lanes.along(family.moves() & !along_row) {
+            1.0 => beats,
+            rows => rows * lanes.along(along_row) * SCATTERED_TURNS,
+        }
+    };
+    used.families.iter().map(of_family).sum()
 }
 
 /// A multiple of what each user needs serves them all.
@@ -200,7 +218,7 @@ pub fn array_cost<'survey>(
     }
     cost.amounts = Amounts::of_kind(LOOKUP_TABLES, choices * tables_per_choice);
     cost.cycles += array.fills * (words + 2) as f64;
-    cost.outside = if array.is_argument { PORT_AREA * banks } else { 0.0 };
+    cost.outside = if array.is_argument && !array.is_external { PORT_AREA * banks } else { 0.0 };
     if array.copies == 0.0 {
         return cost;
     } else if words == 1 {

@@ -46,7 +46,7 @@ pub fn orders(band: &Band) -> Vec<Order> {
     let recurrences = band.dependences.iter().filter(|dependence| dependence.stages.is_some());
     let carriers = recurrences.fold(0, |all, dependence| all | dependence.forward);
     let mut orders = vec![written.clone()];
-    if band.keeps_order || band.dependences.is_empty() {
+    if band.keeps_order || band.is_streamed || band.dependences.is_empty() {
         return orders;
     }
     // The axes that carry recurrences move out together, past more and more of the others.
@@ -163,7 +163,7 @@ impl Tiled<'_> {
             let shortcut: f64 = inner.map(|(inner, axis)| strides[inner] * (self.tiles[usize::from(*axis)] - 1.0)).sum();
             let is_promoted = level + 1 == loops.len() && !self.pattern.has_guards;
             let link = if dependence.is_variable || is_promoted { VARIABLE_LINK } else { MEMORY_LINK };
-            let steering = if stages == 0.0 { (links - 1.0) / 2.0 } else { BRANCH_STAGES * f64::from(self.band.has_branches) + f64::from(self.pattern.has_guards) * links };
+            let steering = if stages == 0.0 { (links - 1.0) / 2.0 + link - VARIABLE_LINK } else { BRANCH_STAGES * f64::from(self.band.has_branches) + f64::from(self.pattern.has_guards) * links };
             let (around, distance) = (links * (stages + self.margin) + link + steering, (strides[level] - shortcut).max(1.0));
             needs[level] = (around / distance).max(needs[level]);
             feared[level] = ((around + 2.0 * links + 1.0) / distance).max(feared[level]);

@@ -2,7 +2,7 @@
 
 use alluvion_ir::analysis::Access;
 use alluvion_ir::storage::{Partition, Split};
-use alluvion_ir::{Affine, ArrayType, Atom, DirectiveKind, Function, Kind, Module, Value, walk};
+use alluvion_ir::{Affine, ArrayType, Atom, DirectiveKind, Function, Kind, Module, Signature, Value, walk};
 use alluvion_transform::links::{Links, Member, Through};
 use alluvion_transform::loops::subscripts;
 use alluvion_transform::schedule::{ArrayName, label};
@@ -24,8 +24,10 @@ pub struct Array {
     /// How many memories on the chip it stands for. An argument's is outside.
     pub copies: f64,
     pub is_argument: bool,
+    /// Whether it stays in external memory, where it has no banks and moves in bursts.
+    pub is_external: bool,
     pub is_constant: bool,
-    /// How often it must be cleared in a call.
+    /// How often it must be cleared or copied in a call.
     pub fills: f64,
 }
 
@@ -87,6 +89,7 @@ impl Arrays {
                         given_banks: None,
                         copies: 0.0,
                         is_argument,
+                        is_external: false,
                         is_constant: false,
                         fills: 0.0,
                     });
@@ -109,6 +112,22 @@ impl Arrays {
             }
         }
         arrays
+    }
+
+    pub fn place_arguments(&mut self, module: &Module, external: &[String]) {
+        let top = module.top();
+        let ports = top.parameters.iter().chain(top.returns().first().copied().unwrap_or_default());
+        let signature = Signature::of(module).expect("it was built");
+        for (value, port) in ports.zip(signature.ports()) {
+            let Some(&number) = self.numbers.get(&(top.name.clone(), *value)) else { continue };
+            if external.contains(&port.name) {
+                self.list[number].is_external = true;
+                self.keep_banks(number);
+            } else {
+                let array = &mut self.list[number];
+                (array.is_argument, array.copies, array.fills) = (false, array.copies + 1.0, array.fills + 1.0);
+            }
+        }
     }
 
     fn keep_banks(&mut self, number: usize) -> &mut Vec<usize> {

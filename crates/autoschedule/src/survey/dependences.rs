@@ -45,7 +45,13 @@ pub fn find(
             refine(analysis.solver().meeting(conflict, outside), &free, [0, 0], &mut vectors);
         }
         let is_flow = first.writes && !second.writes && !vectors.is_empty();
-        let stages = second.value.zip(first.value).filter(|_| is_flow).and_then(|(loaded, stored)| stages_between(loaded, stored));
+        let mut path = |load: &Access, store: &Access| stages_between(load.value?, store.value?);
+        let stages = if is_flow { path(second, first) } else { None }.map(|own| {
+            // The other updates of that element in a trip are on the way round too.
+            let same = Vec::from_iter(accesses.iter().filter(|each| each.array == first.array && each.indices == first.indices));
+            let updates = same.windows(2).filter(|pair| !pair[0].writes && pair[1].writes);
+            updates.filter_map(|pair| path(pair[0], pair[1])).sum::<f64>().max(own)
+        });
         let (commutes, is_float) = (analysis.reductions.commute(first, second), analysis.values.scalar(first.array).is_float());
         let is_variable = subscripts(first).is_empty();
         for [forward, backward] in vectors {

@@ -9,7 +9,7 @@ mod work;
 use std::slice;
 
 use alluvion_ir::analysis::jumps_out;
-use alluvion_ir::{Function, Kind, Module, Operation, Span, Value, contains, walk};
+use alluvion_ir::{Function, Key, Kind, Module, Operation, Span, Value, contains, walk};
 use alluvion_transform::loops::{Analysis, Nest, Path, has_loops, name_values_directly, privatize, sink};
 use alluvion_transform::safety::drop_needless_fills;
 pub use arrays::{Array, ArrayUse, Family, Subscript};
@@ -51,6 +51,8 @@ pub struct Band {
     chain: Vec<Value>,
     /// Whether the user has chosen its order.
     pub keeps_order: bool,
+    /// Whether it uses external memory, whose bursts another order would break.
+    pub is_streamed: bool,
     pub work: Vec<Work>,
     /// Of one trip.
     pub stages: f64,
@@ -74,6 +76,8 @@ pub struct Given<'search> {
     pub trial: &'search Trial,
     /// The top function's loop over frames, if it must stay a loop of its own.
     pub frames: Option<Value>,
+    /// With external memory, the arguments that stay there. The others are copied onto the chip.
+    pub external: Option<&'search [String]>,
 }
 
 impl Survey {
@@ -88,6 +92,9 @@ impl Survey {
         }
         let calls = Calls::new(&module);
         let (mut arrays, mut bands) = (Arrays::new(&module, &calls), Vec::new());
+        if let Some(external) = given.external {
+            arrays.place_arguments(&module, external);
+        }
         for name in module.bottom_up() {
             let function = &module.functions[&name];
             let reshaped = given.trial.reshaped_by_user(&given.trial.module.functions[&name]);
@@ -98,8 +105,9 @@ impl Survey {
             });
             for counter in innermost {
                 let Some(found) = Found::new(&module, function, counter, frames) else { continue };
-                let keeps_order = reshaped.contains(&counter);
-                bands.extend(found.band(&calls, &mut arrays, prices).map(|band| Band { keeps_order, ..band }));
+                let Some(band) = found.band(&calls, &arrays, prices) else { continue };
+                let is_streamed = band.uses.iter().any(|used| arrays.list[used.array].is_external);
+                bands.push(Band { keeps_order: reshaped.contains(&counter), is_streamed, ..band });
             }
         }
         Self { bands, arrays: arrays.list, groups: calls.groups }
@@ -142,7 +150,7 @@ impl<'module> Found<'module> {
         name_values_directly(&mut nest, local[local.len() - 1]);
         let mut depth = chain.len() - 1;
         for pair in around.windows(2).rev().take(MAX_AXES - 1) {
-            let Some(outer) = pair[0].as_loop().filter(|outer| Some(outer.counter) != frames) else { break };
+            let Some(outer) = pair[0].as_loop().filter(|outer| Some(outer.counter) != frames && !pair[0].attributes.has(Key::DATAFLOW)) else { break };
             let is_simple = |each: &Operation| {
                 let declares_array = each.results.iter().any(|array| !function.values[*array].value_type.shape().is_empty());
                 std::ptr::eq(each, pair[1]) || is_plain(slice::from_ref(each)) && !declares_array
@@ -165,7 +173,7 @@ impl<'module> Found<'module> {
         &self.chain[self.depth..]
     }
 
-    fn band(&self, calls: &Calls, arrays: &mut Arrays, prices: &mut Prices) -> Option<Band> {
+    fn band(&self, calls: &Calls, arrays: &Arrays, prices: &mut Prices) -> Option<Band> {
         let (body, context) = self.analysis.inside(self.chain[self.chain.len() - 1]);
         let accesses = self.analysis.accesses(body, &context);
         if accesses.len() > MAX_ACCESSES {
@@ -189,6 +197,7 @@ impl<'module> Found<'module> {
             group: site.group,
             chain: self.chain.clone(),
             keeps_order: false,
+            is_streamed: false,
             work,
             has_branches: contains(body, |each| matches!(each.kind, Kind::If { .. })),
             stages: stages + prices.bare_stages(),

@@ -75,12 +75,13 @@ impl Calls {
 
 impl Survey {
     /// As `dataflow` would build it: each stage is a kernel, but those that write one array take turns in one.
-    /// `frames` is the loop that is marked, if it is not the top function. `None` if that leaves a single kernel.
-    pub fn overlapped(&self, frames: Option<(&str, Value)>) -> Option<Self> {
+    /// A stage lies directly in one of the `marked` loops, or else in a function. `None` if that leaves a single kernel.
+    pub fn overlapped(&self, marked: &[(String, Value)]) -> Option<Self> {
         let (mut stages, mut first) = (UnionFind::new(self.bands.len()), FxHashMap::default());
         let mut roots = FxHashMap::default();
         for (number, band) in self.bands.iter().enumerate() {
-            let root = band.chain.iter().find(|counter| frames != Some((&band.function, **counter)));
+            let around = band.chain.iter().rposition(|counter| marked.contains(&(band.function.clone(), *counter)));
+            let root = band.chain.get(around.map_or(0, |level| level + 1));
             stages.union(number, *roots.entry((&band.function, root)).or_insert(number));
             for written in band.uses.iter().filter(|used| used.writes()) {
                 stages.union(number, *first.entry(written.array).or_insert(number));

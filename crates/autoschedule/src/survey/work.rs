@@ -149,6 +149,8 @@ impl<'band> Dataflow<'band> {
             }
         }
         let is_on_path = |operation: &Operation| operation.result() != loaded && follow.contains(&operation.result());
-        follow.contains(&stored).then(|| self.price(is_on_path, &[stored], prices).stages)
+        let price = follow.contains(&stored).then(|| self.price(is_on_path, &[stored], prices))?;
+        // Logic that took a stage of its own after a memory takes none after a register.
+        Some(if price.units.is_empty() { (price.stages - 1.0).max(0.0) } else { price.stages })
     }
 }

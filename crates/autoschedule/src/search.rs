@@ -212,6 +212,7 @@ impl Search<'_> {
                 continue;
             } else if self.variants[number].solution.is_none() {
                 self.variants[number].solution = Some(self.with_target(number, Problem::solve));
+                if std::env::var_os("AUTO_DEBUG2").is_some() { let v = &self.variants[number]; let s = v.solution.as_ref().unwrap(); eprintln!("solved {number} {} {:.0} fits {} {:?}", v.form.primitives().len(), s.figures.cycles, s.fits, s.figures.amounts.0.map(|x| x as u64)); for (b, s) in v.problem.survey.bands.iter().zip(&s.shapes) { eprintln!("     {:?} {:?} ii {} {:.0} deps {:?}", &s.lanes.0[..s.order.len()], s.order, s.interval, s.cycles, b.dependences.iter().filter(|d| d.stages.is_some()).take(3).map(|d| (d.forward, d.backward, d.commutes, d.stages)).collect::<Vec<_>>()); } } // DEBUG
             }
             let Variant { solution: Some(solution), scales, pace, overlap, .. } = &self.variants[number] else { continue };
             let area = Amounts(array::from_fn(|kind| solution.figures.amounts.0[kind] * scales.0[kind])).area();

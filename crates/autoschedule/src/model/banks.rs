@@ -206,7 +206,7 @@ pub fn array_cost<'survey>(
             // The scheduler compares each two that may reach one bank.
             cost.size += band.copies * (reads + writes) * reach * ((reads + writes) * reach / banks / 2.0).max(1.0);
             // A choice of banks lengthens a recurrence.
-            if is_tight && writes > 0.0 && reach > 1.0 {
+            if is_tight && reads > 0.0 && writes > 0.0 && reach > 1.0 {
                 cost.cycles += cycles;
             }
             // The scheduler cannot follow a recurrence through many registers that a counter chooses among.

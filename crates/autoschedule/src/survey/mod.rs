@@ -175,8 +175,11 @@ impl<'module> Found<'module> {
 
     fn band(&self, calls: &Calls, arrays: &Arrays, prices: &mut Prices) -> Option<Band> {
         let (body, context) = self.analysis.inside(self.chain[self.chain.len() - 1]);
-        let accesses = self.analysis.accesses(body, &context);
-        if accesses.len() > MAX_ACCESSES {
+        // The search starts outside the band, to see the variables that are declared between its loops.
+        let path = Path::to_loop(&self.analysis.body, self.counters()[0]);
+        let whole = path.operation(&self.analysis.body);
+        let accesses = self.analysis.accesses(slice::from_ref(whole), &self.analysis.context(&path));
+        if accesses.len() > MAX_ACCESSES || accesses.iter().any(|access| access.context.loops.len() < context.loops.len()) {
             return None;
         }
         let (axes, runs) = extents::axes(&context, self.counters(), &self.analysis)?;
@@ -191,7 +194,7 @@ impl<'module> Found<'module> {
         let (site, values) = (calls.of(&self.function.name), &self.analysis.values);
         Some(Band {
             function: self.function.name.clone(),
-            span: Path::to_loop(&self.analysis.body, self.counters()[0]).operation(&self.analysis.body).span.clone(),
+            span: whole.span.clone(),
             runs: runs * site.runs,
             copies: site.copies,
             group: site.group,

@@ -6,7 +6,6 @@ Vitis HLS 2023.2. Integer figures are from cucapra/calyx-evaluation at 65556cf, 
 """
 
 import copy
-import re
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,6 @@ import numpy as np
 import alluvion as allo
 from alluvion.ir.types import uint32
 from benchmarks.hardware import streaming
-from benchmarks.hardware.schedules import SCHEDULES
 from benchmarks.harness import Argument, Target, differing_bits, format_table, geomean
 from benchmarks.polybench import BENCHMARKS
 from benchmarks.polybench.definition import Draw
@@ -29,8 +27,7 @@ FLOAT_CYCLES = {
     "gesummv": (500_020, 3_177),
     "mvt": (2_560_019, 8_041),
 }
-LATENCIES = {"add": 7, "multiply": 4}
-LIKE_VITIS = {"latencies": LATENCIES, "frequency": 300}
+LIKE_VITIS: dict[str, Any] = {"latencies": {"add": 7, "multiply": 4}, "frequency": 300}
 # The sizes, Vivado HLS and Calyx.
 INTEGER_CYCLES = {
     "gemm": ((8, 8, 8), 2_684, 9_265),
@@ -59,11 +56,9 @@ def float_kernels() -> list[Target]:
         s = allo.customize(BENCHMARKS[name].kernel("float32", "medium"))
         arguments, reference = BENCHMARKS[name].inputs("float32", "medium"), s.build()
         plain = checked(s, arguments, reference, **LIKE_VITIS).cycles
-        SCHEDULES[name](s)
+        s.autoschedule({"float_multipliers": 44, "float_adders": 44}, **LIKE_VITIS)
         scheduled = checked(s, arguments, reference, **LIKE_VITIS)
-        units = max(
-            len(re.findall(rf"_{kind}_float32 \w+ \(", str(scheduled))) for kind in LATENCIES
-        )
+        units = max(scheduled.resources.float_adders, scheduled.resources.float_multipliers)
         rows.append([name, plain, vitis, scheduled.cycles, stream_hls, units])
         plain_gains.append(vitis / plain)
         scheduled_gains.append(stream_hls / scheduled.cycles)

@@ -13,10 +13,13 @@ from types import ModuleType
 from typing import NoReturn
 
 _CHECKS = "`customize` checks and types a kernel, and `alluvion.ir.builder.Builder` makes IR"
+_PLANS = "`Schedule.autoschedule` takes any kernel, and its plan says what it chose"
 _PROJECTS = "`build(target=..., project=...)` writes the whole project"
 # The modules that hold only the workings of Allo's compiler, each with what does its job here.
 _INTERNAL = {
-    "autoscheduler": "apply the primitives of a `Schedule`, or search with `explore`",
+    "autoscheduler.dfg": _PLANS,
+    "autoscheduler.primitives": _PLANS,
+    "autoscheduler.util": _PLANS,
     "backend.catapult": _PROJECTS,
     "backend.config": "name the board and the clock in `build(configs=...)`",
     "backend.pynq": _PROJECTS,

@@ -132,7 +132,9 @@ def autoschedule(
     if cycles and interval:
         raise ValueError("ask for `cycles` or for `interval`, not for both")
     if not (limits or cycles or interval or settled.part and settled.part.chip):
-        raise ValueError("`autoschedule` needs a `budget`, a chip as `part`, `cycles` or `interval`")
+        raise ValueError(
+            "`autoschedule` needs a `budget`, a chip as `part`, `cycles` or `interval`"
+        )
     fields = find_plan(module, scheduler, limits, cycles, interval, bool(reassociate), settled)
     steps = fields.pop("steps")
     for step in steps:

@@ -170,11 +170,14 @@ def draw_step(draw: random.Random, schedule, buffers: list[str]) -> tuple[str, t
     other_loops = draw.choice([found for name, found in bands if name != band] or [loops])
     shapes = {"T": [(100,), (5, 20), (2, 5, 10)], "U": [(2, 5), (5, 2)]}
     local = draw.choice("TU")
+    tiled = draw.sample(loops, draw.randint(1, min(len(loops), 3)))
     steps = {
         ("split", (loop, draw.randint(1, 4))): 4,
         ("reorder", tuple(draw.sample(loops, min(len(loops), draw.choice([2, 2, 3]))))): 4,
         ("reorder", tuple(reversed(loops[start : start + 2]))): 4,
         ("fuse", tuple(loops[start : start + draw.choice([2, 2, 3])])): 2,
+        ("distribute", (loop, draw.choice([(), (1,), (2,)]))): 2,
+        ("tile", (tuple((each, draw.randint(1, 4)) for each in tiled),)): 4,
         ("compute_at", (loop, draw.choice(other_loops))): 4,
         ("buffer_at", (array, loop)): 3,
         ("reuse_at", (array, loop)): 4,
@@ -196,6 +199,8 @@ def step_text(primitive: str, arguments: tuple) -> str:
     def text(argument):
         if isinstance(argument, LoopWrapper):
             return f"s.get_loops()[{argument.band!r}][{argument.loop_name!r}]"
+        if primitive == "tile" and isinstance(argument, tuple):
+            return "{" + ", ".join(f"{text(loop)}: {factor}" for loop, factor in argument) + "}"
         return repr(argument)
 
     return f"s.{primitive}({', '.join(map(text, arguments))})"

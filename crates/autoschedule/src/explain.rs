@@ -25,13 +25,18 @@ pub fn bound(survey: &Survey, units: &[Amounts], request: &Request) -> Option<(f
             busy += units[*unit] * (copies * times);
         }
     }
-    let limited = request.limits.each().filter(|(kind, limit)| is_unit(*kind) && *limit > 0 && busy.0[*kind] > 0.0);
-    limited.map(|(kind, limit)| (busy.0[kind] / limit as f64, kind)).max_by(|left, right| left.0.total_cmp(&right.0))
+    let limited =
+        request.limits.each().filter(|(kind, limit)| is_unit(*kind) && *limit > 0 && busy.0[*kind] > 0.0);
+    limited
+        .map(|(kind, limit)| (busy.0[kind] / limit as f64, kind))
+        .max_by(|left, right| left.0.total_cmp(&right.0))
 }
 
 pub fn limit(survey: &Survey, solution: &Solution, measured: &Measurement, request: &Request) -> String {
     match request.goal {
-        Goal::Cycles(_) | Goal::Interval(_) => return "it is the smallest design found that is fast enough".into(),
+        Goal::Cycles(_) | Goal::Interval(_) => {
+            return "it is the smallest design found that is fast enough".into();
+        }
         Goal::Fastest => {}
     }
     let taken = measured.resources.amounts();
@@ -40,15 +45,24 @@ pub fn limit(survey: &Survey, solution: &Solution, measured: &Measurement, reque
     if let Some((kind, limit)) = tightest.filter(|tightest| share(tightest) >= NEARLY_ALL) {
         return format!("it takes {} of the {limit} {}", taken[kind], words(kind));
     }
-    let slowest = survey.bands.iter().zip(&solution.shapes).max_by(|left, right| left.1.cycles.total_cmp(&right.1.cycles));
+    let slowest = survey
+        .bands
+        .iter()
+        .zip(&solution.shapes)
+        .max_by(|left, right| left.1.cycles.total_cmp(&right.1.cycles));
     let in_bands: f64 = solution.shapes.iter().map(|shape| shape.cycles).sum();
     let Some((band, shape)) = slowest.filter(|_| 2.0 * in_bands > measured.estimate) else {
         return "most cycles go to loops that it cannot tile: those with calls, streams, early exits, bounds from data or a schedule of yours".into();
     };
-    let place = band.span.position().map_or(format!("a nest of `{}`", band.function), |(_, line, _)| format!("the nest on line {line}"));
+    let place = band
+        .span
+        .position()
+        .map_or(format!("a nest of `{}`", band.function), |(_, line, _)| format!("the nest on line {line}"));
     if shape.interval > 1 && shape.banks.iter().any(|banks| banks.interval == shape.interval) {
         format!("{place} waits for an array's ports")
-    } else if band.dependences.iter().any(|each| each.stages.is_some() && each.commutes && each.is_float) && !request.reassociates {
+    } else if band.dependences.iter().any(|each| each.stages.is_some() && each.commutes && each.is_float)
+        && !request.reassociates
+    {
         format!("{place} adds floats in order; `reassociate=True` may let it use more of the budget")
     } else if band.dependences.iter().any(|each| !each.commutes && each.stages.is_some()) {
         format!("the trips of {place} depend on each other")
@@ -62,10 +76,16 @@ pub fn impossible(nearest: &Measurement, request: &Request, span: &Span) -> Diag
     let taken = nearest.resources.amounts();
     let over = Vec::from_iter(request.limits.each().filter(|(kind, limit)| taken[*kind] > *limit));
     let (problem, help, figure) = if let Some(&(first, _)) = over.first() {
-        let needs = over.iter().map(|&(kind, limit)| format!("{} of the {limit} {}", taken[kind], words(kind)));
+        let needs =
+            over.iter().map(|&(kind, limit)| format!("{} of the {limit} {}", taken[kind], words(kind)));
         let fields = over.iter().map(|&(kind, _)| format!("\"{}\": {}", Resources::NAMES[kind], taken[kind]));
-        let problem = format!("no design fits the budget: the nearest takes {}", Vec::from_iter(needs).join(", and "));
-        (problem, format!("allow {{{}}}, or use narrower types", Vec::from_iter(fields).join(", ")), taken[first])
+        let problem =
+            format!("no design fits the budget: the nearest takes {}", Vec::from_iter(needs).join(", and "));
+        (
+            problem,
+            format!("allow {{{}}}, or use narrower types", Vec::from_iter(fields).join(", ")),
+            taken[first],
+        )
     } else {
         let (name, wanted, reached) = match request.goal {
             Goal::Interval(wanted) => ("interval", wanted, nearest.interval.unwrap_or(0)),

@@ -99,13 +99,15 @@ pub fn measure(mut module: Module, inquiry: Inquiry) -> Result<Measurement, Diag
     for (logic, schedule) in design.circuits().values().flat_map(|circuit| circuit.steps()) {
         fill += if logic.runs <= 1.0 { schedule.timing.depth as u64 } else { 0 };
         let names = schedule.timing.pipeline.iter().flat_map(|pipeline| &pipeline.loops);
-        if let Some(band) = names.filter_map(|name| name.split(TAG).nth(1)?.parse::<usize>().ok()).next_back() {
+        if let Some(band) = names.filter_map(|name| name.split(TAG).nth(1)?.parse::<usize>().ok()).next_back()
+        {
             times[band].cycles += logic.runs * (schedule.estimated_cycles(logic.iterations) + 1.0);
             times[band].trips += logic.runs * logic.iterations;
         }
     }
     let interval = frames.map(|frames| (estimate as u64).saturating_sub(fill).div_ceil(frames).max(1));
-    let external = design.bus.arrays.iter().filter(|array| !array.is_copied).map(|array| array.name.clone()).collect();
+    let external =
+        design.bus.arrays.iter().filter(|array| !array.is_copied).map(|array| array.name.clone()).collect();
     Ok(Measurement { cycles, estimate, interval, resources, bands: times, external })
 }
 

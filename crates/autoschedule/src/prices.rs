@@ -5,7 +5,8 @@ use std::rc::Rc;
 
 use alluvion_ir::analysis::free_values;
 use alluvion_ir::{
-    ArrayType, Builder, Function, Key, Kind, Module, Operation, Scalar, Substitution, Value, Values, clone_block,
+    ArrayType, Builder, Function, Key, Kind, Module, Operation, Scalar, Substitution, Value, Values,
+    clone_block,
 };
 use alluvion_rtl::{Design, Options};
 use indexmap::IndexMap;
@@ -57,7 +58,9 @@ impl Prices {
             return known.clone();
         }
         // What cannot be built here cannot be built in the design either, which then says why.
-        let price = Rc::new(Design::new(&probe, &self.options).map_or_else(|_| Price::default(), |design| self.read(&design)));
+        let price = Rc::new(
+            Design::new(&probe, &self.options).map_or_else(|_| Price::default(), |design| self.read(&design)),
+        );
         self.known.insert(text, price.clone());
         price
     }
@@ -109,6 +112,12 @@ fn probe(operations: &[Operation], outputs: &[Value], values: &Values) -> Module
     each.attributes.set(Key::PIPELINE, 1);
     builder.effect(Kind::Return(Vec::new()));
     let (mut module, name) = (Module::default(), "probe".to_owned());
-    module.add_callee(Function { name, parameters, body: builder.block, values: builder.values, ..Function::default() });
+    module.add_callee(Function {
+        name,
+        parameters,
+        body: builder.block,
+        values: builder.values,
+        ..Function::default()
+    });
     module
 }

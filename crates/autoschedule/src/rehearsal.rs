@@ -23,7 +23,9 @@ pub fn is_oblivious(module: &Module) -> bool {
     });
     !contains(&analysis.body, |operation| {
         let mut follows_data = false;
-        operation.for_each_input(&mut |_| {}, &mut |index| follows_data |= index.uses_any(|value| data.contains(&value)));
+        operation.for_each_input(&mut |_| {}, &mut |index| {
+            follows_data |= index.uses_any(|value| data.contains(&value))
+        });
         match operation.kind {
             Kind::While { .. } | Kind::Call { .. } | Kind::Stream { .. } | Kind::Length(_) => true,
             Kind::If { condition, .. } => data.contains(&condition),
@@ -33,13 +35,19 @@ pub fn is_oblivious(module: &Module) -> bool {
 }
 
 /// The cycles of a call on zeros. `None` if that fails, as it may on an assertion, or would take long.
-pub fn rehearse(simulator: &Simulator, estimate: f64, link: Linker, environment: &mut dyn Environment) -> Option<u64> {
+pub fn rehearse(
+    simulator: &Simulator,
+    estimate: f64,
+    link: Linker,
+    environment: &mut dyn Environment,
+) -> Option<u64> {
     let sizes = Vec::from_iter(simulator.signature().ports().map(|port| port.array.bytes()));
     if estimate > MAX_CYCLES || sizes.iter().any(|bytes| *bytes > MAX_BYTES / sizes.len()) {
         return None;
     }
     let traced = link(&simulator.sources(true).ok()?.traced?)?;
     simulator.link(Programs { original: None, traced: Some(traced) });
-    run_on_copies(simulator, &Vec::from_iter(sizes.into_iter().map(|bytes| vec![0; bytes])), environment).ok()?;
+    run_on_copies(simulator, &Vec::from_iter(sizes.into_iter().map(|bytes| vec![0; bytes])), environment)
+        .ok()?;
     simulator.cycles(environment).ok()?
 }

@@ -32,12 +32,16 @@ pub struct Limits(pub(crate) [Option<u64>; KINDS]);
 impl Limits {
     /// Those that are named, and no more than the part has if it is a chip.
     pub fn new(budget: &[(String, u64)], part: &Part) -> Result<Self, Diagnostic> {
-        let (mut limits, capacity) = (Self::default(), part.chip.iter().flat_map(|chip| chip.capacity.named()));
+        let (mut limits, capacity) =
+            (Self::default(), part.chip.iter().flat_map(|chip| chip.capacity.named()));
         let named = budget.iter().map(|(name, amount)| (name.as_str(), *amount, false));
         for (name, mut amount, is_chip) in named.chain(capacity.map(|(name, amount)| (name, amount, true))) {
             let Some(kind) = Resources::NAMES.iter().position(|known| *known == name) else {
-                let problem = format!("a budget has no field `{name}`; it takes {}", Resources::NAMES.join(", "));
-                return Err(Diagnostic::new("option", problem, &Span::default()).suggest(name, Resources::NAMES));
+                let problem =
+                    format!("a budget has no field `{name}`; it takes {}", Resources::NAMES.join(", "));
+                return Err(
+                    Diagnostic::new("option", problem, &Span::default()).suggest(name, Resources::NAMES)
+                );
             };
             if is_chip && [LOOKUP_TABLES, FLIP_FLOPS].contains(&kind) {
                 amount = (amount as f64 * ROUTABLE) as u64;
@@ -65,7 +69,10 @@ pub struct Request {
 impl Request {
     /// The options with no chip, which spares a build the closing of its clock.
     pub(crate) fn unplaced(&self) -> Options {
-        Options { part: Arc::new(Part { chip: None, ..Part::clone(&self.options.part) }), ..self.options.clone() }
+        Options {
+            part: Arc::new(Part { chip: None, ..Part::clone(&self.options.part) }),
+            ..self.options.clone()
+        }
     }
 }
 

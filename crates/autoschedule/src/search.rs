@@ -68,20 +68,33 @@ struct Search<'request> {
 }
 
 /// Finds primitives to add to a schedule. It changes neither argument.
-pub fn autoschedule(module: &Module, schedule: &Schedule, request: &Request, link: Linker) -> Result<Plan, Diagnostic> {
+pub fn autoschedule(
+    module: &Module,
+    schedule: &Schedule,
+    request: &Request,
+    link: Linker,
+) -> Result<Plan, Diagnostic> {
     let (given, span) = (Trial::new(module, schedule), module.top().span.first_line());
     let frames = frame_loop(module).and_then(|each| each.as_loop());
     let kept = frames.map(|each| each.counter).filter(|_| matches!(request.goal, Goal::Interval(_)));
     if matches!(request.goal, Goal::Interval(_)) && kept.is_none() {
-        let problem = "`interval=` needs a top function that is one loop of known length, over its frames or items";
-        return Err(Diagnostic::new("option", problem, &span).help("ask for `cycles=`, which are those of a call"));
+        let problem =
+            "`interval=` needs a top function that is one loop of known length, over its frames or items";
+        return Err(
+            Diagnostic::new("option", problem, &span).help("ask for `cycles=`, which are those of a call")
+        );
     }
     // What cannot be built at all is told so first.
     let unplaced = request.unplaced();
-    let inquiry = Inquiry { options: &unplaced, bands: 0, frames: None, counts_logic: false, rehearsal: None };
+    let inquiry =
+        Inquiry { options: &unplaced, bands: 0, frames: None, counts_logic: false, rehearsal: None };
     let external = measure(module.clone(), inquiry)?.external;
     let mut prices = Prices::new(request.unplaced());
-    let variants = variants(&Given { trial: &given, frames: kept, external: request.options.axi.as_ref().map(|_| &external[..]) }, request, &mut prices);
+    let variants = variants(
+        &Given { trial: &given, frames: kept, external: request.options.axi.as_ref().map(|_| &external[..]) },
+        request,
+        &mut prices,
+    );
     let mut search = Search {
         request,
         units: prices.units.into_values().collect(),
@@ -108,7 +121,16 @@ fn variants(given: &Given, request: &Request, prices: &mut Prices) -> Vec<Varian
     for (survey, form) in [(written, given.trial.clone())].into_iter().chain(others) {
         let mut add = |survey, overlap| {
             let (form, problem, scales) = (form.clone(), Problem::new(survey), Amounts([1.0; KINDS]));
-            variants.push(Variant { form, overlap, problem, solution: None, scales, pace: 1.0, most_size: MAX_SIZE, is_calibrated: false })
+            variants.push(Variant {
+                form,
+                overlap,
+                problem,
+                solution: None,
+                scales,
+                pace: 1.0,
+                most_size: MAX_SIZE,
+                is_calibrated: false,
+            })
         };
         if let Some(marked) = overlapping_loops(&form.module) {
             add(survey.overlapped(&marked).unwrap_or(survey), None);
@@ -116,7 +138,8 @@ fn variants(given: &Given, request: &Request, prices: &mut Prices) -> Vec<Varian
         }
         let mut overlapped = form.clone();
         let overlap = form.overlap();
-        let marked = overlapped.apply(overlap.clone()).ok().and_then(|_| overlapping_loops(&overlapped.module));
+        let marked =
+            overlapped.apply(overlap.clone()).ok().and_then(|_| overlapping_loops(&overlapped.module));
         let overlapped = marked.and_then(|marked| survey.overlapped(&marked));
         add(survey, None);
         if let Some(overlapped) = overlapped {
@@ -138,7 +161,10 @@ impl Search<'_> {
     /// The cycles that the goal is about.
     fn counted_cycles(&self, measured: &Measurement) -> f64 {
         match self.request.goal {
-            Goal::Interval(_) => measured.interval.zip(self.frames).map_or(f64::MAX, |(each, frames)| each as f64 * frames as f64),
+            Goal::Interval(_) => measured
+                .interval
+                .zip(self.frames)
+                .map_or(f64::MAX, |(each, frames)| each as f64 * frames as f64),
             _ => measured.estimate,
         }
     }
@@ -147,9 +173,11 @@ impl Search<'_> {
     fn rank(&self, measured: &Measurement) -> (f64, f64) {
         let (taken, cycles) = (measured.resources.amounts(), self.counted_cycles(measured));
         let excess = |amount: f64, limit: f64| ((amount + 1.0) / (limit + 1.0)).ln().max(0.0);
-        let over: f64 = self.request.limits.each().map(|(kind, limit)| excess(taken[kind] as f64, limit as f64)).sum();
+        let over: f64 =
+            self.request.limits.each().map(|(kind, limit)| excess(taken[kind] as f64, limit as f64)).sum();
         let late = self.most_cycles().map_or(0.0, |most| excess(cycles, most));
-        let merit = if self.most_cycles().is_some() { Amounts::from(measured.resources).area() } else { cycles };
+        let merit =
+            if self.most_cycles().is_some() { Amounts::from(measured.resources).area() } else { cycles };
         (if over > 0.0 { 100.0 + over } else { late }, merit)
     }
 
@@ -161,13 +189,19 @@ impl Search<'_> {
     fn with_target<T>(&mut self, variant: usize, work: impl FnOnce(&mut Problem, &Target) -> T) -> T {
         let (request, most_cycles) = (self.request, self.most_cycles());
         let Variant { problem, scales, pace, most_size, .. } = &mut self.variants[variant];
-        let limit = |kind: usize| request.limits.0[kind].map_or(f64::INFINITY, |limit| limit as f64 / scales.0[kind] + 1e-6);
+        let limit = |kind: usize| {
+            request.limits.0[kind].map_or(f64::INFINITY, |limit| limit as f64 / scales.0[kind] + 1e-6)
+        };
         let units = request.limits.each().filter(|(kind, _)| is_unit(*kind)).map(|(_, limit)| limit as f64);
         let sizing = Sizing {
             limits: Amounts(array::from_fn(limit)),
             units: &self.units,
             most_lanes: MAX_LANES,
-            most_free_lanes: if most_cycles.is_some() { MAX_LANES } else { units.fold(FREE_LANES, f64::max).min(MAX_LANES) },
+            most_free_lanes: if most_cycles.is_some() {
+                MAX_LANES
+            } else {
+                units.fold(FREE_LANES, f64::max).min(MAX_LANES)
+            },
             reassociates: request.reassociates,
             saves_area: most_cycles.is_some() || request.limits.each().any(|(kind, _)| !is_unit(kind)),
         };
@@ -191,7 +225,9 @@ impl Search<'_> {
                 Ok(true) => builds += 1,
                 Ok(false) => refusals += 1,
                 // It is too large for the compiler or the chip, or misses the clock.
-                Err(_) => (builds, self.variants[variant].most_size) = (builds + 1, 0.6 * solution.figures.size),
+                Err(_) => {
+                    (builds, self.variants[variant].most_size) = (builds + 1, 0.6 * solution.figures.size)
+                }
             }
         }
         Ok(())
@@ -201,7 +237,9 @@ impl Search<'_> {
     fn most_promising(&mut self) -> Option<usize> {
         let best = self.best.as_ref().map(|best| self.rank(&best.measured));
         let has_answer = best.is_some_and(|(miss, _)| miss == 0.0);
-        let is_near = |best: &Outcome| best.measured.estimate < 1.1 * best.solution.figures.cycles && !best.primitives.is_empty();
+        let is_near = |best: &Outcome| {
+            best.measured.estimate < 1.1 * best.solution.figures.cycles && !best.primitives.is_empty()
+        };
         let patience = if self.best.as_ref().is_some_and(is_near) { 1.0 } else { 10.0 };
         if has_answer && self.effort > patience * MAX_EFFORT {
             return None;
@@ -212,17 +250,47 @@ impl Search<'_> {
                 continue;
             } else if self.variants[number].solution.is_none() {
                 self.variants[number].solution = Some(self.with_target(number, Problem::solve));
-                if std::env::var_os("AUTO_DEBUG2").is_some() { let v = &self.variants[number]; let s = v.solution.as_ref().unwrap(); eprintln!("solved {number} {} {:.0} fits {} {:?}", v.form.primitives().len(), s.figures.cycles, s.fits, s.figures.amounts.0.map(|x| x as u64)); for (b, s) in v.problem.survey.bands.iter().zip(&s.shapes) { eprintln!("     {:?} {:?} ii {} {:.0} deps {:?}", &s.lanes.0[..s.order.len()], s.order, s.interval, s.cycles, b.dependences.iter().filter(|d| d.stages.is_some()).take(3).map(|d| (d.forward, d.backward, d.commutes, d.stages)).collect::<Vec<_>>()); } } // DEBUG
+                if std::env::var_os("AUTO_DEBUG2").is_some() {
+                    let v = &self.variants[number];
+                    let s = v.solution.as_ref().unwrap();
+                    eprintln!(
+                        "solved {number} {} {:.0} fits {} {:?}",
+                        v.form.primitives().len(),
+                        s.figures.cycles,
+                        s.fits,
+                        s.figures.amounts.0.map(|x| x as u64)
+                    );
+                    for (b, s) in v.problem.survey.bands.iter().zip(&s.shapes) {
+                        eprintln!(
+                            "     {:?} {:?} ii {} {:.0} deps {:?}",
+                            &s.lanes.0[..s.order.len()],
+                            s.order,
+                            s.interval,
+                            s.cycles,
+                            b.dependences
+                                .iter()
+                                .filter(|d| d.stages.is_some())
+                                .take(3)
+                                .map(|d| (d.forward, d.backward, d.commutes, d.stages))
+                                .collect::<Vec<_>>()
+                        );
+                    }
+                } // DEBUG
             }
-            let Variant { solution: Some(solution), scales, pace, overlap, .. } = &self.variants[number] else { continue };
-            let area = Amounts(array::from_fn(|kind| solution.figures.amounts.0[kind] * scales.0[kind])).area();
+            let Variant { solution: Some(solution), scales, pace, overlap, .. } = &self.variants[number]
+            else {
+                continue;
+            };
+            let area =
+                Amounts(array::from_fn(|kind| solution.figures.amounts.0[kind] * scales.0[kind])).area();
             // Stages overlap less well than the model hopes, and a further cut must be worth its line.
             let doubt = if overlap.is_some() { 1.03 } else { 1.0 } + 0.001 * number as f64;
             let (merit, score) = match self.most_cycles() {
                 Some(_) => (area * doubt, solution.score + doubt.ln()),
                 None => (solution.figures.cycles * pace * doubt, solution.score + (pace * doubt).ln()),
             };
-            let is_of_use = !has_answer || solution.fits && best.is_some_and(|(_, known)| merit * TOLERANCE < known);
+            let is_of_use =
+                !has_answer || solution.fits && best.is_some_and(|(_, known)| merit * TOLERANCE < known);
             if is_of_use && chosen.is_none_or(|(known, _)| score < known) {
                 chosen = Some((score, number));
             }
@@ -238,9 +306,14 @@ impl Search<'_> {
         }
         let (trial, loops) = self.apply(variant, &plain).expect("it takes no primitive that can fail");
         self.tried.insert(trial.primitives().to_vec());
-        let measured = self.measure(variant, &trial, &loops, &self.request.unplaced())?;
+        let measured = self.measure(variant, &trial, &loops, &plain, &self.request.unplaced())?;
         let Variant { problem, solution, is_calibrated, .. } = &mut self.variants[variant];
-        let banked = Vec::from_iter(plain.shapes.iter().map(|shape| shape.banks.iter().any(|own| own.counts.iter().any(|count| *count > 1))));
+        let banked = Vec::from_iter(
+            plain
+                .shapes
+                .iter()
+                .map(|shape| shape.banks.iter().any(|own| own.counts.iter().any(|count| *count > 1))),
+        );
         let (mut in_bands, mut is_changed) = (0.0, false);
         for (number, (band, shape)) in problem.survey.bands.iter().zip(&plain.shapes).enumerate() {
             let cycles = band_cycles(band, shape, &measured.bands[number]);
@@ -253,11 +326,15 @@ impl Search<'_> {
         let fills = plain.figures.cycles - plain.shapes.iter().map(|shape| shape.cycles).sum::<f64>();
         // The estimates of the bands are not so exact that a small rest says anything.
         let rest = measured.estimate - in_bands - fills;
-        if problem.survey.groups.len() == 1 && self.request.options.axi.is_none() && rest > 0.05 * measured.estimate {
+        if problem.survey.groups.len() == 1
+            && self.request.options.axi.is_none()
+            && rest > 0.05 * measured.estimate
+        {
             (problem.other_cycles, is_changed) = (rest, true);
         }
         let beyond = Amounts::from(measured.resources).beyond(plain.figures.amounts);
-        problem.other_amounts = Amounts(array::from_fn(|kind| if is_unit(kind) { 0.0 } else { beyond.0[kind] }));
+        problem.other_amounts =
+            Amounts(array::from_fn(|kind| if is_unit(kind) { 0.0 } else { beyond.0[kind] }));
         if is_changed || self.request.limits.each().any(|(kind, _)| !is_unit(kind)) {
             *solution = None;
         }
@@ -273,23 +350,38 @@ impl Search<'_> {
         if let Some(overlap) = overlap {
             trial.apply(overlap.clone()).ok()?;
         }
-        for ((band, menu), shape) in problem.survey.bands.iter().zip(&mut problem.menus).zip(&solution.shapes) {
+        for ((band, menu), shape) in problem.survey.bands.iter().zip(&mut problem.menus).zip(&solution.shapes)
+        {
             let axes = shape.order.iter().map(|axis| usize::from(*axis));
             let mut own = Vec::from_iter(axes.clone().map(|axis| band.axes[axis].counter));
             if !shape.is_plain() {
                 let before = counters(&trial.module.functions[&band.function].body);
                 let names = trial.names(&band.function, own.iter().copied()).unwrap_or_default();
                 let factors = names.into_iter().zip(axes.map(|axis| shape.lanes.of(axis) as i64)).collect();
-                let tile = Primitive::Tile { factors, interval: shape.asked_interval as i64, reassociates: shape.reassociates };
+                let tile = Primitive::Tile {
+                    factors,
+                    interval: shape.asked_interval as i64,
+                    reassociates: shape.reassociates,
+                };
                 if trial.apply(tile).is_err() {
                     menu.correct(band, shape, f64::INFINITY);
                     is_whole = false;
                 }
-                own.extend(counters(&trial.module.functions[&band.function].body).into_iter().filter(|counter| !before.contains(counter)));
+                own.extend(
+                    counters(&trial.module.functions[&band.function].body)
+                        .into_iter()
+                        .filter(|counter| !before.contains(counter)),
+                );
             }
             loops.push(own);
         }
-        for (array, counts) in problem.survey.arrays.iter_mut().zip(&solution.banks).filter(|(array, _)| array.given_banks.is_none()) {
+        for (array, counts) in problem
+            .survey
+            .arrays
+            .iter_mut()
+            .zip(&solution.banks)
+            .filter(|(array, _)| array.given_banks.is_none())
+        {
             if trial.partition(array.name(), &array.array_type.shape, counts).is_err() {
                 (array.given_banks, is_whole) = (Some(vec![1; counts.len()]), false);
                 problem.menus = problem.survey.bands.iter().map(Menu::new).collect();
@@ -298,32 +390,80 @@ impl Search<'_> {
         is_whole.then_some((trial, loops))
     }
 
-    fn measure(&self, variant: usize, trial: &Trial, loops: &[Vec<Value>], options: &Options) -> Result<Measurement, Diagnostic> {
+    fn measure(
+        &self,
+        variant: usize,
+        trial: &Trial,
+        loops: &[Vec<Value>],
+        solution: &Solution,
+        options: &Options,
+    ) -> Result<Measurement, Diagnostic> {
         let mut module = trial.module.clone();
         tag(&mut module, &self.variants[variant].problem.survey.bands, loops);
         // A design that is plainly slower than the best is not worth a run.
         let best = self.best.as_ref().filter(|best| self.rank(&best.measured).0 == 0.0);
-        let slowest = best.map_or(f64::MAX, |best| 1.5 * self.most_cycles().unwrap_or(best.measured.estimate));
+        let slowest =
+            best.map_or(f64::MAX, |best| 1.5 * self.most_cycles().unwrap_or(best.measured.estimate));
         let (counts_logic, rehearsal) = (self.counts_logic(), self.link.map(|link| (link, slowest)));
-        measure(module, Inquiry { options, bands: loops.len(), frames: self.frames, counts_logic, rehearsal })
+        let mut measured = measure(
+            module,
+            Inquiry { options, bands: loops.len(), frames: self.frames, counts_logic, rehearsal },
+        )?;
+        if measured.cycles.is_none() {
+            // The survey knows the bands' lengths better than the compiler's estimate does.
+            let survey = &self.variants[variant].problem.survey;
+            let bands = survey
+                .bands
+                .iter()
+                .zip(&solution.shapes)
+                .zip(&measured.bands)
+                .filter(|(_, time)| time.trips > 0.0);
+            let [shown, guessed, predicted] =
+                bands.fold([0.0; 3], |[shown, guessed, predicted], ((band, shape), time)| {
+                    [shown + band_cycles(band, shape, time), guessed + time.cycles, predicted + shape.cycles]
+                });
+            if survey.groups.len() == 1 && options.axi.is_none() {
+                measured.estimate = (measured.estimate - guessed).max(0.0) + shown;
+            } else if options.axi.is_some() && shown > 0.0 {
+                measured.estimate = solution.figures.cycles * shown / predicted;
+            }
+        }
+        Ok(measured)
     }
 
     /// Keeps a design if it is the best so far. On a chip it must then meet the clock too.
-    fn consider(&mut self, variant: usize, trial: &Trial, loops: &[Vec<Value>], solution: Solution, mut measured: Measurement) -> Result<(), Diagnostic> {
+    fn consider(
+        &mut self,
+        variant: usize,
+        trial: &Trial,
+        loops: &[Vec<Value>],
+        solution: Solution,
+        mut measured: Measurement,
+    ) -> Result<(), Diagnostic> {
         let is_better = |search: &Self, measured: &Measurement| {
             // An estimate leaves out the time of external memory, so it cannot beat a count.
-            if search.request.options.axi.is_some() && measured.cycles.is_none() && search.best.as_ref().is_some_and(|best| best.measured.cycles.is_some() && search.rank(&best.measured).0 == 0.0) {
+            if search.request.options.axi.is_some()
+                && measured.cycles.is_none()
+                && search.best.as_ref().is_some_and(|best| {
+                    best.measured.cycles.is_some() && search.rank(&best.measured).0 == 0.0
+                })
+            {
                 return false;
             }
             // A guess at the cycles must gain more to be believed.
-            let ((miss, merit), margin) = (search.rank(measured), if measured.cycles.is_some() { 1.0 } else { 1.05 });
+            let ((miss, merit), margin) =
+                (search.rank(measured), if measured.cycles.is_some() { 1.0 } else { 1.05 });
             search.best.as_ref().is_none_or(|best| (miss, merit * margin) < search.rank(&best.measured))
         };
-        if is_better(self, &measured) && self.rank(&measured).0 == 0.0 && self.request.options.part.chip.is_some() {
-            measured = self.measure(variant, trial, loops, &self.request.options)?;
+        if is_better(self, &measured)
+            && self.rank(&measured).0 == 0.0
+            && self.request.options.part.chip.is_some()
+        {
+            measured = self.measure(variant, trial, loops, &solution, &self.request.options)?;
         }
         if is_better(self, &measured) {
-            self.best = Some(Outcome { primitives: trial.primitives().to_vec(), measured, variant, solution });
+            self.best =
+                Some(Outcome { primitives: trial.primitives().to_vec(), measured, variant, solution });
         }
         Ok(())
     }
@@ -335,17 +475,39 @@ impl Search<'_> {
             self.variants[variant].pace = f64::INFINITY;
             return Ok(false);
         }
-        let started = std::time::Instant::now(); if std::env::var_os("AUTO_DEBUG").is_some() { eprintln!("building {:?} size {}", solution.shapes.iter().map(|s| &s.lanes.0[..s.order.len()]).collect::<Vec<_>>(), solution.figures.size); }
-        let measured = self.measure(variant, &trial, &loops, &self.request.unplaced())?;
+        let started = std::time::Instant::now();
+        if std::env::var_os("AUTO_DEBUG").is_some() {
+            eprintln!(
+                "building {:?} size {}",
+                solution.shapes.iter().map(|s| &s.lanes.0[..s.order.len()]).collect::<Vec<_>>(),
+                solution.figures.size
+            );
+        }
+        let measured = self.measure(variant, &trial, &loops, solution, &self.request.unplaced())?;
         if std::env::var_os("AUTO_DEBUG").is_some() {
             eprintln!("{:?}", started.elapsed());
-            eprintln!("variant {variant} predicted {:.0} size {:.0} {:?}\n  real {} {:?}", solution.figures.cycles, solution.figures.size, solution.figures.amounts.0.map(|x| x as u64), measured.estimate, measured.resources.amounts());
+            eprintln!(
+                "variant {variant} predicted {:.0} size {:.0} {:?}\n  real {} {:?}",
+                solution.figures.cycles,
+                solution.figures.size,
+                solution.figures.amounts.0.map(|x| x as u64),
+                measured.estimate,
+                measured.resources.amounts()
+            );
             for (n, s) in solution.shapes.iter().enumerate() {
-                eprintln!("    {:?} order {:?} ii {} {:.0} real {:.0}", &s.lanes.0[..s.order.len()], s.order, s.interval, s.cycles, band_cycles(&self.variants[variant].problem.survey.bands[n], s, &measured.bands[n]));
+                eprintln!(
+                    "    {:?} order {:?} ii {} {:.0} real {:.0}",
+                    &s.lanes.0[..s.order.len()],
+                    s.order,
+                    s.interval,
+                    s.cycles,
+                    band_cycles(&self.variants[variant].problem.survey.bands[n], s, &measured.bands[n])
+                );
             }
         }
         // The compiler tries many remedies on a loop that misses its interval.
-        let is_limited = measured.estimate > 1.1 * solution.figures.cycles || solution.shapes.iter().any(|shape| shape.interval > shape.asked_interval);
+        let is_limited = measured.estimate > 1.1 * solution.figures.cycles
+            || solution.shapes.iter().any(|shape| shape.interval > shape.asked_interval);
         self.effort += solution.figures.size * if is_limited { LIMITED_EFFORT } else { 1.0 };
         self.learn(variant, solution, &measured);
         self.consider(variant, &trial, &loops, solution.clone(), measured).map(|()| true)
@@ -363,7 +525,8 @@ impl Search<'_> {
             }
         }
         let is_late = most_cycles.is_some_and(|most| cycles > most);
-        *pace = cycles / explained * if is_late && explained == solution.figures.cycles { 1.005 } else { 1.0 };
+        *pace =
+            cycles / explained * if is_late && explained == solution.figures.cycles { 1.005 } else { 1.0 };
         // A longer interval shares more units, so such a build says nothing of the area.
         if explained > solution.figures.cycles {
             return;
@@ -383,12 +546,15 @@ impl Search<'_> {
 
     fn plan(&self, Outcome { primitives, measured, variant, solution }: Outcome) -> Plan {
         let survey = &self.variants[variant].problem.survey;
-        let nests = survey.bands.iter().zip(&solution.shapes).zip(&measured.bands).map(|((band, shape), time)| NestPlan {
-            function: band.function.clone(),
-            span: band.span.clone(),
-            lanes: shape.lanes.count() as u64,
-            cycles: band_cycles(band, shape, time) as u64,
-        });
+        let nests =
+            survey.bands.iter().zip(&solution.shapes).zip(&measured.bands).map(|((band, shape), time)| {
+                NestPlan {
+                    function: band.function.clone(),
+                    span: band.span.clone(),
+                    lanes: shape.lanes.count() as u64,
+                    cycles: band_cycles(band, shape, time) as u64,
+                }
+            });
         Plan {
             primitives,
             cycles: measured.cycles,
@@ -406,7 +572,14 @@ impl Search<'_> {
 fn band_cycles(band: &Band, shape: &Shape, time: &BandTime) -> f64 {
     match time.trips {
         0.0 => shape.cycles,
-        trips if shape.is_plain() && band.axes.iter().all(|axis| axis.loose_ends == 0) && band.group == 0 && 2.0 * trips <= shape.trips => time.cycles,
+        trips
+            if shape.is_plain()
+                && band.axes.iter().all(|axis| axis.loose_ends == 0)
+                && band.group == 0
+                && 2.0 * trips <= shape.trips =>
+        {
+            time.cycles
+        }
         _ => time.cycles * shape.trips / time.trips,
     }
 }

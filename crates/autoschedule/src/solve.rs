@@ -12,7 +12,9 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::amounts::{Amounts, KINDS, LOOKUP_TABLES, is_unit};
-use crate::model::{ArrayCost, Counts, Lanes, Menu, STEERING_TABLES, Shape, Sizing, array_cost, common_banks};
+use crate::model::{
+    ArrayCost, Counts, Lanes, Menu, STEERING_TABLES, Shape, Sizing, array_cost, common_banks,
+};
 use crate::survey::Survey;
 
 /// A design that is 1% faster is worth being this many per cent larger.
@@ -47,7 +49,9 @@ pub struct Figures {
 impl Target<'_> {
     /// Lower is better. `allowance` leaves room for bands that have no shape yet.
     fn score(&self, figures: &Figures, allowance: f64) -> f64 {
-        let excess = |amount: f64, limit: f64| if amount > limit { 1.0 + ((amount + 1.0) / (limit + 1.0)).ln() } else { 0.0 };
+        let excess = |amount: f64, limit: f64| {
+            if amount > limit { 1.0 + ((amount + 1.0) / (limit + 1.0)).ln() } else { 0.0 }
+        };
         let mut over = excess(figures.size, self.most_size);
         for (kind, limit) in self.sizing.limits.0.into_iter().enumerate() {
             over += excess(figures.amounts.0[kind] * if is_unit(kind) { 1.0 } else { allowance }, limit);
@@ -56,7 +60,11 @@ impl Target<'_> {
         200.0 * over
             + match self.most_cycles {
                 Some(most) => area.ln() + 10.0 * excess(cycles * allowance, most) + cycles.ln() / 1000.0,
-                None => cycles.ln() + area.ln() / AREA_FOR_SPEED + (figures.size + SMALL_SIZE).ln() / SIZE_FOR_SPEED,
+                None => {
+                    cycles.ln()
+                        + area.ln() / AREA_FOR_SPEED
+                        + (figures.size + SMALL_SIZE).ln() / SIZE_FOR_SPEED
+                }
             }
     }
 }
@@ -122,7 +130,8 @@ impl Totals {
     }
 
     fn figures(&self) -> Figures {
-        let (slowest, all) = self.cycles[1..].iter().fold((0.0, 0.0), |(most, all), own| (own.max(most), all + own));
+        let (slowest, all) =
+            self.cycles[1..].iter().fold((0.0, 0.0), |(most, all), own| (own.max(most), all + own));
         let cycles = self.cycles[0] + slowest + WAITING * (all - slowest);
         Figures { cycles, amounts: self.amounts, area: self.amounts.area() + self.outside, size: self.size }
     }
@@ -145,25 +154,36 @@ impl Problem {
     }
 
     fn banks(&self, array: usize, choice: &Choice) -> Counts {
-        let needs = self.users[array].iter().filter_map(|(band, used)| Some(&*choice[*band].as_ref()?.banks[*used]));
+        let needs =
+            self.users[array].iter().filter_map(|(band, used)| Some(&*choice[*band].as_ref()?.banks[*used]));
         common_banks(&self.survey.arrays[array], needs)
     }
 
     fn array_cost(&mut self, array: usize, choice: &Choice, part: &Part) -> ArrayCost {
         let (counts, bands) = (self.banks(array, choice), &self.survey.bands);
         let users = self.users[array].iter();
-        let users = users.filter_map(|&(band, used)| Some((&bands[band], &bands[band].uses[used], &**choice[band].as_ref()?)));
+        let users = users.filter_map(|&(band, used)| {
+            Some((&bands[band], &bands[band].uses[used], &**choice[band].as_ref()?))
+        });
         let mut memory = |key, price: &dyn Fn() -> Amounts| *self.memories.entry(key).or_insert_with(price);
         let mut cost = array_cost(&self.survey.arrays[array], &counts, users, part, &mut memory);
         // Its users have yet to give it banks, which will speed up its clearing too.
-        if self.users[array].iter().any(|(band, _)| choice[*band].is_none()) && counts.iter().all(|count| *count == 1) {
+        if self.users[array].iter().any(|(band, _)| choice[*band].is_none())
+            && counts.iter().all(|count| *count == 1)
+        {
             cost.cycles = 0.0;
         }
         cost
     }
 
     /// Of all but one band and its arrays. A band with no shape takes the cycles that are `assumed`.
-    fn totals(&mut self, choice: &Choice, without: Option<usize>, assumed: &[f64], target: &Target) -> Totals {
+    fn totals(
+        &mut self,
+        choice: &Choice,
+        without: Option<usize>,
+        assumed: &[f64],
+        target: &Target,
+    ) -> Totals {
         let groups = self.survey.groups.len();
         let mut totals = Totals {
             cycles: SmallVec::from_elem(0.0, groups),
@@ -188,7 +208,14 @@ impl Problem {
     }
 
     /// The best of some candidates for one band, beside the others' present shapes, and its score.
-    fn best_of(&mut self, choice: &mut Choice, band: usize, candidates: &[Rc<Shape>], guess: &Guess, target: &Target) -> (f64, Rc<Shape>) {
+    fn best_of(
+        &mut self,
+        choice: &mut Choice,
+        band: usize,
+        candidates: &[Rc<Shape>],
+        guess: &Guess,
+        target: &Target,
+    ) -> (f64, Rc<Shape>) {
         checkpoint();
         let (others, kept) = (self.totals(choice, Some(band), &guess.cycles, target), choice[band].take());
         let (mut best, mut totals) = ((f64::INFINITY, &candidates[0]), Totals::default());
@@ -216,10 +243,16 @@ impl Problem {
     /// Gives a band its best shape beside the others', and says whether that is a new one.
     fn respond(&mut self, choice: &mut Choice, band: usize, guess: &Guess, target: &Target) -> bool {
         let present = choice[band].take();
-        let banks = Vec::from_iter(self.survey.bands[band].uses.iter().map(|used| self.banks(used.array, choice)));
+        let banks =
+            Vec::from_iter(self.survey.bands[band].uses.iter().map(|used| self.banks(used.array, choice)));
         let mut candidates = Vec::from_iter(present.clone());
         if banks.iter().flatten().any(|count| *count > 1) {
-            candidates.extend(self.menus[band].conforming(&self.survey.bands[band], &self.survey.arrays, &target.sizing, &banks));
+            candidates.extend(self.menus[band].conforming(
+                &self.survey.bands[band],
+                &self.survey.arrays,
+                &target.sizing,
+                &banks,
+            ));
         }
         candidates.extend(self.list(band, target).iter().cloned());
         let (_, best) = self.best_of(choice, band, &candidates, guess, target);
@@ -230,7 +263,9 @@ impl Problem {
 
     /// Each band as it is written.
     pub fn plain(&mut self, target: &Target) -> Solution {
-        let shape = |(menu, band): (&mut Menu, _)| menu.shape(band, &self.survey.arrays, &target.sizing, (Lanes::SINGLE, 1));
+        let shape = |(menu, band): (&mut Menu, _)| {
+            menu.shape(band, &self.survey.arrays, &target.sizing, (Lanes::SINGLE, 1))
+        };
         let choice = self.menus.iter_mut().zip(&self.survey.bands).map(shape).collect();
         self.solution(&choice, target)
     }
@@ -238,27 +273,52 @@ impl Problem {
     fn solution(&mut self, choice: &Choice, target: &Target) -> Solution {
         let figures = self.totals(choice, None, &[], target).figures();
         let banks = (0..self.users.len()).map(|array| self.banks(array, choice)).collect();
-        let fits = (0..KINDS).all(|kind| figures.amounts.0[kind] <= target.sizing.limits.0[kind]) && target.most_cycles.is_none_or(|most| figures.cycles <= most);
-        Solution { fits, shapes: choice.iter().flatten().cloned().collect(), banks, score: target.score(&figures, 1.0), figures }
+        let fits = (0..KINDS).all(|kind| figures.amounts.0[kind] <= target.sizing.limits.0[kind])
+            && target.most_cycles.is_none_or(|most| figures.cycles <= most);
+        Solution {
+            fits,
+            shapes: choice.iter().flatten().cloned().collect(),
+            banks,
+            score: target.score(&figures, 1.0),
+            figures,
+        }
     }
 
     pub fn solve(&mut self, target: &Target) -> Solution {
         let (count, mut best) = (self.survey.bands.len(), self.plain(target));
         let plain = Vec::from_iter(best.shapes.iter().map(|shape| shape.cycles));
-        let fastest = Vec::from_iter((0..count).map(|band| self.list(band, target)[0].cycles.min(plain[band])));
+        let fastest =
+            Vec::from_iter((0..count).map(|band| self.list(band, target)[0].cycles.min(plain[band])));
         let mut by_weight = Vec::from_iter(0..count);
-        by_weight.sort_by(|left, right| (plain[*right] * fastest[*right]).total_cmp(&(plain[*left] * fastest[*left])));
-        let is_tight = target.most_cycles.is_some() || (0..KINDS).any(|kind| !is_unit(kind) && target.sizing.limits.0[kind].is_finite());
+        by_weight.sort_by(|left, right| {
+            (plain[*right] * fastest[*right]).total_cmp(&(plain[*left] * fastest[*left]))
+        });
+        let is_tight = target.most_cycles.is_some()
+            || (0..KINDS).any(|kind| !is_unit(kind) && target.sizing.limits.0[kind].is_finite());
         let allowances = &ALLOWANCES[..if is_tight { ALLOWANCES.len() } else { 1 }];
-        let heavy = Vec::from_iter(by_weight.iter().copied().take(3).filter(|band| 4.0 * fastest[*band] >= fastest[by_weight[0]]));
+        let heavy = Vec::from_iter(
+            by_weight.iter().copied().take(3).filter(|band| 4.0 * fastest[*band] >= fastest[by_weight[0]]),
+        );
         let starts = (240 / count.max(1)).clamp(6, 48).div_ceil(allowances.len() * heavy.len().max(1));
-        for (first, allowance) in heavy.into_iter().flat_map(|band| allowances.iter().map(move |own| (band, *own))) {
+        for (first, allowance) in
+            heavy.into_iter().flat_map(|band| allowances.iter().map(move |own| (band, *own)))
+        {
             // The others are taken to gain as much as the first does.
-            let assume = |shape: &Shape| Vec::from_iter((0..count).map(|band| fastest[band].max(plain[band] * shape.cycles / plain[first])));
+            let assume = |shape: &Shape| {
+                Vec::from_iter(
+                    (0..count).map(|band| fastest[band].max(plain[band] * shape.cycles / plain[first])),
+                )
+            };
             let mut seeds = Vec::new();
             for shape in self.list(first, target).iter() {
                 let guess = Guess { cycles: assume(shape), allowance };
-                seeds.push(self.best_of(&mut vec![None; count], first, std::slice::from_ref(shape), &guess, target));
+                seeds.push(self.best_of(
+                    &mut vec![None; count],
+                    first,
+                    std::slice::from_ref(shape),
+                    &guess,
+                    target,
+                ));
             }
             seeds.sort_by(|left, right| left.0.total_cmp(&right.0));
             for (_, seed) in seeds.into_iter().take(starts) {
@@ -270,7 +330,12 @@ impl Problem {
                 }
                 guess.allowance = 1.0;
                 for _ in 0..MAX_SWEEPS {
-                    if by_weight.iter().filter(|band| self.respond(&mut choice, **band, &guess, target)).count() == 0 {
+                    if by_weight
+                        .iter()
+                        .filter(|band| self.respond(&mut choice, **band, &guess, target))
+                        .count()
+                        == 0
+                    {
                         break;
                     }
                 }

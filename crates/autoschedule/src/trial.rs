@@ -53,13 +53,21 @@ impl Trial {
     /// Asks for the stages of the loop over frames to overlap, or else those of the top function.
     pub fn overlap(&self) -> Primitive {
         let (top, frames) = (&self.module.top().name, frame_loop(&self.module).and_then(Operation::as_loop));
-        frames.and_then(|each| self.overlap_loop(top, each.counter)).unwrap_or(Primitive::Dataflow(top.clone()))
+        frames
+            .and_then(|each| self.overlap_loop(top, each.counter))
+            .unwrap_or(Primitive::Dataflow(top.clone()))
     }
 
     /// `None` for a loop with no name.
     pub fn overlap_loop(&self, function: &str, counter: Value) -> Option<Primitive> {
-        let own = loop_spellings(&self.module.functions[function]).swap_remove(&counter).filter(|own| !own.band.is_empty())?;
-        Some(Primitive::DataflowLoop(LoopName { function: function.to_owned(), band: Some(own.band), name: own.name }))
+        let own = loop_spellings(&self.module.functions[function])
+            .swap_remove(&counter)
+            .filter(|own| !own.band.is_empty())?;
+        Some(Primitive::DataflowLoop(LoopName {
+            function: function.to_owned(),
+            band: Some(own.band),
+            name: own.name,
+        }))
     }
 
     /// `dimension` counts from 1, and 0 stands for all.
@@ -69,9 +77,15 @@ impl Trial {
     }
 
     /// Gives an array so many cyclic banks along each axis.
-    pub fn partition(&mut self, target: &ArrayName, shape: &[usize], banks: &[usize]) -> Result<(), Diagnostic> {
+    pub fn partition(
+        &mut self,
+        target: &ArrayName,
+        shape: &[usize],
+        banks: &[usize],
+    ) -> Result<(), Diagnostic> {
         for (axis, count) in banks.iter().enumerate().filter(|(_, count)| **count > 1) {
-            let partition = Partition { kind: PartitionKind::Cyclic, dimension: axis as i64 + 1, factor: *count as i64 };
+            let partition =
+                Partition { kind: PartitionKind::Cyclic, dimension: axis as i64 + 1, factor: *count as i64 };
             if *count < shape[axis] {
                 self.apply(Primitive::Partition { target: target.clone(), partition })?;
             } else {
@@ -119,7 +133,8 @@ pub fn overlapping_loops(module: &Module) -> Option<Vec<(String, Value)>> {
             marked.extend(counted.map(|counted| (function.name.clone(), counted.counter)));
         });
     }
-    (!marked.is_empty() || module.functions.values().any(|function| function.attributes.has(Key::DATAFLOW))).then_some(marked)
+    (!marked.is_empty() || module.functions.values().any(|function| function.attributes.has(Key::DATAFLOW)))
+        .then_some(marked)
 }
 
 /// The loop over frames or items: one of known length that holds all the top function's work.

@@ -50,10 +50,16 @@ fn step(python: Python, primitive: Primitive) -> PyResult<Py<PyAny>> {
             ("pipeline", axis(own), interval, rewind).into_py_any(python)
         }
         Primitive::ComputeAt { from, target } => ("compute_at", axis(from), axis(target)).into_py_any(python),
-        Primitive::ReuseAt { target, axis: own } => ("reuse_at", array(target), axis(own)).into_py_any(python),
-        Primitive::BufferAt { target, axis: own } => ("buffer_at", array(target), axis(own)).into_py_any(python),
+        Primitive::ReuseAt { target, axis: own } => {
+            ("reuse_at", array(target), axis(own)).into_py_any(python)
+        }
+        Primitive::BufferAt { target, axis: own } => {
+            ("buffer_at", array(target), axis(own)).into_py_any(python)
+        }
         Primitive::Split { axis: own, factor } => ("split", axis(own), factor).into_py_any(python),
-        Primitive::Reorder(axes) => ("reorder", Vec::from_iter(axes.into_iter().map(axis))).into_py_any(python),
+        Primitive::Reorder(axes) => {
+            ("reorder", Vec::from_iter(axes.into_iter().map(axis))).into_py_any(python)
+        }
         Primitive::Dataflow(function) => ("dataflow", function).into_py_any(python),
         Primitive::DataflowLoop(own) => ("dataflow_loop", axis(own)).into_py_any(python),
         other => unreachable!("no plan has {other:?}"),
@@ -76,7 +82,9 @@ pub fn find_plan(
     let found = build_stage(|| {
         let link = |module: &Module| Python::attach(|python| crate::native::link(python, module).ok());
         let limits = Limits::new(&budget, &options.part);
-        Ok(limits.and_then(|limits| autoschedule(module, schedule, &Request { limits, goal, reassociates, options }, &link)))
+        Ok(limits.and_then(|limits| {
+            autoschedule(module, schedule, &Request { limits, goal, reassociates, options }, &link)
+        }))
     })?;
     let class = |code| if ["budget", "option"].contains(&code) { "ScheduleError" } else { "CompileError" };
     let plan = found.map_err(|refusal| located_error(class(refusal.code()), &refusal))?;
@@ -87,7 +95,9 @@ pub fn find_plan(
         cycles: nest.cycles,
     });
     Ok(PlanFields {
-        steps: Python::attach(|python| plan.primitives.into_iter().map(|each| step(python, each)).collect::<PyResult<_>>())?,
+        steps: Python::attach(|python| {
+            plan.primitives.into_iter().map(|each| step(python, each)).collect::<PyResult<_>>()
+        })?,
         cycles: plan.cycles,
         estimated_cycles: plan.estimated_cycles,
         interval: plan.interval,

@@ -186,7 +186,10 @@ impl Design {
     pub fn resources(&self) -> AreaEstimate {
         let mut area = Model::new(&self.assembled().0, &self.options.part).area;
         for (name, (instances, resources)) in &mut area.kernels {
-            *resources += self.circuits().get(name).map_or_else(Default::default, |own| self.float_units_of(own, *instances));
+            *resources += self
+                .circuits()
+                .get(name)
+                .map_or_else(Default::default, |own| self.float_units_of(own, *instances));
         }
         area
     }
@@ -209,13 +212,16 @@ impl Design {
 
     fn float_units_of(&self, scheduled: &ScheduledCircuit, instances: u64) -> Resources {
         let copies = scheduled.unit_copies().into_iter();
-        copies.map(|(unit, copies)| Resources::of_units(&self.units[unit].signature, copies * instances)).sum()
+        copies
+            .map(|(unit, copies)| Resources::of_units(&self.units[unit].signature, copies * instances))
+            .sum()
     }
 
     /// Each kind of unit in the top function: its name, its copies, and what one takes.
     pub fn unit_prices(&self) -> Vec<(String, u64, Resources)> {
         let (name, top) = self.circuits().last().expect("there is a top function");
-        let mut assembler = Assembler::new(name, &self.units, &self.scheduled.scheduler, &self.options, &self.bus);
+        let mut assembler =
+            Assembler::new(name, &self.units, &self.scheduled.scheduler, &self.options, &self.bus);
         let price = |(unit, copies)| {
             let (module, signature) = (assembler.unit_module(unit, false), &self.units[unit].signature);
             let logic = Model::new(&module, &self.options.part).area.total();

@@ -52,7 +52,8 @@ class Estimate(Resources):
             for name, resources in self.kernels.items()
         ]
         rows += [("streams", self.streams), ("wrapper", self.wrapper), ("total", self)]
-        headings = {name: name.replace("_", " ") for name in vars(self.streams)}
+        shown = [name for name in vars(self.streams) if "float" not in name or getattr(self, name)]
+        headings = {name: name.replace("_", " ") for name in shown}
         width = max(len(name) for name, _ in rows)
         lines = ["  ".join([" " * width, *headings.values()])]
         for name, row in rows:

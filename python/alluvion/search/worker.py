@@ -18,7 +18,7 @@ from alluvion.search.environment import Watch
 from alluvion.search.parcel import unpack
 from alluvion.search.results import unused_name
 
-RESOURCES = [field.name for field in dataclasses.fields(Resources)]
+RESOURCES = [each.name for each in dataclasses.fields(Resources) if "float" not in each.name]
 
 
 def _number(name: Any, value: Any) -> int | float:

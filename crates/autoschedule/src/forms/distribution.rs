@@ -32,9 +32,13 @@ pub fn distributions(given: &Trial, kept: Option<Value>) -> Vec<Trial> {
             let function = &given.module.functions[&name];
             let reshaped = given.reshaped_by_user(function);
             let is_kept = |counter: &Value| name == given.module.top().name && kept == Some(*counter);
-            let loops = Vec::from_iter(function.body.chunks(1).filter(|statement| is_free(statement)).flat_map(counters));
+            let loops = Vec::from_iter(
+                function.body.chunks(1).filter(|statement| is_free(statement)).flat_map(counters),
+            );
             // Inner loops come first, since their parts are their parent's statements.
-            for counter in loops.into_iter().rev().filter(|counter| !reshaped.contains(counter) && !is_kept(counter)) {
+            for counter in
+                loops.into_iter().rev().filter(|counter| !reshaped.contains(counter) && !is_kept(counter))
+            {
                 distribute(&mut form, &name, counter, style);
             }
         }
@@ -63,12 +67,13 @@ fn distribute(trial: &mut Trial, function: &str, counter: Value, style: Style) {
 /// The statements of a loop that should begin new loops.
 fn cuts(function: &Function, counter: Value, style: Style) -> Vec<usize> {
     let body = &loop_of(Path::to_loop(&function.body, counter).operation(&function.body)).body;
-    let statements = Vec::from_iter(body.split_inclusive(Statements::is_statement).filter(|part| part.iter().any(Statements::is_statement)));
+    let statements = Vec::from_iter(
+        body.split_inclusive(Statements::is_statement)
+            .filter(|part| part.iter().any(Statements::is_statement)),
+    );
     let own = defined_values(body);
     // A variable's value is left to the statement that uses it.
-    let sets_variable = |statement: &[Operation]| {
-        matches!(statement[statement.len() - 1].kind, Kind::Store { array, .. } if own.contains(&array))
-    };
+    let sets_variable = |statement: &[Operation]| matches!(statement[statement.len() - 1].kind, Kind::Store { array, .. } if own.contains(&array));
     let is_cut = |first: &usize| {
         let (before, next) = (statements[first - 1], statements[*first]);
         if !has_loops(body) {
@@ -82,9 +87,12 @@ fn cuts(function: &Function, counter: Value, style: Style) -> Vec<usize> {
             (false, false) => false,
             (false, true) => {
                 let loose = Vec::from_iter(statements[..*first].iter().rev().take_while(is_loose).copied());
-                is_apart(&loose) && (style == Style::Statements || !loose.iter().all(|each| sets_variable(each)))
+                is_apart(&loose)
+                    && (style == Style::Statements || !loose.iter().all(|each| sets_variable(each)))
             }
-            (true, _) => statements[*first..].iter().any(|each| has_loops(each)) || is_apart(&statements[*first..]),
+            (true, _) => {
+                statements[*first..].iter().any(|each| has_loops(each)) || is_apart(&statements[*first..])
+            }
         }
     };
     (1..statements.len()).filter(|_| statements.len() <= MAX_STATEMENTS).filter(is_cut).collect()

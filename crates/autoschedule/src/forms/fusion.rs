@@ -36,7 +36,8 @@ fn neighbours(function: &Function, position: usize) -> Option<[Chain; 2]> {
 fn chain(statement: &Operation) -> Chain {
     let own = slice::from_ref(statement);
     let is_ordered = |each: &Operation| matches!(each.kind, Kind::Call { .. } | Kind::Stream { .. });
-    let (mut chain, mut next) = (Chain::new(), statement.as_loop().filter(|_| is_free(own) && !contains(own, is_ordered)));
+    let (mut chain, mut next) =
+        (Chain::new(), statement.as_loop().filter(|_| is_free(own) && !contains(own, is_ordered)));
     while let Some(counted) = next {
         chain.push((counted.counter, counted.trip_count()));
         match Vec::from_iter(counted.body.iter().filter_map(Operation::as_loop))[..] {

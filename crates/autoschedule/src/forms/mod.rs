@@ -33,7 +33,8 @@ pub fn other_forms(given: &Trial, survey: &Survey, frames: Option<Value>, reques
     }
     let mut forms = Vec::<Trial>::new();
     for form in candidates {
-        if !form.primitives().is_empty() && forms.iter().all(|known| known.primitives() != form.primitives()) {
+        if !form.primitives().is_empty() && forms.iter().all(|known| known.primitives() != form.primitives())
+        {
             forms.push(form);
         }
     }

@@ -20,7 +20,9 @@ pub fn with_line_buffers(given: &Trial, survey: &Survey) -> Trial {
             let counter = |axis: usize| band.axes[axis].counter;
             for (number, axis) in sliding.iter().enumerate() {
                 let axis = tried.name(&band.function, counter(*axis))?;
-                let Made::Array(buffer) = tried.apply(Primitive::ReuseAt { target, axis }).ok()? else { return None };
+                let Made::Array(buffer) = tried.apply(Primitive::ReuseAt { target, axis }).ok()? else {
+                    return None;
+                };
                 // Each line is a bank, and the window is registers.
                 tried.partition_completely(&buffer, i64::from(number + 1 < sliding.len())).ok()?;
                 target = buffer;
@@ -52,18 +54,25 @@ fn sliding_axes(band: &Band, used: &ArrayUse) -> Option<Vec<usize>> {
 
 /// A frame starts every `interval` cycles, and all its work is one pipeline.
 pub fn as_one_pipeline(given: &Trial, survey: &Survey, frames: Value, interval: u64) -> Option<Trial> {
-    let trips = |band: &Band, axes| members(axes).filter_map(|axis| band.axes.get(axis)).map(|axis| axis.extent as f64).product::<f64>();
-    let size = |band: &Band| band.copies * band.work.iter().map(|work| work.size * trips(band, work.varies)).sum::<f64>();
+    let trips = |band: &Band, axes| {
+        members(axes).filter_map(|axis| band.axes.get(axis)).map(|axis| axis.extent as f64).product::<f64>()
+    };
+    let size = |band: &Band| {
+        band.copies * band.work.iter().map(|work| work.size * trips(band, work.varies)).sum::<f64>()
+    };
     if survey.bands.iter().map(size).sum::<f64>() > MAX_UNROLLED {
         return None;
     }
     let mut form = given.clone();
     let axis = form.name(&given.module.top().name, frames)?;
-    form.apply(Primitive::Pipeline { axis, interval: interval.min(i32::MAX as u64) as i64, rewind: false }).ok()?;
+    form.apply(Primitive::Pipeline { axis, interval: interval.min(i32::MAX as u64) as i64, rewind: false })
+        .ok()?;
     for (number, array) in survey.arrays.iter().enumerate().filter(|(_, array)| array.given_banks.is_none()) {
         let (shape, mut accesses) = (&array.array_type.shape, 0.0);
         let mut banks = vec![1; shape.len()];
-        for (band, used) in survey.bands.iter().flat_map(|band| band.uses.iter().map(move |used| (band, used))) {
+        for (band, used) in
+            survey.bands.iter().flat_map(|band| band.uses.iter().map(move |used| (band, used)))
+        {
             for family in used.families.iter().filter(|_| used.array == number) {
                 accesses += (family.reads.len() + family.writes.len()) as f64 * trips(band, family.moves());
                 for (axis, subscript) in family.subscripts.iter().enumerate() {

@@ -54,7 +54,9 @@ fn stage(form: &mut Trial, band: &Band, survey: &Survey, room: f64) -> Option<()
     let marked = *outer.last()?;
     // Only the loops down to the last that moves need be named.
     let chain = counters(&form.module.functions[&band.function].body);
-    let is_above = |counter: &Value| chain.iter().position(|own| own == counter) < chain.iter().position(|own| *own == marked);
+    let is_above = |counter: &Value| {
+        chain.iter().position(|own| own == counter) < chain.iter().position(|own| *own == marked)
+    };
     inner.retain(is_above);
     if !inner.is_empty() {
         form.apply_in_order(Primitive::Reorder(form.names(&band.function, outer.into_iter().chain(inner))?))?;
@@ -80,7 +82,11 @@ fn elements(used: &ArrayUse, sizes: &[usize]) -> f64 {
         let along = |(dimension, subscript): (usize, &Subscript)| {
             let constants = family.reads.iter().chain(&family.writes).map(|at| at[dimension] as f64);
             let spread = constants.clone().fold(f64::MIN, f64::max) - constants.fold(f64::MAX, f64::min);
-            let moves = subscript.coefficients.iter().zip(sizes).map(|(own, size)| own.abs() as f64 * (size - 1) as f64);
+            let moves = subscript
+                .coefficients
+                .iter()
+                .zip(sizes)
+                .map(|(own, size)| own.abs() as f64 * (size - 1) as f64);
             moves.sum::<f64>() + spread + 1.0
         };
         family.subscripts.iter().enumerate().map(along).product::<f64>()
@@ -92,24 +98,32 @@ fn elements(used: &ArrayUse, sizes: &[usize]) -> f64 {
 /// dependence are divided, so that nothing is stored and fetched again.
 fn block_sizes(band: &Band, external: &[&ArrayUse], survey: &Survey, room: f64) -> Option<Vec<usize>> {
     let carriers = band.dependences.iter().fold(0, |all, each| all | each.forward | each.backward);
-    let element_bytes = |used: &ArrayUse| f64::from(survey.arrays[used.array].array_type.element.width().div_ceil(8));
-    let bytes = |sizes: &[usize]| external.iter().map(|used| elements(used, sizes) * element_bytes(used)).sum::<f64>();
-    let blocks = |sizes: &[usize]| band.axes.iter().zip(sizes).map(|(axis, size)| axis.extent.div_ceil(*size) as f64).product::<f64>();
+    let element_bytes =
+        |used: &ArrayUse| f64::from(survey.arrays[used.array].array_type.element.width().div_ceil(8));
+    let bytes = |sizes: &[usize]| {
+        external.iter().map(|used| elements(used, sizes) * element_bytes(used)).sum::<f64>()
+    };
+    let blocks = |sizes: &[usize]| {
+        band.axes.iter().zip(sizes).map(|(axis, size)| axis.extent.div_ceil(*size) as f64).product::<f64>()
+    };
     let is_along_rows = |axis: usize| {
         let mut families = external.iter().flat_map(|used| &used.families);
         families.any(|family| family.subscripts.last().is_some_and(|last| last.coefficients[axis] != 0))
     };
     let mut sizes = Vec::from_iter(band.axes.iter().map(|axis| axis.extent));
     while bytes(&sizes) > room || blocks(&sizes) < MIN_BLOCKS {
-        let is_free = |axis: &usize| carriers >> axis & 1 == 0 && band.axes[*axis].loose_ends == 0 && sizes[*axis] > 1;
+        let is_free =
+            |axis: &usize| carriers >> axis & 1 == 0 && band.axes[*axis].loose_ends == 0 && sizes[*axis] > 1;
         let halved = (0..sizes.len()).filter(is_free).filter_map(|axis| {
             let (extent, half) = (band.axes[axis].extent, sizes[axis].div_ceil(2));
             // A size that divides the loop leaves no ragged block.
-            let mut near = (half.div_ceil(2)..=half + half / 3).filter(|size| *size < sizes[axis] && extent % size == 0);
+            let mut near =
+                (half.div_ceil(2)..=half + half / 3).filter(|size| *size < sizes[axis] && extent % size == 0);
             let mut smaller = sizes.clone();
             smaller[axis] = near.next_back().unwrap_or(1 << half.ilog2());
             let saved = (bytes(&sizes) / bytes(&smaller)).ln();
-            let added = (bytes(&smaller) * blocks(&smaller) / (bytes(&sizes) * blocks(&sizes))).ln().max(0.0) + 0.001 * axis as f64;
+            let added = (bytes(&smaller) * blocks(&smaller) / (bytes(&sizes) * blocks(&sizes))).ln().max(0.0)
+                + 0.001 * axis as f64;
             let penalty = if is_along_rows(axis) && smaller[axis] < MIN_ROW { 10.0 } else { 0.0 };
             (saved > 0.0).then_some((added / saved + penalty, smaller))
         });

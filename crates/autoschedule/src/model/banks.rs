@@ -46,8 +46,12 @@ impl Subscript {
 
     /// The fewest banks that keep the lanes apart, and in which each lane stays with few banks.
     fn least_banks(&self, lanes: Lanes) -> usize {
-        let wide = self.coefficients.iter().enumerate().filter(|(axis, own)| **own != 0 && lanes.of(*axis) > 1);
-        let Some((count, stride)) = wide.map(|(axis, own)| (lanes.of(axis), own.unsigned_abs() as usize)).max_by_key(|(count, stride)| count * stride) else {
+        let wide =
+            self.coefficients.iter().enumerate().filter(|(axis, own)| **own != 0 && lanes.of(*axis) > 1);
+        let Some((count, stride)) = wide
+            .map(|(axis, own)| (lanes.of(axis), own.unsigned_abs() as usize))
+            .max_by_key(|(count, stride)| count * stride)
+        else {
             return 1;
         };
         match count * stride {
@@ -63,10 +67,13 @@ impl Subscript {
         if stride < banks {
             places = f64::MAX;
         }
-        for (number, axis) in band.axes.iter().enumerate().filter(|(number, axis)| lanes.of(*number) < axis.extent) {
+        for (number, axis) in
+            band.axes.iter().enumerate().filter(|(number, axis)| lanes.of(*number) < axis.extent)
+        {
             let step = self.coefficients[number] * lanes.of(number) as i64;
             if step % banks != 0 {
-                (stride, places) = (gcd(stride, step), places * axis.extent.div_ceil(lanes.of(number)) as f64);
+                (stride, places) =
+                    (gcd(stride, step), places * axis.extent.div_ceil(lanes.of(number)) as f64);
             }
         }
         places.min((banks / stride) as f64)
@@ -96,17 +103,29 @@ impl Traffic {
     fn new(family: &Family, constants: &IndexSet<Vec<i64>>, writes: bool, lanes: Lanes) -> Self {
         let along = |(axis, subscript): (usize, &Subscript)| {
             let own = subscript.offsets(lanes);
-            let all = constants.iter().flat_map(|at| own.iter().map(move |offset| offset.wrapping_add(at[axis])));
+            let all =
+                constants.iter().flat_map(|at| own.iter().map(move |offset| offset.wrapping_add(at[axis])));
             let all = IndexSet::<i64>::from_iter(all).into_iter().collect();
             [own, all]
         };
         let scattered = lanes.along(family.subscripts.iter().fold(0, |all, own| all | own.scatters)) as usize;
-        Self { writes, accesses: constants.len(), scattered, offsets: family.subscripts.iter().enumerate().map(along).collect() }
+        Self {
+            writes,
+            accesses: constants.len(),
+            scattered,
+            offsets: family.subscripts.iter().enumerate().map(along).collect(),
+        }
     }
 
     /// A bound on what one bank gets.
     fn pressure(&self, banks: &[usize]) -> usize {
-        let most = |which: usize| self.offsets.iter().zip(banks).map(|(own, banks)| crowding(&own[which], *banks)).product::<usize>();
+        let most = |which: usize| {
+            self.offsets
+                .iter()
+                .zip(banks)
+                .map(|(own, banks)| crowding(&own[which], *banks))
+                .product::<usize>()
+        };
         self.scattered * most(1).min(self.accesses * most(0))
     }
 }
@@ -115,30 +134,46 @@ impl Banks {
     pub fn new(used: &ArrayUse, array: &Array, lanes: Lanes) -> Self {
         let (shape, mut traffic) = (&array.array_type.shape, Vec::new());
         for family in &used.families {
-            let sides = [(&family.reads, false), (&family.writes, true)].into_iter().filter(|(own, _)| !own.is_empty());
+            let sides = [(&family.reads, false), (&family.writes, true)]
+                .into_iter()
+                .filter(|(own, _)| !own.is_empty());
             traffic.extend(sides.map(|(constants, writes)| Traffic::new(family, constants, writes, lanes)));
         }
         // The turns that the busiest port takes. A bank takes two reads, or a read and a write.
         let turns = |banks: &[usize]| {
             let [reads, writes] = [false, true].map(|side| {
-                traffic.iter().filter(|own| own.writes == side).map(|own| own.pressure(banks)).sum::<usize>() as f64
+                traffic.iter().filter(|own| own.writes == side).map(|own| own.pressure(banks)).sum::<usize>()
+                    as f64
             });
-            if banks == shape.as_slice() { 1.0 } else if writes > 0.0 { reads.max(writes) } else { reads / 2.0 }
+            if banks == shape.as_slice() {
+                1.0
+            } else if writes > 0.0 {
+                reads.max(writes)
+            } else {
+                reads / 2.0
+            }
         };
         if let Some(given) = &array.given_banks {
             let interval = if array.is_external { bus_turns(used, array, lanes) } else { turns(given) };
             return Self { counts: given.as_slice().into(), interval: interval.ceil() as usize };
         }
-        let least = |axis: usize| used.families.iter().fold(1, |all, own| lcm(all, own.subscripts[axis].least_banks(lanes)).min(shape[axis]));
+        let least = |axis: usize| {
+            used.families
+                .iter()
+                .fold(1, |all, own| lcm(all, own.subscripts[axis].least_banks(lanes)).min(shape[axis]))
+        };
         let mut counts = Counts::from_iter((0..shape.len()).map(least));
         // A window needs more banks than lanes. Doubling keeps the turning of its banks cheap.
         while turns(&counts) > 1.0 {
-            let grown = (0..shape.len()).flat_map(|axis| [2, 4, 8].map(|factor| (axis, factor))).filter_map(|(axis, factor)| {
-                let mut grown = counts.clone();
-                grown[axis] = (grown[axis] * factor).min(shape[axis]);
-                let gain = (turns(&counts) / turns(&grown).max(1.0)).ln() / (grown[axis] as f64 / counts[axis] as f64).ln();
-                (gain > 0.0).then_some((gain, grown))
-            });
+            let grown = (0..shape.len()).flat_map(|axis| [2, 4, 8].map(|factor| (axis, factor))).filter_map(
+                |(axis, factor)| {
+                    let mut grown = counts.clone();
+                    grown[axis] = (grown[axis] * factor).min(shape[axis]);
+                    let gain = (turns(&counts) / turns(&grown).max(1.0)).ln()
+                        / (grown[axis] as f64 / counts[axis] as f64).ln();
+                    (gain > 0.0).then_some((gain, grown))
+                },
+            );
             let Some((_, better)) = grown.max_by(|left, right| left.0.total_cmp(&right.0)) else { break };
             counts = better;
         }
@@ -150,8 +185,13 @@ impl Banks {
 fn bus_turns(used: &ArrayUse, array: &Array, lanes: Lanes) -> f64 {
     let of_family = |family: &Family| {
         let Some((last, others)) = family.subscripts.split_last() else { return 0.0 };
-        let along_row = (0..MAX_AXES).fold(0, |all, axis| all | AxisSet::from(last.coefficients[axis] == 1) << axis) & !others.iter().fold(last.scatters, |all, own| all | own.follows() | own.scatters);
-        let beats = (lanes.along(along_row) * f64::from(array.array_type.element.width().next_power_of_two()) / BUS_BITS).ceil();
+        let along_row = (0..MAX_AXES)
+            .fold(0, |all, axis| all | AxisSet::from(last.coefficients[axis] == 1) << axis)
+            & !others.iter().fold(last.scatters, |all, own| all | own.follows() | own.scatters);
+        let beats = (lanes.along(along_row)
+            * f64::from(array.array_type.element.width().next_power_of_two())
+            / BUS_BITS)
+            .ceil();
         match lanes.along(family.moves() & !along_row) {
             1.0 => beats,
             rows => rows * lanes.along(along_row) * SCATTERED_TURNS,
@@ -163,7 +203,8 @@ fn bus_turns(used: &ArrayUse, array: &Array, lanes: Lanes) -> f64 {
 /// A multiple of what each user needs serves them all.
 pub fn common_banks<'shapes>(array: &Array, needs: impl Iterator<Item = &'shapes Banks>) -> Counts {
     let shape = &array.array_type.shape;
-    let mut counts = array.given_banks.as_deref().map_or_else(|| Counts::from_elem(1, shape.len()), Counts::from);
+    let mut counts =
+        array.given_banks.as_deref().map_or_else(|| Counts::from_elem(1, shape.len()), Counts::from);
     for need in needs.filter(|_| array.given_banks.is_none()) {
         for ((count, own), extent) in counts.iter_mut().zip(&need.counts).zip(shape) {
             *count = lcm(*count, *own).min(*extent);
@@ -193,24 +234,41 @@ pub fn array_cost<'survey>(
 ) -> ArrayCost {
     let (shape, width) = (&array.array_type.shape, array.array_type.element.width());
     let banks = counts.iter().map(|count| *count as f64).product::<f64>();
-    let words = if array.array_type.is_dynamic() { 1 << 20 } else { shape.iter().zip(counts).map(|(extent, count)| extent.div_ceil(*count)).product::<usize>() };
+    let words = if array.array_type.is_dynamic() {
+        1 << 20
+    } else {
+        shape.iter().zip(counts).map(|(extent, count)| extent.div_ceil(*count)).product::<usize>()
+    };
     let (address_bits, tables_per_choice) = ((words as f64).log2(), 1.0 / f64::from(part.table_inputs - 3));
     let (mut cost, mut choices, mut shares_address) = (ArrayCost::default(), 0.0, true);
     for (band, used, &Shape { lanes, is_tight, cycles, .. }) in users {
         for family in &used.families {
-            let reach: f64 = family.subscripts.iter().zip(counts).filter(|(_, count)| **count > 1).map(|(own, count)| own.choices(band, lanes, *count)).product();
-            let [reads, writes] = [&family.reads, &family.writes].map(|own| own.len() as f64 * lanes.along(family.moves()));
+            let reach: f64 = family
+                .subscripts
+                .iter()
+                .zip(counts)
+                .filter(|(_, count)| **count > 1)
+                .map(|(own, count)| own.choices(band, lanes, *count))
+                .product();
+            let [reads, writes] =
+                [&family.reads, &family.writes].map(|own| own.len() as f64 * lanes.along(family.moves()));
             let [rival_reads, rival_writes] = [reads, writes].map(|own| (own * reach - banks).max(0.0));
             let data = (reads * (reach - 1.0) + rival_writes) * f64::from(width);
             choices += band.copies * (data + (rival_reads + rival_writes) * address_bits + writes * reach);
             // The scheduler compares each two that may reach one bank.
-            cost.size += band.copies * (reads + writes) * reach * ((reads + writes) * reach / banks / 2.0).max(1.0);
+            cost.size +=
+                band.copies * (reads + writes) * reach * ((reads + writes) * reach / banks / 2.0).max(1.0);
             // A choice of banks lengthens a recurrence.
             if is_tight && reads > 0.0 && writes > 0.0 && reach > 1.0 {
                 cost.cycles += cycles;
             }
             // The scheduler cannot follow a recurrence through many registers that a counter chooses among.
-            if words == 1 && writes > 0.0 && reach > 1.0 && banks > part.arrays.max_register_elements as f64 && array.given_banks.is_none() {
+            if words == 1
+                && writes > 0.0
+                && reach > 1.0
+                && banks > part.arrays.max_register_elements as f64
+                && array.given_banks.is_none()
+            {
                 cost.size += UNBUILDABLE;
             }
             shares_address &= rival_reads + rival_writes == 0.0 && used.families.len() == 1;
@@ -227,8 +285,14 @@ pub fn array_cost<'survey>(
     } else {
         // Banks that share an address are one wide memory.
         let fields = if shares_address { banks as u64 } else { 1 };
-        let usage = MemoryUse { width: u64::from(width) * fields, fields, ..MemoryUse::plain(width, words, array.is_constant) };
-        let each = memory([usage.width, usage.size, usage.writes, fields], &|| Resources::of_memory(usage, part).into());
+        let usage = MemoryUse {
+            width: u64::from(width) * fields,
+            fields,
+            ..MemoryUse::plain(width, words, array.is_constant)
+        };
+        let each = memory([usage.width, usage.size, usage.writes, fields], &|| {
+            Resources::of_memory(usage, part).into()
+        });
         cost.amounts += each * (array.copies * banks / fields as f64);
     }
     cost

@@ -68,7 +68,15 @@ pub struct Menu {
 impl Menu {
     pub fn new(band: &Band) -> Self {
         let (legal, corrections, shapes, list) = Default::default();
-        Self { orders: orders(band), legal, banks: vec![FxHashMap::default(); band.uses.len()], corrections, margin: 0.0, shapes, list }
+        Self {
+            orders: orders(band),
+            legal,
+            banks: vec![FxHashMap::default(); band.uses.len()],
+            corrections,
+            margin: 0.0,
+            shapes,
+            list,
+        }
     }
 
     /// Makes the shapes that are like this one take `factor` times their cycles. A second fault of one order goes for
@@ -93,7 +101,13 @@ impl Menu {
         (self.shapes, self.list) = Default::default();
     }
 
-    pub fn shape(&mut self, band: &Band, arrays: &[Array], sizing: &Sizing, key: (Lanes, usize)) -> Option<Rc<Shape>> {
+    pub fn shape(
+        &mut self,
+        band: &Band,
+        arrays: &[Array],
+        sizing: &Sizing,
+        key: (Lanes, usize),
+    ) -> Option<Rc<Shape>> {
         if let Some(known) = self.shapes.get(&key) {
             return known.clone();
         }
@@ -102,29 +116,55 @@ impl Menu {
         shape
     }
 
-    fn predict(&mut self, band: &Band, arrays: &[Array], sizing: &Sizing, (lanes, asked): (Lanes, usize)) -> Option<Shape> {
+    fn predict(
+        &mut self,
+        band: &Band,
+        arrays: &[Array],
+        sizing: &Sizing,
+        (lanes, asked): (Lanes, usize),
+    ) -> Option<Shape> {
         let (pattern, is_plain) = (Pattern::new(band, lanes), lanes == Lanes::SINGLE && asked == 1);
         let legal = self.legal.entry(pattern).or_insert_with(|| {
-            let each = self.orders.iter().enumerate().filter_map(|(number, order)| Some((number, reorders_floats(band, order, pattern)?)));
+            let each = self
+                .orders
+                .iter()
+                .enumerate()
+                .filter_map(|(number, order)| Some((number, reorders_floats(band, order, pattern)?)));
             each.filter(|(_, reorders)| sizing.reassociates && !is_plain || !reorders).collect()
         });
-        if legal.is_empty() || band.uses.iter().any(|used| used.aliases & pattern.wide != 0) || pattern.long == 0 && !is_plain {
+        if legal.is_empty()
+            || band.uses.iter().any(|used| used.aliases & pattern.wide != 0)
+            || pattern.long == 0 && !is_plain
+        {
             return None;
         }
         let needs = band.uses.iter().zip(&mut self.banks).map(|(used, known)| {
             let lanes = lanes.restricted(used.moves);
-            known.entry(lanes).or_insert_with(|| Rc::new(Banks::new(used, &arrays[used.array], lanes))).clone()
+            known
+                .entry(lanes)
+                .or_insert_with(|| Rc::new(Banks::new(used, &arrays[used.array], lanes)))
+                .clone()
         });
         let banks: SmallVec<[Rc<Banks>; 4]> = needs.collect();
         let least = banks.iter().map(|own| own.interval).fold(asked, usize::max);
         let float_sums = band.dependences.iter().filter(|each| each.commutes && each.is_float);
-        let has_trees = sizing.reassociates && float_sums.clone().any(|each| each.forward & pattern.wide != 0);
-        let tiled = Tiled { band, lanes, pattern, tiles: tiles(band, lanes), has_trees, margin: if is_plain { 0.0 } else { self.margin } };
+        let has_trees =
+            sizing.reassociates && float_sums.clone().any(|each| each.forward & pattern.wide != 0);
+        let tiled = Tiled {
+            band,
+            lanes,
+            pattern,
+            tiles: tiles(band, lanes),
+            has_trees,
+            margin: if is_plain { 0.0 } else { self.margin },
+        };
         let mut best = None::<(f64, Timing, &Order, bool)>;
         for &(number, reorders) in legal.iter() {
             let (order, mut factor) = (&self.orders[number], 1.0);
             for known in self.corrections.iter().filter(|known| known.is_plain == is_plain) {
-                if known.order.as_ref().is_none_or(|own| own == order) && known.pattern.is_none_or(|own| own == pattern) {
+                if known.order.as_ref().is_none_or(|own| own == order)
+                    && known.pattern.is_none_or(|own| own == pattern)
+                {
                     factor *= known.factor;
                 }
             }
@@ -161,7 +201,12 @@ impl Menu {
         let plain = self.shape(band, arrays, sizing, (Lanes::SINGLE, 1)).expect("the written order is legal");
         let single = demand(band, Lanes::SINGLE, sizing);
         let most = most_lanes(single, sizing);
-        let share = |demand: Amounts| (0..KINDS).filter(|kind| is_unit(*kind)).map(|kind| demand.0[kind] / sizing.limits.0[kind].max(0.5)).fold(0.0, f64::max);
+        let share = |demand: Amounts| {
+            (0..KINDS)
+                .filter(|kind| is_unit(*kind))
+                .map(|kind| demand.0[kind] / sizing.limits.0[kind].max(0.5))
+                .fold(0.0, f64::max)
+        };
         // Where one lane takes much of the budget, a few lanes at a longer interval can fill it better.
         let longest = if share(single) > 0.125 { 3 } else { 1 };
         let mut keys = Vec::new();
@@ -171,19 +216,28 @@ impl Menu {
                 keys.push((lanes, interval));
             }
         }
-        let copies = plain.units.iter().map(|(_, copies)| *copies as usize * plain.interval).max().unwrap_or(0);
-        let is_wanted = |interval: &usize| (sizing.saves_area || share(single) > 1.0) && (*interval == copies || copies.div_ceil(*interval) < copies.div_ceil(interval - 1));
+        let copies =
+            plain.units.iter().map(|(_, copies)| *copies as usize * plain.interval).max().unwrap_or(0);
+        let is_wanted = |interval: &usize| {
+            (sizing.saves_area || share(single) > 1.0)
+                && (*interval == copies || copies.div_ceil(*interval) < copies.div_ceil(interval - 1))
+        };
         keys.extend((2..=copies).filter(is_wanted).map(|interval| (Lanes::SINGLE, interval)));
 
         let mut shapes = Vec::from_iter(keys.into_iter().filter_map(|key| {
             checkpoint();
             let shape = self.shape(band, arrays, sizing, key)?;
-            let taken = shape.units.iter().fold(shape.logic, |all, (unit, copies)| all + sizing.units[*unit] * *copies);
+            let taken = shape
+                .units
+                .iter()
+                .fold(shape.logic, |all, (unit, copies)| all + sizing.units[*unit] * *copies);
             let banks = shape.banks.iter().map(|own| own.counts.iter().product::<usize>()).sum::<usize>();
-            let fits = shape.lanes == Lanes::SINGLE || (0..KINDS).all(|kind| taken.0[kind] <= sizing.limits.0[kind]);
+            let fits =
+                shape.lanes == Lanes::SINGLE || (0..KINDS).all(|kind| taken.0[kind] <= sizing.limits.0[kind]);
             fits.then(|| (taken.area() + STEERING_TABLES * banks as f64, shape))
         }));
-        shapes.sort_by(|left, right| left.1.cycles.total_cmp(&right.1.cycles).then(left.0.total_cmp(&right.0)));
+        shapes
+            .sort_by(|left, right| left.1.cycles.total_cmp(&right.1.cycles).then(left.0.total_cmp(&right.0)));
         let mut by_speed = IndexMap::<i64, Vec<usize>>::new();
         for (position, (_, shape)) in shapes.iter().enumerate() {
             by_speed.entry(shape.cycles.log(SPEED_STEP) as i64).or_default().push(position);
@@ -192,23 +246,34 @@ impl Menu {
         for mut alike in by_speed.into_values() {
             alike.sort_by(|left, right| shapes[*left].0.total_cmp(&shapes[*right].0));
             // One that is slower than another and much larger is of no use.
-            kept.extend(alike.iter().take(KEPT_AT_EACH_SPEED).filter(|own| shapes[**own].0 < 1.25 * smallest));
+            kept.extend(
+                alike.iter().take(KEPT_AT_EACH_SPEED).filter(|own| shapes[**own].0 < 1.25 * smallest),
+            );
             smallest = smallest.min(shapes[alike[0]].0);
         }
         kept.extend((0..shapes.len()).filter(|own| shapes[*own].1.lanes == Lanes::SINGLE));
         kept.sort_unstable();
         kept.dedup();
-        let listed = kept.into_iter().map(|position| shapes[position].1.clone()).filter(|shape| !shape.is_plain());
+        let listed =
+            kept.into_iter().map(|position| shapes[position].1.clone()).filter(|shape| !shape.is_plain());
         self.list = listed.chain([plain]).collect();
         self.list.clone()
     }
 
     /// The shapes whose lanes divide the banks that its arrays have for other bands.
-    pub fn conforming(&mut self, band: &Band, arrays: &[Array], sizing: &Sizing, banks: &[Counts]) -> Vec<Rc<Shape>> {
+    pub fn conforming(
+        &mut self,
+        band: &Band,
+        arrays: &[Array],
+        sizing: &Sizing,
+        banks: &[Counts],
+    ) -> Vec<Rc<Shape>> {
         let options = |(number, axis): (usize, &Axis)| {
             let mut found = vec![1];
             for (used, counts) in band.uses.iter().zip(banks) {
-                for (subscript, count) in used.families.iter().flat_map(|family| family.subscripts.iter().zip(counts)) {
+                for (subscript, count) in
+                    used.families.iter().flat_map(|family| family.subscripts.iter().zip(counts))
+                {
                     let stride = subscript.coefficients[number].unsigned_abs() as usize;
                     let divides = |lanes: &usize| count % (lanes * stride) == 0;
                     found.extend((2..=axis.extent.min(*count)).filter(|_| stride > 0).filter(divides));
@@ -229,21 +294,32 @@ impl Menu {
         let most = most_lanes(demand(band, Lanes::SINGLE, sizing), sizing);
         let mut tiles = combinations(&options, most, usize::MAX).expect("there is no limit");
         tiles.sort_by(|left, right| right.count().total_cmp(&left.count()));
-        tiles.into_iter().filter_map(|lanes| self.shape(band, arrays, sizing, (lanes, 1))).take(MAX_CONFORMING).collect()
+        tiles
+            .into_iter()
+            .filter_map(|lanes| self.shape(band, arrays, sizing, (lanes, 1)))
+            .take(MAX_CONFORMING)
+            .collect()
     }
 }
 
 /// What a tile's arithmetic takes at an interval of 1.
 fn demand(band: &Band, lanes: Lanes, sizing: &Sizing) -> Amounts {
     band.work.iter().fold(Amounts::default(), |all, work| {
-        let each = work.price.units.iter().fold(work.price.logic, |all, (unit, copies)| all + sizing.units[*unit] * *copies);
+        let each = work
+            .price
+            .units
+            .iter()
+            .fold(work.price.logic, |all, (unit, copies)| all + sizing.units[*unit] * *copies);
         all + each * lanes.along(work.varies)
     })
 }
 
 fn most_lanes(single: Amounts, sizing: &Sizing) -> f64 {
-    let is_limited = |kind: &usize| sizing.limits.0[*kind].is_finite() && (single.0[*kind] > 0.0 || *kind <= FLIP_FLOPS);
-    let limits = (0..KINDS).filter(is_limited).map(|kind| if kind == MULTIPLIERS { 2.0 } else { 1.0 } * sizing.limits.0[kind]);
+    let is_limited =
+        |kind: &usize| sizing.limits.0[*kind].is_finite() && (single.0[*kind] > 0.0 || *kind <= FLIP_FLOPS);
+    let limits = (0..KINDS)
+        .filter(is_limited)
+        .map(|kind| if kind == MULTIPLIERS { 2.0 } else { 1.0 } * sizing.limits.0[kind]);
     limits.reduce(f64::max).map_or(sizing.most_free_lanes, |limit| limit.clamp(1.0, sizing.most_lanes))
 }
 
@@ -268,13 +344,20 @@ fn area(tiled: &Tiled, order: &Order, interval: usize) -> (SmallVec<[(usize, f64
     for &(level, bits) in &tiled.band.variables {
         // It has an element for each lane around it, and for each tile of the loops that have moved inside its own.
         let inside = order.iter().skip_while(|axis| usize::from(**axis) < level);
-        let words: f64 = inside.filter(|axis| usize::from(**axis) < level).map(|axis| tiled.tiles[usize::from(*axis)]).product();
+        let words: f64 = inside
+            .filter(|axis| usize::from(**axis) < level)
+            .map(|axis| tiled.tiles[usize::from(*axis)])
+            .product();
         let bits = f64::from(bits) * tiled.lanes.along((1 << level) - 1);
-        logic += Amounts::of_kind(FLIP_FLOPS, bits) + Amounts::of_kind(LOOKUP_TABLES, bits * (words / 16.0).ceil().min(words - 1.0) * 1.5);
+        logic += Amounts::of_kind(FLIP_FLOPS, bits)
+            + Amounts::of_kind(LOOKUP_TABLES, bits * (words / 16.0).ceil().min(words - 1.0) * 1.5);
     }
     // Operands wait in registers for the links of a chain before their own.
-    let chains = tiled.band.dependences.iter().filter(|each| !(each.commutes && (tiled.has_trees || !each.is_float)));
-    let waits = chains.filter_map(|each| Some(each.stages? * (tiled.lanes.along(each.forward) - 1.0) / 2.0)).fold(0.0, f64::max);
+    let chains =
+        tiled.band.dependences.iter().filter(|each| !(each.commutes && (tiled.has_trees || !each.is_float)));
+    let waits = chains
+        .filter_map(|each| Some(each.stages? * (tiled.lanes.along(each.forward) - 1.0) / 2.0))
+        .fold(0.0, f64::max);
     logic += Amounts::of_kind(FLIP_FLOPS, 32.0 * waits * tiled.lanes.count());
     (units, logic * tiled.band.copies, size * tiled.band.copies)
 }
@@ -289,8 +372,11 @@ fn all_tiles(band: &Band, most: f64) -> Vec<Lanes> {
             let mut found = vec![1];
             for lanes in 2..=axis.extent.min(most as usize).min(u16::MAX.into()) {
                 let trips = axis.extent.div_ceil(lanes);
-                let is_good = axis.extent.div_ceil(trips) == lanes && axis.extent as f64 >= least_use * (trips * lanes) as f64;
-                if (is_good || is_ragged && lanes <= 16) && lanes as f64 >= spacing * found[found.len() - 1] as f64 {
+                let is_good = axis.extent.div_ceil(trips) == lanes
+                    && axis.extent as f64 >= least_use * (trips * lanes) as f64;
+                if (is_good || is_ragged && lanes <= 16)
+                    && lanes as f64 >= spacing * found[found.len() - 1] as f64
+                {
                     found.push(lanes);
                 }
             }
@@ -299,7 +385,9 @@ fn all_tiles(band: &Band, most: f64) -> Vec<Lanes> {
         Vec::from_iter(band.axes.iter().enumerate().map(along))
     };
     let thinnings = [(0.0, 1.0), (0.9, 1.0), (0.96, 1.0), (0.99, 1.0), (0.99, 1.4), (0.99, 2.0), (0.99, 4.0)];
-    let found = thinnings.into_iter().find_map(|(least_use, spacing)| combinations(&factors(least_use, spacing), most, MAX_TILES));
+    let found = thinnings
+        .into_iter()
+        .find_map(|(least_use, spacing)| combinations(&factors(least_use, spacing), most, MAX_TILES));
     found.unwrap_or_else(|| vec![Lanes::SINGLE])
 }
 

@@ -50,7 +50,8 @@ pub fn orders(band: &Band) -> Vec<Order> {
         return orders;
     }
     // The axes that carry recurrences move out together, past more and more of the others.
-    let (carrying, others): (Order, Order) = written.iter().copied().partition(|axis| carriers >> *axis & 1 == 1);
+    let (carrying, others): (Order, Order) =
+        written.iter().copied().partition(|axis| carriers >> *axis & 1 == 1);
     for place in (0..=others.len()).rev() {
         orders.push([&others[..place], &carrying, &others[place..]].concat().into());
     }
@@ -80,7 +81,10 @@ fn is_kept(dependence: &Dependence, order: &Order, pattern: Pattern) -> bool {
 pub fn reorders_floats(band: &Band, order: &Order, pattern: Pattern) -> Option<bool> {
     // `tile` passes through the written order on its way.
     let written = Order::from_iter(0..order.len() as u8);
-    let broken = band.dependences.iter().filter(|each| !is_kept(each, order, pattern) || !is_kept(each, &written, pattern));
+    let broken = band
+        .dependences
+        .iter()
+        .filter(|each| !is_kept(each, order, pattern) || !is_kept(each, &written, pattern));
     broken.into_iter().try_fold(false, |found, each| each.commutes.then_some(found || each.is_float))
 }
 
@@ -148,7 +152,8 @@ impl Tiled<'_> {
         let (mut strides, mut stride, mut is_regular) = ([1.0; MAX_AXES], 1.0, true);
         for (level, &axis) in loops.iter().enumerate().rev() {
             strides[level] = stride;
-            is_regular &= !self.varies(axis.into(), loops[..level].iter().fold(0, |all, outer| all | 1 << outer));
+            is_regular &=
+                !self.varies(axis.into(), loops[..level].iter().fold(0, |all, outer| all | 1 << outer));
             stride *= if is_regular { self.tiles[usize::from(axis)] } else { 1.0 };
         }
         // By the level that carries them, the interval that the recurrences need.
@@ -159,23 +164,38 @@ impl Tiled<'_> {
             depth = added.max(depth);
             let moves = dependence.forward | dependence.backward;
             let Some(level) = loops.iter().position(|axis| moves >> axis & 1 == 1) else { continue };
-            let inner = loops.iter().enumerate().skip(level + 1).filter(|(_, axis)| dependence.backward >> **axis & 1 == 1);
-            let shortcut: f64 = inner.map(|(inner, axis)| strides[inner] * (self.tiles[usize::from(*axis)] - 1.0)).sum();
+            let inner = loops
+                .iter()
+                .enumerate()
+                .skip(level + 1)
+                .filter(|(_, axis)| dependence.backward >> **axis & 1 == 1);
+            let shortcut: f64 =
+                inner.map(|(inner, axis)| strides[inner] * (self.tiles[usize::from(*axis)] - 1.0)).sum();
             let is_promoted = level + 1 == loops.len() && !self.pattern.has_guards;
             let link = if dependence.is_variable || is_promoted { VARIABLE_LINK } else { MEMORY_LINK };
-            let steering = if stages == 0.0 { (links - 1.0) / 2.0 + link - VARIABLE_LINK } else { BRANCH_STAGES * f64::from(self.band.has_branches) + f64::from(self.pattern.has_guards) * links };
-            let (around, distance) = (links * (stages + self.margin) + link + steering, (strides[level] - shortcut).max(1.0));
+            let steering = if stages == 0.0 {
+                (links - 1.0) / 2.0 + link - VARIABLE_LINK
+            } else {
+                BRANCH_STAGES * f64::from(self.band.has_branches) + f64::from(self.pattern.has_guards) * links
+            };
+            let (around, distance) =
+                (links * (stages + self.margin) + link + steering, (strides[level] - shortcut).max(1.0));
             needs[level] = (around / distance).max(needs[level]);
             feared[level] = ((around + 2.0 * links + 1.0) / distance).max(feared[level]);
         }
         depth += self.band.stages;
         let all: f64 = self.tiles.iter().product();
-        let (mut best, mut interval, mut trips) = (Timing { cycles: f64::MAX, interval: 0, is_tight: false }, least_interval as f64, 1.0);
+        let (mut best, mut interval, mut trips) =
+            (Timing { cycles: f64::MAX, interval: 0, is_tight: false }, least_interval as f64, 1.0);
         for (level, &axis) in loops.iter().enumerate().rev() {
             (interval, trips) = (interval.max(needs[level].ceil()), trips * self.tiles[usize::from(axis)]);
             let cycles = all / trips * (depth.max(interval) + interval * (trips - 1.0).max(0.0) + 1.0);
             if cycles < best.cycles {
-                best = Timing { cycles, interval: interval as usize, is_tight: feared[level..].iter().any(|own| *own > interval) };
+                best = Timing {
+                    cycles,
+                    interval: interval as usize,
+                    is_tight: feared[level..].iter().any(|own| *own > interval),
+                };
             }
         }
         best

@@ -68,7 +68,8 @@ pub struct Arrays {
 
 impl Arrays {
     pub fn new(module: &Module, calls: &Calls) -> Self {
-        let (links, mut arrays) = (Links::new(module, Through::Anything), Self { list: Vec::new(), numbers: FxHashMap::default() });
+        let (links, mut arrays) =
+            (Links::new(module, Through::Anything), Self { list: Vec::new(), numbers: FxHashMap::default() });
         let mut classes = FxHashMap::<Member, usize>::default();
         // Callers come first, so that an array goes by the name that the top function has for it.
         for name in module.bottom_up().iter().rev() {
@@ -94,11 +95,17 @@ impl Arrays {
                         fills: 0.0,
                     });
                 }
-                arrays.list[number].names.entry(name.clone()).or_insert(ArrayName { function: name.clone(), name: own.clone() });
+                arrays.list[number]
+                    .names
+                    .entry(name.clone())
+                    .or_insert(ArrayName { function: name.clone(), name: own.clone() });
                 arrays.numbers.insert((name.clone(), array), number);
                 // A primitive would take two arrays of one name for one.
                 let namesake = *named.entry(own).or_insert(number);
-                if namesake != number || array_type.is_dynamic() || *array_type != arrays.list[number].array_type {
+                if namesake != number
+                    || array_type.is_dynamic()
+                    || *array_type != arrays.list[number].array_type
+                {
                     arrays.keep_banks(number);
                     arrays.keep_banks(namesake);
                 }
@@ -125,7 +132,8 @@ impl Arrays {
                 self.keep_banks(number);
             } else {
                 let array = &mut self.list[number];
-                (array.is_argument, array.copies, array.fills) = (false, array.copies + 1.0, array.fills + 1.0);
+                (array.is_argument, array.copies, array.fills) =
+                    (false, array.copies + 1.0, array.fills + 1.0);
             }
         }
     }
@@ -142,7 +150,10 @@ impl Arrays {
                 Kind::Directive { array, .. } | Kind::Stream { item: Some(array), .. } => Some(array),
                 _ => operation.results.first().copied(),
             };
-            let Some(&number) = subject.and_then(|array| self.numbers.get(&(function.name.clone(), array))) else { return };
+            let Some(&number) = subject.and_then(|array| self.numbers.get(&(function.name.clone(), array)))
+            else {
+                return;
+            };
             let array = &mut self.list[number];
             let shape = array.array_type.shape.clone();
             match &operation.kind {
@@ -150,13 +161,16 @@ impl Arrays {
                     array.copies += site.copies;
                     array.fills += if *zeroed { trips() * site.runs } else { 0.0 };
                 }
-                Kind::Global(name) => (array.copies, array.is_constant) = (1.0, module.globals[name].constant),
+                Kind::Global(name) => {
+                    (array.copies, array.is_constant) = (1.0, module.globals[name].constant)
+                }
                 // A stream's item is made of registers.
                 Kind::Stream { .. } => *self.keep_banks(number) = shape,
                 Kind::Directive { kind: DirectiveKind::Memory, .. } => {}
                 Kind::Directive { .. } => {
                     let (banks, partition) = (self.keep_banks(number), Partition::of(&operation.attributes));
-                    for axis in (0..shape.len()).filter(|axis| partition.is_some_and(|own| own.covers(*axis))) {
+                    for axis in (0..shape.len()).filter(|axis| partition.is_some_and(|own| own.covers(*axis)))
+                    {
                         let split = partition.expect("it covers the axis").split(shape[axis]);
                         if let Split::Cyclic(_) | Split::Block(1) = split {
                             banks[axis] = split.banks(shape[axis]);
@@ -168,7 +182,13 @@ impl Arrays {
         });
     }
 
-    pub fn uses(&self, function: &str, accesses: &[Access], counters: &[Value], dataflow: &Dataflow) -> Vec<ArrayUse> {
+    pub fn uses(
+        &self,
+        function: &str,
+        accesses: &[Access],
+        counters: &[Value],
+        dataflow: &Dataflow,
+    ) -> Vec<ArrayUse> {
         let mut found = IndexMap::<(Value, usize), IndexMap<Vec<Affine>, Family>>::new();
         for access in accesses {
             let Some(&array) = self.numbers.get(&(function.to_owned(), access.array)) else { continue };
@@ -177,11 +197,15 @@ impl Arrays {
                 continue;
             }
             let terms = Vec::from_iter(indices.iter().map(|index| index.clone() - index.constant));
-            let family = found.entry((access.array, array)).or_default().entry(terms).or_insert_with(|| Family {
-                subscripts: indices.iter().map(|index| Subscript::new(index, counters, dataflow)).collect(),
-                reads: IndexSet::new(),
-                writes: IndexSet::new(),
-            });
+            let family =
+                found.entry((access.array, array)).or_default().entry(terms).or_insert_with(|| Family {
+                    subscripts: indices
+                        .iter()
+                        .map(|index| Subscript::new(index, counters, dataflow))
+                        .collect(),
+                    reads: IndexSet::new(),
+                    writes: IndexSet::new(),
+                });
             let side = if access.writes { &mut family.writes } else { &mut family.reads };
             side.insert(indices.iter().map(|index| index.constant).collect());
         }
@@ -190,9 +214,15 @@ impl Arrays {
             let may_alias = families.len() > 1 && families.values().any(|family| !family.writes.is_empty());
             // Lanes are known to be apart along an axis that moves a subscript which all the families share.
             let (first, family) = families.first().expect("it is used");
-            let shared = (0..first.len()).filter(|axis| families.keys().all(|terms| terms[*axis] == first[*axis]));
+            let shared =
+                (0..first.len()).filter(|axis| families.keys().all(|terms| terms[*axis] == first[*axis]));
             let apart = shared.fold(0, |all, axis| all | family.subscripts[axis].follows());
-            ArrayUse { array, families: families.into_values().collect(), moves, aliases: if may_alias { !apart } else { 0 } }
+            ArrayUse {
+                array,
+                families: families.into_values().collect(),
+                moves,
+                aliases: if may_alias { !apart } else { 0 },
+            }
         };
         found.into_iter().map(as_use).collect()
     }
@@ -226,10 +256,14 @@ impl Subscript {
         let mut subscript = Self { coefficients: [0; MAX_AXES], outer_stride: 0, scatters: 0 };
         for (atom, coefficient) in index.terms() {
             match counters.iter().position(|counter| *atom == Atom::Value(*counter)) {
-                Some(axis) if coefficient.unsigned_abs() < 1 << 31 => subscript.coefficients[axis] = *coefficient,
+                Some(axis) if coefficient.unsigned_abs() < 1 << 31 => {
+                    subscript.coefficients[axis] = *coefficient
+                }
                 _ => {
-                    subscript.outer_stride = gcd(subscript.outer_stride, coefficient.checked_abs().unwrap_or(1));
-                    Affine::from(atom.clone()).for_each_value(&mut |value| subscript.scatters |= dataflow.varies(value));
+                    subscript.outer_stride =
+                        gcd(subscript.outer_stride, coefficient.checked_abs().unwrap_or(1));
+                    Affine::from(atom.clone())
+                        .for_each_value(&mut |value| subscript.scatters |= dataflow.varies(value));
                 }
             }
         }

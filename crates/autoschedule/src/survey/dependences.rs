@@ -39,7 +39,9 @@ pub fn find(
             let same = subscripts(first).iter().zip(subscripts(second)).filter(|(left, right)| left == right);
             same.map(|(index, _)| index.terms()).any(|terms| terms == Affine::from(*counter).terms())
         };
-        let free = Vec::from_iter(counters.iter().copied().enumerate().skip(shared).filter(|(_, counter)| !is_fixed(counter)));
+        let free = Vec::from_iter(
+            counters.iter().copied().enumerate().skip(shared).filter(|(_, counter)| !is_fixed(counter)),
+        );
         let mut vectors = Vec::new();
         if !free.is_empty() {
             refine(analysis.solver().meeting(conflict, outside), &free, [0, 0], &mut vectors);
@@ -48,11 +50,14 @@ pub fn find(
         let mut path = |load: &Access, store: &Access| stages_between(load.value?, store.value?);
         let stages = if is_flow { path(second, first) } else { None }.map(|own| {
             // The other updates of that element in a trip are on the way round too.
-            let same = Vec::from_iter(accesses.iter().filter(|each| each.array == first.array && each.indices == first.indices));
+            let same = Vec::from_iter(
+                accesses.iter().filter(|each| each.array == first.array && each.indices == first.indices),
+            );
             let updates = same.windows(2).filter(|pair| !pair[0].writes && pair[1].writes);
             updates.filter_map(|pair| path(pair[0], pair[1])).sum::<f64>().max(own)
         });
-        let (commutes, is_float) = (analysis.reductions.commute(first, second), analysis.values.scalar(first.array).is_float());
+        let (commutes, is_float) =
+            (analysis.reductions.commute(first, second), analysis.values.scalar(first.array).is_float());
         let is_variable = subscripts(first).is_empty();
         for [forward, backward] in vectors {
             let new = Dependence { forward, backward, commutes, is_float, stages, is_variable };
@@ -66,7 +71,12 @@ pub fn find(
 }
 
 /// Adds each vector that is possible and leads forward, given the directions so far.
-fn refine(pair: Pair, free: &[(usize, Value)], [forward, backward]: [AxisSet; 2], found: &mut Vec<[AxisSet; 2]>) {
+fn refine(
+    pair: Pair,
+    free: &[(usize, Value)],
+    [forward, backward]: [AxisSet; 2],
+    found: &mut Vec<[AxisSet; 2]>,
+) {
     let Some((&(axis, counter), rest)) = free.split_first() else {
         return found.extend((forward != 0).then_some([forward, backward]));
     };

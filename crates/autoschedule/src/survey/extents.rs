@@ -34,14 +34,18 @@ pub fn axes(context: &Context, counters: &[Value], analysis: &Analysis) -> Optio
     let (totals, outside) = (trips(context), context.loops.len() - counters.len());
     let mut axes = Vec::new();
     for (level, bounds) in context.loops.iter().enumerate().skip(outside) {
-        let uses = |test: &dyn Fn(Value) -> bool| bounds.lower.iter().chain(&bounds.upper).any(|bound| bound.uses_any(test));
+        let uses = |test: &dyn Fn(Value) -> bool| {
+            bounds.lower.iter().chain(&bounds.upper).any(|bound| bound.uses_any(test))
+        };
         if uses(&|value| is_data(value, context)) {
             return None;
         }
         let counter = counters[level - outside];
-        let follows = (0..).zip(counters).map(|(axis, own)| AxisSet::from(uses(&|value| value == *own)) << axis).sum();
+        let follows =
+            (0..).zip(counters).map(|(axis, own)| AxisSet::from(uses(&|value| value == *own)) << axis).sum();
         let is_loose = |ends: &[Affine]| usize::from(ends.iter().any(|end| end.as_constant().is_none()));
-        let (range, mean) = (limits(&counter.into(), &analysis.ranges), totals[level + 1] / totals[level].max(1e-9));
+        let (range, mean) =
+            (limits(&counter.into(), &analysis.ranges), totals[level + 1] / totals[level].max(1e-9));
         let extent = range.map_or(OPEN_TRIPS, |(low, high)| (high - low) / bounds.step + 1);
         axes.push(Axis {
             counter,
@@ -71,18 +75,28 @@ fn sample(loops: &[Bounds], weight: f64, room: usize, known: &mut FxHashMap<Valu
     totals[0] += weight;
     let Some((own, inner)) = loops.split_first() else { return };
     let value_of = |bound: &Affine| {
-        (!bound.uses_any(|value| !known.contains_key(&value))).then(|| bound.evaluate(&mut |value| known[&value]))
+        (!bound.uses_any(|value| !known.contains_key(&value)))
+            .then(|| bound.evaluate(&mut |value| known[&value]))
     };
     let start = own.lower.iter().filter_map(value_of).max().unwrap_or(0);
     let guess = if known.is_empty() && own.counter.is_some() { OPEN_TRIPS } else { DATA_TRIPS };
     let end = own.upper.iter().filter_map(value_of).min().unwrap_or(start.saturating_add(guess));
     let count = (end.saturating_sub(start).max(0) as u64).div_ceil(own.step as u64) as i64;
     let mut inner_bounds = inner.iter().flat_map(|bounds| bounds.lower.iter().chain(&bounds.upper));
-    let is_followed = room > 0 && own.counter.is_some_and(|counter| inner_bounds.any(|bound| bound.uses(counter)));
+    let is_followed =
+        room > 0 && own.counter.is_some_and(|counter| inner_bounds.any(|bound| bound.uses(counter)));
     let samples = count.min(if is_followed { SAMPLES } else { 1 });
     for number in 0..samples {
         let trip = ((number as f64 + 0.5) * count as f64 / samples as f64) as i64;
-        known.extend(own.counter.map(|counter| (counter, start.saturating_add(trip.saturating_mul(own.step)))));
-        sample(inner, weight * count as f64 / samples as f64, room - usize::from(is_followed), known, &mut totals[1..]);
+        known.extend(
+            own.counter.map(|counter| (counter, start.saturating_add(trip.saturating_mul(own.step)))),
+        );
+        sample(
+            inner,
+            weight * count as f64 / samples as f64,
+            room - usize::from(is_followed),
+            known,
+            &mut totals[1..],
+        );
     }
 }

@@ -12,12 +12,12 @@ use alluvion_ir::analysis::jumps_out;
 use alluvion_ir::{Function, Key, Kind, Module, Operation, Span, Value, contains, walk};
 use alluvion_transform::loops::{Analysis, Nest, Path, has_loops, name_values_directly, privatize, sink};
 use alluvion_transform::safety::drop_needless_fills;
-pub use arrays::{Array, ArrayUse, Family, Subscript};
 use arrays::Arrays;
+pub use arrays::{Array, ArrayUse, Family, Subscript};
 pub use dependences::Dependence;
 pub use extents::Axis;
-pub use stages::Group;
 use stages::Calls;
+pub use stages::Group;
 pub use work::Work;
 
 use crate::prices::Prices;
@@ -101,7 +101,12 @@ impl Survey {
             let frames = given.frames.filter(|_| name == module.top().name);
             let mut innermost = Vec::new();
             walk(&function.body, &mut |operation| {
-                innermost.extend(operation.as_loop().filter(|counted| is_plain(&counted.body)).map(|counted| counted.counter))
+                innermost.extend(
+                    operation
+                        .as_loop()
+                        .filter(|counted| is_plain(&counted.body))
+                        .map(|counted| counted.counter),
+                )
             });
             for counter in innermost {
                 let Some(found) = Found::new(&module, function, counter, frames) else { continue };
@@ -120,7 +125,11 @@ fn is_plain(block: &[Operation]) -> bool {
         && !contains(block, |each| {
             matches!(
                 each.kind,
-                Kind::For(_) | Kind::While { .. } | Kind::Stream { .. } | Kind::Print { .. } | Kind::Call { .. }
+                Kind::For(_)
+                    | Kind::While { .. }
+                    | Kind::Stream { .. }
+                    | Kind::Print { .. }
+                    | Kind::Call { .. }
             )
         })
 }
@@ -137,7 +146,12 @@ struct Found<'module> {
 }
 
 impl<'module> Found<'module> {
-    fn new(module: &Module, function: &'module Function, innermost: Value, frames: Option<Value>) -> Option<Self> {
+    fn new(
+        module: &Module,
+        function: &'module Function,
+        innermost: Value,
+        frames: Option<Value>,
+    ) -> Option<Self> {
         let path = Path::to_loop(&function.body, innermost);
         let mut around = Vec::from_iter(path.ancestors(&function.body).into_iter().map(|(each, _)| each));
         around.push(path.operation(&function.body));
@@ -146,22 +160,34 @@ impl<'module> Found<'module> {
             return None;
         }
         let mut nest = Nest::new(slice::from_ref(around[0]), &function.values);
-        let local = Vec::from_iter(chain.iter().map(|counter| nest.local(*counter).expect("it is in the statement")));
+        let local =
+            Vec::from_iter(chain.iter().map(|counter| nest.local(*counter).expect("it is in the statement")));
         name_values_directly(&mut nest, local[local.len() - 1]);
         let mut depth = chain.len() - 1;
         for pair in around.windows(2).rev().take(MAX_AXES - 1) {
-            let Some(outer) = pair[0].as_loop().filter(|outer| Some(outer.counter) != frames && !pair[0].attributes.has(Key::DATAFLOW)) else { break };
+            let Some(outer) = pair[0]
+                .as_loop()
+                .filter(|outer| Some(outer.counter) != frames && !pair[0].attributes.has(Key::DATAFLOW))
+            else {
+                break;
+            };
             let is_simple = |each: &Operation| {
-                let declares_array = each.results.iter().any(|array| !function.values[*array].value_type.shape().is_empty());
+                let declares_array =
+                    each.results.iter().any(|array| !function.values[*array].value_type.shape().is_empty());
                 std::ptr::eq(each, pair[1]) || is_plain(slice::from_ref(each)) && !declares_array
             };
-            if !outer.body.iter().all(is_simple) || sink(&mut nest, local[depth - 1], &local[depth..], module).is_err() {
+            if !outer.body.iter().all(is_simple)
+                || sink(&mut nest, local[depth - 1], &local[depth..], module).is_err()
+            {
                 break;
             }
             depth -= 1;
         }
         // A loop of one trip at the top of the band is no more than a name.
-        while depth + 1 < chain.len() && nest.counted(local[depth]).trip_count() == Some(1) && nest.counted(local[depth]).body.len() == 1 {
+        while depth + 1 < chain.len()
+            && nest.counted(local[depth]).trip_count() == Some(1)
+            && nest.counted(local[depth]).body.len() == 1
+        {
             depth += 1;
         }
         let mut values = function.values.clone();
@@ -179,7 +205,9 @@ impl<'module> Found<'module> {
         let path = Path::to_loop(&self.analysis.body, self.counters()[0]);
         let whole = path.operation(&self.analysis.body);
         let accesses = self.analysis.accesses(slice::from_ref(whole), &self.analysis.context(&path));
-        if accesses.len() > MAX_ACCESSES || accesses.iter().any(|access| access.context.loops.len() < context.loops.len()) {
+        if accesses.len() > MAX_ACCESSES
+            || accesses.iter().any(|access| access.context.loops.len() < context.loops.len())
+        {
             return None;
         }
         let (axes, runs) = extents::axes(&context, self.counters(), &self.analysis)?;
@@ -187,7 +215,10 @@ impl<'module> Found<'module> {
         let (work, stages) = dataflow.priced(prices);
         let outside = context.loops.len() - axes.len();
         let mut variables = Vec::from_iter(
-            accesses.iter().filter(|access| (outside + 1..context.loops.len()).contains(&access.private_depth)).map(|access| (access.array, access.private_depth - outside)),
+            accesses
+                .iter()
+                .filter(|access| (outside + 1..context.loops.len()).contains(&access.private_depth))
+                .map(|access| (access.array, access.private_depth - outside)),
         );
         variables.sort_unstable();
         variables.dedup();
@@ -204,9 +235,14 @@ impl<'module> Found<'module> {
             work,
             has_branches: contains(body, |each| matches!(each.kind, Kind::If { .. })),
             stages: stages + prices.bare_stages(),
-            dependences: dependences::find(&accesses, self.counters(), &self.analysis, |load, stored| dataflow.stages_between(load, stored, prices)),
+            dependences: dependences::find(&accesses, self.counters(), &self.analysis, |load, stored| {
+                dataflow.stages_between(load, stored, prices)
+            }),
             uses: arrays.uses(&self.function.name, &accesses, self.counters(), &dataflow),
-            variables: variables.into_iter().map(|(array, level)| (level, values.scalar(array).width())).collect(),
+            variables: variables
+                .into_iter()
+                .map(|(array, level)| (level, values.scalar(array).width()))
+                .collect(),
             axes,
         })
     }

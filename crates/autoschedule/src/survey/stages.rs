@@ -42,7 +42,10 @@ impl Calls {
                     if is_region(function) {
                         calls.groups.push(Group { instances: 0.0 });
                     }
-                    Site { group: if is_region(function) { calls.groups.len() - 1 } else { caller.group }, ..Site::default() }
+                    Site {
+                        group: if is_region(function) { calls.groups.len() - 1 } else { caller.group },
+                        ..Site::default()
+                    }
                 });
                 (site.runs, site.copies) = (site.runs + caller.runs * trips(), site.copies + caller.copies);
                 if is_region(function) && site.group > 0 {
@@ -59,7 +62,12 @@ impl Calls {
 
     /// Visits each operation, with a way to ask how often one call runs it.
     pub fn visit(function: &Function, mut visit: impl FnMut(&Operation, &dyn Fn() -> f64)) {
-        fn descend(block: &[Operation], context: &mut Context, guards: &Guards, visit: &mut dyn FnMut(&Operation, &dyn Fn() -> f64)) {
+        fn descend(
+            block: &[Operation],
+            context: &mut Context,
+            guards: &Guards,
+            visit: &mut dyn FnMut(&Operation, &dyn Fn() -> f64),
+        ) {
             for operation in block {
                 visit(operation, &|| trips(context)[context.loops.len()]);
                 for (which, inner) in operation.blocks().enumerate() {
@@ -80,7 +88,8 @@ impl Survey {
         let (mut stages, mut first) = (UnionFind::new(self.bands.len()), FxHashMap::default());
         let mut roots = FxHashMap::default();
         for (number, band) in self.bands.iter().enumerate() {
-            let around = band.chain.iter().rposition(|counter| marked.contains(&(band.function.clone(), *counter)));
+            let around =
+                band.chain.iter().rposition(|counter| marked.contains(&(band.function.clone(), *counter)));
             let root = band.chain.get(around.map_or(0, |level| level + 1));
             stages.union(number, *roots.entry((&band.function, root)).or_insert(number));
             for written in band.uses.iter().filter(|used| used.writes()) {
@@ -95,6 +104,7 @@ impl Survey {
             }
             band.group = self.groups.len() + stage;
         }
-        (known.len() > 1 || overlapped.groups[self.groups.len()..].iter().any(|group| group.instances > 1.0)).then_some(overlapped)
+        (known.len() > 1 || overlapped.groups[self.groups.len()..].iter().any(|group| group.instances > 1.0))
+            .then_some(overlapped)
     }
 }

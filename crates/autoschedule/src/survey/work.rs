@@ -34,7 +34,8 @@ impl<'band> Dataflow<'band> {
     pub fn new(body: &[Operation], counters: &'band [Value], analysis: &'band Analysis) -> Self {
         let varies = (0..).zip(counters).map(|(axis, counter)| (*counter, 1 << axis)).collect();
         let (operations, outputs) = Default::default();
-        let mut dataflow = Self { analysis, counters, operations, varies, outputs, size: operation_count(body) };
+        let mut dataflow =
+            Self { analysis, counters, operations, varies, outputs, size: operation_count(body) };
         dataflow.add(body, dataflow.every_axis(), &written_in(body));
         dataflow
     }
@@ -55,8 +56,12 @@ impl<'band> Dataflow<'band> {
             match &operation.kind {
                 Kind::Load { array, indices } if written.contains(array) => {
                     varies = lanes;
-                    let copy = |value: &Value| Operation::new(Kind::Bitcast(*value), &operation.results, &operation.span);
-                    self.operations.extend(stored.get(array).filter(|(at, _)| *at == indices).map(|(_, value)| copy(value)));
+                    let copy = |value: &Value| {
+                        Operation::new(Kind::Bitcast(*value), &operation.results, &operation.span)
+                    };
+                    self.operations.extend(
+                        stored.get(array).filter(|(at, _)| *at == indices).map(|(_, value)| copy(value)),
+                    );
                 }
                 Kind::Store { value, array, indices } => {
                     stored.insert(*array, (indices, *value));
@@ -69,7 +74,9 @@ impl<'band> Dataflow<'band> {
                     stored.clear();
                 }
                 Kind::Length(_) => {}
-                _ if operation.is_pure() && !self.is_of_indices(operation) => self.operations.push(operation.clone()),
+                _ if operation.is_pure() && !self.is_of_indices(operation) => {
+                    self.operations.push(operation.clone())
+                }
                 _ => {}
             }
             self.varies.extend(operation.results.iter().map(|result| (*result, varies & lanes)));
@@ -79,14 +86,16 @@ impl<'band> Dataflow<'band> {
     /// Counters and subscripts cost little, and unrolling makes most of them constants.
     fn is_of_indices(&self, operation: &Operation) -> bool {
         let is_index = |value: &Value| self.analysis.values.scalar(*value) == Scalar::Index;
-        is_index(&operation.result()) || matches!(operation.kind, Kind::Compare(_, left, _) if is_index(&left))
+        is_index(&operation.result())
+            || matches!(operation.kind, Kind::Compare(_, left, _) if is_index(&left))
     }
 
     /// The axes that have one position when the condition holds, as on a first or a last trip.
     fn fixed_by(&self, condition: Value) -> AxisSet {
         let facts = self.analysis.guards.facts(condition, true);
         let equations = facts.iter().filter(|fact| facts.contains(&-(*fact).clone()));
-        let innermost = equations.filter_map(|fact| self.counters.iter().rposition(|counter| fact.uses(*counter)));
+        let innermost =
+            equations.filter_map(|fact| self.counters.iter().rposition(|counter| fact.uses(*counter)));
         innermost.fold(0, |all, axis| all | 1 << axis)
     }
 
@@ -95,7 +104,8 @@ impl<'band> Dataflow<'band> {
         let is_integer = |value: Value| !self.analysis.values.scalar(value).is_float();
         match operation.kind {
             Kind::Cast(operand) => {
-                let widens = self.analysis.values.scalar(operand).width() <= self.analysis.values.scalar(operation.result()).width();
+                let widens = self.analysis.values.scalar(operand).width()
+                    <= self.analysis.values.scalar(operation.result()).width();
                 is_integer(operand) && is_integer(operation.result()) && widens
             }
             _ => matches!(operation.kind, Kind::Constant(_)),
@@ -103,8 +113,15 @@ impl<'band> Dataflow<'band> {
     }
 
     /// The price of some of the operations, of which only `outputs` are used.
-    fn price(&self, is_chosen: impl Fn(&Operation) -> bool, outputs: &[Value], prices: &mut Prices) -> Rc<Price> {
-        let candidates = Vec::from_iter(self.operations.iter().filter(|each| is_chosen(each) || self.is_wiring(each)).cloned());
+    fn price(
+        &self,
+        is_chosen: impl Fn(&Operation) -> bool,
+        outputs: &[Value],
+        prices: &mut Prices,
+    ) -> Rc<Price> {
+        let candidates = Vec::from_iter(
+            self.operations.iter().filter(|each| is_chosen(each) || self.is_wiring(each)).cloned(),
+        );
         prices.of(&slice_for(&candidates, outputs.iter().copied()), outputs, &self.analysis.values)
     }
 
@@ -119,7 +136,8 @@ impl<'band> Dataflow<'band> {
         walk(&self.operations, &mut |operation| {
             let user = (!self.is_wiring(operation)).then(|| varies(operation));
             for operand in operation.operands() {
-                let user = user.or_else(|| (!self.outputs.contains(&operation.result())).then(|| varies(operation)));
+                let user =
+                    user.or_else(|| (!self.outputs.contains(&operation.result())).then(|| varies(operation)));
                 wanted.entry(operand).or_default().push(user);
             }
         });
@@ -133,7 +151,8 @@ impl<'band> Dataflow<'band> {
         }
         let mut work = vec![Work { varies: self.every_axis(), price: Rc::default(), size: self.size as f64 }];
         for (own, outputs) in &sets {
-            let price = self.price(|operation| varies(operation) == *own, &Vec::from_iter(outputs.clone()), prices);
+            let price =
+                self.price(|operation| varies(operation) == *own, &Vec::from_iter(outputs.clone()), prices);
             work.push(Work { varies: *own, price, size: 0.0 });
         }
         let stages = work.iter().map(|each| each.price.stages).sum();
@@ -148,7 +167,8 @@ impl<'band> Dataflow<'band> {
                 follow.insert(operation.result());
             }
         }
-        let is_on_path = |operation: &Operation| operation.result() != loaded && follow.contains(&operation.result());
+        let is_on_path =
+            |operation: &Operation| operation.result() != loaded && follow.contains(&operation.result());
         let price = follow.contains(&stored).then(|| self.price(is_on_path, &[stored], prices))?;
         // Logic that took a stage of its own after a memory takes none after a register.
         Some(if price.units.is_empty() { (price.stages - 1.0).max(0.0) } else { price.stages })

@@ -10,8 +10,8 @@ use super::arithmetic::Arithmetic;
 use super::memory::RecordedAccess;
 use super::registers::Pending;
 use super::{Location, Lowering};
-use crate::prepared::UNDEFINED;
 use crate::circuit::{BankId, Graph, Home, Literal, NodeId, Operator, StorageId};
+use crate::prepared::UNDEFINED;
 use crate::prepared::{AWAITS_LOADS, LANES, WRONG_GUESS};
 
 /// Each jump adds a literal to the guard of all that follows it, and an unrolled loop may have thousands.

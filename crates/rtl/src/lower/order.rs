@@ -150,7 +150,12 @@ impl Lowering<'_> {
     }
 
     /// The fewest iterations after which `second` may touch an element that `first` did.
-    fn distance(&self, first: &RecordedAccess, second: &RecordedAccess, known: &mut FxHashMap<[Vec<Affine>; 4], Option<usize>>) -> Option<usize> {
+    fn distance(
+        &self,
+        first: &RecordedAccess,
+        second: &RecordedAccess,
+        known: &mut FxHashMap<[Vec<Affine>; 4], Option<usize>>,
+    ) -> Option<usize> {
         // Most pairs of an unrolled loop are settled here, without the solver.
         if self.open.levels == 0 || are_always_apart(&first.indices, &second.indices) {
             return None;
@@ -160,7 +165,8 @@ impl Lowering<'_> {
             let pairs = subscripts(access).iter().zip(subscripts(first));
             pairs.map(|(own, origin)| own.clone() - origin.constant).collect()
         };
-        let form = [shifted(first), shifted(second), first.context.facts.clone(), second.context.facts.clone()];
+        let form =
+            [shifted(first), shifted(second), first.context.facts.clone(), second.context.facts.clone()];
         *known.entry(form).or_insert_with(|| self.solved_distance(first, second))
     }
 

@@ -12,7 +12,9 @@ use std::mem;
 
 use alluvion_ir::analysis::{Guards, Ranges, defined_values, jumps_out};
 use alluvion_ir::storage::{Placements, placements};
-use alluvion_ir::{Affine, ArrayType, Block, Builder, Function, Key, Kind, Operation, Scalar, Value, contains, walk_mut};
+use alluvion_ir::{
+    Affine, ArrayType, Block, Builder, Function, Key, Kind, Operation, Scalar, Value, contains, walk_mut,
+};
 use alluvion_transform::loops::{declaration, element_mut, element_of, push_guarded};
 use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
@@ -53,14 +55,29 @@ struct Merger {
 
 pub fn merge_elements(function: &mut Function) {
     let is_wanted = |operation: &Operation| {
-        let is_plain = |each: &Operation| each.is_pure() || element_of(each).is_some() || matches!(each.kind, Kind::If { .. } | Kind::Allocate { .. } | Kind::Directive { .. });
-        let body = operation.as_loop().filter(|_| operation.attributes.has(Key::PIPELINE)).map(|counted| &counted.body);
-        body.is_some_and(|body| !jumps_out(body) && !contains(body, |each| !is_plain(each)) && body.iter().any(|each| matches!(each.kind, Kind::If { .. })))
+        let is_plain = |each: &Operation| {
+            each.is_pure()
+                || element_of(each).is_some()
+                || matches!(each.kind, Kind::If { .. } | Kind::Allocate { .. } | Kind::Directive { .. })
+        };
+        let body = operation
+            .as_loop()
+            .filter(|_| operation.attributes.has(Key::PIPELINE))
+            .map(|counted| &counted.body);
+        body.is_some_and(|body| {
+            !jumps_out(body)
+                && !contains(body, |each| !is_plain(each))
+                && body.iter().any(|each| matches!(each.kind, Kind::If { .. }))
+        })
     };
     if !contains(&function.body, is_wanted) {
         return;
     }
-    let merger = Merger { guards: Guards::new(function), ranges: Ranges::new(function), placements: placements(function) };
+    let merger = Merger {
+        guards: Guards::new(function),
+        ranges: Ranges::new(function),
+        placements: placements(function),
+    };
     function.rebuild(|builder, mut body| {
         walk_mut(&mut body, &mut |operation| {
             if is_wanted(operation) {
@@ -89,7 +106,8 @@ fn wastes_ports(uses: &[Use]) -> bool {
 
 impl Merger {
     fn element(&self, operation: &Operation) -> Option<Element> {
-        element_of(operation).map(|(array, indices)| (array, indices.iter().map(|index| self.guards.expand(index)).collect()))
+        element_of(operation)
+            .map(|(array, indices)| (array, indices.iter().map(|index| self.guards.expand(index)).collect()))
     }
 
     /// `place` is that of the block.
@@ -128,7 +146,9 @@ impl Merger {
                 || own.contains(array)
                 || array_type.is_dynamic()
                 || !is_memory(&self.placements, *array, array_type)
-                || self.placements.get(array).is_some_and(|placement| placement.is_contended || placement.origins.iter().any(Option::is_some))
+                || self.placements.get(array).is_some_and(|placement| {
+                    placement.is_contended || placement.origins.iter().any(Option::is_some)
+                })
                 || indices.iter().any(|index| index.uses_any(|value| own.contains(&value)))
                 || !wastes_ports(uses)
             {
@@ -136,14 +156,17 @@ impl Merger {
             }
             // It is held within the innermost block that has all its uses.
             let (first, last) = (&uses[0].way, &uses[uses.len() - 1].way);
-            let depth = first[..first.len() - 1].iter().zip(last).take_while(|(left, right)| left == right).count();
+            let depth =
+                first[..first.len() - 1].iter().zip(last).take_while(|(left, right)| left == right).count();
             for (side, way) in [first, last].into_iter().enumerate() {
-                places.entry([&way[..depth], &[(way[depth].0, 0)]].concat()).or_default()[side].push(held.len());
+                places.entry([&way[..depth], &[(way[depth].0, 0)]].concat()).or_default()[side]
+                    .push(held.len());
             }
             let mut stores = uses.iter().filter(|each| each.writes).peekable();
             let is_written = stores.peek().is_some();
             let needs_flag = is_written && !stores.any(|each| each.way.len() == depth + 1);
-            let [variable, flag] = [builder.scalar(*array), Scalar::BOOL].map(|scalar| builder.values.add(ArrayType::new(scalar, [])));
+            let [variable, flag] = [builder.scalar(*array), Scalar::BOOL]
+                .map(|scalar| builder.values.add(ArrayType::new(scalar, [])));
             held.insert(element.clone(), Held { variable, is_written, flag: needs_flag.then_some(flag) });
         }
         if !held.is_empty() {
@@ -151,10 +174,18 @@ impl Merger {
         }
     }
 
-    fn rewrite(&self, builder: &mut Builder, block: Block, way: &mut Way, held: &IndexMap<Element, Held>, places: &Places) -> Block {
+    fn rewrite(
+        &self,
+        builder: &mut Builder,
+        block: Block,
+        way: &mut Way,
+        held: &IndexMap<Element, Held>,
+        places: &Places,
+    ) -> Block {
         builder.nested(|builder| {
             for (position, mut operation) in block.into_iter().enumerate() {
-                let [loaded, stored] = places.get(&[&way[..], &[(position, 0)]].concat()).cloned().unwrap_or_default();
+                let [loaded, stored] =
+                    places.get(&[&way[..], &[(position, 0)]].concat()).cloned().unwrap_or_default();
                 builder.span = operation.span.clone();
                 for (element, own) in loaded.into_iter().filter_map(|number| held.get_index(number)) {
                     self.load(builder, element, own);
@@ -168,7 +199,8 @@ impl Merger {
                     *inner = self.rewrite(builder, mem::take(inner), way, held, places);
                     way.pop();
                 }
-                let flag = own.filter(|_| matches!(operation.kind, Kind::Store { .. })).and_then(|own| own.flag);
+                let flag =
+                    own.filter(|_| matches!(operation.kind, Kind::Store { .. })).and_then(|own| own.flag);
                 builder.push(operation);
                 if let Some(flag) = flag {
                     builder.set(flag, 1);
@@ -187,7 +219,8 @@ impl Merger {
         }
         let axes = indices.iter().zip(&builder.values.array(*array).shape);
         let margins = axes.flat_map(|(index, extent)| [index.clone(), -index.clone() + (*extent as i64 - 1)]);
-        let doubtful = Vec::from_iter(margins.filter(|margin| !self.ranges.of_affine(margin).is_non_negative()));
+        let doubtful =
+            Vec::from_iter(margins.filter(|margin| !self.ranges.of_affine(margin).is_non_negative()));
         let mut declared = declaration(held.variable, &builder.span);
         declared.attributes.set(UNDEFINED, ());
         builder.push(declared);

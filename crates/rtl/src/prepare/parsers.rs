@@ -24,9 +24,9 @@ use alluvion_transform::loops::declaration;
 use indexmap::{IndexMap, IndexSet};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use alluvion_transform::loops::zero_registers;
 use super::shape::Shaper;
 use crate::prepared::{LOOP_NAMES, is_straight};
+use alluvion_transform::loops::zero_registers;
 
 const MAX_STATES: usize = 64;
 /// The machine may have this many times the nest's operations, and some more for each state.

@@ -119,7 +119,8 @@ impl Shaper<'_> {
     /// A nest of two loops or more, flattened at every level.
     fn as_one_pipeline(&mut self, mut outer: Operation) -> Option<Block> {
         let body = &outer.as_loop()?.body;
-        let [position] = Vec::from_iter((0..body.len()).filter(|at| !is_straight(&body[*at..=*at])))[..] else {
+        let [position] = Vec::from_iter((0..body.len()).filter(|at| !is_straight(&body[*at..=*at])))[..]
+        else {
             return None;
         };
         let mark = self.context.enter(&outer, 0, &self.facts.guards);

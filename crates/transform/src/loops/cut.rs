@@ -25,12 +25,17 @@ pub fn cut(nest: &mut Nest, counter: Value, firsts: &[usize], checker: &mut Chec
     if jumps_out(body) {
         return Err(Obstacle::jump(whole));
     } else if let Some(first) = firsts.iter().find(|first| !(1..ends.len()).contains(first)) {
-        let reason = format!("its statements count from 0 to {}, and no new loop can begin at {first}", ends.len().max(1) - 1);
+        let reason = format!(
+            "its statements count from 0 to {}, and no new loop can begin at {first}",
+            ends.len().max(1) - 1
+        );
         return Err(Obstacle::because(&reason, &span));
     }
     // Marks keep the places while variables come and go.
     for first in firsts.iter().rev() {
-        nest.counted_mut(counter).body.insert(ends[first - 1], Operation::new(Kind::Signal(Vec::new()), &[], &span));
+        nest.counted_mut(counter)
+            .body
+            .insert(ends[first - 1], Operation::new(Kind::Signal(Vec::new()), &[], &span));
     }
     name_values_directly(nest, counter);
     let is_mark = |each: &Operation| matches!(each.kind, Kind::Signal(_));

@@ -62,8 +62,8 @@ pub use privatize::{declare_temporaries_inside, privatize};
 pub use promote::Promotion;
 pub use reassociate::reassociate;
 pub use sink::{Level, name_values_directly, push_first_trip, sink, surround, zero_registers};
-pub use tile::{Tiling, tile};
 pub use strip_mine::{normalize, normalize_as, split, strip_mine};
+pub use tile::{Tiling, tile};
 pub use tree::{
     Path, bounds, can_run_anywhere, early_exit, element_mut, element_of, has_loops, is_return, loop_mut,
     loop_of, only_computes, perfect_nest, slice_for, uses_any, written_in,

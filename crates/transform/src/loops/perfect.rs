@@ -161,7 +161,8 @@ pub(super) fn keep_shared(
     let (outer, mut declarations) = (loop_of(shell).counter, Block::new());
     let shared = &free_values(middle) | &free_values(after);
     for value in shared.into_iter().filter(|value| unrepeatable.contains(value)) {
-        let Some(declaration) = expand(value, outer, analysis, [before, middle, after], &mut nest.values) else {
+        let Some(declaration) = expand(value, outer, analysis, [before, middle, after], &mut nest.values)
+        else {
             let what = nest.values[value].name.as_ref().map_or("a value".into(), |name| format!("`{name}`"));
             let reason =
                 format!("{what} cannot be kept for every iteration of `{}`", nest.values.name(outer));

@@ -10,7 +10,9 @@
 use std::slice;
 
 use alluvion_ir::analysis::{Access, Context, defined_values, jumps_out};
-use alluvion_ir::{Affine, ArrayType, Binary, Block, Builder, Kind, Operation, Scalar, Unary, Value, walk_mut};
+use alluvion_ir::{
+    Affine, ArrayType, Binary, Block, Builder, Kind, Operation, Scalar, Unary, Value, walk_mut,
+};
 
 use super::{
     Analysis, Checker, Nest, Obstacle, Promotion, Result, build, declaration, find, is_in_range, is_return,
@@ -65,7 +67,8 @@ pub(super) fn sums_floats(nest: &Nest, lanes: &[Value], lane: Value, checker: &C
     let analysis = Analysis::new(checker.module, nest);
     let (body, context) = analysis.inside(lanes[lanes.len() - 1]);
     let (accesses, own) = (analysis.accesses(body, &context), defined_values(&nest.counted(lane).body));
-    let mut stores = accesses.iter().filter(|access| access.writes && !own.contains(&access.array)).peekable();
+    let mut stores =
+        accesses.iter().filter(|access| access.writes && !own.contains(&access.array)).peekable();
     let is_sum = |store: &Access| {
         let moves = |value| value == lane || own.contains(&value) && !lanes.contains(&value);
         analysis.values.scalar(store.array).is_float()
@@ -99,7 +102,8 @@ pub(super) fn add_as_tree(nest: &mut Nest, counter: Value, checker: &mut Checker
             sum.element.redirect(&analysis.guards, &mut operation, terms, slice::from_ref(&lane));
             drop_first_addition(&mut loop_mut(&mut operation).body, terms);
             after.extend(builder.nested(|builder| {
-                let (all, running) = (sum.combine(builder, terms, count), builder.load(*array, indices.clone()));
+                let (all, running) =
+                    (sum.combine(builder, terms, count), builder.load(*array, indices.clone()));
                 let total = builder.binary(Binary::Add, running, all);
                 builder.store(total, *array, indices.clone());
             }));
@@ -118,7 +122,9 @@ fn drop_first_addition(body: &mut Block, terms: Value) {
     walk_mut(body, &mut |each| match each.kind {
         Kind::Binary(Binary::Add, left, right) if left == zero => each.kind = Kind::Bitcast(right),
         Kind::Binary(Binary::Add, left, right) if right == zero => each.kind = Kind::Bitcast(left),
-        Kind::Binary(Binary::Subtract, left, right) if left == zero => each.kind = Kind::Unary(Unary::Negate, right),
+        Kind::Binary(Binary::Subtract, left, right) if left == zero => {
+            each.kind = Kind::Unary(Unary::Negate, right)
+        }
         _ => {}
     });
 }
@@ -190,7 +196,8 @@ impl Accumulator {
     fn declare(&self, builder: &mut Builder, count: usize, suffix: &str) -> Value {
         let array = self.element.array;
         let parts = builder.values.add(ArrayType::new(builder.scalar(array), [count]));
-        builder.values[parts].name = builder.values[array].name.as_ref().map(|name| format!("{name}_{suffix}"));
+        builder.values[parts].name =
+            builder.values[array].name.as_ref().map(|name| format!("{name}_{suffix}"));
         builder.push(declaration(parts, &builder.span));
         parts
     }

@@ -14,13 +14,16 @@ use std::{mem, slice};
 use alluvion_ir::analysis::{defined_values, free_values, jumps_out};
 use alluvion_ir::storage::{BankLayout, Placement, Split};
 use alluvion_ir::{
-    Affine, ArrayType, Binary, Block, Builder, Kind, Loop, Module, Operation, Predicate, Scalar, Substitution,
-    Value, Values, subscripts_at, walk, walk_blocks_mut,
+    Affine, ArrayType, Binary, Block, Builder, Kind, Loop, Module, Operation, Predicate, Scalar,
+    Substitution, Value, Values, subscripts_at, walk, walk_blocks_mut,
 };
 use indexmap::IndexSet;
 
 use super::perfect::{repeat_in, repeatable_operations};
-use super::{Analysis, Nest, Obstacle, Result, build, contains, declaration, slice_for, substitute_all, use_counts, written_in};
+use super::{
+    Analysis, Nest, Obstacle, Result, build, contains, declaration, slice_for, substitute_all, use_counts,
+    written_in,
+};
 use crate::safety::is_overwritten;
 use crate::scalar::remove_unused;
 
@@ -44,7 +47,8 @@ pub fn sink(nest: &mut Nest, outer: Value, inner: &[Value], module: &Module) -> 
     let (defined, mut levels) = (defined_values(&body[..position]), Vec::new());
     for counter in inner {
         let (counted, context) = (nest.counted(*counter), analysis.context(&nest.path(*counter)));
-        let expand = |bounds: &[Affine]| Vec::from_iter(bounds.iter().map(|bound| analysis.guards.expand(bound)));
+        let expand =
+            |bounds: &[Affine]| Vec::from_iter(bounds.iter().map(|bound| analysis.guards.expand(bound)));
         let level = Level { counter: *counter, lower: expand(&counted.lower), upper: expand(&counted.upper) };
         let runs_from = |lower: &Affine| {
             let is_beyond = |upper: &Affine| {
@@ -53,7 +57,10 @@ pub fn sink(nest: &mut Nest, outer: Value, inner: &[Value], module: &Module) -> 
             level.upper.iter().all(is_beyond)
         };
         let is_late = |bound: &Affine| bound.uses_any(|value| defined.contains(&value));
-        if counted.step != 1 || jumps_out(&counted.body) || level.lower.iter().chain(&level.upper).any(is_late) {
+        if counted.step != 1
+            || jumps_out(&counted.body)
+            || level.lower.iter().chain(&level.upper).any(is_late)
+        {
             return blocked("its first and last trips are not known ahead");
         } else if !level.lower.iter().all(runs_from) {
             return blocked("the loop may have no trip");
@@ -61,9 +68,13 @@ pub fn sink(nest: &mut Nest, outer: Value, inner: &[Value], module: &Module) -> 
         levels.push(level);
     }
     let is_stuck = |each: &Operation| match (&each.kind, each.results.first()) {
-        (Kind::Allocate { zeroed }, Some(array)) => *zeroed && nest.values.array(*array).count() > MAX_CLEARED,
+        (Kind::Allocate { zeroed }, Some(array)) => {
+            *zeroed && nest.values.array(*array).count() > MAX_CLEARED
+        }
         (Kind::Directive { .. } | Kind::Global(_), _) => true,
-        _ => each.results.iter().any(|result| nest.values.is_array(*result) || nest.values.is_stream(*result)),
+        _ => {
+            each.results.iter().any(|result| nest.values.is_array(*result) || nest.values.is_stream(*result))
+        }
     };
     if body[..position].iter().any(is_stuck) {
         return blocked("an array is made beside the loop");
@@ -99,7 +110,8 @@ pub fn sink(nest: &mut Nest, outer: Value, inner: &[Value], module: &Module) -> 
 /// then be computed again wherever it is needed.
 pub fn name_values_directly(nest: &mut Nest, counter: Value) {
     let mut body = mem::take(&mut nest.counted_mut(counter).body);
-    let declared = body.iter().filter(|each| matches!(each.kind, Kind::Allocate { .. })).map(Operation::result);
+    let declared =
+        body.iter().filter(|each| matches!(each.kind, Kind::Allocate { .. })).map(Operation::result);
     let variables = Vec::from_iter(declared.filter(|array| nest.values.array(*array).shape.is_empty()));
     let uses = use_counts(&body);
     for variable in variables {

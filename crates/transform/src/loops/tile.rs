@@ -22,9 +22,7 @@ use super::perfect::nested_chain;
 use super::reassociate::{add_as_tree, sums_floats};
 use super::sink::clear_variables_by_stores;
 use super::strip_mine::split_aligned;
-use super::{
-    Checker, Nest, Result, element_of, name_values_directly, permute, sink, split,
-};
+use super::{Checker, Nest, Result, element_of, name_values_directly, permute, sink, split};
 
 pub struct Tiling {
     /// Each loop, in the order wanted, with its lanes.
@@ -142,9 +140,12 @@ fn bank_new_arrays(nest: &mut Nest, known: &FxHashSet<Value>) {
             let array = matches!(operation.kind, Kind::Allocate { .. }).then(|| operation.result());
             let span = operation.span.clone();
             block.push(operation);
-            let Some((array, axes)) = array.and_then(|array| Some((array, axes.get(&array)?))) else { continue };
+            let Some((array, axes)) = array.and_then(|array| Some((array, axes.get(&array)?))) else {
+                continue;
+            };
             for axis in axes {
-                let partition = Partition { kind: PartitionKind::Complete, dimension: *axis as i64 + 1, factor: 0 };
+                let partition =
+                    Partition { kind: PartitionKind::Complete, dimension: *axis as i64 + 1, factor: 0 };
                 block.push(partition.directive(array, &nest.values.array(array).shape, &span));
             }
         }

@@ -181,7 +181,9 @@ impl Editor<'_> {
             Primitive::Fuse(axes) => made = Made::Loop(self.fuse(axes)?),
             Primitive::ComputeAt { from, target } => self.compute_at(from, target)?,
             Primitive::Distribute { axis, cuts } => self.in_order(|editor| editor.distribute(axis, cuts))?,
-            Primitive::Tile { factors, interval, reassociates: true } => self.tile(factors, *interval, true)?,
+            Primitive::Tile { factors, interval, reassociates: true } => {
+                self.tile(factors, *interval, true)?
+            }
             Primitive::Tile { factors, interval, .. } => {
                 self.in_order(|editor| editor.tile(factors, *interval, false))?
             }

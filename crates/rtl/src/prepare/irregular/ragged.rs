@@ -28,9 +28,9 @@ use alluvion_transform::loops::substitute_all;
 use super::statements::{
     Subscripts, endless_loop, is_plain_pipeline, read_index, statements_of, stores_to, write_index,
 };
-use alluvion_transform::loops::push_first_trip;
 use crate::prepare::shape::Shaper;
 use crate::prepared::{LOOP_NAMES, is_straight};
+use alluvion_transform::loops::push_first_trip;
 
 /// The variables that stand for a counted loop: its counter, and the last value that this takes.
 #[derive(Clone, Copy)]

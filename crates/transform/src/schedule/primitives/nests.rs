@@ -52,11 +52,13 @@ impl Editor<'_> {
     /// With no `cuts`, each statement gets a loop.
     pub fn distribute(&mut self, axis: &LoopName, cuts: &[usize]) -> Result {
         let function = names::function(self.module, &axis.function).ok();
-        let known = function.map(|function| names::bands(&function.body, &function.values)).unwrap_or_default();
+        let known =
+            function.map(|function| names::bands(&function.body, &function.values)).unwrap_or_default();
         self.transform("distribute", slice::from_ref(axis), |nest, counters, checker| {
             let (counter, mut cuts) = (counters[0], cuts.to_vec());
             if cuts.is_empty() {
-                let statements = nest.counted(counter).body.iter().filter(|each| Statements::is_statement(each));
+                let statements =
+                    nest.counted(counter).body.iter().filter(|each| Statements::is_statement(each));
                 cuts.extend(1..statements.count().max(2));
             }
             cuts.sort_unstable();
@@ -88,7 +90,8 @@ impl Editor<'_> {
         }
         let axes = Vec::from_iter(factors.iter().map(|(axis, _)| axis.clone()));
         self.transform("tile", &axes, |nest, counters, checker| {
-            let factors = counters.iter().zip(factors).map(|(counter, (_, factor))| (*counter, *factor)).collect();
+            let factors =
+                counters.iter().zip(factors).map(|(counter, (_, factor))| (*counter, *factor)).collect();
             loops::tile(nest, &Tiling { factors, interval, reassociates }, checker)
         })
     }

@@ -1,0 +1,1 @@
+"""Allo's entry points to automatic scheduling, on top of `Schedule.autoschedule`."""

@@ -16,8 +16,8 @@ fn words(kind: usize) -> String {
     Resources::NAMES[kind].replace("flip_", "flip-").replace('_', " ").replace("rams", "RAMs")
 }
 
-/// The cycles that the budget's scarcest kind of unit would need if none were ever idle, and that kind.
-pub fn bound(survey: &Survey, units: &[Amounts], request: &Request) -> Option<(f64, usize)> {
+/// The cycles that the budget's scarcest kind of unit would need if none were ever idle.
+pub fn bound(survey: &Survey, units: &[Amounts], request: &Request) -> Option<f64> {
     let mut busy = Amounts::default();
     for (band, work) in survey.bands.iter().flat_map(|band| band.work.iter().map(move |work| (band, work))) {
         let times = band.runs * members(work.varies).map(|axis| band.axes[axis].mean).product::<f64>();
@@ -27,9 +27,7 @@ pub fn bound(survey: &Survey, units: &[Amounts], request: &Request) -> Option<(f
     }
     let limited =
         request.limits.each().filter(|(kind, limit)| is_unit(*kind) && *limit > 0 && busy.0[*kind] > 0.0);
-    limited
-        .map(|(kind, limit)| (busy.0[kind] / limit as f64, kind))
-        .max_by(|left, right| left.0.total_cmp(&right.0))
+    limited.map(|(kind, limit)| busy.0[kind] / limit as f64).reduce(f64::max)
 }
 
 pub fn limit(survey: &Survey, solution: &Solution, measured: &Measurement, request: &Request) -> String {

@@ -1,11 +1,11 @@
 //! The automatic scheduler: the fastest hardware within a budget, or the smallest that is fast enough.
 //!
 //! ```text
-//! module ─ forms ─ survey ─ model ─ solve ─ trial ─ measure ─ explain ─ plan
-//!                             └────── corrections ─────┘
+//! module ─ forms ─ survey ─ model ─ solve ─ variant ─ measure ─ explain ─ plan
+//!                             └────── corrections ───────┘
 //! ```
 //!
-//! `forms` distributes the loops in a few ways. `survey` finds each form's *bands*, the nests that `tile` can take,
+//! `forms` reshapes the program in a few ways. `survey` finds each form's *bands*, the nests that `tile` can take,
 //! with their dependences and the prices of their work. The `model` gives the cycles and the area of each way to tile
 //! one, and `solve` chooses for all of them together, since they share units and banks. `search` then builds that
 //! choice, and corrects the model wherever it was wrong. So only measured designs become plans.
@@ -28,6 +28,8 @@ mod solve;
 mod rehearsal;
 
 mod measure;
+
+mod variant;
 
 mod explain;
 

@@ -25,6 +25,8 @@ pub struct Measurement {
     /// Only the float units, unless the logic was asked for.
     pub resources: Resources,
     pub bands: Vec<BandTime>,
+    /// Those of the user's other code, in the kernel that has most.
+    pub other_cycles: f64,
     /// The arguments that stay in external memory.
     pub external: Vec<String>,
 }
@@ -50,8 +52,9 @@ impl Environment for Silent {
     }
 }
 
-/// Renames the loops of each band. `loops` gives those that it now has.
-pub fn tag(module: &mut Module, bands: &[Band], loops: &[Vec<Value>]) {
+/// A copy with the loops of each band renamed. `loops` gives those that it now has.
+pub fn tagged(module: &Module, bands: &[Band], loops: &[Vec<Value>]) -> Module {
+    let mut module = module.clone();
     for (number, (band, counters)) in bands.iter().zip(loops).enumerate() {
         let values = &mut module.functions[&band.function].values;
         // A loop with no name stays one, for the compiler treats those as its own copies.
@@ -61,6 +64,7 @@ pub fn tag(module: &mut Module, bands: &[Band], loops: &[Vec<Value>]) {
             }
         }
     }
+    module
 }
 
 /// What a measurement is to find out.
@@ -95,20 +99,29 @@ pub fn measure(mut module: Module, inquiry: Inquiry) -> Result<Measurement, Diag
     if counts_logic && options.axi.is_some() {
         resources += design.wrapper(&module)?.resources;
     }
-    let (mut times, mut fill) = (vec![BandTime::default(); bands], 0);
-    for (logic, schedule) in design.circuits().values().flat_map(|circuit| circuit.steps()) {
-        fill += if logic.runs <= 1.0 { schedule.timing.depth as u64 } else { 0 };
-        let names = schedule.timing.pipeline.iter().flat_map(|pipeline| &pipeline.loops);
-        if let Some(band) = names.filter_map(|name| name.split(TAG).nth(1)?.parse::<usize>().ok()).next_back()
-        {
-            times[band].cycles += logic.runs * (schedule.estimated_cycles(logic.iterations) + 1.0);
-            times[band].trips += logic.runs * logic.iterations;
+    let (mut times, mut other_cycles, mut fill) = (vec![BandTime::default(); bands], 0.0, 0);
+    for circuit in design.circuits().values() {
+        let mut others = 0.0;
+        for (logic, schedule) in circuit.steps() {
+            fill += if logic.runs <= 1.0 { schedule.timing.depth as u64 } else { 0 };
+            let (pipeline, cycles) =
+                (&schedule.timing.pipeline, logic.runs * schedule.estimated_cycles(logic.iterations));
+            let names = pipeline.iter().flat_map(|pipeline| &pipeline.loops);
+            if let Some(band) =
+                names.filter_map(|name| name.split(TAG).nth(1)?.parse::<usize>().ok()).next_back()
+            {
+                times[band].cycles += cycles + logic.runs;
+                times[band].trips += logic.runs * logic.iterations;
+            } else if pipeline.as_ref().is_some_and(|pipeline| !pipeline.name().is_empty()) {
+                others += cycles;
+            }
         }
+        other_cycles = f64::max(other_cycles, others);
     }
     let interval = frames.map(|frames| (estimate as u64).saturating_sub(fill).div_ceil(frames).max(1));
     let external =
         design.bus.arrays.iter().filter(|array| !array.is_copied).map(|array| array.name.clone()).collect();
-    Ok(Measurement { cycles, estimate, interval, resources, bands: times, external })
+    Ok(Measurement { cycles, estimate, interval, resources, bands: times, other_cycles, external })
 }
 
 /// A region takes as long as its slowest kernel.

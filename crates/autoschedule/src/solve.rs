@@ -191,7 +191,9 @@ impl Problem {
             amounts: self.other_amounts,
             ..Totals::default()
         };
-        totals.cycles[0] = self.other_cycles;
+        // Where kernels run at once, the other code is taken to be one more.
+        totals.cycles.push(0.0);
+        totals.cycles[if groups == 1 { 0 } else { groups }] = self.other_cycles;
         for (band, shape) in choice.iter().enumerate().filter(|(band, _)| Some(*band) != without) {
             let group = self.survey.bands[band].group;
             match shape {

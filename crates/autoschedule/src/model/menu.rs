@@ -22,11 +22,16 @@ const KEPT_AT_EACH_SPEED: usize = 2;
 const SPEED_STEP: f64 = 1.04;
 /// Another order must be this much faster than one that is nearer to the written order.
 const WORTH_REORDERING: f64 = 0.995;
+/// Lanes take turns at up to this many units, at intervals of up to this, unless a tile keeps this share of them busy.
+const MAX_SHARED: f64 = 128.0;
+const MAX_TURNS: usize = 4;
+const WELL_FILLED: f64 = 0.93;
 const MAX_MARGIN: f64 = 2.0;
 /// The lookup tables that steer one more operation's operands to a shared unit.
 pub const STEERING_TABLES: f64 = 40.0;
 
 /// How large a tile may be.
+#[derive(Clone, Copy)]
 pub struct Sizing<'search> {
     /// Infinite where there is no limit.
     pub limits: Amounts,
@@ -207,14 +212,20 @@ impl Menu {
                 .map(|kind| demand.0[kind] / sizing.limits.0[kind].max(0.5))
                 .fold(0.0, f64::max)
         };
-        // Where one lane takes much of the budget, a few lanes at a longer interval can fill it better.
-        let longest = if share(single) > 0.125 { 3 } else { 1 };
-        let mut keys = Vec::new();
-        for lanes in all_tiles(band, most * longest as f64) {
-            let interval = share(demand(band, lanes, sizing)).ceil().max(1.0) as usize;
-            if interval <= longest || lanes == Lanes::SINGLE {
-                keys.push((lanes, interval));
-            }
+        let keys_up_to = |longest: usize| {
+            let with_interval = |lanes| (lanes, share(demand(band, lanes, sizing)).ceil().max(1.0) as usize);
+            let keys = all_tiles(band, most * longest as f64).into_iter().map(with_interval);
+            Vec::from_iter(keys.filter(|(lanes, interval)| *interval <= longest || *lanes == Lanes::SINGLE))
+        };
+        let points = band.axes.iter().map(|axis| axis.mean).product::<f64>();
+        let filling = |(lanes, interval): &(Lanes, usize)| {
+            let busy = points / (tiles(band, *lanes).iter().product::<f64>() * lanes.count());
+            busy * share(demand(band, *lanes, sizing)) / *interval as f64
+        };
+        let mut keys = keys_up_to(1);
+        // Where no tile fills a small budget, more lanes that take turns at the units may.
+        if share(single) > 1.0 / MAX_SHARED && keys.iter().map(filling).all(|own| own < WELL_FILLED) {
+            keys = keys_up_to(MAX_TURNS);
         }
         let copies =
             plain.units.iter().map(|(_, copies)| *copies as usize * plain.interval).max().unwrap_or(0);

@@ -58,6 +58,7 @@ class Schedule(Primitives):
         with delaying_forks:
             from alluvion.plan import autoschedule
 
+        options = {**self._planned_options, **options}
         goals = {"cycles": cycles, "interval": interval}
         plan = autoschedule(
             self.module, self._scheduler, self._apply, budget, goals, reassociate, options

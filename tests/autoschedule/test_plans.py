@@ -60,6 +60,7 @@ def test_options_become_the_defaults_of_the_build():
     s, plan, hardware = planned(PRODUCT.kernel, part="iCE40UP5K", frequency=24)
     assert (hardware.part.name, hardware.frequency) == ("iCE40UP5K", 24)
     assert hardware.resources.multipliers == 8 and plan.cycles < 37 * 41 * 29 / 7
+    assert s.autoschedule({"multipliers": 8}).options == plan.options
     assert s.build(target="timed", frequency=12).frequency == 12
 
 
@@ -141,6 +142,16 @@ def test_it_keeps_what_the_user_has_scheduled():
     calls = "\n".join(s.autoschedule({"multipliers": 8}).calls)
     assert "S_m_n_h_2" in calls and "S_m_h_0" not in calls and '"W"' not in calls
     assert s.build(target="timed").loops[0].interval == 2
+
+
+def test_rows_whose_length_data_decides_are_left_alone():
+    def ragged(A: int16[16, 16], lengths: int32[16], out: int32[16]):
+        for i in range(16):
+            for k in range(lengths[i]):
+                out[i] += A[i, k] * A[i, k]
+
+    plan = allo.customize(ragged).autoschedule({"multipliers": 8})
+    assert (plan.calls, plan.cycles) == ([], None)
 
 
 def test_the_kernels_of_a_region_share_the_budget():

@@ -121,6 +121,17 @@ def test_a_steady_state_is_jumped_over():
     assert [port.bytes for port in timed.profile.ports] == [1 << 32] * 2
 
 
+def test_a_sum_that_starts_at_zero_is_stored_once():
+    def taps(x: int32[N + 6], h: int32[7], y: int32[N]):
+        for n in range(N):
+            y[n] = 0
+            for t in range(7):
+                y[n] += h[t] * x[n + t]
+
+    module = run(taps, *vectors(1, N + 6), *vectors(1, 7), *vectors(1))
+    assert ways(module)["y"] == {"bursts"} and module.cycles < 7 * N + ENDS
+
+
 def test_a_gather_has_many_requests_in_flight():
     module = run(external.gather, *vectors(3), hardware=False)
     assert ways(module)["table"] == {"gather"} and module.cycles < 1.45 * N + ENDS

@@ -86,7 +86,7 @@ class KernelWriter:
             self.emit(level, f"{variables[-1]}: int32 = {draw.choice(['0', self.read(counters)])}")
         if draw.random() < 0.15:
             self.statement(counters, variables, level)
-        guarded = draw.random() < 0.08
+        guarded = draw.random() < 0.12
         if guarded:
             self.emit(level, f"if {self.condition(counters)}:")
         self.nest(counters, variables, depth - 1, level + guarded)

@@ -82,6 +82,35 @@ def test_a_triangle_shares_its_loads_among_the_lanes():
     assert [loop.interval for loop in hardware.loops] == [1]
 
 
+def test_statements_beside_a_condition_do_not_move_under_it():
+    def rows(A: int32[4, 3, 4], B: int32[4]):
+        for i in range(4):
+            B[i] = 7
+            for j in range(3):
+                if j > 5 - i:
+                    for k in range(4):
+                        B[i] += A[i, j, k]
+
+    s, A, B = allo.customize(rows), np.ones((4, 3, 4), np.int32), np.zeros(4, np.int32)
+    s.tile({"i": 1, "j": 1, "k": 2})
+    s.build()(A, B)
+    assert B.tolist() == [7] * 4
+
+
+@pytest.mark.parametrize("lanes", [{"i": 4}, {"i": 2, "k": 3}, {"i": 1, "k": 4}])
+def test_a_tree_has_every_term(lanes):
+    def total(A: float32[12], out: float32[1]):
+        for i in range(8):
+            for k in range(i, i + 4):
+                out[0] += A[k]
+
+    s, A, out = allo.customize(total), np.arange(12, dtype=np.float32), np.zeros(1, np.float32)
+    s.tile(lanes, reassociate=True)
+    s.build()(A, out)
+    assert out[0] == sum(A[i : i + 4].sum() for i in range(8))
+    assert f"out_terms: float32[{max(lanes.values())}]" in str(s)
+
+
 def test_distribute_keeps_a_variable_for_every_trip():
     s = allo.customize(product)
     s.distribute("j", at=[2])

@@ -12,6 +12,7 @@ pub const LOOKUP_TABLES: usize = 0;
 pub const FLIP_FLOPS: usize = 1;
 pub const MULTIPLIERS: usize = 2;
 pub const BLOCK_RAMS: usize = 3;
+pub const MEMORY_BITS: usize = 4;
 pub const FLOAT_ADDERS: usize = 5;
 
 /// The lookup tables that a multiplier or a block RAM is taken to be worth.

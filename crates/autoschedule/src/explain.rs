@@ -18,6 +18,9 @@ fn words(kind: usize) -> String {
 
 /// The cycles that the budget's scarcest kind of unit would need if none were ever idle.
 pub fn bound(survey: &Survey, units: &[Amounts], request: &Request) -> Option<f64> {
+    if survey.bands.iter().any(|band| band.axes.iter().any(|axis| axis.is_guessed)) {
+        return None;
+    }
     let mut busy = Amounts::default();
     for (band, work) in survey.bands.iter().flat_map(|band| band.work.iter().map(move |work| (band, work))) {
         let times = band.runs * members(work.varies).map(|axis| band.axes[axis].mean).product::<f64>();
@@ -30,7 +33,14 @@ pub fn bound(survey: &Survey, units: &[Amounts], request: &Request) -> Option<f6
     limited.map(|(kind, limit)| busy.0[kind] / limit as f64).reduce(f64::max)
 }
 
-pub fn limit(survey: &Survey, solution: &Solution, measured: &Measurement, request: &Request) -> String {
+/// `refusal` is the chip's, of a design that would have been better.
+pub fn limit(
+    survey: &Survey,
+    solution: &Solution,
+    measured: &Measurement,
+    refusal: Option<&Diagnostic>,
+    request: &Request,
+) -> String {
     match request.goal {
         Goal::Cycles(_) | Goal::Interval(_) => {
             return "it is the smallest design found that is fast enough".into();
@@ -43,6 +53,9 @@ pub fn limit(survey: &Survey, solution: &Solution, measured: &Measurement, reque
     if let Some((kind, limit)) = tightest.filter(|tightest| share(tightest) >= NEARLY_ALL) {
         return format!("it takes {} of the {limit} {}", taken[kind], words(kind));
     }
+    if let Some(refusal) = refusal {
+        return format!("a faster design was refused: {}", refusal.message());
+    }
     let slowest = survey
         .bands
         .iter()
@@ -50,7 +63,7 @@ pub fn limit(survey: &Survey, solution: &Solution, measured: &Measurement, reque
         .max_by(|left, right| left.1.cycles.total_cmp(&right.1.cycles));
     let in_bands: f64 = solution.shapes.iter().map(|shape| shape.cycles).sum();
     let Some((band, shape)) = slowest.filter(|_| 2.0 * in_bands > measured.estimate) else {
-        return "most cycles go to loops that it cannot tile: those with calls, streams, early exits, bounds from data or a schedule of yours".into();
+        return "most cycles go to code outside the nests that it can tile".into();
     };
     let place = band
         .span

@@ -22,6 +22,8 @@ const MAX_BUILDS: usize = 10;
 const MAX_REFUSALS: usize = 64;
 /// Once builds have had this many operations in all, only a design that promises much is built.
 const MAX_EFFORT: f64 = 40_000.0;
+/// After this many with no design that meets the request, the search gives up.
+const MAX_FUTILE_EFFORT: f64 = 1e6;
 /// The compiler tries many remedies on a loop that misses its interval, so each of its operations counts as this many.
 const LIMITED_EFFORT: f64 = 10.0;
 /// What a design must promise to be built, before that effort is spent and after.
@@ -92,7 +94,7 @@ pub fn autoschedule(
     let (best, tried, effort, refusal) = Default::default();
     let mut search = Search { request, target, link, frames, variants, best, tried, effort, refusal };
     search.run()?;
-    match (search.best.take(), search.refusal.take()) {
+    match (search.best.take(), search.refusal.clone()) {
         (Some(best), _) if search.miss(&best.measured) == 0.0 => Ok(search.plan(best)),
         (_, Some(refusal)) => Err(refusal),
         (nearest, None) => {
@@ -126,6 +128,15 @@ fn target<'request>(
     Target { sizing, most_cycles, most_size: f64::INFINITY, part: &request.options.part }
 }
 
+/// How far a design is from meeting the request. To break the budget is worse than to be slow.
+fn shortfall(target: &Target, taken: Amounts, cycles: f64) -> f64 {
+    let excess = |amount: f64, limit: f64| ((amount + 1.0) / (limit + 1.0)).ln().max(0.0);
+    match taken.0.into_iter().zip(target.sizing.limits.0).map(|(amount, limit)| excess(amount, limit)).sum() {
+        0.0 => target.most_cycles.map_or(0.0, |most| excess(cycles, most)),
+        over => 100.0 + over,
+    }
+}
+
 impl Search<'_> {
     /// The cycles that the goal is about.
     fn counted_cycles(&self, measured: &Measurement) -> f64 {
@@ -135,14 +146,8 @@ impl Search<'_> {
             .map_or(measured.estimate, |(each, frames)| each as f64 * frames as f64)
     }
 
-    /// How far a design is from meeting the request. To break the budget is worse than to be slow.
     fn miss(&self, measured: &Measurement) -> f64 {
-        let excess = |amount: f64, limit: f64| ((amount + 1.0) / (limit + 1.0)).ln().max(0.0);
-        let taken = measured.resources.amounts();
-        match self.request.limits.each().map(|(kind, limit)| excess(taken[kind] as f64, limit as f64)).sum() {
-            0.0 => self.target.most_cycles.map_or(0.0, |most| excess(self.counted_cycles(measured), most)),
-            over => 100.0 + over,
-        }
+        shortfall(&self.target, measured.resources.into(), self.counted_cycles(measured))
     }
 
     /// What is to be made small.
@@ -191,6 +196,7 @@ impl Search<'_> {
     /// The variant whose solution is expected to beat the best design so far by most.
     fn most_promising(&mut self) -> Option<usize> {
         let known = self.answer().map(|measured| self.cost(measured));
+        let nearest = self.best.as_ref().map_or(f64::MAX, |best| self.miss(&best.measured));
         let gain = if self.effort > MAX_EFFORT { LARGE_GAIN } else { SMALL_GAIN };
         let mut chosen = None::<(f64, usize)>;
         for (number, variant) in self.variants.iter_mut().enumerate().filter(|(_, variant)| !variant.is_spent)
@@ -201,12 +207,20 @@ impl Search<'_> {
             let doubt = if variant.overlap.is_some() { OVERLAP_DOUBT } else { 1.0 } + 0.001 * number as f64;
             let (cost, factor) = match self.request.goal {
                 Goal::Fastest => (solution.figures.cycles, doubt * variant.pace),
-                _ => (variant.expected_area(&solution), doubt),
+                _ => (variant.expected_amounts(&solution).area(), doubt),
             };
             let score = solution.score + factor.ln();
-            if known.is_none_or(|known| solution.fits && cost * factor * gain < known)
-                && chosen.is_none_or(|(best, _)| score < best)
-            {
+            let is_of_use = match known {
+                Some(known) => solution.fits && cost * factor * gain < known,
+                None if solution.fits => self.effort < MAX_FUTILE_EFFORT,
+                // It can only bring the refusal's figure nearer.
+                None => {
+                    let (taken, cycles) =
+                        (variant.expected_amounts(&solution), solution.figures.cycles * variant.pace);
+                    shortfall(&self.target, taken, cycles) + gain.ln() < nearest
+                }
+            };
+            if is_of_use && chosen.is_none_or(|(best, _)| score < best) {
                 chosen = Some((score, number));
             }
         }
@@ -250,12 +264,15 @@ impl Search<'_> {
         // A design that is plainly slower than need be is not worth a run.
         let slowest =
             self.answer().map_or(f64::MAX, |best| 1.5 * self.target.most_cycles.unwrap_or(best.estimate));
+        // To count a large design's logic takes long. The plain one's is needed to calibrate the model.
+        let cycles = candidate.solution.figures.cycles;
+        let may_be_smallest =
+            self.target.most_cycles.is_some_and(|most| !variant.is_calibrated || cycles < 4.0 * most);
         let inquiry = Inquiry {
             options,
             bands: candidate.loops.len(),
             frames: self.frames,
-            counts_logic: self.request.goal != Goal::Fastest
-                || self.request.limits.each().any(|(kind, _)| kind < FLOAT_ADDERS),
+            counts_logic: may_be_smallest || self.request.limits.each().any(|(kind, _)| kind < FLOAT_ADDERS),
             rehearsal: self.link.map(|link| (link, slowest)),
         };
         let mut measured = measure(
@@ -313,8 +330,9 @@ impl Search<'_> {
             cycles: measured.cycles,
             estimated_cycles: measured.estimate as u64,
             interval: measured.interval,
-            bound: bound.map(|cycles| cycles.ceil() as u64),
-            limit: explain::limit(survey, solution, &measured, self.request),
+            // Constants and shared work can do with fewer units than their prices say.
+            bound: bound.filter(|cycles| *cycles <= measured.estimate).map(|cycles| cycles.ceil() as u64),
+            limit: explain::limit(survey, solution, &measured, self.refusal.as_ref(), self.request),
             nests: nests.collect(),
         }
     }

@@ -98,8 +98,8 @@ impl Variant {
         }
     }
 
-    pub fn expected_area(&self, solution: &Solution) -> f64 {
-        Amounts(array::from_fn(|kind| solution.figures.amounts.0[kind] * self.scales.0[kind])).area()
+    pub fn expected_amounts(&self, solution: &Solution) -> Amounts {
+        Amounts(array::from_fn(|kind| solution.figures.amounts.0[kind] * self.scales.0[kind]))
     }
 
     /// `None` if some primitive is refused. The model then knows, and will not choose it again.
@@ -226,14 +226,12 @@ fn tile(trial: &mut Trial, band: &Band, shape: &Shape) -> Option<Vec<Value>> {
     if !shape.is_plain() {
         let before = counters(&trial.module.functions[&band.function].body);
         let names = trial.names(&band.function, loops.iter().copied())?;
-        let factors = names.into_iter().zip(axes.map(|axis| shape.lanes.of(axis) as i64)).collect();
-        trial
-            .apply(Primitive::Tile {
-                factors,
-                interval: shape.asked_interval as i64,
-                reassociates: shape.reassociates,
-            })
-            .ok()?;
+        let factors = Vec::from_iter(names.into_iter().zip(axes.map(|axis| shape.lanes.of(axis) as i64)));
+        let mut attempt = |reassociates| {
+            let (factors, interval) = (factors.clone(), shape.asked_interval as i64);
+            trial.apply(Primitive::Tile { factors, interval, reassociates }).ok()
+        };
+        attempt(shape.reassociates).or_else(|| shape.reassociates.then(|| attempt(false))?)?;
         let after = counters(&trial.module.functions[&band.function].body);
         loops.extend(after.into_iter().filter(|counter| !before.contains(counter)));
     }

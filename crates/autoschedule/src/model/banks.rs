@@ -7,7 +7,7 @@ use num_integer::{gcd, lcm};
 use smallvec::SmallVec;
 
 use super::{Lanes, Shape};
-use crate::amounts::{Amounts, FLIP_FLOPS, LOOKUP_TABLES};
+use crate::amounts::{Amounts, FLIP_FLOPS, LOOKUP_TABLES, MEMORY_BITS};
 use crate::survey::{Array, ArrayUse, AxisSet, Band, Family, MAX_AXES, Subscript};
 
 /// With a longer stride, lanes share a few banks by turns, and do not get one for each position that they pass over.
@@ -281,7 +281,8 @@ pub fn array_cost<'survey>(
         return cost;
     } else if words == 1 {
         let bits = if array.is_constant { 0.0 } else { banks * f64::from(width) };
-        cost.amounts += Amounts::of_kind(FLIP_FLOPS, array.copies * bits);
+        cost.amounts +=
+            (Amounts::of_kind(FLIP_FLOPS, bits) + Amounts::of_kind(MEMORY_BITS, bits)) * array.copies;
     } else {
         // Banks that share an address are one wide memory.
         let fields = if shares_address { banks as u64 } else { 1 };

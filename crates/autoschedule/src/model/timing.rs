@@ -97,7 +97,12 @@ pub fn tiles(band: &Band, lanes: Lanes) -> [f64; MAX_AXES] {
             0 => axis.extent.div_ceil(lanes.of(number)) as f64,
             _ => {
                 // A tile's bounds are those of its longest lane, and a tile that they cut runs all the same.
-                let waste = spare(number) + members(axis.follows).map(spare).sum::<f64>();
+                let last = if axis.has_fixed_end {
+                    axis.extent.next_multiple_of(lanes.of(number)) - axis.extent
+                } else {
+                    0
+                };
+                let waste = spare(number) + last as f64 + members(axis.follows).map(spare).sum::<f64>();
                 ((axis.mean + waste) / lanes.of(number) as f64).max(axis.mean.min(1.0))
             }
         };

@@ -1,6 +1,6 @@
 //! How many trips loops have. Where bounds follow other counters, a sample of those gives the mean.
 
-use alluvion_ir::analysis::{Bounds, Context};
+use alluvion_ir::analysis::{Bounds, Context, defined_values};
 use alluvion_ir::{Affine, Value};
 use alluvion_transform::loops::{Analysis, limits};
 use rustc_hash::FxHashMap;
@@ -20,8 +20,12 @@ pub struct Axis {
     /// The most trips of a run, and their mean.
     pub extent: usize,
     pub mean: f64,
+    /// Whether an argument decides those.
+    pub is_guessed: bool,
     /// How many of its two ends are not constant.
     pub loose_ends: usize,
+    /// Whether its upper end is constant, so that every run cuts its last tile alike.
+    pub has_fixed_end: bool,
     /// The axes that its bounds follow.
     pub follows: AxisSet,
     /// Whether they follow something outside the band.
@@ -32,12 +36,14 @@ pub struct Axis {
 /// decides the length of an axis from run to run, for then no tile is known to pay.
 pub fn axes(context: &Context, counters: &[Value], analysis: &Analysis) -> Option<(Vec<Axis>, f64)> {
     let (totals, outside) = (trips(context), context.loops.len() - counters.len());
-    let mut axes = Vec::new();
+    let (mut axes, computed) = (Vec::new(), defined_values(&analysis.body));
+    let is_data =
+        |value| computed.contains(&value) && context.loops.iter().all(|bounds| bounds.counter != Some(value));
     for (level, bounds) in context.loops.iter().enumerate().skip(outside) {
         let uses = |test: &dyn Fn(Value) -> bool| {
             bounds.lower.iter().chain(&bounds.upper).any(|bound| bound.uses_any(test))
         };
-        if uses(&|value| is_data(value, context)) {
+        if uses(&|value| is_data(value)) {
             return None;
         }
         let counter = counters[level - outside];
@@ -51,7 +57,9 @@ pub fn axes(context: &Context, counters: &[Value], analysis: &Analysis) -> Optio
             counter,
             extent: extent.clamp(1, 1 << 40) as usize,
             mean,
+            is_guessed: uses(&|value| !computed.contains(&value)),
             loose_ends: is_loose(&bounds.lower) + is_loose(&bounds.upper),
+            has_fixed_end: is_loose(&bounds.upper) == 0,
             follows,
             follows_outside: uses(&|value| !counters.contains(&value)),
         });
@@ -59,9 +67,13 @@ pub fn axes(context: &Context, counters: &[Value], analysis: &Analysis) -> Optio
     (totals[context.loops.len()] > 0.0).then_some((axes, totals[outside]))
 }
 
-/// Whether it is an index that a loop computes, other than a counter.
-fn is_data(value: Value, context: &Context) -> bool {
-    context.depths.contains_key(&value) && context.loops.iter().all(|bounds| bounds.counter != Some(value))
+impl Axis {
+    /// A loop of unknown length cannot run past an array that it moves along.
+    pub fn keep_within(&mut self, trips: usize) {
+        if self.loose_ends > 0 {
+            (self.extent, self.mean) = (self.extent.min(trips), self.mean.min(trips as f64));
+        }
+    }
 }
 
 /// For each depth from 0, how often it is reached.

@@ -110,12 +110,28 @@ impl Survey {
             });
             for counter in innermost {
                 let Some(found) = Found::new(&module, function, counter, frames) else { continue };
-                let Some(band) = found.band(&calls, &arrays, prices) else { continue };
+                let Some(mut band) = found.band(&calls, &arrays, prices) else { continue };
+                band.keep_within(&arrays.list);
                 let is_streamed = band.uses.iter().any(|used| arrays.list[used.array].is_external);
                 bands.push(Band { keeps_order: reshaped.contains(&counter), is_streamed, ..band });
             }
         }
         Self { bands, arrays: arrays.list, groups: calls.groups }
+    }
+}
+
+impl Band {
+    fn keep_within(&mut self, arrays: &[Array]) {
+        for used in &self.uses {
+            let shape = &arrays[used.array].array_type.shape;
+            for (subscript, extent) in
+                used.families.iter().flat_map(|family| family.subscripts.iter().zip(shape))
+            {
+                for axis in members(subscript.follows()) {
+                    self.axes[axis].keep_within(*extent);
+                }
+            }
+        }
     }
 }
 

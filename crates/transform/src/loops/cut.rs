@@ -10,13 +10,17 @@
 use std::mem;
 
 use alluvion_ir::analysis::jumps_out;
-use alluvion_ir::{Kind, Loop, Operation, Value};
+use alluvion_ir::{Key, Loop, Operation, Scalar, Value};
 
 use super::perfect::{check_distribution, keep_shared, repeat_in, repeatable_operations};
 use super::sink::clear_variables_by_stores;
 use super::{
-    Analysis, Checker, Nest, Obstacle, Result, Statements, loop_mut, name_values_directly, substitute_all,
+    Analysis, Checker, Nest, Obstacle, Result, Statements, build, loop_mut, name_values_directly,
+    substitute_all,
 };
+
+/// On a constant that stands where a new loop is to begin.
+const CUT: Key<()> = Key::internal("loops.cut");
 
 /// Begins a new loop at each of the statements `firsts`, which count from 0 and must rise. Gives the new counters.
 pub fn cut(nest: &mut Nest, counter: Value, firsts: &[usize], checker: &mut Checker) -> Result<Vec<Value>> {
@@ -33,12 +37,13 @@ pub fn cut(nest: &mut Nest, counter: Value, firsts: &[usize], checker: &mut Chec
     }
     // Marks keep the places while variables come and go.
     for first in firsts.iter().rev() {
-        nest.counted_mut(counter)
-            .body
-            .insert(ends[first - 1], Operation::new(Kind::Signal(Vec::new()), &[], &span));
+        let mut mark =
+            build(&mut nest.values, &span, |builder| _ = builder.constant(Scalar::BOOL, 0)).remove(0);
+        mark.attributes.set(CUT, ());
+        nest.counted_mut(counter).body.insert(ends[first - 1], mark);
     }
     name_values_directly(nest, counter);
-    let is_mark = |each: &Operation| matches!(each.kind, Kind::Signal(_));
+    let is_mark = |each: &Operation| each.attributes.has(CUT);
     let mut body = mem::take(&mut nest.counted_mut(counter).body);
     let last = body.iter().rposition(is_mark).unwrap_or(0);
     clear_variables_by_stores(&mut body, last, &mut nest.values);

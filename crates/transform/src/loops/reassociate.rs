@@ -15,8 +15,8 @@ use alluvion_ir::{
 };
 
 use super::{
-    Analysis, Checker, Nest, Obstacle, Promotion, Result, build, declaration, find, is_in_range, is_return,
-    limits, loop_mut, loop_of, subscripts,
+    Analysis, Checker, Nest, Obstacle, Promotion, Result, build, contains, declaration, find, is_in_range,
+    is_return, limits, loop_mut, loop_of, subscripts,
 };
 
 /// An element that a loop only updates, and always with one operator.
@@ -115,10 +115,11 @@ pub(super) fn add_as_tree(nest: &mut Nest, counter: Value, checker: &mut Checker
     Ok(())
 }
 
-/// The first load of `terms` in a trip gives a zero, to which nothing need be added.
+/// The first load of `terms` in a trip gives a zero, to which nothing need be added, unless a loop repeats it.
 fn drop_first_addition(body: &mut Block, terms: Value) {
     let is_load = |each: &Operation| matches!(each.kind, Kind::Load { array, .. } if array == terms);
-    let Some(zero) = find(body, is_load).map(Operation::result) else { return };
+    let repeats = contains(body, |each| matches!(each.kind, Kind::For(_) | Kind::While { .. }));
+    let Some(zero) = find(body, is_load).filter(|_| !repeats).map(Operation::result) else { return };
     walk_mut(body, &mut |each| match each.kind {
         Kind::Binary(Binary::Add, left, right) if left == zero => each.kind = Kind::Bitcast(right),
         Kind::Binary(Binary::Add, left, right) if right == zero => each.kind = Kind::Bitcast(left),

@@ -30,10 +30,21 @@ use crate::scalar::remove_unused;
 /// A zeroed array is cleared by a store for each element.
 const MAX_CLEARED: usize = 4096;
 
-/// Leaves only declarations beside the first of the loops `inner` in the body of `outer`. Those loops must be a nest
-/// of which that is so already. On an obstacle, the nest still does what it did.
+/// Leaves only declarations beside the first of the loops `inner` in the body of `outer`. Each of those loops must
+/// hold nothing but declarations and the next. On an obstacle, the nest still does what it did.
 pub fn sink(nest: &mut Nest, outer: Value, inner: &[Value], module: &Module) -> Result {
-    if nest.counted(outer).body.len() == 1 {
+    let holds_only = |parent: Value, child: Value| {
+        nest.counted(parent).body.iter().all(|each| match &each.kind {
+            Kind::For(counted) => counted.counter == child,
+            kind => matches!(kind, Kind::Allocate { .. }),
+        })
+    };
+    if !inner.windows(2).all(|pair| holds_only(pair[0], pair[1])) {
+        return Err(Obstacle::because(
+            "other statements lie between the loops",
+            &nest.statement(inner[0]).span,
+        ));
+    } else if nest.counted(outer).body.len() == 1 && holds_only(outer, inner[0]) {
         return Ok(());
     }
     name_values_directly(nest, outer);

@@ -112,7 +112,10 @@ fn divide(nest: &mut Nest, counter: Value, factor: i64) -> Result<[Option<Value>
             }
             [Some(counter), None]
         }
-        Some(trips) if trips <= factor as u64 => [None, Some(counter)],
+        Some(trips) if trips <= factor as u64 => {
+            nest.normalize(counter);
+            [None, Some(counter)]
+        }
         // Tiles that start on a multiple of the factor keep each lane with one bank.
         _ if counted.step == 1 && !has_fixed_start => split_aligned(nest, counter, factor)?.map(Some),
         _ => split(nest, counter, factor)?.map(Some),

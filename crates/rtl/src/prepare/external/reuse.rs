@@ -89,6 +89,24 @@ struct Promoter<'pass> {
 }
 
 impl Promoter<'_> {
+    /// Removes the block's last use of the array if that stores the element, and gives what it stored.
+    fn take_last_store(&self, block: &mut Block, promotion: &Promotion) -> Option<Value> {
+        let is_apart = |each: &Operation| {
+            each.is_pure()
+                || matches!(each.kind, Kind::Allocate { .. })
+                || element_of(each).is_some_and(|(array, _)| array != promotion.array)
+        };
+        let position = block.iter().rposition(|each| !is_apart(each))?;
+        let Kind::Store { value, indices, .. } = &block[position].kind else { return None };
+        let value = indices
+            .iter()
+            .map(|index| self.guards.expand(index))
+            .eq(promotion.indices.iter().cloned())
+            .then_some(*value)?;
+        block.remove(position);
+        Some(value)
+    }
+
     fn block(&mut self, builder: &mut Builder, block: Block) {
         for mut operation in block {
             self.context.define(&operation, &builder.values);
@@ -103,6 +121,18 @@ impl Promoter<'_> {
                 let variable =
                     promotion.apply(builder, &self.guards, &mut operation, [&mut before, &mut after]);
                 builder.values[variable].name = builder.values[promotion.array].name.clone();
+                if operation.as_loop().and_then(Loop::trip_count).is_some_and(|trips| trips > 0)
+                    && promotion.is_written
+                    && let Some(value) = self.take_last_store(&mut builder.block, &promotion)
+                {
+                    // The variable starts from that value, and the element is neither stored nor fetched for it.
+                    let fetch = before.split_off(before.len() - 2);
+                    before.push(Operation::new(
+                        Kind::Store { value, array: variable, indices: Vec::new() },
+                        &[],
+                        &fetch[0].span,
+                    ));
+                }
             }
             // A loop with no trips must not touch the element, which may not exist.
             let uncertain =

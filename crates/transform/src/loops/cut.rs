@@ -20,7 +20,7 @@ use super::{
 };
 
 /// On a constant that stands where a new loop is to begin.
-const CUT: Key<()> = Key::internal("loops.cut");
+const CUT: Key<()> = Key::internal("rtl.cut");
 
 /// Begins a new loop at each of the statements `firsts`, which count from 0 and must rise. Gives the new counters.
 pub fn cut(nest: &mut Nest, counter: Value, firsts: &[usize], checker: &mut Checker) -> Result<Vec<Value>> {

@@ -26,7 +26,7 @@ def outcome(module, arguments):
 
 
 def planned(kernel, target="timed", **request):
-    """The schedule, its plan and its hardware, which has given the kernel's bits in those cycles."""
+    """The schedule, its plan and its hardware, which gave the kernel's bits in those cycles."""
     s, plain = allo.customize(kernel), allo.customize(kernel)
     plan, arguments = s.autoschedule(**request), arguments_of(plain)
     hardware = s.build(target, **({"simulator": "icarus"} if target == "verilog" else {}))

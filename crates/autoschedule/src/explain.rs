@@ -7,7 +7,7 @@ use crate::amounts::{Amounts, is_unit};
 use crate::measure::Measurement;
 use crate::request::{Goal, Request};
 use crate::solve::Solution;
-use crate::survey::{Survey, members};
+use crate::survey::{Axis, Survey, members};
 
 /// A resource of which the design takes this share of the budget is what limits it.
 const NEARLY_ALL: f64 = 0.7;
@@ -23,7 +23,10 @@ pub fn bound(survey: &Survey, units: &[Amounts], request: &Request) -> Option<f6
     }
     let mut busy = Amounts::default();
     for (band, work) in survey.bands.iter().flat_map(|band| band.work.iter().map(move |work| (band, work))) {
-        let times = band.runs * members(work.varies).map(|axis| band.axes[axis].mean).product::<f64>();
+        // Work is shared along the axes that it does not vary with, so there an axis has its whole range.
+        let length =
+            |axis: &Axis| if axis.follows & !work.varies == 0 { axis.mean } else { axis.extent as f64 };
+        let times = band.runs * members(work.varies).map(|axis| length(&band.axes[axis])).product::<f64>();
         for (unit, copies) in &work.price.units {
             busy += units[*unit] * (copies * times);
         }

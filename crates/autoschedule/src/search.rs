@@ -12,7 +12,7 @@ use crate::model::Sizing;
 use crate::prices::Prices;
 use crate::rehearsal::is_oblivious;
 use crate::request::{Goal, Linker, NestPlan, Plan, Request};
-use crate::solve::Target;
+use crate::solve::{Solution, Target};
 use crate::survey::Given;
 use crate::trial::{Trial, frame_loop};
 use crate::variant::{Candidate, Variant, variants};
@@ -248,10 +248,14 @@ impl Search<'_> {
         let is_limited = measured.estimate > 1.1 * solution.figures.cycles
             || solution.shapes.iter().any(|shape| shape.interval > shape.asked_interval);
         self.effort += solution.figures.size * if is_limited { LIMITED_EFFORT } else { 1.0 };
-        let cycles = self.counted_cycles(&measured);
-        let is_late = self.target.most_cycles.is_some_and(|most| cycles > most);
-        self.variants[number].learn(solution, &measured, cycles, is_late, self.request);
+        self.teach(number, solution, &measured);
         self.consider(Outcome { variant: number, candidate, measured })
+    }
+
+    fn teach(&mut self, number: usize, solution: &Solution, measured: &Measurement) {
+        let cycles = self.counted_cycles(measured);
+        let is_late = self.target.most_cycles.is_some_and(|most| cycles > most);
+        self.variants[number].learn(solution, measured, cycles, is_late, self.request);
     }
 
     fn measure(
@@ -306,6 +310,10 @@ impl Search<'_> {
         {
             let placed = self.measure(outcome.variant, &outcome.candidate, &self.request.options);
             outcome.measured = placed.inspect_err(|refusal| self.refusal = Some(refusal.clone()))?;
+            // The stages that meet the clock may have taken it past a limit.
+            if self.miss(&outcome.measured) > 0.0 {
+                self.teach(outcome.variant, &outcome.candidate.solution, &outcome.measured);
+            }
         }
         if self.is_better(&outcome.measured) {
             self.best = Some(outcome);

@@ -25,7 +25,8 @@ pub fn fused(given: &Trial) -> Trial {
 }
 
 /// The counter and the trips of each loop, from the outermost for as long as there is only one.
-type Chain = Vec<(Value, Option<u64>)>;
+type Chain = Vec<Level>;
+type Level = (Value, Option<u64>);
 
 fn neighbours(function: &Function, position: usize) -> Option<[Chain; 2]> {
     let statements = Vec::from_iter(function.body.iter().filter(|each| Statements::is_statement(each)));
@@ -52,7 +53,7 @@ fn chain(statement: &Operation) -> Chain {
 /// All the loops of the shallower nest must match, so that one nest is left.
 fn merge(form: &mut Trial, function: &str, first: &Chain, second: &Chain, reshaped: &[Value]) -> Option<()> {
     let pairs = Vec::from_iter(first.iter().zip(second));
-    let matches = |(left, right): &(&(Value, Option<u64>), &(Value, Option<u64>))| {
+    let matches = |(left, right): &(&Level, &Level)| {
         left.1.is_some() && left.1 == right.1 && !reshaped.contains(&left.0) && !reshaped.contains(&right.0)
     };
     let (from, target) = pairs.last().filter(|_| pairs.iter().all(matches))?;

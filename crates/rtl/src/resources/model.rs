@@ -16,6 +16,10 @@ use crate::part::{Amounts, Element, Part, doublings};
 
 /// The cells of a design whose wires are all short.
 const SMALL_DESIGN: u64 = 128;
+/// The parts' delays are fitted to designs that take up to this share of a chip's lookup tables. In a fuller chip
+/// routes make detours, and paths grow by this much for each further share. That was measured on an ECP5 only.
+const ROOMY: f32 = 0.4;
+const CROWDING: f32 = 0.55;
 
 pub struct Model<'netlist> {
     part: &'netlist Part,
@@ -129,8 +133,16 @@ impl<'netlist> Model<'netlist> {
         let Resources { lookup_tables, flip_flops, .. } = self.area.total();
         let spread =
             (doublings(lookup_tables.max(flip_flops) as u32) - doublings(SMALL_DESIGN as u32)).max(0.0);
+        let filling = self
+            .part
+            .chip
+            .as_ref()
+            .map_or(0.0, |chip| lookup_tables as f32 / chip.capacity.lookup_tables as f32);
+        let margin = self.part.delays.margin * (1.0 + CROWDING * (filling.clamp(ROOMY, 1.0) - ROOMY));
         let summaries = self.summaries.iter();
-        summaries.map(move |(summary, _)| (&**summary, Paths::new(&summary.cells, &self.part.delays, spread)))
+        summaries.map(move |(summary, _)| {
+            (&**summary, Paths::new(&summary.cells, &self.part.delays, spread, margin))
+        })
     }
 
     pub fn critical_path(&self) -> CriticalPath {

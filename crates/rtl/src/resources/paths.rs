@@ -8,13 +8,15 @@ pub struct Paths<'cells> {
     delays: &'cells Delays,
     /// The amount of [`Element::Spread`] in each net.
     spread: f32,
+    /// The part's margin, with that for a crowded chip.
+    margin: f32,
     /// The longest way to each cell's output, and the cell before it on that way.
     arrivals: Vec<(f32, Option<u32>)>,
 }
 
 impl<'cells> Paths<'cells> {
-    pub fn new(cells: &'cells [Cell], delays: &'cells Delays, spread: f32) -> Self {
-        let mut paths = Self { cells, delays, spread, arrivals: Vec::with_capacity(cells.len()) };
+    pub fn new(cells: &'cells [Cell], delays: &'cells Delays, spread: f32, margin: f32) -> Self {
+        let mut paths = Self { cells, delays, spread, margin, arrivals: Vec::with_capacity(cells.len()) };
         for cell in cells {
             let through =
                 |from: u32| (paths.arrivals[from as usize].0 + paths.delay(Some(from), cell), Some(from));
@@ -44,7 +46,7 @@ impl<'cells> Paths<'cells> {
     fn delay(&self, from: Option<u32>, to: &Cell) -> f32 {
         let mut delay = 0.0;
         self.elements(from, to, |element, amount| delay += self.delays.times(element, amount) as f32);
-        delay * self.delays.margin
+        delay * self.margin
     }
 
     /// The longest path's delay, what it is made of, and its cells from the last to the first.

@@ -132,7 +132,7 @@ _Step = (
     | tuple[Literal["reorder", "fuse"], list[_Axis]]
     | tuple[Literal["compute_at"], _Axis, _Axis]
     | tuple[Literal["distribute"], _Axis, list[int]]
-    | tuple[Literal["tile"], list[tuple[_Axis, int]], int, bool]
+    | tuple[Literal["tile_loops"], list[tuple[_Axis, int]], int, bool]
     | tuple[Literal["unfold"], str, str, list[int]]
     | tuple[Literal["pipeline"], _Axis, int, bool]
     | tuple[Literal["parallel", "dataflow_loop"], _Axis]

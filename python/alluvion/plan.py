@@ -82,10 +82,10 @@ def _call(step: tuple[Any, ...], top: str) -> str:
         return json.dumps(spelt, ensure_ascii=False)
 
     match step:
-        case ("tile", factors, interval, reassociate):
+        case ("tile_loops", factors, interval, reassociate):
             lanes = ", ".join(f"{name(axis)}: {factor}" for axis, factor in factors)
             rest = f", initiation_interval={interval}" * (interval > 1)
-            return f"s.tile({{{lanes}}}{rest}{', reassociate=True' * reassociate})"
+            return f"s.tile_loops({{{lanes}}}{rest}{', reassociate=True' * reassociate})"
         case ("distribute", axis, cuts):
             return f"s.distribute({name(axis)}, at={cuts})"
         case ("partition", array, Partition.Complete, dim, _):

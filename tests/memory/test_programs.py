@@ -123,6 +123,38 @@ def test_a_search_reads_nothing_past_its_array():
     assert (hardware(x), timed(x), hardware.cycles) == (70, 70, timed.cycles)
 
 
+def test_a_search_may_run_backward():
+    def last_zero(x: int32[...]) -> int32:
+        n: int32 = len(x) - 1
+        while x[n] != 0:
+            n -= 1
+        return n
+
+    s = allo.customize(last_zero)
+    hardware = s.build("verilog", interface="axi", simulator="icarus")
+    assert "cache" not in {each.way for each in hardware.axi.accesses}
+    for before in (0, 3):
+        assert hardware(np.int32([5] * before + [0] + [5] * 100)) == before
+
+
+def test_two_loops_may_test_one_argument():
+    def both(x: int32[...], goes_on: bool) -> int32:
+        count: int32 = 0
+        while goes_on:
+            count += 1
+            if count > 9:
+                break
+        n: int32 = 0
+        while goes_on:
+            if x[n] == 0:
+                break
+            n += 1
+        return n + count
+
+    hardware = allo.customize(both).build("verilog", interface="axi", simulator="icarus")
+    assert hardware(np.int32([5, 5, 5, 0]), True) == 13
+
+
 def test_a_calls_cycles_do_not_depend_on_the_call_before():
     @df.region()
     def top(a: int32[...], b: int32[...], sums: int32[2]):

@@ -177,7 +177,7 @@ def draw_step(draw: random.Random, schedule, buffers: list[str]) -> tuple[str, t
         ("reorder", tuple(reversed(loops[start : start + 2]))): 4,
         ("fuse", tuple(loops[start : start + draw.choice([2, 2, 3])])): 2,
         ("distribute", (loop, draw.choice([(), (1,), (2,)]))): 2,
-        ("tile", (tuple((each, draw.randint(1, 4)) for each in tiled),)): 4,
+        ("tile_loops", (tuple((each, draw.randint(1, 4)) for each in tiled),)): 4,
         ("compute_at", (loop, draw.choice(other_loops))): 4,
         ("buffer_at", (array, loop)): 3,
         ("reuse_at", (array, loop)): 4,
@@ -199,7 +199,7 @@ def step_text(primitive: str, arguments: tuple) -> str:
     def text(argument):
         if isinstance(argument, LoopWrapper):
             return f"s.get_loops()[{argument.band!r}][{argument.loop_name!r}]"
-        if primitive == "tile" and isinstance(argument, tuple):
+        if primitive == "tile_loops" and isinstance(argument, tuple):
             return "{" + ", ".join(f"{text(loop)}: {factor}" for loop, factor in argument) + "}"
         return repr(argument)
 

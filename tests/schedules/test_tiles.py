@@ -1,4 +1,4 @@
-"""`tile` and `distribute`."""
+"""`tile_loops` and `distribute`."""
 
 import numpy as np
 import pytest
@@ -32,7 +32,7 @@ def with_banks(s, **banks):
 
 def test_a_ragged_tile_of_an_imperfect_nest_takes_a_cycle_and_keeps_the_order():
     s = allo.customize(product)
-    s.tile({"k": 1, "i": 2, "j": 3})
+    s.tile_loops({"k": 1, "i": 2, "j": 3})
     with_banks(s, A=(2,), B=(1, 3), C=(2, 3))
     A, B, C = operands()
     expected = np.ones_like(C)
@@ -49,7 +49,7 @@ def test_a_ragged_tile_of_an_imperfect_nest_takes_a_cycle_and_keeps_the_order():
 
 def test_lanes_of_a_sum_add_as_a_tree_only_when_asked():
     s = allo.customize(product)
-    s.tile({"i": 1, "j": 1, "k": 4}, reassociate=True)
+    s.tile_loops({"i": 1, "j": 1, "k": 4}, reassociate=True)
     A, B, C = operands()
     terms = [np.outer(A[:, k], B[k]) for k in range(K)]
     expected = np.ones_like(C)
@@ -63,7 +63,7 @@ def test_lanes_of_a_sum_add_as_a_tree_only_when_asked():
             out[0] += A[i, j]
 
     with pytest.raises(allo.ScheduleError, match="could change the result"):
-        allo.customize(total).tile({"i": 2, "j": 1})
+        allo.customize(total).tile_loops({"i": 2, "j": 1})
 
 
 def test_a_triangle_shares_its_loads_among_the_lanes():
@@ -74,7 +74,7 @@ def test_a_triangle_shares_its_loads_among_the_lanes():
                     G[i, j] += A[i, k] * A[j, k]
 
     s = allo.customize(gram)
-    s.tile({"k": 1, "i": 4, "j": 4})
+    s.tile_loops({"k": 1, "i": 4, "j": 4})
     hardware = with_banks(s, A=(4,), G=(4, 4)).build(target="verilog", simulator="icarus")
     A, G = np.arange(240, dtype=np.int32).reshape(30, 8), np.zeros((30, 30), np.int32)
     hardware(A, G)
@@ -92,7 +92,7 @@ def test_statements_beside_a_condition_do_not_move_under_it():
                         B[i] += A[i, j, k]
 
     s, A, B = allo.customize(rows), np.ones((4, 3, 4), np.int32), np.zeros(4, np.int32)
-    s.tile({"i": 1, "j": 1, "k": 2})
+    s.tile_loops({"i": 1, "j": 1, "k": 2})
     s.build()(A, B)
     assert B.tolist() == [7] * 4
 
@@ -105,7 +105,7 @@ def test_a_tree_has_every_term(lanes):
                 out[0] += A[k]
 
     s, A, out = allo.customize(total), np.arange(12, dtype=np.float32), np.zeros(1, np.float32)
-    s.tile(lanes, reassociate=True)
+    s.tile_loops(lanes, reassociate=True)
     s.build()(A, out)
     assert out[0] == sum(A[i : i + 4].sum() for i in range(8))
     assert f"out_terms: float32[{max(lanes.values())}]" in str(s)
@@ -129,10 +129,10 @@ def test_distribute_keeps_a_variable_for_every_trip():
     [
         (lambda s: s.distribute("n"), "could change the result"),
         (lambda s: s.distribute("n", at=[2]), "no new loop can begin at 2"),
-        (lambda s: s.tile({}), "at least one loop"),
-        (lambda s: s.tile(["n"]), "takes a dictionary"),
-        (lambda s: s.tile({"n": 0}), "must be from 1"),
-        (lambda s: s.tile({"n": 2**20}), "up to 65536 lanes"),
+        (lambda s: s.tile_loops({}), "at least one loop"),
+        (lambda s: s.tile_loops(["n"]), "takes a dictionary"),
+        (lambda s: s.tile_loops({"n": 0}), "must be from 1"),
+        (lambda s: s.tile_loops({"n": 2**20}), "up to 65536 lanes"),
     ],
 )
 def test_refusals(step, message):

@@ -5,7 +5,7 @@
 //!                             └────── corrections ───────┘
 //! ```
 //!
-//! `forms` reshapes the program in a few ways. `survey` finds each form's *bands*, the nests that `tile` can take,
+//! `forms` reshapes the program in a few ways. `survey` finds each form's *bands*, the nests that `tile_loops` can take,
 //! with their dependences and the prices of their work. The `model` gives the cycles and the area of each way to tile
 //! one, and `solve` chooses for all of them together, since they share units and banks. `search` then builds that
 //! choice, and corrects the model wherever it was wrong. So only measured designs become plans.

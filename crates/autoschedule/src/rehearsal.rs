@@ -1,5 +1,5 @@
 //! Counts a design's cycles by running it, where the timed simulator cannot tell them ahead although no data decides
-//! them: with external memory, and in long triangles.
+//! them, as in a long triangle.
 
 use alluvion_ir::{Environment, Executable, Kind, Module, contains, run_on_copies, walk};
 use alluvion_timed::{Programs, Simulator};

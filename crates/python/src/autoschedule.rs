@@ -41,7 +41,7 @@ fn step(python: Python, primitive: Primitive) -> PyResult<Py<PyAny>> {
         Primitive::Distribute { axis: own, cuts } => ("distribute", axis(own), cuts).into_py_any(python),
         Primitive::Tile { factors, interval, reassociates } => {
             let factors = Vec::from_iter(factors.into_iter().map(|(own, factor)| (axis(own), factor)));
-            ("tile", factors, interval, reassociates).into_py_any(python)
+            ("tile_loops", factors, interval, reassociates).into_py_any(python)
         }
         Primitive::Partition { target, partition: Partition { kind, dimension, factor } } => {
             ("partition", array(target), kind as i64, dimension, factor).into_py_any(python)

@@ -71,7 +71,7 @@ fn primitive(step: &Bound<'_, PyTuple>) -> PyResult<Primitive> {
         "fuse" => Primitive::Fuse(loops()?),
         "compute_at" => Primitive::ComputeAt { from: one_loop(1)?, target: one_loop(2)? },
         "distribute" => Primitive::Distribute { axis: one_loop(1)?, cuts: item(2)?.extract()? },
-        "tile" => {
+        "tile_loops" => {
             let factors = item(1)?.extract::<Vec<(Axis, i64)>>()?;
             let factors = factors.into_iter().map(|(own, factor)| (axis(own), factor)).collect();
             Primitive::Tile { factors, interval: number(2)?, reassociates: item(3)?.extract()? }

@@ -185,7 +185,7 @@ class Primitives:
         """Cuts a loop into several, before each of the statements `at` (from 0), or before all."""
         self._apply(("distribute", self._loop(axis), _positions("the statements", at)))
 
-    def tile(
+    def tile_loops(
         self, lanes: Mapping[Axis, int], initiation_interval: int = 1, reassociate: bool = False
     ) -> None:
         """Nests the loops in the given order as one pipeline, with so many trips of each at once.
@@ -193,10 +193,12 @@ class Primitives:
         With `reassociate`, float sums may change their order, and lanes add theirs as a tree.
         """
         if not isinstance(lanes, Mapping):
-            raise ScheduleError(f"`tile` takes a dictionary from loops to factors, not {lanes!r}")
+            raise ScheduleError(
+                f"`tile_loops` takes a dictionary from loops to factors, not {lanes!r}"
+            )
         factors = [(self._loop(axis), _integer("a factor", count)) for axis, count in lanes.items()]
         interval = _integer("the initiation interval", initiation_interval)
-        self._apply(("tile", factors, interval, bool(reassociate)))
+        self._apply(("tile_loops", factors, interval, bool(reassociate)))
 
     def reassociate(self, axis: Axis, lanes: int) -> None:
         """Deals the loop's float reductions in turn to `lanes` partial results, then combines them.

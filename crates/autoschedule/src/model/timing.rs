@@ -79,7 +79,7 @@ fn is_kept(dependence: &Dependence, order: &Order, pattern: Pattern) -> bool {
 
 /// `None` if the order is illegal. Otherwise, whether it changes the order of a float sum.
 pub fn reorders_floats(band: &Band, order: &Order, pattern: Pattern) -> Option<bool> {
-    // `tile` passes through the written order on its way.
+    // `tile_loops` passes through the written order on its way.
     let written = Order::from_iter(0..order.len() as u8);
     let broken = band
         .dependences

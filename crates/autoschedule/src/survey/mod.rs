@@ -34,7 +34,7 @@ pub fn members(set: AxisSet) -> impl Iterator<Item = usize> {
     (0..MAX_AXES).filter(move |axis| set >> axis & 1 == 1)
 }
 
-/// Loops inside one another around straight code, which `tile` can take.
+/// Loops inside one another around straight code, which `tile_loops` can take.
 #[derive(Clone)]
 pub struct Band {
     pub function: String,

@@ -89,6 +89,8 @@ fn recognise(plan: &KernelPlan, node: usize) -> Option<Search> {
         || tree.within(node).skip(1).any(is_obstacle)
         || tree.operation(node).attributes.has(Key::DATAFLOW)
         || counter.is_some() && !tree.jumps.contains_key(&node)
+        // Another loop may have that condition, and so the same key.
+        || counter.is_none() && !tree.is_defined_in(key(tree.operation(node))?, node)
     {
         return None;
     }

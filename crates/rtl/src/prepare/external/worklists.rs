@@ -46,9 +46,11 @@ pub fn origin(tree: &Tree, value: Value) -> Option<(Value, i64)> {
         Kind::Load { array, indices } if indices.is_empty() => (*array, 0),
         Kind::Cast(operand) => origin(tree, *operand)?,
         Kind::Apply(expression) => origin_of_index(tree, expression)?,
-        Kind::Binary(Binary::Add, left, right) => {
-            let (variable, offset) = origin(tree, *left)?;
-            (variable, offset + i64::from(constant(*right)?))
+        &Kind::Binary(operator @ (Binary::Add | Binary::Subtract), left, right) => {
+            let is_turned = operator == Binary::Add && constant(left).is_some();
+            let (moved, step) = if is_turned { (right, left) } else { (left, right) };
+            let ((variable, offset), step) = (origin(tree, moved)?, i64::from(constant(step)?));
+            (variable, if operator == Binary::Add { offset + step } else { offset - step })
         }
         _ => return None,
     };

@@ -1,4 +1,4 @@
-//! `split`, `reorder`, `fuse`, `compute_at`, `distribute`, `tile` and `reassociate`: the transformations of [`crate::loops`], by name.
+//! `split`, `reorder`, `fuse`, `compute_at`, `distribute`, `tile_loops` and `reassociate`: the transformations of [`crate::loops`], by name.
 
 use std::{mem, slice};
 
@@ -78,18 +78,18 @@ impl Editor<'_> {
 
     pub fn tile(&mut self, factors: &[(LoopName, i64)], interval: i64, reassociates: bool) -> Result {
         if factors.is_empty() {
-            return Err(refusal("`tile` needs at least one loop", &Span::default()));
+            return Err(refusal("`tile_loops` needs at least one loop", &Span::default()));
         }
         within("the initiation interval", interval, 1)?;
         let mut lanes = 1;
         for (_, factor) in factors {
-            lanes *= within("a factor of `tile`", *factor, 1)?;
+            lanes *= within("a factor of `tile_loops`", *factor, 1)?;
             if lanes > MAX_TILE {
                 return Err(refusal(format!("a tile may have up to {MAX_TILE} lanes"), &Span::default()));
             }
         }
         let axes = Vec::from_iter(factors.iter().map(|(axis, _)| axis.clone()));
-        self.transform("tile", &axes, |nest, counters, checker| {
+        self.transform("tile_loops", &axes, |nest, counters, checker| {
             let factors =
                 counters.iter().zip(factors).map(|(counter, (_, factor))| (*counter, *factor)).collect();
             loops::tile(nest, &Tiling { factors, interval, reassociates }, checker)

@@ -82,6 +82,20 @@ def test_a_triangle_shares_its_loads_among_the_lanes():
     assert [loop.interval for loop in hardware.loops] == [1]
 
 
+def test_lanes_that_turn_through_twice_as_many_banks_need_no_divider():
+    def window(x: int32[62], y: int32[60]):
+        for n in range(60):
+            y[n] = x[n] + x[n + 1] + x[n + 2]
+
+    s = allo.customize(window)
+    s.tile_loops({"n": 3})
+    hardware = with_banks(s, x=(6,), y=(3,)).build(target="verilog", simulator="icarus")
+    x, y = np.arange(62, dtype=np.int32) ** 2, np.zeros(60, np.int32)
+    hardware(x, y)
+    assert (y == x[:-2] + x[1:-1] + x[2:]).all()
+    assert " - " not in "".join(line.partition("//")[0] for line in str(hardware).splitlines())
+
+
 def test_statements_beside_a_condition_do_not_move_under_it():
     def rows(A: int32[4, 3, 4], B: int32[4]):
         for i in range(4):

@@ -1,7 +1,7 @@
 //! Loads and stores: which banks they may reach, and which of them need no port at all.
 
 use alluvion_ir::analysis::{Access, Interval};
-use alluvion_ir::storage::{Memory, Split};
+use alluvion_ir::storage::{BankLayout, Memory, Split};
 use alluvion_ir::{Affine, Value};
 use alluvion_transform::loops::are_apart;
 use num_traits::ToPrimitive;
@@ -38,6 +38,16 @@ struct Choices {
     banks: Vec<(i64, usize)>,
 }
 
+/// The bank and the address along one axis. An odd factor that the banks share with the subscript's stride is
+/// cancelled, so that `(3 * x + 1) // 6` takes a shift and no divider.
+fn divide(layout: &BankLayout, axis: usize, index: Affine) -> (Affine, Affine) {
+    let Split::Cyclic(banks) = layout.splits[axis] else { return layout.divide(axis, index) };
+    let shared = common_stride(&index, banks as i64);
+    let odd = shared >> shared.trailing_zeros();
+    let ((reduced, rest), turn) = (index.split_multiples(odd), banks as i64 / odd);
+    (reduced.clone().modulo(turn) * odd + rest, reduced.floor_divide(turn))
+}
+
 impl Lowering<'_> {
     /// The subscripts with what is constant in hardware filled in, and one name for values that are one node.
     fn settled(&mut self, indices: &[Affine]) -> Vec<Affine> {
@@ -53,13 +63,13 @@ impl Lowering<'_> {
         let layout = self.circuit.storages[storage].layout.clone();
         let (mut address, mut choices, mut stride) = (Affine::default(), Vec::new(), layout.banks());
         for (axis, index) in indices.iter().enumerate() {
-            let (bank, offset) = layout.divide(axis, index.clone());
+            let (bank, offset) = divide(&layout, axis, index.clone());
             address = address * if axis == 0 { 0 } else { layout.addresses_along(axis) as i64 } + offset;
             // Without their constants, neighbouring subscripts share a selector, and so exclude each other.
             let count = layout.banks_along(axis) as i64;
             let (selector, shift, spacing) = match layout.splits[axis] {
                 Split::Cyclic(_) => (
-                    (index.clone() - index.constant).modulo(count),
+                    divide(&layout, axis, index.clone() - index.constant).0,
                     index.constant,
                     common_stride(index, count),
                 ),

@@ -35,7 +35,7 @@ PEER = {
 }
 PRODUCTS = ("gemm", "2mm", "3mm")
 # No choice of the scheduler was made for the designs of these seeds.
-HELD_OUT_SEEDS = (101, 102, 103)
+HELD_OUT_SEEDS = (2027, 2028, 2029)
 Rows = list[list[str | float]]
 
 

@@ -48,6 +48,39 @@ os.register_at_fork(
     after_in_child=delaying_forks.release,
 )
 
+_unfinished: "weakref.WeakSet[threading.RLock]" = weakref.WeakSet()
+_starting = threading.RLock()
+
+
+@contextlib.contextmanager
+def finishing_before_forks() -> Iterator[None]:
+    """A fork waits for this too, but other threads do not. The work must not wait for a tool.
+
+    It is for native calls. PyO3 lets other threads run while it makes a value on first use, and a
+    process that is forked then would wait for that value for ever.
+    """
+    running = threading.RLock()
+    with running:
+        with _starting:
+            _unfinished.add(running)
+        yield
+
+
+def _await_unfinished() -> None:
+    _starting.acquire()
+    for running in list(_unfinished):
+        with running:
+            pass
+
+
+def await_unfinished_first() -> None:
+    """Call it after a hook that takes a lock, which that work may need. Later hooks run first."""
+    release = _starting.release
+    os.register_at_fork(before=_await_unfinished, after_in_parent=release, after_in_child=release)
+
+
+await_unfinished_first()
+
 
 @contextlib.contextmanager
 def scratch_directory(

@@ -197,6 +197,29 @@ def test_a_fork_during_an_import_can_use_what_is_imported(tmp_path, module, use)
         assert script.wait() == 0
 
 
+def test_a_fork_at_any_moment_of_the_first_build_can_build(tmp_path):
+    """That build fills the compiler's caches of parts, math functions and tables."""
+    code = """
+        import signal
+        import alluvion.backend.timed
+        from alluvion.ir.types import Fixed
+        def squash(x: Fixed(12, 8)) -> Fixed(12, 8):
+            return allo.tanh(x)
+        s = allo.customize(squash)
+        thread, forks = threading.Thread(target=s.build, args=["timed"]), []
+        thread.start()
+        while not forks or thread.is_alive() and len(forks) < 16:
+            forks.append(os.fork())
+            if forks[-1] == 0:
+                signal.alarm(100)
+                os._exit(int(s.build("timed").cycles is None))
+            time.sleep(0.001)
+        assert [os.waitpid(fork, 0)[1] for fork in forks] == [0] * len(forks)
+        """
+    with start(tmp_path, code) as script:
+        assert script.wait() == 0
+
+
 def test_files_that_a_pools_worker_held_are_removed_at_the_end(tmp_path):
     code = """
         import multiprocessing

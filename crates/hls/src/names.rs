@@ -1,7 +1,6 @@
 //! Users' names as C++ identifiers: unchanged where that is safe, and never anything but a name.
 
-use std::sync::LazyLock;
-
+use alluvion_ir::statics::Lazy;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Keywords, macros, and the names that generated code relies on.
@@ -76,7 +75,7 @@ pub struct Names {
 
 impl Names {
     pub fn claim(&mut self, wanted: &str) -> String {
-        static TAKEN: LazyLock<FxHashSet<&str>> = LazyLock::new(|| words(RESERVED));
+        static TAKEN: Lazy<FxHashSet<&str>> = Lazy::new(|| words(RESERVED));
         let mut name = identifier(wanted);
         if TAKEN.contains(name.as_str()) || looks_taken(&name) {
             name += "_";
@@ -93,7 +92,7 @@ impl Names {
     }
 
     pub fn claim_function(&mut self, wanted: &str) -> String {
-        static TAKEN: LazyLock<FxHashSet<&str>> = LazyLock::new(|| words(LIBRARY));
+        static TAKEN: Lazy<FxHashSet<&str>> = Lazy::new(|| words(LIBRARY));
         let name = identifier(wanted);
         let is_library = |name: &str| TAKEN.contains(name);
         // The library has an `f` and an `l` form of each math function.

@@ -25,6 +25,7 @@ mod module;
 mod operation;
 mod rewrite;
 mod sample;
+pub mod statics;
 pub mod storage;
 pub mod tables;
 pub mod text;

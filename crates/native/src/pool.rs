@@ -17,6 +17,7 @@ use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 use std::{env, hint, process};
 
+use alluvion_ir::statics::Lazy;
 use alluvion_ir::{Diagnostic, Span};
 
 pub const MAX_THREADS: usize = 256;
@@ -72,8 +73,9 @@ struct Pool {
 pub fn thread_count() -> Result<usize, Diagnostic> {
     match env::var("ALLUVION_NUM_THREADS").ok().filter(|text| !text.trim().is_empty()) {
         None => {
-            static CORES: OnceLock<usize> = OnceLock::new();
-            Ok(*CORES.get_or_init(|| thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS)))
+            static CORES: Lazy<usize> =
+                Lazy::new(|| thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS));
+            Ok(*CORES)
         }
         Some(text) => {
             text.trim().parse().ok().filter(|count| (1..=MAX_THREADS).contains(count)).ok_or_else(|| {

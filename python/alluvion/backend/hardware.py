@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from alluvion._forks import finishing_before_forks
 from alluvion._native import Hardware, Module, Part, with_streams
 from alluvion.backend.axi import AxiWrapper, axi_options
 from alluvion.backend.resources import Estimate
@@ -82,7 +83,8 @@ class ScheduledHardware:
         self.frequency = frequency
         self._source = module.copy()
         self.module = with_streams(module).lower_encodings(wide=True)
-        self.hardware = Hardware(self.module, settled)
+        with finishing_before_forks():
+            self.hardware = Hardware(self.module, settled)
         self.part = self.hardware.part
 
     @cached_property

@@ -2,6 +2,7 @@
 
 from typing import Self
 
+from alluvion._forks import finishing_before_forks
 from alluvion._image import Images
 from alluvion._native import Kernel, Module
 
@@ -11,6 +12,7 @@ class InterpretedModule(Kernel, Images):
 
     def __new__(cls, module: Module) -> Self:
         module = module.lower_encodings(wide=True)
-        built = super().__new__(cls, module.interpreter())
+        with finishing_before_forks():
+            built = super().__new__(cls, module.interpreter())
         built.module = module
         return built

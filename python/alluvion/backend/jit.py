@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from alluvion import _processes
-from alluvion._forks import scratch_directory
+from alluvion._forks import await_unfinished_first, scratch_directory
 from alluvion.errors import ToolError
 
 # LLVM takes up to about a second for this much text, and a child needs a tenth of that to start.
@@ -38,6 +38,7 @@ def _after_fork() -> None:
 
 
 os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
+await_unfinished_first()
 
 
 def _compile_in_child(text: str, processor: str, effort: str) -> bytes:

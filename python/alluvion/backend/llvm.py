@@ -2,6 +2,7 @@
 
 from typing import Self
 
+from alluvion._forks import finishing_before_forks
 from alluvion._image import Images
 from alluvion._native import Kernel, Module, processors
 
@@ -29,7 +30,9 @@ class LLVMModule(Kernel, Images):
             module = module.with_top(top_func_name)
         module = module.lower_encodings(wide=False)
         processor = processor or "native"
-        built = super().__new__(cls, module.native(processor))
+        program = module.native(processor)
+        with finishing_before_forks():
+            built = super().__new__(cls, program)
         built.module, built.processor = module, processor
         return built
 

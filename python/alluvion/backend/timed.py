@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from os import PathLike
 from typing import Any, Self
 
+from alluvion._forks import finishing_before_forks
 from alluvion._image import Images
 from alluvion._native import Kernel, Module, Timed, report_run
 from alluvion.backend.explanation import Report
@@ -19,8 +20,9 @@ class TimedModule(Kernel, ScheduledHardware, Images):
 
     def __new__(cls, module: Module, **options: Any) -> Self:
         scheduled = ScheduledHardware(module, **options)
-        timed = Timed(scheduled.module, scheduled.hardware)
-        built = super().__new__(cls, timed.program())
+        with finishing_before_forks():
+            timed = Timed(scheduled.module, scheduled.hardware)
+            built = super().__new__(cls, timed.program())
         vars(built).update(vars(scheduled), _timed=timed)
         return built
 

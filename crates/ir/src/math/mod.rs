@@ -11,11 +11,12 @@ mod reference;
 mod remainder;
 mod single;
 
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::Arc;
 
 use alluvion_numeric::{FloatFormat, Named};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
+use crate::statics::Memo;
 use crate::{Block, Builder, Function, Kind, Module, Operation, Scalar, Values};
 use datapath::Datapath;
 pub use datapath::Spelling;
@@ -113,10 +114,8 @@ impl Instance {
 
     /// One function, with no calls or `Math` and one `Return`, and the constant tables that it reads.
     pub fn definition(self, spelling: Spelling) -> Arc<Module> {
-        type Definitions = FxHashMap<(Instance, Spelling), Arc<Module>>;
-        static DEFINITIONS: LazyLock<Mutex<Definitions>> = LazyLock::new(Mutex::default);
-        let mut definitions = DEFINITIONS.lock().unwrap_or_else(PoisonError::into_inner);
-        definitions.entry((self, spelling)).or_insert_with(|| Arc::new(self.define(spelling))).clone()
+        static DEFINITIONS: Memo<(Instance, Spelling), Arc<Module>> = Memo::empty();
+        DEFINITIONS.get((self, spelling), || Arc::new(self.define(spelling)))
     }
 
     fn define(self, spelling: Spelling) -> Module {

@@ -1,12 +1,12 @@
 //! The names of types and scalar operations in MLIR text.
 
 use std::fmt::Write;
-use std::sync::LazyLock;
 
 use alluvion_numeric::{FixedFormat, FloatFormat, Named, VariantArray};
 use rustc_hash::FxHashMap;
 
 use crate::math::MathFunction;
+use crate::statics::Lazy;
 use crate::{Binary, DYNAMIC, Predicate, Scalar, StreamAction, Type, Unary};
 
 pub const BUILTIN_FLOATS: [(&str, Scalar); 4] = [
@@ -211,7 +211,7 @@ pub fn arithmetic_name(arithmetic: Arithmetic, scalar: Scalar) -> String {
 
 /// The operation of that name, and the sign of its integers where the name decides it.
 pub fn arithmetic_named(name: &str) -> Option<(Arithmetic, Option<bool>)> {
-    static TABLE: LazyLock<FxHashMap<String, (Arithmetic, Option<bool>)>> = LazyLock::new(|| {
+    static TABLE: Lazy<FxHashMap<String, (Arithmetic, Option<bool>)>> = Lazy::new(|| {
         let all = (Binary::VARIANTS.iter().copied().map(Arithmetic::Binary))
             .chain(Unary::VARIANTS.iter().copied().map(Arithmetic::Unary))
             .chain(MathFunction::VARIANTS.iter().copied().map(Arithmetic::Math))

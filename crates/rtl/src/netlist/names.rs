@@ -1,7 +1,6 @@
 //! Identifiers. Whatever the user's names hold, only letters, digits and underscores reach the text.
 
-use std::sync::LazyLock;
-
+use alluvion_ir::statics::Lazy;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// The keywords of IEEE 1800-2017, and the names that Verilator keeps for itself.
@@ -29,7 +28,7 @@ bool wone wreal mailbox process semaphore std randomize TOP";
 const COMMON: [&str; 8] = ["clock", "reset", "start", "done", "stall", "unused", "advance", "result"];
 const MAX_LENGTH: usize = 100;
 
-static RESERVED: LazyLock<FxHashSet<&str>> = LazyLock::new(|| KEYWORDS.split(' ').chain(COMMON).collect());
+static RESERVED: Lazy<FxHashSet<&str>> = Lazy::new(|| KEYWORDS.split(' ').chain(COMMON).collect());
 
 #[derive(Clone, Default)]
 pub struct Names {

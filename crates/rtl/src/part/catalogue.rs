@@ -1,7 +1,8 @@
 //! The families' files, and the names of their chips.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
+use alluvion_ir::statics::Lazy;
 use indexmap::IndexMap;
 use regex_lite::Regex;
 use serde::Deserialize;
@@ -42,8 +43,8 @@ struct Member {
 impl Part {
     /// The family that hardware is built for when no part is named.
     pub fn usual() -> Arc<Self> {
-        static USUAL: LazyLock<Arc<Part>> =
-            LazyLock::new(|| Arc::new(Part::named(FAMILIES[0].0).expect("it is a family")));
+        static USUAL: Lazy<Arc<Part>> =
+            Lazy::new(|| Arc::new(Part::named(FAMILIES[0].0).expect("it is a family")));
         USUAL.clone()
     }
 

@@ -9,7 +9,8 @@ mod common;
 mod requirement;
 
 use std::io::{Write, stderr};
-use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use alluvion_ir::text::{self, Style};
@@ -107,16 +108,19 @@ pub struct Watch {
     pub verify_each: bool,
 }
 
-static WATCH: Mutex<Watch> =
-    Mutex::new(Watch { print_after_all: false, time_passes: false, verify_each: false });
+/// Not a lock, which a fork could copy while it is held.
+static WATCH: [AtomicBool; 3] = [const { AtomicBool::new(false) }; 3];
 
 impl Watch {
     pub fn current() -> Self {
-        *WATCH.lock().expect("nothing panics under this lock")
+        let [print_after_all, time_passes, verify_each] = WATCH.each_ref().map(|flag| flag.load(Relaxed));
+        Self { print_after_all, time_passes, verify_each }
     }
 
     pub fn install(self) {
-        *WATCH.lock().expect("nothing panics under this lock") = self;
+        for (flag, is_set) in WATCH.iter().zip([self.print_after_all, self.time_passes, self.verify_each]) {
+            flag.store(is_set, Relaxed);
+        }
     }
 }
 

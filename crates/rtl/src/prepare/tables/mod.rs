@@ -9,9 +9,10 @@
 mod cones;
 mod contents;
 
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::Arc;
 
 use alluvion_ir::analysis::{free_values, may_divide_by_zero};
+use alluvion_ir::statics::Memo;
 use alluvion_ir::{
     Affine, BigInt, Binary, Block, Builder, Function, Global, Kind, Module, Operation, Scalar, Span,
     Substitution, Value, Values, unused_name, walk_blocks_mut, walk_mut,
@@ -82,8 +83,7 @@ impl Cone {
 
     /// The table, if it is small enough, with a text that identifies it.
     fn table(&self, values: &Values, limits: MathTables) -> Option<(String, Arc<Table>)> {
-        type Tables = FxHashMap<(String, MathTables), Option<Arc<Table>>>;
-        static TABLES: LazyLock<Mutex<Tables>> = LazyLock::new(Mutex::default);
+        static TABLES: Memo<(String, MathTables), Option<Arc<Table>>> = Memo::empty();
         let (key, module) = self.outlined(values);
         let make = || {
             let parameters = free_values(&self.operations);
@@ -98,8 +98,7 @@ impl Cone {
             }
             Some(Arc::new(Table::smallest(&results))).filter(|table| table.bits() <= limits.max_bits)
         };
-        let mut tables = TABLES.lock().unwrap_or_else(PoisonError::into_inner);
-        let table = tables.entry((key.clone(), limits)).or_insert_with(make).clone()?;
+        let table = TABLES.get((key.clone(), limits), make)?;
         Some((key, table))
     }
 
